@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+use runstream_protocol::ErrorInfo;
+
+/// Why a model call failed, sorted by what the loop does about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum ModelErrorKind {
+    /// The provider could not be reached. Retried.
+    Connection,
+    /// A deadline passed. Retried.
+    Timeout,
+    /// The response stopped before its end. Retried.
+    Truncated,
+    /// The provider asks for fewer requests. Retried.
+    RateLimited,
+    /// The provider is overloaded or failed. Retried.
+    Server,
+    /// The response could not be understood. Retried.
+    InvalidResponse,
+    /// The prompt does not fit the model. The loop compacts it and tries once more.
+    ContextTooLong,
+    /// The account is out of credit. Only a fallback model is tried.
+    Quota,
+    /// The key is missing, wrong or not permitted. The run fails.
+    Auth,
+    /// The provider refuses the request as it is. The run fails.
+    InvalidRequest,
+    /// The response is over a size limit. The run fails.
+    ResponseTooLarge,
+}
+
+/// A failed model call.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct ModelError {
+    /// The kind of failure. Its name is the error's code in the log.
+    pub kind: ModelErrorKind,
+    /// The cause and what to do about it. It is logged, so it holds no key.
+    pub message: String,
+    /// How long the provider asks the caller to wait.
+    pub retry_after: Option<Duration>,
+}
+
+impl ModelError {
+    /// A failure that asks for no particular wait.
+    pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+
+    /// Sets the wait that the provider asks for.
+    pub fn retry_after(self, wait: Duration) -> Self {
+        Self { retry_after: Some(wait), ..self }
+    }
+}
+
+impl From<ModelError> for ErrorInfo {
+    fn from(error: ModelError) -> Self {
+        Self::new(error.kind.to_string(), error.message)
+    }
+}

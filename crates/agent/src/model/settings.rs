@@ -1,0 +1,72 @@
+use std::fmt;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// How hard a model thinks before it answers. Each dialect sends the nearest thing it has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum ReasoningEffort {
+    /// No reasoning.
+    None,
+    /// As little as the model allows.
+    Minimal,
+    /// A little.
+    Low,
+    /// A fair amount.
+    Medium,
+    /// A lot.
+    High,
+    /// More than `High`, on models that have such a level.
+    XHigh,
+}
+
+/// Whether the model must call a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// It calls none.
+    None,
+    /// It calls at least one. An agent asks this of its first step only, so that it can answer.
+    Required,
+    /// It calls this one. An agent asks this of its first step only.
+    Tool(String),
+}
+
+/// Settings for each request. What is not set is left to the provider.
+#[derive(Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ModelSettings {
+    /// The sampling temperature.
+    pub temperature: Option<f64>,
+    /// The most tokens that one response may have, reasoning included.
+    pub max_output_tokens: Option<u32>,
+    /// How hard the model thinks.
+    pub reasoning_effort: Option<ReasoningEffort>,
+    /// Whether it must call a tool.
+    pub tool_choice: ToolChoice,
+    /// Merged into the request body last, object by object. `null` removes a field.
+    pub extra_body: Map<String, Value>,
+    /// Sent with each request, in place of headers of the same name.
+    pub extra_headers: Vec<(String, String)>,
+}
+
+impl fmt::Debug for ModelSettings {
+    /// Extra fields and headers may hold keys, so only their names are shown.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let headers: Vec<_> = self.extra_headers.iter().map(|(name, _)| name).collect();
+        f.debug_struct("ModelSettings")
+            .field("temperature", &self.temperature)
+            .field("max_output_tokens", &self.max_output_tokens)
+            .field("reasoning_effort", &self.reasoning_effort)
+            .field("tool_choice", &self.tool_choice)
+            .field("extra_body", &self.extra_body.keys().collect::<Vec<_>>())
+            .field("extra_headers", &headers)
+            .finish()
+    }
+}

@@ -1,0 +1,92 @@
+//! What the loop needs from a tool.
+
+mod context;
+mod function;
+mod output;
+mod subject;
+
+use std::{pin::Pin, sync::Arc, time::Duration};
+
+use runstream_protocol::{InputReason, ToolDefinition};
+use serde_json::Value;
+
+pub use context::ToolContext;
+pub(crate) use context::ToolSink;
+pub use function::{FunctionTool, dynamic_tool, schema_for, tool, tool_with_context};
+pub use output::{Json, ToolOutput};
+pub use subject::Subject;
+
+/// Any error. The model reads its message and those of its sources.
+pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A running call.
+pub type ToolFuture<'a> = Pin<Box<dyn Future<Output = Result<ToolOutput, ToolError>> + Send + 'a>>;
+
+/// A tool returns this to have its failure logged as `invalid_arguments`.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidArguments(pub String);
+
+/// Something that a model can call. [`tool`] makes one from a function.
+pub trait Tool: Send + Sync + 'static {
+    /// Its name, schema and traits. They are read once, when the agent is built.
+    fn spec(&self) -> &ToolSpec;
+
+    /// Runs one call, on a task of its own, with arguments that fit the schema.
+    ///
+    /// On a cancel or a time-out the future is dropped, so clean-up belongs in `Drop`.
+    fn call(&self, arguments: Value, context: ToolContext) -> ToolFuture<'_>;
+
+    /// What the pattern in a rule such as `name(pattern)` is matched against. With `None`, it is
+    /// the value of the schema's first required property.
+    fn subject(&self, arguments: &Value) -> Option<Subject> {
+        let _ = arguments;
+        None
+    }
+}
+
+impl<T: Tool + ?Sized> Tool for Arc<T> {
+    fn spec(&self) -> &ToolSpec {
+        (**self).spec()
+    }
+
+    fn call(&self, arguments: Value, context: ToolContext) -> ToolFuture<'_> {
+        (**self).call(arguments, context)
+    }
+
+    fn subject(&self, arguments: &Value) -> Option<Subject> {
+        (**self).subject(arguments)
+    }
+}
+
+/// What the model and the loop know about a tool.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// What the model sees.
+    pub definition: ToolDefinition,
+    /// A call needs approval unless a rule allows it.
+    pub needs_approval: bool,
+    /// Running a call twice does no harm, so one that a crash interrupted is started again.
+    pub retry_safe: bool,
+    /// In place of the agent's tool time-out.
+    pub timeout: Option<Duration>,
+    /// Each piece of streamed output starts the time-out again.
+    pub progress_extends_timeout: bool,
+    /// With `Question` or `ClientTool`, nothing runs: the run asks for the result.
+    pub answered_by: Option<InputReason>,
+}
+
+impl ToolSpec {
+    /// A tool that runs without approval and is never started twice.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self {
+            definition: ToolDefinition::new(name, description, parameters),
+            needs_approval: false,
+            retry_safe: false,
+            timeout: None,
+            progress_extends_timeout: false,
+            answered_by: None,
+        }
+    }
+}

@@ -1,0 +1,28 @@
+/// What a call acts on, in the terms that permission rules match.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Subject {
+    /// The whole of it, such as a command line or a path relative to the root. An allow rule with
+    /// no wildcard that equals this always allows the call.
+    pub text: String,
+    /// The things it does, such as each command of a pipeline. Every one must match an allow rule,
+    /// and a deny or ask rule applies if it matches any.
+    pub parts: Vec<String>,
+    /// Other spellings, which only deny and ask rules are tried on: a command without its folder,
+    /// say, or a path before its links are followed.
+    pub aliases: Vec<String>,
+    /// It does more than `parts` says, as a redirection does, so matching them does not allow it.
+    pub exceeds_parts: bool,
+    /// What it does cannot be told from its text. Matching `parts` does not allow it, and it is
+    /// put to a person if the tool has any deny or ask rule that it might be slipping past.
+    pub opaque: bool,
+}
+
+impl Subject {
+    /// A subject that is its own only part.
+    pub fn new(text: impl Into<String>) -> Self {
+        let text = text.into();
+        let parts = vec![text.clone()];
+        Self { text, parts, aliases: Vec::new(), exceeds_parts: false, opaque: false }
+    }
+}

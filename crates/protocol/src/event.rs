@@ -1,0 +1,455 @@
+use derive_new::new;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::{Map, Value};
+use strum::VariantNames;
+
+use crate::{
+    CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
+    InputRequest, Level, Message, MessageSource, ResumeReason, RunId, RunOptions, SessionId,
+    Status, StopReason, Timestamp, Usage, is_default,
+};
+
+/// The version of the log format. A log of a newer version can be read but not continued.
+pub const LOG_VERSION: u32 = 1;
+
+/// One entry of a run's log. On the wire it is one flat JSON object.
+///
+/// Its `Display` is a one-line description, such as `Tool called: bash`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct Event {
+    /// 1, 2, 3… within the run, with no gaps.
+    pub seq: u64,
+    /// The run that it belongs to.
+    pub run_id: RunId,
+    /// When it was logged.
+    pub time: Timestamp,
+    /// What happened.
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+/// What an [`Event`] says. Provisional events are for showing, and a later event replaces them.
+#[derive(
+    Clone, Debug, PartialEq, Serialize, Deserialize, new, strum::IntoStaticStr, strum::VariantNames,
+)]
+#[serde(remote = "Self", tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// Always first.
+    #[non_exhaustive]
+    RunStarted {
+        /// The log's format version.
+        #[new(value = "LOG_VERSION")]
+        version: u32,
+        /// The agent's name.
+        #[new(into)]
+        agent: String,
+        /// This turn's messages, without the history before them.
+        input: Vec<Message>,
+        /// What was set for this run alone.
+        #[serde(default)]
+        options: Box<RunOptions>,
+        /// The caller's data for tools and permission callbacks. The model never sees it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        context: Option<Value>,
+        /// The conversation that the run belongs to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        session_id: Option<SessionId>,
+    },
+    /// An attempt at a model call is about to start. A barrier.
+    #[non_exhaustive]
+    StepStarted {
+        /// Counts from 1. Another attempt at the same step has the same number.
+        step: u32,
+        /// The model's name.
+        #[new(into)]
+        model: String,
+        /// Which of the agent's fallback models this is, from 1; 0 for its first choice.
+        #[serde(default, skip_serializing_if = "is_default")]
+        fallback: u32,
+    },
+    /// A piece of the answer. Provisional.
+    #[non_exhaustive]
+    TextDelta {
+        /// Never empty.
+        #[new(into)]
+        text: String,
+    },
+    /// A piece of the model's thinking. Provisional.
+    #[non_exhaustive]
+    ReasoningDelta {
+        /// Never empty.
+        #[new(into)]
+        text: String,
+    },
+    /// A block of visible thinking is whole. Provisional.
+    #[non_exhaustive]
+    ReasoningCompleted {
+        /// The whole block.
+        #[new(into)]
+        text: String,
+    },
+    /// A piece of a call's arguments, as the model writes them. Provisional.
+    #[non_exhaustive]
+    ToolInputDelta {
+        /// The id that the call will have if it is completed.
+        call_id: CallId,
+        /// The tool's name.
+        #[new(into)]
+        tool: String,
+        /// A piece of JSON text.
+        #[new(into)]
+        text: String,
+    },
+    /// The attempt failed and its provisional events are void. The step will be tried again.
+    #[non_exhaustive]
+    StepDiscarded {
+        /// What went wrong.
+        error: ErrorInfo,
+        /// The wait before the next attempt.
+        retry_in_ms: u64,
+        /// What the attempt used.
+        usage: Usage,
+    },
+    /// The model's whole response. It replaces the step's provisional events.
+    #[non_exhaustive]
+    AssistantMessage {
+        /// The response. After a failure or a cancel, what was said so far, with no calls.
+        message: Message,
+        /// How it ended.
+        finish: Finish,
+        /// What the attempt used.
+        usage: Usage,
+        /// The runtime wrote it, not the model: the fallback message at the step limit.
+        #[serde(default, skip_serializing_if = "is_default")]
+        synthetic: bool,
+        /// Tools whose calls the output limit cut off. They are not in `message`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        cut_off: Vec<String>,
+        /// Why the run ends here, if it fails.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<ErrorInfo>,
+    },
+    /// A call waits for a decision, while the others go on.
+    #[non_exhaustive]
+    InputRequested {
+        /// The call to decide on.
+        call_id: CallId,
+        /// The tool's name.
+        #[new(into)]
+        tool: String,
+        /// Exactly what the tool would be given.
+        arguments: Value,
+        /// What is wanted.
+        reason: InputReason,
+        /// For an approval, the narrowest permission rule that covers the call.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rule: Option<String>,
+    },
+    /// A request for input was decided. The first decision wins.
+    #[non_exhaustive]
+    InputReceived {
+        /// The call.
+        call_id: CallId,
+        /// The decision.
+        #[serde(flatten)]
+        decision: Decision,
+    },
+    /// A call is valid, permitted and about to run. A barrier.
+    ///
+    /// Not sent for a call that is refused, nor for a question or a client's tool.
+    #[non_exhaustive]
+    ToolCalled {
+        /// The call.
+        call_id: CallId,
+        /// The tool's name.
+        #[new(into)]
+        tool: String,
+        /// What the tool is given.
+        arguments: Value,
+        /// The call may be started again after a crash.
+        retry_safe: bool,
+    },
+    /// A piece of a running tool's output. Provisional.
+    #[non_exhaustive]
+    ToolOutputDelta {
+        /// The call.
+        call_id: CallId,
+        /// The output.
+        #[new(into)]
+        text: String,
+        /// The tool's own data about it, such as progress.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        metadata: Option<Value>,
+    },
+    /// A call's result. It replaces the call's deltas.
+    #[non_exhaustive]
+    ToolCompleted {
+        /// The call.
+        call_id: CallId,
+        /// The tool's name.
+        #[new(into)]
+        tool: String,
+        /// What the model sees.
+        #[new(into)]
+        output: String,
+        /// Images and documents that the model sees with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        files: Vec<File>,
+        /// How long the tool ran.
+        duration_ms: u64,
+    },
+    /// A call has no output. The model is told why and goes on.
+    #[non_exhaustive]
+    ToolFailed {
+        /// The call.
+        call_id: CallId,
+        /// The tool's name.
+        #[new(into)]
+        tool: String,
+        /// The kind of failure.
+        kind: FailureKind,
+        /// The failure, with `kind` as its code.
+        error: ErrorInfo,
+        /// How long the tool ran.
+        duration_ms: u64,
+    },
+    /// A rule, a guardrail or a person refused a call.
+    #[non_exhaustive]
+    ToolDenied {
+        /// The call.
+        call_id: CallId,
+        /// The tool's name.
+        #[new(into)]
+        tool: String,
+        /// What the model is told.
+        #[new(into)]
+        reason: String,
+    },
+    /// A note from the runtime or a tool. The model does not see it.
+    #[non_exhaustive]
+    Log {
+        /// How much it matters.
+        level: Level,
+        /// One line.
+        #[new(into)]
+        title: String,
+        /// The detail.
+        #[new(into)]
+        content: String,
+        /// The call whose tool wrote it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call_id: Option<CallId>,
+    },
+    /// A message joins the conversation in mid-run, after the results of any open calls.
+    #[non_exhaustive]
+    UserMessage {
+        /// The message.
+        message: Message,
+        /// Who it is from.
+        source: MessageSource,
+    },
+    /// A sub-agent is about to start. A barrier.
+    #[non_exhaustive]
+    DelegationStarted {
+        /// Names the task.
+        delegation_id: DelegationId,
+        /// The call that it will answer.
+        call_id: CallId,
+        /// The sub-agent's name.
+        #[new(into)]
+        agent: String,
+        /// What it is asked to do.
+        #[new(into)]
+        task: String,
+    },
+    /// One event of a sub-agent's own log, wrapped so that no reader takes it for the answer.
+    #[non_exhaustive]
+    DelegationEvent {
+        /// The task.
+        delegation_id: DelegationId,
+        /// The sub-agent's event.
+        event: Box<Event>,
+    },
+    /// A sub-agent has ended. Its call's result follows.
+    #[non_exhaustive]
+    DelegationCompleted {
+        /// The task.
+        delegation_id: DelegationId,
+        /// How it ended.
+        status: Status,
+        /// Its output.
+        #[new(into)]
+        result: String,
+        /// What it used. The wrapped events have already counted this.
+        usage: Usage,
+    },
+    /// The start of the model's view is now a summary. The log keeps everything.
+    #[non_exhaustive]
+    ContextCompacted {
+        /// The view's size before.
+        tokens_before: u64,
+        /// Its estimated size now.
+        tokens_after: u64,
+        /// The summary.
+        #[new(into)]
+        summary: String,
+        /// How many messages it replaces, from the start of the view as it stood.
+        through: usize,
+        /// What writing it used.
+        usage: Usage,
+    },
+    /// No summary could be written, and the model's view is as it was.
+    #[non_exhaustive]
+    CompactionFailed {
+        /// What went wrong.
+        error: ErrorInfo,
+        /// What the attempt used.
+        usage: Usage,
+    },
+    /// Nothing can go on without input.
+    #[non_exhaustive]
+    RunPaused {
+        /// The open requests, at every depth.
+        pending: Vec<InputRequest>,
+    },
+    /// The run was stopped with its log left open, for another process to continue.
+    #[non_exhaustive]
+    RunSuspended {},
+    /// The run goes on from its log. All open provisional events are void.
+    #[non_exhaustive]
+    RunResumed {
+        /// Why it had stopped.
+        reason: ResumeReason,
+        /// An estimate for the model call that was in flight, if there was one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        usage: Option<Usage>,
+    },
+    /// Totals, sub-agents included. `run_completed` comes next.
+    #[non_exhaustive]
+    RunSummary {
+        /// Steps begun. A step that is tried again counts once.
+        steps: u32,
+        /// Calls that a model made, whether or not they ran.
+        tool_calls: u32,
+        /// Over every attempt and compaction.
+        usage: Usage,
+        /// Working time, without pauses and waits for input.
+        duration_ms: u64,
+        /// Why the run ends.
+        stop_reason: StopReason,
+    },
+    /// Always last, exactly once.
+    #[non_exhaustive]
+    RunCompleted {
+        /// Completed, failed or cancelled.
+        status: Status,
+        /// Why.
+        stop_reason: StopReason,
+        /// The last step's text.
+        #[new(into)]
+        output: String,
+        /// Present when the run failed.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<ErrorInfo>,
+    },
+    /// An event from a newer version. It is written out again as it came.
+    #[serde(skip)]
+    #[strum(serialize = "")]
+    Unknown(UnknownEvent),
+}
+
+/// The raw JSON of an event whose type this version does not know.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UnknownEvent(Map<String, Value>);
+
+impl UnknownEvent {
+    /// `type` and the type's fields.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.0
+    }
+}
+
+impl Serialize for EventKind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Unknown(unknown) => unknown.0.serialize(serializer),
+            known => Self::serialize(known, serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for EventKind {
+    /// A known type with wrong fields is an error, never an unknown event.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = Map::deserialize(deserializer)?;
+        match fields.get("type").and_then(Value::as_str) {
+            Some(name) if !Self::VARIANTS.contains(&name) => {
+                Ok(Self::Unknown(UnknownEvent(fields)))
+            }
+            _ => Self::deserialize(Value::Object(fields)).map_err(de::Error::custom),
+        }
+    }
+}
+
+impl EventKind {
+    /// A `tool_failed` event whose error code is its kind.
+    pub fn tool_failure(
+        call_id: CallId,
+        tool: impl Into<String>,
+        kind: FailureKind,
+        message: impl Into<String>,
+        duration_ms: u64,
+    ) -> Self {
+        let error = ErrorInfo::new(kind.to_string(), message);
+        Self::new_tool_failed(call_id, tool, kind, error, duration_ms)
+    }
+
+    /// The `type` on the wire, such as `text_delta`.
+    pub fn type_name(&self) -> &str {
+        match self {
+            Self::Unknown(unknown) => unknown.0.get("type").and_then(Value::as_str).unwrap_or(""),
+            known => known.into(),
+        }
+    }
+
+    /// The event inside any number of `delegation_event` wrappers.
+    pub fn innermost(&self) -> &Self {
+        match self {
+            Self::DelegationEvent { event, .. } => event.kind.innermost(),
+            other => other,
+        }
+    }
+
+    /// Whether a later event replaces this one, at any depth.
+    pub fn is_provisional(&self) -> bool {
+        matches!(
+            self.innermost(),
+            Self::TextDelta { .. }
+                | Self::ReasoningDelta { .. }
+                | Self::ReasoningCompleted { .. }
+                | Self::ToolInputDelta { .. }
+                | Self::ToolOutputDelta { .. }
+        )
+    }
+
+    /// Whether what this announces, at any depth, starts only when the next event is asked for.
+    pub fn is_barrier(&self) -> bool {
+        matches!(
+            self.innermost(),
+            Self::StepStarted { .. } | Self::ToolCalled { .. } | Self::DelegationStarted { .. }
+        )
+    }
+
+    /// The request that this event makes, at any depth.
+    pub fn input_request(&self) -> Option<InputRequest> {
+        let Self::InputRequested { call_id, tool, arguments, reason, rule } = self.innermost()
+        else {
+            return None;
+        };
+        let request = InputRequest::new(call_id.clone(), tool, arguments.clone(), *reason);
+        Some(InputRequest { rule: rule.clone(), ..request })
+    }
+}

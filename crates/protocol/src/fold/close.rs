@@ -1,0 +1,102 @@
+//! Ending a log from any state, with no loop running.
+
+use super::{Call, CallPhase, RunState};
+use crate::{
+    Ending, Event, EventKind, FailureKind, Finish, Message, Part, Role, RunOptions, Status,
+    StopReason, Timestamp,
+};
+
+impl RunState {
+    /// The events that end the log: the step in flight gets its message, sub-agents are cancelled,
+    /// and every open call gets a truthful result. They are applied, and empty if it has ended.
+    ///
+    /// A call still running is reported as `outcome_unknown`: whoever has stopped a tool, and so
+    /// knows better, logs its result first. An ending that the log has already decided stands.
+    pub fn close(&mut self, ending: Ending, time: Timestamp) -> Vec<Event> {
+        let ending = self.decided_ending().unwrap_or(ending);
+        let mut events = Vec::new();
+        while let Some(kind) = self.next_closing(&ending, time) {
+            events.push(self.append(kind, time));
+        }
+        events
+    }
+
+    fn next_closing(&self, ending: &Ending, time: Timestamp) -> Option<EventKind> {
+        if self.ending.is_some() {
+            return None;
+        }
+        if self.step.in_flight || !self.step.text.is_empty() {
+            return Some(self.unfinished_response(ending));
+        }
+        if let Some(call) = self.calls.iter().find(|call| call.is_open()) {
+            return Some(close_call(call, ending, time));
+        }
+        let (reason, error) = (ending.stop_reason, ending.error.clone());
+        if self.summarised.is_some() {
+            return Some(EventKind::new_run_completed(
+                ending.status(),
+                reason,
+                &self.output,
+                error,
+            ));
+        }
+        let total = self.summary;
+        let (steps, calls) = (total.steps, total.tool_calls);
+        Some(EventKind::new_run_summary(steps, calls, total.usage, total.duration_ms, reason))
+    }
+
+    fn unfinished_response(&self, ending: &Ending) -> EventKind {
+        let said = Some(&self.step.text).filter(|text| !text.is_empty()).map(Part::text);
+        let failed = ending.status() == Status::Failed;
+        EventKind::AssistantMessage {
+            message: Message::new(Role::Assistant, said.into_iter().collect()),
+            finish: if failed { Finish::Error } else { Finish::Cancelled },
+            usage: self.usage_in_flight().unwrap_or_default(),
+            synthetic: false,
+            cut_off: Vec::new(),
+            error: ending.error.clone(),
+        }
+    }
+}
+
+fn close_call(call: &Call, ending: &Ending, time: Timestamp) -> EventKind {
+    let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
+    let why = ending.stop_reason;
+    if let Some(result) = call.decided_result(time) {
+        return result;
+    }
+    match &call.phase {
+        CallPhase::Delegated(delegation) => {
+            let child = &delegation.state;
+            let cancelled = Ending::because(StopReason::Cancelled);
+            let inner = if child.last_seq == 0 {
+                let options = Box::<RunOptions>::default();
+                Some(EventKind::new_run_started(tool, Vec::new(), options, None, None))
+            } else {
+                child.next_closing(&child.decided_ending().unwrap_or(cancelled), time)
+            };
+            if let Some(kind) = inner {
+                let event = Event::new(child.last_seq + 1, child.run_id.clone(), time, kind);
+                return EventKind::new_delegation_event(delegation.id.clone(), Box::new(event));
+            }
+            // The text of a finished sub-agent is left out: no guardrail can check it here.
+            delegation.report().unwrap_or_else(|| {
+                let message =
+                    format!("The run ended ({why}) before the sub-agent's result was in.");
+                call.failure(FailureKind::Cancelled, message, time)
+            })
+        }
+        CallPhase::Running { .. } | CallPhase::Interrupted { .. } => call.outcome_unknown(),
+        _ if call.is_with_client() => {
+            let message = format!(
+                "The run ended ({why}) before the client gave a result. The call may have run."
+            );
+            EventKind::tool_failure(call_id, tool, FailureKind::Cancelled, message, 0)
+        }
+        _ => {
+            let message =
+                format!("The run ended ({why}) before this call started. It did not run.");
+            EventKind::tool_failure(call_id, tool, FailureKind::NotStarted, message, 0)
+        }
+    }
+}

@@ -1,0 +1,311 @@
+//! The fold from a run's events to its state.
+
+mod apply;
+mod calls;
+mod close;
+
+use serde_json::Value;
+
+pub use calls::{Call, CallPhase, Delegation};
+
+use crate::{
+    Ending, ErrorInfo, Event, EventKind, Finish, InputRequest, Message, MessageSource,
+    ResumeReason, RunId, RunOptions, Status, StopReason, Summary, Timestamp, Usage,
+    estimate_tokens, legal_history,
+};
+
+/// What a run must do next, as far as its log can tell.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Next {
+    /// Ask the model.
+    CallModel,
+    /// Settle the open calls.
+    RunTools,
+    /// Tell the model that its calls to these tools were cut off.
+    ReportCutOff(Vec<String>),
+    /// The model has stopped. End with this reason, unless the agent has more to say to it.
+    Answered(StopReason),
+    /// The ending is already decided.
+    End(Ending),
+}
+
+/// Everything that follows from a history and the events logged after it.
+///
+/// Only [`RunState::apply`] changes it. Provisional events may be left out of a log that is
+/// folded; only the text and usage of a step in flight depend on them.
+#[derive(Clone, Debug)]
+pub struct RunState {
+    run_id: RunId,
+    last_seq: u64,
+    last_time: Timestamp,
+    options: RunOptions,
+    context: Option<Value>,
+    /// What the model sees: the history, compacted, up to the last whole step.
+    view: Vec<Message>,
+    view_tokens: u64,
+    new_messages: Vec<Message>,
+    /// The latest response's calls, until all of them have results.
+    calls: Vec<Call>,
+    /// The response with the open calls, then the messages that join after their results.
+    deferred: Vec<Message>,
+    step: Step,
+    /// How the latest response ended, until something else joins the conversation.
+    reply: Option<Reply>,
+    cut_off: Vec<String>,
+    corrections: u32,
+    output: String,
+    approved: Vec<String>,
+    summary: Summary,
+    rest: Option<ResumeReason>,
+    summarised: Option<StopReason>,
+    ending: Option<Ending>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Step {
+    number: u32,
+    answered: u32,
+    in_flight: bool,
+    text: String,
+    other_bytes: usize,
+    fallback: u32,
+    discards: Vec<ErrorInfo>,
+    compacted: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Reply {
+    finish: Finish,
+    synthetic: bool,
+    error: Option<ErrorInfo>,
+}
+
+impl RunState {
+    /// The state before a run's first event.
+    pub fn new(run_id: RunId, history: Vec<Message>) -> Self {
+        let view = legal_history(history);
+        Self {
+            run_id,
+            last_seq: 0,
+            last_time: Timestamp::default(),
+            options: RunOptions::default(),
+            context: None,
+            view_tokens: view.iter().map(Message::estimated_tokens).sum(),
+            view,
+            new_messages: Vec::new(),
+            calls: Vec::new(),
+            deferred: Vec::new(),
+            step: Step::default(),
+            reply: None,
+            cut_off: Vec::new(),
+            corrections: 0,
+            output: String::new(),
+            approved: Vec::new(),
+            summary: Summary::default(),
+            rest: None,
+            summarised: None,
+            ending: None,
+        }
+    }
+
+    /// Makes the run's next event, and applies it.
+    pub fn append(&mut self, kind: EventKind, time: Timestamp) -> Event {
+        let event = Event::new(self.last_seq + 1, self.run_id.clone(), time, kind);
+        self.apply(&event);
+        event
+    }
+
+    /// What comes next. It follows from the response's content, never from its label alone.
+    pub fn next(&self) -> Next {
+        if let Some(ending) = self.decided_ending() {
+            return Next::End(ending);
+        }
+        if !self.calls.is_empty() {
+            return Next::RunTools;
+        }
+        if !self.cut_off.is_empty() {
+            return Next::ReportCutOff(self.cut_off.clone());
+        }
+        match self.reply.as_ref().map(|reply| reply.finish) {
+            None | Some(Finish::Continue) => Next::CallModel,
+            Some(Finish::Length) => Next::Answered(StopReason::Length),
+            Some(Finish::Refusal) => Next::Answered(StopReason::Refusal),
+            Some(_) => Next::Answered(StopReason::Answer),
+        }
+    }
+
+    fn decided_ending(&self) -> Option<Ending> {
+        if self.ending.is_some() {
+            return self.ending.clone();
+        }
+        match (&self.reply, self.summarised) {
+            (Some(Reply { error: Some(error), .. }), _) => Some(Ending::failed(error.clone())),
+            (_, Some(reason)) => {
+                let mut ending = Ending::because(reason);
+                ending.error = (ending.status() == Status::Failed).then(|| {
+                    let message = "The run failed, and its log stops before it says why.";
+                    ErrorInfo::new(reason.to_string(), message)
+                });
+                Some(ending)
+            }
+            (Some(Reply { synthetic: true, .. }), _) => Some(Ending::because(StopReason::MaxSteps)),
+            (Some(Reply { finish: Finish::Cancelled, .. }), _) => {
+                Some(Ending::because(StopReason::Cancelled))
+            }
+            _ => None,
+        }
+    }
+
+    /// The run's id.
+    pub fn run_id(&self) -> &RunId {
+        &self.run_id
+    }
+
+    /// The `seq` of the latest event; 0 before the first.
+    pub fn last_seq(&self) -> u64 {
+        self.last_seq
+    }
+
+    /// The time of the latest event.
+    pub fn last_time(&self) -> Timestamp {
+        self.last_time
+    }
+
+    /// Where the run stands.
+    pub fn status(&self) -> Status {
+        match (&self.ending, self.rest) {
+            (Some(ending), _) => ending.status(),
+            (None, Some(ResumeReason::Input)) => Status::Paused,
+            _ => Status::Running,
+        }
+    }
+
+    /// How the run ended, if it has.
+    pub fn ending(&self) -> Option<&Ending> {
+        self.ending.as_ref()
+    }
+
+    /// Whether `run_summary` has been logged, so that only `run_completed` can follow.
+    pub fn is_summarised(&self) -> bool {
+        self.summarised.is_some()
+    }
+
+    /// The reason to log if a loop takes up the run from here.
+    pub fn resume_reason(&self) -> ResumeReason {
+        self.rest.unwrap_or(ResumeReason::Crash)
+    }
+
+    /// What was set for this run alone.
+    pub fn options(&self) -> &RunOptions {
+        &self.options
+    }
+
+    /// The caller's data.
+    pub fn context(&self) -> Option<&Value> {
+        self.context.as_ref()
+    }
+
+    /// What the model sees next. It never holds a call without its result.
+    pub fn view(&self) -> &[Message] {
+        &self.view
+    }
+
+    /// The size of the next prompt: the last one as reported, and an estimate for what came since.
+    pub fn view_tokens(&self) -> u64 {
+        self.view_tokens
+    }
+
+    /// The next turn's history, and the whole steps that this run added after its input.
+    pub fn into_messages(self) -> (Vec<Message>, Vec<Message>) {
+        (self.view, self.new_messages)
+    }
+
+    /// The latest response's calls, until all of them have results.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
+    /// The open requests for input, at every depth.
+    pub fn pending(&self) -> Vec<InputRequest> {
+        self.calls.iter().flat_map(Call::pending).collect()
+    }
+
+    /// Whether there are open calls, and every one of them waits for input.
+    pub fn waits_only_for_input(&self) -> bool {
+        let mut open = self.calls.iter().filter(|call| call.is_open()).peekable();
+        open.peek().is_some() && open.all(Call::waits_only_for_input)
+    }
+
+    /// The rules approved for good, by the run's options or by a decision at any depth.
+    pub fn approved(&self) -> &[String] {
+        &self.approved
+    }
+
+    /// The steps that have their response, without those of sub-agents.
+    pub fn steps_answered(&self) -> u32 {
+        self.step.answered
+    }
+
+    /// Which fallback model is in use; 0 for the first choice.
+    pub fn fallback(&self) -> u32 {
+        self.step.fallback
+    }
+
+    /// The errors of the current step's discarded attempts on the model in use.
+    pub fn discards(&self) -> &[ErrorInfo] {
+        &self.step.discards
+    }
+
+    /// Whether compaction was tried since the last attempt at a model call.
+    pub fn just_compacted(&self) -> bool {
+        self.step.compacted
+    }
+
+    /// How many notices the runtime has sent since a user last spoke or a call last ran.
+    pub fn corrections(&self) -> u32 {
+        self.corrections
+    }
+
+    /// The latest response's text.
+    pub fn output(&self) -> &str {
+        &self.output
+    }
+
+    /// The running totals.
+    pub fn summary(&self) -> Summary {
+        self.summary
+    }
+
+    /// An estimate for the model call in flight, if there is one.
+    pub fn usage_in_flight(&self) -> Option<Usage> {
+        let output = estimate_tokens(self.step.text.len() + self.step.other_bytes);
+        let usage = Usage { estimated: true, ..Usage::new(self.view_tokens, output) };
+        self.step.in_flight.then_some(usage)
+    }
+
+    /// The message that stands for everything that a summary replaced.
+    pub fn summary_message(summary: &str) -> Message {
+        Message::user(format!("The conversation so far, in summary:\n\n{summary}"))
+    }
+
+    fn note_user_message(&mut self, message: &Message, source: MessageSource) {
+        if source == MessageSource::Runtime {
+            self.cut_off.clear();
+            self.corrections += 1;
+        } else {
+            self.corrections = 0;
+        }
+        if self.calls.is_empty() {
+            self.reply = None;
+            self.add_message(message.clone());
+        } else {
+            self.deferred.push(message.clone());
+        }
+    }
+
+    fn add_message(&mut self, message: Message) {
+        self.view_tokens = self.view_tokens.saturating_add(message.estimated_tokens());
+        self.view.push(message.clone());
+        self.new_messages.push(message);
+    }
+}

@@ -1,0 +1,113 @@
+use derive_new::new;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{CallId, is_default};
+
+/// Why a call waits for someone outside the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum InputReason {
+    /// The call needs permission: approve or deny it.
+    Approval,
+    /// The model asks the user something: answer or deny it.
+    Question,
+    /// The client runs this tool: answer with its result, or deny it.
+    ClientTool,
+}
+
+/// A call that waits for a [`Decision`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct InputRequest {
+    /// The call to decide on.
+    #[new(into)]
+    pub call_id: CallId,
+    /// The tool's name.
+    #[new(into)]
+    pub tool: String,
+    /// Exactly what the tool would be given.
+    pub arguments: Value,
+    /// What is wanted.
+    pub reason: InputReason,
+    /// For an approval, the narrowest permission rule that covers the call.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+}
+
+/// The answer to an [`InputRequest`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decision {
+    /// Run the call.
+    #[non_exhaustive]
+    Approve {
+        /// Arguments in place of the model's. They are validated and pass the deny rules again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        arguments: Option<Value>,
+        /// Also approve later calls that the request's `rule` covers.
+        #[serde(default, skip_serializing_if = "is_default")]
+        always: bool,
+    },
+    /// Do not run the call.
+    #[non_exhaustive]
+    Deny {
+        /// What the model is told.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+    },
+    /// Give the call its result.
+    #[non_exhaustive]
+    Answer {
+        /// A string reaches the model as it is, and any other value as JSON.
+        output: Value,
+        /// The client's tool failed, and `output` says why.
+        #[serde(default, skip_serializing_if = "is_default")]
+        is_error: bool,
+    },
+}
+
+impl Decision {
+    /// Approves the call as the model wrote it.
+    pub fn approve() -> Self {
+        Self::Approve { arguments: None, always: false }
+    }
+
+    /// Approves the call and every later one that the request's `rule` covers.
+    pub fn approve_always() -> Self {
+        Self::Approve { arguments: None, always: true }
+    }
+
+    /// Approves the call with other arguments.
+    pub fn approve_with(arguments: Value) -> Self {
+        Self::Approve { arguments: Some(arguments), always: false }
+    }
+
+    /// Refuses the call. The model hears `reason`, unless it is blank.
+    pub fn deny(reason: impl Into<String>) -> Self {
+        Self::Deny { reason: Some(reason.into()).filter(|reason| !reason.trim().is_empty()) }
+    }
+
+    /// Answers a question, or gives a client tool's result.
+    pub fn answer(output: impl Into<Value>) -> Self {
+        Self::Answer { output: output.into(), is_error: false }
+    }
+
+    /// Reports that a client tool failed.
+    pub fn fail(error: impl Into<String>) -> Self {
+        Self::Answer { output: Value::String(error.into()), is_error: true }
+    }
+
+    /// Whether this kind of decision can settle a request made for `reason`.
+    pub fn fits(&self, reason: InputReason) -> bool {
+        match self {
+            Self::Approve { .. } => reason == InputReason::Approval,
+            Self::Answer { .. } => reason != InputReason::Approval,
+            Self::Deny { .. } => true,
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! What a run is made of: events, messages, and the fold from a log to a state.
+//!
+//! This crate is internal; use it through `runstream`. It does no I/O and reads no clock.
+
+mod check;
+mod describe;
+mod event;
+mod fold;
+mod history;
+mod ids;
+mod input;
+mod message;
+mod options;
+mod outcome;
+mod time;
+mod usage;
+
+pub use check::{LogFault, check_finished_log, check_log};
+pub use event::{Event, EventKind, LOG_VERSION, UnknownEvent};
+pub use fold::{Call, CallPhase, Delegation, Next, RunState};
+pub use history::legal_history;
+pub use ids::{CallId, DelegationId, RunId, SessionId};
+pub use input::{Decision, InputReason, InputRequest};
+pub use message::{File, Input, Message, Part, PartKind, ProviderData, Role, ToolCall, ToolResult};
+pub use options::{AskMode, Budget, RunOptions, ToolDefinition};
+pub use outcome::{
+    Ending, ErrorInfo, FailureKind, Finish, Level, MessageSource, ResumeReason, Status, StopReason,
+    Summary,
+};
+pub use time::Timestamp;
+pub use usage::{Usage, estimate_tokens};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

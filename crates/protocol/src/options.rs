@@ -1,0 +1,105 @@
+use std::time::Duration;
+
+use derive_new::new;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::is_default;
+
+/// A tool as the model sees it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[non_exhaustive]
+pub struct ToolDefinition {
+    /// Up to 64 letters, digits, `_` and `-`.
+    #[new(into)]
+    pub name: String,
+    /// What it does and when to use it.
+    #[new(into)]
+    #[serde(default)]
+    pub description: String,
+    /// The JSON Schema of its arguments, which are an object.
+    pub parameters: Value,
+}
+
+/// What a run does when a call needs input and the agent has no handler for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AskMode {
+    /// End the stream at `run_paused` once nothing else can go on.
+    #[default]
+    Pause,
+    /// Keep the stream open until the run's handle gives a decision.
+    Wait,
+    /// Deny approvals and questions without asking. Client tools still pause.
+    Deny,
+}
+
+/// Limits that end a run with `stop_reason: budget`. Sub-agents count towards them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Budget {
+    /// Input and output tokens, over every model call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// Cost in US dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+    /// Working time. Time spent paused, or with nothing to do but wait for input, does not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_ms: Option<u64>,
+}
+
+impl Budget {
+    /// A budget with no limits.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits input and output tokens together.
+    pub fn tokens(self, tokens: u64) -> Self {
+        Self { tokens: Some(tokens), ..self }
+    }
+
+    /// Limits cost, in US dollars.
+    pub fn cost_usd(self, dollars: f64) -> Self {
+        Self { cost_usd: Some(dollars), ..self }
+    }
+
+    /// Limits working time.
+    pub fn time(self, time: Duration) -> Self {
+        Self { time_ms: Some(time.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
+    }
+
+    /// These limits, with those of `other` where there are none.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens.or(other.tokens),
+            cost_usd: self.cost_usd.or(other.cost_usd),
+            time_ms: self.time_ms.or(other.time_ms),
+        }
+    }
+}
+
+/// What is set for one run alone. It is logged in `run_started`, so a resumed run keeps it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// In place of the agent's step limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_steps: Option<u32>,
+    /// Each limit set here takes the place of the agent's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub budget: Budget,
+    /// What to do when a call needs input.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ask: AskMode,
+    /// More tools, whose results the caller supplies.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub client_tools: Vec<ToolDefinition>,
+    /// Permission rules whose calls count as approved. Deny rules still apply to them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<String>,
+}
