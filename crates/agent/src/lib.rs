@@ -2,13 +2,30 @@
 //!
 //! This crate is internal; use it through `runstream`.
 
+mod agent;
+mod builder;
+mod engine;
+mod excerpt;
+mod guardrail;
+mod ids;
 mod model;
+mod permission;
+mod run;
+mod schema;
+mod script;
 mod tool;
 
+pub use agent::Agent;
+pub use builder::{AgentBuilder, BuildError};
+pub use guardrail::{Guardrail, GuardrailFuture, Patterns, Scanner, Stage, Verdict};
+pub use ids::{new_run_id, new_session_id};
 pub use model::{
     Model, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream,
     ReasoningEffort, ToolChoice,
 };
+pub use permission::{Permission, PermissionRequest, check_rule};
+pub use run::{Checkpoint, Refused, Response, Run, RunError, RunHandle, RunRequest, Steering};
+pub use script::{Reply, Script, ScriptRequest};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     FunctionTool, InvalidArguments, Json, Subject, Tool, ToolContext, ToolError, ToolFuture,

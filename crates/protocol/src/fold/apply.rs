@@ -71,7 +71,7 @@ impl RunState {
                 let mut start: Vec<_> = replaced.filter(|old| old.role == Role::System).collect();
                 start.push(Self::summary_message(summary));
                 self.view.splice(..0, start);
-                self.view_tokens = *tokens_after;
+                (self.view_tokens, self.view_measured) = (*tokens_after, true);
                 self.summary.usage += *usage;
                 self.step.compacted = true;
             }
@@ -111,7 +111,7 @@ impl RunState {
     fn take_response(&mut self, message: &Message, usage: &Usage, time: Timestamp) {
         self.output = message.text();
         if !usage.estimated && usage.input_tokens > 0 {
-            self.view_tokens = usage.input_tokens;
+            (self.view_tokens, self.view_measured) = (usage.input_tokens, true);
         }
         let calls = message.tool_calls().cloned();
         self.calls = calls

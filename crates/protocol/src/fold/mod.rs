@@ -43,6 +43,7 @@ pub struct RunState {
     /// What the model sees: the history, compacted, up to the last whole step.
     view: Vec<Message>,
     view_tokens: u64,
+    view_measured: bool,
     new_messages: Vec<Message>,
     /// The latest response's calls, until all of them have results.
     calls: Vec<Call>,
@@ -91,6 +92,7 @@ impl RunState {
             options: RunOptions::default(),
             context: None,
             view_tokens: view.iter().map(Message::estimated_tokens).sum(),
+            view_measured: false,
             view,
             new_messages: Vec::new(),
             calls: Vec::new(),
@@ -215,6 +217,12 @@ impl RunState {
         self.view_tokens
     }
 
+    /// Whether [`RunState::view_tokens`] includes the instructions and tools, as it does once a
+    /// provider has reported a prompt's size or the view has been compacted.
+    pub fn is_view_measured(&self) -> bool {
+        self.view_measured
+    }
+
     /// The next turn's history, and the whole steps that this run added after its input.
     pub fn into_messages(self) -> (Vec<Message>, Vec<Message>) {
         (self.view, self.new_messages)
@@ -289,18 +297,17 @@ impl RunState {
     }
 
     fn note_user_message(&mut self, message: &Message, source: MessageSource) {
+        if !self.calls.is_empty() {
+            return self.deferred.push(message.clone());
+        }
         if source == MessageSource::Runtime {
             self.cut_off.clear();
             self.corrections += 1;
         } else {
             self.corrections = 0;
         }
-        if self.calls.is_empty() {
-            self.reply = None;
-            self.add_message(message.clone());
-        } else {
-            self.deferred.push(message.clone());
-        }
+        self.reply = None;
+        self.add_message(message.clone());
     }
 
     fn add_message(&mut self, message: Message) {

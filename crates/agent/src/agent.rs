@@ -1,0 +1,196 @@
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use runstream_protocol::{Budget, Decision, Input, InputRequest, Role, ToolDefinition};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    AgentBuilder, Guardrail, Model, ModelSettings, Response, Run, RunError, RunRequest, Tool,
+    ToolSpec, permission::Gate, schema::Schema,
+};
+
+/// A model, its instructions and its tools. It holds no conversation, so one agent can serve any
+/// number of runs at once, and cloning it is cheap.
+#[derive(Clone)]
+pub struct Agent(pub(crate) Arc<Definition>);
+
+pub(crate) type InputHandler =
+    Arc<dyn Fn(InputRequest) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
+
+pub(crate) struct Definition {
+    pub(crate) setup: Setup,
+    pub(crate) toolbox: Toolbox,
+    pub(crate) gate: Gate,
+    pub(crate) output_schema: Option<Schema>,
+    /// How many levels of sub-agents lie below it.
+    pub(crate) depth: usize,
+}
+
+/// What the builder collects that needs no compiling.
+pub(crate) struct Setup {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) instructions: String,
+    pub(crate) model: Arc<dyn Model>,
+    pub(crate) fallbacks: Vec<Arc<dyn Model>>,
+    pub(crate) settings: ModelSettings,
+    pub(crate) max_steps: u32,
+    pub(crate) max_steps_message: String,
+    pub(crate) max_retries: u32,
+    pub(crate) retry_delay: Duration,
+    pub(crate) max_parallel_tools: usize,
+    pub(crate) tool_timeout: Duration,
+    pub(crate) max_tool_output: usize,
+    pub(crate) budget: Budget,
+    pub(crate) context_window: Option<u64>,
+    pub(crate) compaction: bool,
+    pub(crate) compaction_model: Option<Arc<dyn Model>>,
+    pub(crate) guardrails: Vec<Arc<dyn Guardrail>>,
+    pub(crate) input_handler: Option<InputHandler>,
+}
+
+/// The tools on offer, in order and by name.
+#[derive(Clone, Default)]
+pub(crate) struct Toolbox {
+    pub(crate) definitions: Vec<ToolDefinition>,
+    /// The size of the definitions in a prompt.
+    pub(crate) bytes: usize,
+    entries: HashMap<String, Arc<Entry>>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) spec: ToolSpec,
+    pub(crate) schema: Schema,
+    pub(crate) runner: Runner,
+}
+
+pub(crate) enum Runner {
+    Tool(Arc<dyn Tool>),
+    Agent(Agent),
+}
+
+impl Toolbox {
+    pub(crate) fn add_tool(&mut self, tool: Arc<dyn Tool>) -> Result<(), String> {
+        self.add(tool.spec().clone(), Runner::Tool(tool))
+    }
+
+    pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), String> {
+        let ToolDefinition { name, description, parameters, .. } = &spec.definition;
+        let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        if name.is_empty() || name.len() > 64 || !name.chars().all(legal) {
+            return Err(format!(
+                "{name:?} cannot name a tool. Use 1 to 64 letters, digits, `_` and `-`."
+            ));
+        }
+        if self.entries.contains_key(name) {
+            return Err(format!("Two tools are named `{name}`. Rename one."));
+        }
+        if !parameters.is_object() || parameters.get("type").is_some_and(|kind| kind != "object") {
+            return Err(format!(
+                "The parameters of tool `{name}` must be a JSON Schema of type `object`. \
+                 In Rust, take a struct with named fields."
+            ));
+        }
+        let schema = Schema::compile(parameters.clone())
+            .map_err(|why| format!("The parameters of tool `{name}` are no valid schema: {why}"))?;
+        self.bytes += name.len() + description.len() + parameters.to_string().len();
+        self.definitions.push(spec.definition.clone());
+        self.entries.insert(name.clone(), Arc::new(Entry { spec, schema, runner }));
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.get(name)
+    }
+
+    pub(crate) fn delegates(&self) -> impl Iterator<Item = &Agent> {
+        self.entries.values().filter_map(|entry| match &entry.runner {
+            Runner::Agent(agent) => Some(agent),
+            Runner::Tool(_) => None,
+        })
+    }
+}
+
+impl Agent {
+    /// Begins an agent that runs on `model`.
+    pub fn builder(model: impl Model) -> AgentBuilder {
+        AgentBuilder::new(Arc::new(model))
+    }
+
+    /// Starts a run, or continues one. Nothing happens until the stream is polled, which must be
+    /// within a Tokio runtime.
+    pub fn start(&self, request: RunRequest) -> Run {
+        Run::start(self, request)
+    }
+
+    /// Runs on a prompt or a whole conversation, as a stream of events. The user messages at the
+    /// end of a conversation are this turn's input, and the rest is its history.
+    pub fn run_stream(&self, conversation: impl Into<Input>) -> Run {
+        self.start(next_turn(conversation.into()))
+    }
+
+    /// As [`Agent::run_stream`], and `token` cancels the run. Unlike dropping the stream, that
+    /// leaves the caller the partial text, the usage and a history fit for the next turn.
+    pub fn run_stream_cancellable(
+        &self,
+        conversation: impl Into<Input>,
+        token: CancellationToken,
+    ) -> Run {
+        self.start(next_turn(conversation.into()).cancel_token(token))
+    }
+
+    /// Runs to the end, or to a pause, and gives the response.
+    pub async fn run(&self, conversation: impl Into<Input>) -> Result<Response, RunError> {
+        self.run_stream(conversation).finish().await
+    }
+
+    /// The name that events and parent agents know it by.
+    pub fn name(&self) -> &str {
+        &self.0.setup.name
+    }
+
+    /// What it is for.
+    pub fn description(&self) -> &str {
+        &self.0.setup.description
+    }
+
+    /// The name of its first-choice model.
+    pub fn model_name(&self) -> &str {
+        self.0.setup.model.name()
+    }
+
+    /// Its tools and sub-agents, as the model sees them.
+    pub fn tools(&self) -> &[ToolDefinition] {
+        &self.0.toolbox.definitions
+    }
+
+    /// Its permission rules that name no tool of its own or of a sub-agent: most likely slips.
+    pub fn unused_rules(&self) -> Vec<String> {
+        let rules = self.0.gate.rules();
+        let unused = rules.filter(|rule| !self.has_tool(&|name| rule.names(name)));
+        unused.map(ToString::to_string).collect()
+    }
+
+    fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {
+        self.tools().iter().any(|tool| matches(&tool.name))
+            || self.0.toolbox.delegates().any(|agent| agent.has_tool(matches))
+    }
+}
+
+fn next_turn(conversation: Input) -> RunRequest {
+    let mut history = conversation.into_messages();
+    let turn = history.iter().rposition(|message| message.role != Role::User);
+    let input = history.split_off(turn.map_or(0, |last| last + 1));
+    RunRequest::new(input).history(history)
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tools: Vec<_> = self.tools().iter().map(|tool| &tool.name).collect();
+        f.debug_struct("Agent")
+            .field("name", &self.name())
+            .field("model", &self.model_name())
+            .field("tools", &tools)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,262 @@
+//! Takes each call of a response from where the log left it to its result.
+
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll};
+
+use runstream_protocol::{
+    AskMode, Call, CallPhase, Decision, Delegation, EventKind, FailureKind, Message, RunOptions,
+    Status,
+};
+
+use super::{
+    Engine, Lineage, Opening, Signals, Stop,
+    work::{Child, Work},
+    worker::Job,
+};
+use crate::{Tool, ToolSpec, agent::Runner, builder::MIN_TOOL_OUTPUT, excerpt::clip, ids};
+
+const LIVE_OUTPUT_PER_CALL: usize = 1 << 20;
+/// The calls of one step share this many times what one call may have.
+const SHARES_PER_STEP: usize = 4;
+
+impl Engine {
+    pub(super) async fn run_tools(&mut self) -> Result<(), Stop> {
+        let mut work = Work::new(&self.signals.cancelled);
+        let outcome = self.settle_calls(&mut work).await;
+        if let Err(Stop::End(_)) = outcome {
+            work.stop.cancel();
+            while work.count() > 0 {
+                if let Some(kind) = poll_fn(|cx| work.poll_event(cx)).await {
+                    self.emit(kind).await;
+                }
+            }
+        }
+        outcome
+    }
+
+    async fn settle_calls(&mut self, work: &mut Work) -> Result<(), Stop> {
+        while !self.state.calls().is_empty() {
+            let suspending = match self.check_may_go_on() {
+                Err(Stop::Suspend) => true,
+                checked => checked.map(|()| false)?,
+            };
+            if suspending {
+                work.suspend_children();
+            }
+            if let Some(call) = self.movable_call(work, suspending) {
+                self.advance(&call.clone(), work).await?;
+            } else if work.count() == 0 && suspending {
+                return Err(Stop::Suspend);
+            } else if work.count() == 0 && self.may_pause() {
+                self.join_steering().await?;
+                if !self.is_top || self.inbox.close_if_empty() {
+                    return Err(Stop::Pause);
+                }
+            } else if let Some(kind) = self.wait_for_news(work, suspending).await? {
+                self.emit(kind).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn may_pause(&self) -> bool {
+        self.ask != AskMode::Wait && !self.inbox.expects_decision(&self.state.pending())
+    }
+
+    /// The first call for which there is something to do now.
+    fn movable_call(&self, work: &Work, suspending: bool) -> Option<&Call> {
+        let has_room = !suspending && work.count() < self.agent.setup.max_parallel_tools;
+        self.state.calls().iter().find(|call| {
+            let call_id = &call.request.call_id;
+            match &call.phase {
+                CallPhase::Done(_) | CallPhase::Running { .. } => false,
+                CallPhase::Waiting(_) => self.inbox.has_decision(call_id),
+                CallPhase::Delegated(_) if work.has_child(call_id) => false,
+                CallPhase::Delegated(delegation) => match delegation.state.status() {
+                    Status::Running => has_room,
+                    Status::Paused => {
+                        let pending = delegation.state.pending();
+                        has_room && pending.iter().any(|one| self.inbox.has_decision(&one.call_id))
+                    }
+                    _ => true,
+                },
+                _ if work.admitted.contains(call_id) => has_room,
+                _ => !suspending,
+            }
+        })
+    }
+
+    /// Waits for an event to log, or for a change that calls for another look.
+    async fn wait_for_news(
+        &self,
+        work: &mut Work,
+        suspending: bool,
+    ) -> Result<Option<EventKind>, Stop> {
+        let mut interruption = pin!(self.interruption());
+        let mut termination = pin!(self.termination());
+        let news = poll_fn(|cx| {
+            self.inbox.watch(cx.waker());
+            if self.movable_call(work, suspending).is_some()
+                || work.count() == 0 && self.may_pause()
+            {
+                return Poll::Ready(Ok(None));
+            }
+            let stop = if suspending {
+                termination.as_mut().poll(cx)
+            } else {
+                interruption.as_mut().poll(cx)
+            };
+            match stop {
+                Poll::Ready(Stop::Suspend) => Poll::Ready(Ok(None)),
+                Poll::Ready(stop) => Poll::Ready(Err(stop)),
+                Poll::Pending => work.poll_event(cx).map(Ok),
+            }
+        });
+        news.await
+    }
+
+    async fn advance(&mut self, call: &Call, work: &mut Work) -> Result<(), Stop> {
+        let call_id = &call.request.call_id;
+        let still_retry_safe =
+            self.toolbox().get(&call.request.tool).is_some_and(|tool| tool.spec.retry_safe);
+        match &call.phase {
+            CallPhase::Waiting(request) => self.receive_input(request).await?,
+            CallPhase::Delegated(delegation) => {
+                self.advance_delegation(call, delegation, work).await?
+            }
+            CallPhase::Interrupted { retry_safe } if !(*retry_safe && still_retry_safe) => {
+                self.emit(call.outcome_unknown()).await;
+            }
+            CallPhase::Decided(Decision::Deny { .. } | Decision::Answer { .. }) => {
+                let result = call.decided_result(self.now());
+                self.emit(result.unwrap_or_else(|| call.outcome_unknown())).await;
+            }
+            _ if work.admitted.remove(call_id) => self.start_call(call, work).await,
+            _ => {
+                if self.admit(call).await? {
+                    work.admitted.insert(call_id.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A call that has been announced starts even if the run is suspended meanwhile: left
+    /// unstarted, it would look to the next owner like one whose outcome is unknown.
+    async fn start_call(&mut self, call: &Call, work: &mut Work) {
+        let (call_id, name) = (call.request.call_id.clone(), &call.request.tool);
+        let Some(entry) = self.toolbox().get(name).cloned() else { return };
+        let arguments = call.arguments().clone();
+        let retry_safe = entry.spec.retry_safe;
+        self.emit(EventKind::new_tool_called(call_id.clone(), name, arguments.clone(), retry_safe))
+            .await;
+        if work.stop.is_cancelled() {
+            let message = "The run was cancelled before this call started. It did not run.";
+            return self.emit(call.failure(FailureKind::NotStarted, message, call.since)).await;
+        }
+        match &entry.runner {
+            Runner::Tool(tool) => {
+                work.start_tool(self.job(call, tool, &entry.spec, work), arguments)
+            }
+            Runner::Agent(_) => {
+                let (id, task) =
+                    (ids::new_delegation_id(), arguments["task"].as_str().unwrap_or(""));
+                self.emit(EventKind::new_delegation_started(id, call_id, name, task)).await;
+            }
+        }
+    }
+
+    fn job(&self, call: &Call, tool: &Arc<dyn Tool>, spec: &ToolSpec, work: &Work) -> Job {
+        let name = call.request.tool.clone();
+        Job {
+            tool: tool.clone(),
+            call_id: call.request.call_id.clone(),
+            run_id: self.state.run_id().clone(),
+            context: self.state.context().cloned().map(Arc::new),
+            timeout: spec.timeout.unwrap_or(self.agent.setup.tool_timeout),
+            progress_extends_timeout: spec.progress_extends_timeout,
+            result_limit: self.result_limit(),
+            live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
+            checks: self.guards.tool_output(&name),
+            stop: work.stop.clone(),
+            reports: work.reports.clone(),
+            name,
+        }
+    }
+
+    /// The bytes that each of this step's results may have. Together they take at most a quarter
+    /// of the context window, at four bytes a token.
+    pub(super) fn result_limit(&self) -> usize {
+        let window = self.context_window().and_then(|tokens| usize::try_from(tokens).ok());
+        self.share_of(self.agent.setup.max_tool_output, window.unwrap_or(usize::MAX))
+    }
+
+    fn share_of(&self, per_call: usize, at_most_per_step: usize) -> usize {
+        let per_step = per_call.saturating_mul(SHARES_PER_STEP).min(at_most_per_step);
+        (per_step / self.state.calls().len().max(1)).clamp(MIN_TOOL_OUTPUT, per_call)
+    }
+
+    /// Reports a sub-agent that has ended, or sets one going from wherever its own log stands.
+    async fn advance_delegation(
+        &mut self,
+        call: &Call,
+        delegation: &Delegation,
+        work: &mut Work,
+    ) -> Result<(), Stop> {
+        let (call_id, name) = (call.request.call_id.clone(), &call.request.tool);
+        let Some(result) = delegation.result() else {
+            let child = self.start_child(call, delegation, work);
+            work.start_child(child.map_err(|why| Stop::failed("invalid_run", why))?);
+            return Ok(());
+        };
+        if let Some(report) = delegation.report() {
+            self.emit(report).await;
+        }
+        let (now, limit) = (self.now(), self.result_limit());
+        self.emit(match result {
+            Ok(output) => {
+                let output = clip(output, limit, 0);
+                EventKind::new_tool_completed(
+                    call_id,
+                    name,
+                    output,
+                    Vec::new(),
+                    call.duration_ms(now),
+                )
+            }
+            Err((kind, message)) => call.failure(kind, clip(message, limit, 0), now),
+        })
+        .await;
+        Ok(())
+    }
+
+    fn start_child(
+        &self,
+        call: &Call,
+        delegation: &Delegation,
+        work: &Work,
+    ) -> Result<Child, String> {
+        let name = &call.request.tool;
+        let Some(Runner::Agent(agent)) = self.toolbox().get(name).map(|entry| &entry.runner) else {
+            return Err(format!(
+                "The run is delegating to `{name}`, which the agent no longer has."
+            ));
+        };
+        let opening = (delegation.state.last_seq() == 0).then(|| {
+            let mut options = RunOptions::default();
+            options.ask = self.ask;
+            let (input, context) =
+                (vec![Message::user(&delegation.task)], self.state.context().cloned());
+            Opening { input, options, context, session_id: None }
+        });
+        let lineage = Lineage {
+            inbox: self.inbox.clone(),
+            is_top: false,
+            deny: self.inherited_deny.iter().chain(&self.agent.gate.deny).cloned().collect(),
+            guards: self.guards.for_delegate(name),
+        };
+        let signals = Signals::under(&work.stop);
+        let run =
+            Engine::start(agent, delegation.state.clone(), opening, signals.clone(), lineage)?;
+        Ok(Child { call_id: call.request.call_id.clone(), id: delegation.id.clone(), signals, run })
+    }
+}

@@ -1,0 +1,332 @@
+//! Assembles a model's events into its response, and into the provisional events that show it.
+
+use std::collections::VecDeque;
+
+use runstream_protocol::{
+    CallId, EventKind, Finish, Message, Part, PartKind, ProviderData, Role, ToolCall, Usage,
+    estimate_tokens,
+};
+use serde_json::{Map, Value};
+
+use super::Stop;
+use crate::{
+    Model, ModelError, ModelErrorKind, ModelEvent,
+    guardrail::{Checks, Screen},
+    ids::new_call_id,
+};
+
+const MAX_RESPONSE_BYTES: usize = 128 << 20;
+const MAX_BLOCKS: usize = 4096;
+const MAX_CALLS: usize = 256;
+
+/// Why a response is not whole.
+pub(super) enum Break {
+    Failed(ModelError),
+    Stopped(Stop),
+}
+
+impl From<ModelError> for Break {
+    fn from(error: ModelError) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Stop> for Break {
+    fn from(stop: Stop) -> Self {
+        Self::Stopped(stop)
+    }
+}
+
+fn blocked(reason: String) -> Break {
+    Stop::blocked("answer", &reason).into()
+}
+
+fn too_large(limit: String) -> Break {
+    let message = format!("The model's response has more than {limit}. Set an output limit.");
+    ModelError::new(ModelErrorKind::ResponseTooLarge, message).into()
+}
+
+pub(super) struct Draft {
+    blocks: Vec<Block>,
+    events: VecDeque<EventKind>,
+    checks: Checks,
+    /// One screen for all text blocks, since the output joins them.
+    screen: Screen,
+    bytes: usize,
+    calls: usize,
+    reported: Option<Usage>,
+    finish: Option<Finish>,
+}
+
+struct Block {
+    number: usize,
+    content: Content,
+    text: String,
+    ended: bool,
+    provider: Option<ProviderData>,
+}
+
+enum Content {
+    Text,
+    Reasoning(Box<Thinking>),
+    Call(CallId, String),
+    Opaque,
+}
+
+/// Reasoning as guardrails let it be shown. The block's own text is kept as it came, since a
+/// provider that signed it wants it back unchanged.
+struct Thinking {
+    screen: Screen,
+    shown: String,
+    announced: usize,
+}
+
+impl Draft {
+    pub(super) fn new(checks: &Checks) -> Self {
+        let (blocks, events, reported, finish) = Default::default();
+        let (screen, checks) = (Screen::new(checks), checks.clone());
+        Self { blocks, events, checks, screen, bytes: 0, calls: 0, reported, finish }
+    }
+
+    pub(super) fn next_event(&mut self) -> Option<EventKind> {
+        self.events.pop_front()
+    }
+
+    pub(super) fn push(&mut self, event: ModelEvent) -> Result<(), Break> {
+        match event {
+            ModelEvent::Text { block, text } => {
+                let index = self.find_or_open(block, |_| Content::Text)?;
+                self.extend(index, text)?;
+            }
+            ModelEvent::Reasoning { block, text } => {
+                let index = self.find_or_open(block, |checks| {
+                    let screen = Screen::scanners_only(checks);
+                    Content::Reasoning(Box::new(Thinking {
+                        screen,
+                        shown: String::new(),
+                        announced: 0,
+                    }))
+                })?;
+                self.extend(index, text)?;
+            }
+            ModelEvent::ToolCall { block, tool } => {
+                self.find_or_open(block, |_| Content::Call(new_call_id(), tool))?;
+                self.calls += 1;
+                if self.calls > MAX_CALLS {
+                    return Err(too_large(format!("{MAX_CALLS} tool calls")));
+                }
+            }
+            ModelEvent::ToolInput { block, text } => {
+                let index = self.find_or_open(block, |_| Content::Opaque)?;
+                self.extend(index, text)?;
+            }
+            ModelEvent::ProviderData { block, data } => {
+                let index = self.find_or_open(block, |_| Content::Opaque)?;
+                self.blocks[index].provider = Some(data);
+            }
+            ModelEvent::BlockEnd { block } => {
+                if let Some(index) = self.find(block) {
+                    self.blocks[index].ended = true;
+                    self.end_reasoning(index)?;
+                }
+            }
+            ModelEvent::Usage(usage) => self.reported = Some(usage),
+            ModelEvent::Finish(finish) => self.finish = Some(finish),
+        }
+        Ok(())
+    }
+
+    fn find(&self, number: usize) -> Option<usize> {
+        self.blocks.iter().rposition(|block| block.number == number)
+    }
+
+    fn find_or_open(
+        &mut self,
+        number: usize,
+        content: impl FnOnce(&Checks) -> Content,
+    ) -> Result<usize, Break> {
+        if let Some(index) = self.find(number) {
+            return Ok(index);
+        }
+        if self.blocks.len() == MAX_BLOCKS {
+            return Err(too_large(format!("{MAX_BLOCKS} blocks")));
+        }
+        if let Some(last) = self.blocks.len().checked_sub(1) {
+            self.end_reasoning(last)?;
+        }
+        let content = content(&self.checks);
+        self.blocks.push(Block {
+            number,
+            content,
+            text: String::new(),
+            ended: false,
+            provider: None,
+        });
+        Ok(self.blocks.len() - 1)
+    }
+
+    fn extend(&mut self, index: usize, text: String) -> Result<(), Break> {
+        self.bytes += text.len();
+        if self.bytes > MAX_RESPONSE_BYTES {
+            return Err(too_large(format!("{} MiB", MAX_RESPONSE_BYTES >> 20)));
+        }
+        let block = &mut self.blocks[index];
+        match &mut block.content {
+            Content::Text => {
+                let text = self.screen.push(text).map_err(blocked)?;
+                self.show_text(index, text);
+            }
+            Content::Reasoning(thinking) => {
+                block.text.push_str(&text);
+                let text = thinking.screen.push(text).map_err(blocked)?;
+                thinking.show(text, &mut self.events);
+            }
+            Content::Call(call_id, tool) if !text.is_empty() => {
+                block.text.push_str(&text);
+                self.events.push_back(EventKind::new_tool_input_delta(
+                    call_id.clone(),
+                    &*tool,
+                    text,
+                ));
+            }
+            Content::Call(..) | Content::Opaque => {}
+        }
+        Ok(())
+    }
+
+    fn show_text(&mut self, index: usize, text: String) {
+        if !text.is_empty() {
+            self.blocks[index].text.push_str(&text);
+            self.events.push_back(EventKind::new_text_delta(text));
+        }
+    }
+
+    fn end_reasoning(&mut self, index: usize) -> Result<(), Break> {
+        let Content::Reasoning(thinking) = &mut self.blocks[index].content else { return Ok(()) };
+        let rest = thinking.screen.flush().map_err(blocked)?;
+        thinking.show(rest, &mut self.events);
+        let fresh = &thinking.shown[thinking.announced..];
+        if !fresh.is_empty() {
+            self.events.push_back(EventKind::new_reasoning_completed(fresh));
+            thinking.announced = thinking.shown.len();
+        }
+        Ok(())
+    }
+
+    /// Releases what was held back, now that the model's stream has ended.
+    pub(super) async fn complete(&mut self) -> Result<(), Break> {
+        if self.finish.is_none() {
+            let message = "The model's response stopped before its end.";
+            return Err(ModelError::new(ModelErrorKind::Truncated, message).into());
+        }
+        (0..self.blocks.len()).try_for_each(|index| self.end_reasoning(index))?;
+        let rest = self.screen.finish().await.map_err(blocked)?;
+        if let Some(last) = self.blocks.iter().rposition(|b| matches!(b.content, Content::Text)) {
+            self.show_text(last, rest);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(&self) -> Option<Finish> {
+        self.finish
+    }
+
+    /// What the provider reported, with estimates for what it did not. Only a request that was
+    /// turned down before any output counts as nothing, and that is marked as an estimate too.
+    pub(super) fn usage(
+        &self,
+        model: &dyn Model,
+        prompt: u64,
+        outcome: &Result<(), Break>,
+    ) -> Usage {
+        let mut usage = self.reported.unwrap_or_default();
+        let accepted = match outcome {
+            Err(Break::Failed(error)) => {
+                matches!(error.kind, ModelErrorKind::Timeout | ModelErrorKind::Truncated)
+            }
+            _ => true,
+        };
+        if usage.input_tokens == 0 {
+            usage.input_tokens = if accepted || !self.blocks.is_empty() { prompt } else { 0 };
+            usage.estimated = true;
+        }
+        // Figures sent before the end of a response may not cover all of it.
+        let written = estimate_tokens(self.bytes);
+        if (self.finish.is_none() || usage.output_tokens == 0) && usage.output_tokens < written {
+            (usage.output_tokens, usage.estimated, usage.cost_usd) = (written, true, None);
+        }
+        usage.cost_usd = usage.cost_usd.or_else(|| model.cost_usd(&usage));
+        usage
+    }
+
+    /// The `assistant_message` of a whole response.
+    pub(super) fn into_response(self, usage: Usage) -> EventKind {
+        let label = self.finish.unwrap_or(Finish::Stop);
+        let (mut parts, mut cut_off) = (Vec::new(), Vec::new());
+        for Block { content, text, ended, provider, .. } in self.blocks {
+            let mut part = match content {
+                Content::Text if text.is_empty() && provider.is_none() => continue,
+                Content::Text => Part::text(text),
+                Content::Reasoning(_) if provider.is_some() => Part::reasoning(text),
+                Content::Reasoning(thinking) if thinking.shown.is_empty() => continue,
+                Content::Reasoning(thinking) => Part::reasoning(thinking.shown),
+                Content::Opaque if provider.is_none() => continue,
+                Content::Opaque => PartKind::Opaque.into(),
+                Content::Call(..) if label == Finish::Refusal => continue,
+                Content::Call(call_id, tool) => {
+                    let unbegun = text.trim().is_empty() && !ended;
+                    let call = parse_call(call_id, tool, text);
+                    if label == Finish::Length && (unbegun || call.unparsed_arguments.is_some()) {
+                        cut_off.push(call.tool);
+                        continue;
+                    }
+                    call.into()
+                }
+            };
+            part.provider = provider;
+            parts.push(part);
+        }
+        let message = Message::new(Role::Assistant, parts);
+        let finish = match label {
+            Finish::Length | Finish::Refusal => label,
+            _ if message.tool_calls().next().is_some() => Finish::ToolCalls,
+            Finish::Continue => label,
+            _ => Finish::Stop,
+        };
+        EventKind::new_assistant_message(message, finish, usage, false, cut_off, None)
+    }
+
+    /// What was shown of a broken-off response. It has no calls, and no provider data, which a
+    /// provider takes back only as part of a whole response.
+    pub(super) fn into_partial(self) -> Message {
+        let parts = self.blocks.into_iter().filter_map(|block| match block.content {
+            Content::Text if !block.text.is_empty() => Some(Part::text(block.text)),
+            Content::Reasoning(thinking) if !thinking.shown.is_empty() => {
+                Some(Part::reasoning(thinking.shown))
+            }
+            _ => None,
+        });
+        Message::new(Role::Assistant, parts.collect())
+    }
+}
+
+impl Thinking {
+    fn show(&mut self, text: String, events: &mut VecDeque<EventKind>) {
+        if !text.is_empty() {
+            self.shown.push_str(&text);
+            events.push_back(EventKind::new_reasoning_delta(text));
+        }
+    }
+}
+
+/// Broken JSON is kept as it was written, never repaired.
+fn parse_call(call_id: CallId, tool: String, written: String) -> ToolCall {
+    let mut call = ToolCall::new(call_id, tool, Value::Object(Map::new()));
+    match serde_json::from_str(&written) {
+        Ok(arguments @ Value::Object(_)) => call.arguments = arguments,
+        Ok(Value::Null) => {}
+        _ if written.trim().is_empty() => {}
+        _ => call.unparsed_arguments = Some(written),
+    }
+    call
+}

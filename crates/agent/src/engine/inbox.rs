@@ -1,0 +1,197 @@
+//! What reaches a live run from outside. A run and its sub-agents share one inbox.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    task::Waker,
+};
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use runstream_protocol::{
+    CallId, Decision, InputReason, InputRequest, Message, Role, legal_history,
+};
+use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{Refused, agent::InputHandler, permission::Rule};
+
+const MAX_WAITING_MESSAGES: usize = 64;
+
+pub(crate) struct Inbox {
+    handler: Option<InputHandler>,
+    mail: Mutex<Mail>,
+}
+
+#[derive(Default)]
+struct Mail {
+    open: HashMap<CallId, OpenRequest>,
+    decisions: HashMap<CallId, Decision>,
+    steering: VecDeque<Steer>,
+    steering_closed: bool,
+    approved: Vec<Rule>,
+    /// The whole tree of runs is polled by one task, so one waker serves them all.
+    waker: Option<Waker>,
+}
+
+struct OpenRequest {
+    reason: InputReason,
+    handler: Option<AbortOnDropHandle<()>>,
+}
+
+struct Steer {
+    messages: Vec<Message>,
+    receipt: oneshot::Sender<Result<(), Refused>>,
+}
+
+impl Mail {
+    fn wake(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
+        }
+    }
+
+    fn is_being_decided(&self, request: &InputRequest) -> bool {
+        self.decisions.contains_key(&request.call_id)
+            || self.open.get(&request.call_id).is_some_and(|open| open.handler.is_some())
+    }
+}
+
+impl Inbox {
+    pub(crate) fn new(handler: Option<InputHandler>, pending: &[InputRequest]) -> Self {
+        let inbox = Self { handler, mail: Mutex::default() };
+        pending.iter().for_each(|request| inbox.open(request));
+        inbox
+    }
+
+    /// From now on, a decision on this request is taken.
+    pub(super) fn open(&self, request: &InputRequest) {
+        let open = OpenRequest { reason: request.reason, handler: None };
+        self.mail.lock().open.insert(request.call_id.clone(), open);
+    }
+
+    /// Puts a request to the agent's handler, unless it has been decided already.
+    pub(super) fn consult_handler(self: &Arc<Self>, request: InputRequest) {
+        let mut mail = self.mail.lock();
+        let (Some(handler), Some(open)) = (&self.handler, mail.open.get_mut(&request.call_id))
+        else {
+            return;
+        };
+        let (inbox, handler) = (self.clone(), handler.clone());
+        open.handler = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let (call_id, reason) = (request.call_id.clone(), request.reason);
+            let decision =
+                match AssertUnwindSafe(async { handler(request).await }).catch_unwind().await {
+                    Ok(Some(unfit)) if !unfit.fits(reason) => Some(Decision::deny(format!(
+                        "The input handler gave no fit reply to a {reason}."
+                    ))),
+                    Ok(decision) => decision,
+                    Err(_) => Some(Decision::deny("The input handler panicked.")),
+                };
+            if decision.is_none_or(|decision| inbox.decide(&call_id, decision).is_err()) {
+                let mut mail = inbox.mail.lock();
+                mail.open.entry(call_id).and_modify(|open| open.handler = None);
+                mail.wake();
+            }
+        })));
+    }
+
+    pub(crate) fn decide(&self, call_id: &CallId, decision: Decision) -> Result<(), Refused> {
+        let mut mail = self.mail.lock();
+        let open = mail.open.get(call_id).ok_or_else(|| Refused::NotPending(call_id.clone()))?;
+        if !decision.fits(open.reason) {
+            return Err(Refused::WrongAction(open.reason));
+        }
+        mail.open.remove(call_id);
+        mail.decisions.insert(call_id.clone(), decision);
+        mail.wake();
+        Ok(())
+    }
+
+    pub(super) fn has_decision(&self, call_id: &CallId) -> bool {
+        self.mail.lock().decisions.contains_key(call_id)
+    }
+
+    pub(super) fn take_decision(&self, call_id: &CallId) -> Option<Decision> {
+        self.mail.lock().decisions.remove(call_id)
+    }
+
+    /// Has `waker` woken by the next change. Look at the inbox only after this, or one may be missed.
+    pub(super) fn watch(&self, waker: &Waker) {
+        self.mail.lock().waker = Some(waker.clone());
+    }
+
+    /// Whether a decision on any of these has come, or a handler is working on one.
+    pub(super) fn expects_decision(&self, pending: &[InputRequest]) -> bool {
+        let mail = self.mail.lock();
+        pending.iter().any(|request| mail.is_being_decided(request))
+    }
+
+    /// Refuses all input from now on, unless some is waiting to be read.
+    pub(super) fn close_if_empty(&self) -> bool {
+        let mut mail = self.mail.lock();
+        let empty = mail.steering.is_empty() && mail.decisions.is_empty();
+        if empty {
+            mail.steering_closed = true;
+            mail.open.clear();
+        }
+        empty
+    }
+
+    /// Refuses all input from now on.
+    pub(super) fn close(&self) {
+        self.close_steering();
+        self.mail.lock().open.clear();
+    }
+
+    /// Closes the inbox for good, and gives back the steering messages that never joined.
+    pub(crate) fn shut(&self) -> Vec<Message> {
+        self.close();
+        self.mail.lock().steering.drain(..).flat_map(|steer| steer.messages).collect()
+    }
+
+    pub(super) fn close_steering(&self) {
+        self.mail.lock().steering_closed = true;
+    }
+
+    pub(crate) fn steer(
+        &self,
+        messages: Vec<Message>,
+    ) -> Result<oneshot::Receiver<Result<(), Refused>>, Refused> {
+        let from_user = messages.iter().all(|message| message.role == Role::User);
+        let messages = legal_history(messages);
+        let mut mail = self.mail.lock();
+        if mail.steering_closed {
+            Err(Refused::Stopped)
+        } else if !from_user || messages.is_empty() {
+            Err(Refused::NotAUserMessage)
+        } else if mail.steering.len() >= MAX_WAITING_MESSAGES {
+            Err(Refused::Full(MAX_WAITING_MESSAGES))
+        } else {
+            let (receipt, receiver) = oneshot::channel();
+            mail.steering.push_back(Steer { messages, receipt });
+            Ok(receiver)
+        }
+    }
+
+    /// The oldest steering input. It stays until it is settled, so that no stop can lose it.
+    pub(super) fn peek_steering(&self) -> Option<Vec<Message>> {
+        self.mail.lock().steering.front().map(|steer| steer.messages.clone())
+    }
+
+    pub(super) fn settle_steering(&self, outcome: Result<(), Refused>) {
+        if let Some(steer) = self.mail.lock().steering.pop_front() {
+            steer.receipt.send(outcome).ok();
+        }
+    }
+
+    /// Adds rules that stand approved for the whole tree of runs.
+    pub(super) fn approve(&self, rules: impl IntoIterator<Item = Rule>) {
+        self.mail.lock().approved.extend(rules);
+    }
+
+    pub(super) fn with_approved<T>(&self, read: impl FnOnce(&[Rule]) -> T) -> T {
+        read(&self.mail.lock().approved)
+    }
+}

@@ -1,0 +1,112 @@
+//! Takes what a running tool streams, within the limits on memory and on the live stream.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use runstream_protocol::{CallId, EventKind, Level};
+use serde_json::Value;
+use tokio::{sync::mpsc::UnboundedSender, time::Instant};
+
+use super::worker::{Job, Report};
+use crate::{excerpt::Ends, tool::ToolSink};
+
+/// What an event costs against the live limit beside its text, so that their number is bounded.
+const EVENT_OVERHEAD: usize = 64;
+/// How much more of each end of a stream guardrails see than the model will, so that a match which
+/// the gap cuts in two lies in text that is dropped anyway.
+const GUARDED_MARGIN: usize = 1 << 20;
+
+/// A `log` event's level, title and content.
+pub(super) type Note = (Level, String, String);
+
+pub(super) struct Sink {
+    call_id: CallId,
+    live_limit: usize,
+    /// A guardrail must see the whole output first, so nothing goes out live.
+    guarded: bool,
+    reports: UnboundedSender<Report>,
+    state: Mutex<State>,
+}
+
+struct State {
+    streamed: Ends,
+    held_logs: Vec<Note>,
+    /// `None` once the live limit is passed.
+    live_left: Option<usize>,
+    last_output: Instant,
+    closed: bool,
+}
+
+impl Sink {
+    pub(super) fn new(job: &Job) -> Self {
+        let guarded = !job.checks.is_empty();
+        let side = job.result_limit.saturating_add(if guarded { GUARDED_MARGIN } else { 0 });
+        let state = State {
+            streamed: Ends::new(side),
+            held_logs: Vec::new(),
+            live_left: Some(job.live_limit),
+            last_output: Instant::now(),
+            closed: false,
+        };
+        let (call_id, reports) = (job.call_id.clone(), job.reports.clone());
+        Self { call_id, live_limit: job.live_limit, guarded, reports, state: Mutex::new(state) }
+    }
+
+    pub(super) fn idle_time(&self) -> Duration {
+        self.state.lock().last_output.elapsed()
+    }
+
+    /// Takes nothing more, even from a context that outlives its call.
+    pub(super) fn close(&self) -> (Ends, Vec<Note>) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        (std::mem::take(&mut state.streamed), std::mem::take(&mut state.held_logs))
+    }
+
+    /// Whether an event of this size is within the live limit. The first that is not says so.
+    fn admit(&self, state: &mut State, bytes: usize) -> bool {
+        let Some(left) = state.live_left else { return false };
+        state.live_left = left.checked_sub(bytes + EVENT_OVERHEAD);
+        if state.live_left.is_none() {
+            let content = format!(
+                "The call passed its limit of {} KiB of live output. It is still running, and its \
+                 result will have the start and the end.",
+                self.live_limit >> 10
+            );
+            self.send_log((Level::Warn, "Further output is not shown".into(), content));
+        }
+        state.live_left.is_some()
+    }
+
+    fn send_log(&self, (level, title, content): Note) {
+        let log = EventKind::new_log(level, title, content, Some(self.call_id.clone()));
+        self.reports.send(Report::Live(log)).ok();
+    }
+}
+
+impl ToolSink for Sink {
+    fn output(&self, text: &str, metadata: Option<Value>) {
+        let mut state = self.state.lock();
+        if state.closed || (text.is_empty() && metadata.is_none()) {
+            return;
+        }
+        state.last_output = Instant::now();
+        state.streamed.push(text);
+        let extra = || metadata.as_ref().map_or(0, |metadata| metadata.to_string().len());
+        if !self.guarded && self.admit(&mut state, text.len() + extra()) {
+            let delta = EventKind::new_tool_output_delta(self.call_id.clone(), text, metadata);
+            self.reports.send(Report::Live(delta)).ok();
+        }
+    }
+
+    fn log(&self, level: Level, title: String, content: String) {
+        let mut state = self.state.lock();
+        if state.closed || !self.admit(&mut state, title.len() + content.len()) {
+            return;
+        }
+        match self.guarded {
+            true => state.held_logs.push((level, title, content)),
+            false => self.send_log((level, title, content)),
+        }
+    }
+}

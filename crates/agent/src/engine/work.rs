@@ -1,0 +1,108 @@
+//! The tools and sub-agents that one step has under way. Dropping it stops them all.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    task::{Context, Poll},
+};
+
+use runstream_protocol::{CallId, DelegationId, EventKind};
+use serde_json::Value;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::{
+    Pulled, Puller, Signals,
+    worker::{Job, Report},
+};
+
+pub(super) struct Work {
+    /// Calls that have passed the gate and wait for their turn.
+    pub(super) admitted: HashSet<CallId>,
+    pub(super) stop: CancellationToken,
+    pub(super) reports: UnboundedSender<Report>,
+    received: UnboundedReceiver<Report>,
+    tools: HashMap<CallId, AbortOnDropHandle<()>>,
+    children: VecDeque<Child>,
+    tools_first: bool,
+}
+
+/// A sub-agent is pulled by its parent's reader, so its barriers hold at any depth.
+pub(super) struct Child {
+    pub(super) call_id: CallId,
+    pub(super) id: DelegationId,
+    pub(super) signals: Signals,
+    pub(super) run: Puller,
+}
+
+impl Work {
+    pub(super) fn new(cancelled: &CancellationToken) -> Self {
+        let (reports, received) = unbounded_channel();
+        let (admitted, tools, children) = Default::default();
+        let stop = cancelled.child_token();
+        Self { admitted, stop, reports, received, tools, children, tools_first: false }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.tools.len() + self.children.len()
+    }
+
+    pub(super) fn has_child(&self, call_id: &CallId) -> bool {
+        self.children.iter().any(|child| child.call_id == *call_id)
+    }
+
+    pub(super) fn start_tool(&mut self, job: Job, arguments: Value) {
+        let call_id = job.call_id.clone();
+        self.tools.insert(call_id, AbortOnDropHandle::new(tokio::spawn(job.run(arguments))));
+    }
+
+    pub(super) fn start_child(&mut self, child: Child) {
+        self.children.push_back(child);
+    }
+
+    pub(super) fn suspend_children(&self) {
+        self.children.iter().for_each(|child| child.signals.suspend());
+    }
+
+    /// The next event to log, or `None` when a sub-agent's stream has ended. Sources take turns,
+    /// so that a busy one cannot starve the others.
+    pub(super) fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<EventKind>> {
+        self.tools_first = !self.tools_first;
+        for tools in [self.tools_first, !self.tools_first] {
+            let polled = if tools { self.poll_tools(cx) } else { self.poll_children(cx) };
+            if polled.is_ready() {
+                return polled;
+            }
+        }
+        Poll::Pending
+    }
+
+    fn poll_tools(&mut self, cx: &mut Context<'_>) -> Poll<Option<EventKind>> {
+        self.received.poll_recv(cx).map(|report| match report? {
+            Report::Live(kind) => Some(kind),
+            Report::Result(call_id, kind) => {
+                self.tools.remove(&call_id);
+                Some(kind)
+            }
+        })
+    }
+
+    fn poll_children(&mut self, cx: &mut Context<'_>) -> Poll<Option<EventKind>> {
+        for _ in 0..self.children.len() {
+            self.children.rotate_left(1);
+            let Some(child) = self.children.back_mut() else { break };
+            match child.run.poll_pull(cx) {
+                Poll::Ready(Pulled::Event(event)) => {
+                    let wrapped =
+                        EventKind::new_delegation_event(child.id.clone(), Box::new(event));
+                    return Poll::Ready(Some(wrapped));
+                }
+                Poll::Ready(Pulled::Done(_)) => {
+                    self.children.pop_back();
+                    return Poll::Ready(None);
+                }
+                Poll::Pending => {}
+            }
+        }
+        Poll::Pending
+    }
+}

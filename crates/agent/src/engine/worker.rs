@@ -1,0 +1,197 @@
+//! Runs one tool call on a task of its own: its time-out, its live output, and its result.
+
+use std::{error::Error, sync::Arc, time::Duration};
+
+use runstream_protocol::{CallId, EventKind, FailureKind, File, RunId};
+use serde_json::Value;
+use tokio::{sync::mpsc::UnboundedSender, task::JoinError, time::Instant};
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use super::sink::{Note, Sink};
+use crate::{
+    InvalidArguments, Stage, Tool, ToolContext, ToolError, ToolOutput,
+    excerpt::{Ends, clip},
+    guardrail::Checks,
+};
+
+const MAX_FILE_BYTES: usize = 20 << 20;
+/// How long a stopped tool gets to run its clean-up, if it is blocking its thread.
+const CLEAN_UP: Duration = Duration::from_millis(500);
+
+pub(super) enum Report {
+    Live(EventKind),
+    Result(CallId, EventKind),
+}
+
+pub(super) struct Job {
+    pub(super) tool: Arc<dyn Tool>,
+    pub(super) name: String,
+    pub(super) call_id: CallId,
+    pub(super) run_id: RunId,
+    pub(super) context: Option<Arc<Value>>,
+    pub(super) timeout: Duration,
+    pub(super) progress_extends_timeout: bool,
+    pub(super) result_limit: usize,
+    pub(super) live_limit: usize,
+    pub(super) checks: Checks,
+    pub(super) stop: CancellationToken,
+    /// Bounded by `live_limit`, not by the channel, so that a slow reader never stalls a tool.
+    pub(super) reports: UnboundedSender<Report>,
+}
+
+enum Ended {
+    Returned(Result<Result<ToolOutput, ToolError>, JoinError>),
+    TimedOut,
+    Stopped,
+}
+
+/// A result before guardrails and the size limit.
+struct Raw {
+    failure: Option<FailureKind>,
+    text: String,
+    missing: u64,
+    files: Vec<File>,
+}
+
+impl Job {
+    pub(super) async fn run(self, arguments: Value) {
+        let started = Instant::now();
+        let sink = Arc::new(Sink::new(&self));
+        let ended = self.supervise(arguments, &sink).await;
+        let duration_ms = started.elapsed().as_millis() as u64;
+        let (streamed, held_logs) = sink.close();
+        let raw = self.describe(ended, streamed);
+        let failure = raw.failure;
+        let result = tokio::select! {
+            biased;
+            result = self.check(raw, held_logs, duration_ms) => result,
+            () = self.stop.cancelled() => {
+                let message = "The run was stopped after this call ran, before its output was checked.";
+                self.failure(failure.unwrap_or(FailureKind::Cancelled), message.into(), duration_ms)
+            }
+        };
+        self.reports.send(Report::Result(self.call_id, result)).ok();
+    }
+
+    /// The tool has its own task, so that one which blocks or panics cannot take this one along.
+    async fn supervise(&self, arguments: Value, sink: &Arc<Sink>) -> Ended {
+        let over = CancellationToken::new();
+        let context = ToolContext {
+            call_id: self.call_id.clone(),
+            run_id: self.run_id.clone(),
+            context: self.context.clone(),
+            cancellation: over.clone(),
+            output_limit: self.result_limit,
+            sink: sink.clone(),
+        };
+        let (tool, over) = (self.tool.clone(), over.drop_guard());
+        let call = tokio::spawn(async move { tool.call(arguments, context).await });
+        let mut call = AbortOnDropHandle::new(call);
+        let stopped = tokio::select! {
+            biased;
+            returned = &mut call => return Ended::Returned(returned),
+            () = self.stop.cancelled() => Ended::Stopped,
+            () = self.time_out(sink) => Ended::TimedOut,
+        };
+        call.abort();
+        drop(over);
+        tokio::time::timeout(CLEAN_UP, call).await.ok();
+        stopped
+    }
+
+    async fn time_out(&self, sink: &Sink) {
+        let mut left = self.timeout;
+        while !left.is_zero() {
+            tokio::time::sleep(left).await;
+            let idle = sink.idle_time();
+            left = match self.progress_extends_timeout {
+                true => self.timeout.saturating_sub(idle),
+                false => Duration::ZERO,
+            };
+        }
+    }
+
+    fn describe(&self, ended: Ended, streamed: Ends) -> Raw {
+        let (streamed, missing) = streamed.into_text();
+        let (kind, message) = match ended {
+            Ended::Returned(Ok(Ok(ToolOutput { text, files, after_streamed }))) => {
+                let (text, missing) =
+                    if after_streamed { (streamed + &text, missing) } else { (text, 0) };
+                return Raw { failure: None, text, missing, files };
+            }
+            Ended::Returned(Ok(Err(error))) if error.is::<InvalidArguments>() => {
+                (FailureKind::InvalidArguments, format!("Invalid arguments: {error}"))
+            }
+            Ended::Returned(Ok(Err(error))) => (FailureKind::Error, with_causes(&*error)),
+            Ended::Returned(Err(panic)) => (FailureKind::Error, panic_message(panic)),
+            Ended::TimedOut => {
+                let how = if self.progress_extends_timeout { "made no progress" } else { "ran" };
+                (
+                    FailureKind::Timeout,
+                    format!("The call {how} for {:?} and was stopped.", self.timeout),
+                )
+            }
+            Ended::Stopped => {
+                let message =
+                    "The run was stopped during this call. It may have done part of its work.";
+                (FailureKind::Cancelled, message.to_owned())
+            }
+        };
+        // A stream that was broken off may end in half of something that a guardrail would catch.
+        let (text, missing) = match streamed.is_empty() || !self.checks.is_empty() {
+            true => (message, 0),
+            false => (format!("{message}\n\nIts output so far:\n{streamed}"), missing),
+        };
+        Raw { failure: Some(kind), text, missing, files: Vec::new() }
+    }
+
+    async fn check(&self, mut raw: Raw, held_logs: Vec<Note>, duration_ms: u64) -> EventKind {
+        let (call_id, stage) = (self.call_id.clone(), Stage::ToolOutput(&self.name));
+        if raw.files.iter().map(|file| file.data.len()).sum::<usize>() > MAX_FILE_BYTES {
+            raw.files.clear();
+            raw.text += &format!("\n[Files left out: they are over {} MiB.]", MAX_FILE_BYTES >> 20);
+        }
+        let text = match self.checks.text(raw.text, stage).await {
+            Ok(text) => clip(text, self.result_limit, raw.missing),
+            Err(reason) => {
+                return EventKind::new_tool_denied(call_id, &self.name, blocked_reason(&reason));
+            }
+        };
+        for (level, title, content) in held_logs {
+            if let Ok(title) = self.checks.text(title, stage).await
+                && let Ok(content) = self.checks.text(content, stage).await
+            {
+                let log = EventKind::new_log(level, title, content, Some(call_id.clone()));
+                self.reports.send(Report::Live(log)).ok();
+            }
+        }
+        match raw.failure {
+            Some(kind) => self.failure(kind, text, duration_ms),
+            None => {
+                EventKind::new_tool_completed(call_id, &self.name, text, raw.files, duration_ms)
+            }
+        }
+    }
+
+    fn failure(&self, kind: FailureKind, message: String, duration_ms: u64) -> EventKind {
+        EventKind::tool_failure(self.call_id.clone(), &self.name, kind, message, duration_ms)
+    }
+}
+
+pub(super) fn blocked_reason(reason: &str) -> String {
+    format!("The call ran, and a guardrail blocked its output: {reason}")
+}
+
+fn with_causes(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+fn panic_message(error: JoinError) -> String {
+    let Ok(payload) = error.try_into_panic() else {
+        return "The tool's task was shut down.".into();
+    };
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(payload.downcast_ref::<&str>().copied());
+    format!("The tool panicked: {}", text.unwrap_or("no message"))
+}

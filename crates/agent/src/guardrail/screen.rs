@@ -1,0 +1,131 @@
+//! Applying a run's guardrails, in order.
+
+use std::sync::Arc;
+
+use runstream_protocol::{Message, PartKind, Role};
+
+use super::{Guardrail, Scanner, Stage, Verdict};
+
+/// Guardrails that all apply to one stage.
+#[derive(Clone, Default)]
+pub(crate) struct Checks(Vec<Arc<dyn Guardrail>>);
+
+impl Checks {
+    fn matching(guardrails: &[Arc<dyn Guardrail>], stage: Stage<'_>) -> Self {
+        Self(guardrails.iter().filter(|guardrail| guardrail.applies_to(stage)).cloned().collect())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The text as it may go on, or why it may not.
+    pub(crate) async fn text(&self, mut text: String, stage: Stage<'_>) -> Result<String, String> {
+        for guardrail in &self.0 {
+            match guardrail.check(&text, stage).await {
+                Verdict::Pass => {}
+                Verdict::Redact(redacted) => text = redacted,
+                Verdict::Block(reason) => return Err(reason),
+            }
+        }
+        Ok(text)
+    }
+
+    /// Checks what a caller wrote. The model's own earlier messages may be signed, and stay.
+    pub(crate) async fn input(&self, mut messages: Vec<Message>) -> Result<Vec<Message>, String> {
+        let written = messages.iter_mut().filter(|message| message.role != Role::Assistant);
+        let parts: Vec<_> = written.flat_map(|message| &mut message.parts).collect();
+        for part in parts {
+            let text = match &mut part.kind {
+                PartKind::Text { text, .. } => text,
+                PartKind::ToolResult(result) => &mut result.output,
+                _ => continue,
+            };
+            *text = self.text(std::mem::take(text), Stage::Input).await?;
+        }
+        Ok(messages)
+    }
+}
+
+/// The guardrails in force in one run: its agent's own, and those of the agents above it.
+#[derive(Clone, Default)]
+pub(crate) struct Guards {
+    pub(crate) input: Checks,
+    pub(crate) answer: Checks,
+    all: Vec<Arc<dyn Guardrail>>,
+}
+
+impl Guards {
+    pub(crate) fn with(mut self, own: &[Arc<dyn Guardrail>]) -> Self {
+        self.input = Checks::matching(own, Stage::Input);
+        self.answer.0.extend(Checks::matching(own, Stage::Answer).0);
+        self.all.extend_from_slice(own);
+        self
+    }
+
+    pub(crate) fn tool_output(&self, tool: &str) -> Checks {
+        Checks::matching(&self.all, Stage::ToolOutput(tool))
+    }
+
+    /// What binds a sub-agent. Its answer is this run's tool output, and streams into this run's
+    /// log, so the checks on that tool's output become checks on its answer.
+    pub(crate) fn for_delegate(&self, name: &str) -> Self {
+        let mut answer = self.answer.clone();
+        for guardrail in self.tool_output(name).0 {
+            if !answer.0.iter().any(|known| Arc::ptr_eq(known, &guardrail)) {
+                answer.0.push(guardrail);
+            }
+        }
+        Self { input: Checks::default(), answer, all: self.all.clone() }
+    }
+}
+
+/// The answer guardrails at work on one stream of text.
+pub(crate) struct Screen {
+    scanners: Vec<Box<dyn Scanner>>,
+    /// Guardrails that cannot scan, for which the text is held until it is whole.
+    whole: Checks,
+    held: String,
+}
+
+impl Screen {
+    pub(crate) fn new(checks: &Checks) -> Self {
+        let mut screen =
+            Self { scanners: Vec::new(), whole: Checks::default(), held: String::new() };
+        for guardrail in &checks.0 {
+            match guardrail.scanner() {
+                Some(scanner) => screen.scanners.push(scanner),
+                None => screen.whole.0.push(guardrail.clone()),
+            }
+        }
+        screen
+    }
+
+    /// A screen that never waits, for text that [`Screen::flush`] ends.
+    pub(crate) fn scanners_only(checks: &Checks) -> Self {
+        Self { whole: Checks::default(), ..Self::new(checks) }
+    }
+
+    pub(crate) fn push(&mut self, mut text: String) -> Result<String, String> {
+        for scanner in &mut self.scanners {
+            text = scanner.push(&text)?;
+        }
+        if !self.whole.is_empty() {
+            self.held.push_str(&std::mem::take(&mut text));
+        }
+        Ok(text)
+    }
+
+    pub(crate) fn flush(&mut self) -> Result<String, String> {
+        let mut text = String::new();
+        for scanner in &mut self.scanners {
+            text = scanner.push(&text)? + &scanner.finish()?;
+        }
+        Ok(text)
+    }
+
+    pub(crate) async fn finish(&mut self) -> Result<String, String> {
+        let rest = std::mem::take(&mut self.held) + &self.flush()?;
+        if rest.is_empty() { Ok(rest) } else { self.whole.text(rest, Stage::Answer).await }
+    }
+}

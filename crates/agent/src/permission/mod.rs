@@ -1,0 +1,169 @@
+//! The gate that every call passes before it runs.
+
+mod rule;
+
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use runstream_protocol::CallId;
+use serde_json::Value;
+
+use rule::Scope;
+pub(crate) use rule::{Rule, value_text};
+
+use crate::{
+    BuildError, Subject,
+    agent::{Entry, Runner},
+};
+
+/// Whether a call may run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Permission {
+    /// It runs.
+    Allow,
+    /// It waits for approval.
+    Ask,
+    /// It is refused, and the model hears this reason.
+    Deny(String),
+}
+
+/// What a permission callback is asked.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PermissionRequest {
+    /// The call.
+    pub call_id: CallId,
+    /// The tool's name.
+    pub tool: String,
+    /// Its arguments, which fit its schema.
+    pub arguments: Value,
+    /// The data that the run's caller gave, such as who is logged in.
+    pub context: Option<Value>,
+    /// What the rules say. Return it to leave the call to them.
+    pub by_rules: Permission,
+}
+
+pub(crate) type Callback =
+    Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, Permission> + Send + Sync>;
+
+/// Checks the syntax of a permission rule.
+pub fn check_rule(rule: &str) -> Result<(), BuildError> {
+    rule.parse::<Rule>().map(drop).map_err(BuildError)
+}
+
+pub(crate) struct Gate {
+    allow: Vec<Rule>,
+    ask: Vec<Rule>,
+    pub(crate) deny: Vec<Rule>,
+    pub(crate) callback: Option<Callback>,
+}
+
+pub(crate) fn parse_rules(rules: &[String]) -> Result<Vec<Rule>, String> {
+    rules.iter().map(|rule| rule.parse()).collect()
+}
+
+impl Gate {
+    pub(crate) fn new(
+        allow: &[String],
+        ask: &[String],
+        deny: &[String],
+        callback: Option<Callback>,
+    ) -> Result<Self, String> {
+        let (allow, ask, deny) = (parse_rules(allow)?, parse_rules(ask)?, parse_rules(deny)?);
+        Ok(Self { allow, ask, deny, callback })
+    }
+
+    pub(crate) fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.allow.iter().chain(&self.ask).chain(&self.deny)
+    }
+
+    /// Deny wins, then ask, then allow, then the tool's own default.
+    pub(crate) fn judge(&self, case: &Case<'_>, inherited_deny: &[Rule]) -> Permission {
+        let deny = || inherited_deny.iter().chain(&self.deny);
+        if let Some(rule) = deny().find(|rule| case.is_caught_by(rule)) {
+            return Permission::Deny(format!("The rule `{rule}` forbids this call."));
+        }
+        let might_slip_past = case.subject.opaque
+            && !self.allow.iter().any(|rule| case.is_spelled_out_by(rule))
+            && deny().chain(&self.ask).any(|rule| rule.names(case.tool));
+        if might_slip_past || self.ask.iter().any(|rule| case.is_caught_by(rule)) {
+            Permission::Ask
+        } else if !case.needs_approval || case.is_covered_by(&self.allow) {
+            Permission::Allow
+        } else {
+            Permission::Ask
+        }
+    }
+}
+
+/// One call, as the rules see it.
+pub(crate) struct Case<'a> {
+    tool: &'a str,
+    arguments: &'a Value,
+    needs_approval: bool,
+    subject: Subject,
+    /// The tool worked out the subject itself, so its raw arguments can be deceptive.
+    parsed: bool,
+}
+
+impl<'a> Case<'a> {
+    pub(crate) fn new(entry: &'a Entry, arguments: &'a Value) -> Self {
+        let definition = &entry.spec.definition;
+        let own = match &entry.runner {
+            Runner::Tool(tool) => tool.subject(arguments),
+            Runner::Agent(_) => None,
+        };
+        let parsed = own.is_some();
+        let subject = own.unwrap_or_else(|| {
+            let first = definition.parameters["required"][0].as_str();
+            let value = first.and_then(|name| arguments.get(name));
+            Subject::new(value.map(value_text).unwrap_or_default())
+        });
+        let needs_approval = entry.spec.needs_approval;
+        Self { tool: &definition.name, arguments, needs_approval, subject, parsed }
+    }
+
+    /// The narrowest rule that is sure to say what a person means by allowing this call.
+    pub(crate) fn rule(&self) -> String {
+        if self.parsed { Rule::exactly(self.tool, &self.subject.text) } else { self.tool.into() }
+    }
+
+    /// Whether the rules together permit everything that the call does.
+    pub(crate) fn is_covered_by(&self, rules: &[Rule]) -> bool {
+        let rules = || rules.iter().filter(|rule| rule.names(self.tool));
+        let whole = rules().any(|rule| match &rule.scope {
+            Scope::EveryCall => true,
+            Scope::Subject(pattern) => pattern.is_exactly(&self.subject.text),
+            Scope::Argument(..) => !self.parsed && self.argument_matches(&rule.scope),
+        });
+        let Subject { parts, exceeds_parts, opaque, .. } = &self.subject;
+        let covers = |part: &String| {
+            rules().any(|rule| matches!(&rule.scope, Scope::Subject(p) if p.matches(part)))
+        };
+        whole || !(*exceeds_parts || *opaque || parts.is_empty()) && parts.iter().all(covers)
+    }
+
+    fn is_spelled_out_by(&self, rule: &Rule) -> bool {
+        rule.names(self.tool)
+            && matches!(&rule.scope, Scope::Subject(p) if p.is_exactly(&self.subject.text))
+    }
+
+    /// Whether the rule matches anything that the call does, under any spelling.
+    fn is_caught_by(&self, rule: &Rule) -> bool {
+        let Subject { text, parts, aliases, .. } = &self.subject;
+        rule.names(self.tool)
+            && match &rule.scope {
+                Scope::EveryCall => true,
+                Scope::Subject(pattern) => {
+                    [text].into_iter().chain(parts).chain(aliases).any(|one| pattern.matches(one))
+                }
+                Scope::Argument(..) => self.argument_matches(&rule.scope),
+            }
+    }
+
+    fn argument_matches(&self, scope: &Scope) -> bool {
+        let Scope::Argument(name, pattern) = scope else { return false };
+        self.arguments.get(name).is_some_and(|value| pattern.matches(&value_text(value)))
+    }
+}

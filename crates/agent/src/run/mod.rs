@@ -1,0 +1,157 @@
+//! A run as its caller sees it.
+
+mod handle;
+mod request;
+mod response;
+
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{Stream, stream::FusedStream};
+use runstream_protocol::{ErrorInfo, Event, RunState, Status};
+
+pub use handle::{Refused, RunHandle, Steering};
+pub use request::{Checkpoint, RunRequest};
+pub use response::{Response, RunError};
+
+use crate::{
+    Agent,
+    engine::{Engine, Inbox, Lineage, Opening, Pulled, Puller, Signals},
+    new_run_id,
+};
+
+/// A run: a stream of its events. The model is read no faster than this is, and dropping it stops
+/// all of its work.
+///
+/// A run that fails or is cancelled yields its `run_completed` and then one `Err`. A request that
+/// cannot be started at all yields only the `Err`.
+#[must_use = "a run does nothing until it is read"]
+pub struct Run {
+    handle: RunHandle,
+    progress: Progress,
+}
+
+enum Progress {
+    Going(Puller, Box<Checkpoint>),
+    Over { outcome: Box<Result<Response, RunError>>, told: bool },
+}
+
+impl Run {
+    pub(crate) fn start(agent: &Agent, request: RunRequest) -> Self {
+        let RunRequest { history, input, options, context, run_id, session_id, .. } = request;
+        let (checkpoint, folded, opening) = match request.checkpoint {
+            Some(checkpoint) => {
+                let folded = checkpoint.fold();
+                (checkpoint, folded, None)
+            }
+            None => {
+                let state = RunState::new(run_id.unwrap_or_else(new_run_id), history.clone());
+                let opening = Opening { input, options, context, session_id };
+                (Checkpoint::new(history, Vec::new()), Ok(state), Some(opening))
+            }
+        };
+        let state = folded.clone().unwrap_or_else(|_| RunState::new("".into(), Vec::new()));
+        let handle = RunHandle {
+            run_id: state.run_id().clone(),
+            signals: Signals::under(&request.token.unwrap_or_default()),
+            inbox: Arc::new(Inbox::new(agent.0.setup.input_handler.clone(), &state.pending())),
+        };
+        let started = folded.and_then(|state| {
+            for (call_id, decision) in request.decisions {
+                handle.decide(&call_id, decision).map_err(|refused| refused.to_string())?;
+            }
+            let lineage = Lineage::top(handle.inbox.clone());
+            Engine::start(agent, state, opening, handle.signals.clone(), lineage)
+        });
+        let progress = match started {
+            Ok(puller) => Progress::Going(puller, Box::new(checkpoint)),
+            Err(why) => {
+                handle.inbox.shut();
+                let partial = Response { status: Status::Failed, ..Response::of(state) };
+                let error = RunError::new(ErrorInfo::new("invalid_run", why), partial);
+                Progress::Over { outcome: Box::new(Err(error)), told: false }
+            }
+        };
+        Self { handle, progress }
+    }
+
+    /// A handle that steers, decides, cancels and suspends.
+    pub fn handle(&self) -> RunHandle {
+        self.handle.clone()
+    }
+
+    /// The next event, as `StreamExt::next` gives it. No event is lost if the wait is abandoned.
+    pub async fn next(&mut self) -> Option<Result<Event, RunError>> {
+        futures_util::StreamExt::next(self).await
+    }
+
+    /// Reads whatever is left of the stream, and gives the response.
+    pub async fn finish(mut self) -> Result<Response, RunError> {
+        loop {
+            if let Progress::Over { outcome, .. } = self.progress {
+                return *outcome;
+            }
+            self.next().await;
+        }
+    }
+}
+
+fn conclude(state: RunState, checkpoint: Checkpoint, inbox: &Inbox) -> Result<Response, RunError> {
+    let error = state.ending().and_then(|ending| ending.error.clone());
+    let checkpoint = state.ending().is_none().then_some(checkpoint);
+    let response = Response { checkpoint, unanswered: inbox.shut(), ..Response::of(state) };
+    match (error, response.status) {
+        (Some(error), _) => Err(RunError::new(error, response)),
+        (None, Status::Cancelled) => {
+            Err(RunError::new(ErrorInfo::new("cancelled", "The run was cancelled."), response))
+        }
+        (None, _) => Ok(response),
+    }
+}
+
+impl Stream for Run {
+    type Item = Result<Event, RunError>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Self { handle, progress } = self.get_mut();
+        loop {
+            match progress {
+                Progress::Going(puller, checkpoint) => match ready!(puller.poll_pull(cx)) {
+                    Pulled::Event(event) => {
+                        if !event.kind.is_provisional() {
+                            checkpoint.events.push(event.clone());
+                        }
+                        return Poll::Ready(Some(Ok(event)));
+                    }
+                    Pulled::Done(state) => {
+                        let empty = Checkpoint::new(Vec::new(), Vec::new());
+                        let checkpoint = std::mem::replace(&mut **checkpoint, empty);
+                        let outcome = Box::new(conclude(*state, checkpoint, &handle.inbox));
+                        *progress = Progress::Over { outcome, told: false };
+                    }
+                },
+                Progress::Over { outcome, told } => {
+                    let error = outcome.as_ref().as_ref().err().filter(|_| !*told).cloned();
+                    *told = true;
+                    return Poll::Ready(error.map(Err));
+                }
+            }
+        }
+    }
+}
+
+impl FusedStream for Run {
+    fn is_terminated(&self) -> bool {
+        matches!(self.progress, Progress::Over { told: true, .. })
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("run_id", self.handle.run_id()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,41 @@
+use serde_json::Value;
+
+use crate::excerpt::clip;
+
+const MISMATCHES_SHOWN: usize = 5;
+const MISMATCH_BYTES: usize = 400;
+
+/// A compiled JSON Schema. It never fetches a `$ref` from the network or the disk.
+pub(crate) struct Schema {
+    pub(crate) json: Value,
+    validator: jsonschema::Validator,
+}
+
+impl Schema {
+    pub(crate) fn compile(json: Value) -> Result<Self, String> {
+        let validator = jsonschema::validator_for(&json).map_err(describe)?;
+        Ok(Self { json, validator })
+    }
+
+    /// The error lists the first few mismatches, each with its place.
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        let found = self.validator.iter_errors(value).take(MISMATCHES_SHOWN);
+        let found: Vec<_> = found.map(describe).collect();
+        if found.is_empty() { Ok(()) } else { Err(found.join("; ")) }
+    }
+}
+
+fn describe(error: jsonschema::ValidationError<'_>) -> String {
+    let described = match error.instance_path().to_string() {
+        path if path.is_empty() => error.to_string(),
+        path => format!("at {path}: {error}"),
+    };
+    clip(described, MISMATCH_BYTES, 0)
+}
+
+/// The JSON in an answer, which a model may have put in a code fence.
+pub(crate) fn unfenced(answer: &str) -> &str {
+    let answer = answer.trim();
+    let inside = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(answer, |inside| inside.strip_prefix("json").unwrap_or(inside).trim())
+}
