@@ -1,0 +1,88 @@
+//! Which of our environment variables a child process gets.
+
+use std::{collections::BTreeMap, env, ffi::OsString, fmt};
+
+use tokio::process::Command;
+
+/// A variable is a provider's if one of the words of its name is here, and a secret if another is
+/// in `SECRET_WORDS`.
+const PROVIDER_WORDS: &[&str] = &[
+    "AI21",
+    "ANTHROPIC",
+    "BEDROCK",
+    "CEREBRAS",
+    "CLAUDE",
+    "COHERE",
+    "DASHSCOPE",
+    "DEEPINFRA",
+    "DEEPSEEK",
+    "FIREWORKS",
+    "GEMINI",
+    "GROK",
+    "GROQ",
+    "HF",
+    "HUGGING",
+    "HUGGINGFACE",
+    "HUGGINGFACEHUB",
+    "LITELLM",
+    "LLM",
+    "MINIMAX",
+    "MISTRAL",
+    "MOONSHOT",
+    "NEBIUS",
+    "NVIDIA",
+    "OLLAMA",
+    "OPENAI",
+    "OPENROUTER",
+    "PERPLEXITY",
+    "REPLICATE",
+    "SAMBANOVA",
+    "TOGETHER",
+    "TOGETHERAI",
+    "VLLM",
+    "XAI",
+];
+const SECRET_WORDS: &[&str] = &["KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "HEADERS"];
+
+/// Changes to the environment that a child inherits.
+#[derive(Clone, Default)]
+pub(crate) struct Environment {
+    pub(crate) hidden: Vec<String>,
+    pub(crate) passed: Vec<String>,
+    pub(crate) set: BTreeMap<String, OsString>,
+}
+
+impl Environment {
+    pub(crate) fn apply(&self, command: &mut Command) {
+        for (name, _) in env::vars_os() {
+            if self.hides(&name.to_string_lossy()) {
+                command.env_remove(name);
+            }
+        }
+        command.envs(&self.set);
+    }
+
+    fn hides(&self, name: &str) -> bool {
+        let listed = |names: &[String]| names.iter().any(|listed| listed == name);
+        !listed(&self.passed) && (listed(&self.hidden) || is_provider_key(name))
+    }
+}
+
+fn is_provider_key(name: &str) -> bool {
+    let name = name.to_ascii_uppercase();
+    let has_word_of = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
+    name.starts_with("RUNSTREAM_")
+        || name.ends_with("_API_KEY")
+        || (has_word_of(PROVIDER_WORDS) && has_word_of(SECRET_WORDS))
+}
+
+/// Values may be secrets, so only names are shown.
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Environment")
+            .field("hidden", &self.hidden)
+            .field("passed", &self.passed)
+            .field("set", &self.set.keys())
+            .finish()
+    }
+}

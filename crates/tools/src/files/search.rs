@@ -1,0 +1,240 @@
+//! `glob` and `grep`.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use globset::{GlobBuilder, GlobMatcher};
+use grep_regex::RegexMatcherBuilder;
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::WalkBuilder;
+use runstream_agent::{ToolContext, ToolOutput, ToolSpec};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Cancellable, FileCall, Root, page_size, stop_if_over};
+use crate::content::MIB;
+
+const MAX_RESULT_LINES: usize = 1000;
+const MAX_SHOWN_LINE_BYTES: usize = 500;
+const MAX_SEARCHED_LINE_BYTES: usize = 16 * MIB;
+const MAX_CONTEXT_LINES: usize = 20;
+
+#[derive(Deserialize)]
+pub(crate) struct Glob {
+    pattern: String,
+    path: Option<String>,
+}
+
+impl Glob {
+    /// The pattern's leading folders that have no wildcard, and the rest.
+    fn split(&self) -> (&str, &str) {
+        let pattern = self.pattern.trim_end_matches('/');
+        let literal = pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len());
+        pattern.split_at(pattern[..literal].rfind('/').map_or(0, |slash| slash + 1))
+    }
+}
+
+impl FileCall for Glob {
+    const VERB: &str = "list";
+
+    fn spec() -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "pattern": {"type": "string"},
+                "path": {"type": "string", "description": "Folder to look in"},
+            },
+            "required": ["pattern"],
+        });
+        let description = "List files and folders by a pattern such as * or src/**/*.rs.";
+        let mut spec = ToolSpec::new("glob", description, parameters);
+        spec.retry_safe = true;
+        spec
+    }
+
+    fn path(&self) -> String {
+        Path::new(self.path.as_deref().unwrap_or(".")).join(self.split().0).display().to_string()
+    }
+
+    fn run(self, root: &Root, context: &ToolContext) -> io::Result<ToolOutput> {
+        let pattern = self.split().1;
+        let matcher = compile(pattern)?;
+        let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
+        let (start, mut walk) = walk(root, &self.path())?;
+        let mut results = Results::new(context);
+        for entry in walk.hidden(false).max_depth(depth).build().flatten() {
+            stop_if_over(context)?;
+            let path = entry.path();
+            if entry.depth() > 0 && matcher.is_match(path.strip_prefix(&start).unwrap_or(path)) {
+                let slash = if entry.file_type().is_some_and(|it| it.is_dir()) { "/" } else { "" };
+                if !results.push(&format!("{}{slash}", root.display(path))) {
+                    break;
+                }
+            }
+        }
+        Ok(results.finish(match depth {
+            Some(_) => "No files match. Start the pattern with **/ to look in every folder.",
+            None => "No files match.",
+        }))
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Grep {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+    ignore_case: Option<bool>,
+    context: Option<usize>,
+}
+
+impl FileCall for Grep {
+    const VERB: &str = "search";
+
+    fn spec() -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "pattern": {"type": "string"},
+                "path": {"type": "string", "description": "File or folder"},
+                "glob": {"type": "string", "description": "Only files like this, such as *.rs"},
+                "ignore_case": {"type": "boolean"},
+                "context": {"type": "integer", "description": "Lines around each match"},
+            },
+            "required": ["pattern"],
+        });
+        let description = "Find the lines in files that match a regular expression.";
+        let mut spec = ToolSpec::new("grep", description, parameters);
+        spec.retry_safe = true;
+        spec
+    }
+
+    fn path(&self) -> String {
+        self.path.clone().unwrap_or_else(|| ".".to_owned())
+    }
+
+    fn run(self, root: &Root, context: &ToolContext) -> io::Result<ToolOutput> {
+        let matcher = RegexMatcherBuilder::new()
+            .case_insensitive(self.ignore_case == Some(true))
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .build(&self.pattern)
+            .map_err(io::Error::other)?;
+        let filter = self.glob.as_deref().filter(|glob| !glob.is_empty());
+        let filter = filter.map(|glob| compile(&format!("**/{}", glob.trim_start_matches("./"))));
+        let filter = filter.transpose()?;
+        let around = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
+        let mut searcher = SearcherBuilder::new()
+            .binary_detection(BinaryDetection::quit(0))
+            .heap_limit(Some(MAX_SEARCHED_LINE_BYTES))
+            .before_context(around)
+            .after_context(around)
+            .build();
+
+        let mut results = Results::new(context);
+        for entry in walk(root, &self.path())?.1.build().flatten() {
+            stop_if_over(context)?;
+            let name = root.display(entry.path());
+            if !entry.file_type().is_some_and(|kind| kind.is_file())
+                || filter.as_ref().is_some_and(|filter| !filter.is_match(&name))
+            {
+                continue;
+            }
+            let relative = entry.path().strip_prefix(&root.path).map_err(io::Error::other)?;
+            let searched = root.open_file(relative).and_then(|file| {
+                let sink = FileMatches { name: &name, results: &mut results };
+                searcher.search_reader(&matcher, Cancellable(file, context), sink)
+            });
+            if let Err(error) = searched {
+                results.push(&format!("[{name} was not searched to its end: {error}]"));
+            }
+            if results.is_full {
+                break;
+            }
+        }
+        Ok(results.finish("No lines match."))
+    }
+}
+
+fn compile(pattern: &str) -> io::Result<GlobMatcher> {
+    let glob = GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build();
+    // Compiling a matcher cannot report that it is too large; compiling a set can.
+    let glob = glob.map_err(io::Error::other)?;
+    globset::GlobSet::new([&glob]).map_err(io::Error::other)?;
+    Ok(glob.compile_matcher())
+}
+
+/// A walk in name order that follows no link and leaves out what Git ignores, and where it starts.
+fn walk(root: &Root, path: &str) -> io::Result<(PathBuf, WalkBuilder)> {
+    let relative = root.inside(path)?;
+    root.dir.metadata(&relative)?;
+    let start: PathBuf = root.path.join(relative).components().collect();
+    let mut walk = WalkBuilder::new(&start);
+    walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| entry.file_name() != ".git");
+    Ok((start, walk))
+}
+
+/// Lines for the model, up to the limits.
+struct Results {
+    text: String,
+    lines: usize,
+    size: usize,
+    is_full: bool,
+}
+
+impl Results {
+    fn new(context: &ToolContext) -> Self {
+        Self { text: String::new(), lines: 0, size: page_size(context), is_full: false }
+    }
+
+    /// Says whether there was room.
+    fn push(&mut self, line: &str) -> bool {
+        self.is_full |= self.lines == MAX_RESULT_LINES || self.text.len() + line.len() >= self.size;
+        if !self.is_full {
+            self.text.push_str(line);
+            self.text.push('\n');
+            self.lines += 1;
+        }
+        !self.is_full
+    }
+
+    fn finish(mut self, if_empty: &str) -> ToolOutput {
+        if self.is_full {
+            self.text.push_str("[There are more. Narrow the pattern or the path to see them.]");
+        } else if self.lines == 0 {
+            self.text.push_str(if_empty);
+        }
+        self.text.into()
+    }
+}
+
+struct FileMatches<'a> {
+    name: &'a str,
+    results: &'a mut Results,
+}
+
+impl FileMatches<'_> {
+    fn push(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
+        let line = String::from_utf8_lossy(line);
+        let line = line.trim_end_matches(['\r', '\n']);
+        let shown = &line[..line.floor_char_boundary(MAX_SHOWN_LINE_BYTES)];
+        let cut = if shown.len() < line.len() { " [line cut]" } else { "" };
+        let number = number.unwrap_or_default();
+        self.results.push(&format!("{}{mark}{number}{mark}{shown}{cut}", self.name))
+    }
+}
+
+impl Sink for FileMatches<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
+        Ok(self.push(':', line.line_number(), line.bytes()))
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
+        Ok(self.push('-', line.line_number(), line.bytes()))
+    }
+}

@@ -1,0 +1,26 @@
+//! Built-in, HTTP and MCP tools, and attachments.
+//!
+//! This crate is internal; use it through `runstream`.
+
+mod attachment;
+mod content;
+mod environment;
+mod error;
+mod files;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "mcp")]
+mod mcp;
+mod process;
+#[cfg(any(feature = "http", feature = "mcp"))]
+mod remote;
+mod shell;
+mod workspace;
+
+pub use attachment::inline_attachment;
+pub use error::SetupError;
+#[cfg(feature = "http")]
+pub use http::HttpTool;
+#[cfg(feature = "mcp")]
+pub use mcp::{McpConnection, McpServer};
+pub use workspace::Workspace;

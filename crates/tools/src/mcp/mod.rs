@@ -1,0 +1,196 @@
+//! Tools from Model Context Protocol servers.
+
+mod file;
+mod progress;
+mod session;
+mod stdio;
+mod tool;
+
+use std::{
+    collections::HashSet,
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use runstream_agent::Tool;
+
+use crate::{SetupError, environment::Environment};
+use session::Link;
+use tool::McpTool;
+
+const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How to reach an MCP server, and which of its tools to use.
+#[derive(Clone)]
+pub struct McpServer {
+    name: String,
+    address: Address,
+    arguments: Vec<OsString>,
+    environment: Environment,
+    folder: Option<PathBuf>,
+    headers: Vec<(String, String)>,
+    timeout: Option<Duration>,
+    startup_timeout: Duration,
+    only: Option<Vec<String>>,
+    except: Vec<String>,
+}
+
+#[derive(Clone)]
+enum Address {
+    Command(OsString),
+    Url(String),
+}
+
+impl McpServer {
+    /// A server that is started as a child process. Its tools are named `NAME__TOOL`.
+    pub fn stdio(name: impl Into<String>, command: impl Into<OsString>) -> Self {
+        Self::new(name.into(), Address::Command(command.into()))
+    }
+
+    /// A server that speaks streamable HTTP. Its tools are named `NAME__TOOL`.
+    pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
+        Self::new(name.into(), Address::Url(url.into()))
+    }
+
+    /// The enabled servers of an `mcpServers` JSON file, in the file's order.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Vec<Self>, SetupError> {
+        file::read(path.as_ref())
+    }
+
+    fn new(name: String, address: Address) -> Self {
+        Self {
+            name,
+            address,
+            arguments: Vec::new(),
+            environment: Environment::default(),
+            folder: None,
+            headers: Vec::new(),
+            timeout: None,
+            startup_timeout: DEFAULT_STARTUP_TIMEOUT,
+            only: None,
+            except: Vec::new(),
+        }
+    }
+
+    /// The name that it was given.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds arguments to a stdio server's command.
+    pub fn args(mut self, arguments: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        self.arguments.extend(arguments.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets a variable for a stdio server. This is the only way for it to get a provider's key.
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<OsString>) -> Self {
+        self.environment.set.insert(name.into(), value.into());
+        self
+    }
+
+    /// Keeps a stdio server from inheriting one more variable, beside the providers' keys.
+    pub fn hide_env(mut self, name: impl Into<String>) -> Self {
+        self.environment.hidden.push(name.into());
+        self
+    }
+
+    /// Starts a stdio server in this folder, in place of the current one.
+    pub fn cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder = Some(folder.into());
+        self
+    }
+
+    /// Sends this header with each request to an HTTP server.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Stops a call that reports no progress for this long, in place of the agent's tool time-out.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// How long the server has to start and list its tools. The default is 60 seconds.
+    pub fn startup_timeout(mut self, timeout: Duration) -> Self {
+        self.startup_timeout = timeout;
+        self
+    }
+
+    /// Uses only these tools, by the names that the server gives them. Each must exist.
+    pub fn only_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.only.get_or_insert_default().extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Leaves out these tools, by the names that the server gives them.
+    pub fn except_tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.except.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Starts or reaches the server, and lists its tools.
+    pub async fn connect(&self) -> Result<McpConnection, SetupError> {
+        let (link, mut listed) = Link::open(self.clone()).await.map_err(SetupError)?;
+        let is_listed = |name: &String| listed.iter().any(|tool| tool.name == *name);
+        if let Some(missing) = self.only.iter().flatten().find(|name| !is_listed(name)) {
+            link.shutdown().await;
+            let names: Vec<&str> = listed.iter().map(|tool| &*tool.name).collect();
+            return Err(SetupError(format!(
+                "The MCP server {:?} has no tool named {missing:?}. It has {names:?}.",
+                self.name
+            )));
+        }
+        let mut seen = HashSet::new();
+        listed.retain(|tool| {
+            let name = tool.name.to_string();
+            self.only.as_ref().is_none_or(|only| only.contains(&name))
+                && !self.except.contains(&name)
+                && seen.insert(name)
+        });
+        let link = Arc::new(link);
+        let tools = listed.into_iter().map(|tool| Arc::new(McpTool::new(link.clone(), tool)) as _);
+        Ok(McpConnection { tools: tools.collect(), link })
+    }
+}
+
+/// Arguments, addresses and values may be secrets, so they are left out.
+impl fmt::Debug for McpServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpServer").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+/// A connected MCP server. It stays connected until [`shutdown`](Self::shutdown), or until this,
+/// its clones and its tools have all been dropped.
+#[derive(Clone)]
+pub struct McpConnection {
+    link: Arc<Link>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+impl McpConnection {
+    /// The server's tools, as it listed them on connecting.
+    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
+        self.tools.clone()
+    }
+
+    /// Ends the session, and returns when a stdio server's processes are gone. Running and later
+    /// calls fail.
+    pub async fn shutdown(&self) {
+        self.link.shutdown().await;
+    }
+}
+
+impl fmt::Debug for McpConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpConnection")
+            .field("name", &self.link.server.name)
+            .finish_non_exhaustive()
+    }
+}
