@@ -2,6 +2,7 @@
 //!
 //! This crate is internal; use it through `runstream`. It does no I/O and reads no clock.
 
+pub mod api;
 mod check;
 mod describe;
 mod event;
