@@ -1,0 +1,57 @@
+use crate::support::*;
+
+fn busy(effects: &Effects) -> AgentBuilder {
+    let step = Reply::new().text("Working.").call("act", slow("it", 10)).usage(Usage::new(90, 10));
+    Agent::builder(Script::from_fn(move |_| step.clone()).priced(1e4)).tool(effects.tool("act"))
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_budget_ends_the_run_and_says_which() {
+    for (budget, said, starts, last_call) in [
+        (Budget::new().tokens(250), "250 tokens", 2, "not_started"),
+        (Budget::new().cost_usd(1.5), "$1.5", 1, "not_started"),
+        (Budget::new().time(seconds(25)), "25s", 3, "cancelled"),
+    ] {
+        let effects = Effects::default();
+        let played = play(busy(&effects).budget(budget).build().unwrap().run_stream("Go")).await;
+        assert_eq!(played.ending(), (Status::Failed, StopReason::Budget));
+        assert!(played.error().message().contains(said), "{}", played.error());
+        assert_eq!(effects.all().len(), starts);
+        assert_eq!(played.each("tool_failed", "/kind"), json!([last_call]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_runs_out_in_the_middle_of_a_response() {
+    let agent =
+        Agent::builder(Script::new().reply(Reply::new().text("So far").hang())).build().unwrap();
+    let played =
+        play(agent.start(RunRequest::new("Go").budget(Budget::new().time(seconds(2))))).await;
+    assert_eq!(
+        (played.ending().1, played.response().summary.duration_ms),
+        (StopReason::Budget, 2000)
+    );
+    assert_eq!(played.response().output, "So far");
+}
+
+#[tokio::test]
+async fn an_answer_that_has_been_paid_for_is_kept() {
+    let model = Script::new().reply(Reply::new().text("Done.").usage(Usage::new(500, 5)));
+    let agent = Agent::builder(model).budget(Budget::new().tokens(100)).build().unwrap();
+    assert_eq!(agent.run("Go").await.unwrap().stop_reason, Some(StopReason::Answer));
+}
+
+#[tokio::test(start_paused = true)]
+async fn time_spent_paused_does_not_count() {
+    let model = two_steps(Reply::new().wait(seconds(2)).call("pay", slow("it", 2)), "Done.");
+    let agent = Agent::builder(model).tool(Effects::default().tool("pay")).ask("pay");
+    let agent = agent.budget(Budget::new().time(seconds(5))).build().unwrap();
+    let mut paused = play(agent.run_stream("Go")).await;
+    for event in &mut paused.events {
+        event.time = Timestamp::from_unix_millis(event.time.unix_millis() - 86_400_000);
+    }
+    let request = RunRequest::resume(Checkpoint::new(Vec::new(), paused.events.clone()))
+        .decide(paused.response().pending[0].call_id.clone(), Decision::approve());
+    let done = play_after(paused.events, agent.start(request), |_, _| {}).await;
+    assert_eq!((done.ending().1, done.response().summary.duration_ms), (StopReason::Answer, 4000));
+}

@@ -1,0 +1,110 @@
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use crate::support::*;
+
+fn is_summary(request: &ScriptRequest) -> bool {
+    request.instructions.starts_with("You write the summary")
+}
+
+fn size(request: &ScriptRequest) -> u64 {
+    request.messages.iter().map(Message::estimated_tokens).sum::<u64>() + 100
+}
+
+/// Calls a tool `steps` times, and refuses any prompt over `window` tokens as a provider would.
+fn long_job(steps: u32, window: u64, summary: Reply) -> Script {
+    let done = AtomicU32::new(0);
+    Script::from_fn(move |request| {
+        assert_eq!(legal_history(request.messages.clone()), request.messages);
+        if size(request) > window {
+            return Reply::new().fail(ModelError::new(ModelErrorKind::ContextTooLong, "Too long."));
+        }
+        let reply = match is_summary(request) {
+            true => summary.clone(),
+            false if done.fetch_add(1, Ordering::Relaxed) < steps => {
+                Reply::new().call("act", what(&"word ".repeat(30))).call("act", what("more"))
+            }
+            false => Reply::new().text("Done."),
+        };
+        reply.usage(Usage::new(size(request), 50))
+    })
+}
+
+fn agent(model: &Script) -> AgentBuilder {
+    Agent::builder(model.clone()).tool(Effects::default().tool("act")).max_steps(1000)
+}
+
+#[tokio::test(start_paused = true)]
+async fn five_hundred_steps_stay_inside_a_small_window() {
+    let model = long_job(500, 2000, Reply::new().text("The story so far."));
+    let agent = agent(&model).context_window(2000).build().unwrap();
+    let played =
+        play(agent.run_stream([Message::system("House rules"), Message::user("Go")].to_vec()))
+            .await;
+
+    let (requests, response) = (model.requests(), played.response());
+    assert_eq!((played.count("step_discarded"), &*response.output), (0, "Done."));
+    assert!((40..100).contains(&played.count("context_compacted")));
+    assert_eq!(response.usage().input_tokens, requests.iter().map(size).sum::<u64>());
+    assert_eq!(response.new_messages.len(), 1001, "nothing is lost to the caller");
+    assert_eq!(response.history[0], Message::system("House rules"));
+    assert!(
+        response.history[1].text().ends_with("The story so far.") && response.history.len() < 30
+    );
+    let later_summary = requests.iter().rfind(|request| is_summary(request)).unwrap();
+    assert!(later_summary.messages[0].text().contains("The story so far."));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_refused_as_too_long_is_compacted_with_no_retry_spent() {
+    let model = long_job(60, 2000, Reply::new().text("So far."));
+    let played = play(agent(&model).max_retries(0).build().unwrap().run_stream("Go")).await;
+    assert!(played.outline().contains("step_discarded context_compacted"));
+    assert_eq!(played.response().output, "Done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_summary_changes_nothing() {
+    for summary in [
+        Reply::new().text("Half").finish(Finish::Length),
+        Reply::new().text(" "),
+        Reply::new().text("long ".repeat(3000)),
+        Reply::new().text("Half").cut(),
+    ] {
+        let model = long_job(60, 2000, summary);
+        let played =
+            play(agent(&model).context_window(2000).build().unwrap().run_stream("Go")).await;
+        assert_eq!(
+            (played.count("context_compacted"), played.error().code()),
+            (0, "context_too_long")
+        );
+        assert!(played.each("compaction_failed", "/usage/input_tokens")[0].as_u64() > Some(0));
+        assert_eq!(played.response().history[1..], played.response().new_messages);
+    }
+}
+
+#[tokio::test]
+async fn a_history_many_windows_long_is_summarised_in_rounds_and_the_question_stays() {
+    let turn = |n| [Message::user(format!("Q{n} {}", "word ".repeat(80))), Message::assistant("A")];
+    let history: Vec<_> = (0..100).flat_map(turn).chain([Message::user("And now?")]).collect();
+    let model = long_job(0, 2000, Reply::new().text("So far."));
+    let played =
+        play(agent(&model).context_window(2000).build().unwrap().run_stream(&history)).await;
+
+    let requests = model.requests();
+    let everything_sent: String =
+        requests.iter().flat_map(|r| &r.messages).map(Message::text).collect();
+    assert!((0..100).all(|n| everything_sent.contains(&format!("Q{n} "))));
+    assert_eq!(requests.last().unwrap().messages.last(), history.last());
+    assert_eq!(played.response().output, "Done.");
+}
+
+#[tokio::test(start_paused = true)]
+async fn compaction_can_be_turned_off_or_given_to_another_model() {
+    let model = long_job(60, 2000, Reply::new().text("So far."));
+    let off = agent(&model).context_window(2000).compaction(false).build().unwrap();
+    assert_eq!(off.run("Go").await.unwrap_err().code(), "context_too_long");
+
+    let scribe = Script::from_fn(|_| Reply::new().text("By the scribe."));
+    let other = agent(&model).context_window(2000).compaction_model(scribe).build().unwrap();
+    assert!(other.run("Go").await.unwrap().history[0].text().ends_with("By the scribe."));
+}

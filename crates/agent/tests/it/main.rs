@@ -1,0 +1,18 @@
+//! The loop, driven by the scripted model. Every log passes the log checker on its way here.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
+
+mod budgets;
+mod cancelling;
+mod compaction;
+mod delegation;
+mod guardrails;
+mod pausing;
+mod permissions;
+mod recovery;
+mod retries;
+mod steering;
+mod steps;
+mod structured;
+mod support;
+mod tools;
+mod wire;

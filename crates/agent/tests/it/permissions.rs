@@ -1,0 +1,113 @@
+use crate::support::*;
+
+/// Its subject is a command line split at `;`, in which `>` is a redirection and `$` is opaque.
+struct Shell(ToolSpec);
+
+impl Tool for Shell {
+    fn spec(&self) -> &ToolSpec {
+        &self.0
+    }
+
+    fn call(&self, _: Value, _: ToolContext) -> ToolFuture<'_> {
+        Box::pin(async { Ok("ran".into()) })
+    }
+
+    fn subject(&self, arguments: &Value) -> Option<Subject> {
+        let line = arguments["what"].as_str()?;
+        let mut subject = Subject::new(line);
+        subject.parts = line.split("; ").map(str::to_owned).collect();
+        subject.aliases = subject.parts.iter().map(|part| part.replace("/bin/", "")).collect();
+        (subject.exceeds_parts, subject.opaque) = (line.contains('>'), line.contains('$'));
+        Some(subject)
+    }
+}
+
+fn agent(tool: &str, arguments: Value) -> AgentBuilder {
+    let effects = Effects::default();
+    let shell = Shell(effects.tool("sh").needs_approval().spec().clone());
+    let builder = Agent::builder(two_steps(Reply::new().call(tool, arguments), "Done."));
+    builder.tool(shell).tool(effects.tool("look")).tool(effects.tool("pay").needs_approval())
+}
+
+fn verdict(played: &Played) -> &'static str {
+    let seen = [("tool_called", "runs"), ("input_requested", "asks"), ("tool_denied", "denied")];
+    seen.iter().find(|(event, _)| played.count(event) > 0).unwrap().1
+}
+
+#[tokio::test]
+async fn deny_wins_then_ask_then_allow_then_the_tools_default() {
+    for (rules, tool, subject, expected) in [
+        ("", "look", "x", "runs"),
+        ("", "pay", "x", "asks"),
+        ("+pay", "pay", "x", "runs"),
+        ("+p*", "pay", "x", "runs"),
+        ("+pay,?pay", "pay", "x", "asks"),
+        ("+pay,?pay,-pay", "pay", "x", "denied"),
+        ("?look(secret*)", "look", "secrets", "asks"),
+        ("?look(secret*)", "look", "no secrets", "runs"),
+        ("+pay.seconds(0)", "pay", "x", "runs"),
+        ("+pay.seconds(1)", "pay", "x", "asks"),
+        ("-look.what(a*b*c)", "look", "a-c-b-c", "denied"),
+        ("-look.what(ab*bc)", "look", "abc", "runs"),
+        ("+sh(test*)", "sh", "test -q", "runs"),
+        ("+sh(test*)", "sh", "test; rm x", "asks"),
+        ("+sh(test*),+sh(rm *)", "sh", "test; rm x", "runs"),
+        ("+sh(test*)", "sh", "test > x", "asks"),
+        ("+sh(test > x)", "sh", "test > x", "runs"),
+        ("+sh(test*)", "sh", "test $X", "asks"),
+        ("+sh.what(test*)", "sh", "test; rm x", "asks"),
+        ("+sh(ls \\*)", "sh", "ls *", "runs"),
+        ("+sh(ls \\*)", "sh", "ls x", "asks"),
+        ("+sh,-sh(rm *)", "sh", "ls; /bin/rm x", "denied"),
+        ("+sh,-sh(rm *)", "sh", "$X", "asks"),
+        ("+sh", "sh", "$X", "runs"),
+    ] {
+        let mut builder = agent(tool, slow(subject, 0));
+        for rule in rules.split_terminator(',') {
+            builder = match rule.split_at(1) {
+                ("+", rule) => builder.allow(rule),
+                ("?", rule) => builder.ask(rule),
+                (_, rule) => builder.deny(rule),
+            };
+        }
+        let played = play(builder.build().unwrap().run_stream("Go")).await;
+        assert_eq!(verdict(&played), expected, "{rules} on {tool}({subject})");
+    }
+}
+
+#[tokio::test]
+async fn the_model_hears_why_a_call_was_refused() {
+    let played =
+        play(agent("sh", what("rm x")).deny("sh(rm *)").build().unwrap().run_stream("Go")).await;
+    assert_eq!(played.results(), ["Denied: The rule `sh(rm *)` forbids this call."]);
+}
+
+#[tokio::test]
+async fn with_nobody_to_ask_the_denial_names_a_rule_that_works() {
+    let request = || RunRequest::new("Go").ask(AskMode::Deny);
+    let denied = play(agent("sh", what("ls *.rs > x")).build().unwrap().start(request())).await;
+    let rule = denied.results()[0].split('`').nth(1).unwrap().to_owned();
+    assert_eq!(rule, "sh(ls \\*.rs > x)");
+    let allowed = agent("sh", what("ls *.rs > x")).allow(rule).build().unwrap();
+    assert_eq!(play(allowed.start(request())).await.results(), ["ran"]);
+}
+
+#[tokio::test]
+async fn a_callback_sees_the_context_and_cannot_undo_a_deny_rule() {
+    for (user, subject, expected) in
+        [("ada", "x", "runs"), ("bob", "x", "asks"), ("ada", "all", "denied")]
+    {
+        let builder =
+            agent("pay", what(subject)).deny("pay(all)").permission(|request| async move {
+                if request.context.unwrap() == "ada" { Permission::Allow } else { request.by_rules }
+            });
+        let run = builder.build().unwrap().start(RunRequest::new("Go").context(json!(user)));
+        assert_eq!(verdict(&play(run).await), expected);
+    }
+}
+
+#[test]
+fn rules_that_name_no_tool_are_listed() {
+    let agent = agent("sh", json!({})).allow("sh(ls)").deny("shh").ask("l*").build().unwrap();
+    assert_eq!(agent.unused_rules(), ["shh"]);
+}

@@ -1,0 +1,95 @@
+//! The form of events outside Rust, and the log checker itself.
+
+use crate::support::*;
+
+async fn sample() -> Played {
+    let model = two_steps(Reply::new().call("act", what("it")), "Done.");
+    play(
+        Agent::builder(model)
+            .tool(Effects::default().tool("act"))
+            .build()
+            .unwrap()
+            .run_stream("Go"),
+    )
+    .await
+}
+
+#[test]
+fn an_event_is_one_flat_object() {
+    let kind = EventKind::new_input_received("call_1".into(), Decision::deny("No."));
+    let event = Event::new(7, "run_1".into(), Timestamp::from_unix_millis(1_700_000_000_000), kind);
+    assert_eq!(
+        serde_json::to_string(&event).unwrap(),
+        r#"{"seq":7,"run_id":"run_1","time":"2023-11-14T22:13:20.000Z","type":"input_received","call_id":"call_1","action":"deny","reason":"No."}"#
+    );
+}
+
+#[test]
+fn unknown_types_and_fields_are_tolerated_and_wrong_ones_are_not() {
+    let read = |rest: &str| {
+        let line = format!(r#"{{"seq":1,"run_id":"r","time":"2030-01-01T00:00:00.000Z",{rest}}}"#);
+        serde_json::from_str::<Event>(&line).map(|event| (event, line))
+    };
+    let (novel, line) = read(r#""type":"audio_delta","pcm":[1,2]"#).unwrap();
+    assert_eq!(
+        (novel.kind.type_name(), serde_json::to_string(&novel).unwrap()),
+        ("audio_delta", line)
+    );
+    let (known, _) = read(r#""type":"text_delta","text":"Hi","voice":"alto""#).unwrap();
+    assert_eq!(known.kind, EventKind::new_text_delta("Hi"));
+    assert!(
+        read(r#""type":"text_delta""#).unwrap_err().to_string().contains("missing field `text`")
+    );
+}
+
+#[tokio::test]
+async fn a_description_is_one_short_line_whatever_the_text() {
+    let lines: Vec<_> = sample().await.events.iter().map(ToString::to_string).collect();
+    assert_eq!(lines[4], "Tool called: act");
+    assert_eq!(lines.last().unwrap(), "Run completed (answer)");
+    let hostile =
+        EventKind::new_text_delta(format!("a\n\x1b[2J\u{202e}{}", "é".repeat(999))).to_string();
+    assert!(hostile.starts_with(r"Text: a\n\u{1b}[2J\u{202e}é") && hostile.chars().count() < 150);
+}
+
+#[tokio::test]
+async fn the_checker_finds_each_kind_of_broken_log() {
+    let events = sample().await.events;
+    let at = |name| events.iter().position(|event| is(event, name)).unwrap();
+    for (name, twice, problem) in [
+        ("run_started", false, "run_started must be first"),
+        ("tool_called", true, "may not start"),
+        ("tool_called", false, "not running"),
+        ("tool_completed", true, "no such call is open"),
+        ("tool_completed", false, "the step before is not over"),
+        ("assistant_message", true, "calls are open"),
+        ("run_summary", false, "no run_summary"),
+        ("run_completed", true, "follows run_completed"),
+        ("run_completed", false, "does not end"),
+    ] {
+        let mut broken = events.clone();
+        if twice {
+            broken.insert(at(name), events[at(name)].clone())
+        } else {
+            drop(broken.remove(at(name)))
+        }
+        broken.iter_mut().zip(1..).for_each(|(event, seq)| event.seq = seq);
+        let fault = check_finished_log(&broken).unwrap_err();
+        assert!(fault.problem.contains(problem), "{name}: {fault}");
+    }
+    let gap = [&events[..2], &events[3..]].concat();
+    assert_eq!(check_log(&gap).unwrap_err().seq, 4);
+}
+
+#[test]
+fn an_unknown_price_makes_the_total_unknown_and_never_zero() {
+    let mut priced = Usage::new(10, 1);
+    priced.cost_usd = Some(0.5);
+    let total = |all: &[Usage]| {
+        let mut total = Usage::default();
+        all.iter().for_each(|usage| total += *usage);
+        total.cost_usd
+    };
+    assert_eq!(total(&[priced, Usage::default(), priced]), Some(1.0));
+    assert_eq!(total(&[priced, Usage::new(1, 1), priced]), None);
+}
