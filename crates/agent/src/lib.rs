@@ -13,6 +13,7 @@ mod permission;
 mod run;
 mod schema;
 mod script;
+mod session;
 mod tool;
 
 pub use agent::Agent;
@@ -26,6 +27,7 @@ pub use model::{
 pub use permission::{Permission, PermissionRequest, check_rule};
 pub use run::{Checkpoint, Refused, Response, Run, RunError, RunHandle, RunRequest, Steering};
 pub use script::{Reply, Script, ScriptRequest};
+pub use session::Session;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     FunctionTool, InvalidArguments, Json, Subject, Tool, ToolContext, ToolError, ToolFuture,

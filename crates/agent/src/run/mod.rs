@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures_util::{Stream, stream::FusedStream};
-use runstream_protocol::{ErrorInfo, Event, RunState, Status};
+use runstream_protocol::{ErrorInfo, Event, RunId, RunState, Status};
 
 pub use handle::{Refused, RunHandle, Steering};
 pub use request::{Checkpoint, RunRequest};
@@ -33,11 +33,33 @@ use crate::{
 pub struct Run {
     handle: RunHandle,
     progress: Progress,
+    witness: Option<Witness>,
+}
+
+/// Is told how a run came out, before its reader is, and also if the run is dropped.
+type Witness = Box<dyn FnOnce(Report<'_>) + Send>;
+
+pub(crate) enum Report<'a> {
+    Stopped(&'a Response),
+    Dropped(&'a Checkpoint),
 }
 
 enum Progress {
     Going(Puller, Box<Checkpoint>),
-    Over { outcome: Box<Result<Response, RunError>>, told: bool },
+    /// The outcome is `None` only once `finish` has taken it.
+    Over {
+        outcome: Option<Box<Result<Response, RunError>>>,
+        told: bool,
+    },
+}
+
+impl Progress {
+    fn refused(why: &str, state: RunState, handle: &RunHandle) -> Self {
+        handle.inbox.shut();
+        let partial = Response { status: Status::Failed, ..Response::of(state) };
+        let error = RunError::new(ErrorInfo::new("invalid_run", why), partial);
+        Self::Over { outcome: Some(Box::new(Err(error))), told: false }
+    }
 }
 
 impl Run {
@@ -69,14 +91,28 @@ impl Run {
         });
         let progress = match started {
             Ok(puller) => Progress::Going(puller, Box::new(checkpoint)),
-            Err(why) => {
-                handle.inbox.shut();
-                let partial = Response { status: Status::Failed, ..Response::of(state) };
-                let error = RunError::new(ErrorInfo::new("invalid_run", why), partial);
-                Progress::Over { outcome: Box::new(Err(error)), told: false }
-            }
+            Err(why) => Progress::refused(&why, state, &handle),
         };
-        Self { handle, progress }
+        Self { handle, progress, witness: None }
+    }
+
+    /// A run that only gives an `invalid_run` error.
+    pub(crate) fn refused(why: &str) -> Self {
+        let state = RunState::new(RunId::from(""), Vec::new());
+        let handle = RunHandle {
+            run_id: state.run_id().clone(),
+            signals: Signals::under(&Default::default()),
+            inbox: Arc::new(Inbox::new(None, &[])),
+        };
+        Self { progress: Progress::refused(why, state, &handle), handle, witness: None }
+    }
+
+    /// The witness is dropped unheard if the run could not be started.
+    pub(crate) fn witnessed(mut self, witness: impl FnOnce(Report<'_>) + Send + 'static) -> Self {
+        if matches!(self.progress, Progress::Going(..)) {
+            self.witness = Some(Box::new(witness));
+        }
+        self
     }
 
     /// A handle that steers, decides, cancels and suspends.
@@ -92,7 +128,9 @@ impl Run {
     /// Reads whatever is left of the stream, and gives the response.
     pub async fn finish(mut self) -> Result<Response, RunError> {
         loop {
-            if let Progress::Over { outcome, .. } = self.progress {
+            if let Progress::Over { outcome, .. } = &mut self.progress
+                && let Some(outcome) = outcome.take()
+            {
                 return *outcome;
             }
             self.next().await;
@@ -117,7 +155,7 @@ impl Stream for Run {
     type Item = Result<Event, RunError>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { handle, progress } = self.get_mut();
+        let Self { handle, progress, witness } = self.get_mut();
         loop {
             match progress {
                 Progress::Going(puller, checkpoint) => match ready!(puller.poll_pull(cx)) {
@@ -130,16 +168,32 @@ impl Stream for Run {
                     Pulled::Done(state) => {
                         let empty = Checkpoint::new(Vec::new(), Vec::new());
                         let checkpoint = std::mem::replace(&mut **checkpoint, empty);
-                        let outcome = Box::new(conclude(*state, checkpoint, &handle.inbox));
-                        *progress = Progress::Over { outcome, told: false };
+                        let outcome = conclude(*state, checkpoint, &handle.inbox);
+                        if let Some(witness) = witness.take() {
+                            let response = outcome.as_ref().unwrap_or_else(RunError::partial);
+                            witness(Report::Stopped(response));
+                        }
+                        *progress =
+                            Progress::Over { outcome: Some(Box::new(outcome)), told: false };
                     }
                 },
                 Progress::Over { outcome, told } => {
-                    let error = outcome.as_ref().as_ref().err().filter(|_| !*told).cloned();
+                    let error = outcome.as_deref().and_then(|outcome| outcome.as_ref().err());
+                    let error = error.filter(|_| !*told).cloned();
                     *told = true;
                     return Poll::Ready(error.map(Err));
                 }
             }
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if let (Some(witness), Progress::Going(_, checkpoint)) =
+            (self.witness.take(), &self.progress)
+        {
+            witness(Report::Dropped(checkpoint));
         }
     }
 }

@@ -10,6 +10,7 @@ mod pausing;
 mod permissions;
 mod recovery;
 mod retries;
+mod sessions;
 mod steering;
 mod steps;
 mod structured;
