@@ -1,0 +1,242 @@
+//! A provider's settings, checked and resolved for one model.
+
+use std::{net::IpAddr, time::Duration};
+
+use reqwest::{
+    Url,
+    header::{HeaderMap, HeaderName, HeaderValue},
+};
+
+use crate::{
+    Dialect, Provider, ProviderError,
+    preset::Vendor,
+    provider::{Key, trimmed},
+    secrets::Secrets,
+    transport::Deadlines,
+    wire::Target,
+};
+
+pub(crate) struct Endpoint {
+    /// `provider:model`.
+    pub(crate) name: String,
+    pub(crate) target: Target,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) secrets: Secrets,
+    /// What to do if the server refuses the key.
+    pub(crate) key_advice: String,
+    pub(crate) deadlines: Deadlines,
+}
+
+impl Endpoint {
+    pub(crate) fn resolve(provider: &Provider, model: &str) -> Result<Self, ProviderError> {
+        let (base, chosen) = base_url(provider)?;
+        let host = base.host_str().unwrap_or_default();
+        let assumed = provider.preset.map_or(Vendor::Unknown, |preset| preset.vendor);
+        let vendor = Vendor::of_host(host).unwrap_or(assumed);
+        let needs_key = !chosen && !vendor.is_self_hosted();
+        let (key, key_advice) = key(provider, &base, needs_key)?;
+
+        let dialect = provider.dialect;
+        let target = Target {
+            dialect,
+            vendor,
+            model: model.to_owned(),
+            origin: format!("{}/{dialect}@{host}", provider.name).into(),
+            streaming: provider.streaming,
+            prompt_caching: provider.prompt_caching,
+        };
+        let mut secrets = Secrets::default();
+        secrets.add_url(&base);
+        let mut headers = target.headers();
+        if let Some(key) = key {
+            secrets.add(&key);
+            let (name, value) = match (dialect, vendor) {
+                (Dialect::Anthropic, _) => ("x-api-key", key),
+                (Dialect::Gemini, _) => ("x-goog-api-key", key),
+                (_, Vendor::Azure) => ("api-key", key),
+                _ => ("authorization", format!("Bearer {key}")),
+            };
+            set_header(&mut headers, name, &value)?;
+        }
+        for (name, value) in &provider.headers {
+            secrets.add_named(name, value);
+            set_header(&mut headers, name, value)?;
+        }
+        let patience = Duration::from_secs(if provider.streaming { 600 } else { 1800 });
+        let deadlines = Deadlines {
+            connect: provider.connect_timeout,
+            first_token: provider.first_token_timeout.unwrap_or(patience),
+            idle: provider.idle_timeout,
+        };
+        let (name, url) = (format!("{}:{model}", provider.name), request_url(base, &target));
+        Ok(Self { name, target, url, headers, secrets, key_advice, deadlines })
+    }
+
+    /// The URL without the parts that may hold a key.
+    pub(crate) fn address(&self) -> String {
+        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    }
+}
+
+pub(crate) fn set_header(
+    headers: &mut HeaderMap,
+    name: &str,
+    value: &str,
+) -> Result<(), ProviderError> {
+    // A bad name is not shown: it may be a whole `Name: key` line.
+    let name = HeaderName::try_from(name).map_err(|_| {
+        ProviderError::new("an extra header has an illegal name; use only letters, digits and `-`")
+    })?;
+    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+        ProviderError::new(format!(
+            "the header {name} holds a line break or control character; remove it"
+        ))
+    })?;
+    value.set_sensitive(true);
+    headers.insert(name, value);
+    Ok(())
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost"
+        || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
+}
+
+/// The base URL, and whether the user chose it.
+fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
+    let name = &provider.name;
+    let variable = provider.preset.and_then(|preset| preset.url_variable);
+    let from_variable =
+        variable.and_then(|variable| Some((variable, provider.variable(variable)?)));
+    let (text, source, chosen) = match (&provider.base_url, from_variable) {
+        (Some(url), _) => (url.clone(), format!("the base URL of {name}"), true),
+        (None, Some((variable @ "OLLAMA_HOST", host))) if !host.contains("://") => {
+            let has_port = host.rsplit(']').next().is_some_and(|rest| rest.contains(':'));
+            (
+                format!("http://{host}{}", if has_port { "" } else { ":11434" }),
+                variable.into(),
+                true,
+            )
+        }
+        (None, Some((variable, url))) => (url, variable.into(), true),
+        (None, None) => match provider.preset.and_then(|preset| preset.base_url) {
+            Some(url) => (url.into(), name.clone(), false),
+            None => {
+                let variable = variable.unwrap_or("a base URL");
+                return Err(ProviderError::new(format!("{name} needs an address: set {variable}")));
+            }
+        },
+    };
+    // The text is not shown: it may hold a key.
+    let fault = match Url::parse(&text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok((url, chosen)),
+        Err(error) if text.contains("://") => error.to_string(),
+        _ => "it must start with http:// or https://".into(),
+    };
+    Err(ProviderError::new(format!(
+        "{source} is not usable: {fault}, as in http://127.0.0.1:8080/v1"
+    )))
+}
+
+/// The key to send, and what to say if the server wants another.
+fn key(
+    provider: &Provider,
+    base: &Url,
+    needed: bool,
+) -> Result<(Option<String>, String), ProviderError> {
+    let name = &provider.name;
+    let usual = provider.preset.map_or(&[][..], |preset| preset.key_variables);
+    let (key, source) = match &provider.key {
+        Key::Given(key) => (trimmed(key.clone()), format!("the key given for {name}")),
+        Key::Variable(variable) => {
+            let key = provider.variable(variable).ok_or_else(|| unset_variable(name, variable))?;
+            (Some(key), format!("the key in {variable}"))
+        }
+        Key::Usual => {
+            let found =
+                usual.iter().find_map(|variable| Some((variable, provider.variable(variable)?)));
+            match (found, usual.first()) {
+                (Some((variable, _)), _) if base.scheme() == "http" && !is_loopback(base) => {
+                    let advice = format!(
+                        "{variable} is not sent to another machine over plain HTTP: use HTTPS, or name it in `api_key_env`."
+                    );
+                    return Ok((None, advice));
+                }
+                (Some((variable, key)), _) => (Some(key), format!("the key in {variable}")),
+                (None, Some(variable)) if needed => return Err(unset_variable(name, variable)),
+                (None, Some(variable)) => {
+                    return Ok((None, format!("No key was sent: set {variable}.")));
+                }
+                (None, None) => {
+                    return Ok((None, format!("No key was sent: set `api_key_env` for {name}.")));
+                }
+            }
+        }
+    };
+    if key.as_ref().is_some_and(|key| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
+        return Err(ProviderError::new(format!(
+            "{source} holds a line break, a space or a character that is not ASCII; copy it again"
+        )));
+    }
+    Ok((key, format!("Check {source}.")))
+}
+
+fn unset_variable(provider: &str, variable: &str) -> ProviderError {
+    // Something that does not look like a variable's name is probably the key itself.
+    let plain = variable.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let has = |test: fn(&u8) -> bool| variable.as_bytes().iter().any(test);
+    let random = variable.len() >= 20 && has(u8::is_ascii_lowercase) && has(u8::is_ascii_digit);
+    ProviderError::new(match plain && !random && !variable.is_empty() {
+        true => format!("{provider} needs a key: set the environment variable {variable}"),
+        false => format!(
+            "`api_key_env` of {provider} names no variable that is set; give a variable's name, not the key"
+        ),
+    })
+}
+
+fn request_url(mut url: Url, target: &Target) -> Url {
+    let base = url.path().trim_end_matches('/');
+    let last = base.rsplit('/').next().unwrap_or_default();
+    let versioned =
+        last.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let path = match target.dialect {
+        Dialect::OpenAiChat | Dialect::OpenAiResponses => {
+            let method = if target.dialect == Dialect::OpenAiChat {
+                "/chat/completions"
+            } else {
+                "/responses"
+            };
+            let base = base.strip_suffix(method).unwrap_or(base);
+            let version = match target.vendor {
+                Vendor::Azure if base.is_empty() => "/openai/v1",
+                Vendor::Azure if last == "openai" => "/v1",
+                vendor if vendor.is_self_hosted() && base.is_empty() => "/v1",
+                _ => "",
+            };
+            format!("{base}{version}{method}")
+        }
+        Dialect::Anthropic => {
+            let root = base.strip_suffix("/v1/messages").or(base.strip_suffix("/v1"));
+            format!("{}/v1/messages", root.unwrap_or(base))
+        }
+        Dialect::Gemini => {
+            // Vertex AI has its version further up: `/v1/projects/…/publishers/google`.
+            let version = if versioned || base.contains("/publishers/") { "" } else { "/v1beta" };
+            let model = target.model.as_str();
+            let named = ["models/", "tunedModels/"].iter().any(|kind| model.starts_with(kind));
+            let model = if named { model.to_owned() } else { format!("models/{model}") };
+            let model = model.replace('%', "%25").replace('\\', "%5C").replace("./", ".%2F");
+            let method = if target.streaming { "streamGenerateContent" } else { "generateContent" };
+            format!("{base}{version}/{model}:{method}")
+        }
+    };
+    url.set_path(&path);
+    url.set_fragment(None);
+    if target.dialect == Dialect::Gemini && target.streaming {
+        url.query_pairs_mut().append_pair("alt", "sse");
+    }
+    url
+}

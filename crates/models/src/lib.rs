@@ -1,0 +1,21 @@
+//! Models behind HTTP APIs: four wire dialects, one transport, presets and prices.
+//!
+//! This crate is internal; use it through `runstream`.
+
+mod dialect;
+mod endpoint;
+mod error;
+mod failure;
+mod model;
+mod preset;
+mod price;
+mod provider;
+mod secrets;
+mod transport;
+mod wire;
+
+pub use dialect::Dialect;
+pub use error::ProviderError;
+pub use model::{HttpModel, default_model_name, default_model_name_with, model};
+pub use price::Price;
+pub use provider::Provider;

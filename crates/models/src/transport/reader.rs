@@ -1,0 +1,183 @@
+//! From the bytes of a successful response to model events, with no I/O.
+
+use std::{borrow::Cow, mem::take};
+
+use bytes::Bytes;
+use runstream_agent::ModelEvent;
+use runstream_protocol::Usage;
+
+use super::{
+    explain::Trouble,
+    sse::{LONGEST_EVENT, Name, Splitter},
+};
+use crate::wire::{Decoder, Fault, Flow, Output, Surrogates, Target};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// How much of a body that is not a model's response is read, to say what it is.
+const SAMPLE: usize = 16 * 1024;
+
+pub(super) struct Reader {
+    form: Form,
+    decoder: Box<dyn Decoder>,
+    output: Output,
+    surrogates: Surrogates,
+}
+
+/// Servers mislabel their bodies, so the first bytes decide and the content type does not.
+enum Form {
+    Unknown(Vec<u8>),
+    Events(Splitter),
+    Json(Vec<u8>),
+    Foreign(Vec<u8>),
+}
+
+pub(super) enum Step {
+    Decoded,
+    NeedsBytes,
+    /// The dialect's end marker has come.
+    Ended,
+}
+
+impl Reader {
+    pub(super) fn new(target: &Target) -> Self {
+        Self {
+            form: Form::Unknown(Vec::new()),
+            decoder: target.decoder(),
+            output: Output::new(target.origin.clone()),
+            surrogates: Surrogates::default(),
+        }
+    }
+
+    pub(super) fn next_event(&mut self) -> Option<ModelEvent> {
+        self.output.events.pop_front()
+    }
+
+    /// Whether the response would stand if nothing more came.
+    pub(super) fn is_whole(&self) -> bool {
+        self.output.finish.is_some() && self.decoder.finish_is_final()
+    }
+
+    /// The tokens to pay for, if they are more than the usage shows.
+    pub(super) fn billed(&self) -> Option<Usage> {
+        self.output.billed
+    }
+
+    /// Gives it more bytes, after [`Step::NeedsBytes`].
+    pub(super) fn push(&mut self, chunk: Bytes) -> Result<(), Trouble> {
+        match &mut self.form {
+            Form::Events(splitter) => splitter.push(chunk),
+            Form::Json(body) if body.len() + chunk.len() > LONGEST_EVENT => {
+                return Err(Trouble::TooLarge);
+            }
+            Form::Json(body) | Form::Foreign(body) => body.extend_from_slice(&chunk),
+            Form::Unknown(start) => {
+                start.extend_from_slice(&chunk);
+                self.form = Form::of(take(start));
+            }
+        }
+        match &self.form {
+            Form::Foreign(body) if body.len() > SAMPLE => Err(Trouble::Foreign(text(body).into())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Decodes at most one upstream event, so that what waits for the reader stays small.
+    pub(super) fn advance(&mut self) -> Result<Step, Trouble> {
+        let Form::Events(splitter) = &mut self.form else { return Ok(Step::NeedsBytes) };
+        let Some((name, data)) = splitter.next().map_err(|_| Trouble::TooLarge)? else {
+            return Ok(Step::NeedsBytes);
+        };
+        let data = text(data.trim_ascii());
+        if data.is_empty() || name == Name::KeepAlive {
+            return Ok(Step::Decoded);
+        }
+        let mut decoded = self.decoder.event(&data, &mut self.output);
+        if matches!(decoded, Err(Fault::Malformed(_)))
+            && let Some(mended) = self.surrogates.mend(&data)
+        {
+            decoded = self.decoder.event(&mended, &mut self.output);
+        }
+        match decoded {
+            Ok(_) | Err(Fault::Malformed(_)) if name == Name::Error => {
+                Err(Fault::Reported(data.into()).into())
+            }
+            Ok(Flow::More) => Ok(Step::Decoded),
+            Ok(Flow::End) => Ok(Step::Ended),
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
+    pub(super) fn end_of_body(&mut self) -> Result<(), Trouble> {
+        match &mut self.form {
+            Form::Unknown(start) if start.is_empty() => Err(Trouble::Empty),
+            Form::Unknown(_) => Err(Trouble::Unfinished),
+            Form::Foreign(body) => Err(Trouble::Foreign(text(body).into())),
+            Form::Json(body) => {
+                let body = take(body);
+                self.replay(&text(&body))
+            }
+            Form::Events(splitter) => {
+                // The last event may lack its blank line. If it lacks more, it does not parse.
+                splitter.push(Bytes::from_static(b"\n\n\n"));
+                match self.advance() {
+                    Err(Trouble::Malformed(_)) if self.is_whole() => Ok(()),
+                    Err(Trouble::Malformed(_)) => Err(Trouble::Unfinished),
+                    outcome => outcome.map(drop),
+                }
+            }
+        }
+    }
+
+    /// Gives out what was held back, and the finish if all went well.
+    pub(super) fn close(&mut self, outcome: Result<(), Trouble>) -> Result<(), Trouble> {
+        self.decoder.flush(&mut self.output);
+        if matches!(std::mem::replace(&mut self.form, Form::Unknown(Vec::new())), Form::Json(_)) {
+            self.output.join_deltas();
+        }
+        outcome?;
+        let finish = self.output.finish.ok_or(Trouble::Unfinished)?;
+        self.output.events.push_back(ModelEvent::Finish(finish));
+        Ok(())
+    }
+
+    fn replay(&mut self, body: &str) -> Result<(), Trouble> {
+        let mended = self.surrogates.mend(body);
+        match self.decoder.document(mended.as_deref().unwrap_or(body), &mut self.output) {
+            Err(Fault::Malformed(error)) if error.is_eof() => Err(Trouble::Unfinished),
+            Err(Fault::Malformed(_)) => Err(Trouble::Foreign(body.into())),
+            Err(fault) => Err(fault.into()),
+            Ok(()) if self.output.finish.is_none() && self.output.events.is_empty() => {
+                Err(Trouble::Foreign(body.into()))
+            }
+            Ok(()) => Ok(()),
+        }
+    }
+}
+
+impl Form {
+    fn of(start: Vec<u8>) -> Self {
+        const OPENINGS: [&[u8]; 6] = [b":", b"data:", b"event:", b"id:", b"retry:", b"error:"];
+        let start =
+            start.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&start).trim_ascii_start().to_vec();
+        if OPENINGS.iter().any(|opening| start.starts_with(opening)) {
+            let mut splitter = Splitter::default();
+            splitter.push(start.into());
+            Self::Events(splitter)
+        } else if OPENINGS
+            .iter()
+            .chain([&BYTE_ORDER_MARK])
+            .any(|opening| opening.starts_with(&start))
+        {
+            Self::Unknown(start)
+        } else if matches!(start.first(), Some(b'{' | b'[')) {
+            Self::Json(start)
+        } else {
+            Self::Foreign(start)
+        }
+    }
+}
+
+/// The strict check is several times faster than the lossy one, and nearly always passes.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}

@@ -1,0 +1,11 @@
+//! Anthropic Messages.
+
+mod decode;
+mod encode;
+mod thinking;
+
+pub(super) use self::{
+    decode::AnthropicDecoder,
+    encode::encode,
+    thinking::{BINDING_BETA, binds_thinking},
+};

@@ -1,0 +1,247 @@
+use runstream_agent::ModelErrorKind;
+use runstream_protocol::Finish;
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{
+    calls::{Calls, Fragment},
+    place,
+    think::{Span, ThinkTags},
+};
+use crate::wire::{
+    Decoder, Fault, Flow, Output,
+    json::{Alternative, Content, First, Str, list, string, value},
+    openai,
+    output::Prose,
+};
+
+#[derive(Deserialize)]
+struct Chunk<'a> {
+    #[serde(default, borrow)]
+    choices: First<Choice<'a>>,
+    usage: Option<&'a RawValue>,
+    x_groq: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+/// Has a `delta` in a stream. The `message` of a whole response is read apart, since some streams
+/// repeat all their text in it.
+#[derive(Deserialize)]
+struct Choice<'a> {
+    index: Option<u64>,
+    #[serde(borrow)]
+    delta: Option<Delta<'a>>,
+    message: Option<&'a RawValue>,
+    #[serde(default)]
+    finish_reason: Str<'a>,
+    #[serde(default)]
+    native_finish_reason: Str<'a>,
+    error: Option<&'a RawValue>,
+}
+
+impl Alternative for Choice<'_> {
+    fn index(&self) -> Option<u64> {
+        self.index
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta<'a> {
+    #[serde(borrow)]
+    content: Content<'a, Value>,
+    refusal: Str<'a>,
+    reasoning_content: Str<'a>,
+    reasoning: Str<'a>,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<Fragment<'a>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct ChatDecoder {
+    prose: Prose,
+    tags: ThinkTags,
+    calls: Calls,
+    /// OpenRouter's signed and encrypted reasoning, and the block that carries it.
+    details: Option<(usize, Vec<Value>)>,
+    refused: bool,
+}
+
+impl Decoder for ChatDecoder {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
+        if data == "[DONE]" {
+            output.finish.get_or_insert(Finish::Stop);
+            return Ok(Flow::End);
+        }
+        self.chunk(serde_json::from_str(data)?, output)?;
+        Ok(Flow::More)
+    }
+
+    fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+        let mut chunk: Chunk<'_> = serde_json::from_str(body)?;
+        if let Some(choice) = &mut chunk.choices.0
+            && let Some(message) = choice.message
+        {
+            let mut message: Delta<'_> = serde_json::from_str(message.get())?;
+            for (call, index) in message.tool_calls.iter_mut().flatten().zip(0..) {
+                call.index = Some(index);
+            }
+            choice.delta = Some(message);
+            output.finish = Some(Finish::Stop);
+        }
+        self.chunk(chunk, output)
+    }
+
+    fn flush(&mut self, output: &mut Output) {
+        self.release_held_text(output);
+        self.calls.flush(output);
+        if let Some((block, details)) = self.details.take() {
+            output.data(block, json!({"in": place::DETAILS, "details": details}));
+        }
+        if self.refused && output.finish == Some(Finish::Stop) {
+            output.finish = Some(Finish::Refusal);
+        }
+    }
+}
+
+impl ChatDecoder {
+    fn chunk(&mut self, chunk: Chunk<'_>, output: &mut Output) -> Result<(), Fault> {
+        let mut outcome = Ok(());
+        if let Some(choice) = chunk.choices.0 {
+            if let Some(delta) = choice.delta {
+                self.delta(delta, output)?;
+            }
+            outcome = Fault::check(choice.error);
+            if outcome.is_ok() && !choice.finish_reason.is_empty() {
+                outcome = finish(&choice.finish_reason, &choice.native_finish_reason, output);
+            }
+        }
+        if chunk.usage.is_some() {
+            output.usage(openai::usage(&value(chunk.usage)?));
+        } else if chunk.x_groq.is_some() {
+            output.usage(openai::usage(&value(chunk.x_groq)?["usage"]));
+        }
+        Fault::check(chunk.error).and(outcome)
+    }
+
+    fn delta(&mut self, delta: Delta<'_>, output: &mut Output) -> Result<(), Fault> {
+        // A server may send the same reasoning in several fields.
+        let in_field =
+            delta.reasoning_content.filled().map(|text| (text, place::REASONING_CONTENT));
+        let reasoning = in_field.or_else(|| Some((delta.reasoning.filled()?, place::REASONING)));
+        match delta.reasoning_details.filter(|details| !details.is_empty()) {
+            Some(details) => self.details(details, reasoning.map(|(text, _)| text), output),
+            None => {
+                if let Some((text, place)) = reasoning {
+                    think(&mut self.prose, text, place, output);
+                }
+            }
+        }
+        match delta.content {
+            Content::Text(text) => self.content(text.into_string(), output),
+            Content::List(parts) => parts.iter().for_each(|part| self.content_part(part, output)),
+        }
+        if let Some(text) = delta.refusal.filled() {
+            self.refused = true;
+            self.prose.text(text, output);
+        }
+        for fragment in delta.tool_calls.into_iter().flatten() {
+            self.release_held_text(output);
+            self.prose.close(output);
+            self.calls.push(fragment, output)?;
+        }
+        Ok(())
+    }
+
+    fn content(&mut self, text: String, output: &mut Output) {
+        if !text.is_empty() {
+            self.tags.push(text, |span| say(&mut self.prose, span, output));
+        }
+    }
+
+    fn content_part(&mut self, part: &Value, output: &mut Output) {
+        let thinking = &part["thinking"];
+        let pieces = list(thinking).iter().map(|piece| string(&piece["text"]));
+        let thought: String = pieces.chain([string(thinking)]).collect();
+        if !thought.is_empty() {
+            think(&mut self.prose, thought, place::CONTENT, output);
+        }
+        self.content(string(&part["text"]).to_owned(), output);
+    }
+
+    fn details(&mut self, fragments: Vec<Value>, text: Option<String>, output: &mut Output) {
+        let text = text.unwrap_or_else(|| {
+            fragments
+                .iter()
+                .flat_map(|detail| [string(&detail["text"]), string(&detail["summary"])])
+                .collect()
+        });
+        if !text.is_empty() || self.details.is_none() {
+            let block = think(&mut self.prose, text, place::DETAILS, output);
+            self.details.get_or_insert((block, Vec::new()));
+        }
+        if let Some((_, details)) = &mut self.details {
+            fragments.into_iter().for_each(|fragment| add_detail(details, fragment));
+        }
+    }
+
+    fn release_held_text(&mut self, output: &mut Output) {
+        if let Some(span) = self.tags.flush() {
+            say(&mut self.prose, span, output);
+        }
+    }
+}
+
+fn say(prose: &mut Prose, span: Span, output: &mut Output) {
+    match span {
+        Span::Text(text) => prose.text(text, output),
+        Span::Thought(text) => think(prose, text, place::TAGS, output),
+    };
+}
+
+fn think(prose: &mut Prose, text: String, place: &str, output: &mut Output) -> usize {
+    prose.reasoning(text, || json!({"in": place}), output)
+}
+
+/// Readable details stream in fragments and go back whole. A signature ends one.
+fn add_detail(details: &mut Vec<Value>, fragment: Value) {
+    let open = details.last_mut().filter(|last| {
+        let same = last["type"] == fragment["type"] && last["index"] == fragment["index"];
+        same && last.get("data").is_none() && string(&last["signature"]).is_empty()
+    });
+    match (open, fragment) {
+        (Some(Value::Object(detail)), Value::Object(fields)) => {
+            for (name, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+                match detail.get_mut(&name) {
+                    Some(Value::String(text)) if name == "text" || name == "summary" => {
+                        text.push_str(string(&value));
+                    }
+                    _ => drop(detail.insert(name, value)),
+                }
+            }
+        }
+        (_, fragment) => details.push(fragment),
+    }
+}
+
+fn finish(reason: &str, native: &str, output: &mut Output) -> Result<(), Fault> {
+    let is_limit = |reason: &str| {
+        let limits = ["length", "model_length", "max_tokens", "max_output_tokens"];
+        limits.iter().any(|limit| limit.eq_ignore_ascii_case(reason))
+    };
+    let finish = match reason {
+        "error" | "network_error" | "insufficient_system_resource" | "abort" => {
+            return Err(Fault::GaveUp(
+                ModelErrorKind::Server,
+                format!("its finish reason is {reason}"),
+            ));
+        }
+        // OpenRouter calls a cut call `tool_calls`.
+        _ if is_limit(reason) || is_limit(native) => Finish::Length,
+        "content_filter" | "refusal" | "sensitive" => Finish::Refusal,
+        _ => Finish::Stop,
+    };
+    // A closing chunk may say `stop` after the real reason.
+    output.finish = output.finish.filter(|earlier| *earlier != Finish::Stop).or(Some(finish));
+    Ok(())
+}

@@ -1,0 +1,265 @@
+use runstream_agent::ModelErrorKind;
+use runstream_protocol::{Finish, Usage};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::{NAME_PREFIX, arguments};
+use crate::wire::{
+    Decoder, Fault, Flow, Output,
+    json::{Alternative, First, Str, value},
+    output::Prose,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    candidates: First<Candidate<'a>>,
+    usage_metadata: Option<Counts>,
+    prompt_feedback: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Candidate<'a> {
+    index: Option<u64>,
+    #[serde(borrow)]
+    content: Option<Parts<'a>>,
+    finish_reason: Str<'a>,
+    finish_message: Str<'a>,
+}
+
+impl Alternative for Candidate<'_> {
+    fn index(&self) -> Option<u64> {
+        self.index
+    }
+}
+
+#[derive(Deserialize)]
+struct Parts<'a> {
+    /// Raw, since a part of an unknown kind is kept whole.
+    #[serde(borrow)]
+    parts: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Part<'a> {
+    #[serde(borrow)]
+    text: Option<Str<'a>>,
+    thought: Option<bool>,
+    thought_signature: Str<'a>,
+    function_call: Option<FunctionCall<'a>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct FunctionCall<'a> {
+    #[serde(borrow)]
+    id: Str<'a>,
+    name: Str<'a>,
+    args: Option<&'a RawValue>,
+    partial_args: Option<Vec<Value>>,
+    will_continue: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Counts {
+    prompt_token_count: Option<u64>,
+    tool_use_prompt_token_count: Option<u64>,
+    cached_content_token_count: Option<u64>,
+    candidates_token_count: Option<u64>,
+    thoughts_token_count: Option<u64>,
+}
+
+/// A call whose arguments are still arriving.
+struct OpenCall {
+    block: usize,
+    id: Option<String>,
+    arguments: Value,
+}
+
+#[derive(Default)]
+pub(crate) struct GeminiDecoder {
+    prose: Prose,
+    call: Option<OpenCall>,
+}
+
+impl Decoder for GeminiDecoder {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
+        if data == "[DONE]" {
+            return Ok(Flow::End);
+        }
+        self.chunk(serde_json::from_str(data)?, output)?;
+        Ok(Flow::More)
+    }
+
+    /// A proxy that drops `alt=sse` gets the stream as one array.
+    fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+        if body.starts_with('[') {
+            let chunks: Vec<Chunk<'_>> = serde_json::from_str(body)?;
+            return chunks.into_iter().try_for_each(|chunk| self.chunk(chunk, output));
+        }
+        let chunk: Chunk<'_> = serde_json::from_str(body)?;
+        let has_answer = chunk.candidates.0.is_some();
+        self.chunk(chunk, output)?;
+        output.finish = output.finish.or(has_answer.then_some(Finish::Stop));
+        Ok(())
+    }
+
+    fn flush(&mut self, output: &mut Output) {
+        if output.finish == Some(Finish::Stop) {
+            self.close_call(output);
+        }
+    }
+
+    /// `STOP` may come in mid-stream; only the end of the body ends a response.
+    fn finish_is_final(&self) -> bool {
+        false
+    }
+}
+
+impl GeminiDecoder {
+    fn chunk(&mut self, chunk: Chunk<'_>, output: &mut Output) -> Result<(), Fault> {
+        let candidate = chunk.candidates.0.unwrap_or_default();
+        let raw = candidate.content.and_then(|content| content.parts).unwrap_or_default();
+        let parts: Vec<Part<'_>> =
+            raw.iter().map(|raw| serde_json::from_str(raw.get())).collect::<Result<_, _>>()?;
+        for (part, raw) in parts.into_iter().zip(raw) {
+            self.part(part, raw, output)?;
+        }
+        if let Some(counts) = chunk.usage_metadata {
+            output.usage(counts.usage());
+        }
+        Fault::check(chunk.error)?;
+        if value(chunk.prompt_feedback)?["blockReason"].is_string() {
+            output.finish = Some(Finish::Refusal);
+        }
+        output.finish =
+            finish(&candidate.finish_reason, &candidate.finish_message)?.or(output.finish);
+        Ok(())
+    }
+
+    fn part(&mut self, part: Part<'_>, raw: &RawValue, output: &mut Output) -> Result<(), Fault> {
+        let signature = part.thought_signature.filled();
+        let is_empty_text =
+            part.text.as_ref().is_some_and(|text| text.is_empty()) || raw.get() == "{}";
+        if output.finish == Some(Finish::Stop) && (!is_empty_text || part.function_call.is_some()) {
+            output.finish = None;
+        }
+        if let Some(call) = part.function_call {
+            return self.call(call, signature, output);
+        }
+        if is_empty_text && signature.is_none() {
+            return Ok(());
+        }
+        // A signed part must go back as a part of its own.
+        if signature.is_some() || part.text.is_none() {
+            self.prose.close(output);
+        }
+        let block = match part.text.map(Str::into_string) {
+            Some(text) if part.thought == Some(true) => {
+                self.prose.reasoning(text, || json!({}), output)
+            }
+            Some(text) => self.prose.text(text, output),
+            None => {
+                output.opaque(value(Some(raw))?);
+                return Ok(());
+            }
+        };
+        if let Some(signature) = signature {
+            output.data(block, json!({"thoughtSignature": signature}));
+            self.prose.close(output);
+        }
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        call: FunctionCall<'_>,
+        signature: Option<String>,
+        output: &mut Output,
+    ) -> Result<(), Fault> {
+        let goes_on = call.will_continue == Some(true);
+        let is_new = !call.name.is_empty();
+        if is_new {
+            self.prose.close(output);
+            self.close_call(output);
+            let block =
+                output.call(call.name.strip_prefix(NAME_PREFIX).unwrap_or(&call.name).to_owned());
+            self.call = Some(OpenCall { block, id: call.id.filled(), arguments: Value::Null });
+        }
+        let Some(open) = &mut self.call else { return Ok(()) };
+        if is_new || signature.is_some() {
+            output.data(open.block, json!({"id": open.id, "thoughtSignature": signature}));
+        }
+        match call.args {
+            Some(whole) if !goes_on && call.partial_args.is_none() && open.arguments.is_null() => {
+                output.input(open.block, whole.get().to_owned());
+            }
+            Some(start) => open.arguments = value(Some(start))?,
+            None => {}
+        }
+        for partial in call.partial_args.iter().flatten() {
+            arguments::apply(&mut open.arguments, partial).ok_or_else(|| {
+                let reason =
+                    format!("it put an argument at the impossible path {}", partial["jsonPath"]);
+                Fault::GaveUp(ModelErrorKind::InvalidResponse, reason)
+            })?;
+        }
+        if !goes_on {
+            self.close_call(output);
+        }
+        Ok(())
+    }
+
+    fn close_call(&mut self, output: &mut Output) {
+        if let Some(OpenCall { block, arguments, .. }) = self.call.take() {
+            if !arguments.is_null() {
+                output.input(block, arguments.to_string());
+            }
+            output.end(block);
+        }
+    }
+}
+
+impl Counts {
+    fn usage(&self) -> Usage {
+        let sum = |a: Option<u64>, b: Option<u64>| a.unwrap_or(0).saturating_add(b.unwrap_or(0));
+        let mut usage = Usage::new(
+            sum(self.prompt_token_count, self.tool_use_prompt_token_count),
+            sum(self.candidates_token_count, self.thoughts_token_count),
+        );
+        usage.cache_read_tokens = self.cached_content_token_count.unwrap_or(0);
+        usage.reasoning_tokens = self.thoughts_token_count.unwrap_or(0);
+        usage
+    }
+}
+
+fn finish(reason: &str, message: &str) -> Result<Option<Finish>, Fault> {
+    let gave_up =
+        |kind| Err(Fault::GaveUp(kind, format!("its finish reason is {reason}. {message}")));
+    Ok(Some(match reason.trim_start_matches("IMAGE_") {
+        "" | "FINISH_REASON_UNSPECIFIED" => return Ok(None),
+        "MAX_TOKENS" | "CONTINUATION" => Finish::Length,
+        "SAFETY"
+        | "RECITATION"
+        | "LANGUAGE"
+        | "BLOCKLIST"
+        | "PROHIBITED_CONTENT"
+        | "SPII"
+        | "MODEL_ARMOR"
+        | "ESCALATION"
+        | "PUP_LIMITED_DISABLED" => Finish::Refusal,
+        "MALFORMED_FUNCTION_CALL"
+        | "MALFORMED_RESPONSE"
+        | "UNEXPECTED_TOOL_CALL"
+        | "TOO_MANY_TOOL_CALLS" => {
+            return gave_up(ModelErrorKind::InvalidResponse);
+        }
+        "MISSING_THOUGHT_SIGNATURE" => return gave_up(ModelErrorKind::InvalidRequest),
+        _ => Finish::Stop,
+    }))
+}

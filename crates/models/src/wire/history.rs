@@ -1,0 +1,248 @@
+//! Brings a conversation into the strictest shape that any provider asks for.
+
+use std::{
+    borrow::Cow,
+    collections::{HashSet, VecDeque},
+};
+
+use runstream_agent::ModelRequest;
+use runstream_protocol::{File, Part, PartKind, Role, ToolCall, ToolResult};
+use serde_json::Value;
+
+use super::Target;
+use crate::{Dialect, preset::Vendor};
+
+const OPENING: &str = "(The conversation begins.)";
+const GO_ON: &str = "Continue.";
+const NO_OUTPUT: &str = "(no output)";
+/// The one field of the opaque part that ends a response which the provider paused.
+pub(super) const PAUSED: &str = "paused";
+
+/// Turns alternate and start with the user's. They end with the user's too, unless the provider
+/// paused the last one. No turn and no text is blank, and all provider data is the target's own.
+pub(super) struct History<'a> {
+    /// The instructions and every system message: few APIs take one in mid-conversation.
+    pub(super) system: Option<String>,
+    pub(super) turns: Vec<Turn<'a>>,
+}
+
+pub(super) enum Turn<'a> {
+    User { answers: Vec<Answer<'a>>, content: Vec<Piece<'a>> },
+    Assistant(Vec<Said<'a>>),
+}
+
+pub(super) enum Piece<'a> {
+    Text(Cow<'a, str>),
+    File(&'a File),
+}
+
+/// A part of an assistant's turn, with its provider data or null.
+pub(super) enum Said<'a> {
+    /// Blank only if Gemini signed it.
+    Text(&'a str, &'a Value),
+    Reasoning(&'a str, &'a Value),
+    Call(Call<'a>, &'a Value),
+    Opaque(&'a Value),
+}
+
+#[derive(Clone)]
+pub(super) struct Call<'a> {
+    /// Unique in the request, and the same in every later one.
+    pub(super) id: String,
+    pub(super) has_provider_id: bool,
+    /// Legal, even if the model made up one that is not.
+    pub(super) name: String,
+    pub(super) arguments: &'a Value,
+}
+
+pub(super) struct Answer<'a> {
+    pub(super) call: Call<'a>,
+    pub(super) text: String,
+    pub(super) files: Vec<&'a File>,
+    pub(super) is_error: bool,
+}
+
+impl<'a> History<'a> {
+    pub(super) fn new(target: &Target, request: ModelRequest<'a>) -> Self {
+        let mut system = vec![request.instructions];
+        let mut builder = Builder {
+            target,
+            turns: Vec::new(),
+            ids: HashSet::new(),
+            open: VecDeque::new(),
+            paused: false,
+        };
+        for message in request.messages {
+            if message.role == Role::Assistant {
+                builder.assistant(&message.parts);
+                continue;
+            }
+            for part in &message.parts {
+                match &part.kind {
+                    PartKind::Text { text, .. } if message.role == Role::System => {
+                        system.push(text)
+                    }
+                    PartKind::Text { text, .. } if !is_blank(text) => {
+                        builder.user(Piece::Text(text.into()))
+                    }
+                    PartKind::File(file) => builder.user(piece(target, file)),
+                    PartKind::ToolResult(result) => builder.answer(result),
+                    _ => {}
+                }
+            }
+        }
+        match builder.turns.last() {
+            None => builder.user(Piece::Text(OPENING.into())),
+            Some(Turn::Assistant(_)) if !builder.paused => builder.user(Piece::Text(GO_ON.into())),
+            Some(_) => {}
+        }
+        system.retain(|text| !is_blank(text));
+        Self { system: (!system.is_empty()).then(|| system.join("\n\n")), turns: builder.turns }
+    }
+
+    /// Everything that the assistant said, oldest first.
+    pub(super) fn said(&self) -> impl Iterator<Item = &Said<'a>> {
+        self.turns.iter().flat_map(|turn| match turn {
+            Turn::Assistant(said) => said.as_slice(),
+            Turn::User { .. } => &[],
+        })
+    }
+}
+
+struct Builder<'a, 't> {
+    target: &'t Target,
+    turns: Vec<Turn<'a>>,
+    ids: HashSet<String>,
+    /// Results come in call order, which pairs them even if a caller's ids repeat.
+    open: VecDeque<Call<'a>>,
+    paused: bool,
+}
+
+impl<'a> Builder<'a, '_> {
+    fn user(&mut self, piece: Piece<'a>) {
+        match self.turns.last_mut() {
+            Some(Turn::User { content, .. }) => content.push(piece),
+            _ => self.turns.push(Turn::User { answers: Vec::new(), content: vec![piece] }),
+        }
+    }
+
+    fn answer(&mut self, result: &'a ToolResult) {
+        let Some(call) = self.open.pop_front() else { return };
+        let mut text = if is_blank(&result.output) { NO_OUTPUT } else { &result.output }.to_owned();
+        let mut files = Vec::new();
+        for file in &result.files {
+            match piece(self.target, file) {
+                Piece::File(file) => files.push(file),
+                Piece::Text(note) => text.extend(["\n", &note]),
+            }
+        }
+        let answer = Answer { call, text, files, is_error: result.is_error };
+        match self.turns.last_mut() {
+            Some(Turn::User { answers, .. }) => answers.push(answer),
+            _ => self.turns.push(Turn::User { answers: vec![answer], content: Vec::new() }),
+        }
+    }
+
+    fn assistant(&mut self, parts: &'a [Part]) {
+        let mut said = Vec::new();
+        self.paused = false;
+        for part in parts {
+            let data = part.data_from(&self.target.origin).unwrap_or(&Value::Null);
+            match &part.kind {
+                PartKind::Text { text, .. }
+                    if !is_blank(text) || data.get("thoughtSignature").is_some() =>
+                {
+                    said.push(Said::Text(text, data));
+                }
+                PartKind::Reasoning { text, .. } if data.is_object() => {
+                    said.push(Said::Reasoning(text, data))
+                }
+                PartKind::ToolCall(call) => said.push(Said::Call(self.call(call, data), data)),
+                PartKind::Opaque if data.get(PAUSED).is_some() => self.paused = true,
+                PartKind::Opaque if data.is_object() => said.push(Said::Opaque(data)),
+                _ => {}
+            }
+        }
+        let has_substance = said.iter().any(|said| match said {
+            Said::Text(text, _) => !is_blank(text),
+            Said::Reasoning(..) => false,
+            Said::Call(..) | Said::Opaque(_) => true,
+        });
+        if !has_substance {
+            return;
+        }
+        if self.turns.is_empty() {
+            self.user(Piece::Text(OPENING.into()));
+        }
+        match self.turns.last_mut() {
+            Some(Turn::Assistant(earlier)) => earlier.append(&mut said),
+            _ => self.turns.push(Turn::Assistant(said)),
+        }
+    }
+
+    fn call(&mut self, call: &'a ToolCall, data: &Value) -> Call<'a> {
+        let theirs = data["id"].as_str().filter(|id| {
+            let legal =
+                self.target.dialect != Dialect::Anthropic || id.chars().all(is_word_character);
+            legal && !id.is_empty() && !self.ids.contains(*id)
+        });
+        let id = theirs.map_or_else(|| self.new_id(call.call_id.as_str()), str::to_owned);
+        self.ids.insert(id.clone());
+        let name = call.tool.chars().take(64).map(|c| if is_word_character(c) { c } else { '_' });
+        let name = if call.tool.is_empty() { "unnamed".into() } else { name.collect() };
+        let call = Call { id, has_provider_id: theirs.is_some(), name, arguments: &call.arguments };
+        self.open.push_back(call.clone());
+        call
+    }
+
+    /// The runtime's own id where that is legal; otherwise a number, which earlier turns fix.
+    fn new_id(&self, ours: &str) -> String {
+        let legal = (1..=40).contains(&ours.len()) && ours.chars().all(is_word_character);
+        if legal && !self.target.is_mistral() && !self.ids.contains(ours) {
+            return ours.to_owned();
+        }
+        // Mistral takes exactly nine letters and digits.
+        let mut numbered = (self.ids.len()..).map(|number| format!("c{number:08}"));
+        numbered.find(|id| !self.ids.contains(id)).unwrap_or_default()
+    }
+}
+
+impl Target {
+    /// Mistral's rules come with its models' chat templates, whoever serves them.
+    pub(super) fn is_mistral(&self) -> bool {
+        let model = self.model.to_ascii_lowercase();
+        self.vendor == Vendor::Mistral
+            || ["stral", "xtral"].iter().any(|ending| model.contains(ending))
+    }
+}
+
+/// The file, or a note in its place if the dialect would refuse it and so the whole conversation.
+fn piece<'a>(target: &Target, file: &'a File) -> Piece<'a> {
+    let is_gemini = target.dialect == Dialect::Gemini;
+    let accepted = match file.media_type.as_str() {
+        "image/png" | "image/jpeg" | "image/webp" | "application/pdf" => true,
+        "image/gif" => !is_gemini,
+        "image/heic" | "image/heif" => is_gemini,
+        other => is_gemini && (other.starts_with("audio/") || other.starts_with("video/")),
+    };
+    if accepted && !file.data.is_empty() {
+        return Piece::File(file);
+    }
+    let name = file.name.as_deref().unwrap_or("A file");
+    Piece::Text(
+        format!("[{name} ({}) is left out: it cannot be sent to this model.]", file.media_type)
+            .into(),
+    )
+}
+
+pub(super) fn is_image(file: &File) -> bool {
+    file.media_type.starts_with("image/")
+}
+
+pub(super) fn is_blank(text: &str) -> bool {
+    text.trim_start().is_empty()
+}
+
+fn is_word_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+}

@@ -1,0 +1,146 @@
+//! For each dialect, a request encoder and a response decoder. Neither does any I/O.
+
+mod anthropic;
+mod chat;
+mod family;
+mod gemini;
+mod history;
+mod json;
+mod openai;
+mod output;
+mod responses;
+mod schema;
+
+use std::sync::Arc;
+
+use reqwest::header::{HeaderMap, HeaderValue};
+use runstream_agent::{ModelErrorKind, ModelRequest};
+use serde_json::{Map, Value, value::RawValue};
+
+pub(crate) use self::{family::Family, json::Surrogates, output::Output};
+use crate::{Dialect, preset::Vendor};
+
+/// What an encoder knows of where its request goes.
+pub(crate) struct Target {
+    pub(crate) dialect: Dialect,
+    pub(crate) vendor: Vendor,
+    pub(crate) model: String,
+    /// The tag on this provider's data in messages.
+    pub(crate) origin: Arc<str>,
+    pub(crate) streaming: bool,
+    pub(crate) prompt_caching: bool,
+}
+
+impl Target {
+    /// The headers of every request, apart from the key.
+    pub(crate) fn headers(&self) -> HeaderMap {
+        let mut headers = HeaderMap::new();
+        let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
+        set("content-type", "application/json");
+        set(
+            "accept",
+            if self.streaming { "text/event-stream, application/json" } else { "application/json" },
+        );
+        if self.dialect == Dialect::Anthropic {
+            set("anthropic-version", "2023-06-01");
+            if anthropic::binds_thinking(self) {
+                set("anthropic-beta", anthropic::BINDING_BETA);
+            }
+        }
+        headers
+    }
+
+    pub(crate) fn encode(&self, request: ModelRequest<'_>) -> Vec<u8> {
+        let mut body = match self.dialect {
+            Dialect::OpenAiChat => chat::encode(self, request),
+            Dialect::OpenAiResponses => responses::encode(self, request),
+            Dialect::Anthropic => anthropic::encode(self, request),
+            Dialect::Gemini => gemini::encode(self, request),
+        };
+        merge(&mut body, &request.settings.extra_body);
+        // Writing a `Value` to memory cannot fail.
+        serde_json::to_vec(&body).unwrap_or_default()
+    }
+
+    pub(crate) fn decoder(&self) -> Box<dyn Decoder> {
+        match self.dialect {
+            Dialect::OpenAiChat => Box::<chat::ChatDecoder>::default(),
+            Dialect::OpenAiResponses => Box::<responses::ResponsesDecoder>::default(),
+            Dialect::Anthropic => Box::<anthropic::AnthropicDecoder>::default(),
+            Dialect::Gemini => Box::<gemini::GeminiDecoder>::default(),
+        }
+    }
+
+    fn family(&self) -> Family {
+        Family::of(&self.model)
+    }
+}
+
+/// A JSON merge patch (RFC 7386).
+fn merge(body: &mut Value, patch: &Map<String, Value>) {
+    let Value::Object(fields) = body else {
+        *body = Value::Object(Map::new());
+        return merge(body, patch);
+    };
+    for (name, value) in patch {
+        match value {
+            Value::Null => drop(fields.shift_remove(name)),
+            Value::Object(patch) => merge(fields.entry(name).or_insert(Value::Null), patch),
+            value => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// Sets a field of an object if there is a value for it.
+fn set(object: &mut Value, field: &str, value: Option<impl Into<Value>>) {
+    if let Some(value) = value.map(Into::into).filter(|value| !value.is_null()) {
+        object[field] = value;
+    }
+}
+
+/// Reads one response.
+pub(crate) trait Decoder: Send {
+    /// Takes the data of one event of a stream. If that does not parse, nothing has changed.
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault>;
+
+    /// Takes a whole response that was not streamed.
+    fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault>;
+
+    /// Gives out whatever it has held back. Called once, however the response ends.
+    fn flush(&mut self, _output: &mut Output) {}
+
+    /// Whether no content can follow a finish reason.
+    fn finish_is_final(&self) -> bool {
+        true
+    }
+}
+
+pub(crate) enum Flow {
+    More,
+    /// That was the end marker.
+    End,
+}
+
+pub(crate) enum Fault {
+    Malformed(serde_json::Error),
+    /// The provider's error, as JSON.
+    Reported(String),
+    /// A finish reason that means failure.
+    GaveUp(ModelErrorKind, String),
+}
+
+impl Fault {
+    /// Fails if an `error` field says anything; some servers leave an empty one on every event.
+    fn check(error: Option<&RawValue>) -> Result<(), Self> {
+        match error.map(RawValue::get) {
+            None | Some("{}" | "\"\"" | "false") => Ok(()),
+            Some(error) => Err(Self::Reported(error.to_owned())),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error)
+    }
+}

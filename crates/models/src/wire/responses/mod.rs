@@ -1,0 +1,6 @@
+//! OpenAI Responses. Nothing is stored with the provider: each request carries the whole history.
+
+mod decode;
+mod encode;
+
+pub(super) use self::{decode::ResponsesDecoder, encode::encode};

@@ -1,0 +1,31 @@
+//! Helpers for Runstream's tests: a mock model provider on a real socket, and a checker of the
+//! requests that it gets. It shares no code with the product, so it can judge it.
+
+#![allow(clippy::expect_used, clippy::panic, reason = "a test helper fails by panicking")]
+
+mod legal;
+mod render;
+mod reply;
+mod request;
+mod server;
+
+use std::io::Write;
+
+pub use legal::{assert_legal_request, check_request};
+pub use reply::{Gate, Reply};
+pub use request::{Dialect, Request};
+pub use server::MockUpstream;
+
+/// Says that a test did not run, past the test harness's capture of output. Panics if `CI=true`.
+#[track_caller]
+pub fn skip(reason: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI may not skip a test: {reason}");
+    skip_even_in_ci(reason);
+}
+
+/// As [`skip`], for a test whose data a fresh clone cannot have.
+pub fn skip_even_in_ci(reason: &str) {
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    let _ = writeln!(std::io::stderr(), "\n*** SKIPPED {test}: {reason} ***");
+}
