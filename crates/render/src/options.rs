@@ -4,13 +4,14 @@ type ReadSize = dyn Fn() -> Option<(u16, u16)> + Send + Sync;
 
 /// What a [`StreamRenderer`](crate::StreamRenderer) shows, and how.
 ///
-/// By default it shows everything. Colour, live redrawing and size, where they are not set here,
+/// By default it shows all that a run does. Colour, live redrawing and size, where they are not set here,
 /// are detected by [`StreamRenderer::stdio`](crate::StreamRenderer::stdio); any other writer gets
 /// plain text, 80 columns wide.
 #[derive(Clone)]
 #[non_exhaustive]
 #[must_use]
 pub struct RenderOptions {
+    pub(crate) show_input: bool,
     pub(crate) show_tool_output: bool,
     pub(crate) show_reasoning: bool,
     pub(crate) show_summary: bool,
@@ -23,6 +24,7 @@ pub struct RenderOptions {
 impl Default for RenderOptions {
     fn default() -> Self {
         Self {
+            show_input: false,
             show_tool_output: true,
             show_reasoning: true,
             show_summary: true,
@@ -38,6 +40,11 @@ impl RenderOptions {
     /// The defaults.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Whether a run begins with what the user asked. Off by default; a replay wants it.
+    pub fn show_input(self, show: bool) -> Self {
+        Self { show_input: show, ..self }
     }
 
     /// Whether to show tools' output, results and diffs. Calls and their errors always show.
@@ -100,6 +107,7 @@ impl RenderOptions {
 impl fmt::Debug for RenderOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RenderOptions")
+            .field("show_input", &self.show_input)
             .field("show_tool_output", &self.show_tool_output)
             .field("show_reasoning", &self.show_reasoning)
             .field("show_summary", &self.show_summary)

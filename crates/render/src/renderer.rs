@@ -6,7 +6,12 @@ use std::{
 
 use runstream_protocol::{Event, EventKind, Status};
 
-use crate::{RenderOptions, screen::Screen, text::Page, view::View};
+use crate::{
+    RenderOptions,
+    screen::Screen,
+    text::{Line, Page},
+    view::View,
+};
 
 /// The pace of redraws once a burst has used up its allowance.
 const FRAME: Duration = Duration::from_millis(16);
@@ -98,7 +103,6 @@ impl<W: Write> StreamRenderer<W> {
         if self.cleared {
             return Ok(());
         }
-        self.measure();
         self.draw()
     }
 
@@ -106,14 +110,15 @@ impl<W: Write> StreamRenderer<W> {
     /// so that the caller can print or prompt. The next event brings the tail back; ticks do not.
     pub fn clear_live(&mut self) -> io::Result<()> {
         self.cleared = true;
-        self.screen.draw(&self.page.take(), &[])
+        self.measure();
+        self.show(&[])
     }
 
     /// Writes out whatever is unfinished, and restores the cursor. Dropping the renderer does the
-    /// same, but cannot report an error. Another run can still be fed afterwards.
+    /// same, but cannot report an error. More events can still be fed afterwards.
     pub fn close(&mut self) -> io::Result<()> {
         self.measure();
-        self.view.abandon(&mut self.page);
+        self.view.close(&mut self.page);
         self.clear_live()
     }
 
@@ -122,13 +127,18 @@ impl<W: Write> StreamRenderer<W> {
     }
 
     fn draw(&mut self) -> io::Result<()> {
+        self.measure();
         let mut tail = Vec::new();
         if self.options.is_live() {
             let now = Instant::now();
             self.paid_at = self.paid_at.clamp(now, now + FRAME * BURST_FRAMES) + FRAME;
             tail = self.view.tail(&self.page, self.height - 1, now - self.fed_at);
         }
-        self.screen.draw(&self.page.take(), &tail)
+        self.show(&tail)
+    }
+
+    fn show(&mut self, tail: &[Line]) -> io::Result<()> {
+        self.screen.draw(&self.page.take(), tail, (self.page.width, self.height))
     }
 }
 

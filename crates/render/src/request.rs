@@ -7,8 +7,12 @@ use serde_json::{Map, Value};
 use crate::{
     RenderOptions,
     diff::changes,
+    sanitize,
     text::{Line, Page, Wrap, is_unsafe, theme::*},
 };
+
+/// Rows that the caller's prompt is expected to take below the request.
+const PROMPT_ROWS: usize = 3;
 
 /// Shows exactly what a call would do, for an approval prompt: the whole command, the diff of an
 /// edit, the content of a write, the question, or else the arguments as JSON.
@@ -18,7 +22,8 @@ use crate::{
 /// pass for the prompt. Colour and width come from `options`, such as those of
 /// [`StreamRenderer::options`](crate::StreamRenderer::options). Each row ends with `\n`.
 pub fn format_input_request(request: &InputRequest, options: &RenderOptions) -> String {
-    let mut page = Page::new(options.read_size().0, options.has_color());
+    let (columns, height) = options.read_size();
+    let mut page = Page::new(columns, options.has_color());
     let wish = match request.reason {
         InputReason::Approval => " needs approval",
         InputReason::Question => " has a question",
@@ -30,6 +35,10 @@ pub fn format_input_request(request: &InputRequest, options: &RenderOptions) -> 
     match request.arguments.as_object() {
         Some(arguments) if !shown.is_empty() => draw_others(arguments, shown, &mut page),
         _ => draw_text(&format!("{:#}", request.arguments), "", PLAIN, &mut page),
+    }
+    if page.total() + PROMPT_ROWS > height {
+        let warning = format!("This is {} rows long: scroll up for its start.", page.total());
+        page.push_hanging(&Line::new("↑ ", YELLOW), Line::new(&warning, YELLOW), usize::MAX);
     }
     let mut out = String::new();
     for row in page.take() {
@@ -47,13 +56,13 @@ fn draw_known(request: &InputRequest, page: &mut Page) -> &'static [&'static str
         draw_text(command, "", PLAIN, page);
         &["command"]
     } else if let ("ask_user", Some(question)) = (tool, text("question")) {
-        for line in question.split('\n') {
-            draw_line(&reveal(line, PLAIN), "", PLAIN, Wrap::Words, page);
+        for line in sanitize(question).lines() {
+            page.push_barred(&Line::new("  │ ", DIM), Line::new(line, PLAIN), usize::MAX);
         }
         &["question"]
     } else if let ("write_file", Some(path), Some(content)) = (tool, text("path"), text("content"))
     {
-        draw_line(&reveal(path, BOLD), "", PLAIN, Wrap::Anywhere, page);
+        draw_line(&reveal(path, BOLD), "", PLAIN, page);
         for line in content.split_terminator('\n') {
             draw_text(line, "+ ", GREEN, page);
         }
@@ -65,7 +74,7 @@ fn draw_known(request: &InputRequest, page: &mut Page) -> &'static [&'static str
     } else if let ("edit_file", Some(path), Some(old), Some(new)) =
         (tool, text("path"), text("old_text"), text("new_text"))
     {
-        draw_line(&reveal(path, BOLD), "", PLAIN, Wrap::Anywhere, page);
+        draw_line(&reveal(path, BOLD), "", PLAIN, page);
         for change in changes(old, new) {
             draw_text(change.text, &format!("{} ", change.sign), change.style(), page);
         }
@@ -81,36 +90,38 @@ fn draw_others(arguments: &Map<String, Value>, shown: &[&str], page: &mut Page) 
         if index == 0 {
             page.push_clipped(Line::new("  with", DIM));
         }
-        draw_line(&reveal(&format!("{name}: {value}"), PLAIN), "", PLAIN, Wrap::Anywhere, page);
+        draw_line(&reveal(&format!("{name}: {value}"), PLAIN), "", PLAIN, page);
     }
 }
 
 fn draw_text(text: &str, sign: &str, style: Style, page: &mut Page) {
     for line in text.split('\n') {
-        draw_line(&reveal(line, style), sign, style, Wrap::Anywhere, page);
+        draw_line(&reveal(line, style), sign, style, page);
     }
 }
 
-/// A wrapped row has its own mark, since a line end in a command means something.
-fn draw_line(line: &Line, sign: &str, style: Style, wrap: Wrap, page: &mut Page) {
+/// A wrapped row has its own mark, and spaces that end a row are drawn, since both a line end and
+/// a space in a command mean something.
+fn draw_line(line: &Line, sign: &str, style: Style, page: &mut Page) {
     let margin = |bar: &str| Line::new(bar, DIM).with(sign, style);
-    let rest = if wrap == Wrap::Words { "  │ " } else { "  ↪ " };
-    for (index, row) in line.wrap(page.room(margin(rest).width()), wrap).iter().enumerate() {
-        page.push_beside(margin(if index == 0 { "  │ " } else { rest }), row);
+    let (first, rest) = (margin("  │ "), margin("  ↪ "));
+    for (index, row) in line.wrap(page.room(rest.width()), Wrap::Anywhere).into_iter().enumerate() {
+        let spaces = row.text().len() - row.text().trim_end_matches(' ').len();
+        let row = row.trim_end().with(&"␣".repeat(spaces), DIM);
+        page.push_beside(if index == 0 { first.clone() } else { rest.clone() }, &row);
     }
 }
 
 fn reveal(text: &str, style: Style) -> Line {
-    let body = text.trim_end_matches(' ');
     let mut line = Line::default();
-    for c in body.chars() {
+    for c in text.chars() {
         match c {
-            '\t' => line.push("⇥   ", DIM),
+            '\t' => line.push("───⇥", DIM),
             c if is_hidden(c) => line.push(&format!("‹U+{:04X}›", u32::from(c)), YELLOW.invert()),
             c => line.push(c.encode_utf8(&mut [0; 4]), style),
         }
     }
-    line.with(&"␣".repeat(text.len() - body.len()), DIM)
+    line
 }
 
 /// Controls, spaces that are not the space, and Unicode's default-ignorable and blank characters.

@@ -49,7 +49,12 @@ impl Code {
         }
         if whole {
             let line = self.highlighter.line(line, out.color());
-            draw(&line, false, out);
+            if out.has_bar() {
+                draw(&line, false, out);
+            } else {
+                // Left for the terminal to wrap, so that a long command is copied as one line.
+                out.row(&margin(out).join(&line));
+            }
         } else {
             line.chars().for_each(|c| self.overflow(c, out));
         }
@@ -70,10 +75,14 @@ impl Code {
     }
 }
 
-/// Draws a line, indented by spaces alone so that it can be copied. If the line `goes_on`, its last
-/// row is returned instead of drawn.
+/// Spaces alone, so that code can be copied.
+fn margin(out: &Out<'_>) -> Line {
+    Line::new(if out.room() < 12 { "" } else { "  " }, PLAIN)
+}
+
+/// Wraps and draws a line. If the line `goes_on`, its last row is returned instead of drawn.
 fn draw(line: &Line, goes_on: bool, out: &mut Out<'_>) -> Line {
-    let margin = Line::new(if out.room() < 12 { "" } else { "  " }, PLAIN);
+    let margin = margin(out);
     let mut rows = line.wrap(out.room() - margin.width(), Wrap::Anywhere);
     let rest = rows.pop_if(|row| goes_on && row.text().len() < OVERFLOW_BYTES / 2);
     rows.iter().for_each(|row| out.row(&margin.clone().join(row)));

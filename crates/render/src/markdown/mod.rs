@@ -91,6 +91,7 @@ impl Markdown {
         let after_return = mem::replace(&mut self.after_return, c == '\r');
         match c {
             '\n' if after_return => {}
+            '\u{feff}' => {}
             '\n' | '\r' => self.end_line(page),
             c if self.streaming => {
                 let out = &mut Out::new(&mut self.nest, page);

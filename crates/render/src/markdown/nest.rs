@@ -133,6 +133,11 @@ impl<'a> Out<'a> {
         self.page.color
     }
 
+    /// Whether the margin holds anything but spaces.
+    pub(super) fn has_bar(&self) -> bool {
+        self.nest.aside || self.nest.containers.iter().any(|container| container.item.is_none())
+    }
+
     pub(super) fn room(&self) -> usize {
         let margins = self.nest.containers.iter().map(|container| container.margin.width());
         self.page.room(margins.sum::<usize>() + self.nest.edge().width())

@@ -2,7 +2,7 @@ use std::{fmt::Write, iter, ops::Range};
 
 use anstyle::Style;
 use unicode_segmentation::UnicodeSegmentation;
-use unicode_width::UnicodeWidthStr;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{is_unsafe, theme::DIM};
 
@@ -93,6 +93,12 @@ impl Line {
 
     pub(crate) fn width(&self) -> usize {
         width(&self.text)
+    }
+
+    /// Whether terminals agree on the width, as they do not for emoji and combining marks.
+    pub(crate) fn has_sure_width(&self) -> bool {
+        let is_east_asian = |c| matches!(c, '\u{3000}'..='\u{d7a3}' | '\u{ff01}'..='\u{ff60}');
+        self.text.is_ascii() || self.text.chars().all(|c| c.width() == Some(1) || is_east_asian(c))
     }
 
     fn slice(&self, part: Range<usize>) -> Self {

@@ -82,6 +82,11 @@ impl Page {
         self.total
     }
 
+    /// How many rows there will have been once a blank one has set off the next block.
+    pub(crate) fn total_with_gap(&self) -> usize {
+        self.total + usize::from(self.after_text)
+    }
+
     pub(crate) fn take(&mut self) -> Vec<Line> {
         mem::take(&mut self.rows)
     }

@@ -91,6 +91,11 @@ impl Call {
     }
 }
 
+/// The id of a made-up call for a sub-agent that began before the reader joined.
+fn stand_in(id: &DelegationId) -> CallId {
+    id.as_str().into()
+}
+
 impl Agent {
     pub(super) fn apply(&mut self, kind: &EventKind, scene: &mut Scene<'_>) {
         scene.note(kind);
@@ -198,22 +203,23 @@ impl Agent {
                 }
             }
             EventKind::DelegationStarted { delegation_id, call_id, agent, task, .. } => {
-                let name = self.free_name(&brief(agent));
-                let call = self.call(call_id, agent, scene.time);
-                call.title =
-                    Line::new(&name, MAGENTA.bold()).with(" ", PLAIN).with(&brief(task), PLAIN);
-                let (id, agent) = (delegation_id.clone(), Agent::default());
-                call.phase = Phase::Delegated(Box::new(Delegation { id, name, agent }));
-                call.since = scene.time;
+                let call = self.delegate(delegation_id, call_id, agent, scene.time);
+                call.title.push(&format!(" {}", brief(task)), PLAIN);
                 scene.call("▸", MAGENTA, &call.title, &Line::default());
             }
             EventKind::DelegationEvent { delegation_id, event, .. } => {
-                let mut delegations = self.calls.iter_mut().filter_map(Call::delegation);
-                if let Some(delegation) = delegations.find(|open| open.id == *delegation_id) {
+                if self.delegation(delegation_id).is_none() {
+                    self.delegate(delegation_id, &stand_in(delegation_id), "sub-agent", scene.time);
+                }
+                if let Some(delegation) = self.delegation(delegation_id) {
                     scene.path.push(delegation.name.clone());
                     delegation.agent.apply(&event.kind, scene);
                     scene.path.pop();
                 }
+            }
+            EventKind::DelegationCompleted { delegation_id, .. } => {
+                let stand_in = stand_in(delegation_id);
+                self.calls.retain(|call| call.id != stand_in);
             }
             _ => {}
         }
@@ -230,8 +236,10 @@ impl Agent {
                 if let Some(delegation) = call.delegation() {
                     outcome.remark = count(delegation.agent.calls_made, "tool call");
                 }
-                let after = remark(&outcome.remark, DIM).join(&took(*duration_ms));
-                scene.call("✓", GREEN, &call.title, &after);
+                let (mark, style, tone) =
+                    if outcome.failed { ("✗", RED, RED) } else { ("✓", GREEN, DIM) };
+                let after = remark(&outcome.remark, tone).join(&took(*duration_ms));
+                scene.call(mark, style, &call.title, &after);
                 // A sub-agent's own calls are kept to a row each, unless they change a file.
                 let changes_file = matches!(tool.as_str(), "edit_file" | "write_file");
                 if scene.options.show_tool_output && (scene.path.is_empty() || changes_file) {
@@ -299,6 +307,25 @@ impl Agent {
             Some(index) => self.calls.remove(index),
             None => Call::new(id, tool, time),
         }
+    }
+
+    fn delegation(&mut self, id: &DelegationId) -> Option<&mut Delegation> {
+        self.calls.iter_mut().filter_map(Call::delegation).find(|open| open.id == *id)
+    }
+
+    fn delegate(
+        &mut self,
+        id: &DelegationId,
+        call_id: &CallId,
+        agent: &str,
+        time: Timestamp,
+    ) -> &mut Call {
+        let name = self.free_name(&brief(agent));
+        let call = self.call(call_id, agent, time);
+        (call.title, call.since) = (Line::new(&name, MAGENTA.bold()), time);
+        let (id, agent) = (id.clone(), Agent::default());
+        call.phase = Phase::Delegated(Box::new(Delegation { id, name, agent }));
+        call
     }
 
     fn free_name(&mut self, agent: &str) -> String {

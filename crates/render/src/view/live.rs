@@ -17,7 +17,9 @@ const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "�
 pub(super) fn draw(agent: &Agent, now: Timestamp, height: usize, echo: bool, page: &mut Page) {
     // One row is kept for the blank one above.
     let height = height.saturating_sub(1).max(1);
-    let output_lines = (1..=recent::LINES).rev().find(|&lines| rows(agent, lines) <= height);
+    // Output keeps to half the screen, so that it still fits if a narrower window reflows it.
+    let fits = |lines: usize| rows(agent, lines) <= if lines > 1 { height / 2 } else { height };
+    let output_lines = (1..=recent::LINES).rev().find(|&lines| fits(lines));
     let needed = rows(agent, 0);
     let left = if needed > height { height - 1 } else { usize::MAX };
     let mut live = Live { page, now, output_lines: output_lines.unwrap_or(0), left };

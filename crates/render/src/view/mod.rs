@@ -17,7 +17,7 @@ use speech::Speech;
 
 use crate::{
     RenderOptions,
-    text::{Line, Page},
+    text::{Line, Page, Wrap},
 };
 
 /// What each part of the view needs to take in one event.
@@ -59,10 +59,13 @@ impl View {
 
     pub(crate) fn apply(&mut self, event: &Event, page: &mut Page) {
         self.time = event.time;
-        self.resting =
-            matches!(event.kind, EventKind::RunPaused { .. } | EventKind::RunSuspended { .. });
         match &event.kind {
-            EventKind::RunStarted { .. } => self.abandon(page),
+            EventKind::RunStarted { input, .. } => {
+                self.abandon(page);
+                if self.options.show_input {
+                    input.iter().for_each(|message| notes::draw_input(message, page));
+                }
+            }
             EventKind::RunSummary { steps, tool_calls, usage, duration_ms, .. } => {
                 if self.options.show_summary {
                     self.totals = ending::totals(*steps, *tool_calls, usage, *duration_ms);
@@ -74,16 +77,24 @@ impl View {
                 }
                 let totals = std::mem::take(&mut self.totals);
                 self.abandon(page);
+                self.resting = false;
                 return ending::draw(*status, *stop_reason, error.as_ref(), &totals, page);
             }
             kind => self.speech.apply(kind, page),
         }
+        self.resting =
+            matches!(event.kind, EventKind::RunPaused { .. } | EventKind::RunSuspended { .. });
         let mut scene = Scene { page, options: &self.options, time: self.time, path: Vec::new() };
         self.agent.apply(&event.kind, &mut scene);
     }
 
+    /// No more events are expected. A paused run keeps its open calls, since it may be resumed.
+    pub(crate) fn close(&mut self, page: &mut Page) {
+        if self.resting { self.speech.release(page) } else { self.abandon(page) }
+    }
+
     /// Makes everything unfinished final as it stands, ready for another run.
-    pub(crate) fn abandon(&mut self, page: &mut Page) {
+    fn abandon(&mut self, page: &mut Page) {
         self.speech.release(page);
         let agent = std::mem::take(&mut self.agent);
         if !self.resting {
@@ -105,9 +116,10 @@ impl View {
         self.speech.preview(&mut draft);
         let for_speech = draft.len().min(height / 3);
         live::draw(&self.agent, now, height - for_speech, self.speech.withhold, &mut draft);
-        let mut rows = draft.take();
+        // The cursor must find its way back, so here the terminal is left nothing to wrap.
+        let fit = |row: &Line| row.wrap(page.width, Wrap::Anywhere);
+        let mut rows: Vec<_> = draft.take().iter().flat_map(fit).collect();
         rows.drain(..rows.len().saturating_sub(height));
-        // Rows that were begun in a wider window may no longer fit.
-        rows.into_iter().map(|row| row.clip(page.width)).collect()
+        rows
     }
 }

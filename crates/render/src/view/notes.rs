@@ -1,18 +1,21 @@
 //! Events that show as a row or two of their own.
 
 use anstyle::Style;
-use runstream_protocol::{EventKind, InputReason, Level, MessageSource, ResumeReason};
+use runstream_protocol::{
+    EventKind, InputReason, Level, Message, MessageSource, ResumeReason, Role,
+};
 
 use super::{
     Scene,
     tools::{self, brief, dim},
     units::{count, duration, tokens},
 };
-use crate::text::{Line, theme::*};
+use crate::text::{Line, Page, theme::*};
 
 const TITLE_ROWS: usize = 3;
 const NOTE_ROWS: usize = 8;
 const DETAIL_LINES: usize = 4;
+const INPUT_LINES: usize = 12;
 
 impl Scene<'_> {
     fn indent(&self) -> Line {
@@ -72,9 +75,7 @@ impl Scene<'_> {
                 self.details(tools::excerpt(content, DETAIL_LINES, 0, dim), TITLE_ROWS);
             }
             EventKind::UserMessage { message, source: MessageSource::User, .. } => {
-                self.page.gap();
-                self.say("›", CYAN.bold(), &brief(&message.text()));
-                self.page.gap();
+                draw_input(message, self.page);
             }
             EventKind::UserMessage { message, .. } => {
                 self.say("·", DIM, &format!("Told the model: {}", brief(&message.text())));
@@ -106,6 +107,20 @@ impl Scene<'_> {
     pub(super) fn fallback(&mut self, model: &str) {
         self.say("↻", YELLOW, &format!("Falling back to {}", brief(model)));
     }
+}
+
+/// What the user said.
+pub(super) fn draw_input(message: &Message, page: &mut Page) {
+    if message.role != Role::User {
+        return;
+    }
+    page.gap();
+    let lines = tools::excerpt(&message.text(), INPUT_LINES, 0, |line| Line::new(line, BOLD));
+    for (index, line) in lines.into_iter().enumerate() {
+        let margin = Line::new(if index == 0 { "› " } else { "  " }, CYAN.bold());
+        page.push_hanging(&margin, line, NOTE_ROWS);
+    }
+    page.gap();
 }
 
 /// What a waiting call waits for, to go after its title.

@@ -2,7 +2,6 @@
 
 use runstream_protocol::{EventKind, Message, PartKind};
 
-use super::units::count;
 use crate::{
     markdown::Markdown,
     text::{Line, Page, theme::YELLOW},
@@ -41,8 +40,8 @@ pub(super) struct Speech {
     said: Fingerprint,
     /// A block of reasoning has had deltas and is not yet whole.
     thinking: bool,
-    /// This step's whole blocks of reasoning.
-    thoughts: usize,
+    /// This step has shown a whole block of reasoning.
+    thought: bool,
     /// The page's row count before this step's first text.
     first_row: Option<usize>,
 }
@@ -86,7 +85,7 @@ impl Speech {
         }
         let is_answer = message.tool_calls().next().is_none();
         let mut shown = self.said.bytes;
-        let streamed_reasoning = self.thinking || self.thoughts > 0;
+        let streamed_reasoning = self.thinking || self.thought;
         for part in &message.parts {
             match &part.kind {
                 PartKind::Text { .. } if self.withhold && is_answer => {}
@@ -114,7 +113,7 @@ impl Speech {
         if self.block.as_ref().is_some_and(|(speaking, _)| *speaking != voice) {
             self.end_block(page);
         }
-        self.first_row.get_or_insert(page.total());
+        self.first_row.get_or_insert(page.total_with_gap());
         let begin = || match voice {
             Voice::Answer => (voice, Markdown::default()),
             Voice::Reasoning => (voice, Markdown::aside()),
@@ -123,7 +122,7 @@ impl Speech {
     }
 
     fn end_reasoning(&mut self, page: &mut Page) {
-        (self.thinking, self.thoughts) = (false, self.thoughts + 1);
+        (self.thinking, self.thought) = (false, true);
         if matches!(self.block, Some((Voice::Reasoning, _))) {
             self.end_block(page);
         }
@@ -137,16 +136,17 @@ impl Speech {
 
     fn end_step(&mut self, page: &mut Page) {
         self.end_block(page);
-        (self.said, self.thinking, self.thoughts) = (Fingerprint::default(), false, 0);
+        (self.said, self.thinking, self.thought) = (Fingerprint::default(), false, false);
         self.first_row = None;
     }
 
     /// The unfinished tail just goes. Rows in the scrollback cannot, so they are marked as void.
     fn take_back(&mut self, page: &mut Page) {
         self.block = None;
-        let rows = self.first_row.map_or(0, |first| page.total() - first);
+        let rows = self.first_row.map_or(0, |first| page.total().saturating_sub(first));
         if rows > 0 {
-            let note = format!("Discarded the {} above", count(rows as u64, "line"));
+            let lines = if rows == 1 { "line".to_owned() } else { format!("{rows} lines") };
+            let note = format!("Discarded the {lines} above");
             page.push_hanging(&Line::new("↑ ", YELLOW), Line::new(&note, YELLOW), usize::MAX);
         }
         self.end_step(page);

@@ -83,6 +83,8 @@ pub(super) struct Outcome {
     /// Goes after the title.
     pub(super) remark: String,
     pub(super) body: Vec<Line>,
+    /// The tool did its job, but what it ran went wrong.
+    pub(super) failed: bool,
 }
 
 pub(super) fn outcome(
@@ -100,21 +102,38 @@ pub(super) fn outcome(
             let extension = text("path").and_then(|path| path.rsplit('.').next());
             let mut highlighter = Highlighter::new(extension.unwrap_or_default());
             let body = excerpt(content, PREVIEW_LINES, 0, |line| highlighter.line(line, color));
-            Outcome { remark: lines(content), body }
+            Outcome { remark: lines(content), body, failed: false }
         }
         ("read_file", ..) if files.is_empty() => {
-            Outcome { remark: lines(output), body: Vec::new() }
+            let (page, _) = split_note(output, &["Line", "The file is empty"]);
+            Outcome { remark: lines(page), ..Outcome::default() }
         }
-        ("bash", ..) => {
-            Outcome { remark: String::new(), body: excerpt(output, 1, RESULT_LINES, dim) }
-        }
-        _ => Outcome { remark: String::new(), body: excerpt(output, RESULT_LINES, 0, dim) },
+        ("bash", ..) => command(output),
+        _ => Outcome { body: excerpt(output, RESULT_LINES, 0, dim), ..Outcome::default() },
     };
     for file in files.iter().take(RESULT_LINES) {
         let name = file.name.as_deref().unwrap_or("file");
         outcome.body.push(dim(&format!("[{}, {}]", brief(name), brief(&file.media_type))));
     }
     outcome
+}
+
+/// A command that fails still completes its call, and says so only in its last line.
+fn command(output: &str) -> Outcome {
+    let (output, failure) = split_note(output, &["exit status ", "killed by signal "]);
+    let (output, _) = split_note(output, &["no output"]);
+    let body = excerpt(output, 1, RESULT_LINES, dim);
+    Outcome { remark: brief(failure.unwrap_or_default()), body, failed: failure.is_some() }
+}
+
+/// Parts a built-in tool's output from a last line in brackets that has one of these beginnings.
+fn split_note<'a>(output: &'a str, beginnings: &[&str]) -> (&'a str, Option<&'a str>) {
+    let (body, last) = output.rsplit_once('\n').unwrap_or(("", output));
+    let note = last.strip_prefix('[').and_then(|last| last.strip_suffix(']'));
+    match note.filter(|note| beginnings.iter().any(|start| note.starts_with(start))) {
+        Some(note) => (body, Some(note)),
+        None => (output, None),
+    }
 }
 
 pub(super) fn dim(text: &str) -> Line {
@@ -169,5 +188,5 @@ fn edit(old: &str, new: &str) -> Outcome {
         let text = Line::new(&Filter::whole(change.text), change.style());
         body.push(Line::new(&format!("{} ", change.sign), change.style()).join(&text));
     }
-    Outcome { remark: format!("+{} -{}", signs('+'), signs('-')), body }
+    Outcome { remark: format!("+{} -{}", signs('+'), signs('-')), body, failed: false }
 }
