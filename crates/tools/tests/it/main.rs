@@ -1,0 +1,17 @@
+//! The tools as a run uses them: the real loop, with real files, processes and sockets.
+#![expect(clippy::unwrap_used, clippy::panic, reason = "helpers fail the test that calls them")]
+
+mod attachments;
+mod bash;
+mod files;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "mcp")]
+mod mcp;
+#[cfg(feature = "mcp")]
+mod mcp_file;
+#[cfg(target_os = "linux")]
+mod processes;
+mod search;
+mod shell_rules;
+mod support;
