@@ -12,7 +12,13 @@ use super::{
     work::{Child, Work},
     worker::Job,
 };
-use crate::{Tool, ToolSpec, agent::Runner, builder::MIN_TOOL_OUTPUT, excerpt::clip, ids};
+use crate::{
+    Tool,
+    agent::{Entry, Runner},
+    builder::MIN_TOOL_OUTPUT,
+    excerpt::clip,
+    ids,
+};
 
 const LIVE_OUTPUT_PER_CALL: usize = 1 << 20;
 /// The calls of one step share this many times what one call may have.
@@ -154,9 +160,7 @@ impl Engine {
             return self.emit(call.failure(FailureKind::NotStarted, message, call.since)).await;
         }
         match &entry.runner {
-            Runner::Tool(tool) => {
-                work.start_tool(self.job(call, tool, &entry.spec, work), arguments)
-            }
+            Runner::Tool(tool) => work.start_tool(self.job(call, tool, &entry, work), arguments),
             Runner::Agent(_) => {
                 let (id, task) =
                     (ids::new_delegation_id(), arguments["task"].as_str().unwrap_or(""));
@@ -165,8 +169,8 @@ impl Engine {
         }
     }
 
-    fn job(&self, call: &Call, tool: &Arc<dyn Tool>, spec: &ToolSpec, work: &Work) -> Job {
-        let name = call.request.tool.clone();
+    fn job(&self, call: &Call, tool: &Arc<dyn Tool>, entry: &Entry, work: &Work) -> Job {
+        let (name, spec, gate) = (call.request.tool.clone(), &entry.spec, &self.agent.gate);
         Job {
             tool: tool.clone(),
             call_id: call.request.call_id.clone(),
@@ -177,6 +181,7 @@ impl Engine {
             result_limit: self.result_limit(),
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
             checks: self.guards.tool_output(&name),
+            restrictions: gate.restrictions(entry, call.arguments(), &self.inherited_deny),
             stop: work.stop.clone(),
             reports: work.reports.clone(),
             name,

@@ -12,6 +12,7 @@ use crate::{
     InvalidArguments, Stage, Tool, ToolContext, ToolError, ToolOutput,
     excerpt::{Ends, clip},
     guardrail::Checks,
+    permission::Rule,
 };
 
 const MAX_FILE_BYTES: usize = 20 << 20;
@@ -34,6 +35,7 @@ pub(super) struct Job {
     pub(super) result_limit: usize,
     pub(super) live_limit: usize,
     pub(super) checks: Checks,
+    pub(super) restrictions: Arc<[Rule]>,
     pub(super) stop: CancellationToken,
     /// Bounded by `live_limit`, not by the channel, so that a slow reader never stalls a tool.
     pub(super) reports: UnboundedSender<Report>,
@@ -82,6 +84,7 @@ impl Job {
             context: self.context.clone(),
             cancellation: over.clone(),
             output_limit: self.result_limit,
+            restrictions: self.restrictions.clone(),
             sink: sink.clone(),
         };
         let (tool, over) = (self.tool.clone(), over.drop_guard());

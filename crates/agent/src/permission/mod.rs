@@ -2,7 +2,7 @@
 
 mod rule;
 
-use std::sync::Arc;
+use std::{cell::LazyCell, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use runstream_protocol::CallId;
@@ -78,6 +78,18 @@ impl Gate {
         self.allow.iter().chain(&self.ask).chain(&self.deny)
     }
 
+    /// The rules that still bind a call once it is admitted: an ask rule that caught it is answered.
+    pub(crate) fn restrictions(
+        &self,
+        entry: &Entry,
+        arguments: &Value,
+        inherited_deny: &[Rule],
+    ) -> Arc<[Rule]> {
+        let case = LazyCell::new(|| Case::new(entry, arguments));
+        let unanswered = self.ask.iter().filter(|rule| !case.is_caught_by(rule));
+        inherited_deny.iter().chain(&self.deny).chain(unanswered).cloned().collect()
+    }
+
     /// Deny wins, then ask, then allow, then the tool's own default.
     pub(crate) fn judge(&self, case: &Case<'_>, inherited_deny: &[Rule]) -> Permission {
         let deny = || inherited_deny.iter().chain(&self.deny);
@@ -151,15 +163,8 @@ impl<'a> Case<'a> {
 
     /// Whether the rule matches anything that the call does, under any spelling.
     fn is_caught_by(&self, rule: &Rule) -> bool {
-        let Subject { text, parts, aliases, .. } = &self.subject;
-        rule.names(self.tool)
-            && match &rule.scope {
-                Scope::EveryCall => true,
-                Scope::Subject(pattern) => {
-                    [text].into_iter().chain(parts).chain(aliases).any(|one| pattern.matches(one))
-                }
-                Scope::Argument(..) => self.argument_matches(&rule.scope),
-            }
+        rule.catches(self.tool, &self.subject)
+            || rule.names(self.tool) && self.argument_matches(&rule.scope)
     }
 
     fn argument_matches(&self, scope: &Scope) -> bool {

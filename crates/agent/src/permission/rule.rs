@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde_json::Value;
 
+use crate::Subject;
+
 /// `name`, `name(pattern)` or `name.argument(pattern)`.
 #[derive(Clone, Debug)]
 pub(crate) struct Rule {
@@ -22,6 +24,19 @@ pub(super) enum Scope {
 impl Rule {
     pub(crate) fn names(&self, tool: &str) -> bool {
         self.tool.matches(tool)
+    }
+
+    /// Whether it matches any spelling of the subject. A rule on a named argument never does.
+    pub(crate) fn catches(&self, tool: &str, subject: &Subject) -> bool {
+        let Subject { text, parts, aliases, .. } = subject;
+        self.names(tool)
+            && match &self.scope {
+                Scope::EveryCall => true,
+                Scope::Subject(pattern) => {
+                    [text].into_iter().chain(parts).chain(aliases).any(|one| pattern.matches(one))
+                }
+                Scope::Argument(..) => false,
+            }
     }
 
     /// The rule that matches exactly this subject of this tool.

@@ -4,6 +4,8 @@ use runstream_protocol::{CallId, Level, RunId};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use crate::{Subject, permission::Rule};
+
 /// Where a call's output and notes go.
 pub(crate) trait ToolSink: Send + Sync {
     fn output(&self, text: &str, metadata: Option<Value>);
@@ -21,6 +23,7 @@ pub struct ToolContext {
     pub(crate) context: Option<Arc<Value>>,
     pub(crate) cancellation: CancellationToken,
     pub(crate) output_limit: usize,
+    pub(crate) restrictions: Arc<[Rule]>,
     pub(crate) sink: Arc<dyn ToolSink>,
 }
 
@@ -49,6 +52,13 @@ impl ToolContext {
     /// How many bytes of this call's result reach the model whole.
     pub fn output_limit(&self) -> usize {
         self.output_limit
+    }
+
+    /// Whether a deny rule, or an ask rule that this call has not already passed, would stop a call
+    /// of `tool` on `subject`. A tool that reaches many things in one call, as a search does, uses
+    /// it to leave out those that the rules hide.
+    pub fn is_restricted(&self, tool: &str, subject: &Subject) -> bool {
+        self.restrictions.iter().any(|rule| rule.catches(tool, subject))
     }
 
     /// Streams a piece of output as `tool_output_delta`.
