@@ -110,17 +110,24 @@ fn part(
     if !text.ends_with('\n') {
         text.push('\n');
     }
-    let note = content::damage_note(&text).map(|note| format!("{note}\n")).unwrap_or_default();
+    let note = damage_line(&text);
     Ok(Part::text(format!("\n<file name={label}>\n{text}</file>\n{note}")))
 }
 
 fn preview(name: &str, size: u64, start: &str, path: &str) -> Part {
+    let next_line = start.matches('\n').count() + 1;
     let start = start.rsplit_once('\n').map_or(start, |(lines, _)| lines);
+    let note = damage_line(start);
     let (label, path) = (Value::from(name), Value::from(path));
     Part::text(format!(
-        "\n<file name={label} bytes=\"{size}\">\n{start}\n</file>\n\
-         [That is only the start of the file. Call read_file with path {path} for the rest.]\n"
+        "\n<file name={label} bytes=\"{size}\">\n{start}\n</file>\n{note}\
+         [That is only the start of the file. For the rest, call read_file with path {path} and \
+         offset {next_line}.]\n"
     ))
+}
+
+fn damage_line(text: &str) -> String {
+    content::damage_note(text).map(|note| format!("{note}\n")).unwrap_or_default()
 }
 
 fn over_limit(limit: usize) -> io::Error {

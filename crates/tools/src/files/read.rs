@@ -91,7 +91,7 @@ impl ReadFile {
         } else {
             Some(format!("[Lines {first}-{} shown. For more, use offset={next}.]", next - 1))
         };
-        let mut page = text[..end].to_owned();
+        let mut page = text[..end].replace("\r\n", "\n");
         for note in content::damage_note(&page).into_iter().chain(more.as_deref()) {
             page.push('\n');
             page.push_str(note);

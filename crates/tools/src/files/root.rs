@@ -83,10 +83,17 @@ impl Root {
         let tidied = tidy(&written);
         let real = resolve(&written);
         let target = real.as_ref().unwrap_or(&tidied);
-        let mut subject = Subject::new(self.display(target));
+        let mut subject = self.subject_of_real(target, target.is_dir());
         subject.opaque = real.is_err();
-        subject.aliases = vec![self.display(&tidied), target.to_string_lossy().into_owned()];
-        if target.is_dir() {
+        subject.aliases.push(self.display(&tidied));
+        subject
+    }
+
+    /// `real` is absolute and has no links.
+    pub(super) fn subject_of_real(&self, real: &Path, is_folder: bool) -> Subject {
+        let mut subject = Subject::new(self.display(real));
+        subject.aliases.push(real.to_string_lossy().into_owned());
+        if is_folder {
             // So that a rule on `secrets/*` covers a search of `secrets`.
             subject.aliases.push(format!("{}/", subject.text));
         }

@@ -68,8 +68,11 @@ impl FileCall for Glob {
             stop_if_over(context)?;
             let path = entry.path();
             if entry.depth() > 0 && matcher.is_match(path.strip_prefix(&start).unwrap_or(path)) {
-                let slash = if entry.file_type().is_some_and(|it| it.is_dir()) { "/" } else { "" };
-                if !results.push(&format!("{}{slash}", root.display(path))) {
+                let is_folder = entry.file_type().is_some_and(|it| it.is_dir());
+                let slash = if is_folder { "/" } else { "" };
+                if context.is_restricted("glob", &root.subject_of_real(path, is_folder)) {
+                    results.withheld += 1;
+                } else if !results.push(&format!("{}{slash}", root.display(path))) {
                     break;
                 }
             }
@@ -143,6 +146,11 @@ impl FileCall for Grep {
             {
                 continue;
             }
+            let subject = root.subject_of_real(entry.path(), false);
+            if ["read_file", "grep"].iter().any(|tool| context.is_restricted(tool, &subject)) {
+                results.withheld += 1;
+                continue;
+            }
             let relative = entry.path().strip_prefix(&root.path).map_err(io::Error::other)?;
             let searched = root.open_file(relative).and_then(|file| {
                 let sink = FileMatches { name: &name, results: &mut results };
@@ -155,7 +163,8 @@ impl FileCall for Grep {
                 break;
             }
         }
-        Ok(results.finish("No lines match."))
+        Ok(results
+            .finish("No lines match. Name a hidden or ignored file as the path to search it."))
     }
 }
 
@@ -183,11 +192,19 @@ struct Results {
     lines: usize,
     size: usize,
     is_full: bool,
+    /// How many files the permission rules kept out.
+    withheld: usize,
 }
 
 impl Results {
     fn new(context: &ToolContext) -> Self {
-        Self { text: String::new(), lines: 0, size: page_size(context), is_full: false }
+        Self {
+            text: String::new(),
+            lines: 0,
+            size: page_size(context),
+            is_full: false,
+            withheld: 0,
+        }
     }
 
     /// Says whether there was room.
@@ -206,6 +223,10 @@ impl Results {
             self.text.push_str("[There are more. Narrow the pattern or the path to see them.]");
         } else if self.lines == 0 {
             self.text.push_str(if_empty);
+        }
+        if self.withheld > 0 {
+            let gap = if self.text.ends_with('\n') { "" } else { "\n" };
+            self.text += &format!("{gap}[Files left out by permission rules: {}.]", self.withheld);
         }
         self.text.into()
     }

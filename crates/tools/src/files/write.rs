@@ -130,6 +130,13 @@ impl EditFile {
     /// Matches with CRLF and LF as equals. New lines end as the line that they are put in does, and
     /// every other byte stays as it is.
     fn apply(&self, original: &str) -> io::Result<(String, usize)> {
+        if original.contains('\r') && !original.contains('\n') {
+            let [old_text, new_text] = [&self.old_text, &self.new_text]
+                .map(|text| text.replace("\r\n", "\n").replace('\r', "\n"));
+            let with_line_feeds = Self { path: String::new(), old_text, new_text, ..*self };
+            let (edited, count) = with_line_feeds.apply(&original.replace('\r', "\n"))?;
+            return Ok((edited.replace('\n', "\r"), count));
+        }
         let [text, old, new] =
             [original, &self.old_text, &self.new_text].map(|text| text.replace("\r\n", "\n"));
         let count = self.count(&text, &old)?;
@@ -172,6 +179,11 @@ impl EditFile {
             count @ 2.. if self.replace_all != Some(true) => Err(io::Error::other(format!(
                 "old_text is in it {count} times. Add the lines around it, or set replace_all"
             ))),
+            1 if self.replace_all != Some(true) && text.find(old) != text.rfind(old) => {
+                Err(io::Error::other(
+                    "old_text is in it at places that overlap. Add the lines around it",
+                ))
+            }
             count => Ok(count),
         }
     }

@@ -19,7 +19,7 @@ use rmcp::{
     },
 };
 use tokio::{sync::Mutex, time::timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Address, McpServer, progress::WithProgress, stdio::ServerProcess};
 use crate::{
@@ -69,6 +69,8 @@ impl Link {
         self.closed.cancel();
         let mut slot = self.session.lock().await;
         if let Some(session) = slot.take() {
+            session.cancels.close();
+            let _ = timeout(CLOSE_TIMEOUT, session.cancels.wait()).await;
             let _ = session.service.lock().await.close_with_timeout(CLOSE_TIMEOUT).await;
             epitaph(session.process.as_ref()).await;
         }
@@ -77,6 +79,8 @@ impl Link {
 
 pub(super) struct Session {
     pub(super) peer: Peer<RoleClient>,
+    /// Cancel notices on their way, which a shutdown must not overtake.
+    pub(super) cancels: TaskTracker,
     service: Mutex<Service>,
     process: Option<ServerProcess>,
     secrets: Secrets,
@@ -96,7 +100,8 @@ impl Session {
         match started.unwrap_or_else(|_| Err(format!("it did not answer within {deadline:?}"))) {
             Ok((service, tools)) => {
                 let (peer, service) = (service.peer().clone(), Mutex::new(service));
-                Ok((Self { peer, service, process, secrets, is_broken: false.into() }, tools))
+                let (cancels, is_broken) = Default::default();
+                Ok((Self { peer, cancels, service, process, secrets, is_broken }, tools))
             }
             Err(reason) => Err(format!(
                 "Cannot connect to the MCP server {:?}: {}.{}",

@@ -1,6 +1,6 @@
 //! One tool of an MCP server.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::{
@@ -14,14 +14,18 @@ use rmcp::{
 use runstream_agent::{Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec};
 use runstream_protocol::File;
 use serde_json::{Value, json};
-use tokio::runtime::Handle;
+use tokio::{runtime::Handle, time::timeout};
 
-use super::{progress::Listener, session::Link};
+use super::{
+    progress::Listener,
+    session::{Link, Session},
+};
 use crate::content;
 
 /// The longest name that every provider takes.
 const MAX_NAME_BYTES: usize = 64;
 const MAX_FILES: usize = 20;
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct McpTool {
     spec: ToolSpec,
@@ -58,7 +62,7 @@ impl McpTool {
         let response = async {
             let options = PeerRequestOptions::no_options();
             let handle = session.peer.send_cancellable_request(request, options).await?;
-            Pending(Some(handle)).response().await
+            Pending(Some(handle), session.clone()).response().await
         };
         match response.await {
             Ok(ServerResult::CallToolResult(result)) => output(result),
@@ -84,7 +88,7 @@ impl Tool for McpTool {
 }
 
 /// A request that is cancelled at the server if it is dropped before its answer.
-struct Pending(Option<RequestHandle<RoleClient>>);
+struct Pending(Option<RequestHandle<RoleClient>>, Arc<Session>);
 
 impl Pending {
     async fn response(mut self) -> Result<ServerResult, ServiceError> {
@@ -98,7 +102,14 @@ impl Pending {
 impl Drop for Pending {
     fn drop(&mut self) {
         if let (Some(handle), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
-            runtime.spawn(handle.cancel(Some("The call was cancelled or timed out.".to_owned())));
+            // The task holds the session, since the call may have been the last thing that did.
+            let session = self.1.clone();
+            let notify = async move {
+                let reason = "The call was cancelled or timed out.".to_owned();
+                let _ = timeout(CANCEL_TIMEOUT, handle.cancel(Some(reason))).await;
+                drop(session);
+            };
+            self.1.cancels.spawn_on(notify, &runtime);
         }
     }
 }

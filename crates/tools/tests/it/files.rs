@@ -94,8 +94,14 @@ async fn no_tool_leaves_the_root() {
     project.link("to-file", &file);
     project.link("to-folder", "../outside");
     project.link("to-nothing", "../outside/new");
-    let paths =
-        ["../outside/file", "x/../../outside/file", "to-file", "to-folder/file", "to-nothing", ".."];
+    let paths = [
+        "../outside/file",
+        "x/../../outside/file",
+        "to-file",
+        "to-folder/file",
+        "to-nothing",
+        "..",
+    ];
     for path in paths.into_iter().chain([file.to_str().unwrap(), "to-folder/new/deep"]) {
         for (tool, arguments) in [
             ("read_file", json!({"path": path})),

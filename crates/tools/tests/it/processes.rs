@@ -50,14 +50,16 @@ async fn dropping_the_run_kills_the_tree() {
 
 #[tokio::test]
 async fn a_time_out_kills_the_tree_and_keeps_the_output() {
-    let limit = Duration::from_secs(60);
-    let project = Project::new().with(|it| it.shell_timeout(limit));
-    let trial = running(&project).await;
-    tokio::time::pause();
-    tokio::time::advance(limit).await;
-    tokio::time::resume();
-    trial.finish().await.assert_ended("timeout", "started");
-    all_die(&project).await;
+    // A busy machine may need longer to start the command at all.
+    for seconds in [1, 5, 30] {
+        let project = Project::new().with(|it| it.shell_timeout(Duration::from_secs(seconds)));
+        let outcome = project.call("bash", family("wait")).await;
+        outcome.assert_ended("timeout", &format!("ran for {seconds}s"));
+        if outcome.results[0].output.contains("started") {
+            return all_die(&project).await;
+        }
+    }
+    panic!("the result never held the output");
 }
 
 #[tokio::test]

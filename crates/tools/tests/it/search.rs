@@ -1,3 +1,4 @@
+use runstream_agent::{Agent, AgentBuilder, Permission, Script};
 use serde_json::json;
 
 use crate::support::{Project, savings};
@@ -33,9 +34,18 @@ async fn glob_lists_in_order_and_leaves_out_what_git_ignores() {
 async fn grep_finds_lines() {
     let project = repository();
     for (arguments, found) in [
-        (json!({"pattern": "Ne+dle"}), "README:2:Needle\nsrc/a.rs:2:Needle\nsrc/deep/b.rs:2:Needle\n"),
-        (json!({"pattern": "needle", "ignore_case": true, "glob": "b.*"}), "src/deep/b.rs:2:Needle\n"),
-        (json!({"pattern": "N", "path": ".env", "context": 1}), ".env-1-first\n.env:2:Needle\n.env-3-last\n"),
+        (
+            json!({"pattern": "Ne+dle"}),
+            "README:2:Needle\nsrc/a.rs:2:Needle\nsrc/deep/b.rs:2:Needle\n",
+        ),
+        (
+            json!({"pattern": "needle", "ignore_case": true, "glob": "b.*"}),
+            "src/deep/b.rs:2:Needle\n",
+        ),
+        (
+            json!({"pattern": "N", "path": ".env", "context": 1}),
+            ".env-1-first\n.env:2:Needle\n.env-3-last\n",
+        ),
     ] {
         assert_eq!(project.call("grep", arguments).await.text(), found);
     }
@@ -62,4 +72,50 @@ async fn long_results_are_cut_with_a_note() {
     assert_eq!(lines[0], format!("a:1:{} [line cut]", "x".repeat(500)));
     assert_eq!(lines.len(), 1001);
     assert!(lines[1000].starts_with("[There are more."));
+}
+
+#[tokio::test]
+async fn a_search_does_not_show_what_rules_hide() {
+    let project = Project::new();
+    project.write("secret/key", "private");
+    project.write("open", "public");
+    project.link("alias", "secret");
+    let setups: [fn(AgentBuilder) -> AgentBuilder; 4] = [
+        |agent| agent.deny("read_file(secret*)"),
+        |agent| agent.ask("read_file(*/key)"),
+        |agent| agent.deny("grep(secret/key)"),
+        |agent| agent.deny("*(*key)"),
+    ];
+    for setup in setups {
+        let all = project.call_under(setup, "grep", json!({"pattern": "p"})).await;
+        assert_eq!(all.text(), "open:1:public\n[Files left out by permission rules: 1.]");
+        for path in ["secret/key", "alias"] {
+            let one = project.call_under(setup, "grep", json!({"pattern": "p", "path": path}));
+            assert!(!one.await.log().contains("private"));
+        }
+    }
+    let listed = project.call_under(setups[3], "glob", json!({"pattern": "**"})).await;
+    assert_eq!(listed.text(), "alias\nopen\nsecret/\n[Files left out by permission rules: 1.]");
+}
+
+#[tokio::test]
+async fn an_approved_search_is_not_held_back_by_the_rule_that_asked() {
+    let project = Project::new();
+    project.write("secret", "private");
+    let approving =
+        |agent: AgentBuilder| agent.ask("*(secret)").permission(|_| async { Permission::Allow });
+    let found = project.call_under(approving, "grep", json!({"pattern": "p", "path": "secret"}));
+    assert_eq!(found.await.text(), "secret:1:private\n");
+}
+
+#[tokio::test]
+async fn a_parents_rules_bind_a_sub_agents_search() {
+    let project = Project::new();
+    project.write("secret", "private");
+    let model = Script::new().calls("grep", json!({"pattern": "p"})).says("Done.");
+    let helper = Agent::builder(model).name("helper").tools(project.workspace.tools());
+    let setup =
+        |agent: AgentBuilder| agent.delegate(helper.build().unwrap()).deny("read_file(sec*)");
+    let log = project.call_under(setup, "helper", json!({"task": "Look."})).await.log();
+    assert!(log.contains("left out by permission rules") && !log.contains("private"));
 }

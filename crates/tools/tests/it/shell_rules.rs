@@ -25,7 +25,11 @@ fn all_but_rm(agent: AgentBuilder) -> AgentBuilder {
     agent.allow("bash").deny("bash(rm *)")
 }
 
-async fn judge(project: &Project, rules: fn(AgentBuilder) -> AgentBuilder, command: &str) -> String {
+async fn judge(
+    project: &Project,
+    rules: fn(AgentBuilder) -> AgentBuilder,
+    command: &str,
+) -> String {
     let ending = project.call_under(rules, "bash", json!({"command": command})).await.ending();
     assert!(!project.root.join("mark").exists(), "{command:?} got through");
     ending
