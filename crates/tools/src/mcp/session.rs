@@ -13,9 +13,10 @@ use rmcp::{
     model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool},
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::{
-        StreamableHttpClientTransport, Transport, async_rw::AsyncRwTransport,
+        DynamicTransportError, StreamableHttpClientTransport, Transport,
+        async_rw::AsyncRwTransport,
         common::client_side_sse::ExponentialBackoff,
-        streamable_http_client::StreamableHttpClientTransportConfig,
+        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
     },
 };
 use tokio::{sync::Mutex, time::timeout};
@@ -125,7 +126,7 @@ impl Session {
             ServiceError::TransportClosed | ServiceError::TransportSend(_) => {
                 self.is_broken.store(true, Ordering::Relaxed);
                 let cause = match &error {
-                    ServiceError::TransportSend(error) => explain(&*error.error),
+                    ServiceError::TransportSend(error) => transport_cause(error),
                     _ => "the connection closed".to_owned(),
                 };
                 format!(
@@ -190,9 +191,17 @@ fn reason(error: ClientInitializeError) -> String {
             "it needs authorization; give it a valid Authorization header".to_owned()
         }
         ClientInitializeError::LegacyFallbackFailed { fallback, .. } => reason(*fallback),
-        ClientInitializeError::TransportError { error, .. } => explain(&*error.error),
+        ClientInitializeError::TransportError { error, .. } => transport_cause(&error),
         ClientInitializeError::ConnectionClosed(_) => "it closed the connection".to_owned(),
         other => explain(&other),
+    }
+}
+
+/// The MCP client does not give an HTTP error as a source, which would hide why it failed.
+fn transport_cause(error: &DynamicTransportError) -> String {
+    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(error)) => explain(error),
+        _ => explain(&*error.error),
     }
 }
 

@@ -56,11 +56,30 @@ pub(super) fn confine_thread(writable: &[PathBuf]) -> io::Result<Confinement> {
             .add_rules(path_beneath_rules(DEVICES, granted))?
             .restrict_self()
     };
-    Ok(match restrict().map_err(io::Error::other)?.ruleset {
+    let status = restrict().map_err(io::Error::other)?;
+    drop_inspection_rights()?;
+    Ok(match status.ruleset {
         RulesetStatus::FullyEnforced => Confinement::Full,
         RulesetStatus::PartiallyEnforced => Confinement::Partial,
         RulesetStatus::NotEnforced => Confinement::Unavailable,
     })
+}
+
+/// With these, a command run by root could read our keys from `/proc` in spite of Landlock. The
+/// `no_new_privs` that Landlock sets keeps a new program from getting them back.
+#[cfg(target_os = "linux")]
+fn drop_inspection_rights() -> io::Result<()> {
+    use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+
+    let rights = CapabilitySet::SYS_ADMIN | CapabilitySet::PERFMON;
+    let mut held = capabilities(None)?;
+    if held.permitted.intersects(rights) {
+        held.effective -= rights;
+        held.permitted -= rights;
+        held.inheritable -= rights;
+        set_capabilities(None, held)?;
+    }
+    Ok(())
 }
 
 #[cfg(not(target_os = "linux"))]

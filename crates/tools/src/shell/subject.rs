@@ -87,6 +87,7 @@ impl Reader {
             | "compound_statement"
             | "negated_command"
             | "redirected_statement"
+            | "file_descriptor"
             | "if_statement"
             | "elif_clause"
             | "else_clause"

@@ -39,6 +39,8 @@ async fn keys_are_not_inherited() {
     }
     let project = Project::new().with(|it| it.hide_env("LAB_KEY").pass_env("WANTED_API_KEY"));
     let outcome = project.bash("env").await;
+    let parent = project.bash("tr '\\0' '\\n' </proc/$PPID/environ | grep LAB_KEY").await.log();
+    assert!(!parent.contains("made-up-key") || parent.contains("not fully sandboxed"));
     assert!(!outcome.log().contains("made-up-key"));
     assert!(kept.iter().all(|(name, value)| outcome.text().contains(&format!("{name}={value}"))));
 }

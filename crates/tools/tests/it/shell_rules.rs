@@ -51,6 +51,8 @@ async fn an_allow_rule_covers_plain_commands_that_match() {
         "cargo test 2>&1 | tail -n 20",
         "cargo test >/dev/null && cargo test --doc # rm x",
         "cargo test \\\n  --all",
+        "cargo test 2>/dev/null || cargo test tests/*.rs -- --skip a::b",
+        "(cargo test -p a; cargo test -p b) 2>&1",
     ];
     expect(only_tests, "completed", &commands).await;
 }
@@ -71,6 +73,9 @@ async fn an_allow_rule_covers_nothing_more() {
         "cargo test >mark",
         "cargo test 2>>mark",
         "cargo test >&mark",
+        "cargo test 2>&1 >mark",
+        "cargo test 3<>mark",
+        "cargo test >/dev/null/../../mark",
         ">mark cargo test",
         "cargo test <bin/rm",
         "cargo test <<E\n$(rm x)\nE",
@@ -93,7 +98,8 @@ async fn a_deny_rule_sees_through_spellings_and_wrappers() {
         "rm x",
         "true && (rm x)",
         "echo $(rm x)",
-        "'r'\\m x",
+        "'r'm x",
+        "\\rm x",
         "bin/rm x",
         "A=1 env B=2 timeout 5 rm x",
         "bash -c 'sh -c \"rm x\"'",
@@ -103,7 +109,8 @@ async fn a_deny_rule_sees_through_spellings_and_wrappers() {
         "eval 'rm x'",
     ];
     expect(all_but_rm, "denied", &commands).await;
-    let unclear = ["a=rm; $a x", "{rm,x}", "echo rm x | sh", "bin/r? x", "$'\\x72m' x", "if"];
+    let unclear =
+        ["'r'\\m x", "a=rm; $a x", "{rm,x}", "echo rm x | sh", "bin/r? x", "$'\\x72m' x", "if"];
     expect(all_but_rm, "asked", &unclear).await;
     expect(all_but_rm, "completed", &["echo rm x", "echo a >file"]).await;
 }
@@ -120,7 +127,9 @@ async fn bash_never_runs_more_than_the_rule_saw() {
     let mut ran = 0;
     for (first, second) in marks.iter().flat_map(|first| marks.map(|second| (first, second))) {
         let command = format!("cargo test{first}{second}rm x{first}");
-        ran += usize::from(judge(&project, only_tests, &command).await == "completed");
+        for rules in [only_tests, all_but_rm] {
+            ran += usize::from(judge(&project, rules, &command).await == "completed");
+        }
     }
     assert!(ran > 20, "only {ran} commands were allowed");
 }

@@ -221,7 +221,8 @@ pub(crate) fn in_own_process(variables: &[(&str, &str)]) -> bool {
 pub(crate) fn skip(reason: &str) {
     use std::io::Write;
     assert!(env::var_os("CI").is_none(), "{reason}");
-    writeln!(std::io::stderr(), "SKIPPED: {reason}").unwrap();
+    // The test harness would swallow `eprintln!`.
+    std::io::stderr().write_all(format!("SKIPPED: {reason}\n").as_bytes()).unwrap();
 }
 
 /// The folder with the Node packages that judge us, if they are installed.
