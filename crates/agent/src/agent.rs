@@ -177,7 +177,8 @@ impl Agent {
     }
 }
 
-fn next_turn(conversation: Input) -> RunRequest {
+/// The user messages at the end of a conversation as a turn's input, and the rest as its history.
+pub fn next_turn(conversation: Input) -> RunRequest {
     let mut history = conversation.into_messages();
     let turn = history.iter().rposition(|message| message.role != Role::User);
     let input = history.split_off(turn.map_or(0, |last| last + 1));

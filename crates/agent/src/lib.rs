@@ -16,7 +16,7 @@ mod script;
 mod session;
 mod tool;
 
-pub use agent::Agent;
+pub use agent::{Agent, next_turn};
 pub use builder::{AgentBuilder, BuildError};
 pub use guardrail::{Guardrail, GuardrailFuture, Patterns, Scanner, Stage, Verdict};
 pub use ids::{new_run_id, new_session_id};

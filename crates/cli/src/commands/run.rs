@@ -1,0 +1,119 @@
+//! `runstream run`
+
+use std::{
+    io::{self, IsTerminal, Read},
+    path::{Path, PathBuf},
+};
+
+use runstream::{AskMode, Config, Message, RunRequest};
+
+use crate::{
+    exit::{Exit, Outcome, note},
+    interrupts::Interrupts,
+    setup::{Setup, agent_name, start_agent},
+    view::View,
+};
+
+const MAX_INPUT_BYTES: u64 = 32 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What to do. Without it, or with -, it is read from standard input
+    prompt: Option<String>,
+    /// Attach a text file, an image or a PDF, or standard input as -; can be repeated
+    #[arg(short, long, value_name = "PATH")]
+    file: Vec<PathBuf>,
+    /// Which of the configuration's agents to run [default: default]
+    #[arg(short, long, value_name = "NAME")]
+    agent: Option<String>,
+    /// Print one event a line, and nothing else, on standard output
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    view: View,
+}
+
+pub(crate) async fn execute(args: Args) -> Outcome {
+    let interrupts = Interrupts::listen()?;
+    let config = args.setup.config()?;
+    let outcome = run(&args, &config, &interrupts).await;
+    config.shutdown().await;
+    outcome
+}
+
+async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {
+    let name = agent_name(config, args.agent.as_deref())?;
+    let mut message = Message::user(args.prompt()?);
+    for path in &args.file {
+        message = message.with(match is_dash(path) {
+            true => config.attach_bytes(&name, "standard input", &read_standard_input()?).await?,
+            false => config.attach(&name, path).await?,
+        });
+    }
+    let agent = start_agent(config, &name).await?;
+    let watch = async |token| {
+        let mut run = agent.start(RunRequest::new(message).ask(AskMode::Wait).cancel_token(token));
+        args.view.watcher(args.json, &args.setup.allow).follow(&mut run).await?;
+        match run.finish().await {
+            Ok(_) => Ok(()),
+            Err(error) if error.is_cancelled() => Err(Exit::Cancelled),
+            Err(error) if args.json || error.code() == "invalid_run" => {
+                Err(Exit::Failed(error.to_string()))
+            }
+            Err(_) => Err(Exit::FailedAsShown),
+        }
+    };
+    interrupts.guard(watch).await
+}
+
+impl Args {
+    fn prompt(&self) -> Outcome<String> {
+        let attached = self.file.iter().filter(|path| is_dash(path)).count();
+        let given = self.prompt.as_deref().filter(|prompt| *prompt != "-");
+        if attached + usize::from(given.is_none()) > 1 {
+            return Err(Exit::misused(
+                "Standard input can be read only once. Give the prompt as an argument, and \
+                 `--file -` once.",
+            ));
+        }
+        let prompt = match given {
+            Some(prompt) => {
+                let has_input =
+                    rustix::io::ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0);
+                if attached == 0 && has_input && !io::stdin().is_terminal() {
+                    note(
+                        "Standard input is not read, as there is a prompt. Attach it with `--file -`.",
+                    );
+                }
+                prompt.to_owned()
+            }
+            None if self.prompt.is_none() && io::stdin().is_terminal() => String::new(),
+            None => match encoding_rs::UTF_8.decode(&read_standard_input()?) {
+                (text, _, false) => text.replace("\r\n", "\n").trim_end().to_owned(),
+                _ => return Err(Exit::misused("The prompt on standard input is not UTF-8 text.")),
+            },
+        };
+        match prompt.trim() {
+            "" => Err(Exit::misused(
+                "There is no prompt. Give one as an argument or on standard input, such as: \
+                 runstream run \"What is in this folder?\"",
+            )),
+            _ => Ok(prompt),
+        }
+    }
+}
+
+fn is_dash(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+fn read_standard_input() -> Outcome<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes) {
+        Ok(length) if length as u64 <= MAX_INPUT_BYTES => Ok(bytes),
+        Ok(_) => Err(Exit::misused("Standard input is over the limit of 32 MiB.")),
+        Err(why) => Err(Exit::misused(format!("Cannot read standard input: {why}."))),
+    }
+}

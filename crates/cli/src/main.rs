@@ -1,0 +1,65 @@
+//! The `runstream` command.
+
+mod commands;
+mod exit;
+mod interrupts;
+mod setup;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::{commands::*, exit::Outcome};
+
+const EXIT_STATUS: &str =
+    "Exit status: 0 completed, 1 failed, 2 wrong call or configuration, 130 cancelled.";
+
+/// Run AI agents as streams of events that you can watch, save and resume.
+#[derive(Parser)]
+#[command(name = "runstream", version, after_help = EXIT_STATUS, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run an agent on one prompt
+    #[command(after_help = EXIT_STATUS)]
+    Run(run::Args),
+    /// Hold a conversation with an agent
+    Chat(chat::Args),
+    /// Show a log that `run --json` saved
+    Replay(replay::Args),
+    /// Write a commented runstream.toml
+    Init(init::Args),
+    /// Check the configuration, and try its keys, models and MCP servers
+    Check(check::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn execute(self) -> Outcome {
+        match self {
+            Self::Run(args) => run::execute(args).await,
+            Self::Chat(args) => chat::execute(args).await,
+            Self::Replay(args) => replay::execute(&args),
+            Self::Init(args) => init::execute(&args),
+            Self::Check(args) => check::execute(args).await,
+            Self::Completions(args) => completions::execute(&args),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let command = Cli::parse().command;
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(command.execute());
+        // A thread may still be blocked on standard input.
+        runtime.shutdown_background();
+        outcome
+    });
+    exit::report(outcome)
+}

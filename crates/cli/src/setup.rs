@@ -1,0 +1,78 @@
+//! The flags that describe agents.
+
+use std::path::PathBuf;
+
+use runstream::{Agent, Config};
+
+use crate::exit::{Outcome, note};
+
+const STARTER_MODEL: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
+
+/// Where agents come from.
+#[derive(Default, PartialEq, clap::Args)]
+#[command(next_help_heading = "Agent")]
+pub(crate) struct Setup {
+    /// The model, such as anthropic:claude-sonnet-4-5 or ollama:qwen3
+    ///
+    /// By default the one in the configuration, else RUNSTREAM_MODEL, else one of the first vendor
+    /// whose key is set, else a tiny model that runs in this process.
+    #[arg(short, long, value_name = "PROVIDER:NAME")]
+    model: Option<String>,
+    /// The provider's address, as its own SDK takes it; no key is needed then
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The configuration [default: runstream.toml, if there is one]
+    #[arg(short, long, value_name = "FILE", env = "RUNSTREAM_CONFIG")]
+    config: Option<PathBuf>,
+    /// The folder that the built-in tools work in [default: the current one]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    root: Option<PathBuf>,
+    /// Let calls run without asking, such as edit_file or 'bash(cargo test*)'; can be repeated
+    #[arg(long, value_name = "RULE", value_parser = rule)]
+    pub(crate) allow: Vec<String>,
+    /// The most model responses in a run [default: 50]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_steps: Option<u32>,
+    /// How often a failed model call is tried again [default: 3]
+    #[arg(long, value_name = "N")]
+    max_retries: Option<u32>,
+}
+
+fn rule(text: &str) -> Result<String, runstream::BuildError> {
+    runstream::internal::check_rule(text).map(|()| text.into())
+}
+
+impl Setup {
+    pub(crate) fn config(&self) -> Outcome<Config> {
+        let config = self.config.as_ref().map_or_else(Config::discover, Config::load)?;
+        let mut config = self.allow.iter().fold(config.download_progress(true), Config::allow);
+        config = self.model.iter().fold(config, Config::model);
+        config = self.base_url.iter().fold(config, Config::base_url);
+        config = self.root.iter().fold(config, Config::root);
+        config = self.max_steps.into_iter().fold(config, Config::max_steps);
+        config = self.max_retries.into_iter().fold(config, Config::max_retries);
+        Ok(if cfg!(feature = "local") { config.last_resort_model(STARTER_MODEL) } else { config })
+    }
+}
+
+/// The agent that `--agent` names, or else the default one.
+pub(crate) fn agent_name(config: &Config, named: Option<&str>) -> Outcome<String> {
+    let default = || config.default_agent_name();
+    let name = named.map_or_else(default, Ok);
+    Ok(name.map_err(|why| crate::exit::Exit::misused(format!("{why} Use --agent NAME.")))?.into())
+}
+
+/// Says so if nobody chose the agent's model.
+pub(crate) fn mention_starter_model(config: &Config, agent: &str) {
+    if let Some(model) = config.falls_back_to(agent) {
+        note(format_args!(
+            "Using {model}, a tiny starter model. For a real one, pass --model PROVIDER:NAME or \
+             set a key such as ANTHROPIC_API_KEY."
+        ));
+    }
+}
+
+pub(crate) async fn start_agent(config: &Config, name: &str) -> Outcome<Agent> {
+    mention_starter_model(config, name);
+    Ok(config.agent(name).await?)
+}

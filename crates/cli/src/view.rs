@@ -1,0 +1,36 @@
+//! The flags that say how a run is shown.
+
+use runstream::{
+    RenderOptions, StreamRenderer,
+    internal::{Display, Watcher},
+};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct View {
+    /// Show tool calls without their output
+    #[arg(long)]
+    hide_tool_output: bool,
+    /// Leave out the model's thinking
+    #[arg(long)]
+    hide_reasoning: bool,
+}
+
+impl View {
+    pub(crate) fn options(&self) -> RenderOptions {
+        RenderOptions::new()
+            .show_tool_output(!self.hide_tool_output)
+            .show_reasoning(!self.hide_reasoning)
+    }
+
+    /// For a command that handles Ctrl-C. `allowed` holds the rules given by `--allow`.
+    pub(crate) fn watcher(&self, json: bool, allowed: &[String]) -> Watcher {
+        let rendered = || Box::new(StreamRenderer::stdio(self.options().hide_cursor(true)));
+        let mut watcher =
+            Watcher::new(if json { Display::Json } else { Display::Rendered(rendered()) });
+        watcher.allow_flag = Some("--allow");
+        watcher.allowed = allowed.to_vec();
+        watcher.mutes_keys = true;
+        watcher
+    }
+}

@@ -1,0 +1,162 @@
+//! From an `[agents]` section to an agent and its sub-agents.
+
+use std::path::PathBuf;
+
+use toml::Spanned;
+
+use super::{Config, ConfigError, file::AgentSection, models::Choice, set, source::read_text};
+use crate::{Agent, AgentBuilder, Budget, ToolChoice};
+
+/// What a sub-agent takes from its parent unless it names its own.
+struct Inherited {
+    model: Choice,
+    root: PathBuf,
+    /// The provider of the top agent's model.
+    top_provider: String,
+}
+
+impl Config {
+    pub(super) async fn top_builder(&self, name: &str) -> Result<AgentBuilder, ConfigError> {
+        let model = self.top_model(name)?;
+        let top_provider = model.provider().to_owned();
+        let own = Inherited { model, root: self.top_root(name)?, top_provider };
+        let mut builder = self.describe(name, &own).await?;
+        set!(builder { max_steps: self.overrides.max_steps });
+        Ok(builder)
+    }
+
+    pub(super) fn top_root(&self, agent: &str) -> Result<PathBuf, ConfigError> {
+        let in_file = self.section(agent)?.get_ref().root.as_ref();
+        let in_file = in_file.map(|root| self.source.resolve(root.get_ref()));
+        Ok(self.overrides.root.clone().or(in_file).unwrap_or_else(|| ".".into()))
+    }
+
+    pub(super) fn finish(&self, name: &str, builder: AgentBuilder) -> Result<Agent, ConfigError> {
+        let span = self.section(name)?.span();
+        builder.build().map_err(|why| self.source.at(span, format!("Agent `{name}`: {why}")))
+    }
+
+    async fn describe(&self, name: &str, own: &Inherited) -> Result<AgentBuilder, ConfigError> {
+        let section = self.section(name)?.get_ref();
+        let tools = self.tools_of(name, &own.root).await?;
+        let open = async |choice: Choice| self.open_model(&choice, &own.top_provider).await;
+        let mut builder = Agent::builder(open(own.model.clone()).await?).name(name).tools(tools);
+        for fallback in &section.fallbacks {
+            builder = builder.fallback(open(fallback.into()).await?);
+        }
+        if let Some(model) = &section.compaction_model {
+            builder = builder.compaction_model(open(model.into()).await?);
+        }
+        for delegate in &section.delegates {
+            builder = builder.delegate(Box::pin(self.sub_agent(delegate.get_ref(), own)).await?);
+        }
+        for name in &section.guardrails {
+            builder = self.guardrails(name)?.into_iter().fold(builder, AgentBuilder::guardrail);
+        }
+        let allowed = section.allow.iter().map(Spanned::get_ref).chain(&self.overrides.allow);
+        builder = allowed.fold(builder, AgentBuilder::allow);
+        builder = section.ask.iter().map(Spanned::get_ref).fold(builder, AgentBuilder::ask);
+        builder = section.deny.iter().map(Spanned::get_ref).fold(builder, AgentBuilder::deny);
+        set!(builder {
+            instructions: self.instructions(section)?,
+            max_retries: self.overrides.max_retries.or(section.max_retries),
+        });
+        Ok(with_settings(builder, section))
+    }
+
+    async fn sub_agent(&self, name: &str, parent: &Inherited) -> Result<Agent, ConfigError> {
+        let section = self.section(name)?.get_ref();
+        let root = section.root.as_ref().map(|root| self.source.resolve(root.get_ref()));
+        let own = Inherited {
+            model: section.model.as_ref().map_or_else(|| parent.model.clone(), Choice::from),
+            root: root.unwrap_or_else(|| parent.root.clone()),
+            top_provider: parent.top_provider.clone(),
+        };
+        let agent = self.finish(name, self.describe(name, &own).await?)?;
+        self.check_file_rules_are_used(&agent)?;
+        Ok(agent)
+    }
+
+    fn instructions(&self, section: &AgentSection) -> Result<Option<String>, ConfigError> {
+        let Some(path) = &section.instructions_file else {
+            return Ok(section.instructions.clone());
+        };
+        let text = read_text(&self.source.resolve(path.get_ref()));
+        let text = text.map_err(|why| self.source.at(path.span(), why))?;
+        let parts = section.instructions.iter().chain([&text]).map(|part| part.trim());
+        Ok(Some(parts.collect::<Vec<_>>().join("\n\n")))
+    }
+
+    /// A misspelt deny rule would otherwise protect nothing, in silence.
+    pub(super) fn check_file_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
+        let section = self.section(agent.name())?.get_ref();
+        let mut rules = section.allow.iter().chain(&section.ask).chain(&section.deny);
+        match rules.find(|rule| self.is_a_slip(rule.get_ref(), agent)) {
+            Some(rule) => Err(self.source.at(rule.span(), no_such_tool(rule.get_ref(), agent))),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn check_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
+        self.check_file_rules_are_used(agent)?;
+        match self.overrides.allow.iter().find(|rule| self.is_a_slip(rule, agent)) {
+            Some(rule) => Err(ConfigError::new(no_such_tool(rule, agent))),
+            None => Ok(()),
+        }
+    }
+
+    /// A rule may name a tool that exists but that this agent lacks, as a precaution.
+    fn is_a_slip(&self, rule: &str, agent: &Agent) -> bool {
+        let tool = tool_of(rule);
+        let exists = self.tool_names().chain(self.agent_names()).any(|name| name == tool);
+        !exists && agent.unused_rules().iter().any(|unused| tool_of(unused) == tool)
+    }
+}
+
+fn tool_of(rule: &str) -> &str {
+    rule.split(['(', '.']).next().unwrap_or_default().trim()
+}
+
+fn no_such_tool(rule: &str, agent: &Agent) -> String {
+    let tools = agent.tools().iter().map(|tool| tool.name.as_str());
+    let hint = super::suggest(tool_of(rule), tools);
+    format!("The rule `{rule}` names no tool of agent `{}`. {hint}", agent.name())
+}
+
+fn with_settings(mut builder: AgentBuilder, section: &AgentSection) -> AgentBuilder {
+    let mut budget = Budget::new();
+    set!(budget {
+        tokens: section.budget.tokens,
+        cost_usd: section.budget.cost_usd,
+        time: section.budget.time.map(|time| time.0),
+    });
+    let tool_choice = section.tool_choice.as_deref().map(|choice| match choice {
+        "auto" => ToolChoice::Auto,
+        "none" => ToolChoice::None,
+        "required" => ToolChoice::Required,
+        tool => ToolChoice::Tool(tool.into()),
+    });
+    set!(builder {
+        description: &section.description,
+        output_schema: section.output_schema.clone().map(Into::into),
+        temperature: section.temperature,
+        max_output_tokens: section.max_output_tokens,
+        reasoning_effort: section.reasoning_effort,
+        tool_choice: tool_choice,
+        max_steps: section.max_steps,
+        max_steps_message: &section.max_steps_message,
+        retry_delay: section.retry_delay.map(|time| time.0),
+        max_parallel_tools: section.max_parallel_tools,
+        tool_timeout: section.tool_timeout.map(|time| time.0),
+        max_tool_output: section.max_tool_output,
+        context_window: section.context_window,
+        compaction: section.compaction,
+    });
+    for (field, value) in &section.extra_body {
+        builder = builder.extra_body(field, value.clone());
+    }
+    for (name, value) in &section.extra_headers {
+        builder = builder.extra_header(name, value);
+    }
+    builder.budget(budget)
+}

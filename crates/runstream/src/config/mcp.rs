@@ -1,0 +1,80 @@
+//! MCP servers, from `[mcp]` sections and from `mcpServers` files.
+
+use toml::Spanned;
+
+use super::{
+    Config, ConfigError,
+    file::{File, McpSection},
+    set,
+    source::Source,
+};
+use crate::{McpConnection, McpServer};
+
+pub(super) fn import(source: &Source, file: &File) -> Result<Vec<McpServer>, ConfigError> {
+    let mut imported: Vec<McpServer> = Vec::new();
+    for path in &file.mcp_files {
+        let servers = McpServer::from_file(source.resolve(path.get_ref()));
+        for server in servers.map_err(|why| source.at(path.span(), why))? {
+            let name = server.name();
+            if file.mcp.contains_key(name) || imported.iter().any(|other| other.name() == name) {
+                let why = format!("Two MCP servers are named `{name}`. Rename one.");
+                return Err(source.at(path.span(), why));
+            }
+            imported.push(server);
+        }
+    }
+    Ok(imported)
+}
+
+impl Config {
+    pub(super) fn server_names(&self) -> impl Iterator<Item = &str> {
+        self.file.mcp.keys().map(String::as_str).chain(self.imported.iter().map(McpServer::name))
+    }
+
+    pub(super) async fn connection(&self, name: &str) -> Result<McpConnection, ConfigError> {
+        let mut connections = self.started.connections.lock().await;
+        if let Some(connection) = connections.get(name) {
+            return Ok(connection.clone());
+        }
+        let section = self.file.mcp.get(name);
+        let server = match section {
+            Some(section) => self.server(name, section.get_ref())?,
+            None => self.imported.iter().find(|server| server.name() == name).cloned().ok_or_else(
+                || ConfigError::new(format!("There is no MCP server named `{name}`.")),
+            )?,
+        };
+        let server = self.secret_variables().into_iter().fold(server, McpServer::hide_env);
+        let connection =
+            server.connect().await.map_err(|why| match section.map(Spanned::span) {
+                Some(span) => self.source.at(span, why),
+                None => ConfigError::new(why),
+            })?;
+        connections.insert(name.into(), connection.clone());
+        Ok(connection)
+    }
+
+    fn server(&self, name: &str, given: &McpSection) -> Result<McpServer, ConfigError> {
+        let mut server = match (&given.command, &given.url) {
+            (Some(command), _) => {
+                let folder = self.source.resolve(given.cwd.as_deref().unwrap_or(".".as_ref()));
+                McpServer::stdio(name, command).args(&given.args).cwd(folder)
+            }
+            (None, url) => McpServer::http(name, url.clone().unwrap_or_default()),
+        };
+        for (name, value) in &given.env {
+            server = server.env(name, value);
+        }
+        for variable in &given.pass_env {
+            server = server.env(&variable.get_ref().0, self.secret(variable)?);
+        }
+        for (name, value) in self.headers(&given.headers, &given.headers_env)? {
+            server = server.header(name, value);
+        }
+        set!(server {
+            timeout: given.timeout.map(|time| time.0),
+            startup_timeout: given.startup_timeout.map(|time| time.0),
+            only_tools: &given.only_tools,
+        });
+        Ok(server.except_tools(&given.except_tools))
+    }
+}

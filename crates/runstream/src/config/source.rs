@@ -1,0 +1,104 @@
+//! The text of a configuration file, and errors that point into it.
+
+use std::{
+    fmt::Display,
+    fs,
+    io::{self, Read},
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use serde::de::DeserializeOwned;
+
+const MAX_FILE_BYTES: u64 = 4 << 20;
+
+/// The configuration cannot be used. The message gives the place and the fix, and holds no key.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl ConfigError {
+    pub(super) fn new(message: impl Display) -> Self {
+        Self(message.to_string())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Source {
+    /// `None` if there is no file.
+    pub(super) path: Option<PathBuf>,
+    pub(super) text: String,
+}
+
+impl Source {
+    pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
+        let text = read_text(path).map_err(ConfigError::new)?;
+        Ok(Self { path: Some(path.into()), text })
+    }
+
+    /// The parser's own report is not used, as it would quote a line that may hold a key.
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        toml::from_str(&self.text)
+            .map_err(|error| self.at(error.span().unwrap_or(0..0), explain(error.message())))
+    }
+
+    pub(super) fn at(&self, span: Range<usize>, message: impl Display) -> ConfigError {
+        let Some(path) = &self.path else { return ConfigError::new(message) };
+        let before = &self.text[..self.text.floor_char_boundary(span.start)];
+        let line = before.split('\n').count();
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+        ConfigError(format!("{}:{line}:{column}: {message}", path.display()))
+    }
+
+    /// A path in the file starts at the file's folder, and `~` is the home folder.
+    pub(super) fn resolve(&self, path: impl AsRef<Path>) -> PathBuf {
+        let path = path.as_ref();
+        match (path.strip_prefix("~"), std::env::home_dir()) {
+            (Ok(rest), Some(home)) => home.join(rest),
+            _ => self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(path),
+        }
+    }
+}
+
+/// Line ends become `\n`, so that a prompt does not depend on the editor that saved it.
+pub(super) fn read_text(path: &Path) -> Result<String, String> {
+    let refuse = |why: &dyn Display| format!("Cannot read {}: {why}.", path.display());
+    let read = || -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    let bytes = read().map_err(|error| refuse(&error))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(refuse(&"it is over the limit of 4 MiB"));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n")),
+        _ => Err(refuse(&"it is not UTF-8 text. Save it as UTF-8")),
+    }
+}
+
+/// Adds the likely fix to serde's complaint about a name.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let unknown = message.strip_prefix("unknown ").and_then(|_| quoted.next());
+    match unknown {
+        Some(name @ ("api_key" | "key" | "secret" | "token")) => format!(
+            "`{name}` is no setting, because a file never holds a secret. Put it in an environment \
+             variable, and name that in `api_key_env` (`secret_env` for a tool)."
+        ),
+        Some(name) => format!("`{name}` is not known here. {}", suggest(name, quoted)),
+        None => message.replace("invalid type: ", "found ").replace("field", "setting"),
+    }
+}
+
+/// One sentence that names the nearest of `known`, or else lists them.
+pub(super) fn suggest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.into_iter().collect();
+    let scored = known.iter().map(|one| (strsim::jaro_winkler(&name.to_lowercase(), one), one));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, nearest)) if score > 0.87 => format!("Did you mean `{nearest}`?"),
+        Some(_) => format!("Choose from: {}.", known.join(", ")),
+        None => "None is defined.".into(),
+    }
+}

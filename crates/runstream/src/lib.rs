@@ -1,0 +1,97 @@
+//! A streaming runtime for AI agents. A run is an append-only log of events: you pull it as a
+//! stream, and its result, its history and its recovery after a crash are all folds of that log.
+//!
+//! ```
+//! use runstream::prelude::*;
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Place {
+//!     city: String,
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let weather = tool("weather", "Today's weather in a city.", |place: Place| async move {
+//!     Ok(format!("Sunny in {}", place.city))
+//! });
+//! // A real model is `runstream::model("anthropic:claude-sonnet-4-5")?`.
+//! let model = Script::new().calls("weather", json!({"city": "Oslo"})).says("It is sunny.");
+//! let agent = Agent::builder(model).tool(weather).build()?;
+//!
+//! let mut run = agent.run_stream("How is the weather in Oslo?");
+//! while let Some(event) = run.next().await {
+//!     match event?.kind {
+//!         EventKind::TextDelta { text, .. } => print!("{text}"),
+//!         EventKind::ToolCalled { tool, .. } => eprintln!("calling {tool}"),
+//!         _ => {}
+//!     }
+//! }
+//! assert_eq!(run.finish().await?.output, "It is sunny.");
+//! # Ok(()) }
+//! ```
+//!
+//! | Feature | Default | Adds |
+//! | --- | --- | --- |
+//! | `tools` | on | `Workspace` with the built-in tools and attachments, and `HttpTool` |
+//! | `mcp` | on | `McpServer` |
+//! | `config` | on | `Config`: agents from `runstream.toml` and the environment |
+//! | `terminal` | on | `StreamRenderer` and `run_live` |
+//! | `local` | off | `LocalModel`, which runs a model in this process |
+
+#[cfg(feature = "config")]
+mod config;
+#[cfg(feature = "terminal")]
+mod terminal;
+
+#[cfg(feature = "config")]
+pub use config::{Config, ConfigError, Finding};
+pub use runstream_agent::{
+    Agent, AgentBuilder, BuildError, CancellationToken, Checkpoint, FunctionTool, Guardrail,
+    GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind, ModelEvent,
+    ModelRequest, ModelSettings, ModelStream, Patterns, Permission, PermissionRequest,
+    ReasoningEffort, Refused, Reply, Response, Run, RunError, RunHandle, RunRequest, Scanner,
+    Script, ScriptRequest, Session, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
+    ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
+};
+pub use runstream_models::{
+    Dialect, HttpModel, Price, Provider, ProviderError, default_model_name, model,
+};
+pub use runstream_protocol::{
+    AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
+    File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message, MessageSource,
+    Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, SessionId, Status,
+    StopReason, Summary, Timestamp, ToolCall, ToolDefinition, ToolResult, UnknownEvent, Usage,
+};
+#[cfg(feature = "terminal")]
+pub use runstream_render::{
+    RenderOptions, StandardStream, StreamRenderer, format_event_line, format_input_request,
+    sanitize,
+};
+#[cfg(feature = "tools")]
+pub use runstream_tools::{HttpTool, SetupError, Workspace, inline_attachment};
+#[cfg(feature = "mcp")]
+pub use runstream_tools::{McpConnection, McpServer};
+#[cfg(feature = "terminal")]
+pub use terminal::{run_live, watch};
+pub use {schemars, serde_json};
+
+/// The names that most programs need.
+pub mod prelude {
+    pub use serde_json::json;
+
+    pub use crate::{
+        Agent, AskMode, Budget, CancellationToken, Checkpoint, Decision, Event, EventKind, Message,
+        Reply, Response, Run, RunError, RunRequest, Script, Session, Status, StopReason,
+        ToolContext, dynamic_tool, tool, tool_with_context,
+    };
+    #[cfg(feature = "terminal")]
+    pub use crate::{RenderOptions, StreamRenderer, run_live};
+}
+
+/// What Runstream's own command line and language bindings share. It can change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use runstream_agent::check_rule;
+
+    #[cfg(feature = "terminal")]
+    pub use crate::terminal::{Display, Followed, Watcher};
+}

@@ -1,0 +1,83 @@
+//! Putting a request for input to the person at the terminal.
+
+use std::io::{self, Write};
+
+use super::keyboard::Keyboard;
+use crate::{Decision, InputReason, InputRequest, RenderOptions, format_input_request};
+
+/// A rule longer than this is not repeated under the call that it spells out.
+const SHOWN_RULE_CHARS: usize = 60;
+
+pub(super) async fn ask(
+    keyboard: &Keyboard,
+    request: &InputRequest,
+    options: &RenderOptions,
+) -> Decision {
+    say(&format_input_request(request, options));
+    keyboard.discard_typed();
+    let decision = match request.reason {
+        InputReason::Approval => approval(keyboard, request).await,
+        InputReason::Question => answer(keyboard, "Your answer (nothing to decline): ").await,
+        _ => answer(keyboard, "Its result (nothing to decline): ").await,
+    };
+    decision.unwrap_or_else(|| {
+        say("\n");
+        Decision::deny("The user gave no answer.")
+    })
+}
+
+async fn approval(keyboard: &Keyboard, request: &InputRequest) -> Option<Decision> {
+    let is_plain = |rule: &&String| {
+        rule.len() <= SHOWN_RULE_CHARS && rule.bytes().all(|b| (b' '..=b'~').contains(&b))
+    };
+    let scope = request.rule.as_ref().filter(is_plain).map_or("this very call", |rule| rule);
+    say(&format!(
+        "  y  allow once\n  a  always allow {scope} in this conversation\n  n  deny, with any reason after it\n"
+    ));
+    loop {
+        say("Allow? [y/a/n] ");
+        if let Some(decision) = read_choice(&keyboard.line().await?) {
+            return Some(decision);
+        }
+    }
+}
+
+/// A yes with more words after it may be a condition, so it approves nothing.
+fn read_choice(line: &str) -> Option<Decision> {
+    let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
+    match (word.to_lowercase().as_str(), rest.trim()) {
+        ("y" | "yes", "") => Some(Decision::approve()),
+        ("a" | "always", "") => Some(Decision::approve_always()),
+        ("n" | "no", reason) => Some(Decision::deny(reason)),
+        _ => None,
+    }
+}
+
+async fn answer(keyboard: &Keyboard, prompt: &str) -> Option<Decision> {
+    say(prompt);
+    Some(match keyboard.line().await?.trim() {
+        "" => Decision::deny("The user declined to answer."),
+        answer => Decision::answer(answer),
+    })
+}
+
+/// What becomes of a request when there is no terminal. `flag` is how this program takes a rule.
+pub(super) fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
+    const NOBODY: &str = "This call needs approval, and there is no terminal to ask on.";
+    Decision::deny(match (request.reason, &request.rule, flag) {
+        (InputReason::Approval, Some(rule), Some(flag)) => {
+            let rule = shlex::try_quote(rule).unwrap_or(rule.into());
+            format!("{NOBODY} The user can permit it with {flag} {rule}")
+        }
+        (InputReason::Approval, Some(rule), None) => {
+            format!("{NOBODY} The allow rule `{rule}` would permit it.")
+        }
+        (InputReason::Approval, None, _) => NOBODY.into(),
+        (InputReason::Question, ..) => "There is nobody to ask. Use your own judgement.".into(),
+        _ => "A client runs this tool, and there is none.".into(),
+    })
+}
+
+pub(super) fn say(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
