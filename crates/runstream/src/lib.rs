@@ -52,6 +52,8 @@ pub use runstream_agent::{
     Script, ScriptRequest, Session, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
     ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
 };
+#[cfg(feature = "local")]
+pub use runstream_local::{LoadError, LoadOptions, LocalModel};
 pub use runstream_models::{
     Dialect, HttpModel, Price, Provider, ProviderError, default_model_name, model,
 };

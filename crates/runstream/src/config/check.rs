@@ -36,8 +36,10 @@ impl Config {
             let tools = self.connection(name).await.map(|server| count(server.tools().len()));
             findings.push(finding("mcp", name, tools));
         }
+        let mut lazy = self.clone();
+        lazy.overrides.loads_lazily = true;
         for name in self.agent_names() {
-            let agent = self.agent(name).await;
+            let agent = lazy.agent(name).await;
             let seen = agent.map(|it| format!("{}, {}", it.model_name(), count(it.tools().len())));
             let mut found = finding("agent", name, seen);
             let same =
@@ -76,6 +78,10 @@ impl Config {
             }
         }
         let trials = choices.iter().map(async |(name, (choice, top_provider))| {
+            if choice.is_last_resort() {
+                let note = "not tried; it stands in because no model is named and no key is set";
+                return finding::<String>("model", name, Ok(note.into()));
+            }
             let outcome = match self.open_model(choice, top_provider).await {
                 Ok(model) => try_model(&*model).await,
                 Err(why) => Err(why.to_string()),

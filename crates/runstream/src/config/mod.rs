@@ -27,7 +27,7 @@ use self::{
     file::{AgentSection, File, Variable},
     source::{Source, suggest},
 };
-use crate::{Agent, AgentBuilder, McpConnection, Model, Part, Workspace};
+use crate::{Agent, AgentBuilder, McpConnection, Part, Workspace};
 
 const FILE_NAME: &str = "runstream.toml";
 const DEFAULT_AGENT: &str = "default";
@@ -59,13 +59,16 @@ struct Overrides {
     max_steps: Option<u32>,
     max_retries: Option<u32>,
     download_progress: bool,
+    /// Leaves an embedded model to load on its first use.
+    loads_lazily: bool,
     hidden_variables: Vec<String>,
 }
 
 /// What is made once and then shared.
 #[derive(Default)]
 struct Started {
-    embedded_models: Mutex<HashMap<String, Arc<dyn Model>>>,
+    #[cfg(feature = "local")]
+    embedded_models: Mutex<HashMap<String, crate::LocalModel>>,
     connections: Mutex<IndexMap<String, McpConnection>>,
     /// By agent and root.
     workspaces: Mutex<HashMap<(String, PathBuf), Workspace>>,

@@ -38,6 +38,10 @@ impl From<&Name> for Choice {
 }
 
 impl Choice {
+    pub(super) fn is_last_resort(&self) -> bool {
+        self.origin == Origin::LastResort
+    }
+
     pub(super) fn provider(&self) -> &str {
         self.name.split(':').next().unwrap_or_default()
     }
@@ -47,7 +51,7 @@ impl Config {
     /// The model that an agent would run on, if it was chosen only as the
     /// [last resort](Self::last_resort_model).
     pub fn falls_back_to(&self, agent: &str) -> Option<&str> {
-        let last_resort = self.top_model(agent).ok()?.origin == Origin::LastResort;
+        let last_resort = self.top_model(agent).ok()?.is_last_resort();
         self.overrides.last_resort_model.as_deref().filter(|_| last_resort)
     }
 
@@ -193,20 +197,24 @@ impl Config {
             .fold(provider, |provider, (name, value)| provider.header(name, value)))
     }
 
+    #[cfg(feature = "local")]
     async fn embedded_model(&self, name: &str) -> Result<Arc<dyn Model>, String> {
-        let mut loaded = self.started.embedded_models.lock().await;
-        if let Some(model) = loaded.get(name) {
-            return Ok(model.clone());
+        let options = crate::LoadOptions::default().progress(self.overrides.download_progress);
+        let mut models = self.started.embedded_models.lock().await;
+        let model = models.entry(name.into());
+        let model = model.or_insert_with(|| crate::LocalModel::lazy(name, options)).clone();
+        drop(models);
+        if !self.overrides.loads_lazily {
+            model.ready().await.map_err(|why| why.to_string())?;
         }
-        let model = load_embedded(name, self.overrides.download_progress).await?;
-        loaded.insert(name.into(), model.clone());
-        Ok(model)
+        Ok(Arc::new(model))
     }
-}
 
-async fn load_embedded(name: &str, _progress: bool) -> Result<Arc<dyn Model>, String> {
-    Err(format!(
-        "`local:{name}` needs the cargo feature `local`, and this build has none. Choose another \
-         model, or build with that feature."
-    ))
+    #[cfg(not(feature = "local"))]
+    async fn embedded_model(&self, name: &str) -> Result<Arc<dyn Model>, String> {
+        Err(format!(
+            "`local:{name}` needs the cargo feature `local`, and this build has none. Choose \
+             another model, or build with that feature."
+        ))
+    }
 }
