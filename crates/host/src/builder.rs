@@ -1,0 +1,119 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use runstream_agent::Agent;
+use runstream_store::Store;
+use tokio::task::JoinSet;
+
+use crate::{
+    Host, HostError, Observer, commit,
+    node::{self, Limits, Node},
+};
+
+/// Sets up a [`Host`].
+#[must_use]
+pub struct HostBuilder {
+    store: Arc<dyn Store>,
+    agents: Vec<Agent>,
+    limits: Limits,
+    retention: Option<Duration>,
+    recover: bool,
+    commit_interval: Duration,
+    observers: Vec<Box<dyn Observer>>,
+}
+
+impl HostBuilder {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        Self {
+            store,
+            agents: Vec::new(),
+            limits: Limits { running: 10_000, queued: 10_000, crashes: 5 },
+            retention: None,
+            recover: true,
+            commit_interval: Duration::from_millis(5),
+            observers: Vec::new(),
+        }
+    }
+
+    /// Offers an agent, under its name.
+    pub fn agent(self, agent: Agent) -> Self {
+        self.agents([agent])
+    }
+
+    /// Offers several agents.
+    pub fn agents(mut self, agents: impl IntoIterator<Item = Agent>) -> Self {
+        self.agents.extend(agents);
+        self
+    }
+
+    /// Limits the runs that this host works on at once; others are queued. The default is 10,000.
+    pub fn max_running(mut self, runs: usize) -> Self {
+        self.limits.running = runs;
+        self
+    }
+
+    /// Limits the runs that wait in the whole store; more are refused. The default is 10,000.
+    pub fn max_queued(mut self, runs: usize) -> Self {
+        self.limits.queued = runs;
+        self
+    }
+
+    /// Fails a run once this many processes in a row have died under it with no progress made. The
+    /// default is 5, and the least is 1.
+    pub fn max_crashes(mut self, crashes: u32) -> Self {
+        self.limits.crashes = crashes.max(1);
+        self
+    }
+
+    /// Deletes whole sessions, and runs outside any, once they have been finished and unused for
+    /// this long. By default nothing is deleted.
+    pub fn retention(self, age: impl Into<Option<Duration>>) -> Self {
+        Self { retention: age.into(), ..self }
+    }
+
+    /// Whether to continue every unfinished run in the store, as is the default. Otherwise a run goes
+    /// on only once this host has been asked to start, adopt, decide, steer or cancel it or another
+    /// run of its session.
+    pub fn recover(self, recover: bool) -> Self {
+        Self { recover, ..self }
+    }
+
+    /// Sets how long deltas are gathered for one commit. Longer costs less and shows them later. The
+    /// default is 5 ms.
+    pub fn commit_interval(self, commit_interval: Duration) -> Self {
+        Self { commit_interval, ..self }
+    }
+
+    /// Adds an observer.
+    pub fn observer(mut self, observer: impl Observer) -> Self {
+        self.observers.push(Box::new(observer));
+        self
+    }
+
+    /// Starts the host on the current Tokio runtime.
+    pub async fn start(self) -> Result<Host, HostError> {
+        for (index, agent) in self.agents.iter().enumerate() {
+            if self.agents[..index].iter().any(|other| other.name() == agent.name()) {
+                let name = agent.name();
+                return Err(HostError::Invalid(format!(
+                    "Two agents are named `{name}`. Rename one."
+                )));
+            }
+        }
+        let member = self.store.join(self.limits.running).await?;
+        let node = Node::new(self.store, self.agents, self.limits, self.observers, self.recover);
+        let (node, mut work, mut upkeep) = (Arc::new(node), JoinSet::new(), JoinSet::new());
+        work.spawn(node::work(node.clone(), member.node));
+        upkeep.spawn(node::listen(node.clone(), member.notices));
+        upkeep.spawn(commit::commit_drafts(node.clone(), self.commit_interval));
+        if let Some(age) = self.retention {
+            upkeep.spawn(node::expire(node.clone(), age));
+        }
+        Ok(Host::new(node, member.secret, work, upkeep))
+    }
+}
+
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder").field("agents", &self.agents).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+//! What a request must be, before any of it is stored.
+
+use futures_util::FutureExt;
+use runstream_agent::{Agent, RunRequest};
+use runstream_protocol::{Message, Role, RunOptions, SessionId, legal_history};
+use runstream_store::IdempotencyKey;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{HostError, NewRun};
+
+const MAX_KEY_BYTES: usize = 255;
+const MAX_SESSION_ID: usize = 128;
+/// The levels of JSON that an event, and the wrappers of sub-agents, may put around a value.
+const DEPTH_IN_LOG: usize = 16;
+
+pub(crate) fn invalid(why: impl Into<String>) -> HostError {
+    HostError::Invalid(why.into())
+}
+
+/// JSON is read only to a certain depth, and these values lie a few levels down in a log. What could
+/// not be read back from there is refused now.
+pub(crate) fn encode(value: &impl serde::Serialize) -> Result<String, HostError> {
+    let json = serde_json::to_string(value).map_err(|error| invalid(error.to_string()))?;
+    let (open, close) = ("[".repeat(DEPTH_IN_LOG), "]".repeat(DEPTH_IN_LOG));
+    match serde_json::from_str::<Value>(&format!("{open}{json}{close}")) {
+        Ok(_) => Ok(json),
+        Err(_) => Err(invalid("The request's JSON is nested too deeply. Keep to 100 levels.")),
+    }
+}
+
+pub(crate) fn idempotency_key(request: &NewRun) -> Result<Option<IdempotencyKey>, HostError> {
+    let Some(key) = request.idempotency_key.clone() else { return Ok(None) };
+    if key.is_empty() || key.len() > MAX_KEY_BYTES {
+        return Err(invalid(format!("An idempotency key has 1 to {MAX_KEY_BYTES} bytes.")));
+    }
+    Ok(Some(IdempotencyKey { key, fingerprint: Sha256::digest(encode(request)?).into() }))
+}
+
+pub(crate) fn check_session_id(id: &SessionId) -> Result<(), HostError> {
+    let (id, legal) = (id.as_str(), |c: char| c.is_ascii_alphanumeric() || "_-.:@".contains(c));
+    if id.len() > MAX_SESSION_ID || !id.chars().all(legal) || matches!(id, "" | "." | "..") {
+        let rule = format!("1 to {MAX_SESSION_ID} letters, digits and `_-.:@`");
+        return Err(invalid(format!("A session id has {rule}, and is not `.` or `..`.")));
+    }
+    Ok(())
+}
+
+/// A run that cannot start says so before its first event, and this one has no input to work on.
+pub(crate) fn check_options(agent: &Agent, options: &RunOptions) -> Result<(), HostError> {
+    if *options == RunOptions::default() {
+        return Ok(());
+    }
+    let mut trial = agent.start(RunRequest::new(Vec::new()).options(options.clone()));
+    match trial.next().now_or_never() {
+        Some(Some(Err(error))) => Err(invalid(error.message())),
+        _ => Ok(()),
+    }
+}
+
+/// One message, so that one event answers one command.
+pub(crate) fn steering(input: Vec<Message>) -> Result<Message, HostError> {
+    let from_user = input.iter().all(|message| message.role == Role::User);
+    let parts: Vec<_> = legal_history(input).into_iter().flat_map(|one| one.parts).collect();
+    if !from_user || parts.is_empty() {
+        return Err(invalid("A steering message must be a user message that is not blank."));
+    }
+    Ok(Message::new(Role::User, parts))
+}

@@ -1,0 +1,79 @@
+//! Setting the loop going, from a request or from a log.
+
+use runstream_agent::{Checkpoint, Run, RunRequest};
+use runstream_protocol::{Ending, Event, Message, RunOptions, StopReason};
+use runstream_store::{Result, StoreError};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Driver, Exit, patiently};
+use crate::{
+    logs::{self, Past},
+    node::Phase,
+};
+
+/// What a queued run is to begin with. It is stored in this form.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub(crate) input: Vec<Message>,
+    pub(crate) options: RunOptions,
+    pub(crate) context: Option<Value>,
+}
+
+impl Driver {
+    /// All that was drafted must have been committed.
+    pub(super) async fn open(&mut self) -> Result<Run, Exit> {
+        if self.node.phase() != Phase::Serving {
+            return Err(Exit::Handover);
+        }
+        self.mail.forget_deliveries();
+        self.fetch_mail().await?;
+        // Only a run that was cancelled is claimed without its agent.
+        let cancelled = || Exit::Close(Box::new(Ending::because(StopReason::Cancelled)));
+        let agent = self.node.agent(&self.claimed.agent).ok_or_else(cancelled)?.clone();
+        let events = self.committed_events().await?;
+        let (request, past) = patiently(|| self.beginning()).await?;
+        let request = match request {
+            Some(request) => self.first_request(request, past),
+            None => RunRequest::resume(Checkpoint::new(past.history, events)),
+        };
+        Ok(agent.start(request))
+    }
+
+    pub(super) async fn committed_events(&mut self) -> Result<Vec<Event>, Exit> {
+        let (store, run) = (&*self.node.store, &self.slot.lease.run);
+        let events =
+            patiently(|| logs::checkpoint_events(store, run, self.record.last_seq)).await?;
+        self.record.refold(&events);
+        Ok(events)
+    }
+
+    /// The request, unless the run has begun, and what came before it.
+    async fn beginning(&self) -> Result<(Option<Request>, Past), StoreError> {
+        let (store, run) = (&*self.node.store, &self.slot.lease.run);
+        let origin = store.origin(run).await?;
+        let past = match (&self.claimed.session, origin.history) {
+            (Some(session), _) => Past::before(store, &self.claimed.owner, session, run).await?,
+            (None, Some(json)) => Past { history: serde_json::from_str(&json)?, ..Past::default() },
+            (None, None) => Past::default(),
+        };
+        Ok((origin.request.as_deref().map(serde_json::from_str).transpose()?, past))
+    }
+
+    fn first_request(&self, request: Request, past: Past) -> RunRequest {
+        let Request { input, mut options, context } = request;
+        for rule in past.approved {
+            if !options.approved.contains(&rule) {
+                options.approved.push(rule);
+            }
+        }
+        let mut request = RunRequest::new(input).history(past.history).options(options);
+        if let Some(context) = context {
+            request = request.context(context);
+        }
+        if let Some(session) = &self.claimed.session {
+            request = request.session_id(session.clone());
+        }
+        request.run_id(self.slot.lease.run.clone())
+    }
+}

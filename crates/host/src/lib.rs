@@ -1,0 +1,31 @@
+//! Owning runs: their queue, their commits, their readers, their sessions and their recovery.
+//!
+//! This crate is internal; use it through `runstream` and `runstream-server`.
+
+mod batch;
+mod builder;
+mod checks;
+mod commit;
+mod driver;
+mod error;
+mod feed;
+mod host;
+mod logs;
+mod node;
+mod observe;
+mod reader;
+mod replaced;
+mod request;
+mod tenant;
+
+pub use batch::Batch;
+pub use builder::HostBuilder;
+pub use error::{ErrorClass, HostError};
+pub use host::Host;
+pub use observe::{Health, Observer, RunLabel, Stats};
+pub use reader::{Events, Reader};
+pub use request::{NewRun, NewSession, Started};
+#[cfg(feature = "sqlite")]
+pub use runstream_store::SqliteStore;
+pub use runstream_store::{Store, StoreError};
+pub use tenant::Tenant;

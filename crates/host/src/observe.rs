@@ -1,0 +1,71 @@
+//! What a host tells whoever operates it.
+
+use std::time::Duration;
+
+use runstream_protocol::{Event, RunId, SessionId};
+
+/// Hears what a host does, for metrics and traces. Its methods are called on the paths that commit
+/// and run, so they must not block.
+pub trait Observer: Send + Sync + 'static {
+    /// An event that is not provisional has been committed. Each run's come in order; those of a
+    /// run that was recovered begin at its `run_resumed`.
+    fn event(&self, _run: &RunLabel, _event: &Event) {}
+
+    /// A run has its first delta, this long after it was asked for.
+    fn first_token(&self, _run: &RunLabel, _wait: Duration) {}
+
+    /// The host has stopped working on a run: it ended, paused, was suspended or was taken over.
+    fn released(&self, _run: &RunLabel) {}
+
+    /// A commit of this many events took this long.
+    fn commit(&self, _events: u64, _latency: Duration) {}
+}
+
+/// Names a run to an [`Observer`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RunLabel {
+    /// The run.
+    pub id: RunId,
+    /// Its agent's name.
+    pub agent: String,
+    /// Its session.
+    pub session_id: Option<SessionId>,
+}
+
+/// A host's load, and its totals since it started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Runs that this host is working on.
+    pub running: u64,
+    /// Queued runs in the whole store, or 0 if it cannot be read.
+    pub queued: u64,
+    /// Paused runs in the whole store, or 0 if it cannot be read.
+    pub paused: u64,
+    /// Open readers.
+    pub readers: u64,
+    /// Runs that completed.
+    pub completed: u64,
+    /// Runs that failed.
+    pub failed: u64,
+    /// Runs that were cancelled.
+    pub cancelled: u64,
+    /// Events committed.
+    pub events: u64,
+    /// Input tokens, those of sub-agents included.
+    pub input_tokens: u64,
+    /// Output tokens, those of sub-agents included.
+    pub output_tokens: u64,
+}
+
+/// Whether a host can take runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Health {
+    /// It can.
+    Ready,
+    /// The store cannot be written, for this reason. Runs wait, and go on when it can.
+    StoreFailing(String),
+    /// It is shutting down, or has.
+    ShuttingDown,
+}

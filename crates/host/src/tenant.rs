@@ -1,0 +1,253 @@
+use std::sync::Arc;
+
+use runstream_agent::{new_run_id, new_session_id};
+use runstream_protocol::{
+    AskMode, Input, RunId, SessionId,
+    api::{
+        CallDecision, MessageQuery, OnBusy, Page, RunInfo, RunQuery, RunStatus, SessionInfo,
+        SessionMessage, SessionQuery,
+    },
+    legal_history,
+};
+use runstream_store::{Command, Refusal, Store, StoreError, Submission};
+
+use crate::{
+    Host, HostError, NewRun, NewSession, Reader, Started,
+    checks::{check_options, check_session_id, encode, idempotency_key, invalid, steering},
+    driver::Request,
+    logs,
+    node::Phase,
+};
+
+/// One owner's runs and sessions. A change is on disk when its method returns, and one whose wait
+/// is abandoned is made whole or not at all.
+#[derive(Clone, Debug)]
+pub struct Tenant {
+    host: Host,
+    owner: Arc<str>,
+}
+
+impl Tenant {
+    pub(crate) fn new(host: Host, owner: Arc<str>) -> Self {
+        Self { host, owner }
+    }
+
+    /// Whose they are.
+    pub fn owner(&self) -> &str {
+        &self.owner
+    }
+
+    /// Starts a run, or sends a message to a session. The run goes on whether or not it is read.
+    pub async fn start(&self, request: NewRun) -> Result<Started, HostError> {
+        let node = &self.host.node;
+        if node.phase() != Phase::Serving {
+            return Err(HostError::ShuttingDown);
+        }
+        let submission = self.submission(request).await?;
+        let id = submission.id.clone();
+        node.adopt(&id);
+        let admitted = self.wrote(self.store().submit(submission).await);
+        if !admitted.as_ref().is_ok_and(|admitted| admitted.run.id == id) {
+            node.disown(&id);
+        }
+        let admitted = admitted?;
+        if admitted.run.id != id {
+            node.adopt_unfinished(&admitted.run);
+        }
+        Ok(Started { run: admitted.run, repeated: admitted.repeated, steered: admitted.steered })
+    }
+
+    /// One run.
+    pub async fn run(&self, id: &RunId) -> Result<RunInfo, HostError> {
+        Ok(self.store().run(&self.owner, id).await?)
+    }
+
+    /// A page of runs, newest first.
+    pub async fn runs(&self, query: RunQuery) -> Result<Page<RunInfo>, HostError> {
+        Ok(self.store().runs(&self.owner, query).await?)
+    }
+
+    /// Tells the run to stop, and returns before it has. A run that has ended stays as it is.
+    pub async fn cancel(&self, id: &RunId) -> Result<RunInfo, HostError> {
+        self.command(id, vec![Command::Cancel]).await
+    }
+
+    /// Decides some or all of the pending calls. If one decision is refused, none is taken.
+    pub async fn decide(
+        &self,
+        id: &RunId,
+        decisions: Vec<CallDecision>,
+    ) -> Result<RunInfo, HostError> {
+        if decisions.is_empty() {
+            return Err(invalid("There are no decisions. Give one for at least one pending call."));
+        }
+        self.command(id, decisions.into_iter().map(Command::Decide).collect()).await
+    }
+
+    /// Sends a message into the run, to join at its next step. Several become one.
+    pub async fn steer(&self, id: &RunId, input: impl Into<Input>) -> Result<RunInfo, HostError> {
+        let message = steering(input.into().into_messages())?;
+        self.command(id, vec![Command::Steer(message)]).await
+    }
+
+    /// Waits until the run has ended or paused.
+    pub async fn wait(&self, id: &RunId) -> Result<RunInfo, HostError> {
+        self.wait_until(id, |status| status.is_finished() || status == RunStatus::Paused).await
+    }
+
+    /// Has a host that does not [`recover`](crate::HostBuilder::recover) continue this run.
+    pub async fn adopt(&self, id: &RunId) -> Result<RunInfo, HostError> {
+        self.run(id).await.inspect(|run| self.host.node.adopt_unfinished(run))
+    }
+
+    /// A reader of the events that follow `after`; 0 is the start.
+    pub async fn read(&self, id: &RunId, after: u64) -> Result<Reader, HostError> {
+        let feed = self.host.node.feeds.get(id);
+        let tip = feed.watch();
+        Ok(Reader::new(self.host.clone(), self.run(id).await?, (feed, tip), after))
+    }
+
+    /// Makes a session.
+    pub async fn create_session(&self, session: NewSession) -> Result<SessionInfo, HostError> {
+        let agent = self.host.agent(&session.agent)?.name();
+        let id = session.id.unwrap_or_else(new_session_id);
+        check_session_id(&id)?;
+        encode(&session.context)?;
+        self.wrote(self.store().create_session(&self.owner, &id, agent, session.context).await)
+    }
+
+    /// One session.
+    pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, HostError> {
+        Ok(self.store().session(&self.owner, id).await?)
+    }
+
+    /// A page of sessions, the most recently used first.
+    pub async fn sessions(&self, query: SessionQuery) -> Result<Page<SessionInfo>, HostError> {
+        Ok(self.store().sessions(&self.owner, query).await?)
+    }
+
+    /// A page of a session's messages, oldest first. An unfinished run gives its whole steps so far.
+    pub async fn messages(
+        &self,
+        id: &SessionId,
+        query: MessageQuery,
+    ) -> Result<Page<SessionMessage>, HostError> {
+        let turns = self.store().turns(&self.owner, id, query).await?;
+        let mut messages = Vec::new();
+        for turn in &turns.data {
+            messages.extend(logs::messages_of(turn)?);
+        }
+        Ok(Page::new(messages, turns.next_cursor))
+    }
+
+    /// Cancels the run whose turn it is, if there is one. Queued runs then take theirs.
+    pub async fn cancel_session(&self, id: &SessionId) -> Result<Option<RunInfo>, HostError> {
+        match self.session(id).await?.active_run_id {
+            Some(run) => self.cancel(&run).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Cancels the session's unfinished runs, waits for them to end, and erases it with all its runs.
+    /// If the wait is abandoned, they stay cancelled and nothing is erased.
+    pub async fn delete_session(&self, id: &SessionId) -> Result<(), HostError> {
+        loop {
+            let unfinished = self.wrote(self.store().delete_session(&self.owner, id).await)?;
+            if unfinished.is_empty() {
+                return Ok(());
+            }
+            unfinished.iter().for_each(|run| self.host.node.adopt(run));
+            for run in &unfinished {
+                match self.wait_until(run, RunStatus::is_finished).await {
+                    Ok(_) | Err(HostError::UnknownRun(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.host.node.store
+    }
+
+    fn wrote<T>(&self, outcome: Result<T, StoreError>) -> Result<T, HostError> {
+        Ok(outcome.inspect_err(|error| self.host.node.note_failure(error))?)
+    }
+
+    async fn command(&self, id: &RunId, commands: Vec<Command>) -> Result<RunInfo, HostError> {
+        encode(&commands)?;
+        let run = self.wrote(self.store().command(&self.owner, id, commands).await);
+        run.inspect(|run| self.host.node.adopt_unfinished(run))
+    }
+
+    async fn wait_until(
+        &self,
+        id: &RunId,
+        rests: fn(RunStatus) -> bool,
+    ) -> Result<RunInfo, HostError> {
+        let feed = self.host.node.feeds.get(id);
+        let mut tip = feed.watch();
+        loop {
+            let (hints, closed) = (tip.borrow().hints, tip.borrow().closed);
+            let run = self.run(id).await?;
+            if rests(run.status) {
+                return Ok(run);
+            }
+            if closed || tip.wait_for(|tip| tip.hints != hints || tip.closed).await.is_err() {
+                return Err(HostError::ShuttingDown);
+            }
+        }
+    }
+
+    async fn submission(&self, request: NewRun) -> Result<Submission, HostError> {
+        let key = idempotency_key(&request)?;
+        let NewRun { agent, session, input, history, mut options, context, on_busy, .. } = request;
+        if session.is_some() && !history.is_empty() {
+            return Err(invalid("A session keeps its own history. Send only the new messages."));
+        }
+        let make_session = agent.is_some();
+        let stored = match &session {
+            Some(id) => self.session_for(id, make_session).await?,
+            None => None,
+        };
+        let (own_agent, own_context) = stored.map(|one| (one.agent, one.context)).unzip();
+        let agent = self.host.agent(&agent.or(own_agent).unwrap_or_default())?;
+        if options.ask == AskMode::Wait {
+            options.ask = AskMode::Pause;
+        }
+        check_options(agent, &options)?;
+        let input = legal_history(input);
+        if input.is_empty() && history.is_empty() {
+            return Err(invalid("The input is blank. Give the agent a prompt."));
+        }
+        let steers = session.is_some() && on_busy == OnBusy::Steer;
+        let steering = steers.then(|| steering(input.clone())).transpose()?;
+        let request = Request { input, options, context: context.or(own_context.flatten()) };
+        Ok(Submission {
+            owner: self.owner.clone(),
+            id: new_run_id(),
+            agent: agent.name().into(),
+            session,
+            make_session,
+            on_busy,
+            steering,
+            request: encode(&request)?,
+            history: (!history.is_empty()).then(|| encode(&history)).transpose()?,
+            key,
+            max_queued: self.host.node.limits.queued,
+        })
+    }
+
+    async fn session_for(
+        &self,
+        id: &SessionId,
+        makes: bool,
+    ) -> Result<Option<SessionInfo>, HostError> {
+        match self.store().session(&self.owner, id).await {
+            Err(StoreError::Refused(Refusal::UnknownSession(_))) if makes => {
+                check_session_id(id).map(|()| None)
+            }
+            found => Ok(Some(found?)),
+        }
+    }
+}

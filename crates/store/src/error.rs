@@ -1,0 +1,58 @@
+use runstream_protocol::{CallId, InputReason, RunId, SessionId};
+
+/// What a store's methods return.
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Why a store did not do what it was asked.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    /// The request does not fit what is stored. Nothing has changed.
+    #[error("The store refused the request: {0:?}")]
+    Refused(Refusal),
+    /// The store has been closed.
+    #[error("The store is closed.")]
+    Closed,
+    /// Something stored cannot be read, and trying again will not help.
+    #[error("Stored data is damaged ({0}). Restore the store from a backup.")]
+    Damaged(String),
+    /// The store failed, for this reason. A write may have taken effect all the same.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// How a request does not fit what is stored.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The owner has no such run.
+    UnknownRun(RunId),
+    /// The owner has no such session.
+    UnknownSession(SessionId),
+    /// The session is there already, with another agent or context.
+    SessionExists(SessionId),
+    /// The session has this unfinished run.
+    SessionBusy(RunId),
+    /// The idempotency key came with another request before.
+    KeyReused,
+    /// The run takes no more input.
+    RunClosed,
+    /// The call is unknown, or has been decided.
+    NotPending(CallId),
+    /// The call needs another kind of decision.
+    WrongAction(CallId, InputReason),
+    /// This many runs, or steering messages, are already waiting.
+    QueueFull(usize),
+    /// The cursor is not one that this list gave.
+    BadCursor,
+}
+
+impl From<Refusal> for StoreError {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<serde_json::Error> for StoreError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}

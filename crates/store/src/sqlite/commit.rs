@@ -1,0 +1,216 @@
+//! Group commits, and the sealing that keeps the journal short.
+
+use std::{collections::HashSet, time::Instant};
+
+use runstream_protocol::RunId;
+use rusqlite::{Connection, params};
+
+use super::{
+    journal,
+    owned::Owned,
+    segments::SEGMENT_BYTES,
+    sessions,
+    sql::{Sql, now_micros, transaction},
+    writer::Writer,
+};
+use crate::{Append, Appended, Lines, Notice, Progress, Release, Result};
+
+/// A tail that started this many bytes ago is sealed, however short, so that the journal can go.
+const JOURNAL_BYTES: i64 = 8 << 20;
+const TRIM_EVERY_BYTES: i64 = 128 << 10;
+/// A commit seals this many tails that are due, and one more for every so many appends. Runs that
+/// began together fall due together, and sealing them all at once would hold up their readers.
+const SEALS_PER_COMMIT: usize = 4;
+
+/// What a commit has written, and memory must learn once it is on disk.
+#[derive(Default)]
+struct Written<'a> {
+    frames: Vec<u8>,
+    journalled: Vec<&'a Append>,
+    sealed: Vec<&'a Append>,
+    sealed_tails: Vec<RunId>,
+    erased_input: bool,
+}
+
+impl Writer {
+    pub(super) fn commit(&mut self, appends: &[Append]) -> Result<Vec<Appended>> {
+        let trim = (self.journal_end - self.trimmed_at >= TRIM_EVERY_BYTES)
+            .then(|| self.find_due(self.journal_end - JOURNAL_BYTES));
+        let quota = SEALS_PER_COMMIT + appends.len() / (SEALS_PER_COMMIT * 8);
+        let mut written = Written::default();
+        let outcomes = self.write(appends, quota, trim, &mut written)?;
+        self.remember(written);
+        Ok(outcomes)
+    }
+
+    /// Seals some tails, whatever their size. True once the journal is empty.
+    pub(super) fn drain_journal(&mut self) -> Result<bool> {
+        let needed_from = self.find_due(i64::MAX);
+        if self.due.is_empty() {
+            return self.db.change("DELETE FROM journal WHERE true", []).map(|_| true);
+        }
+        let mut written = Written::default();
+        self.write(&[], 64, Some(needed_from), &mut written)?;
+        self.remember(written);
+        Ok(false)
+    }
+
+    /// Notes the tails that are large or began before `old`, and says where the oldest tail starts.
+    fn find_due(&mut self, old: i64) -> i64 {
+        let owned = self.owned.read();
+        let tails = || owned.iter().filter(|(_, run)| !run.tail.is_empty());
+        let due =
+            tails().filter(|(_, run)| run.tail.len() >= SEGMENT_BYTES || run.tail_position < old);
+        self.due = due.map(|(id, _)| id.clone()).collect();
+        self.trimmed_at = self.journal_end;
+        tails().map(|(_, run)| run.tail_position).min().unwrap_or(self.journal_end)
+    }
+
+    fn write<'a>(
+        &mut self,
+        appends: &'a [Append],
+        seals: usize,
+        trim: Option<i64>,
+        written: &mut Written<'a>,
+    ) -> Result<Vec<Appended>> {
+        let due = self.due.split_off(self.due.len().saturating_sub(seals));
+        let (db, owned) = (&self.db, self.owned.read());
+        transaction(db, || {
+            let outcomes = appends.iter().map(|append| match owned.get(&append.lease.run) {
+                Some(run) if run.claimed.lease == append.lease => apply(db, run, append, written),
+                _ => after_release(db, append),
+            });
+            let outcomes = outcomes.collect::<Result<_>>()?;
+            for id in due {
+                let done = written.sealed.iter().any(|append| append.lease.run == id);
+                if let Some(run) = owned.get(&id).filter(|_| !done) {
+                    run.seal(db, &Lines::default())?;
+                    written.sealed_tails.push(id);
+                }
+            }
+            if let Some(needed_from) = trim {
+                db.change("DELETE FROM journal WHERE position < ?", [needed_from])?;
+            }
+            if !written.frames.is_empty() || appends.is_empty() {
+                let sql = "INSERT OR REPLACE INTO journal VALUES (?, ?)";
+                db.change(sql, params![self.journal_end, written.frames])?;
+            }
+            Ok(outcomes)
+        })
+    }
+
+    fn remember(&mut self, written: Written<'_>) {
+        let mut owned = self.owned.write();
+        for id in &written.sealed_tails {
+            if let Some(run) = owned.get_mut(id) {
+                run.note_sealed(run.last_seq);
+            }
+        }
+        let journalled = written.journalled.iter().map(|append| (append, false));
+        for (append, sealed) in journalled.chain(written.sealed.iter().map(|one| (one, true))) {
+            let id = &append.lease.run;
+            let Some(run) = owned.get_mut(id) else { continue };
+            match sealed {
+                true => run.note_sealed(append.lines.last()),
+                false => run.note_journalled(&append.lines, self.journal_end),
+            }
+            if self.members.len() > 1 {
+                self.announce(Some(run.node), Notice::Appended(id.clone()));
+            }
+            if append.release.is_some() {
+                owned.remove(id);
+            }
+        }
+        if written.sealed.iter().any(|append| append.release.is_some()) {
+            self.announce(None, Notice::Claimable);
+        }
+        self.journal_end += written.frames.len() as i64 + 1;
+        if written.erased_input {
+            self.unscrubbed.get_or_insert_with(Instant::now);
+        }
+    }
+}
+
+fn apply<'a>(
+    db: &Connection,
+    run: &Owned,
+    append: &'a Append,
+    written: &mut Written<'a>,
+) -> Result<Appended> {
+    let lines = &append.lines;
+    let last_command =
+        match append.progress.is_some() || append.release.is_some() || lines.is_empty() {
+            true => db.number("SELECT last_command FROM runs WHERE key = ?", [run.key])? as u64,
+            false => 0,
+        };
+    let committed = Appended::Committed { unread: last_command > append.commands_read };
+    if lines.after() != run.last_seq {
+        let repeated = lines.last() == run.last_seq;
+        return Ok(if repeated { committed } else { Appended::Fenced });
+    }
+    if append.is_overtaken_by(last_command) {
+        return Ok(Appended::Overtaken);
+    }
+    if append.release.is_some() || run.tail.len() + lines.bytes().len() >= 2 * SEGMENT_BYTES {
+        run.seal(db, lines)?;
+        written.sealed.push(append);
+    } else if !lines.is_empty() {
+        journal::put_frame(&mut written.frames, run.key, lines.after(), lines.bytes());
+        written.journalled.push(append);
+    }
+    if lines.after() == 0 && !lines.is_empty() {
+        db.change("DELETE FROM requests WHERE run = ?", [run.key])?;
+        let title = append.progress.as_ref().and_then(|progress| progress.title.as_ref());
+        sessions::offer_title(db, run.key, title)?;
+        written.erased_input = true;
+    }
+    for number in &append.consumed {
+        db.change("DELETE FROM commands WHERE run = ? AND number = ?", [run.key, *number as i64])?;
+        written.erased_input = true;
+    }
+    if let Some(progress) = &append.progress {
+        record(db, run.key, progress)?;
+    }
+    if let Some(attempts) = append.attempts {
+        db.change("UPDATE runs SET attempts = ? WHERE key = ?", params![attempts, run.key])?;
+    }
+    if append.release.is_some() {
+        written.erased_input |= release(db, run.key, append)?;
+    }
+    Ok(committed)
+}
+
+/// An append whose lease is gone is either the repeat of the one that gave it up, or too late.
+fn after_release(db: &Connection, append: &Append) -> Result<Appended> {
+    let (lease, last) = (&append.lease, append.lines.last() as i64);
+    let sql = "SELECT 1 FROM runs WHERE id = ? AND token = ? AND sealed_seq = ?";
+    let repeated = append.release.is_some()
+        && db.number(sql, params![lease.run.as_str(), lease.token as i64, last])? == 1;
+    Ok(if repeated { Appended::Committed { unread: false } } else { Appended::Fenced })
+}
+
+fn record(db: &Connection, run: i64, progress: &Progress) -> Result<()> {
+    let mut progress = progress.clone();
+    if !progress.pending.is_empty() {
+        let sql = "SELECT call_id FROM commands WHERE run = ? AND call_id IS NOT NULL";
+        let decided: HashSet<String> = db.all(sql, [run], |row| row.get(0))?.into_iter().collect();
+        progress.pending.retain(|request| !decided.contains(request.call_id.as_str()));
+    }
+    let sql = "UPDATE runs SET progress = ? WHERE key = ?";
+    db.change(sql, params![serde_json::to_string(&progress)?, run]).map(drop)
+}
+
+/// True if commands were erased.
+fn release(db: &Connection, run: i64, append: &Append) -> Result<bool> {
+    let (status, ends) = (append.status(), append.status().is_finished());
+    let claimable = append.release == Some(Release::Handover);
+    db.change(
+        "UPDATE runs SET status = ?, claimable = ?, attempts = 0, ended_at = ? WHERE key = ?",
+        params![<&str>::from(status), claimable, ends.then(now_micros), run],
+    )?;
+    if !ends {
+        return Ok(false);
+    }
+    sessions::after_end(db, run)?;
+    Ok(db.change("DELETE FROM commands WHERE run = ?", [run])? > 0)
+}

@@ -1,0 +1,204 @@
+//! The one thread that writes.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        mpsc::{Receiver, RecvTimeoutError},
+    },
+    time::{Duration, Instant},
+};
+
+use runstream_protocol::RunId;
+use rusqlite::Connection;
+use tokio::sync::{broadcast, oneshot};
+
+use super::{
+    open::BUSY_TIMEOUT,
+    owned::OwnedRuns,
+    sql::{Sql, transaction},
+};
+use crate::{NodeId, Notice, Result, StoreError};
+
+/// After this long without work, the writer tidies up.
+const IDLE: Duration = Duration::from_secs(1);
+/// However busy it is, erased input stays in the write-ahead log no longer than this.
+const SCRUB_WITHIN: Duration = Duration::from_secs(30);
+const JOBS_PER_ROUND: usize = 256;
+
+/// A notice, and the node that caused it and need not hear it.
+pub(super) type Announcement = (Option<NodeId>, Notice);
+type Reply = Box<dyn FnOnce(Result<()>)>;
+type SharedWork = Box<dyn FnOnce(&mut Change<'_>) -> Reply + Send>;
+
+pub(super) enum Job {
+    /// It changes only rows, so it can share a transaction and an fsync with others.
+    Shared(SharedWork),
+    Alone(Box<dyn FnOnce(&mut Writer) + Send>),
+    Close,
+}
+
+/// What a shared job works with.
+pub(super) struct Change<'a> {
+    pub(super) db: &'a Connection,
+    pub(super) owned: &'a OwnedRuns,
+    /// How many runs the members can work on together.
+    pub(super) capacity: usize,
+    /// Sent once the transaction is committed.
+    pub(super) notices: Vec<Notice>,
+    failure: Option<StoreError>,
+}
+
+impl Job {
+    pub(super) fn shared<T: Send + 'static>(
+        work: impl FnOnce(&mut Change<'_>) -> Result<T> + Send + 'static,
+        reply: oneshot::Sender<Result<T>>,
+    ) -> Self {
+        Self::Shared(Box::new(move |change| {
+            let outcome = change.attempt(work);
+            Box::new(move |committed| drop(reply.send(committed.and(outcome))))
+        }))
+    }
+}
+
+impl Change<'_> {
+    /// A refusal undoes this job alone. A failure undoes the whole transaction.
+    fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        let outcome = self.db.change("SAVEPOINT job", []).and_then(|_| {
+            let outcome = work(self);
+            match outcome {
+                Ok(_) => {}
+                Err(StoreError::Refused(_) | StoreError::Damaged(_)) => {
+                    self.db.change("ROLLBACK TO job", []).map(drop)?
+                }
+                Err(_) => return outcome,
+            }
+            self.db.change("RELEASE job", []).and(outcome)
+        });
+        if let Err(error @ StoreError::Failed(_)) = &outcome {
+            self.failure = Some(error.clone());
+        }
+        outcome
+    }
+}
+
+pub(super) struct Member {
+    pub(super) capacity: usize,
+    /// The serial of its latest claim that took any runs.
+    pub(super) last_claim: Option<u64>,
+}
+
+pub(super) struct Writer {
+    pub(super) db: Connection,
+    pub(super) owned: Arc<OwnedRuns>,
+    notices: broadcast::Sender<Announcement>,
+    pub(super) members: HashMap<NodeId, Member>,
+    /// Some runs are still owned by a node that has left.
+    pub(super) has_orphans: bool,
+    pub(super) journal_end: i64,
+    /// Where the journal ended when it was last trimmed.
+    pub(super) trimmed_at: i64,
+    /// Runs whose tails are to be sealed, a few with each commit.
+    pub(super) due: Vec<RunId>,
+    /// Since when the write-ahead log has held something that was erased.
+    pub(super) unscrubbed: Option<Instant>,
+}
+
+impl Writer {
+    pub(super) fn new(
+        db: Connection,
+        owned: Arc<OwnedRuns>,
+        notices: broadcast::Sender<Announcement>,
+    ) -> Self {
+        let (members, due, unscrubbed) = Default::default();
+        let (has_orphans, journal_end, trimmed_at) = (false, 0, 0);
+        Self { db, owned, notices, members, has_orphans, journal_end, trimmed_at, due, unscrubbed }
+    }
+
+    /// A failure to tidy up loses nothing. It is tried again, and the next write reports its cause.
+    pub(super) fn serve(mut self, jobs: &Receiver<Job>) {
+        let mut patience = IDLE;
+        loop {
+            let first = match jobs.recv_timeout(patience) {
+                Ok(job) => job,
+                Err(RecvTimeoutError::Disconnected) => Job::Close,
+                Err(RecvTimeoutError::Timeout) => {
+                    patience = match self.tidy() {
+                        Ok(true) => Duration::MAX,
+                        Ok(false) => Duration::ZERO,
+                        Err(_) => IDLE,
+                    };
+                    continue;
+                }
+            };
+            patience = IDLE;
+            let (mut shared, mut closing) = (Vec::new(), false);
+            for job in std::iter::once(first).chain(jobs.try_iter().take(JOBS_PER_ROUND)) {
+                match job {
+                    Job::Shared(work) => shared.push(work),
+                    Job::Alone(work) => work(&mut self),
+                    Job::Close => closing = true,
+                }
+            }
+            self.do_together(shared);
+            if closing {
+                while self.tidy() == Ok(false) {}
+                return;
+            }
+            if self.unscrubbed.is_some_and(|since| since.elapsed() > SCRUB_WITHIN) {
+                self.scrub().ok();
+            }
+        }
+    }
+
+    fn do_together(&self, jobs: Vec<SharedWork>) {
+        if jobs.is_empty() {
+            return;
+        }
+        let capacity = self.members.values().fold(0, |sum, one| one.capacity.saturating_add(sum));
+        let (db, owned) = (&self.db, &*self.owned);
+        let mut change = Change { db, owned, capacity, notices: Vec::new(), failure: None };
+        let (mut jobs, mut replies) = (jobs.into_iter(), Vec::new());
+        let committed = transaction(db, || {
+            replies.extend(jobs.by_ref().map(|job| job(&mut change)));
+            change.failure.clone().map_or(Ok(()), Err)
+        });
+        change.failure = committed.clone().err();
+        replies.extend(jobs.map(|job| job(&mut change)));
+        change.notices.dedup();
+        change.notices.into_iter().for_each(|notice| self.announce(None, notice));
+        replies.into_iter().for_each(|reply| reply(committed.clone()));
+    }
+
+    pub(super) fn announce(&self, from: Option<NodeId>, notice: Notice) {
+        self.notices.send((from, notice)).ok();
+    }
+
+    /// Does a short part of emptying the journal and shrinking the file. True when all is done.
+    fn tidy(&mut self) -> Result<bool> {
+        self.requeue_orphans()?;
+        if !self.drain_journal()? {
+            return Ok(false);
+        }
+        self.db.all("PRAGMA incremental_vacuum(1024)", [], |_| Ok(()))?;
+        if self.db.number("PRAGMA freelist_count", [])? > 0 {
+            return Ok(false);
+        }
+        self.scrub().map(|()| true)
+    }
+
+    /// Empties the write-ahead log, which holds the old contents of pages. Commits wait meanwhile,
+    /// so it soon gives up on a long reader such as a backup.
+    pub(super) fn scrub(&mut self) -> Result<()> {
+        self.unscrubbed = Some(Instant::now());
+        self.db.busy_timeout(Duration::from_millis(250))?;
+        let blocked = self.db.number("PRAGMA wal_checkpoint(TRUNCATE)", []);
+        self.db.busy_timeout(BUSY_TIMEOUT)?;
+        if blocked? != 0 {
+            return Err(StoreError::Failed("Another program is reading the store.".into()));
+        }
+        self.unscrubbed = None;
+        Ok(())
+    }
+}
