@@ -16,10 +16,11 @@ pub use reply::{Gate, Reply};
 pub use request::{Dialect, Request};
 pub use server::MockUpstream;
 
-/// Says that a test did not run, past the test harness's capture of output. Panics if `CI=true`.
+/// Says that a test did not run, past the test harness's capture of output. Panics if `CI` is set.
 #[track_caller]
 pub fn skip(reason: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "CI may not skip a test: {reason}");
+    let in_ci = std::env::var("CI").is_ok_and(|value| !["", "0", "false"].contains(&&*value));
+    assert!(!in_ci, "CI may not skip a test: {reason}");
     skip_even_in_ci(reason);
 }
 

@@ -8,6 +8,8 @@ use std::{
 
 use serde_json::Value;
 
+use crate::{Dialect, render::render};
+
 /// Holds replies back until a test opens it.
 #[derive(Clone, Debug, Default)]
 pub struct Gate(Arc<AtomicBool>);
@@ -92,6 +94,9 @@ impl Default for Reply {
 }
 
 impl Reply {
+    /// What the mock signs reasoning with, in the dialects that have signatures.
+    pub const SIGNATURE: &str = "bW9jay1zaWduYXR1cmU=";
+
     /// A successful reply with no content yet.
     pub fn new() -> Self {
         Self::default()
@@ -216,6 +221,16 @@ impl Reply {
     /// Answers with one JSON document even if the request asks for a stream.
     pub fn plain_json(self) -> Self {
         Self { form: Form::Json, ..self }
+    }
+
+    /// The body that a streaming request in `dialect` would get, leaving out waits and cuts.
+    pub fn stream_bytes(&self, dialect: Dialect) -> Vec<u8> {
+        let (_, actions) = render(self, dialect, true);
+        let sent = actions.into_iter().flat_map(|action| match action {
+            Action::Send(bytes) => bytes,
+            _ => Vec::new(),
+        });
+        sent.collect()
     }
 
     fn step(mut self, step: Step) -> Self {

@@ -181,7 +181,7 @@ impl Shared {
             Some(_) => return Ok(false),
             None => {}
         }
-        let (content_type, actions) = render(reply, request);
+        let (content_type, actions) = render(reply, request.dialect, request.wants_stream());
         let mut head = format!("HTTP/1.1 {} Mock\r\ntransfer-encoding: chunked\r\n", reply.status);
         if reply.headers.iter().all(|(name, _)| name != "content-type") {
             head += &format!("content-type: {content_type}\r\n");

@@ -59,6 +59,7 @@ const TWINS: &[(&[&str], u16)] = &[
             "policy",
             "content_filter",
             "image",
+            "data_residency",
         ],
         400,
     ),

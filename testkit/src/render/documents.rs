@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Block;
 use crate::{Dialect, Reply, reply::Finish};
 
-pub(super) const SIGNATURE: &str = "bW9jay1zaWduYXR1cmU=";
+pub(super) const SIGNATURE: &str = Reply::SIGNATURE;
 
 pub(super) fn whole(dialect: Dialect, reply: &Reply, blocks: &[Block]) -> Value {
     let parts: Vec<_> = (1..=blocks.len()).map(|end| last_block(dialect, &blocks[..end])).collect();

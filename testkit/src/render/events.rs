@@ -58,8 +58,14 @@ pub(super) fn open(dialect: Dialect, blocks: &[Block]) -> Vec<Value> {
 
 pub(super) fn delta(dialect: Dialect, blocks: &[Block], piece: &Block) -> Vec<Value> {
     let index = blocks.len() - 1;
-    let responses = |kind: &str, text: &str| json!({"type": format!("response.{kind}.delta"), "output_index": index, "delta": text});
-    let anthropic = |kind: &str, field: &str, text: &str| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, field: text}});
+    let responses = |kind: &str, text: &str| {
+        let kind = format!("response.{kind}.delta");
+        json!({"type": kind, "output_index": index, "delta": text})
+    };
+    let anthropic = |kind: &str, field: &str, text: &str| {
+        let delta = json!({"type": kind, field: text});
+        json!({"type": "content_block_delta", "index": index, "delta": delta})
+    };
     let gemini = |part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
     let alone = || last_block(dialect, std::slice::from_ref(piece));
     match (dialect, piece) {

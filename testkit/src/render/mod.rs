@@ -6,7 +6,7 @@ mod events;
 use serde_json::{Value, json};
 
 use crate::{
-    Dialect, Reply, Request,
+    Dialect, Reply,
     reply::{Action, Form, Step},
 };
 
@@ -19,9 +19,12 @@ enum Block {
 }
 
 /// The content type and the body.
-pub(crate) fn render(reply: &Reply, request: &Request) -> (&'static str, Vec<Action>) {
-    let dialect = request.dialect;
-    let streams = reply.form == Form::Raw || reply.form == Form::AsAsked && request.wants_stream();
+pub(crate) fn render(
+    reply: &Reply,
+    dialect: Dialect,
+    wants_stream: bool,
+) -> (&'static str, Vec<Action>) {
+    let streams = reply.form == Form::Raw || reply.form == Form::AsAsked && wants_stream;
     let mut actions = Vec::new();
     let mut blocks: Vec<Block> = Vec::new();
     let mut failure = None;

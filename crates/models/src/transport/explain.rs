@@ -5,7 +5,7 @@ use std::{error::Error, time::Duration};
 use reqwest::Url;
 use runstream_agent::{ModelError, ModelErrorKind as Kind};
 
-use super::sse::LONGEST_EVENT;
+use super::{reader::MOST_UNSEEN, sse::LONGEST_EVENT};
 use crate::{endpoint::Endpoint, failure, secrets::Secrets, wire::Fault};
 
 /// The text in these may echo a key.
@@ -31,6 +31,7 @@ pub(super) enum Trouble {
     Foreign(String),
     Malformed(serde_json::Error),
     TooLarge,
+    Endless,
 }
 
 impl From<Fault> for Trouble {
@@ -128,6 +129,13 @@ impl Explainer<'_> {
                 format!(
                     "sent one event of more than {} MiB, which is the limit.",
                     LONGEST_EVENT >> 20
+                ),
+            ),
+            Trouble::Endless => (
+                Kind::ResponseTooLarge,
+                format!(
+                    "sent more than {} MiB that is not part of its answer, which is the limit.",
+                    MOST_UNSEEN >> 20
                 ),
             ),
         };

@@ -15,12 +15,16 @@ use crate::wire::{Decoder, Fault, Flow, Output, Surrogates, Target};
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// How much of a body that is not a model's response is read, to say what it is.
 const SAMPLE: usize = 16 * 1024;
+/// The loop limits what it is given. This limits what a decoder may be keeping from it.
+pub(super) const MOST_UNSEEN: usize = 4 * LONGEST_EVENT;
 
 pub(super) struct Reader {
     form: Form,
     decoder: Box<dyn Decoder>,
     output: Output,
     surrogates: Surrogates,
+    /// The bytes of upstream events that came to no event of ours.
+    unseen: usize,
 }
 
 /// Servers mislabel their bodies, so the first bytes decide and the content type does not.
@@ -45,6 +49,7 @@ impl Reader {
             decoder: target.decoder(),
             output: Output::new(target.origin.clone()),
             surrogates: Surrogates::default(),
+            unseen: 0,
         }
     }
 
@@ -97,7 +102,11 @@ impl Reader {
         {
             decoded = self.decoder.event(&mended, &mut self.output);
         }
+        if self.output.events.is_empty() {
+            self.unseen += data.len();
+        }
         match decoded {
+            Ok(Flow::More) if self.unseen > MOST_UNSEEN => Err(Trouble::Endless),
             Ok(_) | Err(Fault::Malformed(_)) if name == Name::Error => {
                 Err(Fault::Reported(data.into()).into())
             }

@@ -74,14 +74,15 @@ pub(super) fn tool_choice(choice: &ToolChoice, named: fn(&str) -> Value) -> Opti
 /// whole response, which rules out tool calls; DeepSeek and most of Groq's models refuse it.
 pub(super) fn answer_format(target: &Target, request: ModelRequest<'_>) -> Option<Value> {
     let schema = request.output_schema.filter(|schema| schema["type"] == "object")?;
-    let is_old = matches!(target.family(), Family::Gpt(version) if version <= (4, 0) && !target.model.contains("4o"));
+    let is_old = matches!(target.family(), Family::Gpt(version) if version <= (4, 0))
+        && !target.model.contains("4o");
     let safe = match target.vendor {
         Vendor::OpenAi | Vendor::Azure => true,
         Vendor::DeepSeek | Vendor::Groq => false,
         _ => request.tools.is_empty(),
     };
-    (safe && !is_old)
-        .then(|| json!({"name": "answer", "strict": false, "schema": schema::parameters(target.dialect, schema)}))
+    let schema = (safe && !is_old).then(|| schema::parameters(target.dialect, schema))?;
+    Some(json!({"name": "answer", "strict": false, "schema": schema}))
 }
 
 pub(super) fn data_url(file: &File) -> String {

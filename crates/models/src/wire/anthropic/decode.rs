@@ -1,4 +1,4 @@
-use runstream_agent::ModelErrorKind;
+use runstream_agent::{ModelErrorKind, ModelEvent};
 use runstream_protocol::{Finish, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -133,7 +133,7 @@ impl AnthropicDecoder {
     fn message(&mut self, mut message: Value, output: &mut Output) -> Result<(), Fault> {
         let mut take = |field: &str| message.get_mut(field).map(Value::take).unwrap_or_default();
         let (content, usage, reason) = (take("content"), take("usage"), take("stop_reason"));
-        self.count(usage, output);
+        let is_from_code = list(&content).iter().any(|block| caller(block).is_some());
         for whole in if let Value::Array(blocks) = content { blocks } else { Vec::new() } {
             if whole["type"] == "text" {
                 let block = *self.joined_text.get_or_insert_with(|| output.new_block());
@@ -145,6 +145,11 @@ impl AnthropicDecoder {
             self.start(None, whole, output);
             self.open.split_off(open).into_iter().for_each(|(_, block)| self.stop(block, output));
         }
+        // A call from code that the provider is running comes whole, and took no sampling.
+        if is_from_code && usage["input_tokens"] == 0 && usage["output_tokens"] == 0 {
+            output.events.push_back(ModelEvent::Usage(Usage::default()));
+        }
+        self.count(usage, output);
         finish(string(&reason), output)
     }
 
@@ -177,8 +182,7 @@ impl AnthropicDecoder {
             }
             "tool_use" => {
                 let block = output.call(string(&start["name"]).to_owned());
-                let caller = start.get("caller").filter(|caller| caller["type"] != "direct");
-                output.data(block, json!({"id": start["id"], "caller": caller}));
+                output.data(block, json!({"id": start["id"], "caller": caller(&start)}));
                 let input = &start["input"];
                 let is_given = input.as_object().is_some_and(|fields| !fields.is_empty());
                 Block::Call { block, input: is_given.then(|| input.to_string()) }
@@ -270,6 +274,11 @@ impl AnthropicDecoder {
     }
 }
 
+/// What made a call, unless the model itself did.
+fn caller(call: &Value) -> Option<&Value> {
+    call.get("caller").filter(|caller| caller.is_object() && caller["type"] != "direct")
+}
+
 fn usage(report: &Value) -> Usage {
     let tokens = |field: &str| count(&report[field]).unwrap_or(0);
     let (read, written) =
@@ -290,6 +299,12 @@ fn finish(reason: &str, output: &mut Output) -> Result<(), Fault> {
             return Err(Fault::GaveUp(
                 ModelErrorKind::InvalidResponse,
                 "its output did not fit the schema".into(),
+            ));
+        }
+        "server_timeout" => {
+            return Err(Fault::GaveUp(
+                ModelErrorKind::Timeout,
+                "its server ran out of time".into(),
             ));
         }
         reason => output.finish = Some(finish_of(reason)),

@@ -133,7 +133,9 @@ fn said_block(target: &Target, said: &Said<'_>) -> Option<Value> {
             }
         },
         Said::Call(call, data) => {
-            let mut block = json!({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments});
+            let mut block = json!({
+                "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments,
+            });
             set(&mut block, "caller", data.get("caller").cloned());
             block
         }
@@ -184,7 +186,10 @@ fn is_thinking(block: &Value) -> bool {
 
 /// The tools on offer. If there are none, those in the history, which must be declared all the same.
 fn tools(target: &Target, request: ModelRequest<'_>, history: &History<'_>) -> Option<Value> {
-    let declare = |name: &str, description: &str, parameters: &Value| json!({"name": name, "description": description, "input_schema": schema::parameters(target.dialect, parameters)});
+    let declare = |name: &str, description: &str, parameters: &Value| {
+        let schema = schema::parameters(target.dialect, parameters);
+        json!({"name": name, "description": description, "input_schema": schema})
+    };
     if !request.tools.is_empty() {
         return Some(
             request

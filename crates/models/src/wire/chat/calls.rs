@@ -119,7 +119,8 @@ impl Calls {
         let starts_again = call.nesting.is_whole() && arguments.trim_start().starts_with('{');
         let is_another =
             !name.is_empty() && call.block.is_some() && (name != call.name || starts_again);
-        (is_identified || !is_another).then_some(place)
+        let is_repeat = is_identified && (name == call.name || !call.nesting.is_whole());
+        (is_repeat || !is_another).then_some(place)
     }
 
     /// Reports calls that never got a name, so that the model hears of its mistake.

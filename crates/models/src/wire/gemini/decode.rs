@@ -1,12 +1,12 @@
 use runstream_agent::ModelErrorKind;
 use runstream_protocol::{Finish, Usage};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 
 use super::{NAME_PREFIX, arguments};
 use crate::wire::{
     Decoder, Fault, Flow, Output,
-    json::{Alternative, First, Str, value},
+    json::{Alternative, First, Str, list, value},
     output::Prose,
 };
 
@@ -38,9 +38,8 @@ impl Alternative for Candidate<'_> {
 
 #[derive(Deserialize)]
 struct Parts<'a> {
-    /// Raw, since a part of an unknown kind is kept whole.
     #[serde(borrow)]
-    parts: Option<Vec<&'a RawValue>>,
+    parts: Option<Vec<Part<'a>>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -92,19 +91,17 @@ impl Decoder for GeminiDecoder {
         if data == "[DONE]" {
             return Ok(Flow::End);
         }
-        self.chunk(serde_json::from_str(data)?, output)?;
+        self.chunk(data, output)?;
         Ok(Flow::More)
     }
 
     /// A proxy that drops `alt=sse` gets the stream as one array.
     fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
         if body.starts_with('[') {
-            let chunks: Vec<Chunk<'_>> = serde_json::from_str(body)?;
-            return chunks.into_iter().try_for_each(|chunk| self.chunk(chunk, output));
+            let chunks: Vec<&RawValue> = serde_json::from_str(body)?;
+            return chunks.iter().try_for_each(|chunk| self.chunk(chunk.get(), output).map(drop));
         }
-        let chunk: Chunk<'_> = serde_json::from_str(body)?;
-        let has_answer = chunk.candidates.0.is_some();
-        self.chunk(chunk, output)?;
+        let has_answer = self.chunk(body, output)?;
         output.finish = output.finish.or(has_answer.then_some(Finish::Stop));
         Ok(())
     }
@@ -122,13 +119,20 @@ impl Decoder for GeminiDecoder {
 }
 
 impl GeminiDecoder {
-    fn chunk(&mut self, chunk: Chunk<'_>, output: &mut Output) -> Result<(), Fault> {
+    /// False if the chunk has no candidate.
+    fn chunk(&mut self, data: &str, output: &mut Output) -> Result<bool, Fault> {
+        let chunk: Chunk<'_> = serde_json::from_str(data)?;
+        let has_candidate = chunk.candidates.0.is_some();
         let candidate = chunk.candidates.0.unwrap_or_default();
-        let raw = candidate.content.and_then(|content| content.parts).unwrap_or_default();
-        let parts: Vec<Part<'_>> =
-            raw.iter().map(|raw| serde_json::from_str(raw.get())).collect::<Result<_, _>>()?;
-        for (part, raw) in parts.into_iter().zip(raw) {
-            self.part(part, raw, output)?;
+        let parts = candidate.content.and_then(|content| content.parts).unwrap_or_default();
+        // A part of an unknown kind is kept whole, which is rare enough to parse again for.
+        let has_unknown =
+            parts.iter().any(|part| part.text.is_none() && part.function_call.is_none());
+        let whole = if has_unknown { serde_json::from_str(data)? } else { Value::Null };
+        let first = list(&whole["candidates"]).iter().find(|one| one["index"].as_u64() < Some(1));
+        let wholes = first.map_or(&Value::Null, |first| &first["content"]["parts"]);
+        for (index, part) in parts.into_iter().enumerate() {
+            self.part(part, &wholes[index], output)?;
         }
         if let Some(counts) = chunk.usage_metadata {
             output.usage(counts.usage());
@@ -139,13 +143,13 @@ impl GeminiDecoder {
         }
         output.finish =
             finish(&candidate.finish_reason, &candidate.finish_message)?.or(output.finish);
-        Ok(())
+        Ok(has_candidate)
     }
 
-    fn part(&mut self, part: Part<'_>, raw: &RawValue, output: &mut Output) -> Result<(), Fault> {
+    fn part(&mut self, part: Part<'_>, whole: &Value, output: &mut Output) -> Result<(), Fault> {
         let signature = part.thought_signature.filled();
-        let is_empty_text =
-            part.text.as_ref().is_some_and(|text| text.is_empty()) || raw.get() == "{}";
+        let is_empty_text = part.text.as_ref().is_some_and(|text| text.is_empty())
+            || whole.as_object().is_some_and(Map::is_empty);
         if output.finish == Some(Finish::Stop) && (!is_empty_text || part.function_call.is_some()) {
             output.finish = None;
         }
@@ -165,7 +169,7 @@ impl GeminiDecoder {
             }
             Some(text) => self.prose.text(text, output),
             None => {
-                output.opaque(value(Some(raw))?);
+                output.opaque(whole.clone());
                 return Ok(());
             }
         };

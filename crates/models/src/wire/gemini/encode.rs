@@ -33,7 +33,8 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     if !request.tools.is_empty() {
         let declarations = request.tools.iter().map(|tool| {
             let parameters = schema::parameters(target.dialect, &tool.parameters);
-            json!({"name": name(&tool.name), "description": tool.description, "parametersJsonSchema": parameters})
+            json!({"name": name(&tool.name), "description": tool.description,
+                "parametersJsonSchema": parameters})
         });
         body["tools"] = json!([{"functionDeclarations": declarations.collect::<Value>()}]);
         let calling = match &settings.tool_choice {

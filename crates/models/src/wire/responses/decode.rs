@@ -204,7 +204,8 @@ impl ResponsesDecoder {
                     let [id, summary, content, sealed] =
                         ["id", "summary", "content", "encrypted_content"]
                             .map(|field| whole[field].take());
-                    json!({"id": id, "summary": summary, "content": content, "encrypted_content": sealed})
+                    json!({"id": id, "summary": summary, "content": content,
+                        "encrypted_content": sealed})
                 }
             }
         };

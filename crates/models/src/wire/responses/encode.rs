@@ -135,12 +135,14 @@ fn item(said: &Said<'_>) -> Option<Value> {
     Some(match said {
         Said::Text(text, data) => {
             let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
-            let message = json!({"type": "message", "role": "assistant", "status": "completed", "content": content});
+            let message = json!({"type": "message", "role": "assistant", "status": "completed",
+                "content": content});
             copy(message, data, &[("id", "item"), ("phase", "phase")])
         }
         Said::Call(call, data) => {
             let arguments = call.arguments.to_string();
-            let call = json!({"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments});
+            let call = json!({"type": "function_call", "call_id": call.id, "name": call.name,
+                "arguments": arguments});
             copy(call, data, &[("id", "item"), ("namespace", "namespace")])
         }
         Said::Reasoning(text, data) => {
