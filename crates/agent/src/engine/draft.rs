@@ -55,6 +55,8 @@ pub(super) struct Draft {
     bytes: usize,
     calls: usize,
     reported: Option<Usage>,
+    /// How many bytes had been written when the usage was reported.
+    reported_at: usize,
     finish: Option<Finish>,
 }
 
@@ -85,7 +87,17 @@ impl Draft {
     pub(super) fn new(checks: &Checks) -> Self {
         let (blocks, events, reported, finish) = Default::default();
         let (screen, checks) = (Screen::new(checks), checks.clone());
-        Self { blocks, events, checks, screen, bytes: 0, calls: 0, reported, finish }
+        Self {
+            blocks,
+            events,
+            checks,
+            screen,
+            bytes: 0,
+            calls: 0,
+            reported,
+            reported_at: 0,
+            finish,
+        }
     }
 
     pub(super) fn next_event(&mut self) -> Option<EventKind> {
@@ -130,7 +142,9 @@ impl Draft {
                     self.end_reasoning(index)?;
                 }
             }
-            ModelEvent::Usage(usage) => self.reported = Some(usage),
+            ModelEvent::Usage(usage) => {
+                (self.reported, self.reported_at) = (Some(usage), self.bytes)
+            }
             ModelEvent::Finish(finish) => self.finish = Some(finish),
         }
         Ok(())
@@ -246,13 +260,18 @@ impl Draft {
             }
             _ => true,
         };
-        if usage.input_tokens == 0 {
+        // A report that follows all the content stands, unless it has only one of its figures.
+        let stands = self.bytes > 0
+            && self.reported_at == self.bytes
+            && (usage.input_tokens == 0) == (usage.output_tokens == 0);
+        if !stands && usage.input_tokens == 0 {
             usage.input_tokens = if accepted || !self.blocks.is_empty() { prompt } else { 0 };
             usage.estimated = true;
         }
         // Figures sent before the end of a response may not cover all of it.
         let written = estimate_tokens(self.bytes);
-        if (self.finish.is_none() || usage.output_tokens == 0) && usage.output_tokens < written {
+        let may_be_short = self.finish.is_none() || usage.output_tokens == 0;
+        if !stands && may_be_short && usage.output_tokens < written {
             (usage.output_tokens, usage.estimated, usage.cost_usd) = (written, true, None);
         }
         usage.cost_usd = usage.cost_usd.or_else(|| model.cost_usd(&usage));
