@@ -14,13 +14,19 @@ use crate::generate::Job;
 const MAX_TOOLS_SHOWN: usize = 8;
 
 /// The ways in which a request for a call is worded.
-const WORDINGS: usize = 3;
+const WORDINGS: usize = 4;
+
+/// The wording that is just a verb and the arguments.
+const TERSE: usize = 3;
 
 /// Exchanges that need no tool, to go between the calls.
 const PLAIN_EXCHANGES: [(&str, &str); 4] = [
     ("What is the largest ocean?", "The largest ocean is the Pacific."),
     ("Hi there", "Hello! I am an assistant. How can I help?"),
-    ("Tell me a riddle", "What has keys but opens no doors? A piano."),
+    (
+        "Write a short poem about snow",
+        "Snow falls on the quiet town,\nAnd lays its soft white blanket down.",
+    ),
     ("Who wrote Hamlet?", "William Shakespeare wrote Hamlet."),
 ];
 
@@ -99,11 +105,12 @@ fn examples(tools: &[ToolDefinition]) -> serde_json::Result<Vec<(String, String)
     // One call sets no pattern, so the first tool is shown in every wording.
     let first =
         tools.iter().take(1).flat_map(|tool| (0..WORDINGS).map(move |wording| (tool, wording)));
-    let others = tools.iter().take(MAX_TOOLS_SHOWN).skip(1).map(|tool| (tool, 0));
+    let first = first.map(|(tool, wording)| (tool, wording, wording));
+    let others = tools.iter().take(MAX_TOOLS_SHOWN).skip(1).map(|tool| (tool, TERSE, 0));
     let mut plain = PLAIN_EXCHANGES.iter().map(|(ask, answer)| ((*ask).into(), (*answer).into()));
     let mut examples = Vec::new();
-    for (tool, wording) in first.chain(others) {
-        let arguments = sample_arguments(tool, wording);
+    for (tool, wording, variant) in first.chain(others) {
+        let arguments = sample_arguments(tool, variant);
         examples.extend(plain.next());
         examples
             .push((request(tool, &arguments, wording), call_text(&tool.name, &arguments.into())?));
@@ -120,10 +127,12 @@ fn request(tool: &ToolDefinition, arguments: &Map<String, Value>, wording: usize
     let values = values.collect::<Vec<_>>().join(", ");
     let purpose = summary(tool).split(", ").next().unwrap_or_default();
     let verb = purpose.split(' ').next().unwrap_or(purpose);
+    let reads = verb.eq_ignore_ascii_case("read");
     match wording {
         _ if values.is_empty() => purpose.into(),
-        1 if verb.to_lowercase().starts_with("read") => format!("What is in {values}?"),
-        2 => format!("{verb} {values}"),
+        1 if reads => format!("What is in {values}?"),
+        2 if reads => format!("Summarize {values}"),
+        TERSE => format!("{verb} {values}"),
         _ => format!("{purpose}: {values}"),
     }
 }
@@ -134,34 +143,40 @@ fn summary(tool: &ToolDefinition) -> &str {
     line.split(". ").next().unwrap_or(line).trim_end_matches('.')
 }
 
-fn sample_arguments(tool: &ToolDefinition, wording: usize) -> Map<String, Value> {
-    let sample = |name: &str| sample(name, &tool.parameters["properties"][name], wording);
+fn sample_arguments(tool: &ToolDefinition, variant: usize) -> Map<String, Value> {
+    let sample = |name: &str| {
+        // Only the tool's name tells what kind of pattern it takes.
+        let hint = if name == "pattern" { &tool.name } else { name };
+        sample(hint, &tool.parameters["properties"][name], variant)
+    };
     required(tool).into_iter().map(|name| (name.into(), sample(name))).collect()
 }
 
 /// A plausible value for an argument, from its schema and its name.
-fn sample(name: &str, schema: &Value, wording: usize) -> Value {
-    const TEXTS: [(&[&str], [&str; WORDINGS]); 6] = [
-        (&["path", "file"], ["memo.txt", "data/list.csv", "docs/intro.md"]),
-        (&["command"], ["date", "pwd", "uname -a"]),
-        (&["city", "location"], ["Lima", "Oslo", "Cape Town"]),
-        (&["url"], ["https://example.com", "https://example.org/a", "https://example.net/b"]),
-        (&["question"], ["Which one?", "When?", "Is that right?"]),
-        (&["new"], ["pear", "lake", "blue paint"]),
+fn sample(name: &str, schema: &Value, variant: usize) -> Value {
+    const TEXTS: [(&[&str], &[&str]); 7] = [
+        (&["path", "file"], &["memo.txt", "data/list.csv", "src/app.py", "docs/intro.md"]),
+        (&["glob"], &["*", "*.md"]),
+        (&["command"], &["date", "pwd", "uname -a"]),
+        (&["city", "location"], &["Lima", "Oslo", "Cape Town", "Hanoi"]),
+        (&["url"], &["https://example.com", "https://example.org/a"]),
+        (&["question"], &["Which one?", "When?", "Is that right?"]),
+        (&["new"], &["pear", "lake", "blue paint"]),
     ];
     let listed = schema["enum"].as_array().or(schema["examples"].as_array());
-    if let Some(value) = listed.and_then(|values| values.iter().cycle().nth(wording)) {
+    if let Some(value) = listed.and_then(|values| values.iter().cycle().nth(variant)) {
         return value.clone();
     }
     match schema["type"].as_str() {
-        Some("integer" | "number") => (2 + name.len() + 5 * wording).into(),
+        Some("integer" | "number") => (2 + name.len() + 5 * variant).into(),
         Some("boolean") => true.into(),
-        Some("array") => vec![sample(name, &schema["items"], wording)].into(),
+        Some("array") => vec![sample(name, &schema["items"], variant)].into(),
         Some("object") => Map::new().into(),
         _ => {
             let known =
                 TEXTS.iter().find(|(words, _)| words.iter().any(|word| name.contains(word)));
-            known.map_or(["apple", "river", "green tea"], |(_, texts)| *texts)[wording].into()
+            let texts = known.map_or(&["apple", "river", "green tea"][..], |(_, texts)| texts);
+            texts[variant % texts.len()].into()
         }
     }
 }
