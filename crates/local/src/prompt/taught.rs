@@ -126,12 +126,17 @@ fn request(tool: &ToolDefinition, arguments: &Map<String, Value>, wording: usize
         .map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
     let values = values.collect::<Vec<_>>().join(", ");
     let purpose = summary(tool).split(", ").next().unwrap_or_default();
-    let verb = purpose.split(' ').next().unwrap_or(purpose);
+    let (verb, object) = purpose.split_once(' ').unwrap_or((purpose, ""));
     let reads = verb.eq_ignore_ascii_case("read");
     match wording {
         _ if values.is_empty() => purpose.into(),
         1 if reads => format!("What is in {values}?"),
         2 if reads => format!("Summarize {values}"),
+        1 | 2 if verb.eq_ignore_ascii_case("get") => {
+            // "Get the time in a city" becomes "What is the time in Oslo?".
+            let topic = object.rsplit_once(" a ").map_or(object, |(topic, _)| topic);
+            format!("What is {topic} {values}?")
+        }
         TERSE => format!("{verb} {values}"),
         _ => format!("{purpose}: {values}"),
     }

@@ -1,6 +1,6 @@
 //! The starter model with the built-in tools, through the real loop.
 
-use runstream_agent::{Agent, Model};
+use runstream_agent::{Agent, Model, dynamic_tool};
 use runstream_local::LocalModel;
 use runstream_protocol::{EventKind, Status, StopReason};
 use runstream_tools::Workspace;
@@ -45,9 +45,26 @@ async fn the_answer_follows_the_file() {
 }
 
 #[tokio::test]
+async fn it_uses_a_tool_of_the_callers_own() {
+    let schema =
+        json!({"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]});
+    let weather = dynamic_tool("weather", "Get the weather in a city.", schema, |_, _| async {
+        Ok("Sunny, 21 degrees")
+    });
+    let agent = Agent::builder(model().await).tool(weather).max_output_tokens(60).build().unwrap();
+    let (_, response) = finish(agent.run_stream("What is the weather in Paris?")).await;
+    assert_eq!(calls(&response), [("weather", &json!({"city": "Paris"}))]);
+    assert_says(response.output, "21");
+}
+
+#[tokio::test]
 async fn simple_prompts_get_an_answer_without_a_tool() {
     let agent = agent_in_this_repository().await;
-    for (prompt, word) in [("What is the capital of France?", "Paris"), ("Hello", "Hello")] {
+    for (prompt, word) in [
+        ("What is the capital of France?", "Paris"),
+        ("Hello", "Hello"),
+        ("Write a haiku about rain", "Rain"),
+    ] {
         let (_, response) = finish(agent.run_stream(prompt)).await;
         assert_eq!(calls(&response), []);
         assert_says(response.output, word);
