@@ -6,6 +6,7 @@
 mod folder;
 mod hub;
 mod mock_hub;
+mod one_build;
 mod responses;
 mod starter;
 mod support;
