@@ -2,6 +2,8 @@
 //!
 //! This crate is internal; use it through `runstream`.
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod lines;
 mod records;

@@ -1,0 +1,44 @@
+//! What every store must do. [`conformance_suite!`](crate::conformance_suite) makes tests of it.
+
+#![allow(missing_docs, clippy::unwrap_used, clippy::panic)]
+
+pub mod commands;
+pub mod logs;
+mod rig;
+pub mod sessions;
+
+pub use rig::{OWNER, Rig, append, deltas, submission};
+
+/// Defines one test for each rule. The expression gives an empty store and whatever must outlive
+/// it, and may await.
+#[macro_export]
+macro_rules! conformance_suite {
+    ($store:expr) => {
+        $crate::conformance_suite! { $store;
+            logs::a_log_reads_the_same_from_every_cursor,
+            logs::a_repeated_commit_or_claim_changes_nothing,
+            logs::an_old_owner_is_fenced_and_its_run_moves,
+            logs::claims_keep_to_room_agents_and_versions,
+            logs::other_members_hear_of_appends_and_commands,
+            logs::the_request_goes_with_the_first_event_and_the_history_stays,
+            logs::lists_are_paged_filtered_and_private,
+            logs::the_queue_has_a_limit_beyond_free_room,
+            commands::a_run_neither_pauses_nor_ends_past_a_command,
+            commands::a_call_is_decided_once,
+            commands::steering_has_a_limit_and_an_end,
+            commands::a_key_names_one_request_of_one_owner,
+            sessions::turns_go_one_at_a_time,
+            sessions::a_busy_session_rejects_steers_or_is_interrupted,
+            sessions::sessions_are_made_once_and_listed_by_use,
+            sessions::deleting_cancels_first,
+            sessions::expiry_takes_whole_finished_sessions
+        }
+    };
+    ($store:expr; $($group:ident::$rule:ident),*) => {$(
+        #[tokio::test]
+        async fn $rule() {
+            let (store, _surroundings) = $store;
+            $crate::conformance::$group::$rule($crate::conformance::Rig::new(store).await).await;
+        }
+    )*};
+}

@@ -1,0 +1,119 @@
+//! Sessions, their turns and their end.
+
+use std::time::Duration;
+
+use runstream_protocol::api::{MessageQuery, OnBusy, SessionQuery};
+use serde_json::json;
+
+use super::rig::{OWNER, Rig, append, refusal, submission};
+use crate::{Command, Lines, Refusal, Submission};
+
+async fn turns(rig: &Rig) -> Vec<String> {
+    let (mut query, mut turns) = (MessageQuery::default(), Vec::new());
+    query.limit = Some(2);
+    loop {
+        let page = rig.store.turns(OWNER, &"s".into(), query.clone()).await.unwrap();
+        for turn in page.data {
+            let seqs: Vec<_> = turn.outline.iter().flat_map(Lines::iter).map(|line| line.seq).collect();
+            turns.push(format!("{} {seqs:?}", turn.run));
+        }
+        query.cursor = page.next_cursor;
+        if query.cursor.is_none() {
+            return turns;
+        }
+    }
+}
+
+pub async fn turns_go_one_at_a_time(rig: Rig) {
+    for id in ["r1", "r2", "r3", "r4"] {
+        rig.submit(id, Some("s")).await;
+    }
+    let first = rig.take("r1").await;
+    rig.tell("r2", Command::Cancel).await.unwrap();
+    let out_of_turn = rig.take("r2").await;
+    rig.end(&first).await;
+    let third = rig.take("r3").await;
+    rig.end(&out_of_turn).await;
+    assert_eq!(rig.claim().await, []);
+    assert_eq!(rig.store.session(OWNER, &"s".into()).await.unwrap().active_run_id, Some("r3".into()));
+    rig.end(&third).await;
+    rig.commit(append(&rig.take("r4").await, 0, 15)).await;
+    assert_eq!(turns(&rig).await, ["r1 [1]", "r3 [1]", "r4 [1, 11]"]);
+}
+
+pub async fn a_busy_session_rejects_steers_or_is_interrupted(rig: Rig) {
+    let send = async |id, on_busy| rig.store.submit(Submission { on_busy, ..submission(id, Some("s")) }).await;
+    let first = rig.begin("r1", Some("s")).await;
+    assert_eq!(refusal(send("x", OnBusy::Reject).await), Refusal::SessionBusy("r1".into()));
+    let steered = send("x", OnBusy::Steer).await.unwrap();
+    assert!(steered.steered && steered.run.id == first.run);
+    send("queued", OnBusy::Queue).await.unwrap();
+    send("cuts", OnBusy::Interrupt).await.unwrap();
+    send("cuts again", OnBusy::Interrupt).await.unwrap();
+    assert!(!send("too late", OnBusy::Steer).await.unwrap().steered);
+    assert_eq!(rig.store.commands(&first.run, 1).await.unwrap()[0].command, Command::Cancel);
+    assert_eq!(rig.claim().await, []);
+    rig.end(&first).await;
+    for (id, commands) in [("cuts", 1), ("cuts again", 0), ("queued", 0), ("too late", 0)] {
+        let lease = rig.take(id).await;
+        assert_eq!(rig.store.commands(&lease.run, 0).await.unwrap().len(), commands);
+        rig.end(&lease).await;
+    }
+    assert_eq!(turns(&rig).await.len(), 5);
+}
+
+pub async fn sessions_are_made_once_and_listed_by_use(rig: Rig) {
+    let make = async |id: &str, agent, user: u8| {
+        rig.store.create_session(OWNER, &id.into(), agent, Some(json!({ "user": user }))).await
+    };
+    let first = make("s1", "a", 1).await.unwrap();
+    assert_eq!(make("s1", "a", 1).await.unwrap(), first);
+    assert_eq!(refusal(make("s1", "a", 2).await), Refusal::SessionExists("s1".into()));
+    make("s2", "b", 1).await.unwrap();
+    make("s3", "a", 1).await.unwrap();
+    rig.submit("r", Some("s1")).await;
+    let other_agent = rig.store.submit(submission("x", Some("s2"))).await;
+    assert_eq!(refusal(other_agent), Refusal::SessionExists("s2".into()));
+    let unknown = rig.store.submit(Submission { make_session: false, ..submission("x", Some("s9")) });
+    assert_eq!(refusal(unknown.await), Refusal::UnknownSession("s9".into()));
+
+    let list = async |owner, query: &SessionQuery| {
+        let page = rig.store.sessions(owner, query.clone()).await.unwrap();
+        (page.data.iter().map(|one| one.id.as_str()).collect::<String>(), page.next_cursor)
+    };
+    let mut query = SessionQuery::default();
+    assert_eq!(list("bob", &query).await.0, "");
+    query.limit = Some(2);
+    let (page, cursor) = list(OWNER, &query).await;
+    query.cursor = cursor;
+    assert_eq!((&*page, list(OWNER, &query).await), ("s1s3", ("s2".into(), None)));
+    (query.cursor, query.agent) = (None, Some("b".into()));
+    assert_eq!(list(OWNER, &query).await.0, "s2");
+}
+
+pub async fn deleting_cancels_first(rig: Rig) {
+    let (session, first) = ("s".into(), rig.begin("r1", Some("s")).await);
+    rig.submit("r2", Some("s")).await;
+    assert!(rig.store.delete_session("bob", &session).await.is_err());
+    assert_eq!(rig.store.delete_session(OWNER, &session).await.unwrap(), ["r1".into(), "r2".into()]);
+    rig.end(&rig.take("r2").await).await;
+    rig.end(&first).await;
+    assert_eq!(rig.store.delete_session(OWNER, &session).await.unwrap(), []);
+    assert_eq!(refusal(rig.store.read(&first.run, 0).await), Refusal::UnknownRun(first.run));
+    assert_eq!(refusal(rig.store.session(OWNER, &session).await), Refusal::UnknownSession(session));
+    rig.submit("r3", Some("s")).await;
+    assert_eq!(turns(&rig).await, ["r3 []"]);
+}
+
+pub async fn expiry_takes_whole_finished_sessions(rig: Rig) {
+    for (id, session) in [("alone", None), ("idle", Some("s1")), ("earlier", Some("s2"))] {
+        rig.end(&rig.begin(id, session).await).await;
+    }
+    rig.begin("live", Some("s2")).await;
+    rig.submit("queued", None).await;
+    assert_eq!(rig.store.expire(Duration::from_secs(3600)).await.unwrap(), 0);
+    tokio::time::sleep(Duration::from_millis(2)).await;
+    while rig.store.expire(Duration::ZERO).await.unwrap() > 0 {}
+    let left = rig.store.runs(OWNER, Default::default()).await.unwrap().data;
+    assert_eq!(left.iter().map(|run| run.id.as_str()).collect::<Vec<_>>(), ["queued", "live", "earlier"]);
+}
