@@ -1,0 +1,129 @@
+use runstream_store::Command;
+
+use crate::{faulty::*, support::*};
+
+fn cautious(model: &Script, effects: &Effects) -> Agent {
+    named(model).tool(effects.tool("act").needs_approval()).build().unwrap()
+}
+
+/// Stores a command just before the first commit that holds an event of this type.
+fn overtaking(disk: &Disk, kind: &'static str, command: fn(&[Event]) -> Command) -> Arc<Faulty> {
+    let mut done = false;
+    Faulty::new(disk, move |op| match op {
+        Op::Commit(appends) if carries(appends, kind) && !std::mem::replace(&mut done, true) => {
+            let events: Vec<_> = appends[0].lines.iter().map(|line| line.parse().unwrap()).collect();
+            Fault::Overtaken(appends[0].lease.run.clone(), command(&events))
+        }
+        _ => Fault::None,
+    })
+}
+
+#[tokio::test]
+async fn an_approval_holds_no_task_survives_a_kill_and_is_decided_once() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let agent = cautious(&Script::new().calls("act", json!({})).says("Done"), &effects);
+    let (host, tenant) = disk.serve(&agent).await;
+    let mut options = RunOptions::default();
+    options.ask = AskMode::Wait;
+    let id = tenant.start(NewRun::new("a", "hi").options(options)).await.unwrap().run.id;
+    let paused = tenant.wait(&id).await.unwrap();
+    eventually(async || host.stats().await.running == 0).await;
+    assert_eq!((paused.status, host.stats().await.paused), (RunStatus::Paused, 1));
+
+    let disk = disk.after_kill().await;
+    let (_host, tenant) = disk.serve(&agent).await;
+    assert_eq!(tenant.run(&id).await.unwrap(), paused);
+    let decide = || tenant.decide(&id, approve(&paused.pending[0]));
+    let (one, two) = tokio::join!(decide(), decide());
+    assert!(one.is_ok() != two.is_ok());
+    assert_eq!((count(&log(&tenant, &id).await, "input_received"), effects.count()), (1, 1));
+}
+
+#[tokio::test]
+async fn a_decision_that_races_the_pause_leaves_no_pause_in_the_log() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let agent = cautious(&Script::new().calls("act", json!({})).says("Done"), &effects);
+    let store = overtaking(&disk, "run_paused", |events| match &events[0].kind {
+        EventKind::RunPaused { pending, .. } => Command::Decide(approve(&pending[0]).remove(0)),
+        other => panic!("{other:?}"),
+    });
+    let (_host, tenant) = serve(Host::builder(store).agent(agent)).await;
+    let events = log(&tenant, &start(&tenant, "hi").await).await;
+    assert!(outline(&events).contains("input_requested input_received tool_called"));
+    assert_eq!(effects.count(), 1);
+}
+
+#[tokio::test]
+async fn steering_that_races_the_end_is_answered() {
+    let disk = Disk::new();
+    let store = overtaking(&disk, "run_completed", |_| Command::Steer(Message::user("more")));
+    let (_host, tenant) = serve(Host::builder(store).agent(plain(&parrot()))).await;
+    let id = start(&tenant, "hi").await;
+    assert!(outline(&log(&tenant, &id).await).contains("assistant_message user_message step_started"));
+    assert_eq!(tenant.run(&id).await.unwrap().output.unwrap(), "re more");
+    assert_eq!(tenant.steer(&id, "late").await.unwrap_err(), HostError::RunClosed);
+}
+
+#[tokio::test]
+async fn a_cancel_stored_before_a_call_is_committed_keeps_it_from_starting() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let agent = named(&Script::new().calls("act", json!({}))).tool(effects.tool("act"));
+    let store = overtaking(&disk, "tool_called", |_| Command::Cancel);
+    let (_host, tenant) = serve(Host::builder(store).agent(agent.build().unwrap())).await;
+    let run = ended(&tenant, &start(&tenant, "hi").await).await;
+    assert_eq!((run.status, effects.count()), (RunStatus::Cancelled, 0));
+}
+
+#[tokio::test]
+async fn a_paused_run_takes_steering_and_a_cancel() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let (_host, tenant) = disk.serve(&cautious(&Script::new().calls("act", json!({})), &effects)).await;
+    let id = start(&tenant, "hi").await;
+    tenant.wait(&id).await.unwrap();
+    tenant.steer(&id, [Message::user("one"), Message::user("two")].to_vec()).await.unwrap();
+    assert_eq!(tenant.wait(&id).await.unwrap().pending.len(), 1);
+    tenant.cancel(&id).await.unwrap();
+    let ending = "run_resumed user_message run_paused tool_failed run_summary run_completed";
+    assert!(outline(&log(&tenant, &id).await).ends_with(ending));
+    assert_eq!(tenant.cancel(&id).await.unwrap().status, RunStatus::Cancelled);
+}
+
+#[tokio::test]
+async fn steering_that_cannot_be_answered_is_refused_or_noted() {
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&plain(&parrot())).await;
+    let mut options = RunOptions::default();
+    options.max_steps = Some(1);
+    let last_step = tenant.start(NewRun::new("a", "hang").options(options)).await.unwrap().run.id;
+    until(&tenant, &last_step, "text_delta").await;
+    assert_eq!(tenant.steer(&last_step, "more").await.unwrap_err(), HostError::RunClosed);
+
+    let id = start(&tenant, "hang").await;
+    until(&tenant, &id, "text_delta").await;
+    assert_eq!(tenant.steer(&id, Message::system("x")).await.unwrap_err().code(), "invalid_request");
+    tenant.steer(&id, "more").await.unwrap();
+    tenant.cancel(&id).await.unwrap();
+    assert!(wire(&log(&tenant, &id).await).contains("Steering was not answered"));
+}
+
+#[tokio::test]
+async fn what_a_guardrail_redacts_does_not_stay_in_the_store() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let model = Script::new().calls("act", json!({"wait": true})).says("Noted");
+    let redacts = Patterns::new(["hunter[0-9]"]).unwrap().on_input();
+    let blocks = Patterns::new(["hunted"]).unwrap().block("No.").on_input();
+    let agent = named(&model).tool(effects.tool("act")).guardrail(redacts).guardrail(blocks);
+    let served = disk.serve(&agent.build().unwrap()).await;
+    let id = say(&served.1, "visible hunter1", OnBusy::Queue).await;
+    until(&served.1, &id, "tool_called").await;
+    for message in ["hunted", "and hunter2"] {
+        served.1.steer(&id, message).await.unwrap();
+    }
+    effects.gate.cancel();
+    let events = log(&served.1, &id).await;
+    assert_eq!((count(&events, "user_message"), count(&events, "log")), (1, 1));
+    assert!(!wire(&events).contains("hunte"));
+    stop(served).await;
+    let left = String::from_utf8_lossy(&disk.into_bytes()).into_owned();
+    assert!(left.contains("visible") && !left.contains("hunte"));
+}

@@ -1,0 +1,104 @@
+//! A real store, with faults put in front of it.
+
+use async_trait::async_trait;
+use runstream_store::{Result, *};
+
+use crate::support::*;
+
+pub(crate) enum Op<'a> {
+    Commit(&'a [Append]),
+    Claim,
+    /// What only a tenant asks for.
+    Request,
+    ReadLog,
+    Read,
+    Confirm,
+}
+
+pub(crate) enum Fault {
+    None,
+    Fails,
+    /// It takes effect, and the caller is told that it failed.
+    AnswerLost,
+    /// The process dies before it, or just after. Nothing is answered from then on.
+    Dies { after: bool },
+    /// This command is stored first.
+    Overtaken(RunId, Command),
+}
+
+type Plan = Box<dyn FnMut(Op<'_>) -> Fault + Send>;
+
+pub(crate) struct Faulty {
+    inner: Arc<SqliteStore>,
+    plan: Mutex<Plan>,
+    pub(crate) dead: CancellationToken,
+}
+
+impl Faulty {
+    pub(crate) fn new(disk: &Disk, plan: impl FnMut(Op<'_>) -> Fault + Send + 'static) -> Arc<Self> {
+        let (inner, plan) = (disk.store.clone(), Mutex::new(Box::new(plan) as Plan));
+        Arc::new(Self { inner, plan, dead: CancellationToken::new() })
+    }
+
+    async fn pass<T>(&self, op: Op<'_>, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let fault = match self.dead.is_cancelled() {
+            true => Fault::Dies { after: false },
+            false => self.plan.lock()(op),
+        };
+        let failure = Err(StoreError::Failed("The disk is full.".into()));
+        match fault {
+            Fault::None => work.await,
+            Fault::Fails => failure,
+            Fault::AnswerLost => work.await.and(failure),
+            Fault::Overtaken(run, command) => {
+                self.inner.command(OWNER, &run, vec![command]).await.unwrap();
+                work.await
+            }
+            Fault::Dies { after } => {
+                if after {
+                    work.await?;
+                }
+                self.dead.cancel();
+                std::future::pending().await
+            }
+        }
+    }
+}
+
+macro_rules! pass_on {
+    ($($method:ident($($name:ident: $type:ty),*) -> $output:ty = $op:expr;)*) => {
+        #[async_trait]
+        impl Store for Faulty {
+            $(async fn $method(&self, $($name: $type),*) -> Result<$output> {
+                self.pass($op, self.inner.$method($(Clone::clone(&$name)),*)).await
+            })*
+        }
+    };
+}
+
+pass_on! {
+    join(capacity: usize) -> Membership = Op::Request;
+    submit(run: Submission) -> Admission = Op::Request;
+    command(owner: &str, run: &RunId, all: Vec<Command>) -> RunInfo = Op::Request;
+    claim(claim: Claim) -> Vec<Claimed> = Op::Claim;
+    confirm(lease: &Lease) -> bool = Op::Confirm;
+    commit(appends: Arc<[Append]>) -> Vec<Appended> = Op::Commit(&appends);
+    origin(run: &RunId) -> Origin = Op::Read;
+    commands(run: &RunId, after: u64) -> Vec<StoredCommand> = Op::Read;
+    read(run: &RunId, after: u64) -> Chunk = Op::ReadLog;
+    run(owner: &str, run: &RunId) -> RunInfo = Op::Request;
+    runs(owner: &str, query: RunQuery) -> Page<RunInfo> = Op::Read;
+    create_session(owner: &str, id: &SessionId, agent: &str, data: Option<Value>) -> SessionInfo = Op::Request;
+    session(owner: &str, id: &SessionId) -> SessionInfo = Op::Request;
+    sessions(owner: &str, query: SessionQuery) -> Page<SessionInfo> = Op::Read;
+    turns(owner: &str, id: &SessionId, query: MessageQuery) -> Page<Turn> = Op::Read;
+    delete_session(owner: &str, id: &SessionId) -> Vec<RunId> = Op::Request;
+    expire(age: Duration) -> usize = Op::Request;
+    backlog() -> Backlog = Op::Read;
+}
+
+/// Whether one of the appends holds an event of this type, at any depth.
+pub(crate) fn carries(appends: &[Append], kind: &str) -> bool {
+    let mut lines = appends.iter().flat_map(|append| append.lines.iter());
+    lines.any(|line| line.parse().unwrap().kind.innermost().type_name() == kind)
+}
