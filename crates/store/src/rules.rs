@@ -54,7 +54,8 @@ pub fn admit(gate: &mut Gate, command: &Command) -> Result<bool, Refusal> {
 }
 
 impl Append {
-    /// Whether it would pause or end a run, whose latest command has this number, past a command.
+    /// Whether it would pause or end the run past a command, given the number of the latest one that
+    /// has not been consumed. What an earlier owner consumed, this one has never read.
     pub fn is_overtaken_by(&self, latest_command: u64) -> bool {
         matches!(self.release, Some(Release::Pause | Release::End(_)))
             && latest_command > self.commands_read

@@ -11,7 +11,8 @@ fn overtaking(disk: &Disk, kind: &'static str, command: fn(&[Event]) -> Command)
     let mut done = false;
     Faulty::new(disk, move |op| match op {
         Op::Commit(appends) if carries(appends, kind) && !std::mem::replace(&mut done, true) => {
-            let events: Vec<_> = appends[0].lines.iter().map(|line| line.parse().unwrap()).collect();
+            let events: Vec<_> =
+                appends[0].lines.iter().map(|line| line.parse().unwrap()).collect();
             Fault::Overtaken(appends[0].lease.run.clone(), command(&events))
         }
         _ => Fault::None,
@@ -59,7 +60,9 @@ async fn steering_that_races_the_end_is_answered() {
     let store = overtaking(&disk, "run_completed", |_| Command::Steer(Message::user("more")));
     let (_host, tenant) = serve(Host::builder(store).agent(plain(&parrot()))).await;
     let id = start(&tenant, "hi").await;
-    assert!(outline(&log(&tenant, &id).await).contains("assistant_message user_message step_started"));
+    assert!(
+        outline(&log(&tenant, &id).await).contains("assistant_message user_message step_started")
+    );
     assert_eq!(tenant.run(&id).await.unwrap().output.unwrap(), "re more");
     assert_eq!(tenant.steer(&id, "late").await.unwrap_err(), HostError::RunClosed);
 }
@@ -77,7 +80,8 @@ async fn a_cancel_stored_before_a_call_is_committed_keeps_it_from_starting() {
 #[tokio::test]
 async fn a_paused_run_takes_steering_and_a_cancel() {
     let (disk, effects) = (Disk::new(), Effects::default());
-    let (_host, tenant) = disk.serve(&cautious(&Script::new().calls("act", json!({})), &effects)).await;
+    let (_host, tenant) =
+        disk.serve(&cautious(&Script::new().calls("act", json!({})), &effects)).await;
     let id = start(&tenant, "hi").await;
     tenant.wait(&id).await.unwrap();
     tenant.steer(&id, [Message::user("one"), Message::user("two")].to_vec()).await.unwrap();
@@ -100,7 +104,10 @@ async fn steering_that_cannot_be_answered_is_refused_or_noted() {
 
     let id = start(&tenant, "hang").await;
     until(&tenant, &id, "text_delta").await;
-    assert_eq!(tenant.steer(&id, Message::system("x")).await.unwrap_err().code(), "invalid_request");
+    assert_eq!(
+        tenant.steer(&id, Message::system("x")).await.unwrap_err().code(),
+        "invalid_request"
+    );
     tenant.steer(&id, "more").await.unwrap();
     tenant.cancel(&id).await.unwrap();
     assert!(wire(&log(&tenant, &id).await).contains("Steering was not answered"));

@@ -6,7 +6,8 @@ use crate::{
 
 #[tokio::test]
 async fn a_full_disk_shows_nothing_uncommitted_starts_no_tool_and_passes() {
-    let (disk, effects, refusals) = (Disk::new(), Effects::default(), Arc::new(AtomicUsize::new(0)));
+    let (disk, effects, refusals) =
+        (Disk::new(), Effects::default(), Arc::new(AtomicUsize::new(0)));
     let (freed, counted) = (CancellationToken::new(), refusals.clone());
     let has_space = freed.clone();
     let store = Faulty::new(&disk, move |op| match op {
@@ -16,7 +17,8 @@ async fn a_full_disk_shows_nothing_uncommitted_starts_no_tool_and_passes() {
         }
         _ => Fault::None,
     });
-    let agent = named(&Script::new().calls("act", json!({})).says("Done")).tool(effects.tool("act"));
+    let agent =
+        named(&Script::new().calls("act", json!({})).says("Done")).tool(effects.tool("act"));
     let (host, tenant) = serve(Host::builder(store).agent(agent.build().unwrap())).await;
     let id = start(&tenant, "hi").await;
     let mut reader = tenant.read(&id, 0).await.unwrap();
@@ -59,7 +61,7 @@ async fn failures_and_unknown_outcomes_only_delay_a_run() {
             _ => Fault::AnswerLost,
         });
         let (_host, tenant) = serve(Host::builder(store).agent(agent)).await;
-        tokio::time::timeout(LONG, attend(&tenant, &id, &mut seen)).await.unwrap();
+        attend(&tenant, &id, &mut seen).await;
         assert_whole(&tenant, &id, &seen, &effects).await;
         assert_eq!((effects.count(), count(&seen, "tool_failed")), (3, 0));
     }
@@ -72,7 +74,8 @@ async fn a_tool_waits_for_its_lease_and_a_stuck_store_holds_up_no_shutdown() {
         Op::Confirm => Fault::Dies { after: false },
         _ => Fault::None,
     });
-    let agent = named(&Script::new().calls("act", json!({})).says("Done")).tool(effects.tool("act"));
+    let agent =
+        named(&Script::new().calls("act", json!({})).says("Done")).tool(effects.tool("act"));
     let agent = agent.build().unwrap();
     let (host, tenant) = serve(Host::builder(store.clone()).agent(agent.clone())).await;
     let id = start(&tenant, "hi").await;

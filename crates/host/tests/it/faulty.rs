@@ -21,7 +21,9 @@ pub(crate) enum Fault {
     /// It takes effect, and the caller is told that it failed.
     AnswerLost,
     /// The process dies before it, or just after. Nothing is answered from then on.
-    Dies { after: bool },
+    Dies {
+        after: bool,
+    },
     /// This command is stored first.
     Overtaken(RunId, Command),
 }
@@ -35,7 +37,10 @@ pub(crate) struct Faulty {
 }
 
 impl Faulty {
-    pub(crate) fn new(disk: &Disk, plan: impl FnMut(Op<'_>) -> Fault + Send + 'static) -> Arc<Self> {
+    pub(crate) fn new(
+        disk: &Disk,
+        plan: impl FnMut(Op<'_>) -> Fault + Send + 'static,
+    ) -> Arc<Self> {
         let (inner, plan) = (disk.store.clone(), Mutex::new(Box::new(plan) as Plan));
         Arc::new(Self { inner, plan, dead: CancellationToken::new() })
     }

@@ -38,7 +38,9 @@ async fn contents((host, tenant): &(Host, Tenant)) -> Value {
 /// A later version may add fields, and nothing else.
 fn assert_kept(then: &Value, now: &Value) {
     match (then, now) {
-        (Value::Object(fields), _) => fields.iter().for_each(|(name, old)| assert_kept(old, &now[name])),
+        (Value::Object(fields), _) => {
+            fields.iter().for_each(|(name, old)| assert_kept(old, &now[name]))
+        }
         (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
             old.iter().zip(new).for_each(|(old, new)| assert_kept(old, new));
         }
@@ -70,7 +72,9 @@ async fn every_released_store_opens_whole_and_its_runs_go_on() {
         tenant.decide(&paused.run.id, approve(&paused.run.pending[0])).await.unwrap();
         let mut seen = Vec::new();
         for run in tenant.runs(RunQuery::default()).await.unwrap().data {
-            seen.push(ended(&tenant, &run.id).await.output.unwrap().replace(char::is_alphabetic, ""));
+            seen.push(
+                ended(&tenant, &run.id).await.output.unwrap().replace(char::is_alphabetic, ""),
+            );
         }
         assert_eq!(seen, [" 6  ✓", " 4  ✓", " 1  ✓", " 4  ✓"]);
     }

@@ -41,10 +41,12 @@ async fn every_reader_gets_each_later_event_once_whatever_its_pace() {
 #[tokio::test]
 async fn a_quick_catch_up_leaves_out_only_replaced_deltas() {
     let effects = Effects::default();
-    let calls = Reply::new().text("One moment").call("act", json!({})).call("act", json!({"wait": true}));
+    let calls =
+        Reply::new().text("One moment").call("act", json!({})).call("act", json!({"wait": true}));
     let model = Script::new().reply(calls).says("All done");
     let disk = Disk::new();
-    let (_host, tenant) = disk.serve(&named(&model).tool(effects.tool("act")).build().unwrap()).await;
+    let (_host, tenant) =
+        disk.serve(&named(&model).tool(effects.tool("act")).build().unwrap()).await;
     let id = start(&tenant, "hi").await;
     let catch_up = async |limit| {
         let mut reader = tenant.read(&id, 0).await.unwrap().without_replaced_deltas();
@@ -73,7 +75,7 @@ async fn a_quick_catch_up_leaves_out_only_replaced_deltas() {
 #[tokio::test]
 async fn another_node_serves_a_run_and_reads_it_once_for_all_its_readers() {
     let (disk, reads, effects) = (Disk::new(), Arc::new(AtomicUsize::new(0)), Effects::default());
-    let model = Script::new().calls("act", json!({"wait": true})).says("Both done");
+    let model = parrot().calls("act", json!({"wait": true}));
     let agent = named(&model).tool(effects.tool("act")).build().unwrap();
     let counted = reads.clone();
     let store = Faulty::new(&disk, move |op| {

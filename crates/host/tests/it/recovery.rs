@@ -30,7 +30,7 @@ pub(crate) async fn attend(tenant: &Tenant, id: &RunId, seen: &mut Vec<Event>) {
         for request in tenant.run(id).await.unwrap().pending {
             tenant.decide(id, approve(&request)).await.unwrap();
         }
-        let Some(event) = events.next().await else { return };
+        let Some(event) = tokio::time::timeout(LONG, events.next()).await.unwrap() else { return };
         seen.push(event.unwrap());
     }
 }
@@ -81,7 +81,7 @@ async fn survive(kills: &[(usize, bool)]) -> bool {
         (killed, disk) = (true, disk.after_kill().await);
     }
     let (_host, tenant) = serve(disk.host(&agent).max_crashes(100)).await;
-    tokio::time::timeout(LONG, attend(&tenant, &id, &mut seen)).await.unwrap();
+    attend(&tenant, &id, &mut seen).await;
     assert_whole(&tenant, &id, &seen, &effects).await;
     killed
 }
@@ -107,7 +107,8 @@ async fn so_do_many_kills_in_one_run() {
 
 #[tokio::test]
 async fn a_run_that_keeps_crashing_is_failed_and_takes_no_other_with_it() {
-    let (disk, crash, calm) = (Disk::new(), Arc::new(tokio::sync::Notify::new()), Arc::new(AtomicBool::new(false)));
+    let (disk, crash, calm) =
+        (Disk::new(), Arc::new(tokio::sync::Notify::new()), Arc::new(AtomicBool::new(false)));
     let (crashes, is_calm) = (crash.clone(), calm.clone());
     let bomb = dynamic_tool("bomb", "", json!({"type": "object"}), move |_, _| {
         crashes.notify_one();

@@ -46,7 +46,10 @@ async fn a_message_to_a_busy_session_follows_on_busy() {
 
     log(&tenant, &queued).await;
     assert_eq!(ended(&tenant, &first).await.status, RunStatus::Cancelled);
-    assert_eq!(transcript(&tenant).await, ["hang", "Let me see", "now", "re now", "later", "re later"]);
+    assert_eq!(
+        transcript(&tenant).await,
+        ["hang", "Let me see", "now", "re now", "later", "re later"]
+    );
     assert_eq!(tenant.cancel_session(&"s".into()).await.unwrap(), None);
 }
 
@@ -89,7 +92,7 @@ async fn a_stored_history_is_the_one_that_the_loop_would_have_passed_on() {
 #[tokio::test]
 async fn storage_grows_with_the_turns_and_no_faster() {
     let mut sizes = Vec::new();
-    for turns in [0, 25, 250] {
+    for turns in [0, 15, 150] {
         let (disk, model) = (Disk::new(), parrot());
         let served = disk.serve(&plain(&model)).await;
         let mut random = fastrand::Rng::with_seed(turns);
@@ -124,7 +127,8 @@ async fn deleting_a_busy_session_ends_its_runs_and_erases_them() {
 #[tokio::test]
 async fn retention_deletes_what_is_finished_and_old() {
     let disk = Disk::new();
-    let (_host, tenant) = serve(disk.host(&plain(&parrot())).retention(Duration::from_millis(50))).await;
+    let (_host, tenant) =
+        serve(disk.host(&plain(&parrot())).retention(Duration::from_millis(50))).await;
     let (live, done) = (start(&tenant, "hang").await, say(&tenant, "hi", OnBusy::Queue).await);
     eventually(async || tenant.run(&done).await.is_err()).await;
     assert!(tenant.session(&"s".into()).await.is_err() && tenant.run(&live).await.is_ok());

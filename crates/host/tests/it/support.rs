@@ -16,7 +16,7 @@ pub(crate) use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub(crate) const OWNER: &str = "ada";
-pub(crate) const LONG: Duration = Duration::from_secs(120);
+pub(crate) const LONG: Duration = Duration::from_secs(60);
 
 /// A store and its folder.
 pub(crate) struct Disk {

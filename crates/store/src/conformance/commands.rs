@@ -36,18 +36,32 @@ pub async fn a_run_neither_pauses_nor_ends_past_a_command(rig: Rig) {
     assert_eq!(rig.store.commands(&rig.take("r").await.run, 0).await.unwrap()[0].number, 2);
 }
 
+pub async fn what_an_earlier_owner_consumed_holds_nothing_up(rig: Rig) {
+    let lease = rig.begin("r", None).await;
+    rig.tell("r", steer()).await.unwrap();
+    let (release, consumed) = (Some(Release::Handover), vec![1]);
+    rig.commit(Append { release, consumed, commands_read: 1, ..append(&lease, 0, 2) }).await;
+    rig.end(&rig.take("r").await).await;
+}
+
 pub async fn a_call_is_decided_once(rig: Rig) {
     let lease = rig.begin("r", None).await;
     let ask = |call| InputRequest::new(call, "t", serde_json::json!({}), InputReason::Approval);
     let progress = Progress { pending: vec![ask("c1"), ask("c2")], ..Progress::default() };
-    let asking = |after| Append { progress: Some(Box::new(progress.clone())), ..append(&lease, after, after + 1) };
+    let asking = |after| Append {
+        progress: Some(Box::new(progress.clone())),
+        ..append(&lease, after, after + 1)
+    };
     rig.commit(asking(0)).await;
     let decide = |call, decision| Command::Decide(CallDecision::new(call, decision));
     let unfit = vec![decide("c1", Decision::approve()), decide("c2", Decision::answer(1))];
     let refused = refusal(rig.store.command(OWNER, &lease.run, unfit).await);
     assert_eq!(refused, Refusal::WrongAction("c2".into(), InputReason::Approval));
 
-    assert_eq!(rig.tell("r", decide("c1", Decision::approve())).await.unwrap().pending, [ask("c2")]);
+    assert_eq!(
+        rig.tell("r", decide("c1", Decision::approve())).await.unwrap().pending,
+        [ask("c2")]
+    );
     // The owner has not read the decision, and still counts the call as pending.
     assert_eq!(rig.commit(asking(1)).await, Appended::Committed { unread: true });
     let again = rig.tell("r", decide("c1", Decision::deny("no"))).await;

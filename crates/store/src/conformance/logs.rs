@@ -75,7 +75,10 @@ pub async fn claims_keep_to_room_agents_and_versions(rig: Rig) {
     let newer = claim(Claim { room: 2, log_version: 2, ..rig.next_claim() }).await;
     assert_eq!(ids(&newer), ["r1", "r2"]);
     rig.commit(Append { release: Some(Release::Handover), ..append(&newer[0].lease, 0, 1) }).await;
-    assert_eq!(ids(&claim(Claim { only: Some(vec!["r4".into()]), ..rig.next_claim() }).await), ["r4"]);
+    assert_eq!(
+        ids(&claim(Claim { only: Some(vec!["r4".into()]), ..rig.next_claim() }).await),
+        ["r4"]
+    );
     rig.tell("odd", Command::Cancel).await.unwrap();
     assert_eq!(ids(&claim(Claim { room: 0, ..rig.next_claim() }).await), ["odd"]);
     rig.take("r3").await;
@@ -96,7 +99,10 @@ pub async fn other_members_hear_of_appends_and_commands(mut rig: Rig) {
 
 pub async fn the_request_goes_with_the_first_event_and_the_history_stays(rig: Rig) {
     let history = Some("earlier".to_owned());
-    rig.store.submit(Submission { history: history.clone(), ..submission("r", None) }).await.unwrap();
+    rig.store
+        .submit(Submission { history: history.clone(), ..submission("r", None) })
+        .await
+        .unwrap();
     let lease = rig.take("r").await;
     for (last, request) in [(0, Some("request of r")), (1, None)] {
         rig.commit(append(&lease, 0, last)).await;
@@ -109,7 +115,10 @@ pub async fn lists_are_paged_filtered_and_private(rig: Rig) {
     rig.end(&rig.begin("r1", Some("s")).await).await;
     rig.submit("r2", Some("s")).await;
     rig.store.submit(Submission { agent: "b".into(), ..submission("r3", None) }).await.unwrap();
-    rig.store.submit(Submission { owner: "bob".into(), ..submission("r4", Some("s")) }).await.unwrap();
+    rig.store
+        .submit(Submission { owner: "bob".into(), ..submission("r4", Some("s")) })
+        .await
+        .unwrap();
     let (queued, done) = (Some(RunStatus::Queued), Some(RunStatus::Completed));
     for (agent, session, status, wanted) in [
         (None, None, None, "r3 r2 r1 "),
@@ -142,7 +151,8 @@ pub async fn lists_are_paged_filtered_and_private(rig: Rig) {
 }
 
 pub async fn the_queue_has_a_limit_beyond_free_room(rig: Rig) {
-    let submit = async |id| rig.store.submit(Submission { max_queued: 1, ..submission(id, Some(id)) }).await;
+    let submit =
+        async |id| rig.store.submit(Submission { max_queued: 1, ..submission(id, Some(id)) }).await;
     for id in ["r1", "r2", "r3"] {
         submit(id).await.unwrap();
     }

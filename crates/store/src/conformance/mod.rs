@@ -24,6 +24,7 @@ macro_rules! conformance_suite {
             logs::lists_are_paged_filtered_and_private,
             logs::the_queue_has_a_limit_beyond_free_room,
             commands::a_run_neither_pauses_nor_ends_past_a_command,
+            commands::what_an_earlier_owner_consumed_holds_nothing_up,
             commands::a_call_is_decided_once,
             commands::steering_has_a_limit_and_an_end,
             commands::a_key_names_one_request_of_one_owner,

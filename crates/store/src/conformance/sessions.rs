@@ -14,7 +14,8 @@ async fn turns(rig: &Rig) -> Vec<String> {
     loop {
         let page = rig.store.turns(OWNER, &"s".into(), query.clone()).await.unwrap();
         for turn in page.data {
-            let seqs: Vec<_> = turn.outline.iter().flat_map(Lines::iter).map(|line| line.seq).collect();
+            let seqs: Vec<_> =
+                turn.outline.iter().flat_map(Lines::iter).map(|line| line.seq).collect();
             turns.push(format!("{} {seqs:?}", turn.run));
         }
         query.cursor = page.next_cursor;
@@ -35,14 +36,19 @@ pub async fn turns_go_one_at_a_time(rig: Rig) {
     let third = rig.take("r3").await;
     rig.end(&out_of_turn).await;
     assert_eq!(rig.claim().await, []);
-    assert_eq!(rig.store.session(OWNER, &"s".into()).await.unwrap().active_run_id, Some("r3".into()));
+    assert_eq!(
+        rig.store.session(OWNER, &"s".into()).await.unwrap().active_run_id,
+        Some("r3".into())
+    );
     rig.end(&third).await;
     rig.commit(append(&rig.take("r4").await, 0, 15)).await;
     assert_eq!(turns(&rig).await, ["r1 [1]", "r3 [1]", "r4 [1, 11]"]);
 }
 
 pub async fn a_busy_session_rejects_steers_or_is_interrupted(rig: Rig) {
-    let send = async |id, on_busy| rig.store.submit(Submission { on_busy, ..submission(id, Some("s")) }).await;
+    let send = async |id, on_busy| {
+        rig.store.submit(Submission { on_busy, ..submission(id, Some("s")) }).await
+    };
     let first = rig.begin("r1", Some("s")).await;
     assert_eq!(refusal(send("x", OnBusy::Reject).await), Refusal::SessionBusy("r1".into()));
     let steered = send("x", OnBusy::Steer).await.unwrap();
@@ -74,7 +80,8 @@ pub async fn sessions_are_made_once_and_listed_by_use(rig: Rig) {
     rig.submit("r", Some("s1")).await;
     let other_agent = rig.store.submit(submission("x", Some("s2"))).await;
     assert_eq!(refusal(other_agent), Refusal::SessionExists("s2".into()));
-    let unknown = rig.store.submit(Submission { make_session: false, ..submission("x", Some("s9")) });
+    let unknown =
+        rig.store.submit(Submission { make_session: false, ..submission("x", Some("s9")) });
     assert_eq!(refusal(unknown.await), Refusal::UnknownSession("s9".into()));
 
     let list = async |owner, query: &SessionQuery| {
@@ -95,7 +102,10 @@ pub async fn deleting_cancels_first(rig: Rig) {
     let (session, first) = ("s".into(), rig.begin("r1", Some("s")).await);
     rig.submit("r2", Some("s")).await;
     assert!(rig.store.delete_session("bob", &session).await.is_err());
-    assert_eq!(rig.store.delete_session(OWNER, &session).await.unwrap(), ["r1".into(), "r2".into()]);
+    assert_eq!(
+        rig.store.delete_session(OWNER, &session).await.unwrap(),
+        ["r1".into(), "r2".into()]
+    );
     rig.end(&rig.take("r2").await).await;
     rig.end(&first).await;
     assert_eq!(rig.store.delete_session(OWNER, &session).await.unwrap(), []);
@@ -115,5 +125,8 @@ pub async fn expiry_takes_whole_finished_sessions(rig: Rig) {
     tokio::time::sleep(Duration::from_millis(2)).await;
     while rig.store.expire(Duration::ZERO).await.unwrap() > 0 {}
     let left = rig.store.runs(OWNER, Default::default()).await.unwrap().data;
-    assert_eq!(left.iter().map(|run| run.id.as_str()).collect::<Vec<_>>(), ["queued", "live", "earlier"]);
+    assert_eq!(
+        left.iter().map(|run| run.id.as_str()).collect::<Vec<_>>(),
+        ["queued", "live", "earlier"]
+    );
 }

@@ -140,7 +140,7 @@ fn apply<'a>(
     let lines = &append.lines;
     let last_command =
         match append.progress.is_some() || append.release.is_some() || lines.is_empty() {
-            true => db.number("SELECT last_command FROM runs WHERE key = ?", [run.key])? as u64,
+            true => db.number("SELECT max(number) FROM commands WHERE run = ?", [run.key])? as u64,
             false => 0,
         };
     let committed = Appended::Committed { unread: last_command > append.commands_read };

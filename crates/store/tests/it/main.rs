@@ -115,7 +115,8 @@ fn files_that_are_not_ours_to_write_are_refused_untouched() {
     let (store, folder) = fresh();
     drop(store);
     let path = |name| folder.path().join(name);
-    let run = |name, sql| rusqlite::Connection::open(path(name)).unwrap().execute_batch(sql).unwrap();
+    let run =
+        |name, sql| rusqlite::Connection::open(path(name)).unwrap().execute_batch(sql).unwrap();
     run("runs.db", "PRAGMA user_version = 999");
     run("shop.db", "CREATE TABLE orders (id)");
     fs::write(path("notes.txt"), "Not a database. ".repeat(20)).unwrap();
