@@ -13,7 +13,7 @@ pub(super) type Name = Spanned<String>;
 pub(super) type Sections<T> = IndexMap<String, Spanned<T>>;
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct File {
     pub(super) providers: Sections<ProviderSection>,
     pub(super) models: Sections<ModelSection>,
@@ -28,7 +28,7 @@ pub(super) struct File {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ProviderSection {
     pub(super) api: Option<Dialect>,
     pub(super) base_url: Option<String>,
@@ -45,14 +45,14 @@ pub(super) struct ProviderSection {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ModelSection {
     pub(super) context_window: Option<u64>,
     pub(super) price: Option<Spanned<PriceSection>>,
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct PriceSection {
     pub(super) input: f64,
     pub(super) output: f64,
@@ -61,7 +61,7 @@ pub(super) struct PriceSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct AgentSection {
     pub(super) model: Option<Name>,
     pub(super) fallbacks: Vec<Name>,
@@ -99,7 +99,7 @@ pub(super) struct AgentSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct ShellSection {
     pub(super) timeout: Option<Time>,
     pub(super) sandbox: Option<bool>,
@@ -110,7 +110,7 @@ pub(super) struct ShellSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct BudgetSection {
     pub(super) tokens: Option<u64>,
     pub(super) cost_usd: Option<f64>,
@@ -118,7 +118,7 @@ pub(super) struct BudgetSection {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table")]
 pub(super) struct ToolSection {
     pub(super) description: String,
     pub(super) parameters: Option<Map<String, Value>>,
@@ -138,7 +138,7 @@ pub(super) struct ToolSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct McpSection {
     pub(super) command: Option<String>,
     pub(super) args: Vec<String>,
@@ -155,7 +155,7 @@ pub(super) struct McpSection {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct GuardrailSection {
     pub(super) secrets: bool,
     pub(super) patterns: Option<Spanned<Vec<String>>>,

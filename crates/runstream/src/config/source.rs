@@ -12,6 +12,19 @@ use serde::de::DeserializeOwned;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
+/// Serde's terms, and those of someone who writes TOML.
+const PLAIN_WORDS: &[(&str, &str)] = &[
+    ("invalid type: ", "found "),
+    ("invalid value: ", "found "),
+    ("missing field", "missing setting"),
+    ("expected u32", "expected a whole number, 0 or more"),
+    ("expected u64", "expected a whole number, 0 or more"),
+    ("expected usize", "expected a whole number, 0 or more"),
+    ("expected f64", "expected a number"),
+    ("expected a sequence", "expected a list in [ ]"),
+    ("expected a map", "expected a table"),
+];
+
 /// The configuration cannot be used. The message gives the place and the fix, and holds no key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -88,7 +101,7 @@ fn explain(message: &str) -> String {
              variable, and name that in `api_key_env` (`secret_env` for a tool)."
         ),
         Some(name) => format!("`{name}` is not known here. {}", suggest(name, quoted)),
-        None => message.replace("invalid type: ", "found ").replace("field", "setting"),
+        None => PLAIN_WORDS.iter().fold(message.into(), |text, (from, to)| text.replace(from, to)),
     }
 }
 

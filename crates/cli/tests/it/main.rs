@@ -1,0 +1,13 @@
+//! Tests of the shipped binary, against a mock provider on a real socket.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod chat;
+mod configuration;
+mod replay;
+mod run;
+mod screens;
+mod starter;
+mod support;
+mod terminal;
+mod work;
