@@ -12,7 +12,7 @@ const STARTER_MODEL: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
 #[derive(Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Agent")]
 pub(crate) struct Setup {
-    /// The model, such as anthropic:claude-sonnet-4-5 or ollama:qwen3
+    /// The model, such as anthropic:claude-sonnet-5-5 or ollama:qwen3
     ///
     /// By default the one in the configuration, else RUNSTREAM_MODEL, else one of the first vendor
     /// whose key is set, else a tiny model that runs in this process.

@@ -13,7 +13,7 @@
 //! let weather = tool("weather", "Today's weather in a city.", |place: Place| async move {
 //!     Ok(format!("Sunny in {}", place.city))
 //! });
-//! // A real model is `runstream::model("anthropic:claude-sonnet-4-5")?`.
+//! // A real model is `runstream::model("anthropic:claude-sonnet-5-5")?`.
 //! let model = Script::new().calls("weather", json!({"city": "Oslo"})).says("It is sunny.");
 //! let agent = Agent::builder(model).tool(weather).build()?;
 //!

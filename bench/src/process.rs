@@ -1,0 +1,142 @@
+//! Starting processes, and reading what they cost. Memory and others' CPU come from Linux's /proc.
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+    thread,
+};
+
+use anyhow::{Context, Result, ensure};
+use rustix::{
+    process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit},
+    time::{ClockId, clock_gettime},
+};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    runtime::Runtime,
+};
+
+/// What a subject reports of its own work, with its start-up left out.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Cost {
+    pub(crate) cpu_micros: f64,
+    pub(crate) peak_kb: f64,
+}
+
+impl Cost {
+    pub(crate) fn so_far() -> Result<Self> {
+        Ok(Self {
+            cpu_micros: micros(ClockId::ProcessCPUTime) as f64,
+            peak_kb: memory_kb("self", "VmHWM:")?,
+        })
+    }
+
+    pub(crate) fn print_since(self) -> Result<()> {
+        let now = Self::so_far()?;
+        let spent = Self {
+            cpu_micros: now.cpu_micros - self.cpu_micros,
+            peak_kb: now.peak_kb - self.peak_kb,
+        };
+        println!("{}", serde_json::to_string(&spent)?);
+        Ok(())
+    }
+
+    pub(crate) fn of(arguments: &[&str]) -> Result<Self> {
+        let output = this(arguments)?.stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "{arguments:?} failed");
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+}
+
+fn micros(clock: ClockId) -> i64 {
+    let time = clock_gettime(clock);
+    time.tv_sec * 1_000_000 + time.tv_nsec / 1000
+}
+
+/// The same in every process of this machine.
+pub(crate) fn clock_micros() -> i64 {
+    micros(ClockId::Monotonic)
+}
+
+/// In units of 1,000 bytes.
+fn memory_kb(process: &str, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).context("no such field")?;
+    Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? * 1.024)
+}
+
+pub(crate) fn this(arguments: &[&str]) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(arguments);
+    Ok(command)
+}
+
+pub(crate) fn one_thread() -> Result<Runtime> {
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+}
+
+pub(crate) fn allow_many_sockets() -> Result<()> {
+    let limit = getrlimit(Resource::Nofile);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?)
+}
+
+/// Listens on a free port, and announces it as [`Service::start`] expects.
+pub(crate) fn listen() -> Result<TcpListener> {
+    let socket = TcpSocket::new_v4()?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    eprintln!("Listening on http://{}", socket.local_addr()?);
+    Ok(socket.listen(4096)?)
+}
+
+/// A server process, killed when this is dropped.
+pub(crate) struct Service {
+    child: Child,
+    pub(crate) url: String,
+}
+
+impl Service {
+    pub(crate) fn start(mut command: Command) -> Result<Self> {
+        let started = command.stderr(Stdio::piped()).spawn();
+        let child = started.with_context(|| format!("cannot start {:?}", command.get_program()))?;
+        let mut service = Self { child, url: String::new() };
+        let mut lines = BufReader::new(service.child.stderr.take().context("no pipe")?).lines();
+        while service.url.is_empty() {
+            let line = lines.next().context("it ended without listening")??;
+            match line.split_once("Listening on ") {
+                Some((_, rest)) => {
+                    service.url = rest.split([' ', '"']).next().unwrap_or_default().into()
+                }
+                None => eprintln!("{line}"),
+            }
+        }
+        thread::spawn(move || lines.count());
+        Ok(service)
+    }
+
+    pub(crate) fn cpu_micros(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
+        let after_name = stat.rsplit(") ").next().unwrap_or_default();
+        let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
+        let ticks = user_and_system.sum::<Result<f64, _>>()?;
+        Ok(ticks * 1e6 / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    pub(crate) fn peak_kb(&self) -> Result<f64> {
+        memory_kb(&self.child.id().to_string(), "VmHWM:")
+    }
+
+    /// Stops it as a deploy would.
+    pub(crate) fn stop(mut self) -> Result<()> {
+        kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+        Ok(self.child.wait().map(drop)?)
+    }
+}
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

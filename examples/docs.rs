@@ -1,0 +1,32 @@
+//! Makes every Rust sample in the manual a doctest. A test fails if a page is left out.
+
+macro_rules! pages {
+    ($($module:ident: $path:literal,)*) => {
+        $(#[cfg(doctest)] #[doc = include_str!($path)] mod $module {})*
+
+        #[test]
+        fn every_page_with_rust_in_it_is_listed() -> std::io::Result<()> {
+            for page in std::fs::read_dir("../docs")? {
+                let path = page?.path();
+                if std::fs::read_to_string(&path).is_ok_and(|text| text.contains("```rust")) {
+                    assert!([$($path),*].iter().any(|listed| path.as_os_str() == *listed), "{path:?}");
+                }
+            }
+            Ok(())
+        }
+    };
+}
+
+pages! {
+    readme: "../README.md",
+    agents: "../docs/agents.md",
+    configuration: "../docs/configuration.md",
+    guardrails: "../docs/guardrails.md",
+    local_model: "../docs/local-model.md",
+    long_runs: "../docs/long-runs.md",
+    mcp: "../docs/mcp.md",
+    permissions: "../docs/permissions.md",
+    providers: "../docs/providers.md",
+    terminal: "../docs/terminal.md",
+    tools: "../docs/tools.md",
+}

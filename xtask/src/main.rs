@@ -1,0 +1,42 @@
+//! The project's chores.
+
+mod picture;
+mod shell;
+mod test;
+
+use anyhow::{Result, bail};
+
+use crate::shell::{cargo, run};
+
+const USAGE: &str = "\
+cargo xtask test [STAGE]...     lint and test everything, or only: lint, rust, web
+cargo xtask bench [ARGUMENT]... measure a release build; see `cargo xtask bench --help`
+cargo xtask chaos [KILLS [SEED]] kill the server in mid-run, 200 times by default
+cargo xtask picture [FLAG]...   make docs/run.svg from a real run, with more flags for `runstream run`";
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))?;
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
+        Some(("test", stages)) => test::execute(stages),
+        Some(("bench", rest)) => bench(rest),
+        Some(("chaos", rest)) => chaos(rest),
+        Some(("picture", rest)) => picture::execute(rest),
+        Some(("help" | "--help" | "-h", _)) | None => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        Some((other, _)) => bail!("there is no task `{other}`\n{USAGE}"),
+    }
+}
+
+fn bench(arguments: &[String]) -> Result<()> {
+    run(&mut cargo("build --release --no-default-features -p runstream-cli -p runstream-bench"))?;
+    run(std::process::Command::new(shell::target("release/runstream-bench")).args(arguments))
+}
+
+fn chaos(arguments: &[String]) -> Result<()> {
+    let mut test = cargo("test --workspace --all-features --test it -- chaos:: --nocapture");
+    test.env("RUNSTREAM_CHAOS_KILLS", arguments.first().map_or("200", String::as_str));
+    run(test.envs(arguments.get(1).map(|seed| ("RUNSTREAM_CHAOS_SEED", seed))))
+}

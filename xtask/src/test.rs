@@ -1,0 +1,92 @@
+//! `cargo xtask test`
+
+use std::{env, fs, path::Path};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::shell::{cargo, command, run, target, works};
+
+const STAGES: [&str; 3] = ["lint", "rust", "web"];
+
+/// One set of packages and features for every step, so that each dependency is built once.
+const EVERYTHING: &str = "--workspace --all-features --locked";
+
+pub(crate) fn execute(wanted: &[String]) -> Result<()> {
+    if let Some(unknown) = wanted.iter().find(|stage| !STAGES.contains(&stage.as_str())) {
+        bail!("there is no stage `{unknown}`; choose from {}", STAGES.join(", "));
+    }
+    let wants = |stage: &str| wanted.is_empty() || wanted.iter().any(|one| one == stage);
+    let mut skips = Skips::default();
+    if wants("lint") {
+        lint(&mut skips)?;
+    }
+    if wants("rust") {
+        rust(&mut skips)?;
+    }
+    for reason in &skips.0 {
+        eprintln!("*** SKIPPED {reason} ***");
+    }
+    eprintln!("\nAll that ran has passed.");
+    Ok(())
+}
+
+/// What could not run on this machine. It is repeated at the end, where it is seen.
+#[derive(Default)]
+struct Skips(Vec<String>);
+
+impl Skips {
+    /// Says whether `probe` works. If not, `what` is skipped, which in CI is a failure.
+    fn has(&mut self, probe: &str, what: &str) -> Result<bool> {
+        if works(probe) {
+            return Ok(true);
+        }
+        let reason = format!("{what}: `{probe}` does not work here");
+        ensure!(env::var("CI").as_deref() != Ok("true"), "CI may not skip {reason}");
+        self.0.push(reason);
+        Ok(false)
+    }
+}
+
+fn lint(skips: &mut Skips) -> Result<()> {
+    if skips.has("cargo fmt --version", "rustfmt")? {
+        run(&mut cargo("fmt --all --check"))?;
+    }
+    if skips.has("cargo clippy --version", "clippy")? {
+        run(&mut cargo(&format!("clippy {EVERYTHING} --all-targets -- -D warnings")))?;
+    }
+    library_is_light()
+}
+
+/// Whoever embeds the library with its default features builds none of the heavy parts.
+fn library_is_light() -> Result<()> {
+    let tree = cargo("tree --locked -p runstream --edges normal --prefix none").output()?;
+    let tree = String::from_utf8(tree.stdout)?;
+    let has = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
+    ensure!(has("runstream-agent"), "`cargo tree` listed nothing");
+    match ["candle-core", "libsqlite3-sys", "axum"].into_iter().find(|name| has(name)) {
+        Some(heavy) => bail!("the library's default features build {heavy}"),
+        None => Ok(()),
+    }
+}
+
+fn rust(skips: &mut Skips) -> Result<()> {
+    if skips.has("npm --version", "the tests against MCP's reference server")? {
+        install_packages(Path::new("crates/tools/tests/node"))?;
+    }
+    let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
+    // Most tests wait on sockets and processes, so more of them fit than there are cores.
+    let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
+    run(test.env("RUST_TEST_THREADS", threads.to_string()))?;
+    run(cargo(&format!("build {EVERYTHING} --all-targets")).arg("--quiet"))?;
+    let mut bench = std::process::Command::new(target("debug/runstream-bench"));
+    run(bench.args(["--shrink", "100", "--rounds", "1"]))
+}
+
+/// Runs `npm ci` unless what is installed is newer than the lock file.
+fn install_packages(folder: &Path) -> Result<()> {
+    let changed = |file: &str| fs::metadata(folder.join(file)).and_then(|it| it.modified()).ok();
+    if changed("node_modules/.package-lock.json") < changed("package-lock.json") {
+        run(command("npm ci --no-audit --no-fund").current_dir(folder))?;
+    }
+    Ok(())
+}
