@@ -86,3 +86,37 @@ async fn a_tool_waits_for_its_lease_and_a_stuck_store_holds_up_no_shutdown() {
     assert!(wire(&log(&tenant, &id).await).contains("outcome_unknown"));
     assert_eq!(effects.count(), 0);
 }
+
+#[tokio::test]
+async fn an_owner_that_loses_its_lease_stops_and_the_next_goes_on() {
+    for seed in 0..8 {
+        println!("seed {seed}");
+        let (disk, effects, mut seen) = (Disk::new(), Effects::default(), Vec::new());
+        let (agent, mut random) = (errand(&effects), fastrand::Rng::with_seed(seed));
+        let id = queue_errand(&disk, &agent).await;
+        let store = Faulty::new(&disk, move |op| match op {
+            Op::Commit([append]) if random.u8(..3) == 0 => Fault::Evicted(append.clone()),
+            _ => Fault::None,
+        });
+        let (_host, tenant) = serve(Host::builder(store).agent(agent)).await;
+        attend(&tenant, &id, &mut seen).await;
+        assert_whole(&tenant, &id, &seen, &effects).await;
+    }
+}
+
+#[tokio::test]
+async fn a_run_whose_log_is_damaged_is_failed_and_frees_its_session() {
+    let (disk, agent) = (Disk::new(), plain(&parrot()));
+    let first = disk.serve(&agent).await;
+    let id = say(&first.1, "hang", OnBusy::Queue).await;
+    until(&first.1, &id, "text_delta").await;
+    stop(first).await;
+
+    let store = Faulty::new(&disk, |op| match op {
+        Op::ReadLog => Fault::Damaged,
+        _ => Fault::None,
+    });
+    let (_host, tenant) = serve(Host::builder(store).agent(agent)).await;
+    assert_eq!(tenant.wait(&id).await.unwrap().error.unwrap().code, "damaged_store");
+    assert_eq!(tenant.session(&"s".into()).await.unwrap().active_run_id, None);
+}

@@ -24,6 +24,10 @@ pub(crate) enum Fault {
     Dies {
         after: bool,
     },
+    /// What it reads is damaged.
+    Damaged,
+    /// The run of this append is taken from its owner first.
+    Evicted(Append),
     /// This command is stored first.
     Overtaken(RunId, Command),
 }
@@ -55,6 +59,13 @@ impl Faulty {
             Fault::None => work.await,
             Fault::Fails => failure,
             Fault::AnswerLost => work.await.and(failure),
+            Fault::Damaged => Err(StoreError::Damaged("a bad checksum".into())),
+            Fault::Evicted(mut append) => {
+                (append.lines, append.progress) = (append.lines.slice(0, 0), None);
+                (append.consumed, append.release) = (Vec::new(), Some(Release::Handover));
+                self.inner.commit([append].into()).await.unwrap();
+                work.await
+            }
             Fault::Overtaken(run, command) => {
                 self.inner.command(OWNER, &run, vec![command]).await.unwrap();
                 work.await

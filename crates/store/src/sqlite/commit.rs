@@ -1,6 +1,6 @@
 //! Group commits, and the sealing that keeps the journal short.
 
-use std::{collections::HashSet, time::Instant};
+use std::{cmp::Reverse, collections::HashSet, time::Instant};
 
 use runstream_protocol::RunId;
 use rusqlite::{Connection, params};
@@ -16,11 +16,12 @@ use super::{
 use crate::{Append, Appended, Lines, Notice, Progress, Release, Result};
 
 /// A tail that started this many bytes ago is sealed, however short, so that the journal can go.
-const JOURNAL_BYTES: i64 = 8 << 20;
+const JOURNAL_BYTES: i64 = 16 << 20;
 const TRIM_EVERY_BYTES: i64 = 128 << 10;
-/// A commit seals this many tails that are due, and one more for every so many appends. Runs that
-/// began together fall due together, and sealing them all at once would hold up their readers.
+/// Runs that began together fall due together, and sealing all their tails at once would hold up
+/// their readers. So a commit seals only a few, and more if it is a large one.
 const SEALS_PER_COMMIT: usize = 4;
+const APPENDS_PER_EXTRA_SEAL: usize = 32;
 
 /// What a commit has written, and memory must learn once it is on disk.
 #[derive(Default)]
@@ -36,7 +37,7 @@ impl Writer {
     pub(super) fn commit(&mut self, appends: &[Append]) -> Result<Vec<Appended>> {
         let trim = (self.journal_end - self.trimmed_at >= TRIM_EVERY_BYTES)
             .then(|| self.find_due(self.journal_end - JOURNAL_BYTES));
-        let quota = SEALS_PER_COMMIT + appends.len() / (SEALS_PER_COMMIT * 8);
+        let quota = SEALS_PER_COMMIT + appends.len() / APPENDS_PER_EXTRA_SEAL;
         let mut written = Written::default();
         let outcomes = self.write(appends, quota, trim, &mut written)?;
         self.remember(written);
@@ -61,7 +62,10 @@ impl Writer {
         let tails = || owned.iter().filter(|(_, run)| !run.tail.is_empty());
         let due =
             tails().filter(|(_, run)| run.tail.len() >= SEGMENT_BYTES || run.tail_position < old);
-        self.due = due.map(|(id, _)| id.clone()).collect();
+        let mut due: Vec<_> = due.collect();
+        // They are taken from the end, and the oldest is what holds the journal back.
+        due.sort_unstable_by_key(|(_, run)| Reverse(run.tail_position));
+        self.due = due.into_iter().map(|(id, _)| id.clone()).collect();
         self.trimmed_at = self.journal_end;
         tails().map(|(_, run)| run.tail_position).min().unwrap_or(self.journal_end)
     }

@@ -6,7 +6,7 @@ use std::{fs, path::Path};
 
 use runstream_store::{
     SqliteStore, Store, StoreError,
-    conformance::{OWNER, Rig, append},
+    conformance::{OWNER, Rig, append, submission},
 };
 use tempfile::{TempDir, tempdir};
 
@@ -50,7 +50,7 @@ async fn the_journal_stays_short_and_is_recovered_whole() {
     let (slow, mut leases) = (rig.begin("slow", None).await, Vec::new());
     rig.commit(append(&slow, 0, 2)).await;
     for number in 0..8 {
-        leases.push(rig.begin(&format!("{number}{}", "x".repeat(2000)), None).await);
+        leases.push(rig.begin(&format!("{number}{}", "x".repeat(4000)), None).await);
     }
     for round in 0..700 {
         let appends = leases.iter().map(|lease| append(lease, round, round + 1));
@@ -59,7 +59,7 @@ async fn the_journal_stays_short_and_is_recovered_whole() {
     rig.commit(append(&slow, 2, 3)).await;
     let copy = snapshot(&folder);
     let size = fs::metadata(copy.path().join("runs.db")).unwrap().len();
-    assert!(size < 12 << 20, "{size} bytes hold 22 MB of commits");
+    assert!(size < 24 << 20, "{size} bytes hold 43 MB of commits");
 
     let recovered = Rig::new(open(&copy)).await;
     assert_eq!(recovered.member.secret, rig.member.secret);
@@ -99,6 +99,25 @@ async fn a_damaged_segment_is_reported_and_stops_no_commit() {
     rig.end(&rig.take("r").await).await;
     assert!(matches!(rig.store.read(&"r".into(), 0).await, Err(StoreError::Damaged(_))));
     rig.assert_log("r", 5, 8).await;
+}
+
+#[tokio::test]
+async fn a_write_that_sqlite_refuses_leaves_nothing_and_can_be_repeated() {
+    let (store, folder) = fresh();
+    let rig = Rig::new(store).await;
+    let lease = rig.begin("r", None).await;
+    rig.commit(append(&lease, 0, 2)).await;
+    let other = rusqlite::Connection::open(folder.path().join("runs.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let error = rig.store.commit([append(&lease, 2, 400)].into()).await.unwrap_err();
+    assert!(error.to_string().contains("Close the other program"), "{error}");
+    assert!(rig.store.submit(submission("refused", None)).await.is_err());
+    rig.assert_log("r", 0, 2).await;
+
+    drop(other);
+    rig.commit(append(&lease, 2, 400)).await;
+    rig.assert_log("r", 0, 400).await;
+    rig.begin("next", None).await;
 }
 
 #[test]
