@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::{Arc, Weak},
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -13,6 +14,7 @@ use tokio::sync::watch;
 /// A reader that is further behind than these reads from the store.
 const RECENT_COMMITS: usize = 32;
 const RECENT_BYTES: usize = 16 << 10;
+const RECENT_AGE: Duration = Duration::from_millis(250);
 
 /// The feeds of the runs that this host owns or has readers for.
 #[derive(Default)]
@@ -42,7 +44,7 @@ pub(crate) struct Tip {
     /// How often the store may have changed without a word to this feed, or the run lost its owner.
     pub(crate) hints: u64,
     hints_followed: u64,
-    recent: VecDeque<Lines>,
+    recent: VecDeque<(Instant, Lines)>,
     recent_bytes: usize,
 }
 
@@ -141,7 +143,8 @@ impl Tip {
     /// The events that follow `cursor`, if the next of them is still in memory.
     pub(crate) fn recent_after(&self, cursor: u64) -> Option<Lines> {
         let holds_next = |lines: &&Lines| lines.after() <= cursor && cursor < lines.last();
-        self.recent.iter().rev().find(holds_next).map(|lines| lines.slice(cursor, u64::MAX))
+        let mut newest_first = self.recent.iter().rev().map(|(_, lines)| lines);
+        newest_first.find(holds_next).map(|lines| lines.slice(cursor, u64::MAX))
     }
 
     fn advance(&mut self, last_seq: u64, finished: bool) -> bool {
@@ -150,17 +153,22 @@ impl Tip {
         before != (self.last_seq, self.finished)
     }
 
-    /// The latest two commits stay whatever their size, for a reader that keeps up with a burst.
+    /// The latest two commits stay whatever their size and age, for a reader that keeps up with a burst.
     fn keep(&mut self, lines: &Lines) {
         if lines.is_empty() {
             return;
         }
         self.recent_bytes += lines.bytes().len();
-        while self.recent.len() >= RECENT_COMMITS
-            || (self.recent_bytes > RECENT_BYTES && self.recent.len() > 1)
+        let now = Instant::now();
+        while self.recent.len() > 1
+            && let Some((kept_at, oldest)) = self.recent.front()
+            && (self.recent.len() >= RECENT_COMMITS
+                || self.recent_bytes > RECENT_BYTES
+                || now - *kept_at > RECENT_AGE)
         {
-            self.recent_bytes -= self.recent.pop_front().map_or(0, |old| old.bytes().len());
+            self.recent_bytes -= oldest.bytes().len();
+            self.recent.pop_front();
         }
-        self.recent.push_back(lines.clone());
+        self.recent.push_back((now, lines.clone()));
     }
 }
