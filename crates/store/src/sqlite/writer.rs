@@ -181,8 +181,10 @@ impl Writer {
         if !self.drain_journal()? {
             return Ok(false);
         }
+        let free_pages = || self.db.number("PRAGMA freelist_count", []);
+        let before = free_pages()?;
         self.db.all("PRAGMA incremental_vacuum(1024)", [], |_| Ok(()))?;
-        if self.db.number("PRAGMA freelist_count", [])? > 0 {
+        if (1..before).contains(&free_pages()?) {
             return Ok(false);
         }
         self.scrub().map(|()| true)

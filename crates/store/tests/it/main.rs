@@ -120,6 +120,18 @@ async fn a_write_that_sqlite_refuses_leaves_nothing_and_can_be_repeated() {
     rig.begin("next", None).await;
 }
 
+#[tokio::test]
+async fn a_backup_of_a_store_in_use_opens_whole() {
+    let ((store, folder), backup) = (fresh(), tempdir().unwrap());
+    let rig = Rig::new(store).await;
+    rig.commit(append(&rig.begin("r", None).await, 0, 5)).await;
+    let db = rusqlite::Connection::open(folder.path().join("runs.db")).unwrap();
+    db.execute("VACUUM INTO ?", [backup.path().join("runs.db").to_str()]).unwrap();
+    let restored = Rig::new(open(&backup)).await;
+    restored.end(&restored.take("r").await).await;
+    restored.assert_log("r", 0, 8).await;
+}
+
 #[test]
 fn a_file_has_one_holder_at_a_time() {
     let (store, folder) = fresh();
