@@ -48,24 +48,38 @@ async fn sub_agents_run_side_by_side_past_the_tool_time_out() {
     assert_eq!(started.elapsed().as_secs(), 10);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_nested_approval_pauses_the_top_run_and_resumes_in_place() {
-    let effects = Effects::default();
-    let team = || {
-        let middle = manager("middle", worker(&effects, what("deep")).ask("act").build().unwrap());
-        let reply = Reply::new().call("middle", task("Go")).call("act", what("top"));
-        let top = Agent::builder(two_steps(reply, "Done.")).tool(effects.tool("act"));
-        top.delegate(middle.build().unwrap()).build().unwrap()
-    };
-    let paused = play(team().run_stream("Go")).await;
-    assert!(paused.outline().contains(">>input_requested >>run_paused >run_paused"));
-    assert_eq!(paused.response().status, Status::Paused);
-    assert_eq!(paused.response().pending[0].arguments, what("deep"));
+/// The test runs itself again to be the new process, which finds the paused run in this variable.
+const PAUSED: &str = "RUNSTREAM_TEST_PAUSED";
 
-    let done = paused.resume(&team(), vec![Decision::approve()]).await;
-    assert!(done.outline().contains("run_resumed >run_resumed >>run_resumed >>input_received"));
-    assert_eq!(effects.all(), ["top", "deep"]);
-    assert_eq!((done.count("step_started"), &*done.response().output), (6, "Done."));
+#[tokio::test(start_paused = true)]
+async fn a_nested_approval_pauses_the_top_run_and_a_new_process_resumes_it_in_place() {
+    let effects = Effects::default();
+    let middle = manager("middle", worker(&effects, what("deep")).ask("act").build().unwrap());
+    let reply = Reply::new().call("middle", task("Go")).call("act", what("top"));
+    let top = Agent::builder(two_steps(reply, "Done.")).tool(effects.tool("act"));
+    let team = top.delegate(middle.build().unwrap()).build().unwrap();
+
+    if let Ok(saved) = std::env::var(PAUSED) {
+        let (log, checkpoint, call): (_, _, CallId) = serde_json::from_str(&saved).unwrap();
+        let request = RunRequest::resume(checkpoint).decide(call, Decision::approve());
+        let done = play_after(log, team.start(request), |_, _| {}).await;
+        assert!(done.outline().contains("run_resumed >run_resumed >>run_resumed >>input_received"));
+        assert_eq!((done.count("step_started"), &*done.response().output), (6, "Done."));
+        return println!("The new process ran {:?}", effects.all());
+    }
+
+    let paused = play(team.run_stream("Go")).await;
+    let Response { status, pending, checkpoint, .. } = paused.response();
+    assert!(paused.outline().contains(">>input_requested >>run_paused >run_paused"));
+    assert_eq!((*status, &pending[0].arguments), (Status::Paused, &what("deep")));
+    assert_eq!(effects.all(), ["top"]);
+
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
+    again.env(PAUSED, json!([paused.events, checkpoint, pending[0].call_id]).to_string());
+    let output = again.output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains(r#"The new process ran ["deep"]"#), "{output:?}");
 }
 
 #[tokio::test(start_paused = true)]

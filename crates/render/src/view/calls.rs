@@ -205,7 +205,10 @@ impl Agent {
             EventKind::DelegationStarted { delegation_id, call_id, agent, task, .. } => {
                 let call = self.delegate(delegation_id, call_id, agent, scene.time);
                 call.title.push(&format!(" {}", brief(task)), PLAIN);
-                scene.call("▸", MAGENTA, &call.title, &Line::default());
+                // Plain output has announced the call already, but not a number after its name.
+                if is_live || call.delegation().is_some_and(|it| it.name != *agent) {
+                    scene.call("▸", MAGENTA, &call.title, &Line::default());
+                }
             }
             EventKind::DelegationEvent { delegation_id, event, .. } => {
                 if self.delegation(delegation_id).is_none() {
