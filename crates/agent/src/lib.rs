@@ -9,6 +9,7 @@ mod excerpt;
 mod guardrail;
 mod ids;
 mod model;
+mod nesting;
 mod permission;
 mod run;
 mod schema;

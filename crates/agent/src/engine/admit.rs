@@ -12,6 +12,7 @@ use crate::{
     Permission, PermissionRequest, Stage,
     agent::Entry,
     excerpt::clip,
+    nesting::MAX_NESTING,
     permission::{Case, value_text},
 };
 
@@ -58,8 +59,11 @@ impl Engine {
         };
         let invalid = |why| Admission::Fail(FailureKind::InvalidArguments, why);
         if let Some(written) = &call.request.unparsed_arguments {
-            let why = serde_json::from_str::<Value>(written).err();
-            let why = why.map_or(String::new(), |error| format!(" ({error})"));
+            let why = match serde_json::from_str::<Value>(written) {
+                Ok(Value::Object(_)) => format!(" of at most {MAX_NESTING} levels"),
+                Ok(_) => String::new(),
+                Err(error) => format!(" ({error})"),
+            };
             let written = clip(written.clone(), QUOTED_BYTES, 0);
             return Err(invalid(format!("The arguments are not a JSON object{why}: {written}")));
         }

@@ -13,6 +13,7 @@ use crate::{
     Model, ModelError, ModelErrorKind, ModelEvent,
     guardrail::{Checks, Screen},
     ids::new_call_id,
+    nesting::{MAX_NESTING, nests_too_deep},
 };
 
 const MAX_RESPONSE_BYTES: usize = 128 << 20;
@@ -131,6 +132,9 @@ impl Draft {
             ModelEvent::ToolInput { block, text } => {
                 let index = self.find_or_open(block, |_| Content::Opaque)?;
                 self.extend(index, text)?;
+            }
+            ModelEvent::ProviderData { data, .. } if nests_too_deep(&data.data) => {
+                return Err(too_large(format!("{MAX_NESTING} levels of JSON in a block")));
             }
             ModelEvent::ProviderData { block, data } => {
                 let index = self.find_or_open(block, |_| Content::Opaque)?;
@@ -342,7 +346,9 @@ impl Thinking {
 fn parse_call(call_id: CallId, tool: String, written: String) -> ToolCall {
     let mut call = ToolCall::new(call_id, tool, Value::Object(Map::new()));
     match serde_json::from_str(&written) {
-        Ok(arguments @ Value::Object(_)) => call.arguments = arguments,
+        Ok(arguments @ Value::Object(_)) if !nests_too_deep(&arguments) => {
+            call.arguments = arguments
+        }
         Ok(Value::Null) => {}
         _ if written.trim().is_empty() => {}
         _ => call.unparsed_arguments = Some(written),

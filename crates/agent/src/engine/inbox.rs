@@ -103,6 +103,12 @@ impl Inbox {
         if !decision.fits(open.reason) {
             return Err(Refused::WrongAction(open.reason));
         }
+        if let Decision::Approve { arguments: Some(value), .. }
+        | Decision::Answer { output: value, .. } = &decision
+            && crate::nesting::nests_too_deep(value)
+        {
+            return Err(Refused::TooDeep);
+        }
         mail.open.remove(call_id);
         mail.decisions.insert(call_id.clone(), decision);
         mail.wake();

@@ -86,6 +86,7 @@ impl Sink {
 
 impl ToolSink for Sink {
     fn output(&self, text: &str, metadata: Option<Value>) {
+        let metadata = metadata.filter(|metadata| !crate::nesting::nests_too_deep(metadata));
         let mut state = self.state.lock();
         if state.closed || (text.is_empty() && metadata.is_none()) {
             return;

@@ -24,6 +24,9 @@ pub enum Refused {
     /// The call is unknown, or has been decided.
     #[error("Call `{0}` is not waiting for a decision.")]
     NotPending(CallId),
+    /// The decision's JSON could not be read back from a log.
+    #[error("The decision has more than {} levels of JSON.", crate::nesting::MAX_NESTING)]
+    TooDeep,
     /// The call needs another kind of decision.
     #[error("The call waits for {}.", match .0 {
         InputReason::Approval => "`approve` or `deny`",

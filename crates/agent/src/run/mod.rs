@@ -21,6 +21,7 @@ pub use response::{Response, RunError};
 use crate::{
     Agent,
     engine::{Engine, Inbox, Lineage, Opening, Pulled, Puller, Signals},
+    nesting::{MAX_NESTING, nests_too_deep},
     new_run_id,
 };
 
@@ -64,6 +65,11 @@ impl Progress {
 
 impl Run {
     pub(crate) fn start(agent: &Agent, request: RunRequest) -> Self {
+        if request.context.as_ref().is_some_and(nests_too_deep) {
+            return Self::refused(&format!(
+                "The context has more than {MAX_NESTING} levels of JSON."
+            ));
+        }
         let RunRequest { history, input, options, context, run_id, session_id, .. } = request;
         let (checkpoint, folded, opening) = match request.checkpoint {
             Some(checkpoint) => {

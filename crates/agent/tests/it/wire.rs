@@ -93,3 +93,33 @@ fn an_unknown_price_makes_the_total_unknown_and_never_zero() {
     assert_eq!(total(&[priced, Usage::default(), priced]), Some(1.0));
     assert_eq!(total(&[priced, Usage::new(1, 1), priced]), None);
 }
+
+/// `play` checks that the log parses back.
+#[tokio::test]
+async fn no_json_is_logged_that_is_too_deep_to_read_back() {
+    let nested = |levels| (1..levels).fold(json!({}), |inner, _| json!({"a": inner}));
+    let noisy = dynamic_tool("noisy", "", any_object(), move |_, call| async move {
+        call.output_with("x", nested(127));
+        Ok("Done.")
+    });
+    let calls = Reply::new().call("noisy", nested(100)).call("noisy", nested(126));
+    let data = ProviderData::new("p", nested(126));
+    let model = Script::new()
+        .reply(calls)
+        .reply(Reply::new().event(ModelEvent::ProviderData { block: 0, data }));
+    let agent = Agent::builder(model).tool(noisy).ask("noisy").build().unwrap();
+
+    let run = agent.start(RunRequest::new("Go").ask(AskMode::Wait));
+    let played = play_with(run, |event, handle| {
+        if let Some(InputRequest { call_id, .. }) = event.kind.input_request() {
+            let refusal = handle.decide(&call_id, Decision::approve_with(nested(101)));
+            assert_eq!(refusal, Err(Refused::TooDeep));
+            handle.decide(&call_id, Decision::approve()).unwrap();
+        }
+    })
+    .await;
+    assert_eq!((&*played.results()[0], played.error().code()), ("Done.", "response_too_large"));
+    assert!(played.results()[1].contains("at most 100 levels"));
+    let refused = agent.start(RunRequest::new("Go").context(nested(101))).finish().await;
+    assert_eq!(refused.unwrap_err().code(), "invalid_run");
+}
