@@ -1,0 +1,125 @@
+import type { Http, RequestOptions } from './http.js';
+import type {
+  BodyOf,
+  CallDecision,
+  EventPage,
+  Execution,
+  ExecutionStatus,
+  Input,
+  Page,
+} from './wire.js';
+
+export interface PageOptions extends RequestOptions {
+  /** 50 by default, and 200 at most. */
+  limit?: number | undefined;
+  /** The `next_cursor` of the page before. */
+  cursor?: string | null | undefined;
+}
+
+export interface ExecutionQuery extends PageOptions {
+  agent?: string | undefined;
+  sessionId?: string | undefined;
+  status?: ExecutionStatus | undefined;
+}
+
+/** Where to read a run's log from. */
+export interface ReadOptions extends RequestOptions {
+  /** Only events after this `seq`. */
+  after?: number | undefined;
+  /** `false` catches up quickly, leaving out the deltas that a later event has already replaced. */
+  deltas?: boolean | undefined;
+}
+
+export interface ApproveOptions extends RequestOptions {
+  /** In place of the model's arguments. */
+  args?: unknown;
+  /** Also approve the later calls that the request's `rule` covers. */
+  always?: boolean | undefined;
+}
+
+export interface DenyOptions extends RequestOptions {
+  /** What the model is told. */
+  reason?: string | undefined;
+}
+
+export interface AnswerOptions extends RequestOptions {
+  /** The client's tool failed, and the output says why. */
+  isError?: boolean | undefined;
+}
+
+export function pageQuery({ limit, cursor }: PageOptions) {
+  return { limit, cursor: cursor ?? undefined };
+}
+
+/** Runs, by their ids. A command resolves once it is stored, and its effect shows in the events. */
+export class Executions {
+  readonly #http: Http;
+
+  /** @internal */
+  constructor(http: Http) {
+    this.#http = http;
+  }
+
+  get(id: string, { signal }: RequestOptions = {}): Promise<Execution> {
+    return this.#http.retrying({ path: ['runs', id], signal });
+  }
+
+  /** Newest first. */
+  list(options: ExecutionQuery = {}): Promise<Page<Execution>> {
+    const { agent, sessionId, status, signal } = options;
+    const query = { agent, session_id: sessionId, status, ...pageQuery(options) };
+    return this.#http.retrying({ path: ['runs'], query, signal });
+  }
+
+  /** One page of the log, of 1,000 events unless `limit` says otherwise. */
+  events(id: string, options: ReadOptions & { limit?: number } = {}): Promise<EventPage> {
+    const { after, deltas, limit, signal } = options;
+    const query = { after, deltas, limit };
+    return this.#http.retrying({ path: ['runs', id, 'events'], query, signal });
+  }
+
+  /** Stops the run, its tools and its sub-agents. It does nothing to a run that has ended. */
+  cancel(id: string, { signal }: RequestOptions = {}): Promise<Execution> {
+    return this.#http.retrying({ method: 'POST', path: ['runs', id, 'cancel'], signal });
+  }
+
+  /** Gives a live run a message, which it takes up at its next step. */
+  steer(id: string, message: Input, { signal }: RequestOptions = {}): Promise<Execution> {
+    const body: BodyOf<'steerRun'> = { input: message };
+    return this.#http.once({ method: 'POST', path: ['runs', id, 'messages'], body, signal });
+  }
+
+  approve(id: string, callId: string, options: ApproveOptions = {}): Promise<Execution> {
+    const { args, always } = options;
+    return this.decide(
+      id,
+      [{ call_id: callId, action: 'approve', arguments: args, always }],
+      options,
+    );
+  }
+
+  deny(id: string, callId: string, options: DenyOptions = {}): Promise<Execution> {
+    return this.decide(id, [{ call_id: callId, action: 'deny', reason: options.reason }], options);
+  }
+
+  /** Answers a question, or gives the result of a client's tool. */
+  answer(
+    id: string,
+    callId: string,
+    output: unknown,
+    options: AnswerOptions = {},
+  ): Promise<Execution> {
+    const answer = { output: output ?? null, is_error: options.isError };
+    return this.decide(id, [{ call_id: callId, action: 'answer', ...answer }], options);
+  }
+
+  /** Decides several calls at once. The first decision on a call wins; a later one is `not_pending`. */
+  decide(
+    id: string,
+    decisions: CallDecision[],
+    { signal }: RequestOptions = {},
+  ): Promise<Execution> {
+    const body: BodyOf<'resumeRun'> = { decisions };
+    return this.#http.once({ method: 'POST', path: ['runs', id, 'resume'], body, signal });
+  }
+}

@@ -1,0 +1,146 @@
+// Requests to the API, and the schedule on which they are tried again.
+
+import { Credential } from './credential.js';
+import { invalid, isTransient, RunstreamError, wasNeverSent } from './error.js';
+import { Exchange } from './exchange.js';
+import { baseOf, type ClientOptions, type Timing, timingOf } from './options.js';
+import { sleep, unlessAborted } from './waiting.js';
+import type { ErrorInfo } from './wire.js';
+
+export interface RequestOptions {
+  /** Stops waiting. It never cancels a run. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface Request extends RequestOptions {
+  method?: 'POST' | 'DELETE';
+  /** The segments after `/v1/`, unescaped. */
+  path: readonly string[];
+  query?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string>;
+  body?: unknown;
+}
+
+/** A slow link gets a millisecond more for each of these that it has to carry. */
+const SLOWEST_BYTES_PER_MS = 64;
+
+export class Http {
+  readonly timing: Timing;
+  readonly credential: Credential;
+  readonly #base: URL;
+  readonly #fetch: typeof fetch;
+
+  constructor(options: ClientOptions) {
+    this.#base = baseOf(options);
+    this.timing = timingOf(options);
+    this.credential = new Credential(options, this.timing.timeoutMs);
+    this.#fetch = options.fetch ?? ((url, init) => fetch(url, init));
+  }
+
+  url(path: readonly string[], query: Request['query'] = {}): URL {
+    const url = new URL(path.map(segment).join('/'), this.#base);
+    for (const [name, value] of Object.entries(query)) {
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    }
+    return url;
+  }
+
+  /** Gives a successful response as soon as its headers come. The caller closes the exchange. */
+  async open(request: Request): Promise<{ response: Response; exchange: Exchange }> {
+    try {
+      return await this.#send(request);
+    } catch (error) {
+      const refused = error instanceof RunstreamError && error.status === 401;
+      if (refused && this.credential.forget()) return this.#send(request);
+      throw error;
+    }
+  }
+
+  /** For a request that must not be repeated. */
+  async once<T>(request: Request): Promise<T> {
+    const { response, exchange } = await this.open(request);
+    try {
+      return response.status === 204
+        ? (undefined as T)
+        : (parse(await exchange.readAll(this.timing.timeoutMs)) as T);
+    } finally {
+      exchange.close();
+    }
+  }
+
+  /** Tries again after each reconnection delay, unless the server was never there. */
+  async retrying<T>(request: Request): Promise<T> {
+    for (const [attempt, delay] of this.timing.reconnectDelaysMs.entries()) {
+      try {
+        return await this.once(request);
+      } catch (error) {
+        if (!isTransient(error) || (attempt === 0 && wasNeverSent(error))) throw error;
+      }
+      await sleep(delay, request.signal);
+    }
+    return this.once(request);
+  }
+
+  /** Tries until the server answers or refuses, however long that takes. */
+  async insisting<T>(request: Request): Promise<T> {
+    const { reconnectDelaysMs, pollIntervalMs } = this.timing;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        return await this.once(request);
+      } catch (error) {
+        if (!isTransient(error)) throw error;
+      }
+      await sleep(reconnectDelaysMs[attempt] ?? pollIntervalMs, request.signal);
+    }
+  }
+
+  async #send({ method, path, query, signal, ...request }: Request) {
+    const url = this.url(path, query);
+    const headers = new Headers(request.headers);
+    const secret = await unlessAborted(this.credential.get(), signal);
+    if (secret) headers.set('authorization', `Bearer ${secret}`);
+    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    if (body) headers.set('content-type', 'application/json');
+
+    const { timeoutMs } = this.timing;
+    const patienceMs = timeoutMs + Math.floor((body?.length ?? 0) / SLOWEST_BYTES_PER_MS);
+    const exchange = new Exchange(url, signal);
+    try {
+      const init = { method, headers, body, redirect: 'manual', cache: 'no-store' } as const;
+      const response = await exchange.send(this.#fetch, init, patienceMs);
+      if (response.ok) return { response, exchange };
+      throw refusal(response.status, await exchange.readAll(timeoutMs));
+    } catch (error) {
+      exchange.close();
+      throw error;
+    }
+  }
+}
+
+/** An empty or dotted name would lead to another route, escaped or not. */
+function segment(name: unknown): string {
+  if (typeof name === 'string' && !/^\.{0,2}$/.test(name)) return encodeURIComponent(name);
+  throw invalid(`${JSON.stringify(name)} is not an id or an agent's name.`);
+}
+
+export function parse(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch (cause) {
+    const message = 'The response is not that of a Runstream server. Check `baseUrl`.';
+    throw new RunstreamError({ code: 'bad_response', message }, { cause });
+  }
+}
+
+/** The body may be a proxy's page rather than the server's JSON. */
+function refusal(status: number, body: string): RunstreamError {
+  let told: Partial<ErrorInfo> | undefined;
+  try {
+    told = (JSON.parse(body) as { error?: ErrorInfo }).error;
+  } catch {
+    // The status is all there is to tell.
+  }
+  const answer = status < 400 ? 'with a redirect. Check `baseUrl`' : status;
+  const { code = 'bad_response', message = `The server answered ${answer}.` } = told ?? {};
+  return new RunstreamError({ code, message }, { status });
+}

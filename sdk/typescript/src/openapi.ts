@@ -1,0 +1,2451 @@
+// Generated from docs/openapi.json by `npm run generate`. Do not edit.
+
+export interface paths {
+    "/v1/agents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the agents */
+        get: operations["listAgents"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/agents/{agent}/runs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Start a run */
+        post: operations["startRun"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List runs, newest first */
+        get: operations["listRuns"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** See where a run stands */
+        get: operations["getRun"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Cancel a run, if it has not ended */
+        post: operations["cancelRun"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/resume": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Decide pending calls */
+        post: operations["resumeRun"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/messages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Steer a live run */
+        post: operations["steerRun"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/events": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Stream or poll a run's events */
+        get: operations["getEvents"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/sessions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List sessions, the last used first */
+        get: operations["listSessions"];
+        put?: never;
+        /** Make a session */
+        post: operations["createSession"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/sessions/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** See a session */
+        get: operations["getSession"];
+        put?: never;
+        post?: never;
+        /** Delete a session and its runs */
+        delete: operations["deleteSession"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/sessions/{id}/messages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read a session */
+        get: operations["listMessages"];
+        put?: never;
+        /** Take a turn */
+        post: operations["sendMessage"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/sessions/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Cancel its live run */
+        post: operations["cancelSession"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/tokens": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Mint a token for one run or session */
+        post: operations["createToken"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/ws": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Follow and command many runs at once */
+        get: operations["openWebSocket"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/healthz": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** See whether the server can take runs */
+        get: operations["getHealth"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read Prometheus metrics */
+        get: operations["getMetrics"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+}
+export type webhooks = Record<string, never>;
+export interface components {
+    schemas: {
+        /** @description An agent that a host offers. */
+        AgentInfo: {
+            /** @description Its name. */
+            name: string;
+            /** @description What it is for. */
+            description: string;
+            /** @description The name of its first-choice model. */
+            model: string;
+            /** @description The names of its tools and sub-agents. */
+            tools: string[];
+        };
+        /** @description One page of a list. */
+        AgentInfoPage: {
+            /** @description The entries. */
+            data: components["schemas"]["AgentInfo"][];
+            /** @description The `cursor` for the next page, if there is one. */
+            next_cursor: string | null;
+        };
+        /** @description Give the call its result. */
+        AnswerCallDecision: {
+            /** @description The call. */
+            call_id: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "answer";
+            /** @description A string reaches the model as it is, and any other value as JSON. */
+            output: unknown;
+            /** @description The client's tool failed, and `output` says why. */
+            is_error?: boolean;
+        };
+        /** @description Run the call. */
+        ApproveCallDecision: {
+            /** @description The call. */
+            call_id: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "approve";
+            /** @description Arguments in place of the model's. They are validated and pass the deny rules again. */
+            arguments?: unknown;
+            /** @description Also approve later calls that the request's `rule` covers. */
+            always?: boolean;
+        };
+        /**
+         * @description What a run does when a call needs input and the agent has no handler for it.
+         *
+         *     - `pause`: End the stream at `run_paused` once nothing else can go on.
+         *     - `wait`: Keep the stream open until the run's handle gives a decision.
+         *     - `deny`: Deny approvals and questions without asking. Client tools still pause.
+         * @enum {string}
+         */
+        AskMode: "pause" | "wait" | "deny";
+        /** @description The model's whole response. It replaces the step's provisional events. */
+        AssistantMessageEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "assistant_message";
+            /** @description The response. After a failure or a cancel, what was said so far, with no calls. */
+            message: components["schemas"]["Message"];
+            /** @description How it ended. */
+            finish: components["schemas"]["Finish"];
+            /** @description What the attempt used. */
+            usage: components["schemas"]["Usage"];
+            /** @description The runtime wrote it, not the model: the fallback message at the step limit. */
+            synthetic?: boolean;
+            /** @description Tools whose calls the output limit cut off. They are not in `message`. */
+            cut_off?: string[];
+            /** @description Why the run ends here, if it fails. */
+            error?: components["schemas"]["ErrorInfo"];
+        };
+        /** @description Limits that end a run with `stop_reason: budget`. Sub-agents count towards them. */
+        Budget: {
+            /**
+             * Format: int64
+             * @description Input and output tokens, over every model call.
+             */
+            tokens?: number;
+            /**
+             * Format: double
+             * @description Cost in US dollars.
+             */
+            cost_usd?: number;
+            /**
+             * Format: int64
+             * @description Working time. Time spent paused, or with nothing to do but wait for input, does not count.
+             */
+            time_ms?: number;
+        };
+        /** @description A decision on one pending call. */
+        CallDecision: components["schemas"]["ApproveCallDecision"] | components["schemas"]["DenyCallDecision"] | components["schemas"]["AnswerCallDecision"];
+        /** @description Cancel a run. */
+        CancelCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "cancel";
+            /** @description Names one run. */
+            run_id: string;
+        };
+        /** @description Cancel a session's live run. */
+        CancelSessionCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "cancel_session";
+            /** @description Names one conversation. */
+            session_id: string;
+        };
+        /** @description What cancelling a session stopped. */
+        CancelledSession: {
+            /** @description The run whose turn it was, if there was one. */
+            run: components["schemas"]["RunInfo"] | null;
+        };
+        /** @description What a client asks over the WebSocket. Each gets one `reply` or `error`, in order. */
+        Command: components["schemas"]["SubscribeCommand"] | components["schemas"]["UnsubscribeCommand"] | components["schemas"]["StartCommand"] | components["schemas"]["SendCommand"] | components["schemas"]["SteerCommand"] | components["schemas"]["ResumeCommand"] | components["schemas"]["CancelCommand"] | components["schemas"]["CancelSessionCommand"];
+        /** @description The client's own name for a command. */
+        CommandId: number | string;
+        /** @description No summary could be written, and the model's view is as it was. */
+        CompactionFailedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "compaction_failed";
+            /** @description What went wrong. */
+            error: components["schemas"]["ErrorInfo"];
+            /** @description What the attempt used. */
+            usage: components["schemas"]["Usage"];
+        };
+        /** @description The start of the model's view is now a summary. The log keeps everything. */
+        ContextCompactedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "context_compacted";
+            /**
+             * Format: int64
+             * @description The view's size before.
+             */
+            tokens_before: number;
+            /**
+             * Format: int64
+             * @description Its estimated size now.
+             */
+            tokens_after: number;
+            /** @description The summary. */
+            summary: string;
+            /**
+             * Format: int64
+             * @description How many messages it replaces, from the start of the view as it stood.
+             */
+            through: number;
+            /** @description What writing it used. */
+            usage: components["schemas"]["Usage"];
+        };
+        /** @description A sub-agent has ended. Its call's result follows. */
+        DelegationCompletedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "delegation_completed";
+            /** @description The task. */
+            delegation_id: string;
+            /** @description How it ended. */
+            status: components["schemas"]["Status"];
+            /** @description Its output. */
+            result: string;
+            /** @description What it used. The wrapped events have already counted this. */
+            usage: components["schemas"]["Usage"];
+        };
+        /** @description One event of a sub-agent's own log, wrapped so that no reader takes it for the answer. */
+        DelegationEventEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "delegation_event";
+            /** @description The task. */
+            delegation_id: string;
+            /** @description The sub-agent's event. */
+            event: components["schemas"]["Event"];
+        };
+        /** @description A sub-agent is about to start. A barrier. */
+        DelegationStartedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "delegation_started";
+            /** @description Names the task. */
+            delegation_id: string;
+            /** @description The call that it will answer. */
+            call_id: string;
+            /** @description The sub-agent's name. */
+            agent: string;
+            /** @description What it is asked to do. */
+            task: string;
+        };
+        /** @description Do not run the call. */
+        DenyCallDecision: {
+            /** @description The call. */
+            call_id: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            action: "deny";
+            /** @description What the model is told. */
+            reason?: string;
+        };
+        /** @description A subscription is over. */
+        EndNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "end";
+            /** @description Names one run. */
+            run_id: string;
+            /** @description Why, if not because the run has no more events. */
+            error?: components["schemas"]["ErrorInfo"];
+        };
+        /** @description A failure as it is logged. */
+        ErrorInfo: {
+            /** @description A fixed name for the kind of failure, such as `rate_limited`. */
+            code: string;
+            /** @description The cause, and what to do about it. */
+            message: string;
+        };
+        /** @description A command was refused. */
+        ErrorNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "error";
+            id: components["schemas"]["CommandId"] | null;
+            error: components["schemas"]["ErrorInfo"];
+        };
+        /** @description Why a request was refused. */
+        ErrorResponse: {
+            /** @description The cause. */
+            error: components["schemas"]["ErrorInfo"];
+        };
+        /**
+         * @description One entry of a run's log. On the wire it is one flat JSON object.
+         *
+         *     Its `Display` is a one-line description, such as `Tool called: bash`.
+         */
+        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
+        /** @description Some of a run's events. */
+        EventPage: {
+            /** @description In order. */
+            events: components["schemas"]["Event"][];
+            /** @description The run has ended, and has no later event. */
+            done: boolean;
+        };
+        /** @description The next events of a run that is followed, in order. */
+        EventsNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "events";
+            /** @description Names one run. */
+            run_id: string;
+            events: components["schemas"]["Event"][];
+        };
+        /**
+         * @description Why a call has no output.
+         *
+         *     - `error`: The tool returned an error or panicked.
+         *     - `unknown_tool`: No tool has that name.
+         *     - `invalid_arguments`: The arguments were not JSON, or did not fit the schema. Nothing ran.
+         *     - `timeout`: The tool ran past its time-out and was stopped.
+         *     - `cancelled`: The run was stopped while the tool ran.
+         *     - `not_started`: The run ended before the tool started.
+         *     - `outcome_unknown`: The process died while the tool ran. It may have taken effect.
+         * @enum {string}
+         */
+        FailureKind: "error" | "unknown_tool" | "invalid_arguments" | "timeout" | "cancelled" | "not_started" | "outcome_unknown";
+        /** @description An image or a PDF. Text files travel as text parts. */
+        File: {
+            /** @description Such as `image/png` or `application/pdf`. */
+            media_type: string;
+            /** @description The content, in standard base64. */
+            data: string;
+            /** @description The file's name. */
+            name?: string;
+        };
+        /** @description An image or a document. */
+        FilePart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description Such as `image/png` or `application/pdf`. */
+            media_type: string;
+            /** @description The content, in standard base64. */
+            data: string;
+            /** @description The file's name. */
+            name?: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "file";
+        };
+        /**
+         * @description How one model response ended.
+         *
+         *     - `stop`: The model had said all it wanted to.
+         *     - `tool_calls`: The response holds at least one call to run.
+         *     - `length`: The output limit cut it short.
+         *     - `refusal`: The model or the provider's filter declined.
+         *     - `continue`: The provider paused a long turn, and goes on when the response is sent back.
+         *     - `error`: The step failed for good.
+         *     - `cancelled`: The run was stopped during the step.
+         * @enum {string}
+         */
+        Finish: "stop" | "tool_calls" | "length" | "refusal" | "continue" | "error" | "cancelled";
+        /** @description The server can take runs. */
+        Healthy: {
+            /** @description Always `ok`. */
+            status: string;
+            /** @description The server's version. */
+            version: string;
+        };
+        /** @description The connection is alive. One comes at once, and then one after each interval. */
+        HeartbeatNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "heartbeat";
+            /** Format: int64 */
+            interval_ms: number;
+        };
+        /** @description The text of one user message, or whole messages. */
+        Input: string | components["schemas"]["Message"][];
+        /**
+         * @description Why a call waits for someone outside the run.
+         *
+         *     - `approval`: The call needs permission: approve or deny it.
+         *     - `question`: The model asks the user something: answer or deny it.
+         *     - `client_tool`: The client runs this tool: answer with its result, or deny it.
+         * @enum {string}
+         */
+        InputReason: "approval" | "question" | "client_tool";
+        /** @description A request for input was decided. The first decision wins. */
+        InputReceivedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "input_received";
+            /** @description The call. */
+            call_id: string;
+        } & ({
+            /** @constant */
+            action: "approve";
+            /** @description Arguments in place of the model's. They are validated and pass the deny rules again. */
+            arguments?: unknown;
+            /** @description Also approve later calls that the request's `rule` covers. */
+            always?: boolean;
+        } | {
+            /** @constant */
+            action: "deny";
+            /** @description What the model is told. */
+            reason?: string;
+        } | {
+            /** @constant */
+            action: "answer";
+            /** @description A string reaches the model as it is, and any other value as JSON. */
+            output: unknown;
+            /** @description The client's tool failed, and `output` says why. */
+            is_error?: boolean;
+        });
+        /** @description A call that waits for a [`Decision`]. */
+        InputRequest: {
+            /** @description The call to decide on. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description Exactly what the tool would be given. */
+            arguments: unknown;
+            /** @description What is wanted. */
+            reason: components["schemas"]["InputReason"];
+            /** @description For an approval, the narrowest permission rule that covers the call. */
+            rule?: string;
+        };
+        /** @description A call waits for a decision, while the others go on. */
+        InputRequestedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "input_requested";
+            /** @description The call to decide on. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description Exactly what the tool would be given. */
+            arguments: unknown;
+            /** @description What is wanted. */
+            reason: components["schemas"]["InputReason"];
+            /** @description For an approval, the narrowest permission rule that covers the call. */
+            rule?: string;
+        };
+        /**
+         * @description How much a `log` event matters.
+         *
+         *     - `debug`: Detail for whoever debugs the agent.
+         *     - `info`: Ordinary progress.
+         *     - `warn`: Something went wrong, and the run goes on.
+         *     - `error`: Something failed.
+         * @enum {string}
+         */
+        Level: "debug" | "info" | "warn" | "error";
+        /** @description A note from the runtime or a tool. The model does not see it. */
+        LogEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "log";
+            /** @description How much it matters. */
+            level: components["schemas"]["Level"];
+            /** @description One line. */
+            title: string;
+            /** @description The detail. */
+            content: string;
+            /** @description The call whose tool wrote it. */
+            call_id?: string;
+        };
+        /** @description One turn of a conversation, in a form that any provider can take. */
+        Message: {
+            /** @description Who it is from. */
+            role: components["schemas"]["Role"];
+            /** @description Its content, in order. */
+            parts: components["schemas"]["Part"][];
+        };
+        /**
+         * @description Who put a `user_message` into a live run.
+         *
+         *     - `user`: The user, by steering.
+         *     - `runtime`: The runtime, to tell the model something.
+         * @enum {string}
+         */
+        MessageSource: "user" | "runtime";
+        /** @description What the server says over the WebSocket. */
+        Notice: components["schemas"]["ReplyNotice"] | components["schemas"]["ErrorNotice"] | components["schemas"]["EventsNotice"] | components["schemas"]["EndNotice"] | components["schemas"]["HeartbeatNotice"];
+        /**
+         * @description What a message does when its session has an unfinished run.
+         *
+         *     - `queue`: Start a run once the earlier ones have ended.
+         *     - `reject`: Refuse the message.
+         *     - `steer`: Join the unfinished run at its next step, or queue if that run takes no more input.
+         *     - `interrupt`: Cancel the unfinished run and go next, ahead of any queued ones.
+         * @enum {string}
+         */
+        OnBusy: "queue" | "reject" | "steer" | "interrupt";
+        /** @description Nothing but provider data, such as a tool that the provider ran itself. */
+        OpaquePart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "opaque";
+        };
+        /** @description One piece of a message. */
+        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["OpaquePart"];
+        /** @description Ids, signatures and blocks that go back unchanged to the provider they came from, and no other. */
+        ProviderData: {
+            /** @description Names the provider. Only a model with the same origin reads `data`. */
+            origin: string;
+            /** @description Whatever that provider needs. */
+            data: unknown;
+        };
+        /** @description A block of visible thinking is whole. Provisional. */
+        ReasoningCompletedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "reasoning_completed";
+            /** @description The whole block. */
+            text: string;
+        };
+        /** @description A piece of the model's thinking. Provisional. */
+        ReasoningDeltaEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "reasoning_delta";
+            /** @description Never empty. */
+            text: string;
+        };
+        /** @description The model's thinking. */
+        ReasoningPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "reasoning";
+            /** @description What can be read of it; empty if it is only encrypted. */
+            text: string;
+        };
+        /** @description A command was carried out. */
+        ReplyNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "reply";
+            id: components["schemas"]["CommandId"] | null;
+            /** @description The run that it concerned, if any. */
+            run: components["schemas"]["RunInfo"] | null;
+        };
+        /** @description Decide pending calls. */
+        ResumeCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "resume";
+            /** @description Names one run. */
+            run_id: string;
+            body: components["schemas"]["ResumeRequest"];
+        };
+        /**
+         * @description Why a run goes on from an earlier log.
+         *
+         *     - `input`: It was paused.
+         *     - `crash`: Its process died.
+         *     - `handover`: It was suspended.
+         * @enum {string}
+         */
+        ResumeReason: "input" | "crash" | "handover";
+        /** @description Decisions on some or all of a run's pending calls. */
+        ResumeRequest: {
+            /** @description One for each call that is being decided. */
+            decisions: components["schemas"]["CallDecision"][];
+        };
+        /**
+         * @description Who a message is from.
+         *
+         *     - `system`: Instructions from the application, beside the agent's own.
+         *     - `user`: The person, or a notice from the runtime.
+         *     - `assistant`: The model.
+         *     - `tool`: The results of the calls in the message before, in call order.
+         * @enum {string}
+         */
+        Role: "system" | "user" | "assistant" | "tool";
+        /** @description Always last, exactly once. */
+        RunCompletedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_completed";
+            /** @description Completed, failed or cancelled. */
+            status: components["schemas"]["Status"];
+            /** @description Why. */
+            stop_reason: components["schemas"]["StopReason"];
+            /** @description The last step's text. */
+            output: string;
+            /** @description Present when the run failed. */
+            error?: components["schemas"]["ErrorInfo"];
+        };
+        /** @description A stored run, as of its latest committed event. */
+        RunInfo: {
+            /** @description Names the run. */
+            id: string;
+            /** @description The agent's name. */
+            agent: string;
+            /** @description The conversation that it belongs to. */
+            session_id: string | null;
+            /** @description Where it stands. */
+            status: components["schemas"]["RunStatus"];
+            /**
+             * Format: int64
+             * @description The `seq` of its latest event; 0 before the first.
+             */
+            last_seq: number;
+            /** @description The calls that wait for a decision, at every depth. */
+            pending: components["schemas"]["InputRequest"][];
+            /** @description The last step's text, once it has ended. */
+            output: string | null;
+            /** @description Why it failed. */
+            error: components["schemas"]["ErrorInfo"] | null;
+            /** @description What it has used so far. */
+            summary: components["schemas"]["Summary"];
+            /** @description Why it ended. */
+            stop_reason: components["schemas"]["StopReason"] | null;
+            /** @description The start of its input, once guardrails have passed it. */
+            title: string | null;
+            /**
+             * Format: date-time
+             * @description When it was asked for.
+             */
+            created_at: string;
+            /**
+             * Format: date-time
+             * @description When it ended.
+             */
+            ended_at: string | null;
+        };
+        /** @description One page of a list. */
+        RunInfoPage: {
+            /** @description The entries. */
+            data: components["schemas"]["RunInfo"][];
+            /** @description The `cursor` for the next page, if there is one. */
+            next_cursor: string | null;
+        };
+        /** @description What is set for one run alone. It is logged in `run_started`, so a resumed run keeps it. */
+        RunOptions: {
+            /**
+             * Format: int64
+             * @description In place of the agent's step limit.
+             */
+            max_steps?: number;
+            /** @description Each limit set here takes the place of the agent's. */
+            budget?: components["schemas"]["Budget"];
+            /** @description What to do when a call needs input. */
+            ask?: components["schemas"]["AskMode"];
+            /** @description More tools, whose results the caller supplies. */
+            client_tools?: components["schemas"]["ToolDefinition"][];
+            /** @description Permission rules whose calls count as approved. Deny rules still apply to them. */
+            approved?: string[];
+        };
+        /** @description Nothing can go on without input. */
+        RunPausedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_paused";
+            /** @description The open requests, at every depth. */
+            pending: components["schemas"]["InputRequest"][];
+        };
+        /** @description The run goes on from its log. All open provisional events are void. */
+        RunResumedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_resumed";
+            /** @description Why it had stopped. */
+            reason: components["schemas"]["ResumeReason"];
+            /** @description An estimate for the model call that was in flight, if there was one. */
+            usage?: components["schemas"]["Usage"];
+        };
+        /** @description Always first. */
+        RunStartedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_started";
+            /**
+             * Format: int64
+             * @description The log's format version.
+             */
+            version: number;
+            /** @description The agent's name. */
+            agent: string;
+            /** @description This turn's messages, without the history before them. */
+            input: components["schemas"]["Message"][];
+            /** @description What was set for this run alone. */
+            options: components["schemas"]["RunOptions"];
+            /** @description The caller's data for tools and permission callbacks. The model never sees it. */
+            context?: unknown;
+            /** @description The conversation that the run belongs to. */
+            session_id?: string;
+        };
+        /**
+         * @description Where a stored run stands.
+         *
+         *     - `queued`: It waits for its turn, to begin or to go on.
+         *     - `running`: A host is working on it.
+         *     - `paused`: It cannot go on without input.
+         *     - `completed`: It ended with an output.
+         *     - `failed`: It ended with an error.
+         *     - `cancelled`: It was cancelled.
+         * @enum {string}
+         */
+        RunStatus: "queued" | "running" | "paused" | "completed" | "failed" | "cancelled";
+        /** @description Totals, sub-agents included. `run_completed` comes next. */
+        RunSummaryEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_summary";
+            /**
+             * Format: int64
+             * @description Steps begun. A step that is tried again counts once.
+             */
+            steps: number;
+            /**
+             * Format: int64
+             * @description Calls that a model made, whether or not they ran.
+             */
+            tool_calls: number;
+            /** @description Over every attempt and compaction. */
+            usage: components["schemas"]["Usage"];
+            /**
+             * Format: int64
+             * @description Working time, without pauses and waits for input.
+             */
+            duration_ms: number;
+            /** @description Why the run ends. */
+            stop_reason: components["schemas"]["StopReason"];
+        };
+        /** @description The run was stopped with its log left open, for another process to continue. */
+        RunSuspendedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "run_suspended";
+        };
+        /**
+         * @description Something that a token may do.
+         *
+         *     - `read`: Read runs, events and messages.
+         *     - `send`: Send user messages, and answer questions and client tools.
+         *     - `cancel`: Cancel runs.
+         *     - `approve`: Make any decision on a pending call.
+         * @enum {string}
+         */
+        Scope: "read" | "send" | "cancel" | "approve";
+        /** @description Take a turn in a session. */
+        SendCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "send";
+            /** @description Names one conversation. */
+            session_id: string;
+            body: components["schemas"]["SendRequest"];
+            /** @description A repeat of the command with this key attaches to the first one's run. */
+            idempotency_key?: string;
+            /** @description `false` starts the run without following it. */
+            subscribe?: boolean;
+        };
+        /** @description The next turn of a session. */
+        SendRequest: {
+            /** @description This turn's messages. A token can send only user messages. */
+            input: components["schemas"]["Input"];
+            /** @description In place of the session's context. A token cannot set it. */
+            context?: unknown;
+            /** @description What is set for this run alone. A token cannot set it. */
+            options?: components["schemas"]["RunOptions"];
+            /** @description What to do if the session has an unfinished run; `queue` by default. */
+            on_busy?: components["schemas"]["OnBusy"];
+        };
+        /** @description A stored conversation. */
+        SessionInfo: {
+            /** @description Names the session, among those of its owner. */
+            id: string;
+            /** @description The agent that answers in it. */
+            agent: string;
+            /** @description The caller's data, for each run that brings none of its own. */
+            context: unknown;
+            /** @description The start of its first message. */
+            title: string | null;
+            /** @description The unfinished run whose turn it is. */
+            active_run_id: string | null;
+            /**
+             * Format: date-time
+             * @description When it was made.
+             */
+            created_at: string;
+            /**
+             * Format: date-time
+             * @description When one of its runs was last asked for, or ended.
+             */
+            updated_at: string;
+        };
+        /** @description One page of a list. */
+        SessionInfoPage: {
+            /** @description The entries. */
+            data: components["schemas"]["SessionInfo"][];
+            /** @description The `cursor` for the next page, if there is one. */
+            next_cursor: string | null;
+        };
+        /** @description One message of a session. */
+        SessionMessage: {
+            /** @description The run in whose log it is. */
+            run_id: string;
+            /** @description Who it is from. */
+            role: components["schemas"]["Role"];
+            /** @description Its content, in order. */
+            parts: components["schemas"]["Part"][];
+            /** @description The runtime wrote it to the model, in the user's role. */
+            notice?: boolean;
+        };
+        /** @description One page of a list. */
+        SessionMessagePage: {
+            /** @description The entries. */
+            data: components["schemas"]["SessionMessage"][];
+            /** @description The `cursor` for the next page, if there is one. */
+            next_cursor: string | null;
+        };
+        /** @description A session to make. */
+        SessionRequest: {
+            /** @description The agent that will answer in it. */
+            agent: string;
+            /** @description Data for the tools of its runs. The model never sees it. */
+            context?: unknown;
+            /** @description An id of your own. Making the same session again changes nothing. */
+            id?: string;
+        };
+        /** @description Start a run. */
+        StartCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "start";
+            agent: string;
+            body: components["schemas"]["StartRequest"];
+            /** @description A repeat of the command with this key attaches to the first one's run. */
+            idempotency_key?: string;
+            /** @description `false` starts the run without following it. */
+            subscribe?: boolean;
+        };
+        /** @description A run to start. */
+        StartRequest: {
+            /** @description This turn's messages. */
+            input: components["schemas"]["Input"];
+            /** @description Data for tools and permission callbacks. The model never sees it. */
+            context?: unknown;
+            /** @description What is set for this run alone. */
+            options?: components["schemas"]["RunOptions"];
+            /** @description The conversation before this turn. */
+            history?: components["schemas"]["Message"][];
+        };
+        /**
+         * @description Where a run stands. `run_completed` carries one of the last three.
+         *
+         *     - `running`: It has not ended and waits for nobody. In a response, it was suspended.
+         *     - `paused`: It cannot go on without input.
+         *     - `completed`: It ended with an output.
+         *     - `failed`: It ended with an error.
+         *     - `cancelled`: It was cancelled.
+         * @enum {string}
+         */
+        Status: "running" | "paused" | "completed" | "failed" | "cancelled";
+        /** @description Steer a live run. */
+        SteerCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "steer";
+            /** @description Names one run. */
+            run_id: string;
+            body: components["schemas"]["SteerRequest"];
+        };
+        /** @description A message for a live run. */
+        SteerRequest: {
+            /** @description What the run takes up at its next step. */
+            input: components["schemas"]["Input"];
+        };
+        /** @description The attempt failed and its provisional events are void. The step will be tried again. */
+        StepDiscardedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "step_discarded";
+            /** @description What went wrong. */
+            error: components["schemas"]["ErrorInfo"];
+            /**
+             * Format: int64
+             * @description The wait before the next attempt.
+             */
+            retry_in_ms: number;
+            /** @description What the attempt used. */
+            usage: components["schemas"]["Usage"];
+        };
+        /** @description An attempt at a model call is about to start. A barrier. */
+        StepStartedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "step_started";
+            /**
+             * Format: int64
+             * @description Counts from 1. Another attempt at the same step has the same number.
+             */
+            step: number;
+            /** @description The model's name. */
+            model: string;
+            /**
+             * Format: int64
+             * @description Which of the agent's fallback models this is, from 1; 0 for its first choice.
+             */
+            fallback?: number;
+        };
+        /**
+         * @description Why a run ended.
+         *
+         *     - `answer`: The model answered.
+         *     - `length`: The output limit cut the answer short.
+         *     - `refusal`: The model declined.
+         *     - `max_steps`: The step limit was reached, and the output is the fallback message.
+         *     - `budget`: A budget was used up.
+         *     - `guardrail`: A guardrail blocked the input or the answer.
+         *     - `error`: Something failed; the error says what.
+         *     - `cancelled`: The caller cancelled it.
+         * @enum {string}
+         */
+        StopReason: "answer" | "length" | "refusal" | "max_steps" | "budget" | "guardrail" | "error" | "cancelled";
+        /** @description Follow a run's events, in place of any earlier subscription to it. */
+        SubscribeCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "subscribe";
+            /** @description Names one run. */
+            run_id: string;
+            /**
+             * Format: int64
+             * @description Only events after this `seq`.
+             */
+            after?: number;
+            /** @description `false` leaves out the deltas that a later event has replaced. */
+            deltas?: boolean;
+        };
+        /** @description What a run has used so far, its sub-agents included. */
+        Summary: {
+            /**
+             * Format: int64
+             * @description Steps begun. A step that is tried again counts once.
+             */
+            steps: number;
+            /**
+             * Format: int64
+             * @description Calls that a model made, whether or not they ran.
+             */
+            tool_calls: number;
+            /** @description Over every attempt and compaction. */
+            usage: components["schemas"]["Usage"];
+            /**
+             * Format: int64
+             * @description Working time, without pauses and waits for input.
+             */
+            duration_ms: number;
+        };
+        /** @description A piece of the answer. Provisional. */
+        TextDeltaEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "text_delta";
+            /** @description Never empty. */
+            text: string;
+        };
+        /** @description Plain text. */
+        TextPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "text";
+            /** @description The text. */
+            text: string;
+        };
+        /** @description A credential for one run or session. */
+        Token: {
+            /** @description Goes in `Authorization: Bearer`, or in the query as `token`. */
+            token: string;
+            /** @description What it may do. */
+            scopes: components["schemas"]["Scope"][];
+            /**
+             * Format: date-time
+             * @description When it stops working, for streams that are open too.
+             */
+            expires_at: string;
+        };
+        /** @description A token to mint, for exactly one of a run and a session. */
+        TokenRequest: {
+            /** @description The one run that it reaches. */
+            run_id?: string;
+            /** @description The one session that it reaches, with all of that session's runs. */
+            session_id?: string;
+            /** @description What it may do: `read`, `send` and `cancel` by default. */
+            scopes?: components["schemas"]["Scope"][];
+            /**
+             * Format: int64
+             * @description How many seconds it lasts: 900 by default.
+             */
+            expires_in?: number;
+        };
+        /** @description A model's request to run a tool. */
+        ToolCall: {
+            /** @description The runtime's id for the call. */
+            call_id: string;
+            /** @description The tool's name, as the model wrote it. */
+            tool: string;
+            /** @description A JSON object. */
+            arguments: unknown;
+            /**
+             * @description What the model wrote, if it was not a JSON object. `arguments` is then `{}`, so that the
+             *     history stays legal, and the call fails without running.
+             */
+            unparsed_arguments?: string;
+        };
+        /** @description A call that the model made. */
+        ToolCallPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description The runtime's id for the call. */
+            call_id: string;
+            /** @description The tool's name, as the model wrote it. */
+            tool: string;
+            /** @description A JSON object. */
+            arguments: unknown;
+            /**
+             * @description What the model wrote, if it was not a JSON object. `arguments` is then `{}`, so that the
+             *     history stays legal, and the call fails without running.
+             */
+            unparsed_arguments?: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_call";
+        };
+        /**
+         * @description A call is valid, permitted and about to run. A barrier.
+         *
+         *     Not sent for a call that is refused, nor for a question or a client's tool.
+         */
+        ToolCalledEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_called";
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description What the tool is given. */
+            arguments: unknown;
+            /** @description The call may be started again after a crash. */
+            retry_safe: boolean;
+        };
+        /** @description A call's result. It replaces the call's deltas. */
+        ToolCompletedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_completed";
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description What the model sees. */
+            output: string;
+            /** @description Images and documents that the model sees with it. */
+            files?: components["schemas"]["File"][];
+            /**
+             * Format: int64
+             * @description How long the tool ran.
+             */
+            duration_ms: number;
+        };
+        /** @description A tool as the model sees it. */
+        ToolDefinition: {
+            /** @description Up to 64 letters, digits, `_` and `-`. */
+            name: string;
+            /** @description What it does and when to use it. */
+            description: string;
+            /** @description The JSON Schema of its arguments, which are an object. */
+            parameters: unknown;
+        };
+        /** @description A rule, a guardrail or a person refused a call. */
+        ToolDeniedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_denied";
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description What the model is told. */
+            reason: string;
+        };
+        /** @description A call has no output. The model is told why and goes on. */
+        ToolFailedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_failed";
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description The kind of failure. */
+            kind: components["schemas"]["FailureKind"];
+            /** @description The failure, with `kind` as its code. */
+            error: components["schemas"]["ErrorInfo"];
+            /**
+             * Format: int64
+             * @description How long the tool ran.
+             */
+            duration_ms: number;
+        };
+        /** @description A piece of a call's arguments, as the model writes them. Provisional. */
+        ToolInputDeltaEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_input_delta";
+            /** @description The id that the call will have if it is completed. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description A piece of JSON text. */
+            text: string;
+        };
+        /** @description A piece of a running tool's output. Provisional. */
+        ToolOutputDeltaEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_output_delta";
+            /** @description The call. */
+            call_id: string;
+            /** @description The output. */
+            text: string;
+            /** @description The tool's own data about it, such as progress. */
+            metadata?: unknown;
+        };
+        /** @description What the model is told about a call. */
+        ToolResult: {
+            /** @description The call that this answers. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description The tool's output, or why there is none. */
+            output: string;
+            /** @description The call failed or was denied. */
+            is_error?: boolean;
+            /** @description Images and documents that the tool returned. */
+            files?: components["schemas"]["File"][];
+        };
+        /** @description The answer to a call. */
+        ToolResultPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description The call that this answers. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description The tool's output, or why there is none. */
+            output: string;
+            /** @description The call failed or was denied. */
+            is_error?: boolean;
+            /** @description Images and documents that the tool returned. */
+            files?: components["schemas"]["File"][];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "tool_result";
+        };
+        /** @description Stop following a run. The run goes on. */
+        UnsubscribeCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "unsubscribe";
+            /** @description Names one run. */
+            run_id: string;
+        };
+        /** @description Tokens and cost of one model call, or of several added together. */
+        Usage: {
+            /**
+             * Format: int64
+             * @description The whole prompt, cached tokens included.
+             */
+            input_tokens: number;
+            /**
+             * Format: int64
+             * @description The whole response, reasoning included.
+             */
+            output_tokens: number;
+            /**
+             * Format: int64
+             * @description Input tokens read from the provider's cache.
+             */
+            cache_read_tokens: number;
+            /**
+             * Format: int64
+             * @description Input tokens written to the provider's cache.
+             */
+            cache_write_tokens: number;
+            /**
+             * Format: int64
+             * @description Output tokens spent on reasoning.
+             */
+            reasoning_tokens: number;
+            /**
+             * Format: double
+             * @description `None` if the price of any of the tokens is unknown.
+             */
+            cost_usd: number | null;
+            /** @description Some of the figures are the runtime's estimate, because the provider reported none. */
+            estimated?: boolean;
+        };
+        /** @description A message joins the conversation in mid-run, after the results of any open calls. */
+        UserMessageEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "user_message";
+            /** @description The message. */
+            message: components["schemas"]["Message"];
+            /** @description Who it is from. */
+            source: components["schemas"]["MessageSource"];
+        };
+    };
+    responses: {
+        /** @description The request was refused. */
+        Error: {
+            headers: {
+                [name: string]: unknown;
+            };
+            content: {
+                "application/json": components["schemas"]["ErrorResponse"];
+            };
+        };
+    };
+    parameters: never;
+    requestBodies: never;
+    headers: never;
+    pathItems: never;
+}
+export type $defs = Record<string, never>;
+export interface operations {
+    listAgents: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description All of them. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentInfoPage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    startRun: {
+        parameters: {
+            query?: {
+                /** @description Only events after this `seq`. */
+                after?: number;
+                /** @description `false` leaves out the deltas that a later event has replaced. */
+                deltas?: boolean;
+            };
+            header?: {
+                /** @description A repeat of the request with this key attaches to the first one's run. */
+                "Idempotency-Key"?: string;
+                /** @description Only events after this `seq`. It overrides `after`. */
+                "Last-Event-ID"?: number;
+            };
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["StartRequest"];
+            };
+        };
+        responses: {
+            /** @description The run's events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description The run is stored, and will go on whoever reads it. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            /** @description A stream was asked for, and the run has ended with no later event. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listRuns: {
+        parameters: {
+            query?: {
+                /** @description Only this agent's. */
+                agent?: string;
+                /** @description Only this session's. */
+                session_id?: string;
+                /** @description Only those with this status. */
+                status?: components["schemas"]["RunStatus"];
+                /** @description The most entries on the page: 50 by default, and 200 at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfoPage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getRun: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    cancelRun: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The command is stored, and the run will act on it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    resumeRun: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ResumeRequest"];
+            };
+        };
+        responses: {
+            /** @description The command is stored, and the run will act on it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    steerRun: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SteerRequest"];
+            };
+        };
+        responses: {
+            /** @description The command is stored, and the run will act on it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getEvents: {
+        parameters: {
+            query?: {
+                /** @description Only events after this `seq`. */
+                after?: number;
+                /** @description `false` leaves out the deltas that a later event has replaced. */
+                deltas?: boolean;
+                /** @description The most events on a page: 1,000 by default, and never more than 10,000 or about 1 MB. */
+                limit?: number;
+                /** @description Seconds to wait for an event if there is none yet: 0 by default, and never more than 30. */
+                wait?: number;
+            };
+            header?: {
+                /** @description Only events after this `seq`. It overrides `after`. */
+                "Last-Event-ID"?: number;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The run's events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EventPage"];
+                    "text/event-stream": string;
+                };
+            };
+            /** @description A stream was asked for, and the run has ended with no later event. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listSessions: {
+        parameters: {
+            query?: {
+                /** @description Only this agent's. */
+                agent?: string;
+                /** @description The most entries on the page: 50 by default, and 200 at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionInfoPage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    createSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SessionRequest"];
+            };
+        };
+        responses: {
+            /** @description The session. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The session. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listMessages: {
+        parameters: {
+            query?: {
+                /** @description The most runs on the page: 50 by default, and 200 at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page, oldest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionMessagePage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    sendMessage: {
+        parameters: {
+            query?: {
+                /** @description Only events after this `seq`. */
+                after?: number;
+                /** @description `false` leaves out the deltas that a later event has replaced. */
+                deltas?: boolean;
+            };
+            header?: {
+                /** @description A repeat of the request with this key attaches to the first one's run. */
+                "Idempotency-Key"?: string;
+                /** @description Only events after this `seq`. It overrides `after`. */
+                "Last-Event-ID"?: number;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SendRequest"];
+            };
+        };
+        responses: {
+            /** @description The run's events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description The run is stored, and will go on whoever reads it. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            /** @description A stream was asked for, and the run has ended with no later event. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    cancelSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The command is stored, if there was a run to cancel. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CancelledSession"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    createToken: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TokenRequest"];
+            };
+        };
+        responses: {
+            /** @description The token. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    openWebSocket: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The connection is now a WebSocket. */
+            101: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getHealth: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It can. If not, the answer is 503 and says why. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Healthy"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getMetrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Metrics for the whole server. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/openmetrics-text": string;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+}

@@ -1,0 +1,264 @@
+// The fold from a run's events to its transcript. It agrees with the server's own fold.
+
+import { innermost, type PendingCall } from '../calls.js';
+import type { EventOf, Message, RunEvent } from '../wire.js';
+import { append, type Items, NO_ITEMS, toArray } from './items.js';
+import {
+  advanced,
+  answered,
+  contentOf,
+  discarded,
+  isOpen,
+  NOTHING_SAID,
+  streamed,
+} from './step.js';
+import type { MessageItem, StepItem, ToolCallItem, Transcript } from './types.js';
+import { addUsage, NO_USAGE, usageOf } from './usage.js';
+
+type Mutable<T> = { -readonly [Name in keyof T]: T[Name] };
+
+/** What stands behind a transcript. Only a copy that no transcript has yet is ever changed. */
+interface State {
+  fields: Mutable<Omit<Transcript, 'items'>>;
+  items: Items;
+  /** The working time stands still: the run is paused, suspended or summed up. */
+  resting: boolean;
+}
+
+const states = new WeakMap<Transcript, State>();
+
+/** The transcript before a run's first event. */
+export const emptyTranscript: Transcript = {
+  status: 'queued',
+  items: [],
+  pending: [],
+  output: '',
+  summary: { steps: 0, tool_calls: 0, usage: NO_USAGE, duration_ms: 0 },
+  lastSeq: 0,
+};
+
+/**
+ * The transcript after one more event, or after several. It is pure, and an event costs the same
+ * however long the run is. Events that were already applied, and unknown types, change nothing.
+ */
+export function reduceTranscript(
+  transcript: Transcript,
+  events: RunEvent | readonly RunEvent[],
+): Transcript {
+  const state = copyOf(transcript);
+  for (const event of 'seq' in events ? [events] : events) {
+    if (event.seq > state.fields.lastSeq) apply(state, event);
+  }
+  return state.fields.lastSeq === transcript.lastSeq ? transcript : publish(state);
+}
+
+function stateOf(transcript: Transcript): State {
+  const known = states.get(transcript);
+  if (known) return known;
+  // It was copied or stored as JSON.
+  const { items, ...fields } = transcript;
+  return { fields, items: items.reduce(append, NO_ITEMS), resting: fields.status === 'paused' };
+}
+
+function copyOf(transcript: Transcript): State {
+  const state = stateOf(transcript);
+  return { ...state, fields: { ...state.fields } };
+}
+
+/** The array of items is made when it is first read, so that a delta does not pay for it. */
+function publish(state: State): Transcript {
+  let items: Transcript['items'] | undefined;
+  const transcript: Transcript = {
+    ...state.fields,
+    get items() {
+      return (items ??= toArray(state.items));
+    },
+  };
+  states.set(transcript, state);
+  return transcript;
+}
+
+function apply(state: State, event: RunEvent): void {
+  const { fields } = state;
+  const time = Date.parse(event.time);
+  const elapsed = Math.max(0, time - (fields.updatedAt ?? time));
+  if (elapsed > 0 && event.type !== 'run_resumed' && !state.resting && !onlyWaits(state)) {
+    fields.summary = { ...fields.summary, duration_ms: fields.summary.duration_ms + elapsed };
+  }
+  const usage = usageOf(innermost(event));
+  if (usage) fields.summary = { ...fields.summary, usage: addUsage(fields.summary.usage, usage) };
+  fields.lastSeq = event.seq;
+  fields.updatedAt = time;
+  // A reader may begin after `run_started`.
+  if (fields.status === 'queued') fields.status = 'running';
+  applyToRun(state, event, time);
+}
+
+function applyToRun(state: State, event: RunEvent, time: number): void {
+  const { fields } = state;
+  const item = { id: String(event.seq), startedAt: time };
+  const addMessage = (message: Message, source: MessageItem['source'], id = item.id) => {
+    const said = { type: 'message', role: message.role, source, ...contentOf(message) } as const;
+    state.items = append(state.items, { ...item, id, ...said });
+  };
+  switch (event.type) {
+    case 'run_started':
+      fields.executionId = event.run_id;
+      fields.agentName = event.agent;
+      fields.sessionId = event.session_id;
+      fields.startedAt = time;
+      event.input.forEach((message, index) => addMessage(message, 'input', `${item.id}.${index}`));
+      break;
+    case 'user_message':
+      addMessage(event.message, event.source);
+      break;
+    case 'log': {
+      const { level, title, content, call_id: callId } = event;
+      state.items = append(state.items, { ...item, type: 'log', level, title, content, callId });
+      break;
+    }
+    case 'context_compacted':
+    case 'compaction_failed':
+      state.items = append(state.items, { ...item, type: 'compaction', ...compaction(event) });
+      break;
+    case 'run_paused':
+      fields.status = 'paused';
+      state.resting = true;
+      break;
+    case 'run_suspended':
+      fields.status = 'running';
+      state.resting = true;
+      break;
+    case 'run_resumed': {
+      fields.status = 'running';
+      state.resting = false;
+      voidProvisional(state, time);
+      const { step } = state.items;
+      if (step && event.usage) setStep(state, { ...step, usage: event.usage });
+      state.items = append(state.items, { ...item, type: 'resume', reason: event.reason });
+      break;
+    }
+    case 'run_summary':
+      fields.status = 'running';
+      fields.summary = { ...fields.summary, duration_ms: event.duration_ms };
+      state.resting = true;
+      break;
+    case 'run_completed':
+      fields.status = event.status;
+      fields.output = event.output;
+      fields.stopReason = event.stop_reason;
+      fields.error = event.error;
+      break;
+    default:
+      applyToStep(state, event, time);
+  }
+}
+
+function compaction(event: EventOf<'context_compacted' | 'compaction_failed'>) {
+  if (event.type === 'compaction_failed') return { usage: event.usage, error: event.error };
+  const { usage, summary, tokens_before: tokensBefore, tokens_after: tokensAfter } = event;
+  return { usage, summary, tokensBefore, tokensAfter };
+}
+
+function applyToStep(state: State, event: RunEvent, time: number): void {
+  const { step } = state.items;
+  const begin = (number: number, model?: string): StepItem => {
+    const item = { type: 'step', id: String(event.seq), startedAt: time } as const;
+    const begun = { ...item, ...NOTHING_SAID, step: number, model, state: 'streaming' } as const;
+    state.items = append(state.items, begun);
+    return begun;
+  };
+  if (event.type === 'step_started') {
+    count(state, Number(event.step !== step?.step), 0);
+    begin(event.step, event.model);
+  } else if (event.type === 'assistant_message') {
+    const whole = answered(
+      step?.state === 'streaming' ? step : begin(step?.step ?? 0),
+      event,
+      time,
+    );
+    setStep(state, whole);
+    count(state, 0, whole.calls.length);
+    state.fields.output = whole.text;
+  } else if (step?.state === 'done') {
+    applyToCall(state, step, event, time);
+  } else if (step && event.type === 'step_discarded') {
+    const { error, usage, retry_in_ms: retryInMs } = event;
+    setStep(state, { ...discarded(step, time), error, usage, retryInMs });
+  } else if (step?.state === 'streaming') {
+    setStep(state, streamed(step, event));
+  }
+}
+
+function applyToCall(state: State, step: StepItem, event: RunEvent, time: number): void {
+  const isMeant = (call: ToolCallItem) =>
+    event.type === 'delegation_event'
+      ? call.delegation?.delegationId === event.delegation_id
+      : 'call_id' in event && call.callId === event.call_id;
+  const index = step.calls.findIndex((call) => isMeant(call) && isOpen(call));
+  const call = step.calls[index];
+  if (!call) return;
+
+  let changed: ToolCallItem;
+  if (event.type === 'delegation_started') {
+    const { delegation_id: delegationId, agent: agentName, task } = event;
+    const delegation = { delegationId, agentName, task, transcript: emptyTranscript };
+    changed = { ...call, state: 'running', startedAt: time, delegation };
+  } else if (event.type === 'delegation_event' && call.delegation) {
+    const before = call.delegation.transcript.summary;
+    const transcript = reduceTranscript(call.delegation.transcript, event.event);
+    const { steps, tool_calls } = transcript.summary;
+    count(state, steps - before.steps, tool_calls - before.tool_calls);
+    changed = { ...call, delegation: { ...call.delegation, transcript } };
+  } else {
+    changed = advanced(call, event, time);
+  }
+  const calls = step.calls.with(index, changed);
+  setStep(state, { ...step, calls });
+  if (!isSame(pendingOf(call), pendingOf(changed))) state.fields.pending = calls.flatMap(pendingOf);
+}
+
+/** After a resume, nothing that was still streaming counts, at any depth. */
+function voidProvisional(state: State, time: number): void {
+  const { step } = state.items;
+  if (!step) return;
+  const calls = step.calls.map((call): ToolCallItem => {
+    if (call.state !== 'running') return call;
+    if (!call.delegation) return { ...call, state: 'queued', output: '', metadata: undefined };
+    const child = copyOf(call.delegation.transcript);
+    voidProvisional(child, time);
+    return { ...call, delegation: { ...call.delegation, transcript: publish(child) } };
+  });
+  if (!isSame(calls, step.calls)) setStep(state, { ...step, calls });
+  else setStep(state, discarded(step, time));
+}
+
+function setStep(state: State, step: StepItem): void {
+  state.items = { ...state.items, step };
+}
+
+function count({ fields }: State, steps: number, calls: number): void {
+  if (steps === 0 && calls === 0) return;
+  const { summary } = fields;
+  fields.summary = {
+    ...summary,
+    steps: summary.steps + steps,
+    tool_calls: summary.tool_calls + calls,
+  };
+}
+
+function pendingOf(call: ToolCallItem): readonly PendingCall[] {
+  if (call.state === 'waiting' && call.request) return [call.request];
+  return call.state === 'running' ? (call.delegation?.transcript.pending ?? []) : [];
+}
+
+/** Whether there are open calls, and all that each of them does is wait for input. */
+function onlyWaits({ fields, items }: State): boolean {
+  const waits = ({ state, delegation }: ToolCallItem) =>
+    state === 'waiting' || (delegation !== undefined && onlyWaits(stateOf(delegation.transcript)));
+  return fields.pending.length > 0 && (items.step?.calls.filter(isOpen).every(waits) ?? false);
+}
+
+function isSame<T>(ours: readonly T[], theirs: readonly T[]): boolean {
+  return ours.length === theirs.length && ours.every((entry, index) => entry === theirs[index]);
+}

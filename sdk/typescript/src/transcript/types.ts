@@ -1,0 +1,136 @@
+// What the reducer builds. Nothing here is ever changed: what an event does not touch keeps its
+// identity, so a memoised view draws only what is new. Times are milliseconds since 1970.
+
+import type { PendingCall } from '../calls.js';
+import type {
+  Attachment,
+  ErrorInfo,
+  EventOf,
+  ExecutionStatus,
+  Message,
+  Summary,
+  Usage,
+} from '../wire.js';
+
+/** A run, as far as its events have come. */
+export interface Transcript {
+  readonly executionId?: string;
+  readonly agentName?: string;
+  readonly sessionId?: string;
+  /** `queued` until the first event. */
+  readonly status: ExecutionStatus;
+  /** In the order in which they began. */
+  readonly items: readonly TranscriptItem[];
+  /** The calls that wait for a decision, at every depth. */
+  readonly pending: readonly PendingCall[];
+  /** The text of the latest whole response. */
+  readonly output: string;
+  /** Running totals, sub-agents included. */
+  readonly summary: Readonly<Summary>;
+  readonly stopReason?: EventOf<'run_completed'>['stop_reason'];
+  readonly error?: ErrorInfo;
+  /** The `seq` of the latest event; 0 before the first. */
+  readonly lastSeq: number;
+  readonly startedAt?: number;
+  /** The time of the latest event. */
+  readonly updatedAt?: number;
+}
+
+export type TranscriptItem = MessageItem | StepItem | LogItem | CompactionItem | ResumeItem;
+
+interface Item {
+  /** Unique in its transcript and the same after a reload, so it serves as a key. */
+  readonly id: string;
+  readonly startedAt: number;
+}
+
+/** A message to the model. */
+export interface MessageItem extends Item {
+  readonly type: 'message';
+  readonly role: Message['role'];
+  /** The run's `input`, steering by the `user`, or a notice from the `runtime`. */
+  readonly source: 'input' | 'user' | 'runtime';
+  readonly text: string;
+  readonly files: readonly Attachment[];
+}
+
+/** One attempt at a model call, with the calls that it made. */
+export interface StepItem extends Item {
+  readonly type: 'step';
+  /** Counts from 1. Another attempt at the same step has the same number. */
+  readonly step: number;
+  /** Absent if the runtime wrote the response. */
+  readonly model?: string;
+  /** A `discarded` attempt failed or was cut by a restart. It has no text, reasoning or calls. */
+  readonly state: 'streaming' | 'done' | 'discarded';
+  readonly text: string;
+  /** Blocks of thinking, with a blank line between them. */
+  readonly reasoning: string;
+  /** A block of thinking is being written. */
+  readonly thinking: boolean;
+  readonly files: readonly Attachment[];
+  readonly calls: readonly ToolCallItem[];
+  readonly finish?: EventOf<'assistant_message'>['finish'];
+  readonly usage?: Usage;
+  readonly error?: ErrorInfo;
+  readonly retryInMs?: number;
+  /** When the model stopped. Its calls run after that. */
+  readonly endedAt?: number;
+}
+
+export interface ToolCallItem {
+  readonly callId: string;
+  readonly toolName: string;
+  /** `writing` while the model writes it, and `queued` whenever it waits only for its turn. */
+  readonly state: 'writing' | 'queued' | 'waiting' | 'running' | 'completed' | 'failed' | 'denied';
+  /** What the tool is given, with any edit by an approval. Absent while it is being written. */
+  readonly args?: unknown;
+  /** The arguments as text, while they are being written or if they were not a JSON object. */
+  readonly argsText?: string;
+  /** What it has streamed so far; at the end its result, or why it failed or was denied. */
+  readonly output: string;
+  /** The tool's latest data about its output, such as progress, while it runs. */
+  readonly metadata?: unknown;
+  readonly files: readonly Attachment[];
+  /** What it asked for. It is still open only while `state` is `waiting`. */
+  readonly request?: PendingCall;
+  readonly decision?: EventOf<'input_received'>['action'];
+  readonly failure?: EventOf<'tool_failed'>['kind'];
+  readonly delegation?: Delegation;
+  readonly startedAt?: number;
+  readonly endedAt?: number;
+  readonly durationMs?: number;
+}
+
+/** A sub-agent's work on a call. */
+export interface Delegation {
+  readonly delegationId: string;
+  readonly agentName: string;
+  readonly task: string;
+  readonly transcript: Transcript;
+}
+
+export interface LogItem extends Item {
+  readonly type: 'log';
+  readonly level: EventOf<'log'>['level'];
+  readonly title: string;
+  readonly content: string;
+  /** The call whose tool wrote it. */
+  readonly callId?: string;
+}
+
+/** The model's view was summarised, or with `error`, could not be. */
+export interface CompactionItem extends Item {
+  readonly type: 'compaction';
+  readonly usage: Usage;
+  readonly summary?: string;
+  readonly tokensBefore?: number;
+  readonly tokensAfter?: number;
+  readonly error?: ErrorInfo;
+}
+
+/** The run went on after a pause, a crash or a handover. */
+export interface ResumeItem extends Item {
+  readonly type: 'resume';
+  readonly reason: EventOf<'run_resumed'>['reason'];
+}

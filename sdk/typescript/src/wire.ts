@@ -1,0 +1,48 @@
+// Names for the server's own objects, which keep the field names that they have on the wire.
+
+import type { components, operations } from './openapi.js';
+
+type Schemas = components['schemas'];
+
+/** One entry of a run's log. A newer server may send types that are not listed here. */
+export type RunEvent = Schemas['Event'];
+/** The event with this `type`. */
+export type EventOf<Type extends RunEvent['type']> = Extract<RunEvent, { type: Type }>;
+
+/** A run, as of its latest event. */
+export type Execution = Schemas['RunInfo'];
+export type ExecutionStatus = Schemas['RunStatus'];
+export type Agent = Schemas['AgentInfo'];
+export type Session = Schemas['SessionInfo'];
+export type SessionMessage = Schemas['SessionMessage'];
+export type Token = Schemas['Token'];
+export type Scope = Schemas['Scope'];
+export type EventPage = Schemas['EventPage'];
+
+/** The text of one user message, or whole messages. */
+export type Input = Schemas['Input'];
+export type Message = Schemas['Message'];
+export type Attachment = Schemas['File'];
+export type RunOptions = Schemas['RunOptions'];
+export type OnBusy = Schemas['OnBusy'];
+export type CallDecision = Schemas['CallDecision'];
+export type InputRequest = Schemas['InputRequest'];
+export type ErrorInfo = Schemas['ErrorInfo'];
+export type Summary = Schemas['Summary'];
+export type Usage = Schemas['Usage'];
+
+export type SocketCommand = Schemas['Command'];
+export type SocketNotice = Schemas['Notice'];
+
+/** The JSON body that an operation takes. */
+export type BodyOf<Id extends keyof operations> = operations[Id] extends {
+  requestBody: { content: { 'application/json': infer Body } };
+}
+  ? Body
+  : never;
+
+/** One page of a list. */
+export type Page<Entry> = Omit<
+  operations['listRuns']['responses'][200]['content']['application/json'],
+  'data'
+> & { data: Entry[] };
