@@ -4,6 +4,7 @@
 #![allow(clippy::expect_used, clippy::panic, reason = "a test helper fails by panicking")]
 
 mod legal;
+mod proxy;
 mod render;
 mod reply;
 mod request;
@@ -12,6 +13,7 @@ mod server;
 use std::io::Write;
 
 pub use legal::{assert_legal_request, check_request};
+pub use proxy::{Faults, Proxy};
 pub use reply::{Gate, Reply};
 pub use request::{Dialect, Request};
 pub use server::MockUpstream;

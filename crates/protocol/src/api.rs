@@ -10,19 +10,9 @@ use crate::{
 };
 
 /// Where a stored run stands.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    PartialEq,
-    Eq,
-    Hash,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
@@ -62,6 +52,7 @@ impl From<Status> for RunStatus {
 
 /// A stored run, as of its latest committed event.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct RunInfo {
     /// Names the run.
@@ -102,6 +93,7 @@ pub struct RunInfo {
 
 /// A stored conversation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct SessionInfo {
     /// Names the session, among those of its owner.
@@ -124,6 +116,7 @@ pub struct SessionInfo {
 
 /// One message of a session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct SessionMessage {
     /// The run in whose log it is.
@@ -138,6 +131,7 @@ pub struct SessionMessage {
 
 /// What a message does when its session has an unfinished run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OnBusy {
@@ -154,6 +148,7 @@ pub enum OnBusy {
 
 /// A decision on one pending call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct CallDecision {
     /// The call.
@@ -166,6 +161,7 @@ pub struct CallDecision {
 
 /// An agent that a host offers.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct AgentInfo {
     /// Its name.
@@ -180,7 +176,9 @@ pub struct AgentInfo {
 
 /// One page of a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
+#[cfg_attr(feature = "schema", schemars(rename = "{T}Page"))]
 pub struct Page<T> {
     /// The entries.
     pub data: Vec<T>,
@@ -190,6 +188,7 @@ pub struct Page<T> {
 
 /// Which runs to list, newest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RunQuery {
@@ -204,6 +203,7 @@ pub struct RunQuery {
     pub status: Option<RunStatus>,
     /// The most entries on the page: 50 by default, and 200 at most.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 200)))]
     pub limit: Option<u32>,
     /// The `next_cursor` of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -212,6 +212,7 @@ pub struct RunQuery {
 
 /// Which sessions to list, the most recently used first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct SessionQuery {
@@ -220,6 +221,7 @@ pub struct SessionQuery {
     pub agent: Option<String>,
     /// The most entries on the page: 50 by default, and 200 at most.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 200)))]
     pub limit: Option<u32>,
     /// The `next_cursor` of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -228,11 +230,13 @@ pub struct SessionQuery {
 
 /// Which of a session's messages to read, oldest first. A page holds whole runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct MessageQuery {
     /// The most runs on the page: 50 by default, and 200 at most.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "schema", schemars(range(min = 1, max = 200)))]
     pub limit: Option<u32>,
     /// The `next_cursor` of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]

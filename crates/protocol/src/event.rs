@@ -16,6 +16,7 @@ pub const LOG_VERSION: u32 = 1;
 ///
 /// Its `Display` is a one-line description, such as `Tool called: bash`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Event {
     /// 1, 2, 3… within the run, with no gaps.
@@ -33,6 +34,7 @@ pub struct Event {
 #[derive(
     Clone, Debug, PartialEq, Serialize, Deserialize, new, strum::IntoStaticStr, strum::VariantNames,
 )]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(remote = "Self", tag = "type", rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]

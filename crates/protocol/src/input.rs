@@ -6,6 +6,7 @@ use crate::{CallId, is_default};
 
 /// Why a call waits for someone outside the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
@@ -20,6 +21,7 @@ pub enum InputReason {
 
 /// A call that waits for a [`Decision`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct InputRequest {
     /// The call to decide on.
@@ -40,6 +42,7 @@ pub struct InputRequest {
 
 /// The answer to an [`InputRequest`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "action", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {

@@ -6,6 +6,7 @@ use crate::{CallId, estimate_tokens, is_default};
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
@@ -21,6 +22,7 @@ pub enum Role {
 
 /// One turn of a conversation, in a form that any provider can take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Message {
     /// Who it is from.
@@ -98,6 +100,7 @@ impl Message {
 
 /// One piece of a message.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Part {
     /// What it holds.
@@ -133,6 +136,7 @@ impl Part {
 
 /// What a [`Part`] holds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum PartKind {
@@ -184,6 +188,7 @@ impl From<File> for Part {
 
 /// Ids, signatures and blocks that go back unchanged to the provider they came from, and no other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ProviderData {
     /// Names the provider. Only a model with the same origin reads `data`.
@@ -195,6 +200,7 @@ pub struct ProviderData {
 
 /// A model's request to run a tool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToolCall {
     /// The runtime's id for the call.
@@ -214,6 +220,7 @@ pub struct ToolCall {
 
 /// What the model is told about a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToolResult {
     /// The call that this answers.
@@ -236,6 +243,7 @@ pub struct ToolResult {
 
 /// An image or a PDF. Text files travel as text parts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct File {
     /// Such as `image/png` or `application/pdf`.

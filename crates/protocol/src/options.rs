@@ -8,6 +8,7 @@ use crate::is_default;
 
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToolDefinition {
     /// Up to 64 letters, digits, `_` and `-`.
@@ -23,6 +24,7 @@ pub struct ToolDefinition {
 
 /// What a run does when a call needs input and the agent has no handler for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum AskMode {
@@ -37,6 +39,7 @@ pub enum AskMode {
 
 /// Limits that end a run with `stop_reason: budget`. Sub-agents count towards them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Budget {
@@ -84,6 +87,7 @@ impl Budget {
 
 /// What is set for one run alone. It is logged in `run_started`, so a resumed run keeps it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RunOptions {

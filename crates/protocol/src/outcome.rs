@@ -7,6 +7,7 @@ macro_rules! wire_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
+        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
         #[non_exhaustive]
@@ -132,6 +133,7 @@ wire_enum! {
 
 /// A failure as it is logged.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, new)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ErrorInfo {
     /// A fixed name for the kind of failure, such as `rate_limited`.
@@ -144,6 +146,7 @@ pub struct ErrorInfo {
 
 /// What a run has used so far, its sub-agents included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Summary {
     /// Steps begun. A step that is tried again counts once.

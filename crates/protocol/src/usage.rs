@@ -6,6 +6,7 @@ use crate::is_default;
 
 /// Tokens and cost of one model call, or of several added together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Usage {

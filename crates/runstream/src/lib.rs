@@ -35,6 +35,8 @@
 //! | `mcp` | on | `McpServer` |
 //! | `config` | on | `Config`: agents from `runstream.toml` and the environment |
 //! | `terminal` | on | `StreamRenderer` and `run_live` |
+//! | `sqlite` | off | `Host` and `SqliteStore`: runs and sessions that outlast the process |
+//! | `client` | off | `client::Client`, for runs on a server |
 //! | `local` | off | `LocalModel`, which runs a model in this process |
 
 #[cfg(feature = "config")]
@@ -52,10 +54,20 @@ pub use runstream_agent::{
     Script, ScriptRequest, Session, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
     ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
 };
+#[cfg(feature = "sqlite")]
+pub use runstream_host::{
+    Batch, Events, Health, Host, HostBuilder, HostError, NewRun, NewSession, Reader, SqliteStore,
+    Started, Stats, StoreError, Tenant,
+};
 #[cfg(feature = "local")]
 pub use runstream_local::{LoadError, LoadOptions, LocalModel};
 pub use runstream_models::{
     Dialect, HttpModel, Price, Provider, ProviderError, default_model_name, model,
+};
+#[cfg(any(feature = "client", feature = "sqlite"))]
+pub use runstream_protocol::api::{
+    AgentInfo, CallDecision, MessageQuery, OnBusy, Page, RunInfo, RunQuery, RunStatus, SessionInfo,
+    SessionMessage, SessionQuery,
 };
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
@@ -76,6 +88,14 @@ pub use runstream_tools::{McpConnection, McpServer};
 pub use terminal::{run_live, watch};
 pub use {schemars, serde_json};
 
+/// Runs on a server, as the same streams as local ones.
+#[cfg(feature = "client")]
+pub mod client {
+    pub use runstream_client::{
+        Client, ClientBuilder, ClientError, Connection, RemoteRequest, RemoteRun,
+    };
+}
+
 /// The names that most programs need.
 pub mod prelude {
     pub use serde_json::json;
@@ -94,6 +114,8 @@ pub mod prelude {
 pub mod internal {
     pub use runstream_agent::check_rule;
 
+    #[cfg(feature = "config")]
+    pub use crate::config::{Time, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{Display, Followed, Watcher};
 }

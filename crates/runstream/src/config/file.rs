@@ -185,7 +185,7 @@ pub(super) enum CheckedText {
 /// The name of an environment variable. A wrong one is never quoted: it may be the secret itself.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Variable(pub(super) String);
+pub struct Variable(pub String);
 
 impl TryFrom<String> for Variable {
     type Error = &'static str;
@@ -203,7 +203,7 @@ impl TryFrom<String> for Variable {
 
 /// A number of seconds, or text such as `500ms` or `1h 30m`.
 #[derive(Clone, Copy)]
-pub(super) struct Time(pub(super) Duration);
+pub struct Time(pub Duration);
 
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

@@ -22,9 +22,13 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 use toml::Spanned;
 
-pub use self::{check::Finding, source::ConfigError};
+pub use self::{
+    check::Finding,
+    file::{Time, Variable},
+    source::ConfigError,
+};
 use self::{
-    file::{AgentSection, File, Variable},
+    file::{AgentSection, File},
     source::{Source, suggest},
 };
 use crate::{Agent, AgentBuilder, McpConnection, Part, Workspace};

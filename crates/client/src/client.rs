@@ -1,0 +1,201 @@
+use std::{sync::Arc, time::Duration};
+
+use reqwest::Method;
+use runstream_protocol::{
+    CallId, Decision, Input, RunId, SessionId,
+    api::{
+        AgentInfo, CallDecision, MessageQuery, Page, RunInfo, RunQuery, SessionInfo,
+        SessionMessage, SessionQuery,
+    },
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::{
+    ClientError, RemoteRequest, RemoteRun,
+    request::Target,
+    transport::{Timing, Transport},
+};
+
+/// A Runstream server. Clones share their connections.
+///
+/// Requests that are safe to repeat are tried again after each reconnection delay. Decisions,
+/// steering and deletion are sent once.
+#[derive(Clone, Debug)]
+pub struct Client {
+    transport: Arc<Transport>,
+}
+
+/// Sets up a [`Client`].
+#[must_use]
+pub struct ClientBuilder {
+    url: String,
+    key: Option<String>,
+    timing: Timing,
+}
+
+impl ClientBuilder {
+    /// Sets the API key, or a token.
+    pub fn api_key(self, key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Sets the wait before each attempt to reconnect: 1, 2, 4, 8 and 10 s by default. When all
+    /// have failed a run is polled, and its stream is tried again at the last of these intervals.
+    pub fn reconnect_delays(mut self, delays: impl IntoIterator<Item = Duration>) -> Self {
+        self.timing.reconnect_delays = delays.into_iter().collect();
+        self
+    }
+
+    /// Sets the time between polls: 2 s by default.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.timing.poll_interval = interval;
+        self
+    }
+
+    /// Sets how long the server may take to begin an answer: 15 s by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timing.timeout = timeout;
+        self
+    }
+
+    /// Checks the URL and the key. It does not connect.
+    pub fn build(self) -> Result<Client, ClientError> {
+        let transport = Transport::new(&self.url, self.key.as_deref(), self.timing)?;
+        Ok(Client { transport: Arc::new(transport) })
+    }
+}
+
+impl Client {
+    /// A client for a server that needs no key, such as `http://127.0.0.1:7373`.
+    pub fn new(url: impl Into<String>) -> Result<Self, ClientError> {
+        Self::builder(url).build()
+    }
+
+    /// Begins a client for the server at this URL.
+    pub fn builder(url: impl Into<String>) -> ClientBuilder {
+        let timing = Timing {
+            reconnect_delays: [1, 2, 4, 8, 10].map(Duration::from_secs).into(),
+            poll_interval: Duration::from_secs(2),
+            timeout: Duration::from_secs(15),
+        };
+        ClientBuilder { url: url.into(), key: None, timing }
+    }
+
+    /// Starts a run of the named agent, and gives its events.
+    pub async fn run_stream(
+        &self,
+        agent: &str,
+        input: impl Into<Input>,
+    ) -> Result<RemoteRun, ClientError> {
+        self.start(RemoteRequest::new(agent, input)).await
+    }
+
+    /// Starts a run, and gives its events. It goes on whether or not they are read.
+    pub async fn start(&self, request: RemoteRequest) -> Result<RemoteRun, ClientError> {
+        let path = match &request.target {
+            Target::Agent(agent) => ["agents", agent, "runs"],
+            Target::Session(id) => ["sessions", id.as_str(), "messages"],
+        };
+        let key = request.idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
+        let post = self.transport.post(&path, &request.body).header("idempotency-key", key);
+        let run: RunInfo = self.transport.retrying(post).await?;
+        Ok(self.attach(&run.id))
+    }
+
+    /// The events of a run, live or ended, from its first.
+    pub fn attach(&self, id: &RunId) -> RemoteRun {
+        self.attach_after(id, 0)
+    }
+
+    /// The events of a run that come after this `seq`.
+    pub fn attach_after(&self, id: &RunId, seq: u64) -> RemoteRun {
+        RemoteRun::new(self.transport.clone(), id.clone(), seq)
+    }
+
+    /// Where a run stands.
+    pub async fn run(&self, id: &RunId) -> Result<RunInfo, ClientError> {
+        self.get(&["runs", id.as_str()], &()).await
+    }
+
+    /// A page of runs, newest first.
+    pub async fn runs(&self, query: &RunQuery) -> Result<Page<RunInfo>, ClientError> {
+        self.get(&["runs"], query).await
+    }
+
+    /// Cancels a run. It does nothing to one that has ended.
+    pub async fn cancel(&self, id: &RunId) -> Result<RunInfo, ClientError> {
+        let post = self.transport.request(Method::POST, &["runs", id.as_str(), "cancel"], &());
+        self.transport.retrying(post).await
+    }
+
+    /// Decides some or all of a run's pending calls.
+    pub async fn decide(
+        &self,
+        id: &RunId,
+        decisions: impl IntoIterator<Item = (CallId, Decision)>,
+    ) -> Result<RunInfo, ClientError> {
+        let decisions = decisions.into_iter().map(|(id, decision)| CallDecision::new(id, decision));
+        self.command(id, "resume", json!({"decisions": decisions.collect::<Vec<_>>()})).await
+    }
+
+    /// Gives a live run a message, which it takes up at its next step.
+    pub async fn steer(&self, id: &RunId, input: impl Into<Input>) -> Result<RunInfo, ClientError> {
+        self.command(id, "messages", json!({"input": input.into().into_messages()})).await
+    }
+
+    /// The agents that the server offers.
+    pub async fn agents(&self) -> Result<Vec<AgentInfo>, ClientError> {
+        Ok(self.get::<Page<_>>(&["agents"], &()).await?.data)
+    }
+
+    /// Makes a conversation with the named agent, whose tools get `context`.
+    pub async fn create_session(
+        &self,
+        agent: &str,
+        context: Option<Value>,
+    ) -> Result<SessionInfo, ClientError> {
+        // With an id from here, a repeat makes no second session.
+        let id = format!("ses_{}", Uuid::new_v4().simple());
+        let body = json!({"id": id, "agent": agent, "context": context});
+        self.transport.retrying(self.transport.post(&["sessions"], &body)).await
+    }
+
+    /// One session.
+    pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, ClientError> {
+        self.get(&["sessions", id.as_str()], &()).await
+    }
+
+    /// A page of sessions, the most recently used first.
+    pub async fn sessions(&self, query: &SessionQuery) -> Result<Page<SessionInfo>, ClientError> {
+        self.get(&["sessions"], query).await
+    }
+
+    /// A page of a session's messages, oldest first.
+    pub async fn messages(
+        &self,
+        id: &SessionId,
+        query: &MessageQuery,
+    ) -> Result<Page<SessionMessage>, ClientError> {
+        self.get(&["sessions", id.as_str(), "messages"], query).await
+    }
+
+    /// Deletes a session and its runs, cancelling any that have not ended.
+    pub async fn delete_session(&self, id: &SessionId) -> Result<(), ClientError> {
+        let delete = self.transport.request(Method::DELETE, &["sessions", id.as_str()], &());
+        self.transport.once(delete).await
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T, ClientError> {
+        self.transport.retrying(self.transport.request(Method::GET, path, query)).await
+    }
+
+    async fn command(&self, id: &RunId, name: &str, body: Value) -> Result<RunInfo, ClientError> {
+        self.transport.once(self.transport.post(&["runs", id.as_str(), name], &body)).await
+    }
+}

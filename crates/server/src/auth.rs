@@ -1,0 +1,193 @@
+//! Who a request is from: API keys, and the tokens that they mint.
+
+use std::{
+    sync::Arc,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use axum::{
+    extract::FromRequestParts,
+    http::{header::SEC_WEBSOCKET_PROTOCOL, request::Parts},
+};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use hmac::{Hmac, KeyInit, Mac};
+use runstream_protocol::{RunId, SessionId, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    caller::Caller,
+    error::{ApiError, Code},
+    extract::header,
+    server::App,
+};
+
+const TOKEN_PREFIX: &str = "rst.";
+/// A browser cannot give a WebSocket headers, but it can offer subprotocols.
+const SUBPROTOCOL_PREFIX: &str = "runstream.bearer.";
+const SHORTEST_KEY: usize = 16;
+
+/// Something that a token may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Scope {
+    /// Read runs, events and messages.
+    Read,
+    /// Send user messages, and answer questions and client tools.
+    Send,
+    /// Cancel runs.
+    Cancel,
+    /// Make any decision on a pending call.
+    Approve,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Subject {
+    Run(RunId),
+    Session(SessionId),
+}
+
+/// What a token allows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Grant {
+    pub(crate) subject: Subject,
+    pub(crate) scopes: Vec<Scope>,
+    pub(crate) expires: Timestamp,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Claims {
+    owner: Arc<str>,
+    grant: Grant,
+}
+
+pub(crate) fn now() -> Timestamp {
+    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Timestamp::from_unix_millis(since.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+/// Only a digest is kept, so the time that a comparison takes says nothing about the key.
+#[derive(Clone)]
+pub(crate) struct Key {
+    pub(crate) owner: Arc<str>,
+    digest: [u8; 32],
+}
+
+impl Key {
+    /// The key is part of what is signed, so a token dies with the key that minted it.
+    fn signer(&self, secret: &[u8; 32], claims: &str) -> Hmac<Sha256> {
+        let mut block = [0; 64];
+        block[..32].copy_from_slice(secret);
+        block[32..].copy_from_slice(&self.digest);
+        Hmac::new(&block.into()).chain_update(claims)
+    }
+
+    pub(crate) fn mint(&self, secret: &[u8; 32], grant: Grant) -> String {
+        let claims = serde_json::to_vec(&Claims { owner: self.owner.clone(), grant });
+        let claims = URL_SAFE_NO_PAD.encode(claims.unwrap_or_default());
+        let signature = self.signer(secret, &claims).finalize().into_bytes();
+        format!("{TOKEN_PREFIX}{claims}.{}", URL_SAFE_NO_PAD.encode(signature))
+    }
+}
+
+pub(crate) struct Keys {
+    /// With none configured, one that stands for everybody.
+    keys: Vec<Key>,
+    required: bool,
+}
+
+impl Keys {
+    pub(crate) fn new(given: Vec<(String, String)>) -> Result<Self, String> {
+        let mut keys = Vec::<Key>::new();
+        for (owner, key) in &given {
+            let key = key.trim();
+            if key.len() < SHORTEST_KEY
+                || key.starts_with(TOKEN_PREFIX)
+                || !key.bytes().all(|byte| byte.is_ascii_graphic())
+            {
+                return Err(format!(
+                    "The API key of `{owner}` must be {SHORTEST_KEY} or more ASCII characters, \
+                     with no spaces and not starting `{TOKEN_PREFIX}`. \
+                     `openssl rand -hex 24` makes one."
+                ));
+            }
+            let key = Key { owner: owner.as_str().into(), digest: Sha256::digest(key).into() };
+            if let Some(twin) = keys.iter().find(|k| k.digest == key.digest && k.owner != key.owner)
+            {
+                return Err(format!("`{}` and `{owner}` have the same API key.", twin.owner));
+            }
+            keys.push(key);
+        }
+        let required = !keys.is_empty();
+        if !required {
+            keys.push(Key { owner: "default".into(), digest: [0; 32] });
+        }
+        Ok(Self { keys, required })
+    }
+
+    pub(crate) fn are_required(&self) -> bool {
+        self.required
+    }
+
+    fn find(&self, presented: &str) -> Option<&Key> {
+        let digest: [u8; 32] = Sha256::digest(presented).into();
+        self.keys.iter().find(|key| !self.required || key.digest == digest)
+    }
+
+    fn verify(&self, secret: &[u8; 32], token: &str) -> Option<(&Key, Grant)> {
+        let (text, signature) = token.strip_prefix(TOKEN_PREFIX)?.split_once('.')?;
+        let signature = URL_SAFE_NO_PAD.decode(signature).ok()?;
+        let claims: Claims = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
+        let mut owners = self.keys.iter().filter(|key| key.owner == claims.owner);
+        let key = owners.find(|key| key.signer(secret, text).verify_slice(&signature).is_ok())?;
+        Some((key, claims.grant))
+    }
+}
+
+fn unauthorized(message: &str) -> ApiError {
+    ApiError::new(Code::Unauthorized, message)
+}
+
+fn credential(parts: &Parts) -> Result<Option<String>, ApiError> {
+    let bearer = header(&parts.headers, "authorization")?.and_then(|value| value.split_once(' '));
+    if let Some((_, secret)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        return Ok(Some(secret.trim().to_owned()));
+    }
+    let offers = parts.headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
+    let mut offers = offers.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
+    if let Some(encoded) = offers.find_map(|offer| offer.trim().strip_prefix(SUBPROTOCOL_PREFIX)) {
+        let secret = URL_SAFE_NO_PAD.decode(encoded).ok().and_then(|it| String::from_utf8(it).ok());
+        let refusal = || unauthorized("The credential in the subprotocol is not base64url.");
+        return secret.map(Some).ok_or_else(refusal);
+    }
+    let mut query = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+    match query.find(|(name, _)| name == "token") {
+        Some((_, token)) if !token.starts_with(TOKEN_PREFIX) => Err(unauthorized(
+            "`token` takes only a token from `POST /v1/tokens`. API keys do not go in URLs.",
+        )),
+        token => Ok(token.map(|(_, token)| token.into_owned())),
+    }
+}
+
+impl FromRequestParts<Arc<App>> for Caller {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
+        let presented = credential(parts)?.unwrap_or_default();
+        if presented.starts_with(TOKEN_PREFIX) {
+            let verified = app.keys.verify(app.host.signing_secret(), &presented);
+            let (key, grant) = verified.ok_or_else(|| unauthorized("The token is not valid."))?;
+            let caller = Self::new(&app.host, key.clone(), Some(grant));
+            return if caller.has_expired() { Err(ApiError::token_expired()) } else { Ok(caller) };
+        }
+        match app.keys.find(&presented) {
+            Some(key) => Ok(Self::new(&app.host, key.clone(), None)),
+            None if presented.is_empty() => {
+                Err(unauthorized("This server needs an API key: `Authorization: Bearer KEY`."))
+            }
+            None => Err(unauthorized("The API key is not valid.")),
+        }
+    }
+}

@@ -1,0 +1,135 @@
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use runstream_host::{HostBuilder, HostError};
+use tokio::net::TcpSocket;
+
+use crate::{
+    Listening, Server,
+    auth::Keys,
+    guard::Guard,
+    server::{App, Limits},
+    telemetry::Telemetry,
+};
+
+/// Connections that may wait to be accepted, as when every reader comes back after a restart.
+const BACKLOG: u32 = 4_096;
+
+/// Why a server did not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ServerError {
+    /// A setting is wrong.
+    #[error("{0}")]
+    Config(String),
+    /// The address cannot be used.
+    #[error("Cannot listen on {0}: {1}")]
+    Listen(SocketAddr, io::Error),
+    /// The host did not start.
+    #[error(transparent)]
+    Host(#[from] HostError),
+}
+
+/// Sets up a [`Server`].
+#[must_use]
+pub struct ServerBuilder {
+    host: HostBuilder,
+    keys: Vec<(String, String)>,
+    origins: Vec<String>,
+    hosts: Vec<String>,
+    limits: Limits,
+    traces: Option<String>,
+}
+
+impl ServerBuilder {
+    pub(crate) fn new(host: HostBuilder) -> Self {
+        let (keys, origins, hosts, traces) = Default::default();
+        let limits = Limits {
+            connections: 20_000,
+            heartbeat: Duration::from_secs(15),
+            client_timeout: Duration::from_secs(30),
+            grace: Duration::from_secs(25),
+        };
+        Self { host, keys, origins, hosts, limits, traces }
+    }
+
+    /// Adds an API key of at least 16 characters, which sees the runs and sessions of `owner`.
+    /// With no keys, anyone on this machine is the owner `default`.
+    pub fn key(mut self, owner: impl Into<String>, key: impl Into<String>) -> Self {
+        self.keys.push((owner.into(), key.into()));
+        self
+    }
+
+    /// Lets pages from an origin such as `https://app.example.com` call the server.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into());
+        self
+    }
+
+    /// Accepts this name in `Host`, beside those of the loopback interface. A server with keys and
+    /// no such names accepts any.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.hosts.push(name.into());
+        self
+    }
+
+    /// Limits the connections that [`Listening`] holds open: 20,000 by default.
+    pub fn max_connections(mut self, connections: usize) -> Self {
+        self.limits.connections = connections;
+        self
+    }
+
+    /// Sets the time between heartbeats on a stream: 15 s by default.
+    pub fn heartbeat(mut self, interval: Duration) -> Self {
+        self.limits.heartbeat = interval;
+        self
+    }
+
+    /// Sets how long a client may stall as it sends or reads, or sit idle: 30 s by default.
+    pub fn client_timeout(mut self, timeout: Duration) -> Self {
+        self.limits.client_timeout = timeout;
+        self
+    }
+
+    /// Sets how long running tools get to finish at shutdown: 25 s by default.
+    pub fn shutdown_grace(mut self, grace: Duration) -> Self {
+        self.limits.grace = grace;
+        self
+    }
+
+    /// Sends traces by OTLP over HTTP to a URL such as `http://localhost:4318/v1/traces`. Without
+    /// the `otel` feature, the server then refuses to start.
+    pub fn export_traces(self, url: impl Into<String>) -> Self {
+        Self { traces: Some(url.into()), ..self }
+    }
+
+    /// Starts the host, which takes up its unfinished runs, for a server that you mount yourself.
+    pub async fn start(self) -> Result<Server, ServerError> {
+        let Self { host, keys, origins, hosts, limits, traces } = self;
+        limits.check().map_err(ServerError::Config)?;
+        let keys = Keys::new(keys).map_err(ServerError::Config)?;
+        let guard =
+            Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
+        let telemetry = Telemetry::new(traces).map_err(ServerError::Config)?;
+        let host = telemetry.observe(host).start().await?;
+        let closing = Default::default();
+        Ok(Server { app: Arc::new(App { host, keys, guard, limits, telemetry, closing }) })
+    }
+
+    /// Binds the address and starts the host. An address other than loopback needs a key.
+    pub async fn listen(self, address: SocketAddr) -> Result<Listening, ServerError> {
+        if self.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
+            return Err(ServerError::Config(format!(
+                "Other machines could reach {address}, so the server needs an API key. \
+                 Give it one, or listen on 127.0.0.1."
+            )));
+        }
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(cfg!(unix))?;
+            socket.bind(address)?;
+            Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
+        };
+        let (address, listener) = bind().map_err(|error| ServerError::Listen(address, error))?;
+        Ok(Listening { server: self.start().await?, listener, address })
+    }
+}

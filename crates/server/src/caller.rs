@@ -1,0 +1,181 @@
+//! What a caller may do. Every transport reaches the host through here.
+
+use runstream_host::{Host, HostError, NewRun, Reader, Tenant};
+use runstream_protocol::{
+    Decision, Input, Message, PartKind, Role, RunId, SessionId, Timestamp,
+    api::{OnBusy, RunInfo},
+};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    auth::{Grant, Key, Scope, Subject, now},
+    bodies::{InputBody, ResumeRequest, SendRequest, StartRequest, SteerRequest},
+    error::ApiError,
+};
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+/// The holder of an API key, or of a token that one minted.
+pub(crate) struct Caller {
+    tenant: Tenant,
+    key: Key,
+    grant: Option<Grant>,
+}
+
+impl Caller {
+    pub(crate) fn new(host: &Host, key: Key, grant: Option<Grant>) -> Self {
+        Self { tenant: host.tenant(key.owner.clone()), key, grant }
+    }
+
+    pub(crate) fn expires(&self) -> Option<Timestamp> {
+        self.grant.as_ref().map(|grant| grant.expires)
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        self.expires().is_some_and(|expires| expires <= now())
+    }
+
+    pub(crate) fn key(&self) -> Result<&Key> {
+        match self.grant {
+            None => Ok(&self.key),
+            Some(_) => Err(ApiError::forbidden("This needs an API key. A token cannot do it.")),
+        }
+    }
+
+    /// All that the owner has, which only a key may reach.
+    pub(crate) fn everything(&self) -> Result<&Tenant> {
+        self.key().map(|_| &self.tenant)
+    }
+
+    pub(crate) fn require(&self, scope: Scope) -> Result<()> {
+        match &self.grant {
+            Some(_) if self.has_expired() => Err(ApiError::token_expired()),
+            Some(grant) if !grant.scopes.contains(&scope) => {
+                let scope = format!("{scope:?}").to_lowercase();
+                Err(ApiError::forbidden(format!("The token does not have the scope `{scope}`.")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The way to the host, for doing this to that session.
+    pub(crate) fn on_session(&self, id: &SessionId, scope: Scope) -> Result<&Tenant> {
+        self.require(scope)?;
+        match self.grant.as_ref().map(|grant| &grant.subject) {
+            None => Ok(&self.tenant),
+            Some(Subject::Session(own)) if own == id => Ok(&self.tenant),
+            Some(_) => Err(ApiError::forbidden("The token is not for this session.")),
+        }
+    }
+
+    /// The way to the host, for doing this to that run. A token is not told whether the run exists.
+    pub(crate) async fn on_run(&self, id: &RunId, scope: Scope) -> Result<&Tenant> {
+        self.require(scope)?;
+        let covered = match self.grant.as_ref().map(|grant| &grant.subject) {
+            None => true,
+            Some(Subject::Run(own)) => own == id,
+            Some(Subject::Session(own)) => match self.tenant.run(id).await {
+                Err(HostError::UnknownRun(_)) => false,
+                run => run?.session_id.as_ref() == Some(own),
+            },
+        };
+        let refusal = || ApiError::forbidden("The token is not for this run.");
+        covered.then_some(&self.tenant).ok_or_else(refusal)
+    }
+
+    pub(crate) async fn read(&self, id: &RunId, after: u64, deltas: bool) -> Result<Reader> {
+        let reader = self.on_run(id, Scope::Read).await?.read(id, after).await?;
+        Ok(if deltas { reader } else { reader.without_replaced_deltas() })
+    }
+
+    pub(crate) async fn start(
+        &self,
+        agent: &str,
+        request: StartRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<RunInfo> {
+        let run = NewRun::new(agent, request.input)
+            .history(request.history.unwrap_or_default())
+            .options(request.options.unwrap_or_default())
+            .context(request.context)
+            .idempotency_key(idempotency_key.map(str::to_owned));
+        Ok(self.everything()?.start(run).await?.run)
+    }
+
+    pub(crate) async fn send(
+        &self,
+        id: &SessionId,
+        request: SendRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<RunInfo> {
+        let tenant = self.on_session(id, Scope::Send)?;
+        let on_busy = request.on_busy.unwrap_or_default();
+        if on_busy == OnBusy::Interrupt {
+            self.require(Scope::Cancel)?;
+        }
+        if self.grant.is_some() && (request.context.is_some() || request.options.is_some()) {
+            return Err(ApiError::forbidden("A token cannot set `context` or `options`."));
+        }
+        // One end user must not use up the keys of another, or of the owner.
+        let idempotency_key = idempotency_key.map(|key| match self.grant {
+            Some(_) if !key.is_empty() => {
+                let digest = Sha256::digest(format!("{id}\n{key}"));
+                digest.iter().map(|byte| format!("{byte:02x}")).collect()
+            }
+            _ => key.to_owned(),
+        });
+        let run = NewRun::in_session(id.clone(), self.sendable(request.input)?)
+            .options(request.options.unwrap_or_default())
+            .context(request.context)
+            .on_busy(on_busy)
+            .idempotency_key(idempotency_key);
+        Ok(self.visible(tenant.start(run).await?.run))
+    }
+
+    pub(crate) async fn steer(&self, id: &RunId, request: SteerRequest) -> Result<RunInfo> {
+        let input = self.sendable(request.input)?;
+        Ok(self.visible(self.on_run(id, Scope::Send).await?.steer(id, input).await?))
+    }
+
+    pub(crate) async fn resume(&self, id: &RunId, request: ResumeRequest) -> Result<RunInfo> {
+        let mut decisions = request.decisions.iter().map(|call| &call.decision);
+        let only_answers = decisions.all(|decision| matches!(decision, Decision::Answer { .. }));
+        let may_send = self.require(Scope::Send).is_ok();
+        let scope = if only_answers && may_send { Scope::Send } else { Scope::Approve };
+        Ok(self.visible(self.on_run(id, scope).await?.decide(id, request.decisions).await?))
+    }
+
+    pub(crate) async fn cancel(&self, id: &RunId) -> Result<RunInfo> {
+        Ok(self.visible(self.on_run(id, Scope::Cancel).await?.cancel(id).await?))
+    }
+
+    pub(crate) async fn cancel_session(&self, id: &SessionId) -> Result<Option<RunInfo>> {
+        let run = self.on_session(id, Scope::Cancel)?.cancel_session(id).await?;
+        Ok(run.map(|run| self.visible(run)))
+    }
+
+    /// The run as this caller may see it in the answer to a command.
+    fn visible(&self, run: RunInfo) -> RunInfo {
+        if self.grant.as_ref().is_none_or(|grant| grant.scopes.contains(&Scope::Read)) {
+            return run;
+        }
+        RunInfo::new(run.id, run.agent, run.session_id, run.status, run.created_at)
+    }
+
+    fn sendable(&self, input: InputBody) -> Result<Vec<Message>> {
+        let messages = Input::from(input).into_messages();
+        let from_user = |message: &Message| {
+            message.role == Role::User
+                && message.parts.iter().all(|part| {
+                    part.provider.is_none()
+                        && matches!(part.kind, PartKind::Text { .. } | PartKind::File(_))
+                })
+        };
+        if self.grant.is_some() && !messages.iter().all(from_user) {
+            return Err(ApiError::forbidden(
+                "A token can send only user messages of text and files.",
+            ));
+        }
+        Ok(messages)
+    }
+}

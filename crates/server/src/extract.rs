@@ -1,0 +1,147 @@
+//! Reads the parts of a request, within limits, and says what is wrong with them.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    body::HttpBody,
+    extract::{FromRequest, FromRequestParts, Path, Request},
+    http::{HeaderMap, header::CONTENT_TYPE, request::Parts},
+};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
+
+use crate::{
+    error::{ApiError, Code},
+    server::App,
+};
+
+pub(crate) const MAX_BODY: usize = 32 * 1024 * 1024;
+/// Half of what a parser takes, to leave room for the events that will wrap the caller's JSON.
+const MAX_DEPTH: usize = 64;
+/// A parsed value takes some tens of times the memory of a short one's text.
+const MAX_VALUES: usize = 1_000_000;
+/// A body's deadline moves a second on for each such number of bytes that arrive.
+const SLOWEST_UPLOAD: usize = 16 * 1024;
+
+/// A JSON request body.
+pub(crate) struct Body<T>(pub(crate) T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, ApiError> {
+        let media_type = header(request.headers(), CONTENT_TYPE.as_str())?.unwrap_or_default();
+        let media_type = media_type.split(';').next().unwrap_or_default().trim();
+        if !media_type.eq_ignore_ascii_case("application/json") {
+            let message = "Send JSON, with the header `Content-Type: application/json`.";
+            return Err(ApiError::new(Code::UnsupportedMediaType, message));
+        }
+        let bytes = read(request.into_body(), app.limits.client_timeout).await?;
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => parse(&text).map(Self),
+            _ => Err(ApiError::new(Code::InvalidJson, "The body is not UTF-8.")),
+        }
+    }
+}
+
+async fn read(body: axum::body::Body, timeout: Duration) -> Result<Vec<u8>, ApiError> {
+    let too_large = || ApiError::new(Code::BodyTooLarge, "The body is over the limit of 32 MiB.");
+    if body.size_hint().lower() > MAX_BODY as u64 {
+        return Err(too_large());
+    }
+    let (mut chunks, mut bytes, began) = (body.into_data_stream(), Vec::new(), Instant::now());
+    loop {
+        let earned = began + Duration::from_secs((bytes.len() / SLOWEST_UPLOAD) as u64);
+        match timeout_at(earned.min(Instant::now()) + timeout, chunks.next()).await {
+            Ok(None) => return Ok(bytes),
+            Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY => return Err(too_large()),
+            Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
+            Ok(Some(Err(error))) => {
+                return Err(ApiError::invalid(format!("The body was cut short: {error}.")));
+            }
+            Err(_) => return Err(ApiError::new(Code::RequestTimeout, "The body came too slowly.")),
+        }
+    }
+}
+
+/// Parses a request's JSON, naming the field at fault.
+pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, ApiError> {
+    check_shape(json)?;
+    let not_json = |error: &serde_json::Error| {
+        ApiError::new(Code::InvalidJson, format!("The request is not JSON: {error}."))
+    };
+    let mut parser = serde_json::Deserializer::from_str(json);
+    let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
+        if error.inner().is_data() { wrong_field(error) } else { not_json(error.inner()) }
+    })?;
+    parser.end().map_err(|error| not_json(&error))?;
+    Ok(value)
+}
+
+fn wrong_field(error: serde_path_to_error::Error<impl std::fmt::Display>) -> ApiError {
+    // The parser quotes what it did not expect, which may be most of the body.
+    let problem = format!("{:.500}", error.inner().to_string());
+    ApiError::invalid(match format!("{:.200}", error.path().to_string()).as_str() {
+        "." | "?" => format!("The request is not valid: {problem}."),
+        field => format!("`{field}` is not valid: {problem}."),
+    })
+}
+
+fn check_shape(json: &str) -> Result<(), ApiError> {
+    if json.trim_start().starts_with('[') {
+        // Serde would take an array for a struct's fields in order.
+        return Err(ApiError::invalid("The request must be a JSON object, not an array."));
+    }
+    let (mut depth, mut values, mut in_string, mut bytes) = (0_usize, 0, false, json.bytes());
+    while let Some(byte) = bytes.next() {
+        match (in_string, byte) {
+            (true, b'\\') => drop(bytes.next()),
+            (_, b'"') => in_string = !in_string,
+            (false, b'[' | b'{') => (depth, values) = (depth + 1, values + 1),
+            (false, b']' | b'}') => depth = depth.saturating_sub(1),
+            (false, b',') => values += 1,
+            _ => {}
+        }
+        if depth > MAX_DEPTH {
+            let message = format!("The JSON is nested more than {MAX_DEPTH} deep.");
+            return Err(ApiError::new(Code::JsonTooDeep, message));
+        }
+    }
+    if values > MAX_VALUES {
+        return Err(ApiError::new(Code::BodyTooLarge, "The JSON has over a million values."));
+    }
+    Ok(())
+}
+
+/// The query string. Parameters that `T` does not have are ignored.
+pub(crate) struct Query<T>(pub(crate) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let parser = serde_urlencoded::Deserializer::new(pairs);
+        serde_path_to_error::deserialize(parser).map(Self).map_err(wrong_field)
+    }
+}
+
+/// The one parameter in a route's path.
+pub(crate) struct Named<T>(pub(crate) T);
+
+impl<T: From<String>, S: Send + Sync> FromRequestParts<S> for Named<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
+        match Path::<String>::from_request_parts(parts, state).await {
+            Ok(Path(name)) => Ok(Self(name.into())),
+            Err(rejection) => Err(ApiError::invalid(rejection.body_text())),
+        }
+    }
+}
+
+pub(crate) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Result<Option<&'a str>, ApiError> {
+    let text = headers.get(name).map(|value| str::from_utf8(value.as_bytes())).transpose();
+    text.map_err(|_| ApiError::invalid(format!("The header `{name}` is not UTF-8.")))
+}

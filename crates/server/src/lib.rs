@@ -1,0 +1,24 @@
+//! Serves Runstream agents over HTTP, with runs that outlive the connection and the process.
+//!
+//! [`Server::builder`] takes a host with your agents. [`ServerBuilder::listen`] then serves it on a
+//! socket, and [`ServerBuilder::start`] gives a [`Server`] whose router you mount in your own axum
+//! application.
+
+mod auth;
+mod bodies;
+mod builder;
+mod caller;
+mod error;
+mod extract;
+mod guard;
+mod listen;
+mod openapi;
+mod routes;
+mod server;
+mod socket;
+mod sse;
+mod telemetry;
+
+pub use builder::{ServerBuilder, ServerError};
+pub use listen::Listening;
+pub use server::Server;

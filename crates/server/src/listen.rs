@@ -1,0 +1,116 @@
+//! Accepts connections, up to a limit.
+
+use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+use axum::{Router, http::header::CONNECTION};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::{net::TcpListener, sync::Semaphore, time};
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    Server,
+    error::{ApiError, Code},
+    server::App,
+    socket::Socket,
+};
+
+/// Bounds a request's head, and what is queued for a client beyond its latest batch.
+const BUFFER: usize = 64 * 1024;
+/// Connections past the limit that may be in the middle of hearing so. Any more are just closed.
+const REFUSALS: usize = 256;
+/// How long clients get to take the last of their responses, once the host has shut down.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// A [`Server`] with a socket of its own.
+#[derive(Debug)]
+#[must_use = "nobody is answered until `serve` runs"]
+pub struct Listening {
+    pub(crate) server: Server,
+    pub(crate) listener: TcpListener,
+    pub(crate) address: SocketAddr,
+}
+
+impl Listening {
+    /// Where it listens, with the port that was chosen if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The server behind the socket.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// Answers requests until `stop` resolves and [`Server::shutdown`] has then done its work.
+    pub async fn serve(self, stop: impl Future<Output = ()>) {
+        let connections = TaskTracker::new();
+        let stopped = async {
+            stop.await;
+            tracing::info!("shutting down");
+            self.server.shutdown().await;
+        };
+        tokio::select! {
+            () = stopped => {}
+            () = self.accept(&connections) => {}
+        }
+        drop(self.listener);
+        connections.close();
+        let _ = time::timeout(FAREWELL, connections.wait()).await;
+    }
+
+    async fn accept(&self, connections: &TaskTracker) {
+        let app = &self.server.app;
+        let limit = app.limits.connections;
+        let refuse = async move || {
+            let message = format!("The server is at its limit of {limit} connections.");
+            ([(CONNECTION, "close")], ApiError::new(Code::TooManyConnections, message))
+        };
+        let ways = [(limit, self.server.router()), (REFUSALS, Router::new().fallback(refuse))]
+            .map(|(places, router)| (Arc::new(Semaphore::new(places)), router));
+        loop {
+            let stream = match self.listener.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    // Such as running out of file descriptors, which only time mends.
+                    tracing::warn!(%error, "cannot accept a connection");
+                    time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+            let way = ways.iter().find_map(|(places, router)| {
+                Some((places.clone().try_acquire_owned().ok()?, router.clone()))
+            });
+            if let Some((place, router)) = way {
+                let held = (place, connections.token(), app.telemetry.metrics.connection());
+                let socket = Socket::new(stream, app.limits.client_timeout, held);
+                tokio::spawn(converse(socket, router, app.clone()));
+            }
+        }
+    }
+}
+
+async fn converse(socket: Socket<impl Send + Unpin + 'static>, router: Router, app: Arc<App>) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(app.limits.client_timeout)
+        .max_buf_size(BUFFER)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+        .with_upgrades();
+    let mut connection = pin!(connection);
+    // A child has a lock of its own, which is taken each time this task wakes.
+    let closing = app.closing.child_token();
+    let outcome = match closing.run_until_cancelled(connection.as_mut()).await {
+        Some(outcome) => outcome,
+        None => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if let Err(error) = outcome {
+        tracing::debug!(%error, "connection dropped");
+    }
+}

@@ -1,0 +1,46 @@
+//! The HTTP API. Each module adds its routes, with their descriptions, to an [`Api`].
+
+mod events;
+mod operations;
+mod runs;
+mod sessions;
+mod tokens;
+mod web_socket;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    http::{Method, Uri, header::CONTENT_TYPE},
+    routing::get,
+};
+use bytes::Bytes;
+
+use crate::{
+    error::{ApiError, Code},
+    openapi::Api,
+    server::App,
+};
+
+type Reply<T> = Result<Json<T>, ApiError>;
+
+pub(crate) fn all() -> Router<Arc<App>> {
+    let mut api = Api::new();
+    runs::add(&mut api);
+    events::add(&mut api);
+    sessions::add(&mut api);
+    tokens::add(&mut api);
+    web_socket::add(&mut api);
+    operations::add(&mut api);
+    let (router, document) = api.finish();
+    let document = Bytes::from(format!("{document:#}\n"));
+    router
+        .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
+        .fallback(async |uri: Uri| {
+            let message = format!("There is nothing at {}. See /openapi.json.", uri.path());
+            ApiError::new(Code::NotFound, message)
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            ApiError::new(Code::MethodNotAllowed, format!("{} does not take {method}.", uri.path()))
+        })
+}

@@ -1,0 +1,93 @@
+//! Starting, finding and commanding runs.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State, response::Response};
+use runstream_protocol::{
+    RunId,
+    api::{AgentInfo, Page, RunInfo, RunQuery},
+};
+
+use super::{Reply, events::Starting};
+use crate::{
+    auth::Scope,
+    bodies::{ResumeRequest, StartRequest, SteerRequest},
+    caller::Caller,
+    error::ApiError,
+    extract::{Body, Named, Query},
+    openapi::Api,
+    server::App,
+};
+
+pub(super) fn add(api: &mut Api) {
+    const STORED: &str = "The command is stored, and the run will act on it.";
+    api.route("GET /v1/agents", "listAgents", "List the agents", agents)
+        .json::<Page<AgentInfo>>(200, "All of them.");
+    let route = api.route("POST /v1/agents/{agent}/runs", "startRun", "Start a run", start);
+    Starting::describe(route.body::<StartRequest>());
+    api.route("GET /v1/runs", "listRuns", "List runs, newest first", list)
+        .query::<RunQuery>()
+        .json::<Page<RunInfo>>(200, "One page.");
+    api.route("GET /v1/runs/{id}", "getRun", "See where a run stands", get)
+        .json::<RunInfo>(200, "The run.");
+    api.route(
+        "POST /v1/runs/{id}/cancel",
+        "cancelRun",
+        "Cancel a run, if it has not ended",
+        cancel,
+    )
+    .json::<RunInfo>(200, STORED);
+    api.route("POST /v1/runs/{id}/resume", "resumeRun", "Decide pending calls", resume)
+        .body::<ResumeRequest>()
+        .json::<RunInfo>(200, STORED);
+    api.route("POST /v1/runs/{id}/messages", "steerRun", "Steer a live run", steer)
+        .body::<SteerRequest>()
+        .json::<RunInfo>(200, STORED);
+}
+
+async fn agents(State(app): State<Arc<App>>, caller: Caller) -> Reply<Page<AgentInfo>> {
+    caller.key()?;
+    Ok(Json(Page::new(app.host.agents(), None)))
+}
+
+async fn start(
+    caller: Caller,
+    Named(agent): Named<String>,
+    starting: Starting,
+    Body(request): Body<StartRequest>,
+) -> Result<Response, ApiError> {
+    let run = caller.start(&agent, request, starting.idempotency_key.as_deref()).await?;
+    starting.answer(&caller, run).await
+}
+
+async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Reply<Page<RunInfo>> {
+    let tenant = match &query.session_id {
+        Some(session) => caller.on_session(session, Scope::Read)?,
+        None => caller.everything()?,
+    };
+    Ok(Json(tenant.runs(query).await?))
+}
+
+async fn get(caller: Caller, Named(id): Named<RunId>) -> Reply<RunInfo> {
+    Ok(Json(caller.on_run(&id, Scope::Read).await?.run(&id).await?))
+}
+
+async fn cancel(caller: Caller, Named(id): Named<RunId>) -> Reply<RunInfo> {
+    caller.cancel(&id).await.map(Json)
+}
+
+async fn resume(
+    caller: Caller,
+    Named(id): Named<RunId>,
+    Body(request): Body<ResumeRequest>,
+) -> Reply<RunInfo> {
+    caller.resume(&id, request).await.map(Json)
+}
+
+async fn steer(
+    caller: Caller,
+    Named(id): Named<RunId>,
+    Body(request): Body<SteerRequest>,
+) -> Reply<RunInfo> {
+    caller.steer(&id, request).await.map(Json)
+}

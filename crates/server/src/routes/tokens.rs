@@ -1,0 +1,84 @@
+//! Short-lived credentials for browsers.
+
+use std::sync::Arc;
+
+use axum::{Json, extract::State, http::StatusCode};
+use runstream_protocol::{RunId, SessionId, Timestamp};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    auth::{Grant, Scope, Subject, now},
+    caller::Caller,
+    error::ApiError,
+    extract::Body,
+    openapi::Api,
+    server::App,
+};
+
+const USUAL_LIFE: u32 = 15 * 60;
+const LONGEST_LIFE: u32 = 24 * 60 * 60;
+
+/// A token to mint, for exactly one of a run and a session.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct TokenRequest {
+    /// The one run that it reaches.
+    run_id: Option<RunId>,
+    /// The one session that it reaches, with all of that session's runs.
+    session_id: Option<SessionId>,
+    /// What it may do: `read`, `send` and `cancel` by default.
+    #[schemars(length(min = 1))]
+    scopes: Option<Vec<Scope>>,
+    /// How many seconds it lasts: 900 by default.
+    #[schemars(range(min = 1, max = LONGEST_LIFE))]
+    expires_in: Option<u32>,
+}
+
+/// A credential for one run or session.
+#[derive(Serialize, JsonSchema)]
+struct Token {
+    /// Goes in `Authorization: Bearer`, or in the query as `token`.
+    token: String,
+    /// What it may do.
+    scopes: Vec<Scope>,
+    /// When it stops working, for streams that are open too.
+    expires_at: Timestamp,
+}
+
+pub(super) fn add(api: &mut Api) {
+    api.route("POST /v1/tokens", "createToken", "Mint a token for one run or session", mint)
+        .body::<TokenRequest>()
+        .json::<Token>(201, "The token.");
+}
+
+async fn mint(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Body(request): Body<TokenRequest>,
+) -> Result<(StatusCode, Json<Token>), ApiError> {
+    let tenant = caller.everything()?;
+    let life = request.expires_in.unwrap_or(USUAL_LIFE);
+    if !(1..=LONGEST_LIFE).contains(&life) {
+        return Err(ApiError::invalid(format!(
+            "`expires_in` must be 1 to {LONGEST_LIFE} seconds."
+        )));
+    }
+    let mut scopes = vec![Scope::Read, Scope::Send, Scope::Cancel, Scope::Approve];
+    scopes.retain(|scope| match &request.scopes {
+        Some(wanted) => wanted.contains(scope),
+        None => *scope != Scope::Approve,
+    });
+    if scopes.is_empty() {
+        return Err(ApiError::invalid("`scopes` is empty, so the token could do nothing."));
+    }
+    let subject = match (request.run_id, request.session_id) {
+        (Some(run), None) => Subject::Run(tenant.run(&run).await?.id),
+        (None, Some(session)) => Subject::Session(tenant.session(&session).await?.id),
+        _ => return Err(ApiError::invalid("Give exactly one of `run_id` and `session_id`.")),
+    };
+    let expires = Timestamp::from_unix_millis(now().unix_millis() + i64::from(life) * 1_000);
+    let grant = Grant { subject, scopes: scopes.clone(), expires };
+    let token = caller.key()?.mint(app.host.signing_secret(), grant);
+    Ok((StatusCode::CREATED, Json(Token { token, scopes, expires_at: expires })))
+}

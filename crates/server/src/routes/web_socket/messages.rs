@@ -1,0 +1,95 @@
+//! What goes over the WebSocket, one JSON object in each text frame.
+
+use runstream_protocol::{ErrorInfo, Event, RunId, SessionId, api::RunInfo};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::bodies::{ResumeRequest, SendRequest, StartRequest, SteerRequest};
+
+/// What a client asks over the WebSocket. Each gets one `reply` or `error`, in order.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Command {
+    /// Comes back in the answer.
+    pub(super) id: Option<CommandId>,
+    #[serde(flatten)]
+    pub(super) action: Action,
+}
+
+/// The client's own name for a command.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum CommandId {
+    Number(i64),
+    Text(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Action {
+    /// Follow a run's events, in place of any earlier subscription to it.
+    Subscribe {
+        run_id: RunId,
+        /// Only events after this `seq`.
+        after: Option<u64>,
+        /// `false` leaves out the deltas that a later event has replaced.
+        deltas: Option<bool>,
+    },
+    /// Stop following a run. The run goes on.
+    Unsubscribe { run_id: RunId },
+    /// Start a run.
+    Start {
+        agent: String,
+        body: StartRequest,
+        #[serde(flatten)]
+        starting: Starting,
+    },
+    /// Take a turn in a session.
+    Send {
+        session_id: SessionId,
+        body: SendRequest,
+        #[serde(flatten)]
+        starting: Starting,
+    },
+    /// Steer a live run.
+    Steer { run_id: RunId, body: SteerRequest },
+    /// Decide pending calls.
+    Resume { run_id: RunId, body: ResumeRequest },
+    /// Cancel a run.
+    Cancel { run_id: RunId },
+    /// Cancel a session's live run.
+    CancelSession { session_id: SessionId },
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Starting {
+    /// A repeat of the command with this key attaches to the first one's run.
+    pub(super) idempotency_key: Option<String>,
+    /// `false` starts the run without following it.
+    pub(super) subscribe: Option<bool>,
+}
+
+/// What the server says over the WebSocket.
+#[derive(Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Notice {
+    /// A command was carried out.
+    Reply {
+        id: Option<CommandId>,
+        /// The run that it concerned, if any.
+        run: Option<Box<RunInfo>>,
+    },
+    /// A command was refused.
+    Error { id: Option<CommandId>, error: ErrorInfo },
+    /// The next events of a run that is followed, in order.
+    #[expect(dead_code, reason = "it describes what is joined from JSON that is encoded already")]
+    Events { run_id: RunId, events: Vec<Event> },
+    /// A subscription is over.
+    End {
+        run_id: RunId,
+        /// Why, if not because the run has no more events.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<ErrorInfo>,
+    },
+    /// The connection is alive. One comes at once, and then one after each interval.
+    Heartbeat { interval_ms: u128 },
+}

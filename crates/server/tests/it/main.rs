@@ -1,0 +1,16 @@
+//! The server and its client, on real sockets and a real store. Only the model is scripted.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a test helper fails by panicking")]
+
+mod access;
+mod agents;
+mod client;
+mod limits;
+mod openapi;
+mod operating;
+mod runs;
+mod sessions;
+mod support;
+#[cfg(feature = "otel")]
+mod traces;
+mod web_socket;
