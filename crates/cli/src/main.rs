@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod interrupts;
+mod remote;
 mod setup;
 mod view;
 
@@ -30,6 +31,17 @@ enum Command {
     Run(run::Args),
     /// Hold a conversation with an agent
     Chat(chat::Args),
+    /// Serve the agents over HTTP, with runs that outlive the connection and the process
+    Serve(serve::Args),
+    /// List a server's runs
+    Runs(runs::Args),
+    /// Show a run on a server, live or ended; Ctrl-C leaves it going
+    #[command(after_help = EXIT_STATUS)]
+    Tail(tail::Args),
+    /// Cancel a run on a server
+    Cancel(cancel::Args),
+    /// Approve, deny or answer a call that a run on a server waits for
+    Approve(approve::Args),
     /// Show a log that `run --json` saved
     Replay(replay::Args),
     /// Write a commented runstream.toml
@@ -45,6 +57,11 @@ impl Command {
         match self {
             Self::Run(args) => run::execute(args).await,
             Self::Chat(args) => chat::execute(args).await,
+            Self::Serve(args) => serve::execute(args).await,
+            Self::Runs(args) => runs::execute(args).await,
+            Self::Tail(args) => tail::execute(args).await,
+            Self::Cancel(args) => cancel::execute(args).await,
+            Self::Approve(args) => approve::execute(args).await,
             Self::Replay(args) => replay::execute(&args),
             Self::Init(args) => init::execute(&args),
             Self::Check(args) => check::execute(args).await,

@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-use runstream::{Agent, Config};
+use runstream::{Agent, Config, RunOptions};
 
-use crate::exit::{Outcome, note};
+use crate::{
+    commands::serve::Section,
+    exit::{Outcome, note},
+};
 
 const STARTER_MODEL: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -43,9 +46,17 @@ fn rule(text: &str) -> Result<String, runstream::BuildError> {
 }
 
 impl Setup {
+    /// What these flags can set for a run on a server.
+    pub(crate) fn run_options(&self) -> RunOptions {
+        let mut options = RunOptions::default();
+        (options.max_steps, options.approved) = (self.max_steps, self.allow.clone());
+        options
+    }
+
     pub(crate) fn config(&self) -> Outcome<Config> {
         let config = self.config.as_ref().map_or_else(Config::discover, Config::load)?;
         let mut config = self.allow.iter().fold(config.download_progress(true), Config::allow);
+        config = config.server_section::<Section>()?.key_variables().fold(config, Config::hide_env);
         config = self.model.iter().fold(config, Config::model);
         config = self.base_url.iter().fold(config, Config::base_url);
         config = self.root.iter().fold(config, Config::root);

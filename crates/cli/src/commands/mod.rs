@@ -1,8 +1,13 @@
 //! One module for each subcommand.
 
+pub(crate) mod approve;
+pub(crate) mod cancel;
 pub(crate) mod chat;
 pub(crate) mod check;
 pub(crate) mod completions;
 pub(crate) mod init;
 pub(crate) mod replay;
 pub(crate) mod run;
+pub(crate) mod runs;
+pub(crate) mod serve;
+pub(crate) mod tail;

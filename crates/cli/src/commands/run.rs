@@ -1,15 +1,16 @@
 //! `runstream run`
 
 use std::{
-    io::{self, IsTerminal, Read},
+    io::{self, IsTerminal, Read, Write},
     path::{Path, PathBuf},
 };
 
-use runstream::{AskMode, Config, Message, RunRequest};
+use runstream::{AskMode, Config, Message, RunRequest, client::RemoteRequest, inline_attachment};
 
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
+    remote::{self, Elsewhere, Stake},
     setup::{Setup, agent_name, start_agent},
     view::View,
 };
@@ -30,6 +31,11 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    server: Elsewhere,
+    /// Print the run's id, and leave it going on the server
+    #[arg(long, requires = "server", conflicts_with = "json")]
+    detach: bool,
+    #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
     view: View,
@@ -37,6 +43,9 @@ pub(crate) struct Args {
 
 pub(crate) async fn execute(args: Args) -> Outcome {
     let interrupts = Interrupts::listen()?;
+    if let Some(url) = &args.server.url {
+        return run_on_server(&args, url, &interrupts).await;
+    }
     let config = args.setup.config()?;
     let outcome = run(&args, &config, &interrupts).await;
     config.shutdown().await;
@@ -66,6 +75,25 @@ async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {
         }
     };
     interrupts.guard(watch).await
+}
+
+async fn run_on_server(args: &Args, url: &str, interrupts: &Interrupts) -> Outcome {
+    let (client, mut message) = (remote::connect(url)?, Message::user(args.prompt()?));
+    for path in &args.file {
+        message = message.with(match is_dash(path) {
+            true => inline_attachment("standard input", &read_standard_input()?)
+                .map_err(Exit::misused)?,
+            false => remote::attach(path).map_err(Exit::Misused)?,
+        });
+    }
+    let agent = remote::agent_name(&client, args.agent.as_deref()).await?;
+    let run =
+        client.start(RemoteRequest::new(agent, message).options(args.setup.run_options())).await?;
+    if args.detach {
+        return Ok(writeln!(io::stdout(), "{}", runstream::sanitize(run.id().as_str()))?);
+    }
+    let watcher = args.view.watcher(args.json, &args.setup.allow);
+    remote::follow(&client, run, Stake::Owner, watcher, interrupts).await.outcome
 }
 
 impl Args {

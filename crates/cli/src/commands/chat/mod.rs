@@ -1,16 +1,19 @@
 //! `runstream chat`
 
+mod conversation;
 mod editor;
+mod saved;
 
 use std::io::{self, IsTerminal, Write};
 
-use runstream::{AskMode, Config, Message, Part, RunRequest, Session, Usage};
+use runstream::{Config, Message, Part, Usage};
 
-use self::editor::Editor;
+use self::{conversation::Conversation, editor::Editor};
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
-    setup::{Setup, agent_name, start_agent},
+    remote::Elsewhere,
+    setup::Setup,
     view::View,
 };
 
@@ -26,6 +29,17 @@ pub(crate) struct Args {
     /// Which of the configuration's agents to talk to [default: default]
     #[arg(short, long, value_name = "NAME")]
     agent: Option<String>,
+    /// Go on with the latest conversation that was saved in this folder
+    #[arg(long, conflicts_with_all = ["server", "no_save"])]
+    r#continue: bool,
+    /// Keep neither the conversation nor the lines typed
+    #[arg(long, conflicts_with = "server")]
+    no_save: bool,
+    #[command(flatten)]
+    server: Elsewhere,
+    /// Go on with this session of the server
+    #[arg(long, value_name = "ID", requires = "server", conflicts_with = "agent")]
+    session: Option<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -36,20 +50,23 @@ struct Chat<'a> {
     args: &'a Args,
     config: &'a Config,
     interrupts: Interrupts,
-    session: Session,
+    conversation: Conversation,
     attachments: Vec<Part>,
 }
 
 pub(crate) async fn execute(args: Args) -> Outcome {
     let interrupts = Interrupts::listen()?;
-    let config = args.setup.config()?;
+    let config =
+        if args.server.url.is_some() { Config::from_env() } else { args.setup.config()? };
     let outcome = async {
-        let agent = start_agent(&config, &agent_name(&config, args.agent.as_deref())?).await?;
+        let conversation = Conversation::open(&args, &config).await?;
         if io::stdin().is_terminal() {
-            note(format_args!("{} · {} · /help for commands", agent.name(), agent.model_name()));
+            note(format_args!(
+                "{} · {} · /help for commands",
+                conversation.agent, conversation.model
+            ));
         }
-        let session = Session::new(agent);
-        Chat { args: &args, config: &config, interrupts, session, attachments: Vec::new() }
+        Chat { args: &args, config: &config, interrupts, conversation, attachments: Vec::new() }
             .converse()
             .await
     };
@@ -60,15 +77,15 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 
 impl Chat<'_> {
     async fn converse(mut self) -> Outcome {
-        let mut editor = Editor::open(true)?;
+        let mut editor = Editor::open(!self.args.no_save)?;
         while let Some(line) = editor.read()? {
             let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
             match (word, rest.trim()) {
                 ("/exit" | "/quit", "") => break,
                 ("/help", "") => note(HELP),
-                ("/usage", "") => note(describe(self.session.usage())),
+                ("/usage", "") => note(describe(self.conversation.usage)),
                 ("/new", "") => {
-                    self.session = Session::new(self.session.agent().clone());
+                    self.conversation.begin_again();
                     self.attachments.clear();
                     note("This is a new conversation.");
                 }
@@ -85,8 +102,8 @@ impl Chat<'_> {
                 _ => self.turn(&line).await?,
             }
         }
-        if self.session.usage().total_tokens() > 0 {
-            note(describe(self.session.usage()));
+        if self.conversation.usage.total_tokens() > 0 {
+            note(describe(self.conversation.usage));
         }
         Ok(())
     }
@@ -94,7 +111,7 @@ impl Chat<'_> {
     async fn attach(&mut self, path: &str) {
         // A file that is dragged onto a terminal arrives in quotes.
         let path = path.trim_matches(['\'', '"']);
-        match self.config.attach(self.session.agent().name(), path).await {
+        match self.conversation.attach(self.config, path).await {
             Ok(part) => {
                 self.attachments.push(part);
                 note(format_args!("{path} will go with your next message."));
@@ -105,12 +122,7 @@ impl Chat<'_> {
 
     async fn turn(&mut self, text: &str) -> Outcome {
         let message = self.attachments.drain(..).fold(Message::user(text), Message::with);
-        let watch = async |token| {
-            let request = RunRequest::new(message).ask(AskMode::Wait).cancel_token(token);
-            let mut run = self.session.start(request);
-            self.args.view.watcher(false, &self.args.setup.allow).follow(&mut run).await
-        };
-        self.interrupts.guard(watch).await?;
+        self.conversation.turn(message, self.args, &self.interrupts).await?;
         writeln!(io::stdout())?;
         if self.interrupts.must_quit() { Err(Exit::Cancelled) } else { Ok(()) }
     }

@@ -1,0 +1,125 @@
+//! Where a chat's turns run, and where they are kept.
+
+use runstream::{
+    Agent, AskMode, Config, Message, Part, RunRequest, Session, SessionId, Usage,
+    client::{Client, RemoteRequest},
+};
+
+use super::{Args, saved::Saved};
+use crate::{
+    exit::{Exit, Outcome, note},
+    interrupts::Interrupts,
+    remote::{self, Stake},
+    setup::{agent_name, start_agent},
+};
+
+pub(super) struct Conversation {
+    pub(super) agent: String,
+    pub(super) model: String,
+    /// Of the turns taken in this process.
+    pub(super) usage: Usage,
+    place: Place,
+}
+
+/// A file or a session on a server is made at the first turn.
+enum Place {
+    Memory(Session),
+    File(Agent, Option<Saved>),
+    Server(Client, Option<SessionId>),
+}
+
+impl Conversation {
+    pub(super) async fn open(args: &Args, config: &Config) -> Outcome<Self> {
+        if let Some(url) = &args.server.url {
+            return Self::on_server(remote::connect(url)?, args).await;
+        }
+        let agent = start_agent(config, &agent_name(config, args.agent.as_deref())?).await?;
+        let (name, model) = (agent.name().to_owned(), agent.model_name().to_owned());
+        let place = match (args.no_save, args.r#continue) {
+            (true, _) => Place::Memory(Session::new(agent)),
+            (_, true) => Place::File(agent.clone(), Some(Saved::latest(agent).await?)),
+            _ => Place::File(agent, None),
+        };
+        Ok(Self { agent: name, model, usage: Usage::default(), place })
+    }
+
+    async fn on_server(client: Client, args: &Args) -> Outcome<Self> {
+        let session = args.session.as_deref().map(SessionId::from);
+        let agent = match &session {
+            Some(id) => client.session(id).await?.agent,
+            None => remote::agent_name(&client, args.agent.as_deref()).await?,
+        };
+        let offered = client.agents().await?.into_iter().find(|offered| offered.name == agent);
+        let absent = || Exit::misused(format!("The server has no agent named `{agent}`."));
+        let model = offered.ok_or_else(absent)?.model;
+        Ok(Self { agent, model, usage: Usage::default(), place: Place::Server(client, session) })
+    }
+
+    pub(super) fn begin_again(&mut self) {
+        self.usage = Usage::default();
+        match &mut self.place {
+            Place::Memory(session) => *session = Session::new(session.agent().clone()),
+            Place::File(_, saved) => *saved = None,
+            Place::Server(_, session) => *session = None,
+        }
+    }
+
+    pub(super) async fn attach(&self, config: &Config, path: &str) -> Result<Part, String> {
+        match self.place {
+            Place::Server(..) => remote::attach(path.as_ref()),
+            _ => config.attach(&self.agent, path).await.map_err(|why| why.to_string()),
+        }
+    }
+
+    /// A run that fails or is cancelled has said so, and the conversation goes on.
+    pub(super) async fn turn(
+        &mut self,
+        message: Message,
+        args: &Args,
+        interrupts: &Interrupts,
+    ) -> Outcome {
+        let watcher = args.view.watcher(false, &args.setup.allow);
+        if let Place::File(agent, saved @ None) = &mut self.place {
+            match Saved::create(agent.clone()).await {
+                Ok(created) => *saved = Some(created),
+                Err(why) => {
+                    note(format_args!("This conversation will not be saved. {why}"));
+                    self.place = Place::Memory(Session::new(agent.clone()));
+                }
+            }
+        }
+        match &mut self.place {
+            Place::Memory(session) => {
+                let watch = async |token| {
+                    let request = RunRequest::new(message).ask(AskMode::Wait).cancel_token(token);
+                    watcher.follow(&mut session.start(request)).await
+                };
+                interrupts.guard(watch).await?;
+                self.usage = session.usage();
+            }
+            Place::File(_, None) => {}
+            Place::File(_, Some(saved)) => {
+                let watch = async |token| saved.turn(message, watcher, token).await;
+                self.usage += interrupts.guard(watch).await?;
+            }
+            Place::Server(client, session) => {
+                let id = match session {
+                    Some(id) => id,
+                    None => {
+                        let id = client.create_session(&self.agent, None).await?.id;
+                        note(format_args!("Come back to this conversation with --session {id}"));
+                        session.insert(id)
+                    }
+                };
+                let request = RemoteRequest::in_session(id.clone(), message);
+                let run = client.start(request.options(args.setup.run_options())).await?;
+                let seen = remote::follow(client, run, Stake::Owner, watcher, interrupts).await;
+                self.usage += seen.usage;
+                if let Err(Exit::Failed(_) | Exit::Misused(_)) = seen.outcome {
+                    return seen.outcome;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! `runstream serve`
+
+mod logs;
+mod section;
+
+use std::{
+    fs::{self, DirBuilder},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use runstream::{Config, Host, SqliteStore};
+use runstream_server::ServerError;
+use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub(crate) use self::section::Section;
+use self::{logs::Logs, section::Address};
+use crate::{
+    exit::{CANCELLED, Exit, Outcome},
+    setup::{Setup, mention_starter_model},
+};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Where to listen; any address but loopback needs an API key, such as one in
+    /// RUNSTREAM_API_KEY [default: 127.0.0.1:7373]
+    #[arg(long, value_name = "ADDR", env = "RUNSTREAM_LISTEN", value_parser = address)]
+    listen: Option<Address>,
+    /// The SQLite file that keeps the runs [default: .runstream/runs.db]
+    #[arg(long, value_name = "PATH", env = "RUNSTREAM_STORE", hide_env_values = true)]
+    store: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
+    #[command(flatten)]
+    logs: Logs,
+}
+
+fn address(text: &str) -> Result<Address, &'static str> {
+    text.to_owned().try_into()
+}
+
+pub(crate) async fn execute(args: Args) -> Outcome {
+    let config = args.setup.config()?;
+    let section: Section = config.server_section()?;
+    let _logging = args.logs.start();
+    let outcome = serve(&args, &config, &section).await;
+    config.shutdown().await;
+    outcome
+}
+
+async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
+    let keys = section.read_keys()?;
+    config.agent_names().take(1).for_each(|name| mention_starter_model(config, name));
+    let agents = config.agents().await?;
+    let path = match (&args.store, &section.store) {
+        (Some(path), _) => path.clone(),
+        (None, Some(path)) => config.resolve_path(path),
+        (None, None) => usual_store(config)?,
+    };
+    let cannot_listen = |why| Exit::Failed(format!("Cannot listen for signals: {why}."));
+    let stop = stop_signal().map_err(cannot_listen)?;
+    // With a handler, a limit on file size fails the write instead of killing the process.
+    let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map_err(cannot_listen)?;
+    raise_open_file_limit();
+
+    let server = section.server(Host::builder(open_store(&path)?).agents(agents), keys);
+    let Address(address) = args.listen.or(section.listen).unwrap_or_default();
+    let listening = server.listen(address).await.map_err(|error| match error {
+        ServerError::Config(why) if why.contains("needs an API key") => {
+            Exit::misused(format!("{why} Keys come from RUNSTREAM_API_KEY and `[server.keys]`."))
+        }
+        ServerError::Config(why) => Exit::Misused(why),
+        other => Exit::Failed(other.to_string()),
+    })?;
+    // A server has no need of its standard output, which may be closed.
+    let _ = writeln!(io::stdout(), "Listening on http://{}", listening.address());
+    tracing::info!(address = %listening.address(), store = %path.display(), "listening");
+    listening.serve(stop).await;
+    Ok(())
+}
+
+/// In a folder that git and the search tools pass over.
+fn usual_store(config: &Config) -> Outcome<PathBuf> {
+    let folder = config.resolve_path(".runstream");
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.and_then(|()| match folder.join(".gitignore") {
+        ignore if ignore.exists() => Ok(()),
+        ignore => fs::write(ignore, "*\n"),
+    })
+    .map_err(|why| {
+        Exit::Failed(format!("Cannot make {}: {why}. Use --store.", folder.display()))
+    })?;
+    Ok(folder.join("runs.db"))
+}
+
+fn open_store(path: &Path) -> Outcome<SqliteStore> {
+    // It is not quoted, for a URL may hold a password.
+    if path.to_string_lossy().contains("://") {
+        return Err(Exit::misused("The store must be the path of an SQLite file, not a URL."));
+    }
+    SqliteStore::open(path).map_err(|why| Exit::Failed(why.to_string()))
+}
+
+/// Resolves at the first SIGTERM or SIGINT. A Ctrl-C after that ends the process at once.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tokio::spawn(async move {
+            interrupt.recv().await;
+            std::process::exit(CANCELLED.into())
+        });
+    })
+}
+
+/// The usual soft limit of 1,024 would allow only some hundreds of live runs.
+fn raise_open_file_limit() {
+    const ENOUGH: u64 = 1 << 17;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let current = current.map(|current| current.max(maximum.unwrap_or(ENOUGH).min(ENOUGH)));
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current, maximum }) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
+}

@@ -1,0 +1,113 @@
+//! The `[server]` section of `runstream.toml`.
+
+use std::{
+    collections::BTreeMap,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+};
+
+use runstream::{
+    HostBuilder,
+    internal::{Time, Variable},
+};
+use runstream_server::{Server, ServerBuilder};
+use serde::Deserialize;
+
+use crate::{
+    exit::{Exit, Outcome},
+    remote::KEY_VARIABLE,
+};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Section {
+    pub(super) listen: Option<Address>,
+    pub(super) store: Option<PathBuf>,
+    /// For each owner, the variable that holds its key.
+    keys: BTreeMap<String, Variable>,
+    allowed_origins: Vec<String>,
+    allowed_hosts: Vec<String>,
+    max_running: Option<NonZeroUsize>,
+    max_queued: Option<usize>,
+    max_connections: Option<NonZeroUsize>,
+    max_crashes: Option<NonZeroU32>,
+    retention: Option<Time>,
+    heartbeat: Option<Time>,
+    client_timeout: Option<Time>,
+    shutdown_grace: Option<Time>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Address(pub(super) SocketAddr);
+
+impl Default for Address {
+    fn default() -> Self {
+        Self((Ipv4Addr::LOCALHOST, 7373).into())
+    }
+}
+
+impl TryFrom<String> for Address {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let found = text.to_socket_addrs().into_iter().flatten().min_by_key(SocketAddr::is_ipv6);
+        found.map(Self).ok_or("Give a host and a port, such as 127.0.0.1:7373.")
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+impl Section {
+    /// The variables that hold API keys, which no tool may see.
+    pub(crate) fn key_variables(&self) -> impl Iterator<Item = &str> {
+        self.keys.values().map(|variable| variable.0.as_str()).chain([KEY_VARIABLE])
+    }
+
+    /// Each key with its owner. A variable that is set but blank must not leave the server open.
+    pub(super) fn read_keys(&self) -> Outcome<Vec<(String, String)>> {
+        let mut named: Vec<_> = self.keys.iter().map(|(owner, it)| (&**owner, &*it.0)).collect();
+        let is_named = named.iter().any(|(_, name)| *name == KEY_VARIABLE);
+        let usual = std::env::var_os(KEY_VARIABLE).filter(|_| !is_named);
+        named.extend(usual.map(|_| ("default", KEY_VARIABLE)));
+        let read = named.into_iter().map(|(owner, name)| match variable(name) {
+            Some(key) => Ok((owner.to_owned(), key)),
+            None => Err(Exit::misused(format!("Set {name} to the API key of `{owner}`."))),
+        });
+        read.collect()
+    }
+
+    pub(super) fn server(
+        &self,
+        mut host: HostBuilder,
+        keys: Vec<(String, String)>,
+    ) -> ServerBuilder {
+        host = self.max_running.map(usize::from).into_iter().fold(host, HostBuilder::max_running);
+        host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
+        host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
+        let mut server = Server::builder(host.retention(self.retention.map(|time| time.0)));
+        server = keys.into_iter().fold(server, |server, (owner, key)| server.key(owner, key));
+        server = self.allowed_origins.iter().fold(server, ServerBuilder::allow_origin);
+        server = self.allowed_hosts.iter().fold(server, ServerBuilder::allow_host);
+        server =
+            self.max_connections.iter().fold(server, |it, most| it.max_connections(most.get()));
+        server = self.heartbeat.iter().fold(server, |it, time| it.heartbeat(time.0));
+        server = self.client_timeout.iter().fold(server, |it, time| it.client_timeout(time.0));
+        server = self.shutdown_grace.iter().fold(server, |it, time| it.shutdown_grace(time.0));
+        traces_url().into_iter().fold(server, ServerBuilder::export_traces)
+    }
+}
+
+/// Where OpenTelemetry's own variables say that traces go.
+fn traces_url() -> Option<String> {
+    let is = |name, value| variable(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
+    if is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
+        return None;
+    }
+    let base = variable("OTEL_EXPORTER_OTLP_ENDPOINT");
+    let under_base = base.map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
+    variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or(under_base)
+}
