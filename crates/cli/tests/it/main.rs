@@ -7,6 +7,7 @@ mod configuration;
 mod replay;
 mod run;
 mod screens;
+mod serving;
 mod starter;
 mod support;
 mod terminal;

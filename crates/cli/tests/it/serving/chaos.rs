@@ -1,0 +1,256 @@
+//! Kills servers at random while runs, their drivers and their readers carry on.
+//!
+//! `RUNSTREAM_CHAOS_KILLS` and `RUNSTREAM_CHAOS_SEED` set the length of a round and its choices.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use fastrand::Rng;
+use futures_util::future::join_all;
+use runstream::{
+    Decision, Event, EventKind, RunId, RunQuery, Status,
+    client::{Client, ClientError, RemoteRequest},
+};
+use runstream_testkit::{Faults, MockUpstream, Proxy, Reply, Request};
+use serde_json::json;
+use tokio::{task::block_in_place, time::sleep};
+
+use super::node::*;
+use crate::support::Project;
+
+const DRIVERS: u64 = 6;
+const SETTINGS: &str = "
+allow = ['bash']
+ask = ['bash(printf*)']
+delegates = ['helper']
+
+[agents.helper]
+description = 'Helps.'
+model = 'lab:mock'
+tools = ['bash']
+allow = ['bash']
+ask = ['bash(printf*)']
+
+[server]
+heartbeat = '1s'
+max_crashes = 1000
+";
+
+fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |value| value.parse().unwrap())
+}
+
+/// A prompt is a plan, a letter for each step: an effect, one that needs approval, both at once, or
+/// a delegation. No two calls have the same mark, so a mark written twice is a call run twice.
+fn play(request: &Request, marks: &AtomicU64) -> Reply {
+    let messages = request.body["messages"].as_array().unwrap();
+    let turn = messages.iter().rposition(|message| message["role"] == "user").unwrap();
+    let step = messages[turn..].iter().filter(|message| message["role"] == "assistant").count();
+    let plan = messages[turn]["content"].to_string();
+    let effect = |reply: Reply, program: &str| {
+        let mark = marks.fetch_add(1, SeqCst);
+        reply.call(
+            "bash",
+            json!({"command": format!("{program} mark-{mark} >> effects; sleep 0.03")}),
+        )
+    };
+    let (free, guarded) = ("echo", r"printf '%s\n'");
+    let talk =
+        (0..8).fold(Reply::new(), |it, n| it.text(format!("{n} ")).pause(Duration::from_millis(4)));
+    match plan
+        .rsplit_once("plan:")
+        .unwrap()
+        .1
+        .chars()
+        .take_while(char::is_ascii_alphabetic)
+        .nth(step)
+    {
+        Some('e') => effect(talk, free),
+        Some('a') => effect(talk, guarded),
+        Some('b') => effect(effect(talk, guarded), free),
+        Some(_) => talk.call("helper", json!({"task": "plan:ea"})),
+        None => talk,
+    }
+}
+
+/// Servers that share a store, behind a proxy that cuts connections.
+struct Cluster<'a> {
+    project: &'a Project,
+    store: &'a str,
+    nodes: Vec<Node>,
+    proxy: Proxy,
+}
+
+impl Cluster<'_> {
+    fn add_node(&mut self) {
+        let mut command = self.project.serve_command();
+        self.nodes.push(block_in_place(|| Node::start(command.args(["--store", self.store]))));
+        self.proxy.set_targets(self.nodes.iter().map(|node| node.address));
+    }
+
+    fn kill_node(&mut self, random: &mut Rng) {
+        let victim = self.nodes.swap_remove(random.usize(..self.nodes.len()));
+        self.proxy.set_targets(self.nodes.iter().map(|node| node.address));
+        drop(victim);
+    }
+}
+
+/// Repeats a request until a server has answered it.
+async fn insist<T>(request: impl AsyncFn() -> Result<T, ClientError>) -> Result<T, ClientError> {
+    loop {
+        match request().await {
+            Err(error) if error.status().is_none() => sleep(Duration::from_millis(20)).await,
+            answer => return answer,
+        }
+    }
+}
+
+struct Job {
+    id: RunId,
+    /// What each of its readers got.
+    readings: [Vec<Event>; 2],
+    was_cancelled: bool,
+}
+
+/// Runs one job after another, as a user would, with every other driver in a session.
+async fn drive(client: &Client, driver: u64, mut random: Rng, is_over: &AtomicBool) -> Vec<Job> {
+    let session = insist(async || client.create_session("default", None).await).await.unwrap().id;
+    let mut jobs = Vec::new();
+    while !is_over.load(SeqCst) {
+        let plan: String = (0..3).filter_map(|_| random.choice(['e', 'a', 'b', 'd'])).collect();
+        let request = match driver % 2 {
+            0 => RemoteRequest::new("default", format!("plan:{plan}")),
+            _ => RemoteRequest::in_session(session.clone(), format!("plan:{plan}")),
+        };
+        let request = request.idempotency_key(format!("{driver}-{}", jobs.len()));
+        let mut run = insist(async || client.start(request.clone()).await).await.unwrap();
+        let (id, cancel_at) = (run.id().clone(), random.u64(1..400));
+        let acting = async {
+            let mut events = Vec::new();
+            while let Some(Ok(event)) = soon(run.next()).await {
+                if event.seq == cancel_at {
+                    insist(async || client.cancel(&id).await).await.unwrap();
+                }
+                if let Some(request) = event.kind.input_request() {
+                    sleep(Duration::from_millis(random.u64(..100))).await;
+                    let decision = if random.u8(..5) == 0 {
+                        Decision::deny("no")
+                    } else {
+                        Decision::approve()
+                    };
+                    let decisions = [(request.call_id, decision)];
+                    let decided =
+                        insist(async || client.decide(&id, decisions.clone()).await).await;
+                    assert!(
+                        decided.as_ref().err().is_none_or(|it| it.status() == Some(409)),
+                        "{decided:?}"
+                    );
+                }
+                events.push(event);
+            }
+            events
+        };
+        let mut onlooker = client.attach(&id);
+        let readings: [_; 2] = tokio::join!(acting, until(&mut onlooker, "run_completed")).into();
+        jobs.push(Job { was_cancelled: cancel_at <= readings[0].len() as u64, id, readings });
+    }
+    jobs
+}
+
+/// Each effect must have been announced, and each call that completed must have had its effect.
+fn check_effects(logs: &[Vec<Event>], effects: &str) {
+    let mut done = HashSet::new();
+    effects.lines().for_each(|mark| assert!(done.insert(mark), "{mark} happened twice"));
+    let mut announced = BTreeMap::new();
+    for event in logs.iter().flatten() {
+        match event.kind.innermost() {
+            EventKind::ToolCalled { call_id, tool, arguments, .. } if tool == "bash" => {
+                let mut words = arguments["command"].as_str().unwrap().split(' ');
+                let mark = words.find(|word| word.starts_with("mark-")).unwrap();
+                assert_eq!(announced.insert(call_id, mark), None, "{call_id} started twice");
+            }
+            EventKind::ToolCompleted { call_id, tool, .. } if tool == "bash" => {
+                assert!(done.contains(announced[call_id]), "{call_id} had no effect");
+            }
+            _ => {}
+        }
+    }
+    let announced: HashSet<_> = announced.into_values().collect();
+    assert!(done.is_subset(&announced), "not in any log: {:?}", done.difference(&announced));
+}
+
+/// One round on `nodes` servers that are given this `--store`.
+pub(super) async fn round(store: &str, nodes: usize) {
+    let (kills, seed) = (setting("RUNSTREAM_CHAOS_KILLS", 6), setting("RUNSTREAM_CHAOS_SEED", 1));
+    let (mut random, marks) = (Rng::with_seed(seed), Arc::new(AtomicU64::new(0)));
+    let issued = marks.clone();
+    let project =
+        Project::served(MockUpstream::with(move |request| play(request, &issued)), SETTINGS);
+    let cuts = Faults { cut_within: Some(8_000), ..Faults::default() };
+    let proxy = Proxy::start([], seed, cuts);
+    let hurried = Client::builder(proxy.url()).poll_interval(Duration::from_millis(50));
+    let client =
+        hurried.reconnect_delays([5, 10, 20, 40, 50].map(Duration::from_millis)).build().unwrap();
+    let mut cluster = Cluster { project: &project, store, nodes: Vec::new(), proxy };
+    (0..nodes).for_each(|_| cluster.add_node());
+
+    let is_over = AtomicBool::new(false);
+    let drivers = join_all((0..DRIVERS).map(|n| drive(&client, n, random.fork(), &is_over)));
+    let killer = async {
+        for _ in 0..kills {
+            // Counting calls keeps a slow machine from killing servers that did nothing.
+            let busy = marks.load(SeqCst) + random.u64(..4);
+            eventually(async || marks.load(SeqCst) >= busy).await;
+            sleep(Duration::from_millis(random.u64(..500))).await;
+            cluster.kill_node(&mut random);
+            cluster.add_node();
+        }
+        is_over.store(true, SeqCst);
+    };
+    let (jobs, ()) = tokio::join!(drivers, killer);
+
+    let (direct, mut logs) = (cluster.nodes[0].client(), Vec::new());
+    for Job { id, readings, was_cancelled } in jobs.into_iter().flatten() {
+        let log = stored_log(&direct, &id).await;
+        assert!(readings.iter().all(|events| *events == log), "a reader of {id} got other events");
+        let EventKind::RunCompleted { status, error, .. } = &log[log.len() - 1].kind else {
+            panic!()
+        };
+        let is_right =
+            *status == Status::Completed || (was_cancelled && *status == Status::Cancelled);
+        assert!(is_right, "{id} is {status}: {error:?}");
+        logs.push(log);
+    }
+    let (mut query, mut stored) = (RunQuery::default(), 0);
+    while stored == 0 || query.cursor.is_some() {
+        let page = direct.runs(&query).await.unwrap();
+        (stored, query.cursor) = (stored + page.data.len(), page.next_cursor);
+    }
+    assert_eq!(stored, logs.len(), "a repeated start made a second run");
+    check_effects(&logs, &project.read("effects"));
+
+    let mut tally = BTreeMap::from([("cuts".to_owned(), cluster.proxy.interruptions())]);
+    for event in logs.iter().flatten() {
+        let name = match event.kind.innermost() {
+            EventKind::RunResumed { reason, .. } => reason.to_string(),
+            EventKind::ToolFailed { kind, .. } => kind.to_string(),
+            other => other.type_name().to_owned(),
+        };
+        *tally.entry(name).or_default() += 1;
+    }
+    println!("seed {seed}, {kills} kills, {stored} runs: {tally:?}");
+    for needed in ["cuts", "crash", "run_paused", "delegation_completed", "tool_completed"] {
+        assert!(tally.get(needed) > Some(&0), "the round had no {needed}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn killed_servers_lose_no_run_and_repeat_no_effect() {
+    round("chaos.db", 1).await;
+}

@@ -1,0 +1,7 @@
+//! `runstream serve` as a real process, and the commands that talk to it.
+
+mod chaos;
+mod commands;
+mod node;
+mod outside;
+mod surviving;

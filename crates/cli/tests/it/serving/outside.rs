@@ -1,0 +1,77 @@
+//! Programs that others wrote, in front of the server.
+
+use std::{
+    net::{TcpListener, TcpStream},
+    process::Command,
+};
+
+use runstream::client::{Client, Connection};
+use runstream_testkit::{Gate, MockUpstream, Reply, skip};
+
+use super::node::*;
+use crate::support::Project;
+
+fn find(places: &[&str], version_flag: &str) -> Option<Command> {
+    let runs = |program: &&&str| Command::new(program).arg(version_flag).output().is_ok();
+    places.iter().find(runs).map(Command::new)
+}
+
+#[tokio::test]
+async fn it_streams_live_through_nginx_with_a_default_proxy_pass() {
+    let Some(mut nginx) = find(&["nginx", "/usr/sbin/nginx"], "-v") else {
+        return skip("nginx is not installed (Debian: apt-get install nginx-light)");
+    };
+    let gate = Gate::new();
+    let reply = Reply::new().text("first").hold(&gate).text(" second");
+    let project = Project::served(MockUpstream::start([reply]), "");
+    let node = project.serve();
+    let front = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+    let folders = folders.map(|kind| format!("{kind}_temp_path {kind};")).concat();
+    let settings = format!(
+        "daemon off; master_process off; pid nginx.pid; events {{}}
+         http {{
+             access_log off; gzip on; {folders}
+             server {{ listen {front}; location / {{ proxy_pass {}; }} }}
+         }}",
+        node.url()
+    );
+    project.write("nginx.conf", settings);
+    nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(project.path(""));
+    let _nginx = Process(nginx.spawn().unwrap());
+    eventually(async || TcpStream::connect(front).is_ok()).await;
+
+    let client = Client::new(format!("http://{front}")).unwrap();
+    let run = client.run_stream("default", "Go.").await.unwrap();
+    let mut run = run.on_connection(|now| assert_eq!(*now, Connection::Streaming));
+    let mut read = until(&mut run, "text_delta").await;
+    gate.open();
+    read.extend(until(&mut run, "run_completed").await);
+    assert_eq!(read, stored_log(&node.client(), run.id()).await);
+}
+
+#[test]
+fn schemathesis_finds_no_5xx_and_no_answer_that_the_document_does_not_describe() {
+    let Some(mut schemathesis) = find(&["schemathesis"], "--version") else {
+        return skip("schemathesis is not on the PATH (pip install 'schemathesis>=4,<5')");
+    };
+    let project = Project::served(MockUpstream::with(|_| Reply::new().text("Hello.")), "");
+    let node = project.serve();
+    let known = "[parameters]\n'path.agent' = 'default'\n'body.agent' = 'default'\n";
+    project.write("schemathesis.toml", known);
+    let checks = "not_a_server_error,status_code_conformance,content_type_conformance,\
+                  response_schema_conformance";
+    let examples = std::env::var("RUNSTREAM_FUZZ_EXAMPLES").unwrap_or("10".into());
+    let output = schemathesis
+        .args(["run", &format!("{}/openapi.json", node.url()), "--checks", checks, "--seed", "1"])
+        .args(["--max-examples", &examples, "--suppress-health-check", "all", "--no-color"])
+        .args(["--request-timeout", "60"])
+        .current_dir(project.path(""))
+        .env("NO_PROXY", "127.0.0.1")
+        .output()
+        .unwrap();
+    let report = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    println!("{report}");
+    assert!(output.status.success());
+    assert!(!project.upstream.requests().is_empty(), "no generated request started a run");
+}
