@@ -1,6 +1,9 @@
 //! `cargo xtask test`
 
-use std::{env, fs, path::Path};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail, ensure};
 
@@ -74,12 +77,27 @@ fn rust(skips: &mut Skips) -> Result<()> {
         install_packages(Path::new("crates/tools/tests/node"))?;
     }
     let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
+    if skips.has("python3 -m ensurepip --version", "fuzzing the HTTP API")? {
+        test.env("RUNSTREAM_SCHEMATHESIS", install_schemathesis()?);
+    }
     // Most tests wait on sockets and processes, so more of them fit than there are cores.
     let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
     run(test.env("RUST_TEST_THREADS", threads.to_string()))?;
     run(cargo(&format!("build {EVERYTHING} --all-targets")).arg("--quiet"))?;
     let mut bench = std::process::Command::new(target("debug/runstream-bench"));
     run(bench.args(["--shrink", "100", "--rounds", "1"]))
+}
+
+/// Gives the program, in a virtual environment of its own that is made once.
+fn install_schemathesis() -> Result<PathBuf> {
+    let folder = target("schemathesis");
+    let program = folder.join("bin/schemathesis");
+    if !program.exists() {
+        run(command("python3 -m venv").arg(&folder))?;
+        let mut pip = std::process::Command::new(folder.join("bin/pip"));
+        run(pip.args(["install", "--quiet", "schemathesis==4.32.5"]))?;
+    }
+    Ok(program)
 }
 
 /// Runs `npm ci` unless what is installed is newer than the lock file.

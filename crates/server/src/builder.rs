@@ -21,6 +21,9 @@ pub enum ServerError {
     /// A setting is wrong.
     #[error("{0}")]
     Config(String),
+    /// The address is not loopback, and there is no key.
+    #[error("Other machines could reach {0}, so the server needs an API key.")]
+    NeedsKey(SocketAddr),
     /// The address cannot be used.
     #[error("Cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
@@ -118,10 +121,7 @@ impl ServerBuilder {
     /// Binds the address and starts the host. An address other than loopback needs a key.
     pub async fn listen(self, address: SocketAddr) -> Result<Listening, ServerError> {
         if self.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
-            return Err(ServerError::Config(format!(
-                "Other machines could reach {address}, so the server needs an API key. \
-                 Give it one, or listen on 127.0.0.1."
-            )));
+            return Err(ServerError::NeedsKey(address));
         }
         let bind = || {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;

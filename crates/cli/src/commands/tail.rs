@@ -29,5 +29,8 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     let run = client.run(&args.run.into()).await?;
     let (events, watcher) =
         (client.attach_after(&run.id, args.after), args.view.watcher(args.json, &[]));
+    if run.status.is_finished() && args.after >= run.last_seq {
+        return Ok(events.wait().await.map(drop)?);
+    }
     follow(&client, events, Stake::Onlooker, watcher, &interrupts).await.outcome
 }

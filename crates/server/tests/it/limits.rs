@@ -94,6 +94,13 @@ async fn a_body_over_the_limit_is_refused_however_it_comes() {
 }
 
 #[tokio::test]
+async fn headers_over_the_limit_are_refused() {
+    let site = Site::open().await;
+    let request = format!("GET /healthz HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(128 * 1024));
+    assert!(exchange(&site, request.as_bytes()).await.starts_with("HTTP/1.1 431"));
+}
+
+#[tokio::test]
 async fn runs_past_the_limits_queue_and_then_are_refused() {
     let site = Site::with(|host| Server::builder(host.max_running(1).max_queued(1))).await;
     site.follow(&site.start("work").await).await.until("tool_called").await;

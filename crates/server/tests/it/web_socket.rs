@@ -149,6 +149,20 @@ async fn a_refused_command_leaves_the_socket_open_until_its_token_expires() {
 }
 
 #[tokio::test]
+async fn a_socket_follows_at_most_a_thousand_runs() {
+    let site = Site::with(|host| Server::builder(host.max_running(1))).await;
+    let mut socket = Socket::open(&site, "").await;
+    let first = socket.start("hang").await;
+    for _ in 1..1_000 {
+        assert!(socket.start("hang").await.is_object());
+    }
+    let another = json!({"type": "start", "agent": "default", "body": {"input": "x"}});
+    assert_eq!(socket.ask(another.clone()).await["error"]["code"], "too_many_subscriptions");
+    socket.ask(json!({"type": "unsubscribe", "run_id": first["id"]})).await;
+    assert_eq!(socket.ask(another).await["type"], "reply");
+}
+
+#[tokio::test]
 async fn a_peer_that_answers_no_ping_is_dropped() {
     let timing = Duration::from_secs(1);
     let site =

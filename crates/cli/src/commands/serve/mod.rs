@@ -68,9 +68,9 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     let server = section.server(Host::builder(open_store(&path)?).agents(agents), keys);
     let Address(address) = args.listen.or(section.listen).unwrap_or_default();
     let listening = server.listen(address).await.map_err(|error| match error {
-        ServerError::Config(why) if why.contains("needs an API key") => {
-            Exit::misused(format!("{why} Keys come from RUNSTREAM_API_KEY and `[server.keys]`."))
-        }
+        ServerError::NeedsKey(_) => Exit::misused(format!(
+            "{error} Set RUNSTREAM_API_KEY or `[server.keys]`, or listen on 127.0.0.1."
+        )),
         ServerError::Config(why) => Exit::Misused(why),
         other => Exit::Failed(other.to_string()),
     })?;

@@ -78,6 +78,7 @@ async fn approve_and_cancel_act_on_a_detached_run() {
     call(&["approve", &id], 1).complained("No call waits");
     call(&["cancel", &id], 0);
     call(&["tail", &id], 130);
+    call(&["tail", &id, "--after", "1000"], 130);
 }
 
 #[tokio::test]

@@ -52,8 +52,9 @@ async fn it_streams_live_through_nginx_with_a_default_proxy_pass() {
 
 #[test]
 fn schemathesis_finds_no_5xx_and_no_answer_that_the_document_does_not_describe() {
-    let Some(mut schemathesis) = find(&["schemathesis"], "--version") else {
-        return skip("schemathesis is not on the PATH (pip install 'schemathesis>=4,<5')");
+    let program = std::env::var("RUNSTREAM_SCHEMATHESIS").unwrap_or("schemathesis".into());
+    let Some(mut schemathesis) = find(&[&program], "--version") else {
+        return skip("schemathesis is not installed; `cargo xtask test` installs it with pip");
     };
     let project = Project::served(MockUpstream::with(|_| Reply::new().text("Hello.")), "");
     let node = project.serve();
@@ -74,4 +75,27 @@ fn schemathesis_finds_no_5xx_and_no_answer_that_the_document_does_not_describe()
     println!("{report}");
     assert!(output.status.success());
     assert!(!project.upstream.requests().is_empty(), "no generated request started a run");
+}
+
+#[cfg(feature = "otel")]
+#[tokio::test]
+async fn the_usual_variable_sends_traces_to_a_collector_before_the_server_stops() {
+    use std::io::{BufRead, BufReader};
+
+    use rustix::process::{Signal, kill_process};
+
+    let collector = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/", collector.local_addr().unwrap());
+    let project = Project::served(MockUpstream::start([Reply::new().text("Hello.")]), "");
+    let node = Node::start(project.serve_command().env("OTEL_EXPORTER_OTLP_ENDPOINT", url));
+    soon(node.client().run_stream("default", "Go.").await.unwrap().wait()).await.unwrap();
+    kill_process(node.pid(), Signal::TERM).unwrap();
+    let (export, _) = soon(async {
+        collector.set_nonblocking(true).unwrap();
+        tokio::net::TcpListener::from_std(collector).unwrap().accept().await.unwrap()
+    })
+    .await;
+    let export = export.into_std().unwrap();
+    export.set_nonblocking(false).unwrap();
+    assert_eq!(BufReader::new(export).lines().next().unwrap().unwrap(), "POST /v1/traces HTTP/1.1");
 }
