@@ -16,6 +16,7 @@ export async function listen(server) {
     url: `http://127.0.0.1:${server.address().port}`,
     dropAll,
     async close() {
+      if (!server.listening) return;
       const closed = once(server.close(), 'close');
       dropAll();
       await closed;

@@ -25,11 +25,12 @@ export function findRunstream() {
  * @param {string} options.config The text of `runstream.toml`.
  * @param {{ url: string }} [options.model] Becomes the provider `mock`, as in `model = "mock:m"`.
  * @param {string | null} [options.apiKey] `null` for a server with no keys.
+ * @param {string[]} [options.flags] More flags for `serve`.
  * @param {Record<string, string>} [options.env]
  * @param {Record<string, string>} [options.files] Written beside the configuration.
  */
 export async function startServer(options) {
-  const { config, model, apiKey = 'key-for-tests-0123456789', env, files } = options;
+  const { config, model, apiKey = 'key-for-tests-0123456789', env, files, flags = [] } = options;
   const folder = await mkdtemp(join(tmpdir(), 'runstream-test-'));
   const provider = model ? `[providers.mock]\napi = "openai-chat"\nbase_url = "${model.url}"` : '';
   const written = { ...files, 'runstream.toml': `${config}\n${provider}\n` };
@@ -46,9 +47,9 @@ export async function startServer(options) {
 
     /** Starts it again after `stop`, on the same port and store. */
     async start() {
-      const flags = ['--config', 'runstream.toml', '--listen', new URL(server.url).host];
+      const usual = ['--config', 'runstream.toml', '--listen', new URL(server.url).host];
       const own = { RUNSTREAM_API_KEY: server.apiKey, RUNSTREAM_STORE: undefined };
-      child = spawn(findRunstream(), ['serve', ...flags], {
+      child = spawn(findRunstream(), ['serve', ...usual, ...flags], {
         cwd: folder,
         env: { ...process.env, ...own, ...env },
         stdio: ['ignore', 'pipe', 'pipe'],

@@ -68,6 +68,13 @@ function randomId(): string {
   return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }
 
+/** The server calls it `input`, so its own complaint would mislead. */
+function inputOf<Name extends string>(options: Partial<Record<Name, Input>>, name: Name): Input {
+  const input: Input | undefined = options[name];
+  if (input?.length) return input;
+  throw invalid(`\`${name}\` must be a string or an array of messages, and not empty.`);
+}
+
 async function start(
   http: Http,
   path: string[],
@@ -97,8 +104,8 @@ export class Agents {
   }
 
   /** Starts a run, and resolves once it is stored. */
-  execute(agent: string, options: TaskOptions): Promise<Started> {
-    const body: BodyOf<'startRun'> = { input: options.task, history: options.history };
+  async execute(agent: string, options: TaskOptions): Promise<Started> {
+    const body: BodyOf<'startRun'> = { input: inputOf(options, 'task'), history: options.history };
     return start(this.#dialer.http, ['agents', agent, 'runs'], body, options);
   }
 
@@ -147,8 +154,11 @@ export class Sessions {
   }
 
   /** Starts the session's next run, and resolves once it is stored. */
-  send(id: string, options: MessageOptions): Promise<Started> {
-    const body: BodyOf<'sendMessage'> = { input: options.message, on_busy: options.onBusy };
+  async send(id: string, options: MessageOptions): Promise<Started> {
+    const body: BodyOf<'sendMessage'> = {
+      input: inputOf(options, 'message'),
+      on_busy: options.onBusy,
+    };
     return start(this.#http, ['sessions', id, 'messages'], body, options);
   }
 

@@ -55,7 +55,12 @@ export class Exchange {
 
   #explain(error: Error): RunstreamError {
     const cause: Error & { code?: string } = error.cause instanceof Error ? error.cause : error;
-    if (!cause.code || !NO_CONNECTION.includes(cause.code)) return lost(cause.message, error);
+    if (!cause.code || !NO_CONNECTION.includes(cause.code)) {
+      // A browser hides a refusal of the page's origin behind the same error as a broken network.
+      const page = typeof location === 'undefined' ? this.#url.origin : location.origin;
+      const hint = `. If this lasts, check that its \`allowed_origins\` has ${page}`;
+      return lost(cause.message + (page === this.#url.origin || this.#body ? '' : hint), error);
+    }
     const message = `Cannot reach ${this.#url.origin}: ${cause.code}. Is the server running?`;
     return new RunstreamError({ code: 'unreachable', message }, { cause: error });
   }

@@ -106,6 +106,7 @@ export class Http {
     const patienceMs = timeoutMs + Math.floor((body?.length ?? 0) / SLOWEST_BYTES_PER_MS);
     const exchange = new Exchange(url, signal);
     try {
+      // With its cache on, Chromium makes tabs that ask for the same URL wait for one another.
       const init = { method, headers, body, redirect: 'manual', cache: 'no-store' } as const;
       const response = await exchange.send(this.#fetch, init, patienceMs);
       if (response.ok) return { response, exchange };

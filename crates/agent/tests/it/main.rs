@@ -16,4 +16,5 @@ mod steps;
 mod structured;
 mod support;
 mod tools;
+mod transcripts;
 mod wire;

@@ -139,6 +139,8 @@ class SessionStore extends Store<SessionView> {
       found.push(...(known < 0 ? page.data : page.data.slice(0, known)));
       cursor = known < 0 ? page.next_cursor : null;
     } while (cursor && !isFirst);
+    // A session that is not there has an empty list too.
+    if (isFirst && found.length === 0) await this.#client.sessions.get(this.#id, { signal });
     signal.throwIfAborted();
     if (isFirst) this.#olderCursor = cursor;
     this.#listed = this.#listed.concat(found.map((run) => this.#add(run).execution.id).reverse());

@@ -21,8 +21,6 @@ type Mutable<T> = { -readonly [Name in keyof T]: T[Name] };
 interface State {
   fields: Mutable<Omit<Transcript, 'items'>>;
   items: Items;
-  /** The working time stands still: the run is paused, suspended or summed up. */
-  resting: boolean;
 }
 
 const states = new WeakMap<Transcript, State>();
@@ -57,7 +55,7 @@ function stateOf(transcript: Transcript): State {
   if (known) return known;
   // It was copied or stored as JSON.
   const { items, ...fields } = transcript;
-  return { fields, items: items.reduce(append, NO_ITEMS), resting: fields.status === 'paused' };
+  return { fields, items: items.reduce(append, NO_ITEMS) };
 }
 
 function copyOf(transcript: Transcript): State {
@@ -82,7 +80,8 @@ function apply(state: State, event: RunEvent): void {
   const { fields } = state;
   const time = Date.parse(event.time);
   const elapsed = Math.max(0, time - (fields.updatedAt ?? time));
-  if (elapsed > 0 && event.type !== 'run_resumed' && !state.resting && !onlyWaits(state)) {
+  const isResting = fields.status === 'paused' || fields.stopReason !== undefined;
+  if (elapsed > 0 && event.type !== 'run_resumed' && !isResting && !onlyWaits(state)) {
     fields.summary = { ...fields.summary, duration_ms: fields.summary.duration_ms + elapsed };
   }
   const usage = usageOf(innermost(event));
@@ -123,15 +122,9 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       break;
     case 'run_paused':
       fields.status = 'paused';
-      state.resting = true;
-      break;
-    case 'run_suspended':
-      fields.status = 'running';
-      state.resting = true;
       break;
     case 'run_resumed': {
       fields.status = 'running';
-      state.resting = false;
       voidProvisional(state, time);
       const { step } = state.items;
       if (step && event.usage) setStep(state, { ...step, usage: event.usage });
@@ -141,7 +134,7 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
     case 'run_summary':
       fields.status = 'running';
       fields.summary = { ...fields.summary, duration_ms: event.duration_ms };
-      state.resting = true;
+      fields.stopReason = event.stop_reason;
       break;
     case 'run_completed':
       fields.status = event.status;

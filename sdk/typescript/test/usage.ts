@@ -1,0 +1,43 @@
+// Compiled against the installed package, and never run.
+
+import { emptyTranscript, reduceTranscript, Runstream } from '@runstream/sdk';
+import { useSession } from '@runstream/sdk/react';
+
+const client = new Runstream({ baseUrl: 'http://127.0.0.1:7373', apiKey: 'key' });
+const stream = await client.agents.stream('default', { task: 'Go' });
+const { executionId } = await client.agents.execute('default', { task: 'Go' });
+client.agents.streamExecution(executionId).close();
+await client.sessions.stream('session', { message: 'More', onBusy: 'steer' });
+
+stream.on('textDelta', ({ delta, event }) => delta.length + event.seq);
+stream.on('toolCall', ({ toolName, args }) => toolName.length + JSON.stringify(args).length);
+stream.on('toolResult', ({ result, durationMs, isError }) => isError || result.length + durationMs);
+stream.on('log', ({ type, title, content }) => type === 'warn' && title + content);
+stream.on('delegationStarted', ({ delegationId, agentName }) => delegationId + agentName);
+stream.on('delegationCompleted', ({ delegationId, result }) => delegationId + result);
+stream.on('stepDiscarded', ({ error, retryInMs }) => error.code.length + retryInMs);
+stream.on('paused', ({ reason, data }) => reason === 'approval' && stream.approve(data.callId));
+stream.on('complete', ({ execution }) => execution.output?.length);
+stream.on('error', ({ error }) => error.code);
+stream.on('connectionChange', ({ connected }) => !connected);
+
+let transcript = emptyTranscript;
+for await (const event of stream) {
+  if (event.type === 'text_delta') console.log(event.text);
+  transcript = reduceTranscript(transcript, event);
+}
+
+export function useOutputs(): string[] {
+  return useSession(client, 'session').turns.map((turn) => turn.transcript.output);
+}
+
+// @ts-expect-error There is no such listener.
+stream.on('text_delta', console.log);
+// @ts-expect-error That listener has no such field.
+stream.on('textDelta', ({ toolName }) => toolName);
+// @ts-expect-error A session takes a `message`.
+await client.sessions.stream('session', { task: 'More' });
+// @ts-expect-error A token is for one of the two.
+await client.tokens.create({ sessionId: 'session', executionId });
+// @ts-expect-error There is no such status.
+console.log((await stream.wait()).status === 'done');
