@@ -4,7 +4,6 @@ use std::{
     fs,
     io::{BufRead, BufReader},
     process::{Child, Command, Stdio},
-    thread,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -86,7 +85,7 @@ pub(crate) fn allow_many_sockets() -> Result<()> {
 pub(crate) fn listen() -> Result<TcpListener> {
     let socket = TcpSocket::new_v4()?;
     socket.bind(([127, 0, 0, 1], 0).into())?;
-    eprintln!("Listening on http://{}", socket.local_addr()?);
+    println!("Listening on http://{}", socket.local_addr()?);
     Ok(socket.listen(4096)?)
 }
 
@@ -98,20 +97,12 @@ pub(crate) struct Service {
 
 impl Service {
     pub(crate) fn start(mut command: Command) -> Result<Self> {
-        let started = command.stderr(Stdio::piped()).spawn();
+        let started = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         let child = started.with_context(|| format!("cannot start {:?}", command.get_program()))?;
-        let mut service = Self { child, url: String::new() };
-        let mut lines = BufReader::new(service.child.stderr.take().context("no pipe")?).lines();
-        while service.url.is_empty() {
-            let line = lines.next().context("it ended without listening")??;
-            match line.split_once("Listening on ") {
-                Some((_, rest)) => {
-                    service.url = rest.split([' ', '"']).next().unwrap_or_default().into()
-                }
-                None => eprintln!("{line}"),
-            }
-        }
-        thread::spawn(move || lines.count());
+        let (mut service, mut line) = (Self { child, url: String::new() }, String::new());
+        BufReader::new(service.child.stdout.take().context("no pipe")?).read_line(&mut line)?;
+        let url = line.trim().strip_prefix("Listening on ");
+        service.url = url.with_context(|| format!("{command:?} did not listen"))?.into();
         Ok(service)
     }
 

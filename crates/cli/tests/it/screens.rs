@@ -26,11 +26,7 @@ fn a_whole_run_in_a_wide_and_a_narrow_window() {
         project.configure("[agents.default]\nmodel = 'lab:m'\ntools = ['bash', 'edit_file']\nallow = ['*']\nretry_delay = 0");
         let screen =
             Terminal::open(&project.command(&["run", "Fix it"]), columns).exited(0).screen();
-        let port = regex::Regex::new(r"127\.0\.0\.1:\d+").unwrap();
-        insta::assert_snapshot!(
-            format!("whole_run_{columns}"),
-            port.replace_all(&screen, "ADDRESS")
-        );
+        insta::assert_snapshot!(format!("whole_run_{columns}"), screen);
     }
 }
 

@@ -66,7 +66,8 @@ impl Config {
     fn validate_servers(&self) -> Result<(), ConfigError> {
         for (name, section) in &self.file.mcp {
             let given = section.get_ref();
-            let for_a_process = !(given.args.is_empty() && given.env.is_empty())
+            let for_a_process = !given.args.is_empty()
+                || !given.env.is_empty()
                 || !given.pass_env.is_empty()
                 || given.cwd.is_some();
             let for_http = !(given.headers.is_empty() && given.headers_env.is_empty());

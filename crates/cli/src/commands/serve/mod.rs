@@ -53,19 +53,21 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     let keys = section.read_keys()?;
     config.agent_names().take(1).for_each(|name| mention_starter_model(config, name));
-    let agents = config.agents().await?;
     let path = match (&args.store, &section.store) {
         (Some(path), _) => path.clone(),
         (None, Some(path)) => config.resolve_path(path),
         (None, None) => usual_store(config)?,
     };
+    let store = open_store(&path)?;
+    let real_path = path.canonicalize().unwrap_or_else(|_| path.clone());
+    let agents = config.clone().guard_store(real_path).agents().await?;
     let cannot_listen = |why| Exit::Failed(format!("Cannot listen for signals: {why}."));
     let stop = stop_signal().map_err(cannot_listen)?;
     // With a handler, a limit on file size fails the write instead of killing the process.
     let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map_err(cannot_listen)?;
     raise_open_file_limit();
 
-    let server = section.server(Host::builder(open_store(&path)?).agents(agents), keys);
+    let server = section.server(Host::builder(store).agents(agents), keys);
     let Address(address) = args.listen.or(section.listen).unwrap_or_default();
     let listening = server.listen(address).await.map_err(|error| match error {
         ServerError::NeedsKey(_) => Exit::misused(format!(

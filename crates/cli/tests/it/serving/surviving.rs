@@ -119,3 +119,20 @@ fn a_second_server_on_the_same_file_is_refused() {
     let _first = project.serve();
     project.serve_command().finish().exited(1).complained("runs.db");
 }
+
+#[tokio::test]
+async fn the_file_tools_keep_off_a_store_inside_the_root() {
+    let calls = Reply::new()
+        .call("read_file", json!({"path": "./runs.db"}))
+        .call("write_file", json!({"path": "runs.db-wal", "content": ""}))
+        .call("grep", json!({"pattern": "SQLite", "path": "runs.db"}));
+    let project = Project::new([calls, Reply::new().text("Done.")]);
+    let flags = ["serve", "--listen", "127.0.0.1:0", "--store", "runs.db", "--allow", "*"];
+    let node = Node::start(&mut project.mocked(&flags));
+    let run = node.client().run_stream("default", "Go.").await.unwrap();
+    stored_log(&node.client(), run.id()).await;
+
+    let results = project.upstream.requests()[1].tool_results();
+    assert!(results[0].contains("forbids") && results[1].contains("forbids"), "{results:?}");
+    assert!(results[2].contains("permission rules"), "{results:?}");
+}
