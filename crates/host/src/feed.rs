@@ -8,8 +8,8 @@ use std::{
 
 use parking_lot::Mutex;
 use runstream_protocol::RunId;
-use runstream_store::{Lines, Result, Store};
-use tokio::sync::watch;
+use runstream_store::{Lines, Result, Store, StoreError};
+use tokio::{sync::watch, task::JoinSet};
 
 /// A reader that is further behind than these reads from the store.
 const RECENT_COMMITS: usize = 32;
@@ -29,7 +29,7 @@ struct Registry {
 pub(crate) struct Feed {
     pub(crate) run: RunId,
     tip: watch::Sender<Tip>,
-    /// Held by the one reader that fetches for all of them.
+    /// Held by the one task that fetches for all readers.
     fetching: tokio::sync::Mutex<()>,
     registry: Arc<Feeds>,
 }
@@ -107,8 +107,15 @@ impl Feed {
         self.tip.send_if_modified(|tip| tip.advance(last_seq, finished));
     }
 
-    /// Reads what another node has added, once for all readers.
-    pub(crate) async fn follow_hints(&self, store: &dyn Store) -> Result<()> {
+    /// Reads what another node has added, once for all readers. It does so in a task, so that a
+    /// reader which is not polled holds up no other.
+    pub(crate) async fn follow_hints(self: Arc<Self>, store: Arc<dyn Store>) -> Result<()> {
+        let mut task = JoinSet::new();
+        task.spawn(async move { self.fetch(&*store).await });
+        task.join_next().await.and_then(Result::ok).unwrap_or(Err(StoreError::Closed))
+    }
+
+    async fn fetch(&self, store: &dyn Store) -> Result<()> {
         let _turn = self.fetching.lock().await;
         let (is_stale, hints, after) = {
             let tip = self.tip.borrow();

@@ -164,7 +164,9 @@ impl Reader {
                 tip.is_stale()
             };
             match is_stale {
-                true => Box::pin(self.feed.follow_hints(&*self.host.node.store)).await?,
+                true => {
+                    Box::pin(self.feed.clone().follow_hints(self.host.node.store.clone())).await?
+                }
                 false => self.tip.changed().await.map_err(|_| HostError::ShuttingDown)?,
             }
         }

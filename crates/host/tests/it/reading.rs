@@ -1,3 +1,5 @@
+use futures_util::FutureExt;
+
 use crate::{faulty::*, support::*};
 
 fn seqs(batch: &Batch) -> Vec<u64> {
@@ -98,4 +100,26 @@ async fn another_node_serves_a_run_and_reads_it_once_for_all_its_readers() {
     assert_eq!(count(&whole, "user_message"), 1);
     assert!(readers.join_all().await.into_iter().all(|seen| seen.unwrap() == whole));
     assert!(reads.load(SeqCst) < 25, "{reads:?} reads");
+}
+
+#[tokio::test]
+async fn readers_that_are_not_polled_hold_up_nobody() {
+    let (disk, agent) = (Disk::new(), plain(&parrot()));
+    let (_front, tenant) = serve(disk.host(&agent).max_running(0)).await;
+    let (id, mut readers) = (start(&tenant, "hi").await, Vec::new());
+    for _ in 0..20 {
+        readers.push(tenant.read(&id, 0).await.unwrap());
+    }
+    let (_worker, local) = disk.serve(&agent).await;
+    let whole = log(&local, &id).await;
+
+    // Each is left where it first waits: for the store, or for its turn to fetch.
+    let mut lively = readers.pop().unwrap();
+    let mut fetches: Vec<_> = readers.iter_mut().map(|reader| Box::pin(reader.next())).collect();
+    let mut lookups: Vec<_> = (0..20).map(|_| Box::pin(tenant.run(&id))).collect();
+    for (fetch, lookup) in fetches.iter_mut().zip(&mut lookups) {
+        drop((fetch.now_or_never(), lookup.now_or_never()));
+    }
+    let batch = tokio::time::timeout(LONG, lively.next()).await.unwrap().unwrap().unwrap();
+    assert_eq!(batch.len(), whole.len());
 }

@@ -35,7 +35,10 @@ use runstream_protocol::{
 };
 use rusqlite::Connection;
 use serde_json::Value;
-use tokio::sync::{Semaphore, broadcast, oneshot};
+use tokio::{
+    sync::{Semaphore, broadcast, oneshot},
+    task::JoinSet,
+};
 
 use crate::{
     Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, Lease, Membership,
@@ -117,22 +120,30 @@ impl SqliteStore {
         self.send(|reply| Job::Alone(Box::new(|writer| drop(reply.send(work(writer)))))).await
     }
 
+    /// The wait for a connection is a task of its own. A caller that is not polled, such as the
+    /// reader of a stalled client, would otherwise be handed a permit and keep it from everyone.
     async fn query<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection, &OwnedRuns) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let permit = self.read_permits.clone().acquire_owned().await;
+        let permits = self.read_permits.clone();
         let (idle, owned, path) =
             (self.idle_readers.clone(), self.owned.clone(), self.path.clone());
-        let task = tokio::task::spawn_blocking(move || {
+        let read = move |permit| {
             let pooled = idle.lock().pop();
             let db = pooled.map_or_else(|| open::connect(&path), Ok)?;
             let outcome = work(&db, &owned);
             idle.lock().push(db);
             drop(permit);
             outcome
+        };
+        let mut task = JoinSet::new();
+        task.spawn(async move {
+            let permit = permits.acquire_owned().await;
+            tokio::task::spawn_blocking(move || read(permit)).await
         });
-        task.await.unwrap_or(Err(StoreError::Closed))
+        let outcome = task.join_next().await.and_then(|joined| joined.ok()?.ok());
+        outcome.unwrap_or(Err(StoreError::Closed))
     }
 }
 
