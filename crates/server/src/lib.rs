@@ -8,6 +8,7 @@ mod auth;
 mod bodies;
 mod builder;
 mod caller;
+mod console;
 mod error;
 mod extract;
 mod guard;

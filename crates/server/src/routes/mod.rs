@@ -36,9 +36,11 @@ pub(crate) fn all() -> Router<Arc<App>> {
     let document = Bytes::from(format!("{document:#}\n"));
     router
         .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
-        .fallback(async |uri: Uri| {
-            let message = format!("There is nothing at {}. See /openapi.json.", uri.path());
-            ApiError::new(Code::NotFound, message)
+        .fallback(async |method: Method, uri: Uri| {
+            crate::console::page(&method, &uri).ok_or_else(|| {
+                let message = format!("There is nothing at {}. See /openapi.json.", uri.path());
+                ApiError::new(Code::NotFound, message)
+            })
         })
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             ApiError::new(Code::MethodNotAllowed, format!("{} does not take {method}.", uri.path()))

@@ -1,0 +1,29 @@
+import type { Execution, ExecutionStatus } from '@runstream/sdk';
+import { useCallback } from 'react';
+
+import { cost, duration, tokens } from '../format.js';
+import { Status, STATUSES } from '../parts/notices.js';
+import type { Route } from '../shell/route.js';
+import { usePolled, useServer } from '../shell/server.js';
+import { type Column, Listing, When } from './Listing.js';
+
+const COLUMNS: Column<Execution>[] = [
+  ['Status', '', ({ status }) => <Status status={status} />],
+  ['Agent', '', ({ agent }) => agent],
+  ['Started', '', ({ created_at }) => <When time={created_at} />],
+  ['Time', 'figure roomy', ({ summary }) => duration(summary.duration_ms)],
+  ['Tokens', 'figure roomy', ({ summary }) => tokens(summary.usage)],
+  ['Cost', 'figure roomy', ({ summary }) => cost(summary.usage) ?? '–'],
+];
+
+export function Runs({ query }: { query: Route['query'] }) {
+  const { executions } = useServer().hasty;
+  const { agent, cursor } = query;
+  const status = query.status as ExecutionStatus | undefined;
+  const load = useCallback(
+    (signal: AbortSignal) => executions.list({ agent, status, cursor, signal }),
+    [executions, agent, status, cursor],
+  );
+  const listing = { query, list: usePolled(load), filters: { status: STATUSES } };
+  return <Listing title="Runs" section="runs" columns={COLUMNS} {...listing} />;
+}

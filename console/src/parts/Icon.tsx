@@ -1,0 +1,34 @@
+const PATHS = {
+  agent: 'M4 2v5a3 3 0 0 0 3 3h6M10 7l3 3-3 3',
+  alert: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.01',
+  chat: 'M2.5 3h11v8H7l-3 2.5V11H2.5z',
+  check: 'M3 8.5l3.2 3.2L13 4.5',
+  chevron: 'M6 4l4 4-4 4',
+  copy: 'M6 6h7.5v7.5H6zM3 10h-.5V2.5H10V3',
+  cross: 'M4 4l8 8M12 4l-8 8',
+  down: 'M8 3v10M4 9l4 4 4-4',
+  menu: 'M2.5 4h11M2.5 8h11M2.5 12h11',
+  model: 'M8 2l1.6 4.4L14 8l-4.4 1.6L8 14l-1.6-4.4L2 8l4.4-1.6z',
+  note: 'M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 7.5V11M8 5.2v.01',
+  plus: 'M8 3v10M3 8h10',
+  stop: 'M4 4h8v8H4z',
+  timeline: 'M2.5 4h6M6 8h7.5M4 12h6',
+  tool: 'M3 4.5L6.5 8 3 11.5M8.5 12H13',
+  trash: 'M2.5 4.5h11M6 4.5v-2h4v2M4 4.5l.7 9h6.6l.7-9',
+  up: 'M8 13V3M4 7l4-4 4 4',
+};
+
+export type IconName = keyof typeof PATHS;
+
+/** Decoration only: whatever holds it has the label. */
+export function Icon({ name }: { name: IconName }) {
+  return (
+    <svg className={`icon icon-${name}`} viewBox="0 0 16 16" aria-hidden="true">
+      <path d={PATHS[name]} />
+    </svg>
+  );
+}
+
+export function Logo() {
+  return <span className="logo" />;
+}

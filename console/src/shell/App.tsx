@@ -1,0 +1,106 @@
+import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'react';
+
+import { Chat } from '../pages/Chat.js';
+import { NewChat } from '../pages/NewChat.js';
+import { Run } from '../pages/Run.js';
+import { Runs } from '../pages/Runs.js';
+import { Sessions } from '../pages/Sessions.js';
+import { Dialog } from '../parts/Dialog.js';
+import { Empty, Problem } from '../parts/notices.js';
+import { Page } from './Page.js';
+import { type Route, useRoute } from './route.js';
+import { connect, isRefusal, ServerContext, usePolled } from './server.js';
+import { RECENT_SESSIONS, Sidebar } from './Sidebar.js';
+import { SignIn } from './SignIn.js';
+import { useStored } from './stored.js';
+
+export function App() {
+  const [tabKey, setTabKey] = useStored('sessionStorage', 'key');
+  const [keptKey, setKeptKey] = useStored('localStorage', 'key');
+  const [theme, setTheme] = useStored('localStorage', 'theme');
+  useLayoutEffect(() => {
+    document.documentElement.style.colorScheme = theme;
+  }, [theme]);
+
+  const apiKey = tabKey || keptKey;
+  const setKey = (key: string, keep: boolean) => {
+    setTabKey(keep ? '' : key);
+    setKeptKey(keep ? key : '');
+  };
+  return <Workspace key={apiKey} {...{ apiKey, setKey, theme, setTheme }} />;
+}
+
+interface Props {
+  apiKey: string;
+  setKey: (key: string, keep: boolean) => void;
+  theme: string;
+  setTheme: (theme: string) => void;
+}
+
+function Workspace({ apiKey, setKey, theme, setTheme }: Props) {
+  const clients = useMemo(() => connect(apiKey), [apiKey]);
+  const load = useCallback(
+    (signal: AbortSignal) => {
+      const { agents, sessions } = clients.hasty;
+      return Promise.all([
+        agents.list({ signal }),
+        sessions.list({ limit: RECENT_SESSIONS, signal }),
+      ]);
+    },
+    [clients],
+  );
+  const { data, error, refresh } = usePolled(load);
+  const route = useRoute();
+  const [isMenuOpen, setMenuOpen] = useState(false);
+  const main = useRef<HTMLElement>(null);
+  const place = route.path.join('/');
+  useEffect(() => {
+    // The link that was followed may have gone with its page.
+    if (document.activeElement === document.body) main.current?.focus();
+  }, [place]);
+
+  if (isRefusal(error, 401)) return <SignIn wasRefused={apiKey !== ''} onKey={setKey} />;
+  if (!data) {
+    return (
+      <main className="centred">
+        {error && <Problem title="Cannot reach the server. Trying again…" error={error} />}
+      </main>
+    );
+  }
+  const [{ data: agents }, { data: sessions }] = data;
+  const server = { ...clients, agents, outage: error, refresh, openMenu: () => setMenuOpen(true) };
+  const signOut = apiKey ? () => setKey('', false) : undefined;
+  const closeMenu = () => setMenuOpen(false);
+  const sidebar = <Sidebar {...{ route, sessions, theme, setTheme, signOut, closeMenu }} />;
+  return (
+    <ServerContext.Provider value={server}>
+      <div className="app">
+        <button className="skip" onClick={() => main.current?.focus()}>
+          Skip to content
+        </button>
+        {sidebar}
+        {isMenuOpen && (
+          <Dialog className="drawer" label="Menu" onClose={closeMenu}>
+            {sidebar}
+          </Dialog>
+        )}
+        <main ref={main} tabIndex={-1}>
+          <Routed key={place} {...route} />
+        </main>
+      </div>
+    </ServerContext.Provider>
+  );
+}
+
+function Routed({ path: [section, id], query }: Route) {
+  if (section === undefined) return <NewChat agentName={query.agent} />;
+  if (section === 'sessions') return id ? <Chat id={id} /> : <Sessions query={query} />;
+  if (section === 'runs') return id ? <Run id={id} view={query.view} /> : <Runs query={query} />;
+  return (
+    <Page title="Not found">
+      <Empty title="There is nothing at this address">
+        <a href="#/">Start a chat</a>
+      </Empty>
+    </Page>
+  );
+}

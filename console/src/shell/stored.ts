@@ -1,0 +1,40 @@
+// What the browser keeps. Where it refuses storage, a value lasts as long as the page.
+
+import { useCallback, useEffect, useState } from 'react';
+
+type Area = 'localStorage' | 'sessionStorage';
+
+/** A text, which is empty when nothing is kept. Other tabs' changes to `localStorage` show in it. */
+export function useStored(area: Area, name: string): [string, (value: string) => void] {
+  // Servers that are mounted at different paths share an origin.
+  const key = `runstream ${location.pathname.replace(/\/$/, '')} ${name}`;
+  const [value, setValue] = useState(() => read(area, key));
+  useEffect(() => {
+    const changed = (event: StorageEvent) => {
+      if (event.key === key || event.key === null) setValue(read(area, key));
+    };
+    addEventListener('storage', changed);
+    return () => removeEventListener('storage', changed);
+  }, [area, key]);
+  const store = useCallback(
+    (text: string) => {
+      setValue(text);
+      try {
+        if (text) window[area].setItem(key, text);
+        else window[area].removeItem(key);
+      } catch {
+        // The state above still has it.
+      }
+    },
+    [area, key],
+  );
+  return [value, store];
+}
+
+function read(area: Area, key: string): string {
+  try {
+    return window[area].getItem(key) ?? '';
+  } catch {
+    return '';
+  }
+}
