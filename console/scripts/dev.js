@@ -12,7 +12,8 @@ const [server = 'http://127.0.0.1:7373', ownPort = 7374] = process.argv.slice(2)
 const { hostname: host, port } = new URL(server);
 
 const front = createServer(async (incoming, response) => {
-  const fail = (error) => (response.headersSent ? response : response.writeHead(502)).end(`${error}`);
+  const fail = (error) =>
+    (response.headersSent ? response : response.writeHead(502)).end(`${error}`);
   const { url: path, method, headers } = incoming;
   if (path !== '/') {
     const relayed = request({ host, port, path, method, headers }, (answer) => {

@@ -28,8 +28,17 @@ const ANSWER = `The test fails because \`delay\` shifts by the attempt number wi
 `;
 const call = (name, args) => ({ call: name, args });
 const TURNS = [
-  [500, { reasoning: 'The log should name the test.' }, 'I will start with the log.', call('read_file', { path: 'ci.log' })],
-  [400, call('researcher', { task: 'Find where the delay is computed' }), call('bash', { command: 'sleep 0.9' })],
+  [
+    500,
+    { reasoning: 'The log should name the test.' },
+    'I will start with the log.',
+    call('read_file', { path: 'ci.log' }),
+  ],
+  [
+    400,
+    call('researcher', { task: 'Find where the delay is computed' }),
+    call('bash', { command: 'sleep 0.9' }),
+  ],
   [350, call('grep', { pattern: 'fn delay' }), call('read_file', { path: 'retry.rs' })],
   [450, 'It is computed in `retry.rs`, on line 2.'],
   [200, { cut: true }],
@@ -45,7 +54,11 @@ try {
   const button = (name) => page.getByRole('button', { name, exact: true });
   const shoot = async (name) => {
     if (!folder) return;
-    const looks = [['phone', 390, 'light'], ['dark', 1180, 'dark'], ['light', 1180, 'light']];
+    const looks = [
+      ['phone', 390, 'light'],
+      ['dark', 1180, 'dark'],
+      ['light', 1180, 'light'],
+    ];
     for (const [look, width, colorScheme] of looks) {
       await page.setViewportSize({ width, height: 680 });
       await page.emulateMedia({ colorScheme });

@@ -72,4 +72,3 @@ export async function startSite({ apiKey = null, files } = {}) {
     },
   };
 }
-

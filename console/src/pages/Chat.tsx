@@ -21,7 +21,10 @@ import { isRefusal, usePolled, useServer } from '../shell/server.js';
 
 export function Chat({ id }: { id: string }) {
   const { client, hasty, refresh } = useServer();
-  const load = useCallback((signal: AbortSignal) => hasty.sessions.get(id, { signal }), [hasty, id]);
+  const load = useCallback(
+    (signal: AbortSignal) => hasty.sessions.get(id, { signal }),
+    [hasty, id],
+  );
   const info = usePolled(load);
   const session = useSession(client, id);
   const { turns, busy } = session;
@@ -48,7 +51,11 @@ export function Chat({ id }: { id: string }) {
   };
   const current = turns.find(({ transcript }) => !hasEnded(transcript.status)) ?? turns.at(-1);
   const remove = (
-    <button className="icon-button" aria-label="Delete the session" onClick={() => setDeleting(true)}>
+    <button
+      className="icon-button"
+      aria-label="Delete the session"
+      onClick={() => setDeleting(true)}
+    >
       <Icon name="trash" />
     </button>
   );

@@ -124,7 +124,9 @@ const CallRows = memo(function CallRows(props: Place & { call: ToolCallItem; ask
       >
         {() => <CallDetails call={call} />}
       </Row>
-      {delegation && <Rows transcript={delegation.transcript} origin={origin} depth={place.depth + 1} />}
+      {delegation && (
+        <Rows transcript={delegation.transcript} origin={origin} depth={place.depth + 1} />
+      )}
     </>
   );
 });

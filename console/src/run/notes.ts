@@ -16,10 +16,16 @@ export function noteOf(item: TranscriptItem): Note | undefined {
     case 'message':
       return item.source === 'runtime' ? note('Notice to the model', item.text) : undefined;
     case 'log':
-      return note(item.title, item.content, item.level.startsWith('warn') || item.level === 'error');
+      return note(
+        item.title,
+        item.content,
+        item.level.startsWith('warn') || item.level === 'error',
+      );
     case 'compaction': {
       if (item.error) return note('The context could not be summarised', item.error.message, true);
-      const [before, after] = [item.tokensBefore, item.tokensAfter].map((n) => counted(n ?? 0, 'token'));
+      const [before, after] = [item.tokensBefore, item.tokensAfter].map((n) =>
+        counted(n ?? 0, 'token'),
+      );
       return note(`Context summarised from ${before} to ${after}`, item.summary);
     }
     case 'resume':

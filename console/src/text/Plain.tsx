@@ -5,7 +5,8 @@ import { memo, useMemo } from 'react';
 import { Windowed } from '../parts/Windowed.js';
 
 /** Everything but the space and the line feed that is blank, invisible or a control. */
-const UNSEEN = /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}])+)/gu;
+const UNSEEN =
+  /((?:(?![ \n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc\u{1d159}])+)/gu;
 
 /** The same, but for what ordinary text has: tabs, CRLF, other spaces, joiners and emoji styles. */
 const DECEPTIVE = /((?:(?![\t\n\u200c\u200d]|\r\n)[\p{Cc}\p{Cf}])+)/gu;
@@ -40,7 +41,9 @@ function nameOf(character: string): string {
 /** JSON to edit, with whatever would not show written as an escape. */
 export function editableJson(value: unknown): string {
   const escape = (unit: string) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return JSON.stringify(value, null, 2).replace(UNSEEN, (run) => run.split('').map(escape).join(''));
+  return JSON.stringify(value, null, 2).replace(UNSEEN, (run) =>
+    run.split('').map(escape).join(''),
+  );
 }
 
 const SLICE = 8000;
