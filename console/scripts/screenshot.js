@@ -8,7 +8,7 @@ import { setTimeout as after } from 'node:timers/promises';
 
 import { launchChromium } from '@runstream/testkit';
 
-import { startSite } from '../test/support.js';
+import { startSite } from '../test/site.js';
 import { ROOT } from './bundle.js';
 
 const files = {
@@ -88,6 +88,7 @@ try {
   await shoot('chat');
   await page.getByRole('link', { name: 'Timeline' }).click();
   await page.getByText('Completed', { exact: true }).waitFor();
+  await page.setViewportSize({ width: 1180, height: 750 });
   await page.mouse.move(0, 0);
   if (!folder) await page.screenshot({ path: join(ROOT, 'docs/console.png') });
   await page.getByRole('button', { name: /^grep/ }).click();

@@ -135,6 +135,8 @@ function Request(props: { call: PendingCall; executionId: string; agent: string 
         <button
           className={mode === 'deny' ? 'button danger' : 'button primary'}
           aria-disabled={action.busy || isDecided}
+          // The second click of a double click could land on the next request.
+          onClick={(event) => event.detail > 1 && event.preventDefault()}
         >
           {mode === 'approve' ? 'Approve' : FORMS[mode].submit}
         </button>

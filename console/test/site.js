@@ -1,4 +1,4 @@
-// The real server, a scripted model and Chromium, as the tests and the screenshots use them.
+// The real server on a scripted model, as the tests and the screenshots use it.
 
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';

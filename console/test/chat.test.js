@@ -1,0 +1,208 @@
+import { gate, lastText } from '@runstream/testkit';
+import { expect } from 'vitest';
+
+import { button, expectTexts, suite, test } from './suite.js';
+
+const site = suite({ files: { 'plan.txt': 'Ship on Friday.' } });
+const answers = (page) => page.locator('.answer');
+const connection = (page) => page.getByRole('status', { name: 'Connection' });
+const bash = (command) => ({ call: 'bash', args: { command } });
+const toolResult = () => lastText(site.model.requests.at(-1), 'tool');
+
+async function say(page, text) {
+  await page.getByRole('textbox').last().fill(text);
+  await page.keyboard.press('Enter');
+}
+
+test('reloading in mid-answer loses and repeats nothing', async () => {
+  const [middle, end] = [gate(), gate()];
+  site.model.script(['one ', 'two', middle, ' three', end, ' four']);
+  const page = await site.open('');
+  await page.getByRole('radio', { name: /researcher/ }).check();
+  await page.getByLabel('Message researcher').waitFor();
+  await say(page, 'Count');
+  await expectTexts(answers(page), ['one two']);
+  expect(site.model.requests.at(-1).model).toBe('small');
+  await page.getByRole('textbox').fill('A draft');
+
+  await page.reload();
+  await expectTexts(answers(page), ['one two']);
+  expect(await page.getByRole('textbox').inputValue()).toBe('A draft');
+  middle.open();
+  await page.reload();
+  await expectTexts(answers(page), ['one two three']);
+  end.open();
+  await button(page, 'Copy the answer').waitFor();
+  await expectTexts(answers(page), ['one two three four']);
+  await expectTexts(page.locator('.bubble'), ['Count']);
+});
+
+test('an approval given in one tab shows in another', async () => {
+  site.model.script([bash('echo $((6 * 7))')], ['It ran.']);
+  const id = await site.chat('Multiply');
+  const [first, second] = [await site.open(`sessions/${id}`), await site.open(`sessions/${id}`)];
+  await button(second, 'Approve').waitFor();
+  await button(first, 'Approve').click();
+  await expectTexts(answers(second), ['It ran.']);
+  expect(await button(second, 'Approve').count()).toBe(0);
+  await second.getByRole('button', { name: /^bash/ }).click();
+  await second.getByText('Approved.').waitFor();
+  expect(await second.locator('.output').textContent()).toMatch(/^42/);
+});
+
+test('ten open tabs all stream, and all can send', async () => {
+  const end = gate();
+  site.model.respond = (request) => [lastText(request), end, ' done'];
+  const numbers = [...Array(10).keys()];
+  const pages = [];
+  for (const n of numbers) pages.push(await site.open(`runs/${await site.run(`Tab ${n}`)}`));
+  for (const n of numbers) {
+    await expectTexts(answers(pages[n]), [`Tab ${n}`]);
+    await expectTexts(connection(pages[n]), ['Live']);
+    await say(pages[n], `More ${n}`);
+    await pages[n].getByText('Steering, at the next step').waitFor();
+  }
+  end.open();
+  for (const n of numbers) {
+    await expectTexts(answers(pages[n]), [`Tab ${n} done`, `More ${n} done`]);
+    await expectTexts(pages[n].locator('.bubble'), [`Tab ${n}`, `SteeringMore ${n}`]);
+  }
+});
+
+test('edited arguments run in place of the model’s, and broken ones are not sent', async () => {
+  site.model.script([bash('echo theirs')], ['Done.']);
+  const page = await site.open(`runs/${await site.run('Echo')}`);
+  await button(page, 'Edit…').click();
+  for (const [text, complaint] of [
+    ['{"command": ', /not JSON/],
+    ['[]', /must be a JSON object/],
+    ['{"id": 9007199254740993}', /too large/],
+  ]) {
+    await page.getByLabel('Arguments, as JSON').fill(text);
+    await button(page, 'Approve with these').click();
+    await page.getByRole('alert').getByText(complaint).waitFor();
+  }
+  await page.getByLabel('Arguments, as JSON').fill('{"command": "echo ours"}');
+  await button(page, 'Approve with these').click();
+  await expectTexts(answers(page), ['Done.']);
+  expect(toolResult()).toMatch(/^ours/m);
+});
+
+test('by keyboard, a sub-agent’s call is denied with a reason and a question is answered', async () => {
+  site.model.script(
+    [{ call: 'researcher', args: { task: 'Look' } }],
+    [bash('echo no')],
+    ['I may not.'],
+    [{ call: 'ask_user', args: { question: 'Which branch?' } }],
+    ['Thanks.'],
+  );
+  const page = await site.open(`sessions/${await site.chat('Go')}`);
+  const tabBackTo = async (target) => {
+    await target.waitFor();
+    for (
+      let presses = 0;
+      !(await target.evaluate((it) => it.matches(':focus-visible')));
+      presses++
+    ) {
+      expect(presses).toBeLessThan(40);
+      await page.keyboard.press('Shift+Tab');
+    }
+  };
+  await tabBackTo(
+    button(page.getByRole('form', { name: 'researcher wants to run bash' }), 'Deny…'),
+  );
+  await page.keyboard.press('Enter');
+  await page.locator('textarea.deny:focus').waitFor();
+  await page.keyboard.type('Not today\n');
+  await page.getByRole('form').getByText('Which branch?').waitFor();
+  expect(lastText(site.model.requests.at(-2), 'tool')).toContain('Not today');
+
+  await tabBackTo(page.getByLabel('Your answer'));
+  await page.keyboard.type('main\n');
+  await expectTexts(answers(page), ['Thanks.']);
+  expect(toolResult()).toBe('main');
+});
+
+test('Stop reaches the model, and a queued message goes next', async () => {
+  site.model.script(['Slow', gate()], ['Second answer']);
+  const page = await site.open(`sessions/${await site.chat('First')}`);
+  await expectTexts(answers(page), ['Slow']);
+  const { closed } = site.model.requests.at(-1);
+  await page.getByRole('textbox').fill('Second');
+  await button(page, 'Queue').click();
+  await expectTexts(page.locator('.bubble'), ['First', 'QueuedSecond']);
+  await button(page, 'Stop').click();
+  expect(await closed).toBe(false);
+  await page.getByText('The run was stopped.').waitFor();
+  await expectTexts(answers(page), ['Slow', 'Second answer']);
+});
+
+test('a crash shows as a lost connection, keeps the draft, and voids the cut answer', async () => {
+  site.model.script(['Cut', gate()], ['Whole']);
+  const page = await site.open(`sessions/${await site.chat('Go')}`);
+  await expectTexts(answers(page), ['Cut']);
+  await site.server.stop();
+  await expectTexts(connection(page), ['Reconnecting…']);
+  await page.getByRole('textbox').fill('Unsent');
+  await site.server.start();
+  await expectTexts(answers(page), ['Whole']);
+  await page.getByText('Resumed after a crash').waitFor();
+  await expectTexts(connection(page), ['Connected']);
+  expect(await page.getByRole('textbox').inputValue()).toBe('Unsent');
+});
+
+test('the timeline has each step, tool and sub-agent, with tokens and cost', async () => {
+  site.model.script(
+    [{ call: 'researcher', args: { task: 'Read' } }],
+    [{ call: 'read_file', args: { path: 'plan.txt' } }],
+    ['Friday'],
+    ['On ', 'Friday.'],
+  );
+  const page = await site.open(`runs/${await site.run('When?')}`);
+  await page.getByRole('link', { name: 'Timeline' }).click();
+  await page.reload();
+  await page.getByText('Completed', { exact: true }).waitFor();
+  const rows = await page
+    .locator('.summary .row')
+    .evaluateAll((all) =>
+      all.map((row) => [...row.querySelectorAll('.name, .figure')].map((it) => it.textContent)),
+    );
+  const time = expect.stringMatching(/^[\d.]+ m?s$/);
+  expect(rows).toEqual([
+    ['Input', '', '', ''],
+    ['Step 1', time, '11 tokens', '$0.00045'],
+    ['researcher', time, '22 tokens', '$0.0003'],
+    ['Step 1', time, '11 tokens', '$0.00015'],
+    ['read_file', time, '', ''],
+    ['Step 2', time, '11 tokens', '$0.00015'],
+    ['Step 2', time, '12 tokens', '$0.0006'],
+  ]);
+  await page.getByRole('button', { name: /^read_file/ }).click();
+  await page.getByText('Ship on Friday.').waitFor();
+});
+
+test('on a phone, lists lead to a failed run and its session, which can be deleted', async () => {
+  site.model.script(
+    [`${'wide'.repeat(99)}\n\n\`\`\`\n${'-'.repeat(300)}`],
+    [{ status: 400, message: 'No such model' }],
+  );
+  const id = await site.chat('Doomed');
+  await site.post(`sessions/${id}/messages`, { input: 'Doomed again' });
+  const page = await site.open('', { viewport: { width: 360, height: 640 } });
+  await button(page, 'Open the menu').click();
+  await page.getByRole('link', { name: 'Runs' }).click();
+  await page.getByLabel('Filter by status').selectOption('failed');
+  await page.reload();
+  await expectTexts(page.getByRole('table').getByRole('link'), ['Doomed again']);
+  await page.getByRole('link', { name: 'Doomed again' }).click();
+  await page.getByRole('alert').getByText('No such model').waitFor();
+  await page.getByRole('link', { name: 'Open the chat' }).click();
+  await page.getByText('widewide').waitFor();
+  expect(await page.getByRole('region').evaluate((view) => view.scrollWidth)).toBe(360);
+
+  await button(page, 'Delete the session').click();
+  await button(page, 'Delete').click();
+  await page.getByRole('table', { name: 'Sessions' }).waitFor();
+  await page.goBack();
+  await page.getByText('There is no such session').waitFor();
+});
