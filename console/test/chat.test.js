@@ -123,6 +123,26 @@ test('by keyboard, a sub-agent’s call is denied with a reason and a question i
   expect(toolResult()).toBe('main');
 });
 
+test('the view follows a growing answer, except while the user has scrolled up', async () => {
+  const [middle, end] = [gate(), gate()];
+  const lines = (word) => `${'line\n\n'.repeat(60)}${word}\n\n`;
+  site.model.script([lines('first'), middle, lines('second'), end, lines('third')]);
+  const page = await site.open(`runs/${await site.run('Write')}`);
+  const view = page.getByRole('region');
+  const isAtEnd = () => view.evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight < 2);
+  await page.getByText('first').waitFor();
+  await expect.poll(isAtEnd).toBe(true);
+  await view.press('Home');
+  await expect.poll(() => view.evaluate((it) => it.scrollTop)).toBe(0);
+  middle.open();
+  await page.getByText('second').waitFor();
+  expect(await view.evaluate((it) => it.scrollTop)).toBe(0);
+  await button(page, 'Latest').click();
+  end.open();
+  await page.getByText('third').waitFor();
+  await expect.poll(isAtEnd).toBe(true);
+});
+
 test('Stop reaches the model, and a queued message goes next', async () => {
   site.model.script(['Slow', gate()], ['Second answer']);
   const page = await site.open(`sessions/${await site.chat('First')}`);

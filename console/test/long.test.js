@@ -5,7 +5,7 @@ import { button, expectTexts, suite, test } from './suite.js';
 
 const site = suite({ files: { 'a.txt': 'a' } });
 
-const STEPS = 150;
+const STEPS = 90;
 const DELTAS = 100_000;
 const MOST_ELEMENTS = 5000;
 
@@ -44,6 +44,7 @@ test('a run of over 100,000 events keeps the page small and working', async () =
   await page.getByText('The run was stopped.').waitFor();
   const { last_seq } = await (await fetch(`${site.url}/v1/runs/${id}`)).json();
   expect(last_seq).toBeGreaterThan(100_000);
+  expect(await button(page, 'Latest').count()).toBe(0);
 
   await page.reload();
   await paragraph(DELTAS - 1).waitFor();
@@ -58,7 +59,7 @@ test('a run of over 100,000 events keeps the page small and working', async () =
   await expectTexts(page.locator('.row .name').last(), [`Step ${STEPS + 1}`]);
   expect(await page.locator('.row').count()).toBeLessThan(STEPS);
   await page.getByRole('button', { name: /^Show earlier/ }).click();
-  await page.getByRole('button', { name: /^Step 100 / }).click();
-  await page.getByText('Note 99.').waitFor();
+  await page.getByRole('button', { name: /^Step 30 / }).click();
+  await page.getByText('Note 29.').waitFor();
   await expectSmall();
 });

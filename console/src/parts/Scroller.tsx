@@ -7,6 +7,8 @@ export const Following = createContext({ current: false });
 
 /** A view that is this near to its end is at it. */
 const SLACK_PX = 24;
+/** Scrolling this soon after a touch, key or drag is taken to come from it. */
+const GESTURE_MS = 500;
 
 interface Props {
   label: string;
@@ -21,6 +23,7 @@ export function Scroller({ label, className = '', rewind, children }: Props) {
   const frame = useRef<HTMLDivElement>(null);
   const following = useRef(true);
   const seen = useRef({ top: 0, height: 0 });
+  const gestureAt = useRef(-Infinity);
   const [isAway, setAway] = useState(false);
   const [visits, setVisits] = useState(0);
 
@@ -31,7 +34,8 @@ export function Scroller({ label, className = '', rewind, children }: Props) {
     const observer = new ResizeObserver(() => {
       if (following.current) view.scrollTop = view.scrollHeight;
       seen.current = { top: view.scrollTop, height: view.scrollHeight };
-      setAway(!isAtEnd(view));
+      following.current = isAtEnd(view);
+      setAway(!following.current);
     });
     observer.observe(view);
     observer.observe(view.firstElementChild);
@@ -40,12 +44,15 @@ export function Scroller({ label, className = '', rewind, children }: Props) {
 
   const scrolled = (view: HTMLElement) => {
     // Content that shrinks or slides moves the view too, and that is not the user's doing.
-    const wentUp = view.scrollTop < seen.current.top && view.scrollHeight === seen.current.height;
+    const isSteady = view.scrollHeight === seen.current.height;
+    const isByHand = isSteady || performance.now() - gestureAt.current < GESTURE_MS;
+    const wentUp = isByHand && view.scrollTop < seen.current.top;
     if (isAtEnd(view)) following.current = true;
     else if (wentUp) following.current = false;
     seen.current.top = view.scrollTop;
     setAway(!following.current);
   };
+  const gestured = () => (gestureAt.current = performance.now());
   const clicked = (target: EventTarget) => {
     if ((target as Element).closest('.summary, .more')) following.current = false;
   };
@@ -53,7 +60,7 @@ export function Scroller({ label, className = '', rewind, children }: Props) {
     <div className="scroller">
       <div
         ref={frame}
-        className="frame"
+        className={isAway ? 'frame' : 'frame following'}
         role="region"
         aria-label={label}
         tabIndex={0}
@@ -61,6 +68,9 @@ export function Scroller({ label, className = '', rewind, children }: Props) {
         onWheel={(event) => {
           if (event.deltaY < 0 && event.currentTarget.scrollTop > 0) following.current = false;
         }}
+        onTouchMove={gestured}
+        onPointerDown={gestured}
+        onKeyDown={gestured}
         onClickCapture={(event) => clicked(event.target)}
       >
         <div className={`column ${className}`}>
