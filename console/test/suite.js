@@ -22,7 +22,9 @@ export function suite(options) {
   const site = {
     /** Opens a tab at this part of the address. The tabs of a test share a profile. */
     async open(hash, contextOptions) {
-      context ??= await browser.newContext(contextOptions);
+      // Without a GPU, painting is most of a test's work.
+      const cheap = { viewport: { width: 900, height: 500 }, reducedMotion: 'reduce' };
+      context ??= await browser.newContext({ ...cheap, ...contextOptions });
       const page = await context.newPage();
       page.on('pageerror', (error) => faults.push(error.message));
       page.on('console', (message) => {
