@@ -17,6 +17,9 @@ use tokio::{
     runtime::Runtime,
 };
 
+/// Linux gives a process's CPU time in hundredths of a second.
+const MICROS_A_TICK: f64 = 10_000.0;
+
 /// What a subject reports of its own work, with its start-up left out.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Cost {
@@ -111,7 +114,7 @@ impl Service {
         let after_name = stat.rsplit(") ").next().unwrap_or_default();
         let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
         let ticks = user_and_system.sum::<Result<f64, _>>()?;
-        Ok(ticks * 1e6 / rustix::param::clock_ticks_per_second() as f64)
+        Ok(ticks * MICROS_A_TICK)
     }
 
     pub(crate) fn peak_kb(&self) -> Result<f64> {

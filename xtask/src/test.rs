@@ -26,6 +26,9 @@ pub(crate) fn execute(wanted: &[String]) -> Result<()> {
     if wants("rust") {
         rust(&mut skips)?;
     }
+    if wants("web") {
+        web(&mut skips)?;
+    }
     for reason in &skips.0 {
         eprintln!("*** SKIPPED {reason} ***");
     }
@@ -98,6 +101,24 @@ fn install_schemathesis() -> Result<PathBuf> {
         run(pip.args(["install", "--quiet", "schemathesis==4.32.5"]))?;
     }
     Ok(program)
+}
+
+/// The JavaScript packages, whose tests drive the binary.
+fn web(skips: &mut Skips) -> Result<()> {
+    if !skips.has("npm --version", "the linters and tests of the JavaScript packages")? {
+        return Ok(());
+    }
+    install_packages(Path::new("."))?;
+    run(&mut command("npm run lint"))?;
+    run(&mut command("npm run typecheck"))?;
+    skips.has("chromium --version", "the tests in a browser")?;
+    build()?;
+    run(command("npm test").env("RUNSTREAM_BIN", target("debug/runstream")))
+}
+
+/// Builds the programs with the features that the tests have built their dependencies with.
+fn build() -> Result<()> {
+    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))
 }
 
 /// Runs `npm ci` unless what is installed is newer than the lock file.

@@ -5,6 +5,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     calls::{Calls, Fragment},
+    envelope::Envelope,
     place,
     think::{Span, ThinkTags},
 };
@@ -15,13 +16,23 @@ use crate::wire::{
     output::Prose,
 };
 
+/// A field that most chunks lack. Serde moves a chunk many times, which is cheap only if it is small.
+type Rare<T> = Option<Box<T>>;
+
 #[derive(Deserialize)]
 struct Chunk<'a> {
     #[serde(default, borrow)]
     choices: First<Choice<'a>>,
-    usage: Option<&'a RawValue>,
-    x_groq: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
+    usage: Rare<&'a RawValue>,
+    x_groq: Rare<&'a RawValue>,
+    error: Rare<&'a RawValue>,
+}
+
+fn says_nothing(chunk: &str) -> bool {
+    matches!(
+        serde_json::from_str(chunk),
+        Ok(Chunk { choices: First(None), usage: None, x_groq: None, error: None })
+    )
 }
 
 /// Has a `delta` in a stream. The `message` of a whole response is read apart, since some streams
@@ -31,12 +42,10 @@ struct Choice<'a> {
     index: Option<u64>,
     #[serde(borrow)]
     delta: Option<Delta<'a>>,
-    message: Option<&'a RawValue>,
-    #[serde(default)]
-    finish_reason: Str<'a>,
-    #[serde(default)]
-    native_finish_reason: Str<'a>,
-    error: Option<&'a RawValue>,
+    message: Rare<&'a RawValue>,
+    finish_reason: Rare<Str<'a>>,
+    native_finish_reason: Rare<Str<'a>>,
+    error: Rare<&'a RawValue>,
 }
 
 impl Alternative for Choice<'_> {
@@ -50,15 +59,20 @@ impl Alternative for Choice<'_> {
 struct Delta<'a> {
     #[serde(borrow)]
     content: Content<'a, Value>,
-    refusal: Str<'a>,
-    reasoning_content: Str<'a>,
-    reasoning: Str<'a>,
-    reasoning_details: Option<Vec<Value>>,
-    tool_calls: Option<Vec<Fragment<'a>>>,
+    refusal: Rare<Str<'a>>,
+    reasoning_content: Rare<Str<'a>>,
+    reasoning: Rare<Str<'a>>,
+    reasoning_details: Rare<Vec<Value>>,
+    tool_calls: Rare<Vec<Fragment<'a>>>,
+}
+
+fn filled(text: Rare<Str<'_>>) -> Option<String> {
+    text?.filled()
 }
 
 #[derive(Default)]
 pub(crate) struct ChatDecoder {
+    envelope: Option<Envelope>,
     prose: Prose,
     tags: ThinkTags,
     calls: Calls,
@@ -73,17 +87,24 @@ impl Decoder for ChatDecoder {
             output.finish.get_or_insert(Finish::Stop);
             return Ok(Flow::End);
         }
-        self.chunk(serde_json::from_str(data)?, output)?;
-        Ok(Flow::More)
+        let mut envelope = self.envelope.take().unwrap_or_default();
+        let outcome = match serde_json::from_str(envelope.strip(data, says_nothing)) {
+            Ok(chunk) => self.chunk(chunk, output),
+            Err(error) => Err(error.into()),
+        };
+        self.envelope = Some(envelope);
+        outcome.map(|()| Flow::More)
     }
 
     fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
         let mut chunk: Chunk<'_> = serde_json::from_str(body)?;
         if let Some(choice) = &mut chunk.choices.0
-            && let Some(message) = choice.message
+            && let Some(message) = choice.message.take()
         {
             let mut message: Delta<'_> = serde_json::from_str(message.get())?;
-            for (call, index) in message.tool_calls.iter_mut().flatten().zip(0..) {
+            for (call, index) in
+                message.tool_calls.iter_mut().flat_map(|calls| calls.iter_mut()).zip(0..)
+            {
                 call.index = Some(index);
             }
             choice.delta = Some(message);
@@ -111,26 +132,26 @@ impl ChatDecoder {
             if let Some(delta) = choice.delta {
                 self.delta(delta, output)?;
             }
-            outcome = Fault::check(choice.error);
-            if outcome.is_ok() && !choice.finish_reason.is_empty() {
-                outcome = finish(&choice.finish_reason, &choice.native_finish_reason, output);
+            outcome = Fault::check(choice.error.map(|error| *error));
+            if let (Ok(()), Some(reason)) = (&outcome, filled(choice.finish_reason)) {
+                let native = filled(choice.native_finish_reason).unwrap_or_default();
+                outcome = finish(&reason, &native, output);
             }
         }
-        if chunk.usage.is_some() {
-            output.usage(openai::usage(&value(chunk.usage)?));
-        } else if chunk.x_groq.is_some() {
-            output.usage(openai::usage(&value(chunk.x_groq)?["usage"]));
+        if let Some(usage) = chunk.usage {
+            output.usage(openai::usage(&value(Some(*usage))?));
+        } else if let Some(groq) = chunk.x_groq {
+            output.usage(openai::usage(&value(Some(*groq))?["usage"]));
         }
-        Fault::check(chunk.error).and(outcome)
+        Fault::check(chunk.error.map(|error| *error)).and(outcome)
     }
 
     fn delta(&mut self, delta: Delta<'_>, output: &mut Output) -> Result<(), Fault> {
         // A server may send the same reasoning in several fields.
-        let in_field =
-            delta.reasoning_content.filled().map(|text| (text, place::REASONING_CONTENT));
-        let reasoning = in_field.or_else(|| Some((delta.reasoning.filled()?, place::REASONING)));
+        let in_field = filled(delta.reasoning_content).map(|text| (text, place::REASONING_CONTENT));
+        let reasoning = in_field.or_else(|| Some((filled(delta.reasoning)?, place::REASONING)));
         match delta.reasoning_details.filter(|details| !details.is_empty()) {
-            Some(details) => self.details(details, reasoning.map(|(text, _)| text), output),
+            Some(details) => self.details(*details, reasoning.map(|(text, _)| text), output),
             None => {
                 if let Some((text, place)) = reasoning {
                     think(&mut self.prose, text, place, output);
@@ -141,11 +162,11 @@ impl ChatDecoder {
             Content::Text(text) => self.content(text.into_string(), output),
             Content::List(parts) => parts.iter().for_each(|part| self.content_part(part, output)),
         }
-        if let Some(text) = delta.refusal.filled() {
+        if let Some(text) = filled(delta.refusal) {
             self.refused = true;
             self.prose.text(text, output);
         }
-        for fragment in delta.tool_calls.into_iter().flatten() {
+        for fragment in delta.tool_calls.into_iter().flat_map(|calls| *calls) {
             self.release_held_text(output);
             self.prose.close(output);
             self.calls.push(fragment, output)?;

@@ -3,6 +3,7 @@
 mod calls;
 mod decode;
 mod encode;
+mod envelope;
 mod think;
 
 pub(super) use self::{decode::ChatDecoder, encode::encode};
