@@ -86,9 +86,20 @@ fn rust(skips: &mut Skips) -> Result<()> {
     // Most tests wait on sockets and processes, so more of them fit than there are cores.
     let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
     run(test.env("RUST_TEST_THREADS", threads.to_string()))?;
-    run(cargo(&format!("build {EVERYTHING} --all-targets")).arg("--quiet"))?;
-    let mut bench = std::process::Command::new(target("debug/runstream-bench"));
-    run(bench.args(["--shrink", "100", "--rounds", "1"]))
+    run_examples()
+}
+
+/// Runs each example that needs no key.
+fn run_examples() -> Result<()> {
+    for file in fs::read_dir("examples")? {
+        let path = file?.path();
+        if fs::read_to_string(&path).is_ok_and(|code| code.contains("Script::")) {
+            let program = target("debug/examples").join(path.file_stem().unwrap_or_default());
+            let output = std::process::Command::new(program).output()?;
+            ensure!(output.status.success(), "{} failed: {output:?}", path.display());
+        }
+    }
+    Ok(())
 }
 
 /// Gives the program, in a virtual environment of its own that is made once.
@@ -105,20 +116,18 @@ fn install_schemathesis() -> Result<PathBuf> {
 
 /// The JavaScript packages, whose tests drive the binary.
 fn web(skips: &mut Skips) -> Result<()> {
-    if !skips.has("npm --version", "the linters and tests of the JavaScript packages")? {
+    let what = "the linters and tests of the JavaScript packages, which need Node 20.19 and npm";
+    let recent_node = "node -e process.exit(+!process.features.require_module)";
+    if !skips.has(recent_node, what)? || !skips.has("npm --version", what)? {
         return Ok(());
     }
     install_packages(Path::new("."))?;
     run(&mut command("npm run lint"))?;
     run(&mut command("npm run typecheck"))?;
     skips.has("chromium --version", "the tests in a browser")?;
-    build()?;
+    // This builds the binary as the Rust tests do, so that nothing is built twice.
+    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))?;
     run(command("npm test").env("RUNSTREAM_BIN", target("debug/runstream")))
-}
-
-/// Builds the programs with the features that the tests have built their dependencies with.
-fn build() -> Result<()> {
-    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))
 }
 
 /// Runs `npm ci` unless what is installed is newer than the lock file.

@@ -266,3 +266,27 @@ async fn usage_is_counted_the_same_way_in_every_dialect() {
         assert_eq!((usage.output_tokens, usage.reasoning_tokens), (30, 20), "{body}");
     }
 }
+
+#[tokio::test]
+async fn what_stands_before_choices_is_skipped_only_if_it_says_nothing() {
+    let text = |head: &str, tail: &str| {
+        format!("data: {{{head}\"choices\":[{{\"delta\":{{\"content\":\"a\"}}}}]{tail}}}\n\n")
+    };
+    let usage = r#""usage":{"prompt_tokens":7,"completion_tokens":3}"#;
+    let earlier_usage = r#""usage":{"prompt_tokens":1,"completion_tokens":1}"#;
+    let (id, nested) = (r#""id":"x","#, r#""meta":{"id":"x","choices":[]},"#);
+    let plain = || text(id, "");
+    let (counted, after) = (text(&format!("{usage},"), ""), text(id, &format!(",{usage}")));
+    let between = text(id, &format!(",{earlier_usage}"));
+    for chunks in [
+        [plain(), plain(), plain(), after.clone()],
+        [text(nested, ""), text(nested, ""), plain(), after.clone()],
+        [plain(), text(r#""id":"y","#, ""), text("", ""), after],
+        [counted.clone(), between, text("", ""), counted],
+    ] {
+        let body = chunks.concat() + "data: [DONE]\n\n";
+        let (run, _) = play(Dialect::Chat, Reply::raw(body)).await;
+        assert_eq!(run.output(), "aaaa", "{chunks:?}");
+        assert_eq!(run.all("assistant_message", "/usage/input_tokens"), [7], "{chunks:?}");
+    }
+}
