@@ -285,7 +285,7 @@ async fn what_stands_before_choices_is_skipped_only_if_it_says_nothing() {
         [counted.clone(), between, text("", ""), counted],
     ] {
         let body = chunks.concat() + "data: [DONE]\n\n";
-        let (run, _) = play(Dialect::Chat, Reply::raw(body)).await;
+        let (run, _) = play(Dialect::Chat, body).await;
         assert_eq!(run.output(), "aaaa", "{chunks:?}");
         assert_eq!(run.all("assistant_message", "/usage/input_tokens"), [7], "{chunks:?}");
     }
