@@ -108,6 +108,17 @@ impl Caller {
         request: SendRequest,
         idempotency_key: Option<&str>,
     ) -> Result<RunInfo> {
+        self.send_to(None, id, request, idempotency_key).await
+    }
+
+    /// Given an agent, a key makes the session on first use. A token never makes one.
+    pub(crate) async fn send_to(
+        &self,
+        agent: Option<&str>,
+        id: &SessionId,
+        request: SendRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<RunInfo> {
         let tenant = self.on_session(id, Scope::Send)?;
         let on_busy = request.on_busy.unwrap_or_default();
         if on_busy == OnBusy::Interrupt {
@@ -124,7 +135,12 @@ impl Caller {
             }
             _ => key.to_owned(),
         });
-        let run = NewRun::in_session(id.clone(), self.sendable(request.input)?)
+        let input = self.sendable(request.input)?;
+        let run = match agent.filter(|_| self.grant.is_none()) {
+            Some(agent) => NewRun::new(agent, input).session(id.clone()),
+            None => NewRun::in_session(id.clone(), input),
+        };
+        let run = run
             .options(request.options.unwrap_or_default())
             .context(request.context)
             .on_busy(on_busy)

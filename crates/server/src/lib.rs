@@ -11,6 +11,7 @@ mod caller;
 mod console;
 mod error;
 mod extract;
+mod formats;
 mod guard;
 mod listen;
 mod openapi;

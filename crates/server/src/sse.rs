@@ -31,7 +31,7 @@ pub(crate) fn batches(reader: Reader) -> impl Stream<Item = Result<Batch, HostEr
 /// A run's own events. An error ends the stream; the client comes back, and then hears of it.
 pub(crate) fn events(app: &App, caller: &Caller, reader: Reader) -> Response {
     let frames = batches(reader).filter_map(async |batch| batch.ok().as_ref().map(frames));
-    respond(app, caller, frames)
+    respond(app, caller.expires(), frames)
 }
 
 /// The host has encoded each event already, so a batch costs one copy and one write.
@@ -48,15 +48,14 @@ fn frames(batch: &Batch) -> Bytes {
     frames.into()
 }
 
-/// Streams whole frames in any format, with heartbeats, for as long as the caller's token lasts.
+/// Streams whole frames in any format, with heartbeats, until the caller's token `expires`.
 pub(crate) fn respond(
     app: &App,
-    caller: &Caller,
+    expires: Option<Timestamp>,
     frames: impl Stream<Item = Bytes> + Send + 'static,
 ) -> Response {
     let period = app.limits.heartbeat;
-    let beating =
-        Beating { frames: Box::pin(frames), timer: heartbeats(period), expires: caller.expires() };
+    let beating = Beating { frames: Box::pin(frames), timer: heartbeats(period), expires };
     // The first goes with the headers, which some proxies and browsers hold until there is a body.
     let body = stream::iter([HEARTBEAT]).chain(beating).map(Ok::<_, Infallible>);
     let headers = [

@@ -31,6 +31,7 @@ pub(crate) fn all() -> Router<Arc<App>> {
     sessions::add(&mut api);
     tokens::add(&mut api);
     web_socket::add(&mut api);
+    crate::formats::add(&mut api);
     operations::add(&mut api);
     let (router, document) = api.finish();
     let document = Bytes::from(format!("{document:#}\n"));

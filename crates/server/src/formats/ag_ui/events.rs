@@ -1,0 +1,397 @@
+//! A run as AG-UI events.
+
+use runstream_protocol::{
+    CallId, DelegationId, ErrorInfo, Event, EventKind, InputReason, InputRequest, MessageSource,
+    RunId, SessionId, StopReason, ToolCall, Usage, api::RunInfo,
+};
+use serde_json::{Value, json};
+
+use super::request::{Held, field};
+use crate::formats::{
+    content::without_nulls,
+    follow::{End, Format},
+    step::{Block, Piece, Step, Voice},
+};
+
+pub(super) struct Events {
+    run: RunId,
+    thread_id: SessionId,
+    /// The client's name for this response.
+    run_id: String,
+    /// The client's messages that are not from this run.
+    held: Vec<Held>,
+    /// This run's messages, as a client has them that has read every frame.
+    shown: Vec<Value>,
+    /// The top agent, then each sub-agent at work, after the one that started it.
+    lanes: Vec<Lane>,
+    time: i64,
+    has_events: bool,
+    /// Since the response began.
+    usage: Usage,
+    output: Option<String>,
+}
+
+/// One agent's part of the stream.
+#[derive(Default)]
+struct Lane {
+    subagent: Option<DelegationId>,
+    /// A sub-agent's `SUBAGENT_STARTED`.
+    start: Option<Value>,
+    step: Step,
+    steps: u32,
+    /// The messages of the step in flight.
+    drafts: Vec<String>,
+    /// The one among them that carries the step's calls.
+    speaker: Option<String>,
+    asked: Vec<CallId>,
+}
+
+fn block_events(block: &Block, opens: bool) -> Vec<Value> {
+    let id = &block.id;
+    let plain = |kind: &str| json!({"type": kind, "messageId": id});
+    let start = |kind: &str, role: &str| json!({"type": kind, "messageId": id, "role": role});
+    match (block.voice, opens) {
+        (Voice::Text, true) => vec![start("TEXT_MESSAGE_START", "assistant")],
+        (Voice::Text, false) => vec![plain("TEXT_MESSAGE_END")],
+        (Voice::Reasoning, true) => {
+            vec![plain("REASONING_START"), start("REASONING_MESSAGE_START", "reasoning")]
+        }
+        (Voice::Reasoning, false) => vec![plain("REASONING_MESSAGE_END"), plain("REASONING_END")],
+    }
+}
+
+impl Lane {
+    fn step_event(&self, kind: &str) -> Value {
+        json!({"type": kind, "stepName": format!("step {}", self.steps)})
+    }
+
+    fn own(&self, mut object: Value) -> Value {
+        if let Some(subagent) = &self.subagent {
+            object["subagentRunId"] = json!(subagent);
+        }
+        object
+    }
+}
+
+impl Events {
+    pub(super) fn new(
+        run: &RunInfo,
+        thread_id: SessionId,
+        run_id: String,
+        mut held: Vec<Held>,
+    ) -> Self {
+        held.retain(|message| !field(message, "id").starts_with(run.id.as_str()));
+        Self {
+            run: run.id.clone(),
+            thread_id,
+            run_id,
+            held,
+            shown: Vec::new(),
+            lanes: vec![Lane::default()],
+            time: run.created_at.unix_millis(),
+            has_events: false,
+            usage: Usage::default(),
+            output: None,
+        }
+    }
+
+    fn stamp(&self, frames: &mut [Value]) {
+        frames.iter_mut().for_each(|frame| frame["timestamp"] = self.time.into());
+    }
+
+    fn snapshot(&self) -> Value {
+        let held = self.held.iter().cloned().map(Value::Object);
+        let messages: Value = held.chain(self.shown.iter().cloned()).collect();
+        json!({"type": "MESSAGES_SNAPSHOT", "messages": messages})
+    }
+
+    fn message(&mut self, id: &str) -> Option<&mut Value> {
+        self.shown.iter_mut().rfind(|message| message["id"] == id)
+    }
+
+    /// Begins a message of the step in flight.
+    fn draft(&mut self, at: usize, id: &str, voice: Voice) {
+        let lane = &mut self.lanes[at];
+        let role = if voice == Voice::Text { "assistant" } else { "reasoning" };
+        self.shown.push(lane.own(json!({"id": id, "role": role, "content": ""})));
+        lane.drafts.push(id.to_owned());
+        if voice == Voice::Text {
+            lane.speaker = Some(id.to_owned());
+        }
+    }
+
+    fn piece(&mut self, at: usize, piece: Piece<'_>, frames: &mut Vec<Value>) {
+        let lane = &mut self.lanes[at];
+        let events = match piece {
+            Piece::Begin => {
+                lane.steps += 1;
+                vec![lane.step_event("STEP_STARTED")]
+            }
+            Piece::Open(block) => {
+                self.draft(at, &block.id, block.voice);
+                block_events(&block, true)
+            }
+            Piece::Delta(Block { voice, id }, text) => {
+                if let Some(Value::String(all)) = self.message(&id).map(|it| &mut it["content"]) {
+                    all.push_str(text);
+                }
+                let kind = match voice {
+                    Voice::Text => "TEXT_MESSAGE_CONTENT",
+                    Voice::Reasoning => "REASONING_MESSAGE_CONTENT",
+                };
+                vec![json!({"type": kind, "messageId": id, "delta": text})]
+            }
+            Piece::Close(block) => block_events(&block, false),
+            // A client may act on a call as soon as it ends, so only whole ones are sent.
+            Piece::Arguments { .. } => return,
+            Piece::Void => return frames.extend(self.take_back(at)),
+            Piece::Call(call) => self.call(at, call),
+            Piece::End => {
+                (lane.drafts, lane.speaker) = (Vec::new(), None);
+                vec![lane.step_event("STEP_FINISHED")]
+            }
+        };
+        frames.extend(events.into_iter().map(|event| self.lanes[at].own(event)));
+    }
+
+    /// A snapshot without the step's messages. Clients keep their reasoning if a snapshot has
+    /// none, so void reasoning stays in it, emptied, unless there is other reasoning.
+    fn take_back(&mut self, at: usize) -> Option<Value> {
+        self.lanes[at].speaker = None;
+        let drafts = std::mem::take(&mut self.lanes[at].drafts);
+        let is_void = |message: &mut Value| drafts.iter().any(|id| message["id"] == **id);
+        let void: Vec<_> = self.shown.extract_if(.., is_void).collect();
+        let has_reasoning = self.held.iter().any(|it| field(it, "role") == "reasoning")
+            || self.shown.iter().any(|it| it["role"] == "reasoning");
+        if !has_reasoning
+            && let Some(mut thought) = void.into_iter().find(|it| it["role"] == "reasoning")
+        {
+            thought["content"] = "".into();
+            self.shown.push(thought);
+        }
+        (!drafts.is_empty()).then(|| self.snapshot())
+    }
+
+    fn call(&mut self, at: usize, call: &ToolCall) -> Vec<Value> {
+        let lane = &self.lanes[at];
+        let parent = lane.speaker.clone().unwrap_or_else(|| lane.step.attempt().to_owned());
+        if lane.speaker.is_none() {
+            self.draft(at, &parent, Voice::Text);
+        }
+        let (id, arguments) = (&call.call_id, call.arguments.to_string());
+        let function = json!({"name": call.tool, "arguments": arguments});
+        let held = json!({"id": id, "type": "function", "function": function});
+        match self.message(&parent).map(|message| &mut message["toolCalls"]) {
+            Some(Value::Array(calls)) => calls.push(held),
+            Some(none) => *none = json!([held]),
+            None => {}
+        }
+        vec![
+            json!({
+                "type": "TOOL_CALL_START",
+                "toolCallId": id,
+                "toolCallName": call.tool,
+                "parentMessageId": parent,
+            }),
+            json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}),
+            json!({"type": "TOOL_CALL_END", "toolCallId": id}),
+        ]
+    }
+
+    /// Nothing for a result that the client gave itself.
+    fn result(&mut self, at: usize, call_id: &CallId, content: &str) -> Option<Value> {
+        if self.held.iter().any(|message| field(message, "toolCallId") == call_id.as_str()) {
+            return None;
+        }
+        let id = format!("{}-{call_id}", self.run);
+        let mut fields =
+            self.lanes[at].own(json!({"role": "tool", "toolCallId": call_id, "content": content}));
+        let mut message = fields.clone();
+        message["id"] = json!(id);
+        self.shown.push(message);
+        (fields["type"], fields["messageId"]) = ("TOOL_CALL_RESULT".into(), id.into());
+        Some(fields)
+    }
+
+    fn lane_of(&self, subagent: &DelegationId) -> Option<usize> {
+        self.lanes.iter().position(|lane| lane.subagent.as_ref() == Some(subagent))
+    }
+
+    /// Maps an event of the agent in lane `at`.
+    fn read(&mut self, at: usize, event: &Event, frames: &mut Vec<Value>) -> Option<()> {
+        let lane = &mut self.lanes[at];
+        let pieces = match &lane.subagent {
+            None => lane.step.read(self.run.as_str(), event),
+            Some(subagent) => lane.step.read(&format!("{}-{subagent}", self.run), event),
+        };
+        pieces.into_iter().for_each(|piece| self.piece(at, piece, frames));
+        match &event.kind {
+            EventKind::ToolCompleted { call_id, output: content, .. }
+            | EventKind::ToolFailed {
+                call_id, error: ErrorInfo { message: content, .. }, ..
+            }
+            | EventKind::ToolDenied { call_id, reason: content, .. } => {
+                frames.extend(self.result(at, call_id, content));
+            }
+            EventKind::InputRequested { call_id, .. } => self.lanes[at].asked.push(call_id.clone()),
+            EventKind::UserMessage { message, source: MessageSource::User, .. } => {
+                let (id, text) = (format!("{}-{}", self.run, event.seq), message.text());
+                let sent = self.held.iter().rfind(|held| field(held, "role") == "user");
+                let sent = sent.map(|held| field(held, "content")).filter(|it| !it.is_empty());
+                if !text.is_empty() && !sent.is_some_and(|sent| text.starts_with(sent)) {
+                    self.shown.push(json!({"id": id, "role": "user", "content": text}));
+                    frames.extend([
+                        json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "user"}),
+                        json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": text}),
+                        json!({"type": "TEXT_MESSAGE_END", "messageId": id}),
+                    ]);
+                }
+            }
+            EventKind::DelegationStarted { delegation_id, call_id, agent, task, .. } => {
+                let start = without_nulls(json!({
+                    "type": "SUBAGENT_STARTED",
+                    "subagentRunId": delegation_id,
+                    "name": agent,
+                    "description": task,
+                    "parentToolCallId": call_id,
+                    "parentSubagentRunId": self.lanes[at].subagent,
+                }));
+                frames.push(start.clone());
+                let subagent = Some(delegation_id.clone());
+                self.lanes.push(Lane { subagent, start: Some(start), ..Lane::default() });
+            }
+            EventKind::DelegationEvent { delegation_id, event, .. } => {
+                self.read(self.lane_of(delegation_id)?, event, frames);
+            }
+            EventKind::RunCompleted { output, .. } if at == 0 => self.output = Some(output.clone()),
+            EventKind::RunCompleted { output, error, stop_reason, .. } => {
+                let lane = self.lanes.remove(at);
+                frames.push(lane.own(match (error, stop_reason) {
+                    (Some(ErrorInfo { code, message, .. }), _) => {
+                        json!({"type": "SUBAGENT_ERROR", "code": code, "message": message})
+                    }
+                    (_, StopReason::Cancelled) => {
+                        json!({"type": "SUBAGENT_ERROR", "code": "cancelled", "message": "Cancelled."})
+                    }
+                    _ => json!({"type": "SUBAGENT_FINISHED", "result": output}),
+                }));
+            }
+            EventKind::ToolOutputDelta { .. }
+            | EventKind::Log { .. }
+            | EventKind::StepDiscarded { .. } => {
+                let name = format!("runstream.{}", event.kind.type_name());
+                frames.push(
+                    self.lanes[at].own(json!({"type": "CUSTOM", "name": name, "value": event})),
+                );
+            }
+            _ => {}
+        }
+        Some(())
+    }
+
+    /// Suspends the sub-agents, and gives the run's outcome.
+    fn pause(&self, pending: &[InputRequest], frames: &mut Vec<Value>) -> Value {
+        let (calls, asks): (Vec<_>, Vec<_>) =
+            pending.iter().partition(|request| request.reason == InputReason::ClientTool);
+        let mut interrupts = Vec::new();
+        for lane in self.lanes.iter().rev() {
+            let own: Vec<_> = asks.iter().filter(|it| lane.asked.contains(&it.call_id)).collect();
+            interrupts.extend(own.iter().map(|request| lane.own(interrupt(request))));
+            if lane.subagent.is_some() {
+                let ids: Vec<_> = own.iter().map(|request| &request.call_id).collect();
+                let outcome = json!({"type": "suspended", "interruptIds": ids});
+                frames.push(lane.own(json!({"type": "SUBAGENT_FINISHED", "outcome": outcome})));
+            }
+        }
+        if interrupts.is_empty() {
+            let ids: Vec<_> = calls.iter().map(|request| &request.call_id).collect();
+            return json!({"type": "success", "pendingToolCallIds": ids});
+        }
+        json!({"type": "interrupt", "interrupts": interrupts})
+    }
+}
+
+fn interrupt(request: &InputRequest) -> Value {
+    let (reason, message, schema) = if request.reason == InputReason::Approval {
+        let properties = json!({
+            "approved": {"type": "boolean"},
+            "editedArgs": {"type": "object"},
+            "reason": {"type": "string"},
+        });
+        let schema = json!({"type": "object", "properties": properties, "required": ["approved"]});
+        ("tool_call", format!("Allow {}?", request.tool), schema)
+    } else {
+        let question = request.arguments["question"].as_str().unwrap_or(&request.tool);
+        ("input_required", question.to_owned(), json!({"type": "string"}))
+    };
+    json!({
+        "id": request.call_id,
+        "toolCallId": request.call_id,
+        "reason": reason,
+        "message": message,
+        "responseSchema": schema,
+    })
+}
+
+impl Format for Events {
+    const TRAILER: &[u8] = b"";
+
+    /// In the middle of a run, it brings the client up to date and opens again what is unfinished.
+    fn begin(&mut self, frames: &mut Vec<Value>) {
+        self.usage = Usage::default();
+        frames.push(json!({
+            "type": "RUN_STARTED",
+            "threadId": self.thread_id,
+            "runId": self.run_id,
+            "protocolVersion": "1.0",
+        }));
+        frames.extend(self.has_events.then(|| self.snapshot()));
+        for lane in &self.lanes {
+            frames.extend(lane.start.clone());
+            let step = lane.step.is_in_flight().then(|| lane.step_event("STEP_STARTED"));
+            let block = lane.step.open_block().into_iter().flat_map(|it| block_events(it, true));
+            frames.extend(step.into_iter().chain(block).map(|event| lane.own(event)));
+        }
+        self.stamp(frames);
+    }
+
+    fn event(&mut self, event: &Event, frames: &mut Vec<Value>) -> Result<(), ErrorInfo> {
+        (self.time, self.has_events) = (event.time.unix_millis(), true);
+        self.usage += crate::formats::usage_of(event);
+        let first = frames.len();
+        self.read(0, event, frames);
+        self.stamp(&mut frames[first..]);
+        Ok(())
+    }
+
+    fn end(&mut self, end: &End, frames: &mut Vec<Value>) {
+        let first = frames.len();
+        let finished = |outcome: Value, result: Option<&String>| {
+            without_nulls(json!({
+                "type": "RUN_FINISHED",
+                "threadId": self.thread_id,
+                "runId": self.run_id,
+                "outcome": outcome,
+                "result": result,
+            }))
+        };
+        let mut last = match end {
+            End::Paused(pending) => finished(self.pause(pending, frames), None),
+            End::Stopped(StopReason::Cancelled) => finished(json!({"type": "cancelled"}), None),
+            End::Stopped(_) => finished(json!({"type": "success"}), self.output.as_ref()),
+            End::Failed(error) => {
+                json!({"type": "RUN_ERROR", "code": error.code, "message": error.message})
+            }
+        };
+        last["usage"] = json!([{
+            "inputTokens": self.usage.input_tokens,
+            "outputTokens": self.usage.output_tokens,
+            "totalTokens": self.usage.total_tokens(),
+            "reasoningTokens": self.usage.reasoning_tokens,
+            "cachedInputTokens": self.usage.cache_read_tokens,
+            "cacheWriteInputTokens": self.usage.cache_write_tokens,
+        }]);
+        frames.push(last);
+        self.stamp(&mut frames[first..]);
+    }
+}

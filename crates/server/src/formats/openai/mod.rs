@@ -1,0 +1,142 @@
+//! OpenAI's Chat Completions, with an agent as the model.
+
+mod chunks;
+mod request;
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    handler::Handler,
+    http::{HeaderMap, StatusCode, header::CONTENT_LENGTH},
+    middleware::map_response,
+    response::{IntoResponse, Response},
+};
+use runstream_host::HostError;
+use runstream_protocol::{Ending, ErrorInfo};
+use serde_json::{Value, json};
+
+use super::follow::{Follower, Leash};
+use crate::{
+    caller::Caller,
+    error::ApiError,
+    extract::{Body, Named, header},
+    openapi::Api,
+    server::App,
+};
+use chunks::Completion;
+use request::ChatCompletionRequest;
+
+pub(super) fn add(api: &mut Api) {
+    let (shaped, object) = (map_response(in_openai_shape), || json!({"type": "object"}));
+    let handler = complete.layer(shaped.clone());
+    let route = api
+        .route("POST /v1/chat/completions", "createChatCompletion", "OpenAI: run an agent", handler)
+        .body::<ChatCompletionRequest>()
+        .answers(502, "The agent's model failed.")
+        .content(502, "application/json", object());
+    super::streams(route, "A chat completion, or its chunks.").content(
+        200,
+        "application/json",
+        object(),
+    );
+    api.route("GET /v1/models", "listModels", "OpenAI: list agents", models.layer(shaped.clone()))
+        .answers(200, "Each agent, as a model.")
+        .content(200, "application/json", object());
+    api.route("GET /v1/models/{agent}", "getModel", "OpenAI: see an agent", model.layer(shaped))
+        .answers(200, "The agent, as a model.")
+        .content(200, "application/json", object());
+}
+
+fn as_model(agent: &str) -> Value {
+    json!({"id": agent, "object": "model", "created": 0, "owned_by": "runstream"})
+}
+
+async fn models(State(app): State<Arc<App>>, caller: Caller) -> Result<Json<Value>, ApiError> {
+    caller.key()?;
+    let data: Vec<_> = app.host.agents().iter().map(|agent| as_model(&agent.name)).collect();
+    Ok(Json(json!({"object": "list", "data": data})))
+}
+
+async fn model(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Named(agent): Named<String>,
+) -> Result<Json<Value>, ApiError> {
+    caller.key()?;
+    Ok(Json(as_model(app.host.agent(&agent)?.name())))
+}
+
+async fn complete(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    headers: HeaderMap,
+    Body(request): Body<ChatCompletionRequest>,
+) -> Result<Response, ApiError> {
+    let (tenant, delivery) = (caller.everything()?.clone(), request.delivery());
+    let key = header(&headers, "idempotency-key")?.map(str::to_owned);
+    let run = request.into_run(&tenant).await?.idempotency_key(key);
+    // In a task, so that a run is cancelled even if its client leaves while it is being stored.
+    let starting = tokio::spawn(async move {
+        let id = tenant.start(run).await?.run.id;
+        let leash = Leash::new(&tenant, &id);
+        tenant.read(&id, 0).await.map(|reader| (reader, leash))
+    });
+    let (reader, leash) = starting.await.map_err(|_| HostError::ShuttingDown)??;
+    let named = [("runstream-run-id", reader.run().id.to_string())];
+    let completion = Completion::new(reader.run(), delivery);
+    let mut follower = Follower::new(reader, completion);
+    (follower.pauses_from, follower.leash, follower.is_only_response) = (0, Some(leash), true);
+    if delivery.streamed {
+        return Ok(follower.respond(&app));
+    }
+    let mut body = Value::Null;
+    while let Some(mut frames) = follower.next().await {
+        body = frames.pop().unwrap_or(body);
+    }
+    Ok(match follower.end.as_ref().and_then(chunks::failure) {
+        None => (named, Json(body)).into_response(),
+        // The run has retried already, and a new one would repeat what its tools did.
+        Some(error) => {
+            let refusal = ApiError { status: status_of(&error), error };
+            (named, [("x-should-retry", "false")], refusal).into_response()
+        }
+    })
+}
+
+/// The status of a run that failed.
+fn status_of(error: &ErrorInfo) -> StatusCode {
+    match error.code.as_str() {
+        Ending::BUDGET | Ending::GUARDRAIL | "context_too_long" | "invalid_request" => {
+            StatusCode::BAD_REQUEST
+        }
+        "cancelled" => StatusCode::CONFLICT,
+        "rate_limited" => StatusCode::TOO_MANY_REQUESTS,
+        "shutting_down" | "store_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
+        _ => StatusCode::BAD_GATEWAY,
+    }
+}
+
+fn error_body(status: StatusCode, error: &ErrorInfo) -> Value {
+    let kind = match status {
+        StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
+        status if status.is_server_error() => "server_error",
+        _ => "invalid_request_error",
+    };
+    let code = match error.code.as_str() {
+        "agent_not_found" => "model_not_found",
+        "context_too_long" => "context_length_exceeded",
+        "unauthorized" => "invalid_api_key",
+        code => code,
+    };
+    json!({"error": {"message": error.message, "type": kind, "param": null, "code": code}})
+}
+
+async fn in_openai_shape(mut response: Response) -> Response {
+    if let Some(error) = response.extensions().get::<ErrorInfo>() {
+        *response.body_mut() = error_body(response.status(), error).to_string().into();
+        response.headers_mut().remove(CONTENT_LENGTH);
+    }
+    response
+}

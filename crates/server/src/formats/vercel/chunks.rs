@@ -1,0 +1,275 @@
+//! A run as the chunks of one UI message.
+
+use std::collections::{HashMap, HashSet};
+
+use runstream_protocol::{
+    CallId, Decision, ErrorInfo, Event, EventKind, InputReason, Message, MessageSource, PartKind,
+    RunId, StopReason, api::RunInfo,
+};
+use serde_json::{Value, json};
+
+use crate::formats::{
+    content::without_nulls,
+    follow::{End, Format},
+    step::{Block, Piece, Step, Voice},
+};
+
+pub(super) struct Chunks {
+    run: RunId,
+    /// Requests up to this `seq` have been decided, except those of the calls in `waiting`.
+    settled: u64,
+    waiting: HashSet<CallId>,
+    step: Step,
+    /// A step lasts until the next, so that it holds the results of its calls.
+    step_is_open: bool,
+    calls: HashMap<CallId, Call>,
+    seq: u64,
+    /// What the run came to, for the message's metadata.
+    outcome: Value,
+}
+
+/// A call that has a part in the message, and no result yet.
+#[derive(Default)]
+struct Call {
+    /// The model's arguments, until they have been sent whole.
+    unsent: Option<Value>,
+    asked_approval: bool,
+    /// The client's own result, which it gets back as it gave it.
+    answer: Option<Value>,
+}
+
+/// A message's text and files as UI parts.
+pub(super) fn parts_of(message: &Message) -> Vec<Value> {
+    let parts = message.parts.iter().filter_map(|part| match &part.kind {
+        PartKind::Text { text, .. } => Some(json!({"type": "text", "text": text})),
+        PartKind::File(file) => Some(without_nulls(json!({
+            "type": "file",
+            "mediaType": file.media_type,
+            "filename": file.name,
+            "url": format!("data:{};base64,{}", file.media_type, file.data),
+        }))),
+        _ => None,
+    });
+    parts.collect()
+}
+
+fn block(block: &Block, phase: &str) -> Value {
+    let voice = if block.voice == Voice::Text { "text" } else { "reasoning" };
+    json!({"type": format!("{voice}-{phase}"), "id": block.id})
+}
+
+/// `useChat` runs a call, and waits for its result, only if it is not `providerExecuted`.
+fn input(call_id: &CallId, tool: &str, arguments: &Value, by_client: bool) -> Value {
+    json!({
+        "type": "tool-input-available",
+        "toolCallId": call_id,
+        "toolName": tool,
+        "input": arguments,
+        "providerExecuted": !by_client,
+    })
+}
+
+impl Chunks {
+    pub(super) fn new(run: &RunInfo) -> Self {
+        Self {
+            run: run.id.clone(),
+            settled: run.last_seq,
+            waiting: run.pending.iter().map(|request| request.call_id.clone()).collect(),
+            step: Step::default(),
+            step_is_open: false,
+            calls: HashMap::new(),
+            seq: 0,
+            outcome: json!({}),
+        }
+    }
+
+    /// The client sends `seq` back with its decisions, and the message goes on from there.
+    pub(super) fn metadata(&self) -> Value {
+        let mut metadata = self.outcome.clone();
+        metadata["seq"] = self.seq.into();
+        without_nulls(metadata)
+    }
+
+    fn finish_step(&mut self, frames: &mut Vec<Value>) {
+        if std::mem::take(&mut self.step_is_open) {
+            frames.push(json!({"type": "finish-step"}));
+        }
+    }
+
+    fn show_call(&mut self, id: &CallId, tool: &str, frames: &mut Vec<Value>) -> &mut Call {
+        self.calls.entry(id.clone()).or_insert_with(|| {
+            frames.push(json!({"type": "tool-input-start", "toolCallId": id, "toolName": tool}));
+            Call::default()
+        })
+    }
+
+    fn piece(&mut self, piece: Piece<'_>, frames: &mut Vec<Value>) {
+        match piece {
+            Piece::Begin => {
+                self.finish_step(frames);
+                self.step_is_open = true;
+                frames.push(json!({"type": "start-step"}));
+            }
+            Piece::Open(open) => frames.push(block(&open, "start")),
+            Piece::Delta(open, text) => {
+                let mut delta = block(&open, "delta");
+                delta["delta"] = text.into();
+                frames.push(delta);
+            }
+            Piece::Close(open) => frames.push(block(&open, "end")),
+            Piece::Arguments { call_id, tool, text } => {
+                self.show_call(call_id, tool, frames);
+                frames.push(
+                    json!({"type": "tool-input-delta", "toolCallId": call_id, "inputTextDelta": text}),
+                );
+            }
+            Piece::Void => {
+                self.calls.clear();
+                frames.push(json!({"type": "reset-step"}));
+            }
+            Piece::Call(call) => {
+                let shown = self.show_call(&call.call_id, &call.tool, frames);
+                shown.unsent = Some(call.arguments.clone());
+            }
+            Piece::End => {}
+        }
+    }
+
+    /// A sub-agent's call gets a part of its own only if it needs the user.
+    fn call_event(&mut self, kind: &EventKind, frames: &mut Vec<Value>) -> Option<()> {
+        let (call_id, tool) = match kind {
+            EventKind::InputRequested { call_id, tool, arguments, reason, .. } => {
+                let is_open = self.seq > self.settled || self.waiting.contains(call_id);
+                let call = self.show_call(call_id, tool, frames);
+                let is_approval = *reason == InputReason::Approval;
+                call.unsent = None;
+                call.asked_approval |= is_approval;
+                frames.push(input(call_id, tool, arguments, is_open && !is_approval));
+                frames.extend(is_approval.then(|| {
+                    json!({"type": "tool-approval-request", "approvalId": call_id, "toolCallId": call_id})
+                }));
+                return None;
+            }
+            EventKind::InputReceived { call_id, decision, .. } => {
+                let call = self.calls.get_mut(call_id)?;
+                let (approved, reason) = match decision {
+                    Decision::Answer { output, .. } => {
+                        call.answer = Some(output.clone());
+                        return None;
+                    }
+                    Decision::Deny { reason, .. } => (false, reason.as_deref()),
+                    _ => (true, None),
+                };
+                frames.extend(call.asked_approval.then(|| response(call_id, approved, reason)));
+                call.asked_approval &= !approved;
+                return None;
+            }
+            EventKind::ToolCalled { call_id, tool, arguments, .. } => {
+                self.calls.get_mut(call_id)?.unsent = None;
+                frames.push(input(call_id, tool, arguments, false));
+                return None;
+            }
+            EventKind::ToolCompleted { call_id, tool, .. }
+            | EventKind::ToolFailed { call_id, tool, .. }
+            | EventKind::ToolDenied { call_id, tool, .. } => (call_id, tool),
+            _ => return None,
+        };
+        let call = self.calls.remove(call_id)?;
+        frames.extend(call.unsent.map(|arguments| input(call_id, tool, &arguments, false)));
+        let mut result = match kind {
+            EventKind::ToolCompleted { output, .. } => {
+                let structured = || {
+                    let parsed: Value = serde_json::from_str(output).ok()?;
+                    Some(parsed).filter(|it| it.is_object() || it.is_array())
+                };
+                let output = call.answer.or_else(structured).unwrap_or(output.as_str().into());
+                json!({"type": "tool-output-available", "output": output})
+            }
+            EventKind::ToolFailed { error, .. } => {
+                json!({"type": "tool-output-error", "errorText": error.message})
+            }
+            EventKind::ToolDenied { reason, .. } => {
+                // A denied part must have a refused approval, even if no person was asked.
+                if !call.asked_approval {
+                    frames.push(json!({
+                        "type": "tool-approval-request",
+                        "approvalId": call_id,
+                        "toolCallId": call_id,
+                        "isAutomatic": true,
+                    }));
+                    frames.push(response(call_id, false, Some(reason)));
+                }
+                json!({"type": "tool-output-denied"})
+            }
+            _ => return None,
+        };
+        (result["toolCallId"], result["providerExecuted"]) = (json!(call_id), true.into());
+        frames.push(result);
+        Some(())
+    }
+}
+
+fn response(call_id: &CallId, approved: bool, reason: Option<&str>) -> Value {
+    without_nulls(json!({
+        "type": "tool-approval-response",
+        "approvalId": call_id,
+        "approved": approved,
+        "reason": reason,
+    }))
+}
+
+impl Format for Chunks {
+    fn begin(&mut self, frames: &mut Vec<Value>) {
+        frames.push(json!({"type": "start", "messageId": self.run}));
+    }
+
+    fn event(&mut self, event: &Event, frames: &mut Vec<Value>) -> Result<(), ErrorInfo> {
+        self.seq = event.seq;
+        for piece in self.step.read(self.run.as_str(), event) {
+            self.piece(piece, frames);
+        }
+        self.call_event(event.kind.innermost(), frames);
+        match &event.kind {
+            EventKind::UserMessage { message, source: MessageSource::User, .. } => {
+                let (id, parts) = (format!("{}-{}", self.run, event.seq), parts_of(message));
+                frames.push(json!({"type": "steering-message", "id": id, "parts": parts}));
+            }
+            // A part would be sent whole for each delta, so progress goes to `onData` instead.
+            EventKind::ToolOutputDelta { .. }
+            | EventKind::Log { .. }
+            | EventKind::StepDiscarded { .. }
+            | EventKind::DelegationStarted { .. }
+            | EventKind::DelegationEvent { .. }
+            | EventKind::DelegationCompleted { .. } => {
+                frames.push(json!({"type": "data-runstream", "transient": true, "data": event}));
+            }
+            EventKind::RunSummary { usage, .. } => self.outcome["usage"] = json!(usage),
+            EventKind::RunCompleted { status, error, .. } => {
+                (self.outcome["status"], self.outcome["error"]) = (json!(status), json!(error));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, end: &End, frames: &mut Vec<Value>) {
+        self.finish_step(frames);
+        // First, because `useChat` reads nothing after an error.
+        frames.push(json!({"type": "message-metadata", "messageMetadata": self.metadata()}));
+        let reason = match end {
+            End::Paused(_) => "tool-calls",
+            End::Stopped(StopReason::Length | StopReason::MaxSteps) => "length",
+            End::Stopped(StopReason::Refusal) => "content-filter",
+            End::Stopped(StopReason::Cancelled) => {
+                frames.push(json!({"type": "abort", "reason": "cancelled"}));
+                "interrupted"
+            }
+            End::Stopped(_) => "stop",
+            End::Failed(error) => {
+                frames.push(json!({"type": "error", "errorText": error.message}));
+                "error"
+            }
+        };
+        frames.push(json!({"type": "finish", "finishReason": reason}));
+    }
+}

@@ -1,0 +1,105 @@
+//! What `useChat` posts.
+
+use std::collections::BTreeMap;
+
+use runstream_protocol::{
+    Decision, InputRequest, Message, Part, SessionId, ToolDefinition, api::CallDecision,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    error::ApiError,
+    formats::{
+        content::{ClientTool, file_at},
+        thread::role,
+    },
+};
+
+/// The body that the AI SDK's `DefaultChatTransport` sends.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct UiChatRequest {
+    /// The chat, which is a session.
+    pub(super) id: SessionId,
+    #[schemars(with = "Option<Vec<Value>>")]
+    messages: Option<Vec<UiMessage>>,
+    /// The last message alone, in place of `messages`.
+    #[schemars(with = "Option<Value>")]
+    message: Option<UiMessage>,
+    trigger: Option<String>,
+    pub(super) message_id: Option<String>,
+    /// Tools that the client runs, by name, each with `description` and `parameters`.
+    #[schemars(with = "Option<BTreeMap<String, Value>>")]
+    tools: Option<BTreeMap<String, ClientTool>>,
+}
+
+impl UiChatRequest {
+    pub(super) fn take_messages(&mut self) -> Vec<UiMessage> {
+        self.messages.take().into_iter().flatten().chain(self.message.take()).collect()
+    }
+
+    pub(super) fn take_tools(&mut self) -> Vec<ToolDefinition> {
+        let named = self.tools.take().into_iter().flatten().map(|(name, mut tool)| {
+            tool.name = name;
+            tool.into()
+        });
+        named.collect()
+    }
+
+    /// Whether the client regenerates or edits a message, and has dropped all that followed it.
+    pub(super) fn rewrites(&self) -> bool {
+        self.message_id.is_some() || self.trigger.as_deref() == Some("regenerate-message")
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct UiMessage {
+    #[serde(default)]
+    pub(super) id: String,
+    pub(super) role: String,
+    parts: Vec<Value>,
+    #[serde(default)]
+    pub(super) metadata: Value,
+}
+
+impl UiMessage {
+    /// Its text and files. The other kinds of part are for showing.
+    pub(super) fn into_message(self) -> Result<Message, ApiError> {
+        let parts = self.parts.iter().filter_map(|part| {
+            let field = |name: &str| part[name].as_str();
+            match field("type")? {
+                "text" => Some(Ok(Part::text(field("text")?))),
+                "file" => {
+                    let name = field("filename").map(str::to_owned);
+                    Some(file_at(field("url").unwrap_or_default(), name))
+                }
+                _ => None,
+            }
+        });
+        Ok(Message::new(role(&self.role), parts.collect::<Result<_, _>>()?))
+    }
+
+    /// Only calls that still wait are read, so what the client says of any other changes nothing.
+    pub(super) fn decisions(&self, pending: &[InputRequest]) -> Vec<CallDecision> {
+        let decided = pending.iter().filter_map(|request| {
+            let id = request.call_id.as_str();
+            let part = self.parts.iter().find(|part| part["toolCallId"] == id)?;
+            let decision = decision(part).filter(|decision| decision.fits(request.reason))?;
+            Some(CallDecision::new(id, decision))
+        });
+        decided.collect()
+    }
+}
+
+fn decision(part: &Value) -> Option<Decision> {
+    let approval = &part["approval"];
+    Some(match part["state"].as_str()? {
+        "approval-responded" if approval["approved"].as_bool()? => Decision::approve(),
+        "approval-responded" => Decision::deny(approval["reason"].as_str().unwrap_or_default()),
+        "output-available" => Decision::answer(part["output"].clone()),
+        "output-error" => Decision::fail(part["errorText"].as_str().unwrap_or("The tool failed.")),
+        _ => return None,
+    })
+}

@@ -1,0 +1,117 @@
+//! A run as the UI messages that a client holds once it has read the run's chunks.
+
+use std::collections::HashMap;
+
+use runstream_host::{HostError, Reader};
+use runstream_protocol::EventKind;
+use serde_json::{Value, json};
+
+use super::chunks::{Chunks, parts_of};
+use crate::formats::follow::Format;
+
+/// The run's input, and then its answer as far as it has come.
+pub(super) async fn messages_of(reader: Reader) -> Result<Vec<Value>, HostError> {
+    let (run, mut chunks) = (reader.run().clone(), Chunks::new(reader.run()));
+    let mut events = reader.without_replaced_deltas().into_events();
+    let (mut messages, mut parts, mut frames) = (Vec::new(), Parts::default(), Vec::new());
+    let mut seq = 0;
+    while seq < run.last_seq
+        && let Some(event) = events.next().await.transpose()?
+    {
+        seq = event.seq;
+        if let EventKind::RunStarted { input, .. } = &event.kind {
+            for (index, message) in input.iter().enumerate() {
+                let (id, parts) = (format!("input-{index}-{}", run.id), parts_of(message));
+                if !parts.is_empty() {
+                    messages.push(json!({"id": id, "role": message.role, "parts": parts}));
+                }
+            }
+        }
+        chunks.event(&event, &mut frames).map_err(|error| HostError::Store(error.message))?;
+        for frame in frames.drain(..) {
+            parts.apply(frame);
+        }
+    }
+    if !parts.all.is_empty() {
+        let (parts, metadata) = (parts.all, chunks.metadata());
+        messages
+            .push(json!({"id": run.id, "role": "assistant", "parts": parts, "metadata": metadata}));
+    }
+    Ok(messages)
+}
+
+#[derive(Default)]
+struct Parts {
+    all: Vec<Value>,
+    /// Where the part of each block and call is.
+    places: HashMap<String, usize>,
+}
+
+impl Parts {
+    fn apply(&mut self, mut chunk: Value) -> Option<()> {
+        let kind = chunk["type"].as_str()?.to_owned();
+        let id = ["toolCallId", "approvalId", "id"].iter().find_map(|name| chunk[name].as_str());
+        let id = id.unwrap_or_default().to_owned();
+        let part = match kind.as_str() {
+            "start-step" => json!({"type": "step-start"}),
+            "steering-message" => chunk,
+            "text-start" => json!({"type": "text", "text": "", "state": "streaming"}),
+            "reasoning-start" => {
+                json!({"type": "reasoning", "id": id, "text": "", "state": "streaming"})
+            }
+            "tool-input-start" => {
+                let kind = format!("tool-{}", chunk["toolName"].as_str()?);
+                json!({"type": kind, "toolCallId": id, "state": "input-streaming"})
+            }
+            "reset-step" => {
+                let start = self.all.iter().rposition(|part| part["type"] == "step-start")?;
+                self.all.truncate(start + 1);
+                return Some(());
+            }
+            _ => return update(self.all.get_mut(*self.places.get(&id)?)?, &kind, &mut chunk),
+        };
+        self.places.extend((!id.is_empty()).then_some((id, self.all.len())));
+        self.all.push(part);
+        Some(())
+    }
+}
+
+fn update(part: &mut Value, kind: &str, chunk: &mut Value) -> Option<()> {
+    let mut copy = |into: &mut Value, names: &[&str]| {
+        for name in names {
+            if let Some(value) = chunk.get_mut(name) {
+                into[name] = value.take();
+            }
+        }
+    };
+    let state = match kind {
+        "text-delta" | "reasoning-delta" => {
+            if let Value::String(text) = &mut part["text"] {
+                text.push_str(chunk["delta"].as_str()?);
+            }
+            return Some(());
+        }
+        "text-end" | "reasoning-end" => "done",
+        "tool-input-available" | "tool-output-available" | "tool-output-error" => {
+            copy(part, &["input", "output", "errorText", "providerExecuted"]);
+            kind.trim_start_matches("tool-")
+        }
+        "tool-approval-request" => {
+            part["approval"] = json!({"id": part["toolCallId"]});
+            copy(&mut part["approval"], &["isAutomatic"]);
+            "approval-requested"
+        }
+        "tool-approval-response" => {
+            copy(&mut part["approval"], &["approved", "reason"]);
+            "approval-responded"
+        }
+        "tool-output-denied" => "output-denied",
+        _ => return None,
+    };
+    // The SDK's validator takes an error only with no approval, or one that was granted.
+    if state == "output-error" && part["approval"]["approved"] != true {
+        part.as_object_mut()?.shift_remove("approval");
+    }
+    part["state"] = state.into();
+    Some(())
+}
