@@ -242,6 +242,125 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/chat/completions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** OpenAI: run an agent */
+        post: operations["createChatCompletion"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/models": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** OpenAI: list agents */
+        get: operations["listModels"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/models/{agent}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** OpenAI: see an agent */
+        get: operations["getModel"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/agents/{agent}/chat": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** AI SDK: take a turn */
+        post: operations["sendChat"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/agents/{agent}/chat/{id}/stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** AI SDK: replay the unfinished answer */
+        get: operations["resumeChat"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/agents/{agent}/chat/{id}/messages": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** AI SDK: read a chat */
+        get: operations["listChatMessages"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/agents/{agent}/ag-ui": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** AG-UI: run an agent */
+        post: operations["runAgUi"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/healthz": {
         parameters: {
             query?: never;
@@ -280,6 +399,21 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** @description AG-UI's `RunAgentInput`. `state` and `forwardedProps` are ignored. */
+        AgUiRequest: {
+            /** @description The thread, which is a session. */
+            threadId: string;
+            runId: string;
+            messages: {
+                [key: string]: unknown;
+            }[];
+            /** @description Tools that the client runs. */
+            tools?: unknown[];
+            /** @description Facts for the model, which follow the user's message. */
+            context?: unknown[];
+            /** @description Answers to interrupts. */
+            resume?: unknown[];
+        };
         /** @description An agent that a host offers. */
         AgentInfo: {
             /** @description Its name. */
@@ -415,6 +549,23 @@ export interface components {
         CancelledSession: {
             /** @description The run whose turn it was, if there was one. */
             run: components["schemas"]["RunInfo"] | null;
+        };
+        /** @description OpenAI's request. Sampling settings are the agent's, so those given here are ignored. */
+        ChatCompletionRequest: {
+            /** @description The agent's name. */
+            model: string;
+            messages: unknown[];
+            stream?: boolean;
+            stream_options?: unknown;
+            /** @description Functions that the caller runs. */
+            tools?: unknown[];
+            tool_choice?: unknown;
+            response_format?: unknown;
+            /**
+             * Format: int64
+             * @description Only 1.
+             */
+            n?: number;
         };
         /** @description What a client asks over the WebSocket. Each gets one `reply` or `error`, in order. */
         Command: components["schemas"]["SubscribeCommand"] | components["schemas"]["UnsubscribeCommand"] | components["schemas"]["StartCommand"] | components["schemas"]["SendCommand"] | components["schemas"]["SteerCommand"] | components["schemas"]["ResumeCommand"] | components["schemas"]["CancelCommand"] | components["schemas"]["CancelSessionCommand"];
@@ -1803,6 +1954,20 @@ export interface components {
              */
             type: "tool_result";
         };
+        /** @description The body that the AI SDK's `DefaultChatTransport` sends. */
+        UiChatRequest: {
+            /** @description The chat, which is a session. */
+            id: string;
+            messages?: unknown[];
+            /** @description The last message alone, in place of `messages`. */
+            message?: unknown;
+            trigger?: string;
+            messageId?: string;
+            /** @description Tools that the client runs, by name, each with `description` and `parameters`. */
+            tools?: {
+                [key: string]: unknown;
+            };
+        };
         /** @description Stop following a run. The run goes on. */
         UnsubscribeCommand: {
             /** @description Comes back in the answer. */
@@ -2399,6 +2564,217 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    createChatCompletion: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ChatCompletionRequest"];
+            };
+        };
+        responses: {
+            /** @description A chat completion, or its chunks. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                    "application/json": Record<string, never>;
+                };
+            };
+            /** @description The agent's model failed. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listModels: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Each agent, as a model. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getModel: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The agent, as a model. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    sendChat: {
+        parameters: {
+            query?: {
+                /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
+                cancel_on_disconnect?: boolean;
+            };
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["UiChatRequest"];
+            };
+        };
+        responses: {
+            /** @description A UI message stream. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    resumeChat: {
+        parameters: {
+            query?: {
+                /** @description `true` also replays the latest run if it has ended, for a client that may have missed that. */
+                replay_finished?: boolean;
+                /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
+                cancel_on_disconnect?: boolean;
+            };
+            header?: never;
+            path: {
+                agent: string;
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A UI message stream. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description There is none. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listChatMessages: {
+        parameters: {
+            query?: {
+                /** @description The most runs on the page: 50 by default, and 200 at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path: {
+                agent: string;
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page, oldest first, with UI messages as `data`, and `next_cursor`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    runAgUi: {
+        parameters: {
+            query?: {
+                /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
+                cancel_on_disconnect?: boolean;
+            };
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AgUiRequest"];
+            };
+        };
+        responses: {
+            /** @description AG-UI events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
             };
             503: components["responses"]["Error"];
             "4XX": components["responses"]["Error"];
