@@ -1,7 +1,10 @@
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
-use runstream_protocol::{Budget, Decision, Input, InputRequest, Role, ToolDefinition};
+use runstream_protocol::{
+    Budget, CallId, CallPhase, Decision, Input, InputRequest, Role, RunState, ToolDefinition,
+};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -169,6 +172,29 @@ impl Agent {
         let rules = self.0.gate.rules();
         let unused = rules.filter(|rule| !self.has_tool(&|name| rule.names(name)));
         unused.map(ToString::to_string).collect()
+    }
+
+    /// For hosts: checks arguments against the schema of a call of `state`, at any depth. A call or
+    /// tool that is not there passes.
+    #[doc(hidden)]
+    pub fn check_edit(&self, state: &RunState, id: &CallId, edit: &Value) -> Result<(), String> {
+        state.calls().iter().try_for_each(|call| {
+            let name = &call.request.tool;
+            let entry = self.0.toolbox.get(name);
+            let client_tool = state.options().client_tools.iter().find(|tool| tool.name == *name);
+            match (&call.phase, entry.map(|entry| &entry.runner)) {
+                (CallPhase::Delegated(task), Some(Runner::Agent(agent))) => {
+                    agent.check_edit(&task.state, id, edit)
+                }
+                _ if call.request.call_id != *id => Ok(()),
+                _ if !edit.is_object() => Err("they are not a JSON object".into()),
+                _ => match (entry, client_tool) {
+                    (Some(entry), _) => entry.schema.check(edit),
+                    (None, Some(tool)) => Schema::compile(tool.parameters.clone())?.check(edit),
+                    (None, None) => Ok(()),
+                },
+            }
+        })
     }
 
     fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {

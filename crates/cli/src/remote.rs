@@ -12,6 +12,7 @@ use runstream::{
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
+    view::Pauses,
 };
 
 pub(crate) const KEY_VARIABLE: &str = "RUNSTREAM_API_KEY";
@@ -55,7 +56,12 @@ pub(crate) fn attach(path: &Path) -> Result<Part, String> {
 
 pub(crate) fn connect(url: &str) -> Outcome<Client> {
     let key = std::env::var(KEY_VARIABLE).ok().filter(|key| !key.trim().is_empty());
-    Ok(key.into_iter().fold(Client::builder(url), |client, key| client.api_key(key)).build()?)
+    let client = Client::builder(url).on_retry(note_retry);
+    Ok(key.into_iter().fold(client, |client, key| client.api_key(key)).build()?)
+}
+
+fn note_retry(error: &ClientError, wait: Duration) {
+    note(format_args!("{error} Trying again in {} s.", wait.as_secs()));
 }
 
 /// The agent that `--agent` names, or else `default`, or else the server's only one.
@@ -101,13 +107,12 @@ pub(crate) async fn follow(
     run: RemoteRun,
     stake: Stake,
     mut watcher: Watcher,
+    pauses: Pauses,
     interrupts: &Interrupts,
 ) -> Seen {
     watcher.decides = stake == Stake::Owner;
     let run = run.on_connection(|connection| match connection {
-        Connection::Lost { error, retry_in, .. } => {
-            note(format_args!("{error} Trying again in {} s.", retry_in.as_secs()));
-        }
+        Connection::Lost { error, retry_in, .. } => note_retry(error, *retry_in),
         Connection::Polling => note("The stream keeps failing, so the run is being polled."),
         _ => {}
     });
@@ -115,7 +120,7 @@ pub(crate) async fn follow(
         let seen = Seen { outcome: Ok(()), usage: Usage::default() };
         let stop = Some(token);
         let mut attached =
-            Attached { client, run, stake, interrupts, stop, has_ended: false, seen };
+            Attached { client, run, stake, interrupts, pauses, stop, has_ended: false, seen };
         let shown = watcher.follow(&mut attached).await;
         if !attached.has_ended && matches!(attached.seen.outcome, Err(Exit::Cancelled)) {
             note(format_args!(
@@ -133,6 +138,7 @@ struct Attached<'a> {
     run: RemoteRun,
     stake: Stake,
     interrupts: &'a Interrupts,
+    pauses: Pauses,
     /// `None` once the run has been asked to cancel.
     stop: Option<CancellationToken>,
     has_ended: bool,
@@ -145,6 +151,7 @@ impl Followed for Attached<'_> {
             let stop = self.stop.clone().unwrap_or_default();
             match stop.run_until_cancelled(self.run.next()).await {
                 Some(None) => break,
+                Some(Some(Ok(event))) if self.pauses.hides(&event) => {}
                 Some(Some(Ok(event))) => {
                     match &event.kind {
                         EventKind::RunSummary { usage, .. } => self.seen.usage = *usage,

@@ -1,7 +1,7 @@
 //! The flags that say how a run is shown.
 
 use runstream::{
-    RenderOptions, StreamRenderer,
+    Event, EventKind, RenderOptions, StreamRenderer,
     internal::{Display, Watcher},
 };
 
@@ -32,5 +32,26 @@ impl View {
         watcher.allowed = allowed.to_vec();
         watcher.mutes_keys = true;
         watcher
+    }
+}
+
+/// A stored run pauses for each request and resumes with each answer, which is no news to whoever
+/// is being asked.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Pauses {
+    Shown,
+    Hidden,
+    /// The next resumption ends a pause that was hidden.
+    Hiding,
+}
+
+impl Pauses {
+    pub(crate) fn hides(&mut self, event: &Event) -> bool {
+        *self = match (*self, &event.kind) {
+            (Self::Hidden, EventKind::RunPaused { .. }) => Self::Hiding,
+            (Self::Hiding, EventKind::RunResumed { .. }) => Self::Hidden,
+            _ => return false,
+        };
+        true
     }
 }

@@ -15,7 +15,7 @@ use uuid::Uuid;
 use crate::{
     ClientError, RemoteRequest, RemoteRun,
     request::Target,
-    transport::{Timing, Transport},
+    transport::{RetryListener, Timing, Transport},
 };
 
 /// A Runstream server. Clones share their connections.
@@ -33,6 +33,7 @@ pub struct ClientBuilder {
     url: String,
     key: Option<String>,
     timing: Timing,
+    on_retry: Option<RetryListener>,
 }
 
 impl ClientBuilder {
@@ -60,9 +61,19 @@ impl ClientBuilder {
         self
     }
 
+    /// Has `listener` told why a request will be sent again, and after how long. A run's stream
+    /// reports to [`RemoteRun::on_connection`] instead.
+    pub fn on_retry(
+        self,
+        listener: impl Fn(&ClientError, Duration) + Send + Sync + 'static,
+    ) -> Self {
+        Self { on_retry: Some(Box::new(listener)), ..self }
+    }
+
     /// Checks the URL and the key. It does not connect.
     pub fn build(self) -> Result<Client, ClientError> {
-        let transport = Transport::new(&self.url, self.key.as_deref(), self.timing)?;
+        let mut transport = Transport::new(&self.url, self.key.as_deref(), self.timing)?;
+        transport.on_retry = self.on_retry;
         Ok(Client { transport: Arc::new(transport) })
     }
 }
@@ -80,7 +91,7 @@ impl Client {
             poll_interval: Duration::from_secs(2),
             timeout: Duration::from_secs(15),
         };
-        ClientBuilder { url: url.into(), key: None, timing }
+        ClientBuilder { url: url.into(), key: None, timing, on_retry: None }
     }
 
     /// Starts a run of the named agent, and gives its events.

@@ -1,6 +1,6 @@
 //! Single requests, and the schedule on which they are tried again.
 
-use std::{net::IpAddr, time::Duration};
+use std::{fmt, net::IpAddr, time::Duration};
 
 use reqwest::{
     Method, RequestBuilder, Response, Url,
@@ -18,11 +18,20 @@ pub(crate) struct Timing {
     pub(crate) timeout: Duration,
 }
 
-#[derive(Debug)]
+pub(crate) type RetryListener = Box<dyn Fn(&ClientError, Duration) + Send + Sync>;
+
 pub(crate) struct Transport {
     http: reqwest::Client,
     base: Url,
     pub(crate) timing: Timing,
+    pub(crate) on_retry: Option<RetryListener>,
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Transport");
+        fields.field("base", &self.base).field("timing", &self.timing).finish_non_exhaustive()
+    }
 }
 
 impl Transport {
@@ -54,7 +63,7 @@ impl Transport {
             builder = builder.tls_certs_only([]);
         }
         let http = builder.build().map_err(|error| ClientError::invalid(error.to_string()))?;
-        Ok(Self { http, base, timing })
+        Ok(Self { http, base, timing, on_retry: None })
     }
 
     /// A request for `/v1/` and these path segments, each of which is escaped.
@@ -123,7 +132,10 @@ impl Transport {
             let Some(copy) = request.try_clone() else { break };
             match self.once(copy).await {
                 Err(error) if attempt == 0 && error.never_connected() => return Err(error),
-                Err(error) if error.is_transient() => tokio::time::sleep(*delay).await,
+                Err(error) if error.is_transient() => {
+                    self.on_retry.iter().for_each(|listener| listener(&error, *delay));
+                    tokio::time::sleep(*delay).await;
+                }
                 settled => return settled,
             }
         }

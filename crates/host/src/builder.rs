@@ -105,6 +105,7 @@ impl HostBuilder {
         work.spawn(node::work(node.clone(), member.node));
         upkeep.spawn(node::listen(node.clone(), member.notices));
         upkeep.spawn(commit::commit_drafts(node.clone(), self.commit_interval));
+        upkeep.spawn(node::warn_of_stranded_runs(node.clone()));
         if let Some(age) = self.retention {
             upkeep.spawn(node::expire(node.clone(), age));
         }

@@ -106,6 +106,10 @@ impl Host {
         tasks.work.shutdown().await;
         tasks.upkeep.shutdown().await;
         self.node.feeds.close();
+        // The process may end with a handle still held, and so without closing the store.
+        if let Ok(Err(error)) = timeout(LAST_COMMITS, self.node.store.scrub()).await {
+            tracing::warn!(%error, "The store could not be tidied.");
+        }
     }
 }
 

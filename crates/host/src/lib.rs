@@ -10,6 +10,7 @@ mod driver;
 mod error;
 mod feed;
 mod host;
+mod joining;
 mod logs;
 mod node;
 mod observe;

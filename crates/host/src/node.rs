@@ -120,7 +120,7 @@ impl Node {
     /// Takes note of a write that failed. The store counts as failing until a commit succeeds.
     pub(crate) fn note_failure(&self, error: &StoreError) {
         if matches!(error, StoreError::Failed(_) | StoreError::Closed)
-            && self.failure.lock().replace(error.to_string()).is_none()
+            && self.failure.lock().replace(error.to_string()) != Some(error.to_string())
         {
             tracing::error!(%error, "The store cannot be written. Runs wait until it can.");
             self.outbox.probe();
@@ -232,6 +232,19 @@ pub(crate) async fn listen(node: Arc<Node>, mut notices: BoxStream<'static, Noti
                 node.wake_all();
                 node.feeds.hint_all();
             }
+        }
+    }
+}
+
+/// Says which unfinished runs this host will never take up.
+pub(crate) async fn warn_of_stranded_runs(node: Arc<Node>) {
+    for (agent, runs) in node.store.unfinished_by_agent().await.unwrap_or_default() {
+        if node.agent(&agent).is_none() {
+            tracing::warn!(
+                agent,
+                runs,
+                "Runs wait for an agent that is not configured. Bring it back, or cancel them."
+            );
         }
     }
 }

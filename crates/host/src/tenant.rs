@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use runstream_agent::{new_run_id, new_session_id};
 use runstream_protocol::{
-    AskMode, Input, RunId, SessionId,
+    AskMode, Decision, Input, RunId, SessionId,
     api::{
         CallDecision, MessageQuery, OnBusy, Page, RunInfo, RunQuery, RunStatus, SessionInfo,
         SessionMessage, SessionQuery,
@@ -15,6 +15,7 @@ use crate::{
     Host, HostError, NewRun, NewSession, Reader, Started,
     checks::{check_options, check_session_id, encode, idempotency_key, invalid, steering},
     driver::Request,
+    joining::may_steer,
     logs,
     node::Phase,
 };
@@ -81,6 +82,7 @@ impl Tenant {
         if decisions.is_empty() {
             return Err(invalid("There are no decisions. Give one for at least one pending call."));
         }
+        self.check_edits(id, &decisions).await?;
         self.command(id, decisions.into_iter().map(Command::Decide).collect()).await
     }
 
@@ -174,6 +176,28 @@ impl Tenant {
         Ok(outcome.inspect_err(|error| self.host.node.note_failure(error))?)
     }
 
+    /// An approval whose arguments the tool would refuse must not use up the request.
+    async fn check_edits(&self, id: &RunId, decisions: &[CallDecision]) -> Result<(), HostError> {
+        let edits = decisions.iter().filter_map(|one| match &one.decision {
+            Decision::Approve { arguments, .. } => Some((&one.call_id, arguments.as_ref()?)),
+            _ => None,
+        });
+        let mut edits: Vec<_> = edits.collect();
+        if edits.is_empty() {
+            return Ok(());
+        }
+        let run = self.run(id).await?;
+        edits.retain(|(call, _)| run.pending.iter().any(|request| request.call_id == **call));
+        let Some(agent) = self.host.node.agent(&run.agent) else { return Ok(()) };
+        let events = logs::checkpoint_events(self.store(), id, run.last_seq).await?;
+        let state = logs::fold(id, Vec::new(), &events);
+        edits.into_iter().try_for_each(|(call, arguments)| {
+            agent.check_edit(&state, call, arguments).map_err(|why| {
+                invalid(format!("The `arguments` for call `{call}` do not fit its tool: {why}."))
+            })
+        })
+    }
+
     async fn command(&self, id: &RunId, commands: Vec<Command>) -> Result<RunInfo, HostError> {
         encode(&commands)?;
         let run = self.wrote(self.store().command(&self.owner, id, commands).await);
@@ -210,6 +234,7 @@ impl Tenant {
             Some(id) => self.session_for(id, make_session).await?,
             None => None,
         };
+        let active = stored.as_ref().and_then(|one| one.active_run_id.clone());
         let (own_agent, own_context) = stored.map(|one| (one.agent, one.context)).unzip();
         let agent = self.host.agent(&agent.or(own_agent).unwrap_or_default())?;
         if options.ask == AskMode::Wait {
@@ -223,6 +248,12 @@ impl Tenant {
         let steers = session.is_some() && on_busy == OnBusy::Steer;
         let steering = steers.then(|| steering(input.clone())).transpose()?;
         let request = Request { input, options, context: context.or(own_context.flatten()) };
+        let joins = match (&session, &active) {
+            (Some(id), Some(run)) if steers => {
+                may_steer(self.store(), (&self.owner, id), run, &request).await?
+            }
+            _ => false,
+        };
         Ok(Submission {
             owner: self.owner.clone(),
             id: new_run_id(),
@@ -230,7 +261,8 @@ impl Tenant {
             session,
             make_session,
             on_busy,
-            steering,
+            steering: steering.filter(|_| joins),
+            steers_only: active,
             request: encode(&request)?,
             history: (!history.is_empty()).then(|| encode(&history)).transpose()?,
             key,

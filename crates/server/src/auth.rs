@@ -46,7 +46,8 @@ pub(crate) enum Scope {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Subject {
     Run(RunId),
-    Session(SessionId),
+    /// With when it was made, as a later session may have the same id.
+    Session(SessionId, Timestamp),
 }
 
 /// What a token allows.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use runstream_protocol::{
-    Input, Message, RunOptions,
+    Decision, Input, Message, RunOptions,
     api::{CallDecision, OnBusy},
 };
 use schemars::JsonSchema;
@@ -11,7 +11,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, value::SeqAccessDeserializer},
 };
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The text of one user message, or whole messages.
 #[derive(JsonSchema)]
@@ -55,6 +55,39 @@ impl From<InputBody> for Input {
     }
 }
 
+/// Refuses the unknown fields that the type, which is also read from logs, would pass over.
+fn strictly<'de, D: Deserializer<'de>, T: Deserialize<'de>>(from: D) -> Result<T, D::Error> {
+    let mut unknown = None;
+    let value = serde_ignored::deserialize(from, |path| {
+        unknown.get_or_insert_with(|| path.to_string().replace("?.", ""));
+    })?;
+    unknown.map_or(Ok(value), |name| Err(de::Error::custom(format!("unknown field `{name}`"))))
+}
+
+/// A misspelt `arguments` would approve the call as the model wrote it.
+fn strict_decisions<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<CallDecision>, D::Error> {
+    #[derive(Deserialize)]
+    struct Written {
+        #[serde(flatten)]
+        call: CallDecision,
+        #[serde(flatten)]
+        fields: Map<String, Value>,
+    }
+    let check = |Written { call, fields }| {
+        let own: &[&str] = match call.decision {
+            Decision::Approve { .. } => &["arguments", "always"],
+            Decision::Deny { .. } => &["reason"],
+            _ => &["output", "is_error"],
+        };
+        let is_known = |name: &str| matches!(name, "call_id" | "action") || own.contains(&name);
+        match fields.keys().find(|name| !is_known(name)) {
+            Some(name) => Err(de::Error::custom(format!("unknown field `{name}`"))),
+            None => Ok(call),
+        }
+    };
+    Vec::<Written>::deserialize(from)?.into_iter().map(check).collect()
+}
+
 /// A run to start.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -64,6 +97,7 @@ pub(crate) struct StartRequest {
     /// Data for tools and permission callbacks. The model never sees it.
     pub(crate) context: Option<Value>,
     /// What is set for this run alone.
+    #[serde(default, deserialize_with = "strictly")]
     pub(crate) options: Option<RunOptions>,
     /// The conversation before this turn.
     pub(crate) history: Option<Vec<Message>>,
@@ -78,6 +112,7 @@ pub(crate) struct SendRequest {
     /// In place of the session's context. A token cannot set it.
     pub(crate) context: Option<Value>,
     /// What is set for this run alone. A token cannot set it.
+    #[serde(default, deserialize_with = "strictly")]
     pub(crate) options: Option<RunOptions>,
     /// What to do if the session has an unfinished run; `queue` by default.
     pub(crate) on_busy: Option<OnBusy>,
@@ -97,5 +132,6 @@ pub(crate) struct SteerRequest {
 pub(crate) struct ResumeRequest {
     /// One for each call that is being decided.
     #[schemars(length(min = 1))]
+    #[serde(deserialize_with = "strict_decisions")]
     pub(crate) decisions: Vec<CallDecision>,
 }

@@ -59,11 +59,16 @@ impl Caller {
     }
 
     /// The way to the host, for doing this to that session.
-    pub(crate) fn on_session(&self, id: &SessionId, scope: Scope) -> Result<&Tenant> {
+    pub(crate) async fn on_session(&self, id: &SessionId, scope: Scope) -> Result<&Tenant> {
         self.require(scope)?;
         match self.grant.as_ref().map(|grant| &grant.subject) {
             None => Ok(&self.tenant),
-            Some(Subject::Session(own)) if own == id => Ok(&self.tenant),
+            Some(Subject::Session(own, made)) if own == id => {
+                let is_same = self.tenant.session(id).await?.created_at == *made;
+                is_same
+                    .then_some(&self.tenant)
+                    .ok_or_else(|| HostError::UnknownSession(id.clone()).into())
+            }
             Some(_) => Err(ApiError::forbidden("The token is not for this session.")),
         }
     }
@@ -74,9 +79,12 @@ impl Caller {
         let covered = match self.grant.as_ref().map(|grant| &grant.subject) {
             None => true,
             Some(Subject::Run(own)) => own == id,
-            Some(Subject::Session(own)) => match self.tenant.run(id).await {
+            Some(Subject::Session(own, made)) => match self.tenant.run(id).await {
                 Err(HostError::UnknownRun(_)) => false,
-                run => run?.session_id.as_ref() == Some(own),
+                run => {
+                    run?.session_id.as_ref() == Some(own)
+                        && self.tenant.session(own).await?.created_at == *made
+                }
             },
         };
         let refusal = || ApiError::forbidden("The token is not for this run.");
@@ -119,7 +127,7 @@ impl Caller {
         request: SendRequest,
         idempotency_key: Option<&str>,
     ) -> Result<RunInfo> {
-        let tenant = self.on_session(id, Scope::Send)?;
+        let tenant = self.on_session(id, Scope::Send).await?;
         let on_busy = request.on_busy.unwrap_or_default();
         if on_busy == OnBusy::Interrupt {
             self.require(Scope::Cancel)?;
@@ -166,7 +174,7 @@ impl Caller {
     }
 
     pub(crate) async fn cancel_session(&self, id: &SessionId) -> Result<Option<RunInfo>> {
-        let run = self.on_session(id, Scope::Cancel)?.cancel_session(id).await?;
+        let run = self.on_session(id, Scope::Cancel).await?.cancel_session(id).await?;
         Ok(run.map(|run| self.visible(run)))
     }
 

@@ -50,7 +50,8 @@ impl Guard {
         let host = request.headers().get(HOST).map(text);
         let host = host.or_else(|| Some(request.uri().authority()?.to_string()));
         // Browsers always name a host.
-        if let Some(host) = host.as_ref().filter(|host| !self.accepts_host(host)) {
+        let is_probe = request.uri().path() == "/healthz";
+        if let Some(host) = host.as_ref().filter(|host| !self.accepts_host(host, is_probe)) {
             let message = format!("`{host}` is not among the server's `allowed_hosts`.");
             return Err(ApiError::new(Code::HostNotAllowed, message));
         }
@@ -66,12 +67,13 @@ impl Guard {
         }
     }
 
-    fn accepts_host(&self, host: &str) -> bool {
+    /// A load balancer probes by address, which no page can have rebound.
+    fn accepts_host(&self, host: &str, is_probe: bool) -> bool {
         let known = |name: String| {
             let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
             name == "localhost"
                 || name.ends_with(".localhost")
-                || address.is_ok_and(|address| address.to_canonical().is_loopback())
+                || address.is_ok_and(|address| is_probe || address.to_canonical().is_loopback())
                 || self.hosts.contains(&name)
         };
         self.any_host || host_name(host).is_some_and(known)

@@ -98,6 +98,7 @@ async fn converse(socket: Socket<impl Send + Unpin + 'static>, router: Router, a
         .timer(TokioTimer::new())
         .header_read_timeout(app.limits.client_timeout)
         .max_buf_size(BUFFER)
+        .max_header_size(BUFFER)
         .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
         .with_upgrades();
     let mut connection = pin!(connection);

@@ -56,6 +56,8 @@ pub struct Submission {
     pub on_busy: OnBusy,
     /// The input as one message, for [`OnBusy::Steer`].
     pub steering: Option<Message>,
+    /// If set, no other run is steered, and the submission is queued instead.
+    pub steers_only: Option<RunId>,
     /// See [`Origin::request`].
     pub request: String,
     /// See [`Origin::history`].

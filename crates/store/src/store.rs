@@ -85,6 +85,12 @@ pub trait Store: Send + Sync + 'static {
     /// for `age`, and says how many. Ask until it says 0.
     async fn expire(&self, age: Duration) -> Result<usize>;
 
+    /// How many unfinished runs each agent has, over every owner.
+    async fn unfinished_by_agent(&self) -> Result<Vec<(String, u32)>>;
+
+    /// Clears now whatever copies it still has of what was erased.
+    async fn scrub(&self) -> Result<()>;
+
     /// Counts over every owner.
     async fn backlog(&self) -> Result<Backlog>;
 }
@@ -118,5 +124,7 @@ forward! {
     turns(owner: &str, id: &SessionId, query: MessageQuery) -> Page<Turn>;
     delete_session(owner: &str, id: &SessionId) -> Vec<RunId>;
     expire(age: Duration) -> usize;
+    unfinished_by_agent() -> Vec<(String, u32)>;
+    scrub() -> ();
     backlog() -> Backlog;
 }

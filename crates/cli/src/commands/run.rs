@@ -12,7 +12,7 @@ use crate::{
     interrupts::Interrupts,
     remote::{self, Elsewhere, Stake},
     setup::{Setup, agent_name, start_agent},
-    view::View,
+    view::{Pauses, View},
 };
 
 const MAX_INPUT_BYTES: u64 = 32 << 20;
@@ -93,7 +93,8 @@ async fn run_on_server(args: &Args, url: &str, interrupts: &Interrupts) -> Outco
         return Ok(writeln!(io::stdout(), "{}", runstream::sanitize(run.id().as_str()))?);
     }
     let watcher = args.view.watcher(args.json, &args.setup.allow);
-    remote::follow(&client, run, Stake::Owner, watcher, interrupts).await.outcome
+    let pauses = if args.json { Pauses::Shown } else { Pauses::Hidden };
+    remote::follow(&client, run, Stake::Owner, watcher, pauses, interrupts).await.outcome
 }
 
 impl Args {

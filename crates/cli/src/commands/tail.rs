@@ -4,7 +4,7 @@ use crate::{
     exit::Outcome,
     interrupts::Interrupts,
     remote::{Remote, Stake, follow},
-    view::View,
+    view::{Pauses, View},
 };
 
 #[derive(clap::Args)]
@@ -32,5 +32,5 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     if run.status.is_finished() && args.after >= run.last_seq {
         return Ok(events.wait().await.map(drop)?);
     }
-    follow(&client, events, Stake::Onlooker, watcher, &interrupts).await.outcome
+    follow(&client, events, Stake::Onlooker, watcher, Pauses::Shown, &interrupts).await.outcome
 }

@@ -10,7 +10,10 @@ use std::{
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
 use regex::Regex;
-use rustix::termios::LocalModes;
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    termios::LocalModes,
+};
 
 pub(crate) struct Terminal {
     master: Box<dyn MasterPty + Send>,
@@ -89,6 +92,14 @@ impl Terminal {
         self.wait_until(|screen| screen.ends_with(prompt));
         let before = self.screen();
         self.press(&format!("{line}\r")).wait_until(|screen| screen != before)
+    }
+
+    /// As `kill -9`.
+    pub(crate) fn kill(&mut self) {
+        let pid = Pid::from_raw(self.child.process_id().unwrap() as i32).unwrap();
+        kill_process(pid, Signal::KILL).unwrap();
+        self.child.wait().unwrap();
+        self.reader.take().unwrap().join().unwrap();
     }
 
     /// Waits for the exit, and checks that the terminal was left fit for the shell.

@@ -134,3 +134,38 @@ async fn what_a_guardrail_redacts_does_not_stay_in_the_store() {
     let left = String::from_utf8_lossy(&disk.into_bytes()).into_owned();
     assert!(left.contains("visible") && !left.contains("hunte"));
 }
+
+#[tokio::test]
+async fn edited_arguments_that_do_not_fit_leave_the_call_pending() {
+    let schema = json!({"type": "object", "properties": {"n": {"type": "integer"}}});
+    let tool = |schema: &Value| dynamic_tool("act", "", schema.clone(), async |_, _| Ok("done"));
+    let acts = || Script::new().calls("act", json!({})).says("Done");
+    let own = named(&acts()).tool(tool(&schema).needs_approval());
+    let helper = named(&acts()).name("helper").description("Helps.");
+    let helper = helper.tool(tool(&schema).needs_approval()).build().unwrap();
+    let delegates = Script::new().calls("helper", json!({"task": "Act."})).says("Done");
+    let parent = named(&delegates).tool(tool(&json!({"type": "object"}))).delegate(helper);
+    let mut lent = RunOptions::default();
+    lent.client_tools.push(ToolDefinition::new("act", "", schema.clone()));
+    let plain = RunOptions::default;
+    for (agent, options) in [(own, plain()), (parent, plain()), (named(&acts()).ask("act"), lent)] {
+        let disk = Disk::new();
+        let (_host, tenant) = disk.serve(&agent.build().unwrap()).await;
+        let id = tenant.start(NewRun::new("a", "hi").options(options)).await.unwrap().run.id;
+        let pending = tenant.wait(&id).await.unwrap().pending;
+        let edit = |arguments| {
+            let decision = Decision::approve_with(arguments);
+            tenant.decide(&id, vec![CallDecision::new(pending[0].call_id.clone(), decision)])
+        };
+        for (arguments, cause) in [(json!({"n": "one"}), "at /n"), (json!([]), "not a JSON object")]
+        {
+            let refusal = edit(arguments).await.unwrap_err();
+            assert!(
+                matches!(&refusal, HostError::Invalid(why) if why.contains(cause)),
+                "{refusal}"
+            );
+        }
+        assert_eq!(tenant.run(&id).await.unwrap().pending, pending);
+        edit(json!({"n": 1})).await.unwrap();
+    }
+}

@@ -110,6 +110,8 @@ pass_on! {
     turns(owner: &str, id: &SessionId, query: MessageQuery) -> Page<Turn> = Op::Read;
     delete_session(owner: &str, id: &SessionId) -> Vec<RunId> = Op::Request;
     expire(age: Duration) -> usize = Op::Request;
+    unfinished_by_agent() -> Vec<(String, u32)> = Op::Request;
+    scrub() -> () = Op::Request;
     backlog() -> Backlog = Op::Read;
 }
 

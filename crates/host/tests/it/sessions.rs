@@ -133,3 +133,31 @@ async fn retention_deletes_what_is_finished_and_old() {
     eventually(async || tenant.run(&done).await.is_err()).await;
     assert!(tenant.session(&"s".into()).await.is_err() && tenant.run(&live).await.is_ok());
 }
+
+#[tokio::test]
+async fn a_message_steers_only_a_run_with_its_context_and_options() {
+    for room in [0, 1] {
+        let disk = Disk::new();
+        let (_host, tenant) = serve(disk.host(&plain(&parrot())).max_running(room)).await;
+        let send = async |context: Option<u8>, max_steps| {
+            let mut options = RunOptions::default();
+            options.max_steps = max_steps;
+            let run = NewRun::new("a", "hang").session("s").on_busy(OnBusy::Steer);
+            tenant.start(run.context(context.map(Value::from)).options(options)).await.unwrap()
+        };
+        let live = send(Some(1), Some(9)).await.run.id;
+        if room > 0 {
+            until(&tenant, &live, "text_delta").await;
+        }
+        for (context, max_steps, steers) in [
+            (Some(1), Some(9), true),
+            (Some(1), None, true),
+            (Some(2), Some(9), false),
+            (None, Some(9), false),
+            (Some(1), Some(3), false),
+        ] {
+            let sent = send(context, max_steps).await;
+            assert_eq!((sent.steered, sent.run.id == live), (steers, steers));
+        }
+    }
+}

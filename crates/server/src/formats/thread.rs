@@ -66,7 +66,7 @@ impl<'a> Thread<'a> {
         agent: &'a str,
         id: &'a SessionId,
     ) -> Result<Self, ApiError> {
-        let tenant = visitor.caller.on_session(id, Scope::Read)?;
+        let tenant = visitor.caller.on_session(id, Scope::Read).await?;
         visitor.app.host.agent(agent)?;
         let latest = match tenant.session(id).await {
             Err(HostError::UnknownSession(_)) => None,

@@ -62,7 +62,7 @@ async fn start(
 
 async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Reply<Page<RunInfo>> {
     let tenant = match &query.session_id {
-        Some(session) => caller.on_session(session, Scope::Read)?,
+        Some(session) => caller.on_session(session, Scope::Read).await?,
         None => caller.everything()?,
     };
     Ok(Json(tenant.runs(query).await?))

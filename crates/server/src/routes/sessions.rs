@@ -74,7 +74,7 @@ async fn list(caller: Caller, Query(query): Query<SessionQuery>) -> Reply<Page<S
 }
 
 async fn get(caller: Caller, Named(id): Named<SessionId>) -> Reply<SessionInfo> {
-    Ok(Json(caller.on_session(&id, Scope::Read)?.session(&id).await?))
+    Ok(Json(caller.on_session(&id, Scope::Read).await?.session(&id).await?))
 }
 
 async fn delete(caller: Caller, Named(id): Named<SessionId>) -> Result<StatusCode, ApiError> {
@@ -87,7 +87,7 @@ async fn messages(
     Named(id): Named<SessionId>,
     Query(query): Query<MessageQuery>,
 ) -> Reply<Page<SessionMessage>> {
-    Ok(Json(caller.on_session(&id, Scope::Read)?.messages(&id, query).await?))
+    Ok(Json(caller.on_session(&id, Scope::Read).await?.messages(&id, query).await?))
 }
 
 async fn send(

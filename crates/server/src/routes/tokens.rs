@@ -74,7 +74,10 @@ async fn mint(
     }
     let subject = match (request.run_id, request.session_id) {
         (Some(run), None) => Subject::Run(tenant.run(&run).await?.id),
-        (None, Some(session)) => Subject::Session(tenant.session(&session).await?.id),
+        (None, Some(id)) => {
+            let session = tenant.session(&id).await?;
+            Subject::Session(session.id, session.created_at)
+        }
         _ => return Err(ApiError::invalid("Give exactly one of `run_id` and `session_id`.")),
     };
     let expires = Timestamp::from_unix_millis(now().unix_millis() + i64::from(life) * 1_000);

@@ -231,3 +231,34 @@ async fn unsafe_settings_are_refused() {
         assert!(error.contains(complaint), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_token_does_not_reach_a_later_session_of_the_same_id() {
+    let site = Site::with(with_keys).await;
+    let (alice, session) = (site.holding(ALICE), "/v1/sessions/desk");
+    let make = || alice.post("/v1/sessions", json!({"agent": "default", "id": "desk"})).expect(201);
+    make().await;
+    let all = json!({"scopes": ["read", "send", "cancel", "approve"]});
+    let holder = site.holding(&mint(&alice, session, all).await);
+    holder.get(session).expect(200).await;
+    alice.request(Method::DELETE, session).expect(204).await;
+    make().await;
+    let run = alice.post(&format!("{session}/messages"), json!({"input": "hang"})).expect(202);
+    let mut requests = reaching(&holder, &run_path(&run.await), session);
+    requests.push(holder.get("/v1/runs?session_id=desk"));
+    for request in requests {
+        let response = request.send().await.unwrap();
+        assert!(matches!(response.status().as_u16(), 403 | 404), "{response:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_probe_by_address_reaches_only_the_health_check() {
+    let site = Site::with(|host| with_keys(host).allow_host("agents.example")).await;
+    let get = |path, host| site.holding(ALICE).get(path).header("host", host);
+    for address in ["10.1.2.3:7373", "[fd00::1]"] {
+        get("/healthz", address).expect(200).await;
+        get("/v1/runs", address).refused(403, "host_not_allowed").await;
+    }
+    get("/healthz", "other.example").refused(403, "host_not_allowed").await;
+}

@@ -71,7 +71,8 @@ async fn it_polls_after_five_failures_and_goes_back_to_streaming() {
     let is = |state| changes.lock().unwrap().last() == Some(&state);
     eventually(async || is(Connection::Polling)).await;
     let first_poll = proxy.requests().iter().position(|line| !line.ends_with("(stream)"));
-    assert_eq!(first_poll, Some(6), "the first attempt, and five more");
+    // At this pace the next attempt at a stream may overtake the first poll.
+    assert!(first_poll >= Some(6), "the first attempt, and five more: {first_poll:?}");
     proxy.set_faults(Faults::default());
     eventually(async || is(Connection::Streaming)).await;
     site.gate.add_permits(1);

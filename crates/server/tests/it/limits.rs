@@ -96,8 +96,12 @@ async fn a_body_over_the_limit_is_refused_however_it_comes() {
 #[tokio::test]
 async fn headers_over_the_limit_are_refused() {
     let site = Site::open().await;
-    let request = format!("GET /healthz HTTP/1.1\r\nx: {}\r\n\r\n", "x".repeat(128 * 1024));
-    assert!(exchange(&site, request.as_bytes()).await.starts_with("HTTP/1.1 431"));
+    for (bytes, status) in [(65_000, 200), (66_000, 431), (100_000, 431)] {
+        let filler = "x".repeat(bytes);
+        let request = format!("GET /healthz HTTP/1.1\r\nconnection: close\r\nx: {filler}\r\n\r\n");
+        let response = exchange(&site, request.as_bytes()).await;
+        assert!(response.starts_with(&format!("HTTP/1.1 {status}")), "{bytes}: {response}");
+    }
 }
 
 #[tokio::test]
@@ -146,4 +150,27 @@ async fn clients_that_stall_are_dropped_and_lose_nothing() {
     assert_eq!(site.metric("readers").await, 0.0);
     let end = site.get(&format!("{run}/events?after=501&limit=1")).expect(200).await;
     assert!(end["events"][0]["text"].as_str().unwrap().starts_with("499 é"));
+}
+
+#[tokio::test]
+async fn a_misspelt_option_or_decision_is_refused() {
+    let site = Site::open().await;
+    let messages = format!("{}/messages", site.session(json!(null)).await);
+    let tool = json!({"name": "t", "parameters": {}, "descripton": ""});
+    for (options, field) in [
+        (json!({"max_step": 1}), "`max_step`"),
+        (json!({"budget": {"token": 1}}), "`budget.token`"),
+        (json!({"client_tools": [tool]}), "`client_tools.0.descripton`"),
+    ] {
+        for path in [START, &messages] {
+            let request = site.post(path, json!({"input": "x", "options": options}));
+            let message = request.refused(400, "invalid_request").await;
+            assert!(message.contains(field), "{message}");
+        }
+    }
+    let run = site.start("pay").await;
+    let paused = site.follow(&run).await.until("run_paused").await;
+    let slip = decide(&paused, json!({"action": "approve", "argument": {}}));
+    let message = site.post(&format!("{run}/resume"), slip).refused(400, "invalid_request").await;
+    assert!(message.contains("`argument`"), "{message}");
 }

@@ -37,6 +37,7 @@ pub fn submission(id: &str, session: Option<&str>) -> Submission {
         make_session: true,
         on_busy: OnBusy::Queue,
         steering: Some(Message::user(id)),
+        steers_only: None,
         request: format!("request of {id}"),
         history: None,
         key: None,

@@ -57,9 +57,10 @@ impl Change<'_> {
             let run = self.insert(submission, Some(session.key), false)?;
             return sessions::give_turn(self.db, session.key, Some(run)).map(|()| (run, false));
         };
+        let may_steer = submission.steers_only.as_ref().is_none_or(|run| *run == active_id);
         match (submission.on_busy, &submission.steering) {
             (OnBusy::Reject, _) => return Err(Refusal::SessionBusy(active_id).into()),
-            (OnBusy::Steer, Some(message)) => {
+            (OnBusy::Steer, Some(message)) if may_steer => {
                 match self.tell(active, &[Command::Steer(message.clone())]) {
                     Err(StoreError::Refused(Refusal::RunClosed)) => {}
                     told => return told.map(|()| (active, true)),

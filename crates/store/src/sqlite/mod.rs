@@ -1,6 +1,7 @@
 //! The store in one SQLite file.
 
 mod admit;
+mod anchor;
 mod claim;
 mod commit;
 mod erase;
@@ -44,7 +45,9 @@ use crate::{
     Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, Lease, Membership,
     NodeId, Notice, Origin, Result, Store, StoreError, StoredCommand, Submission, Turn,
 };
+use anchor::Anchor;
 use owned::OwnedRuns;
+use sql::Sql;
 use writer::{Announcement, Change, Job, Member, Writer};
 
 const READ_CONNECTIONS: usize = 4;
@@ -54,6 +57,7 @@ const NOTICE_BACKLOG: usize = 1024;
 /// A store in one SQLite file, which one process holds at a time. Dropping it closes the file.
 pub struct SqliteStore {
     path: PathBuf,
+    anchor: Arc<Anchor>,
     secret: [u8; 32],
     owned: Arc<OwnedRuns>,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
@@ -80,7 +84,8 @@ impl SqliteStore {
         sql::transaction(&db, || journal::recover(&db).and_then(|()| claim::requeue_all(&db)))?;
         let (owned, notices) =
             (Arc::<OwnedRuns>::default(), broadcast::Sender::new(NOTICE_BACKLOG));
-        let writer = Writer::new(db, owned.clone(), notices.clone());
+        let anchor = Arc::new(Anchor::new(&path));
+        let writer = Writer::new(db, anchor.clone(), owned.clone(), notices.clone());
         let (jobs, queue) = mpsc::channel();
         let thread = std::thread::Builder::new().name("runstream-store".into());
         let writer = thread
@@ -88,6 +93,7 @@ impl SqliteStore {
             .map_err(|error| StoreError::Failed(format!("Its thread did not start: {error}.")))?;
         Ok(Self {
             path,
+            anchor,
             secret,
             owned,
             idle_readers: Arc::default(),
@@ -117,7 +123,8 @@ impl SqliteStore {
         &self,
         work: impl FnOnce(&mut Writer) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.send(|reply| Job::Alone(Box::new(|writer| drop(reply.send(work(writer)))))).await
+        let checked = |writer: &mut Writer| writer.check_files().and_then(|()| work(writer));
+        self.send(|reply| Job::Alone(Box::new(|writer| drop(reply.send(checked(writer)))))).await
     }
 
     /// The wait for a connection is a task of its own. A caller that is not polled, such as the
@@ -127,11 +134,11 @@ impl SqliteStore {
         work: impl FnOnce(&Connection, &OwnedRuns) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let permits = self.read_permits.clone();
-        let (idle, owned, path) =
-            (self.idle_readers.clone(), self.owned.clone(), self.path.clone());
+        let (idle, owned, anchor) =
+            (self.idle_readers.clone(), self.owned.clone(), self.anchor.clone());
         let read = move |permit| {
             let pooled = idle.lock().pop();
-            let db = pooled.map_or_else(|| open::connect(&path), Ok)?;
+            let db = pooled.map_or_else(|| open::connect(anchor.path()?), Ok)?;
             let outcome = work(&db, &owned);
             idle.lock().push(db);
             drop(permit);
@@ -288,6 +295,16 @@ impl Store for SqliteStore {
 
     async fn expire(&self, age: Duration) -> Result<usize> {
         self.write(move |writer| writer.expire(age)).await
+    }
+
+    async fn unfinished_by_agent(&self) -> Result<Vec<(String, u32)>> {
+        let sql = "SELECT agent, count(*) FROM runs INDEXED BY runs_unfinished
+            WHERE ended_at IS NULL GROUP BY agent ORDER BY agent";
+        self.query(|db, _| db.all(sql, [], |row| row.try_into())).await
+    }
+
+    async fn scrub(&self) -> Result<()> {
+        self.write(Writer::scrub).await
     }
 
     async fn backlog(&self) -> Result<Backlog> {

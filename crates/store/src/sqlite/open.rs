@@ -67,7 +67,7 @@ fn private() -> OpenOptions {
 }
 
 /// A file that is there is not opened: closing it would drop the locks that SQLite holds on it.
-fn make_file(path: &Path) -> io::Result<PathBuf> {
+pub(super) fn make_file(path: &Path) -> io::Result<PathBuf> {
     if path.is_dir() {
         return Err(io::Error::other("It is a folder, and a store is a file"));
     }
@@ -78,9 +78,14 @@ fn make_file(path: &Path) -> io::Result<PathBuf> {
     path.canonicalize()
 }
 
-fn lock(path: &Path) -> Result<File> {
+pub(super) fn beside(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.as_os_str().to_owned();
-    name.push("-lock");
+    name.push(suffix);
+    name.into()
+}
+
+fn lock(path: &Path) -> Result<File> {
+    let name = beside(path, "-lock");
     let failed = |error| StoreError::Failed(format!("Its lock file cannot be used: {error}."));
     let file = private().create(true).truncate(false).open(name).map_err(failed)?;
     let deadline = Instant::now() + LOCK_PATIENCE;

@@ -14,13 +14,14 @@ use rusqlite::Connection;
 use tokio::sync::{broadcast, oneshot};
 
 use super::{
+    anchor::Anchor,
     open::BUSY_TIMEOUT,
     owned::OwnedRuns,
     sql::{Sql, transaction},
 };
 use crate::{NodeId, Notice, Result, StoreError};
 
-/// After this long without work, the writer tidies up.
+/// After this long without work, the writer tidies up and looks whether its files are there.
 const IDLE: Duration = Duration::from_secs(1);
 /// However busy it is, erased input stays in the write-ahead log no longer than this.
 const SCRUB_WITHIN: Duration = Duration::from_secs(30);
@@ -91,6 +92,9 @@ pub(super) struct Member {
 
 pub(super) struct Writer {
     pub(super) db: Connection,
+    pub(super) anchor: Arc<Anchor>,
+    /// What every write is told while the files are gone.
+    pub(super) loss: Option<StoreError>,
     pub(super) owned: Arc<OwnedRuns>,
     notices: broadcast::Sender<Announcement>,
     pub(super) members: HashMap<NodeId, Member>,
@@ -108,31 +112,42 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn new(
         db: Connection,
+        anchor: Arc<Anchor>,
         owned: Arc<OwnedRuns>,
         notices: broadcast::Sender<Announcement>,
     ) -> Self {
-        let (members, due, unscrubbed) = Default::default();
+        let (members, due, unscrubbed, loss) = Default::default();
         let (has_orphans, journal_end, trimmed_at) = (false, 0, 0);
-        Self { db, owned, notices, members, has_orphans, journal_end, trimmed_at, due, unscrubbed }
+        Self {
+            db,
+            anchor,
+            loss,
+            owned,
+            notices,
+            members,
+            has_orphans,
+            journal_end,
+            trimmed_at,
+            due,
+            unscrubbed,
+        }
     }
 
     /// A failure to tidy up loses nothing. It is tried again, and the next write reports its cause.
     pub(super) fn serve(mut self, jobs: &Receiver<Job>) {
-        let mut patience = IDLE;
+        let (mut patience, mut is_tidy) = (IDLE, false);
         loop {
             let first = match jobs.recv_timeout(patience) {
                 Ok(job) => job,
                 Err(RecvTimeoutError::Disconnected) => Job::Close,
                 Err(RecvTimeoutError::Timeout) => {
-                    patience = match self.tidy() {
-                        Ok(true) => Duration::MAX,
-                        Ok(false) => Duration::ZERO,
-                        Err(_) => IDLE,
-                    };
+                    let tidied = self.check_files().and_then(|()| Ok(is_tidy || self.tidy()?));
+                    is_tidy = tidied == Ok(true);
+                    patience = if tidied == Ok(false) { Duration::ZERO } else { IDLE };
                     continue;
                 }
             };
-            patience = IDLE;
+            (patience, is_tidy) = (IDLE, false);
             let (mut shared, mut closing) = (Vec::new(), false);
             for job in std::iter::once(first).chain(jobs.try_iter().take(JOBS_PER_ROUND)) {
                 match job {
@@ -143,7 +158,7 @@ impl Writer {
             }
             self.do_together(shared);
             if closing {
-                while self.tidy() == Ok(false) {}
+                while self.check_files().and_then(|()| self.tidy()) == Ok(false) {}
                 return;
             }
             if self.unscrubbed.is_some_and(|since| since.elapsed() > SCRUB_WITHIN) {
@@ -152,13 +167,14 @@ impl Writer {
         }
     }
 
-    fn do_together(&self, jobs: Vec<SharedWork>) {
+    fn do_together(&mut self, jobs: Vec<SharedWork>) {
         if jobs.is_empty() {
             return;
         }
+        let failure = self.check_files().err();
         let capacity = self.members.values().fold(0, |sum, one| one.capacity.saturating_add(sum));
         let (db, owned) = (&self.db, &*self.owned);
-        let mut change = Change { db, owned, capacity, notices: Vec::new(), failure: None };
+        let mut change = Change { db, owned, capacity, notices: Vec::new(), failure };
         let (mut jobs, mut replies) = (jobs.into_iter(), Vec::new());
         let committed = transaction(db, || {
             replies.extend(jobs.by_ref().map(|job| job(&mut change)));

@@ -174,3 +174,35 @@ async fn only_its_owner_can_read_a_new_store() {
         assert_eq!(entry.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
     }
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_store_whose_files_go_refuses_writes_and_saves_what_it_had() {
+    let mishaps: [fn(&Path); 4] = [
+        |folder| fs::remove_dir_all(folder).unwrap(),
+        |folder| fs::remove_file(folder.join("runs.db")).unwrap(),
+        |folder| fs::remove_file(folder.join("runs.db-wal")).unwrap(),
+        |folder| {
+            fs::write(folder.join("other"), "").unwrap();
+            fs::rename(folder.join("other"), folder.join("runs.db")).unwrap();
+        },
+    ];
+    for mishap in mishaps {
+        let (store, folder) = fresh();
+        let rig = Rig::new(store).await;
+        let lease = rig.begin("r", None).await;
+        rig.commit(append(&lease, 0, 5)).await;
+        mishap(folder.path());
+        let refused = rig.store.submit(submission("late", None)).await.unwrap_err();
+        assert_eq!(rig.store.commit([append(&lease, 5, 6)].into()).await, Err(refused.clone()));
+        let message = refused.to_string();
+        assert!(message.contains("deleted, moved or replaced"), "{message}");
+        drop(rig);
+
+        let rescued = folder.path().join(message.split('`').nth(1).unwrap());
+        fs::rename(rescued, folder.path().join("runs.db")).unwrap();
+        let restored = Rig::new(open(&folder)).await;
+        restored.assert_log("r", 0, 5).await;
+        assert_eq!(restored.store.unfinished_by_agent().await.unwrap(), [("a".into(), 1)]);
+    }
+}

@@ -1,7 +1,9 @@
 //! Where a chat's turns run, and where they are kept.
 
+use std::io::{self, Write};
+
 use runstream::{
-    Agent, AskMode, Config, Message, Part, RunRequest, Session, SessionId, Usage,
+    Agent, AskMode, Config, Message, Part, RunId, RunRequest, Session, SessionId, Usage,
     client::{Client, RemoteRequest},
 };
 
@@ -11,6 +13,7 @@ use crate::{
     interrupts::Interrupts,
     remote::{self, Stake},
     setup::{agent_name, start_agent},
+    view::Pauses,
 };
 
 pub(super) struct Conversation {
@@ -55,11 +58,19 @@ impl Conversation {
         Ok(Self { agent, model, usage: Usage::default(), place: Place::Server(client, session) })
     }
 
-    pub(super) fn begin_again(&mut self) {
+    pub(super) async fn close(&mut self) {
+        if let Place::File(_, saved) = &mut self.place
+            && let Some(saved) = saved.take()
+        {
+            saved.close().await;
+        }
+    }
+
+    pub(super) async fn begin_again(&mut self) {
         self.usage = Usage::default();
         match &mut self.place {
             Place::Memory(session) => *session = Session::new(session.agent().clone()),
-            Place::File(_, saved) => *saved = None,
+            Place::File(..) => self.close().await,
             Place::Server(_, session) => *session = None,
         }
     }
@@ -71,6 +82,24 @@ impl Conversation {
         }
     }
 
+    /// Follows the session's unfinished runs to their end, as a new message would wait behind them.
+    pub(super) async fn catch_up(&mut self, args: &Args, interrupts: &Interrupts) -> Outcome {
+        loop {
+            let unfinished = match &self.place {
+                Place::File(_, Some(saved)) => saved.unfinished().await?,
+                Place::Server(client, Some(id)) => client.session(id).await?.active_run_id,
+                _ => None,
+            };
+            let Some(run) = unfinished else { return Ok(()) };
+            note("An earlier turn is unfinished, and comes first. Ctrl-C cancels it.");
+            self.follow(run, args, interrupts).await?;
+            writeln!(io::stdout())?;
+            if interrupts.must_quit() {
+                return Err(Exit::Cancelled);
+            }
+        }
+    }
+
     /// A run that fails or is cancelled has said so, and the conversation goes on.
     pub(super) async fn turn(
         &mut self,
@@ -78,7 +107,7 @@ impl Conversation {
         args: &Args,
         interrupts: &Interrupts,
     ) -> Outcome {
-        let watcher = args.view.watcher(false, &args.setup.allow);
+        self.catch_up(args, interrupts).await?;
         if let Place::File(agent, saved @ None) = &mut self.place {
             match Saved::create(agent.clone()).await {
                 Ok(created) => *saved = Some(created),
@@ -88,20 +117,19 @@ impl Conversation {
                 }
             }
         }
-        match &mut self.place {
+        let run = match &mut self.place {
             Place::Memory(session) => {
+                let watcher = args.view.watcher(false, &args.setup.allow);
                 let watch = async |token| {
                     let request = RunRequest::new(message).ask(AskMode::Wait).cancel_token(token);
                     watcher.follow(&mut session.start(request)).await
                 };
                 interrupts.guard(watch).await?;
                 self.usage = session.usage();
+                return Ok(());
             }
-            Place::File(_, None) => {}
-            Place::File(_, Some(saved)) => {
-                let watch = async |token| saved.turn(message, watcher, token).await;
-                self.usage += interrupts.guard(watch).await?;
-            }
+            Place::File(_, None) => return Ok(()),
+            Place::File(_, Some(saved)) => saved.start(message).await?,
             Place::Server(client, session) => {
                 let id = match session {
                     Some(id) => id,
@@ -112,13 +140,29 @@ impl Conversation {
                     }
                 };
                 let request = RemoteRequest::in_session(id.clone(), message);
-                let run = client.start(request.options(args.setup.run_options())).await?;
-                let seen = remote::follow(client, run, Stake::Owner, watcher, interrupts).await;
+                client.start(request.options(args.setup.run_options())).await?.id().clone()
+            }
+        };
+        self.follow(run, args, interrupts).await
+    }
+
+    async fn follow(&mut self, run: RunId, args: &Args, interrupts: &Interrupts) -> Outcome {
+        let watcher = args.view.watcher(false, &args.setup.allow);
+        match &self.place {
+            Place::File(_, Some(saved)) => {
+                let watch = async |token| saved.follow(run, watcher, token).await;
+                self.usage += interrupts.guard(watch).await?;
+            }
+            Place::Server(client, _) => {
+                let (run, pauses) = (client.attach(&run), Pauses::Hidden);
+                let seen =
+                    remote::follow(client, run, Stake::Owner, watcher, pauses, interrupts).await;
                 self.usage += seen.usage;
                 if let Err(Exit::Failed(_) | Exit::Misused(_)) = seen.outcome {
                     return seen.outcome;
                 }
             }
+            Place::File(_, None) | Place::Memory(_) => {}
         }
         Ok(())
     }

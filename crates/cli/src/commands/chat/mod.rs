@@ -66,9 +66,16 @@ pub(crate) async fn execute(args: Args) -> Outcome {
                 conversation.agent, conversation.model
             ));
         }
-        Chat { args: &args, config: &config, interrupts, conversation, attachments: Vec::new() }
-            .converse()
-            .await
+        let mut chat = Chat {
+            args: &args,
+            config: &config,
+            interrupts,
+            conversation,
+            attachments: Vec::new(),
+        };
+        let outcome = chat.converse().await;
+        chat.conversation.close().await;
+        outcome
     };
     let outcome = outcome.await;
     config.shutdown().await;
@@ -76,8 +83,9 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 }
 
 impl Chat<'_> {
-    async fn converse(mut self) -> Outcome {
+    async fn converse(&mut self) -> Outcome {
         let mut editor = Editor::open(!self.args.no_save)?;
+        self.conversation.catch_up(self.args, &self.interrupts).await?;
         while let Some(line) = editor.read()? {
             let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
             match (word, rest.trim()) {
@@ -85,7 +93,7 @@ impl Chat<'_> {
                 ("/help", "") => note(HELP),
                 ("/usage", "") => note(describe(self.conversation.usage)),
                 ("/new", "") => {
-                    self.conversation.begin_again();
+                    self.conversation.begin_again().await;
                     self.attachments.clear();
                     note("This is a new conversation.");
                 }

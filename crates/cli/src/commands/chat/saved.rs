@@ -4,22 +4,26 @@ use std::{
     error::Error,
     fs, io,
     path::{Path, PathBuf},
-    time::UNIX_EPOCH,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use runstream::{
     Agent, CallDecision, CallId, CancellationToken, Decision, Event, Events, Host, HostError,
-    Message, NewRun, OnBusy, RunId, SqliteStore, Tenant, Usage,
+    Message, NewRun, RunId, SqliteStore, Tenant, Usage,
     internal::{Followed, Watcher},
 };
 
 use super::editor::state_folder;
-use crate::exit::{Exit, Outcome, note};
+use crate::{
+    exit::{Exit, Outcome, note},
+    view::Pauses,
+};
 
 const SESSION: &str = "chat";
 
 pub(super) struct Saved {
     agent: String,
+    host: Host,
     tenant: Tenant,
 }
 
@@ -69,25 +73,47 @@ impl Saved {
         let name = agent.name().to_owned();
         let host =
             Host::builder(SqliteStore::open(path)?).agent(agent).recover(false).start().await?;
-        Ok(Self { agent: name, tenant: host.tenant("default") })
+        Ok(Self { agent: name, tenant: host.tenant("default"), host })
+    }
+
+    /// Leaves no input in the files that guardrails have not passed.
+    pub(super) async fn close(self) {
+        self.host.shutdown(Duration::ZERO).await;
+    }
+
+    /// The turn that an earlier process left unfinished.
+    pub(super) async fn unfinished(&self) -> Outcome<Option<RunId>> {
+        match self.tenant.session(&SESSION.into()).await {
+            Err(HostError::UnknownSession(_)) => Ok(None),
+            session => Ok(session?.active_run_id),
+        }
+    }
+
+    pub(super) async fn start(&self, message: Message) -> Outcome<RunId> {
+        Ok(self.tenant.start(NewRun::new(&self.agent, message).session(SESSION)).await?.run.id)
     }
 
     /// Gives what the turn used.
-    pub(super) async fn turn(
+    pub(super) async fn follow(
         &self,
-        message: Message,
+        id: RunId,
         watcher: Watcher,
         stop: CancellationToken,
     ) -> Outcome<Usage> {
-        let request = NewRun::new(&self.agent, message).session(SESSION).on_busy(OnBusy::Interrupt);
-        let id = self.tenant.start(request).await?.run.id;
+        self.tenant.adopt(&id).await?;
         let events = self.tenant.read(&id, 0).await?.into_events();
         let cancelling = async {
             stop.cancelled().await;
             self.tenant.cancel(&id).await?;
             std::future::pending::<Outcome>().await
         };
-        let mut run = StoredRun { tenant: &self.tenant, id: &id, events, fault: None };
+        let mut run = StoredRun {
+            tenant: &self.tenant,
+            id: &id,
+            events,
+            pauses: Pauses::Hidden,
+            fault: None,
+        };
         tokio::select! {
             shown = watcher.follow(&mut run) => shown?,
             refused = cancelling => refused?,
@@ -101,15 +127,20 @@ struct StoredRun<'a> {
     tenant: &'a Tenant,
     id: &'a RunId,
     events: Events,
+    pauses: Pauses,
     fault: Option<HostError>,
 }
 
 impl Followed for StoredRun<'_> {
     async fn next_event(&mut self) -> Option<Event> {
-        if self.fault.is_some() {
-            return None;
+        while self.fault.is_none() {
+            match self.events.next().await? {
+                Ok(event) if self.pauses.hides(&event) => {}
+                Ok(event) => return Some(event),
+                Err(fault) => self.fault = Some(fault),
+            }
         }
-        self.events.next().await?.map_err(|fault| self.fault = Some(fault)).ok()
+        None
     }
 
     async fn decide(&mut self, call_id: &CallId, decision: Decision) {

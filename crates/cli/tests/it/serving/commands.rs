@@ -174,6 +174,6 @@ fn chat_continues_the_latest_saved_conversation_even_after_a_crash() {
     continuing().finish_with_input("last\n").exited(0).complained("Continuing: newer");
     let requests = project.upstream.requests();
     let mentioned =
-        ["unsaved", "earlier-one", "newer", "crashed", "last"].map(|it| requests[4].mentions(it));
-    assert_eq!((requests.len(), mentioned), (5, [false, false, true, true, true]));
+        ["unsaved", "earlier-one", "newer", "crashed", "last"].map(|it| requests[5].mentions(it));
+    assert_eq!((requests.len(), mentioned), (6, [false, false, true, true, true]));
 }

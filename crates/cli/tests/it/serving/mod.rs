@@ -5,3 +5,4 @@ mod commands;
 mod node;
 mod outside;
 mod surviving;
+mod waiting;
