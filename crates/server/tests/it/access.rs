@@ -42,7 +42,9 @@ async fn every_described_route_but_health_needs_a_key() {
         for method in methods.as_object().unwrap().keys() {
             for api in [site.api.clone(), site.holding("not-one-of-the-keys")] {
                 let request = api.request(method.to_uppercase().parse().unwrap(), path);
-                request.refused(401, "unauthorized").await;
+                // OpenAI's routes refuse in OpenAI's words.
+                let code = request.expect(401).await["error"]["code"].take();
+                assert!(code == "unauthorized" || code == "invalid_api_key", "{path}: {code}");
             }
         }
     }
