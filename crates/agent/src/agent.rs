@@ -1,4 +1,4 @@
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, path::Path, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use runstream_protocol::{
@@ -19,6 +19,8 @@ pub struct Agent(pub(crate) Arc<Definition>);
 
 pub(crate) type InputHandler =
     Arc<dyn Fn(InputRequest) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
+
+pub(crate) type ReadOutput = fn(&str) -> serde_json::Result<()>;
 
 pub(crate) struct Definition {
     pub(crate) setup: Setup,
@@ -50,6 +52,10 @@ pub(crate) struct Setup {
     pub(crate) compaction_model: Option<Arc<dyn Model>>,
     pub(crate) guardrails: Vec<Arc<dyn Guardrail>>,
     pub(crate) input_handler: Option<InputHandler>,
+    /// Where the paths in its deny rules start, when they bind a sub-agent.
+    pub(crate) rule_root: Option<Arc<Path>>,
+    /// What an answer must pass besides its schema.
+    pub(crate) read_output: Option<ReadOutput>,
 }
 
 /// The tools on offer, in order and by name.

@@ -1,14 +1,15 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use runstream_protocol::{Budget, Decision, InputRequest, Usage};
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
     Agent, Guardrail, Model, ModelSettings, Permission, PermissionRequest, ReasoningEffort, Tool,
     ToolChoice, ToolSpec,
     agent::{Definition, Runner, Setup, Toolbox},
-    permission::{Callback, Gate},
+    permission::{Callback, Gate, Rule, check_reach},
     schema::Schema,
     schema_for,
 };
@@ -30,6 +31,7 @@ pub struct AgentBuilder {
     allow: Vec<String>,
     ask: Vec<String>,
     deny: Vec<String>,
+    inherited_deny: Vec<(String, Arc<Path>)>,
     callback: Option<Callback>,
     output_schema: Option<Value>,
 }
@@ -56,9 +58,21 @@ impl AgentBuilder {
             compaction_model: None,
             guardrails: Vec::new(),
             input_handler: None,
+            rule_root: None,
+            read_output: None,
         };
-        let (tools, delegates, allow, ask, deny) = Default::default();
-        Self { setup, tools, delegates, allow, ask, deny, callback: None, output_schema: None }
+        let (tools, delegates, allow, ask, deny, inherited_deny) = Default::default();
+        Self {
+            setup,
+            tools,
+            delegates,
+            allow,
+            ask,
+            deny,
+            inherited_deny,
+            callback: None,
+            output_schema: None,
+        }
     }
 
     /// Names it in events, and as a tool when it is a sub-agent. The default is `default`.
@@ -201,6 +215,20 @@ impl AgentBuilder {
         self
     }
 
+    /// Sets the folder where the paths in its deny rules start when they bind a sub-agent. The
+    /// default is the root of its own file tools, or with none, of the sub-agent's.
+    pub fn rule_root(mut self, folder: impl AsRef<Path>) -> Self {
+        self.setup.rule_root = Some(real(folder.as_ref()));
+        self
+    }
+
+    /// Adds a deny rule of the agent that works in `root`, as if this one were its sub-agent.
+    #[doc(hidden)]
+    pub fn inherit_deny(mut self, rule: impl Into<String>, root: &Path) -> Self {
+        self.inherited_deny.push((rule.into(), real(root)));
+        self
+    }
+
     /// Has the last word on every call that no deny rule matches.
     pub fn permission<F>(
         mut self,
@@ -262,14 +290,16 @@ impl AgentBuilder {
 
     /// Requires the answer to be JSON that fits `T`. Read it with
     /// [`Response::parse`](crate::Response::parse).
-    pub fn output<T: JsonSchema>(self) -> Self {
-        self.output_schema(schema_for::<T>())
+    pub fn output<T: JsonSchema + DeserializeOwned>(self) -> Self {
+        let mut builder = self.output_schema(schema_for::<T>());
+        builder.setup.read_output = Some(|answer| serde_json::from_str::<T>(answer).map(drop));
+        builder
     }
 
     /// Requires the answer to be JSON that fits a schema. On a mismatch the model is asked again,
     /// twice at most.
     pub fn output_schema(mut self, schema: Value) -> Self {
-        self.output_schema = Some(schema);
+        (self.output_schema, self.setup.read_output) = (Some(schema), None);
         self
     }
 
@@ -279,7 +309,17 @@ impl AgentBuilder {
     }
 
     fn define(self) -> Result<Definition, String> {
-        let Self { mut setup, tools, delegates, allow, ask, deny, callback, output_schema } = self;
+        let Self {
+            mut setup,
+            tools,
+            delegates,
+            allow,
+            ask,
+            deny,
+            inherited_deny,
+            callback,
+            output_schema,
+        } = self;
         check_limits(&setup)?;
         let depth = delegates.iter().map(|agent| agent.0.depth + 1).max().unwrap_or(0);
         if depth > MAX_DELEGATION_DEPTH {
@@ -289,6 +329,9 @@ impl AgentBuilder {
                 setup.name
             ));
         }
+        let tools_root =
+            || tools.iter().find_map(|tool| tool.spec().root.as_deref().map(Arc::from));
+        setup.rule_root = setup.rule_root.or_else(tools_root);
         let mut toolbox = Toolbox::default();
         tools.into_iter().try_for_each(|tool| toolbox.add_tool(tool))?;
         for agent in delegates {
@@ -307,11 +350,20 @@ impl AgentBuilder {
             let whole = format!("{}\n\n{rule}\n{}", setup.instructions, schema.json);
             setup.instructions = whole.trim_start().to_owned();
         }
-        let gate = Gate::new(&allow, &ask, &deny, callback)?;
+        let mut gate = Gate::new(&allow, &ask, &deny, callback)?;
+        gate.rules().try_for_each(|rule| check_reach(rule, &toolbox))?;
+        for (rule, root) in inherited_deny {
+            gate.deny.push(rule.parse::<Rule>()?.starting_at(Some(&root)));
+        }
         let definition = Definition { setup, toolbox, gate, output_schema, depth };
         check_budget(&definition.setup.budget, &definition)?;
         Ok(definition)
     }
+}
+
+fn real(folder: &Path) -> Arc<Path> {
+    let real = folder.canonicalize().or_else(|_| std::path::absolute(folder));
+    real.map_or_else(|_| folder.into(), Arc::from)
 }
 
 fn check_limits(setup: &Setup) -> Result<(), String> {

@@ -33,9 +33,7 @@ fn describe(error: jsonschema::ValidationError<'_>) -> String {
     clip(described, MISMATCH_BYTES, 0)
 }
 
-/// The JSON in an answer, which a model may have put in a code fence.
-pub(crate) fn unfenced(answer: &str) -> &str {
-    let answer = answer.trim();
-    let inside = answer.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inside.map_or(answer, |inside| inside.strip_prefix("json").unwrap_or(inside).trim())
+/// Whether an agent would take this as a JSON Schema.
+pub fn is_valid_schema(schema: &Value) -> bool {
+    jsonschema::validator_for(schema).is_ok()
 }

@@ -62,6 +62,8 @@ fn draw_known(request: &InputRequest, page: &mut Page) -> &'static [&'static str
         &["question"]
     } else if let ("write_file", Some(path), Some(content)) = (tool, text("path"), text("content"))
     {
+        let effect = Line::new("Creates or replaces the whole file:", DIM);
+        page.push_hanging(&Line::new("  ", PLAIN), effect, usize::MAX);
         draw_line(&reveal(path, BOLD), "", PLAIN, page);
         for line in content.split_terminator('\n') {
             draw_text(line, "+ ", GREEN, page);

@@ -12,7 +12,10 @@ use base64::{
 };
 use encoding_rs::{Encoding, UTF_8};
 use hmac::{Hmac, KeyInit, Mac};
-use reqwest::{Response, header::CONTENT_TYPE};
+use reqwest::{
+    Response, StatusCode,
+    header::{CONTENT_ENCODING, CONTENT_TYPE},
+};
 use runstream_agent::{FunctionTool, ToolContext, ToolError, ToolOutput, dynamic_tool};
 use serde_json::{Value, json};
 use sha2::Sha256;
@@ -25,6 +28,10 @@ use crate::{
 
 /// How much of a failed response the model reads.
 const EXCERPT_BYTES: usize = 2048;
+/// How far into a response a NUL marks it as binary.
+const SNIFFED_BYTES: usize = 8192;
+const BINARY_TYPES: &[&str] =
+    &["application/zip", "application/gzip", "application/x-gzip", "audio/", "video/", "font/"];
 
 /// Describes a tool that is run by a POST of `{call_id, arguments, context}` to a URL.
 #[derive(Clone)]
@@ -109,6 +116,17 @@ impl Backend {
         });
         let mut text = TextStream::new(charset.unwrap_or(UTF_8));
 
+        let coding =
+            response.headers().get(CONTENT_ENCODING).map(|it| it.as_bytes().to_ascii_lowercase());
+        if let Some(coding) = coding
+            .filter(|it| matches!(&it[..], b"gzip" | b"x-gzip" | b"deflate" | b"br" | b"zstd"))
+        {
+            let coding = String::from_utf8_lossy(&coding);
+            return Err(unreadable(
+                status,
+                &format!("is compressed with {coding}, which was not asked for"),
+            ));
+        }
         if !status.is_success() {
             // Secrets are hidden before the cut, which could otherwise leave half of one.
             let body = read_past(&mut response, 4 * EXCERPT_BYTES).await.unwrap_or_default();
@@ -122,7 +140,11 @@ impl Backend {
         if is_image || content_type.starts_with("application/pdf") {
             return file(response).await;
         }
-        let mut is_empty = true;
+        let binary = || unreadable(status, &format!("is binary (content type {content_type:?})"));
+        if BINARY_TYPES.iter().any(|kind| content_type.starts_with(kind)) {
+            return Err(binary());
+        }
+        let (mut is_empty, mut to_sniff) = (true, SNIFFED_BYTES);
         let mut show = |piece: String| {
             if !piece.is_empty() {
                 is_empty = false;
@@ -130,7 +152,12 @@ impl Backend {
             }
         };
         while let Some(bytes) = response.chunk().await.map_err(broke_off)? {
-            show(text.push(&bytes));
+            let piece = text.push(&bytes);
+            if piece.bytes().take(to_sniff).any(|byte| byte == 0) {
+                return Err(binary());
+            }
+            to_sniff = to_sniff.saturating_sub(piece.len());
+            show(piece);
         }
         show(text.finish());
         Ok(ToolOutput::streamed(if is_empty { format!("[{status}]") } else { String::new() }))
@@ -157,6 +184,10 @@ impl Backend {
             format!("No answer from {origin}: {}.{effect}", explain(&error.without_url())).into()
         })
     }
+}
+
+fn unreadable(status: StatusCode, why: &str) -> ToolError {
+    format!("The tool's server answered {status}, but the body {why}. It must be text, an image or a PDF.").into()
 }
 
 async fn file(mut response: Response) -> Result<ToolOutput, ToolError> {

@@ -253,10 +253,12 @@ impl Engine {
                 (vec![Message::user(&delegation.task)], self.state.context().cloned());
             Opening { input, options, context, session_id: None }
         });
+        let deny = self.inherited_deny.iter().chain(&self.agent.gate.deny);
+        let root = self.agent.setup.rule_root.as_ref();
         let lineage = Lineage {
             inbox: self.inbox.clone(),
             is_top: false,
-            deny: self.inherited_deny.iter().chain(&self.agent.gate.deny).cloned().collect(),
+            deny: deny.map(|rule| rule.clone().starting_at(root)).collect(),
             guards: self.guards.for_delegate(name),
         };
         let signals = Signals::under(&work.stop);

@@ -4,7 +4,7 @@ use runstream_protocol::{EventKind, Finish, Level, Message, MessageSource, StopR
 use serde_json::Value;
 
 use super::{Engine, Stop, unless};
-use crate::{Refused, schema::unfenced};
+use crate::Refused;
 
 /// How often in a row the model is asked to put something right.
 const MAX_CORRECTIONS: u32 = 2;
@@ -33,8 +33,14 @@ impl Engine {
 
     fn check_output(&self) -> Result<(), String> {
         let Some(schema) = &self.agent.output_schema else { return Ok(()) };
-        let answer: Result<Value, _> = serde_json::from_str(unfenced(self.state.output()));
-        schema.check(&answer.map_err(|error| format!("it is not JSON ({error})"))?)
+        let answer = self.state.output();
+        if answer.trim_start().starts_with("```") {
+            return Err("it is in a code fence, and must be plain JSON".into());
+        }
+        let value: Result<Value, _> = serde_json::from_str(answer);
+        schema.check(&value.map_err(|error| format!("it is not JSON ({error})"))?)?;
+        let read = self.agent.setup.read_output.map_or(Ok(()), |read| read(answer));
+        read.map_err(|error| error.to_string())
     }
 
     pub(super) fn has_steps_left(&self) -> bool {

@@ -32,6 +32,13 @@ const SECRETS: &[&str] = &[
     r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[^-]|-[^-])*(?:-----END [A-Z ]*-----)?",
 ];
 
+/// The lines of a private key before its END line, with any prefix that a search gave them. Any
+/// word might begin one, so it is not looked for in a stream.
+const HEADLESS_KEY: &str = concat!(
+    r"[A-Za-z0-9+/]{60}(?:.*\n(?:.*[A-Za-z0-9+/]{60}.*\n)*(?:.*\n)?)?",
+    r".*-----END [A-Z ]*PRIVATE KEY[A-Z ]*-----",
+);
+
 /// A guardrail that redacts, or blocks, whatever matches its regular expressions.
 ///
 /// It checks the input, all tool output and the answer unless told otherwise. The answer keeps
@@ -40,6 +47,8 @@ const SECRETS: &[&str] = &[
 #[must_use]
 pub struct Patterns {
     matcher: Arc<Matcher>,
+    /// Also applied to input and tool output, which are checked whole.
+    second_pass: Option<Arc<Matcher>>,
     on_match: OnMatch,
     stages: Option<Stages>,
 }
@@ -63,13 +72,20 @@ impl Patterns {
     pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Result<Self, BuildError> {
         let patterns: Vec<_> = patterns.into_iter().collect();
         let matcher = Arc::new(Matcher::new(&patterns).map_err(BuildError)?);
-        Ok(Self { matcher, on_match: OnMatch::Replace("[REDACTED]".into()), stages: None })
+        Ok(Self {
+            matcher,
+            second_pass: None,
+            on_match: OnMatch::Replace("[REDACTED]".into()),
+            stages: None,
+        })
     }
 
     /// Redacts API keys, tokens and private keys that have a well-known shape.
     #[expect(clippy::expect_used, reason = "the patterns are constant, and tested")]
     pub fn secrets() -> Self {
-        Self::new(SECRETS).expect("the built-in patterns are valid")
+        let compile =
+            |patterns: &[&str]| Self::new(patterns).expect("the built-in patterns are valid");
+        Self { second_pass: Some(compile(&[HEADLESS_KEY]).matcher), ..compile(SECRETS) }
     }
 
     /// Sets what stands in place of a match. The default is `[REDACTED]`.
@@ -122,9 +138,16 @@ impl Guardrail for Patterns {
         })
     }
 
-    fn check<'a>(&'a self, text: &'a str, _: Stage<'a>) -> GuardrailFuture<'a> {
+    fn check<'a>(&'a self, text: &'a str, stage: Stage<'a>) -> GuardrailFuture<'a> {
         Box::pin(async move {
-            match self.scan().whole(text) {
+            let mut checked = self.scan().whole(text);
+            if let Some(matcher) =
+                self.second_pass.clone().filter(|_| !matches!(stage, Stage::Answer))
+            {
+                checked =
+                    checked.and_then(|text| Scan::new(matcher, self.on_match.clone()).whole(&text));
+            }
+            match checked {
                 Ok(checked) if checked == text => Verdict::Pass,
                 Ok(redacted) => Verdict::Redact(redacted),
                 Err(reason) => Verdict::Block(reason),

@@ -1,5 +1,7 @@
 //! The gate that every call passes before it runs.
 
+mod path;
+mod reach;
 mod rule;
 
 use std::{cell::LazyCell, sync::Arc};
@@ -8,6 +10,7 @@ use futures_util::future::BoxFuture;
 use runstream_protocol::CallId;
 use serde_json::Value;
 
+pub(crate) use reach::check_reach;
 use rule::Scope;
 pub(crate) use rule::{Rule, value_text};
 
@@ -117,6 +120,8 @@ pub(crate) struct Case<'a> {
     subject: Subject,
     /// The tool worked out the subject itself, so its raw arguments can be deceptive.
     parsed: bool,
+    /// The argument that is the subject, if the tool gave none.
+    first: Option<&'a Value>,
 }
 
 impl<'a> Case<'a> {
@@ -127,13 +132,12 @@ impl<'a> Case<'a> {
             Runner::Agent(_) => None,
         };
         let parsed = own.is_some();
-        let subject = own.unwrap_or_else(|| {
-            let first = definition.parameters["required"][0].as_str();
-            let value = first.and_then(|name| arguments.get(name));
-            Subject::new(value.map(value_text).unwrap_or_default())
-        });
+        let first = definition.parameters["required"][0].as_str().filter(|_| !parsed);
+        let first = first.and_then(|name| arguments.get(name));
+        let subject =
+            own.unwrap_or_else(|| Subject::new(first.map(value_text).unwrap_or_default()));
         let needs_approval = entry.spec.needs_approval;
-        Self { tool: &definition.name, arguments, needs_approval, subject, parsed }
+        Self { tool: &definition.name, arguments, needs_approval, subject, parsed, first }
     }
 
     /// The narrowest rule that is sure to say what a person means by allowing this call.
@@ -146,13 +150,13 @@ impl<'a> Case<'a> {
         let rules = || rules.iter().filter(|rule| rule.names(self.tool));
         let whole = rules().any(|rule| match &rule.scope {
             Scope::EveryCall => true,
-            Scope::Subject(pattern) => pattern.is_exactly(&self.subject.text),
+            Scope::Subject(pattern) => {
+                pattern.is_exactly(&self.subject.text) || self.argument_matches(&rule.scope)
+            }
             Scope::Argument(..) => !self.parsed && self.argument_matches(&rule.scope),
         });
         let Subject { parts, exceeds_parts, opaque, .. } = &self.subject;
-        let covers = |part: &String| {
-            rules().any(|rule| matches!(&rule.scope, Scope::Subject(p) if p.matches(part)))
-        };
+        let covers = |part: &String| rules().any(|rule| rule.covers(part, &self.subject));
         whole || !(*exceeds_parts || *opaque || parts.is_empty()) && parts.iter().all(covers)
     }
 
@@ -168,7 +172,11 @@ impl<'a> Case<'a> {
     }
 
     fn argument_matches(&self, scope: &Scope) -> bool {
-        let Scope::Argument(name, pattern) = scope else { return false };
-        self.arguments.get(name).is_some_and(|value| pattern.matches(&value_text(value)))
+        let (value, pattern) = match scope {
+            Scope::EveryCall => return false,
+            Scope::Subject(pattern) => (self.first, pattern),
+            Scope::Argument(name, pattern) => (self.arguments.get(name), pattern),
+        };
+        value.is_some_and(|value| pattern.matches_value(value))
     }
 }

@@ -1,9 +1,10 @@
 //! The syntax of permission rules, and matching them.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, path::Path, str::FromStr, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Number, Value};
 
+use super::path::PathPattern;
 use crate::Subject;
 
 /// `name`, `name(pattern)` or `name.argument(pattern)`.
@@ -12,6 +13,10 @@ pub(crate) struct Rule {
     written: String,
     tool: Pattern,
     pub(super) scope: Scope,
+    /// The pattern of `name(pattern)`, for a subject that is a file.
+    path: Option<PathPattern>,
+    /// For an inherited rule, the root of the agent that wrote it.
+    root: Option<Arc<Path>>,
 }
 
 #[derive(Clone, Debug)]
@@ -28,15 +33,43 @@ impl Rule {
 
     /// Whether it matches any spelling of the subject. A rule on a named argument never does.
     pub(crate) fn catches(&self, tool: &str, subject: &Subject) -> bool {
-        let Subject { text, parts, aliases, .. } = subject;
         self.names(tool)
             && match &self.scope {
                 Scope::EveryCall => true,
-                Scope::Subject(pattern) => {
-                    [text].into_iter().chain(parts).chain(aliases).any(|one| pattern.matches(one))
-                }
+                Scope::Subject(pattern) => self.catches_subject(pattern, subject),
                 Scope::Argument(..) => false,
             }
+    }
+
+    fn catches_subject(&self, pattern: &Pattern, subject: &Subject) -> bool {
+        let Subject { text, parts, aliases, place, .. } = subject;
+        if let (Some(path), Some(place)) = (&self.path, place) {
+            let root = self.root.as_deref().unwrap_or(&place.root);
+            let is_caught = path.catches(root, place);
+            // Outside its writer's root, a rule errs on the safe side and reads from the tool's.
+            if is_caught || place.real.starts_with(root) {
+                return is_caught;
+            } else if path.catches(&place.root, place) {
+                return true;
+            }
+        }
+        [text].into_iter().chain(parts).chain(aliases).any(|one| pattern.matches(one))
+    }
+
+    /// Whether, as an allow rule, it matches this part of the subject.
+    pub(super) fn covers(&self, part: &str, subject: &Subject) -> bool {
+        matches!(&self.scope, Scope::Subject(pattern) if pattern.matches(part))
+            || self
+                .path
+                .as_ref()
+                .zip(subject.place.as_ref())
+                .is_some_and(|(path, at)| path.covers(at))
+    }
+
+    /// Fixes where its paths start, unless an agent further up has.
+    pub(crate) fn starting_at(mut self, root: Option<&Arc<Path>>) -> Self {
+        self.root = self.root.or_else(|| root.cloned());
+        self
     }
 
     /// The rule that matches exactly this subject of this tool.
@@ -60,10 +93,12 @@ impl FromStr for Rule {
             None => (written, None),
             Some((head, rest)) => {
                 let inside = rest.strip_suffix(')').ok_or_else(|| wrong("it lacks its `)`"))?;
-                (head.trim_end(), Some(Pattern::new(inside)))
+                (head.trim_end(), Some(inside))
             }
         };
-        let (tool, scope) = match (head.split_once('.'), pattern) {
+        let path = pattern.filter(|it| !it.is_empty() && !head.contains('.')).map(PathPattern::new);
+        let read = if head == "bash" { Pattern::of_command } else { Pattern::new };
+        let (tool, scope) = match (head.split_once('.'), pattern.map(read)) {
             (None, None) => (head, Scope::EveryCall),
             (None, Some(pattern)) => (head, Scope::Subject(pattern)),
             (Some((tool, argument)), Some(pattern)) if !argument.is_empty() => {
@@ -75,7 +110,7 @@ impl FromStr for Rule {
         if tool.is_empty() || !tool.chars().all(legal) {
             return Err(wrong("it does not start with a tool's name"));
         }
-        Ok(Self { written: written.to_owned(), tool: Pattern::new(tool), scope })
+        Ok(Self { written: written.to_owned(), tool: Pattern::new(tool), scope, path, root: None })
     }
 }
 
@@ -86,15 +121,16 @@ impl fmt::Display for Rule {
 }
 
 /// The literal pieces between wildcards. `\*` is a star and `\\` a backslash.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Pattern {
     first: String,
     after_wildcards: Vec<String>,
+    alternatives: Vec<Pattern>,
 }
 
 impl Pattern {
-    fn new(written: &str) -> Self {
-        let mut pattern = Self { first: String::new(), after_wildcards: Vec::new() };
+    pub(super) fn new(written: &str) -> Self {
+        let mut pattern = Self::default();
         let mut chars = written.chars().peekable();
         while let Some(c) = chars.next() {
             let piece = pattern.after_wildcards.last_mut().unwrap_or(&mut pattern.first);
@@ -107,11 +143,34 @@ impl Pattern {
         pattern
     }
 
+    /// `git push:*` is a common way to write that command with any arguments or none.
+    fn of_command(written: &str) -> Self {
+        let command = written.strip_suffix(":*").into_iter();
+        let alternatives = command.flat_map(|it| [Self::new(it), Self::new(&format!("{it} *"))]);
+        Self { alternatives: alternatives.collect(), ..Self::new(written) }
+    }
+
+    pub(super) fn into_literal(self) -> Option<String> {
+        self.after_wildcards.is_empty().then_some(self.first)
+    }
+
+    /// A number matches however either side spells it.
+    pub(super) fn matches_value(&self, value: &Value) -> bool {
+        let Value::Number(number) = value else { return self.matches(&value_text(value)) };
+        match self.first.parse::<Number>() {
+            Ok(wanted) if self.after_wildcards.is_empty() => plain(&wanted) == plain(number),
+            _ => self.matches(&plain(number)),
+        }
+    }
+
     pub(super) fn is_exactly(&self, text: &str) -> bool {
         self.after_wildcards.is_empty() && self.first == text
     }
 
     pub(super) fn matches(&self, text: &str) -> bool {
+        if self.alternatives.iter().any(|other| other.matches(text)) {
+            return true;
+        }
         let Some((last, middle)) = self.after_wildcards.split_last() else {
             return self.first == text;
         };
@@ -121,6 +180,12 @@ impl Pattern {
             pieces.try_fold(between, |rest, piece| Some(rest.split_once(piece)?.1)).is_some()
         })
     }
+}
+
+/// With no exponent and no needless fraction. Adding zero drops the sign of `-0.0`.
+fn plain(number: &Number) -> String {
+    let float = number.as_f64().filter(|_| number.is_f64());
+    float.map_or_else(|| number.to_string(), |float| (float + 0.0).to_string())
 }
 
 /// A string as it is, and any other value as JSON.

@@ -5,7 +5,7 @@ use runstream_protocol::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{Checkpoint, schema::unfenced};
+use crate::Checkpoint;
 
 /// What a run came to. It is the same whether the run was streamed or awaited.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,7 +63,7 @@ impl Response {
 
     /// Reads the output of an agent with an output schema.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
-        serde_json::from_str(unfenced(&self.output))
+        serde_json::from_str(&self.output)
     }
 }
 

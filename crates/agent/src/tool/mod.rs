@@ -5,7 +5,7 @@ mod function;
 mod output;
 mod subject;
 
-use std::{pin::Pin, sync::Arc, time::Duration};
+use std::{path::PathBuf, pin::Pin, sync::Arc, time::Duration};
 
 use runstream_protocol::{InputReason, ToolDefinition};
 use serde_json::Value;
@@ -14,6 +14,7 @@ pub use context::ToolContext;
 pub(crate) use context::ToolSink;
 pub use function::{FunctionTool, dynamic_tool, schema_for, tool, tool_with_context};
 pub use output::{Json, ToolOutput};
+pub(crate) use subject::Place;
 pub use subject::Subject;
 
 /// Any error. The model reads its message and those of its sources.
@@ -75,6 +76,9 @@ pub struct ToolSpec {
     pub progress_extends_timeout: bool,
     /// With `Question` or `ClientTool`, nothing runs: the run asks for the result.
     pub answered_by: Option<InputReason>,
+    /// For a file tool, the folder that its paths start at.
+    #[doc(hidden)]
+    pub root: Option<PathBuf>,
 }
 
 impl ToolSpec {
@@ -87,6 +91,7 @@ impl ToolSpec {
             timeout: None,
             progress_extends_timeout: false,
             answered_by: None,
+            root: None,
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 /// What a call acts on, in the terms that permission rules match.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -16,6 +18,16 @@ pub struct Subject {
     /// What it does cannot be told from its text. Matching `parts` does not allow it, and it is
     /// put to a person if the tool has any deny or ask rule that it might be slipping past.
     pub opaque: bool,
+    pub(crate) place: Option<Place>,
+}
+
+/// Where a file or folder is. Every path is absolute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub(crate) root: PathBuf,
+    pub(crate) real: PathBuf,
+    pub(crate) written: PathBuf,
+    pub(crate) is_folder: bool,
 }
 
 impl Subject {
@@ -23,6 +35,14 @@ impl Subject {
     pub fn new(text: impl Into<String>) -> Self {
         let text = text.into();
         let parts = vec![text.clone()];
-        Self { text, parts, aliases: Vec::new(), exceeds_parts: false, opaque: false }
+        Self { text, parts, aliases: Vec::new(), exceeds_parts: false, opaque: false, place: None }
+    }
+
+    /// Has patterns read as paths that start at `root`. `real` has no links, and `written` is the
+    /// path before they were followed. All three are absolute, with no `.` or `..`.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn at(self, root: PathBuf, real: PathBuf, written: PathBuf, is_folder: bool) -> Self {
+        Self { place: Some(Place { root, real, written, is_folder }), ..self }
     }
 }

@@ -216,3 +216,20 @@ fn a_pattern_that_cannot_work_is_refused() {
         assert!(Patterns::new(patterns).unwrap_err().to_string().contains(complaint));
     }
 }
+
+#[tokio::test]
+async fn a_private_key_without_its_first_line_is_redacted_in_a_tools_output() {
+    let (line, end) = ("Zq7+".repeat(16), format!("-----END RSA {} KEY-----", "PRIVATE"));
+    for (text, checked) in [
+        (format!("{line}\n{line}\nZq==\n{end}\nAfter"), "[REDACTED]\nAfter".to_owned()),
+        (format!("k:2:{line}\r\nk:3:{line}\r\nk:4:{end}"), "k:2:[REDACTED]".to_owned()),
+        (format!("{line}\n{line}\n"), format!("{line}\n{line}\n")),
+    ] {
+        let show = dynamic_tool("show", "", any_object(), move |_, _| {
+            std::future::ready(Ok(text.clone()))
+        });
+        let agent = Agent::builder(two_steps(Reply::new().call("show", json!({})), "Done."));
+        let agent = agent.tool(show).guardrail(Patterns::secrets()).build().unwrap();
+        assert_eq!(play(agent.run_stream("Go")).await.results(), [checked]);
+    }
+}

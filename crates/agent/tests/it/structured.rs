@@ -9,7 +9,7 @@ struct City {
 #[tokio::test]
 async fn the_model_is_asked_again_until_the_answer_fits() {
     let model = Script::new().says("Oslo, I think.").says(r#"{"name": "Oslo", "people": "many"}"#);
-    let model = model.says("```json\n{\"name\": \"Oslo\", \"people\": 700000}\n```");
+    let model = model.says(r#"{"name": "Oslo", "people": 700000}"#);
     let played =
         play(Agent::builder(model.clone()).output::<City>().build().unwrap().run_stream("Go"))
             .await;
@@ -39,4 +39,12 @@ async fn an_answer_that_never_fits_is_a_failure() {
             ("invalid_output", steps)
         );
     }
+}
+
+#[tokio::test]
+async fn an_answer_that_fits_the_schema_but_not_the_type_is_asked_for_again() {
+    let city = |people| format!(r#"{{"name": "Oslo", "people": {people}}}"#);
+    let model = Script::new().says(city("1.0")).says(city("2"));
+    let response = Agent::builder(model).output::<City>().build().unwrap().run("Go").await.unwrap();
+    assert_eq!(response.parse::<City>().unwrap().people, 2);
 }

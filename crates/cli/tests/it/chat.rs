@@ -62,3 +62,16 @@ fn piped_lines_are_turns_and_a_failed_one_ends_nothing() {
     ran.complained("There is no command /nope").complained("Bad").complained("In all: ");
     assert!(project.upstream.requests()[0].mentions("Noted"));
 }
+
+#[test]
+fn the_line_history_keeps_no_secret_and_nothing_that_a_guardrail_caught() {
+    let project = Project::on(MockUpstream::with(|_| says("Noted.")));
+    project.configure("[guardrails.ids]\npatterns = ['ID-7']\n[guardrails.no]\npatterns = ['hunter2']\naction = 'block'");
+    let mut terminal = Terminal::open(&project.mocked(&["chat"]), 80);
+    for line in ["I am ID-7", "It is hunter2", &format!("Use ghp_{}", "Zq7".repeat(12)), "Hello"] {
+        terminal.answer(PROMPT, line);
+    }
+    terminal.answer(PROMPT, "/exit").exited(0);
+    let history = project.read("../.local/state/runstream/history");
+    assert_eq!(history.lines().skip(1).collect::<Vec<_>>(), ["Hello", "/exit"]);
+}

@@ -24,6 +24,11 @@ fn a_mistake_is_reported_with_its_place_and_fix() {
         "budget = { cost_usd = 1 }",
         "tools = ['bash']\ndeny = ['bahs(rm *)']",
         "allow = ['bash(ls']",
+        "tools = ['bash']\nask = ['bash.comand(*)']",
+        "tools = ['t']\ndeny = ['t(1)']\n[tools.t]\ndescription = 'x'\nclient = true",
+        "max_tool_output = 1",
+        "output_schema = { type = 'thing' }",
+        "mcp = ['m']\n[mcp.m]\ncommand = 'no-such-program -y foo'",
         "guardrails = ['secret']",
         "mcp = ['files']",
         "delegates = ['b']\n[agents.b]\ndelegates = ['default']",
@@ -136,4 +141,30 @@ fn check_says_what_works_and_what_does_not() {
     ));
     let ran = project.command(&["check"]).env("GROQ_API_KEY", "gsk_NEVER").finish().exited(1);
     insta::assert_snapshot!(ran.stdout.replace(&project.upstream.address().to_string(), "ADDRESS"));
+}
+
+#[test]
+fn check_gives_a_sub_agent_its_parents_model_and_names_an_unused_guardrail() {
+    let project = Project::on(MockUpstream::with(|_| says("OK")));
+    let team = format!("{AGENT}delegates = ['b']\n[agents.b]\ndelegates = ['c']\n[agents.c]\n");
+    let ran = project.configure(&team).command(&["check"]).finish().exited(0);
+    assert!(ran.stdout.contains("agent c: lab:m"), "{ran:?}");
+    project.configure(&format!("{team}[guardrails.ids]\npatterns = ['x']"));
+    let ran = project.command(&["check"]).finish().exited(1);
+    assert!(ran.stdout.contains("guard ids: runstream.toml:7:1: No agent lists it"), "{ran:?}");
+}
+
+#[test]
+fn the_implicit_agent_has_every_guardrail() {
+    let project = Project::new([says("It is ID-7.")]);
+    project.configure("[guardrails.ids]\npatterns = ['ID-[0-9]']");
+    let ran = project.command(&["run", "Go", "--model", "lab:m"]).finish().exited(0);
+    assert_eq!(ran.stdout, "It is [REDACTED].");
+}
+
+#[test]
+fn with_a_schema_the_piped_answer_is_plain_json() {
+    let project = Project::new([says("```json\n{}\n```"), says("{}")]);
+    project.configure(&format!("{AGENT}output_schema = {{ type = 'object' }}"));
+    assert_eq!(project.command(&["run", "Go"]).finish().exited(0).stdout, "{}");
 }

@@ -5,6 +5,7 @@
 mod chat;
 mod configuration;
 mod replay;
+mod rules;
 mod run;
 mod screens;
 mod serving;

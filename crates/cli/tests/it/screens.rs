@@ -107,3 +107,24 @@ fn other_calls_go_on_while_a_prompt_is_open() {
     terminal.answer(ALLOW, "y").exited(0);
     assert_eq!(project.read("a"), "A");
 }
+
+#[test]
+fn a_sub_agent_asks_by_name_on_the_terminal_though_the_input_is_piped() {
+    let project = Project::new([
+        calls("helper", json!({"task": "Make it."})),
+        bash("touch made-by-the-helper"),
+        calls("ask_user", json!({"question": "Which colour?"})),
+        says("Made."),
+        says("Done."),
+    ]);
+    project.configure("[agents.default]\nmodel = 'lab:m'\ndelegates = ['helper']\n[agents.helper]\ntools = ['bash', 'ask_user']");
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-c", "echo diff | \"$0\" run Go -f -", BINARY]).current_dir(project.path(""));
+    let mut terminal = Terminal::open(shell.env("PATH", std::env::var_os("PATH").unwrap()), 40);
+    terminal.wait_for("From the sub-agent helper:").wait_for(
+        "  a  always allow\n     bash(touch made-by-the-helper)\n     in this conversation\n",
+    );
+    terminal.answer(ALLOW, "y").answer("decline):", "Bl\x1b[D\x1bOH\x1b[3~ue").exited(0);
+    assert!(project.path("made-by-the-helper").exists());
+    assert_eq!(project.upstream.requests()[3].tool_results()[1], "Blue");
+}

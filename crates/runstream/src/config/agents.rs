@@ -1,6 +1,9 @@
 //! From an `[agents]` section to an agent and its sub-agents.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
 
 use toml::Spanned;
 
@@ -22,18 +25,77 @@ impl Config {
         let own = Inherited { model, root: self.top_root(name)?, top_provider };
         let mut builder = self.describe(name, &own).await?;
         set!(builder { max_steps: self.overrides.max_steps });
+        // To call a sub-agent directly is no way round what binds it under its parent.
+        let mut guardrails: Vec<_> = self.section(name)?.get_ref().guardrails.iter().collect();
+        for (parent, section) in self.lineage(name)?.into_iter().skip(1) {
+            let root = self.top_root(parent)?;
+            builder = section
+                .deny
+                .iter()
+                .fold(builder, |it, rule| it.inherit_deny(rule.get_ref(), &root));
+            for guardrail in &section.guardrails {
+                if !guardrails.contains(&guardrail) {
+                    guardrails.push(guardrail);
+                    builder = self
+                        .guardrails(guardrail)?
+                        .into_iter()
+                        .fold(builder, AgentBuilder::guardrail);
+                }
+            }
+        }
         Ok(builder)
     }
 
+    /// An agent, the first that delegates to it, and so on up. A loaded file has no circles.
+    pub(super) fn lineage<'a>(
+        &'a self,
+        agent: &'a str,
+    ) -> Result<Vec<(&'a str, &'a AgentSection)>, ConfigError> {
+        let parent = |&(child, _): &(&str, &AgentSection)| {
+            let mut agents =
+                self.file.agents.iter().map(|(name, it)| (name.as_str(), it.get_ref()));
+            agents.find(|(_, it)| it.delegates.iter().any(|name| name.get_ref() == child))
+        };
+        Ok(std::iter::successors(Some((agent, self.section(agent)?.get_ref())), parent).collect())
+    }
+
     pub(super) fn top_root(&self, agent: &str) -> Result<PathBuf, ConfigError> {
-        let in_file = self.section(agent)?.get_ref().root.as_ref();
+        let in_file = self.lineage(agent)?.into_iter().find_map(|(_, it)| it.root.as_ref());
         let in_file = in_file.map(|root| self.source.resolve(root.get_ref()));
         Ok(self.overrides.root.clone().or(in_file).unwrap_or_else(|| ".".into()))
     }
 
     pub(super) fn finish(&self, name: &str, builder: AgentBuilder) -> Result<Agent, ConfigError> {
-        let span = self.section(name)?.span();
-        builder.build().map_err(|why| self.source.at(span, format!("Agent `{name}`: {why}")))
+        let section = self.section(name)?;
+        builder.build().map_err(|why| {
+            let span = self.place_of(&why.to_string(), name, section.get_ref());
+            self.source.at(span.unwrap_or(section.span()), format!("Agent `{name}`: {why}"))
+        })
+    }
+
+    /// Where the rule or setting is that a builder's complaint names.
+    fn place_of(
+        &self,
+        complaint: &str,
+        agent: &str,
+        section: &AgentSection,
+    ) -> Option<Range<usize>> {
+        let mut rules = section.allow.iter().chain(&section.ask).chain(&section.deny);
+        let quoted = |rule: &&Spanned<String>| {
+            complaint.starts_with(&format!("The rule `{}`", rule.get_ref().trim()))
+        };
+        rules.find(quoted).map(Spanned::span).or_else(|| match complaint {
+            _ if complaint.contains("cost budget") => {
+                self.source.find(&["agents", agent, "budget", "cost_usd"])
+            }
+            _ if complaint.contains("output schema") => {
+                self.source.find(&["agents", agent, "output_schema"])
+            }
+            _ if complaint.starts_with("The parameters of tool") => {
+                self.source.find(&["tools", complaint.split('`').nth(1)?, "parameters"])
+            }
+            _ => self.source.find(&["agents", agent, complaint.split(' ').next()?]),
+        })
     }
 
     async fn describe(&self, name: &str, own: &Inherited) -> Result<AgentBuilder, ConfigError> {
@@ -41,6 +103,7 @@ impl Config {
         let tools = self.tools_of(name, &own.root).await?;
         let open = async |choice: Choice| self.open_model(&choice, &own.top_provider).await;
         let mut builder = Agent::builder(open(own.model.clone()).await?).name(name).tools(tools);
+        builder = builder.rule_root(&own.root);
         for fallback in &section.fallbacks {
             builder = builder.fallback(open(fallback.into()).await?);
         }

@@ -14,9 +14,9 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `key`, `model`, `mcp` or `agent`.
+    /// `key`, `model`, `mcp`, `guard` or `agent`.
     pub kind: &'static str,
-    /// The variable's, model's, server's or agent's name.
+    /// The variable's, model's, server's, guardrail's or agent's name.
     pub name: String,
     /// What was seen, or what is wrong and how to fix it.
     pub outcome: Result<String, String>,
@@ -36,6 +36,7 @@ impl Config {
             let tools = self.connection(name).await.map(|server| count(server.tools().len()));
             findings.push(finding("mcp", name, tools));
         }
+        findings.extend(self.unused_guardrails());
         let mut lazy = self.clone();
         lazy.overrides.loads_lazily = true;
         for name in self.agent_names() {
@@ -50,6 +51,19 @@ impl Config {
             findings.push(found);
         }
         findings
+    }
+
+    fn unused_guardrails(&self) -> impl Iterator<Item = Finding> {
+        let listed = || self.file.agents.values().flat_map(|agent| &agent.get_ref().guardrails);
+        let unused = self
+            .file
+            .guardrails
+            .iter()
+            .filter(move |(name, _)| listed().all(|it| it.get_ref() != *name));
+        unused.map(|(name, section)| {
+            let why = "No agent lists it in `guardrails`, so it checks nothing.";
+            finding("guard", name, Err(self.source.at(section.span(), why)))
+        })
     }
 
     fn check_keys(&self) -> Vec<Finding> {

@@ -44,13 +44,30 @@ impl Config {
             )?,
         };
         let server = self.secret_variables().into_iter().fold(server, McpServer::hide_env);
-        let connection =
-            server.connect().await.map_err(|why| match section.map(Spanned::span) {
-                Some(span) => self.source.at(span, why),
-                None => ConfigError::new(why),
-            })?;
+        let connection = server.connect().await.map_err(|why| match section {
+            Some(section) => self.connection_fault(name, section, why.to_string()),
+            None => ConfigError::new(why),
+        })?;
         connections.insert(name.into(), connection.clone());
         Ok(connection)
+    }
+
+    fn connection_fault(
+        &self,
+        name: &str,
+        section: &Spanned<McpSection>,
+        mut why: String,
+    ) -> ConfigError {
+        let command = section.get_ref().command.as_deref();
+        if why.contains("cannot run") && command.is_some_and(|it| it.trim().contains(' ')) {
+            why += " `command` is the program alone: list its arguments in `args`.";
+        }
+        let setting = match command {
+            _ if why.contains("has no tool named") => "only_tools",
+            Some(_) => "command",
+            None => "url",
+        };
+        self.source.at(self.source.find(&["mcp", name, setting]).unwrap_or(section.span()), why)
     }
 
     fn server(&self, name: &str, given: &McpSection) -> Result<McpServer, ConfigError> {

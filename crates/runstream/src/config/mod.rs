@@ -111,7 +111,8 @@ impl Config {
             let servers = servers.chain(imported.iter().map(crate::McpServer::name));
             let unplaced = |name: &str| Spanned::new(0..0, name.to_owned());
             let (tools, mcp) = (names.map(unplaced).collect(), servers.map(unplaced).collect());
-            let agent = AgentSection { tools, mcp, ..AgentSection::default() };
+            let guardrails = file.guardrails.keys().map(|name| unplaced(name)).collect();
+            let agent = AgentSection { tools, mcp, guardrails, ..AgentSection::default() };
             file.agents.insert(DEFAULT_AGENT.into(), Spanned::new(0..0, agent));
         }
         Self {

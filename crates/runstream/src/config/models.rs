@@ -57,7 +57,8 @@ impl Config {
 
     pub(super) fn top_model(&self, agent: &str) -> Result<Choice, ConfigError> {
         let choice = |origin: Origin| move |name: String| Choice { name, origin };
-        let in_file = self.section(agent)?.get_ref().model.as_ref().map(Choice::from);
+        let in_file =
+            self.lineage(agent)?.iter().find_map(|(_, it)| it.model.as_ref().map(Choice::from));
         let variable = (self.environment)("RUNSTREAM_MODEL").filter(|name| !name.trim().is_empty());
         let named = self.overrides.model.clone().map(choice(Origin::Override)).or(in_file);
         let named = named.or(variable.map(|name| name.trim().into()).map(choice(Origin::Variable)));

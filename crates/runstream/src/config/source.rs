@@ -9,6 +9,7 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -53,6 +54,14 @@ impl Source {
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         toml::from_str(&self.text)
             .map_err(|error| self.at(error.span().unwrap_or(0..0), explain(error.message())))
+    }
+
+    /// Where the value is that these keys lead to.
+    pub(super) fn find(&self, keys: &[&str]) -> Option<Range<usize>> {
+        let file = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let (first, rest) = keys.split_first()?;
+        let found = rest.iter().try_fold(file.get(*first)?, |table, key| table.get_ref().get(*key));
+        found.map(toml::Spanned::span)
     }
 
     pub(super) fn at(&self, span: Range<usize>, message: impl Display) -> ConfigError {

@@ -3,16 +3,22 @@
 use std::io::{self, Write};
 
 use super::keyboard::Keyboard;
-use crate::{Decision, InputReason, InputRequest, RenderOptions, format_input_request};
+use crate::{Decision, InputReason, InputRequest, RenderOptions, format_input_request, sanitize};
 
 /// A rule longer than this is not repeated under the call that it spells out.
 const SHOWN_RULE_CHARS: usize = 60;
+/// The columns before the meaning of a choice.
+const CHOICE_MARGIN: usize = 5;
 
 pub(super) async fn ask(
     keyboard: &Keyboard,
     request: &InputRequest,
+    sub_agent: Option<&str>,
     options: &RenderOptions,
 ) -> Decision {
+    if let Some(name) = sub_agent {
+        say(&format!("From the sub-agent {}:\n", sanitize(name).replace('\n', " ")));
+    }
     say(&format_input_request(request, options));
     keyboard.discard_typed();
     let decision = match request.reason {
@@ -27,19 +33,40 @@ pub(super) async fn ask(
 }
 
 async fn approval(keyboard: &Keyboard, request: &InputRequest) -> Option<Decision> {
-    let is_plain = |rule: &&String| {
-        rule.len() <= SHOWN_RULE_CHARS && rule.bytes().all(|b| (b' '..=b'~').contains(&b))
+    let room = keyboard.columns().saturating_sub(CHOICE_MARGIN);
+    let is_plain = |rule: &str| {
+        rule.len() <= SHOWN_RULE_CHARS.min(room) && rule.bytes().all(|b| (b' '..=b'~').contains(&b))
     };
-    let scope = request.rule.as_ref().filter(is_plain).map_or("this very call", |rule| rule);
-    say(&format!(
-        "  y  allow once\n  a  always allow {scope} in this conversation\n  n  deny, with any reason after it\n"
-    ));
+    let scope = match request.rule.as_deref() {
+        Some(rule) if is_plain(rule) => rule,
+        Some(rule) if rule == request.tool => "this tool",
+        Some(_) if request.arguments.get("path").is_some() => "this tool on this path",
+        _ => "this very call",
+    };
+    say(&choice('y', ["allow once"], room));
+    say(&choice('a', ["always allow", scope, "in this conversation"], room));
+    say(&choice('n', ["deny,", "with any reason", "after it"], room));
     loop {
         say("Allow? [y/a/n] ");
         if let Some(decision) = read_choice(&keyboard.line().await?) {
             return Some(decision);
         }
+        say("Type y or a alone, or n and any reason.\n");
     }
+}
+
+/// A key and its meaning, which goes on under itself if it is wider than `room`.
+fn choice<'a>(key: char, meaning: impl IntoIterator<Item = &'a str>, room: usize) -> String {
+    let (mut rows, mut used) = (format!("  {key} "), 0);
+    for piece in meaning {
+        if used > 0 && used + piece.len() > room {
+            rows += "\n    ";
+            used = 0;
+        }
+        rows += &format!(" {piece}");
+        used += piece.len() + 1;
+    }
+    rows + "\n"
 }
 
 /// A yes with more words after it may be a condition, so it approves nothing.

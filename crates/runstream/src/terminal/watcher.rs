@@ -1,9 +1,10 @@
 //! Following one run: showing its events, and settling its requests for input.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     io::{self, Write},
     pin::pin,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -11,8 +12,8 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use super::{keyboard::Keyboard, prompt};
 use crate::{
-    AskMode, CallId, Decision, Event, EventKind, InputRequest, RenderOptions, Run, StandardStream,
-    StreamRenderer,
+    AskMode, CallId, Decision, DelegationId, Event, EventKind, InputRequest, Message,
+    RenderOptions, Run, StandardStream, StreamRenderer,
 };
 
 const TICK: Duration = Duration::from_millis(100);
@@ -106,7 +107,12 @@ pub struct Watcher {
     pub mutes_keys: bool,
     /// Whether to settle requests for input. If not, they are only shown.
     pub decides: bool,
-    requests: VecDeque<InputRequest>,
+    /// Gets the run's input as it was logged, after any guardrails.
+    pub input: Arc<OnceLock<Vec<Message>>>,
+    /// Each with the sub-agent that made it, if one did.
+    requests: VecDeque<(InputRequest, Option<String>)>,
+    /// The names of those at work.
+    sub_agents: HashMap<DelegationId, String>,
     held: Vec<Event>,
     is_over: bool,
     fault: Option<io::Error>,
@@ -121,7 +127,9 @@ impl Watcher {
             allowed: Vec::new(),
             mutes_keys: false,
             decides: true,
+            input: Arc::default(),
             requests: VecDeque::new(),
+            sub_agents: HashMap::new(),
             held: Vec::new(),
             is_over: false,
             fault: None,
@@ -141,14 +149,15 @@ impl Watcher {
             if self.fault.is_some() && !std::mem::replace(&mut has_cancelled, true) {
                 run.cancel().await;
             }
-            if let Some(request) = self.requests.pop_front() {
+            if let Some((request, sub_agent)) = self.requests.pop_front() {
                 let is_allowed =
                     request.rule.as_ref().is_some_and(|rule| self.allowed.contains(rule));
                 let decision = match &keyboard {
                     _ if is_allowed => Some(Decision::approve()),
                     Some(keyboard) => {
                         drop(muted);
-                        let decision = self.ask(keyboard, &request, run).await;
+                        let decision =
+                            self.ask(keyboard, &request, sub_agent.as_deref(), run).await;
                         muted = mute();
                         decision
                     }
@@ -181,12 +190,13 @@ impl Watcher {
         &mut self,
         keyboard: &Keyboard,
         request: &InputRequest,
+        sub_agent: Option<&str>,
         run: &mut impl Followed,
     ) -> Option<Decision> {
         // A handler of the agent's own, or another client, may have the decision at hand.
         let mut asking = pin!(tokio::time::sleep(TICK));
         let options = self.display.options();
-        let mut answer = pin!(prompt::ask(keyboard, request, &options));
+        let mut answer = pin!(prompt::ask(keyboard, request, sub_agent, &options));
         let mut is_shown = false;
         let decision = loop {
             tokio::select! {
@@ -223,13 +233,26 @@ impl Watcher {
             self.is_over = true;
             return;
         };
-        if let EventKind::RunStarted { options, .. } = &event.kind {
+        if let EventKind::RunStarted { options, input, .. } = &event.kind {
+            self.input.get_or_init(|| input.clone());
             self.decides &= run.waits(options.ask);
         }
         if let Some(call_id) = settles(event) {
-            self.requests.retain(|request| request.call_id != *call_id);
+            self.requests.retain(|(request, _)| request.call_id != *call_id);
         }
-        self.requests.extend(event.kind.input_request().filter(|_| self.decides));
+        match event.kind.innermost() {
+            EventKind::DelegationStarted { delegation_id, agent, .. } => {
+                self.sub_agents.insert(delegation_id.clone(), agent.clone());
+            }
+            EventKind::DelegationCompleted { delegation_id, .. } => {
+                self.sub_agents.remove(delegation_id);
+            }
+            _ => {}
+        }
+        if let Some(request) = event.kind.input_request().filter(|_| self.decides) {
+            let sub_agent = innermost_delegation(event).and_then(|id| self.sub_agents.get(id));
+            self.requests.push_back((request, sub_agent.cloned()));
+        }
     }
 
     fn attempt(&mut self, write: impl FnOnce(&mut Display) -> io::Result<()>) {
@@ -237,6 +260,11 @@ impl Watcher {
             self.fault = write(&mut self.display).err();
         }
     }
+}
+
+fn innermost_delegation(event: &Event) -> Option<&DelegationId> {
+    let EventKind::DelegationEvent { delegation_id, event, .. } = &event.kind else { return None };
+    innermost_delegation(event).or(Some(delegation_id))
 }
 
 /// The call that needs no decision after this event.

@@ -36,7 +36,9 @@ pub(crate) trait FileCall: DeserializeOwned + Send + 'static {
 }
 
 pub(crate) fn tool<C: FileCall>(root: Arc<Root>) -> Arc<dyn Tool> {
-    Arc::new(FileTool::<C> { spec: C::spec(), root, call: PhantomData })
+    let mut spec = C::spec();
+    spec.root = Some(root.path.clone());
+    Arc::new(FileTool::<C> { spec, root, call: PhantomData })
 }
 
 struct FileTool<C> {

@@ -83,21 +83,18 @@ impl Root {
         let tidied = tidy(&written);
         let real = resolve(&written);
         let target = real.as_ref().unwrap_or(&tidied);
-        let mut subject = self.subject_of_real(target, target.is_dir());
+        let mut subject = self.subject_at(target, tidied.clone(), target.is_dir());
         subject.opaque = real.is_err();
-        subject.aliases.push(self.display(&tidied));
         subject
     }
 
     /// `real` is absolute and has no links.
     pub(super) fn subject_of_real(&self, real: &Path, is_folder: bool) -> Subject {
-        let mut subject = Subject::new(self.display(real));
-        subject.aliases.push(real.to_string_lossy().into_owned());
-        if is_folder {
-            // So that a rule on `secrets/*` covers a search of `secrets`.
-            subject.aliases.push(format!("{}/", subject.text));
-        }
-        subject
+        self.subject_at(real, real.to_owned(), is_folder)
+    }
+
+    fn subject_at(&self, real: &Path, written: PathBuf, is_folder: bool) -> Subject {
+        Subject::new(self.display(real)).at(self.path.clone(), real.to_owned(), written, is_folder)
     }
 
     /// The real path, relative to the root, of something that need not exist yet.

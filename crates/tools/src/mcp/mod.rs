@@ -2,6 +2,7 @@
 
 mod file;
 mod progress;
+mod schema;
 mod session;
 mod stdio;
 mod tool;

@@ -13,7 +13,7 @@ use rmcp::{
 };
 use runstream_agent::{Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec};
 use runstream_protocol::File;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::{runtime::Handle, time::timeout};
 
 use super::{
@@ -36,12 +36,10 @@ pub(super) struct McpTool {
 
 impl McpTool {
     pub(super) fn new(link: Arc<Link>, tool: model::Tool) -> Self {
-        let mut schema = Arc::unwrap_or_clone(tool.input_schema);
-        schema.entry("type").or_insert(json!("object"));
-        schema.entry("properties").or_insert(json!({}));
+        let schema = super::schema::usable(Arc::unwrap_or_clone(tool.input_schema));
         let description = tool.description.map(String::from).or(tool.title).unwrap_or_default();
         let name = legal_name(&link.server.name, &tool.name);
-        let mut spec = ToolSpec::new(name, description, schema.into());
+        let mut spec = ToolSpec::new(name, description, schema);
         let only_reads = tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true));
         (spec.needs_approval, spec.retry_safe) = (!only_reads, only_reads);
         (spec.timeout, spec.progress_extends_timeout) = (link.server.timeout, true);

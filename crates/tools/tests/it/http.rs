@@ -180,3 +180,14 @@ fn wrong_settings_are_named_but_not_quoted() {
         assert!(!error.contains("made-up"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn a_body_that_is_not_text_fails_the_call_with_the_cause() {
+    for (header, body, cause) in [
+        (("content-type", "application/zip"), &b"PK\x03\x04"[..], "application/zip"),
+        (("content-type", "text/plain"), b"\x1f\x8b\x08\0", "is binary"),
+        (("content-encoding", "gzip"), b"\x1f\x8b\x08\0", "compressed with gzip"),
+    ] {
+        outcome_of(([header], body)).await.assert_ended("error", cause);
+    }
+}

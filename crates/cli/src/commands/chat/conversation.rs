@@ -1,6 +1,9 @@
 //! Where a chat's turns run, and where they are kept.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    sync::{Arc, OnceLock},
+};
 
 use runstream::{
     Agent, AskMode, Config, Message, Part, RunId, RunRequest, Session, SessionId, Usage,
@@ -22,6 +25,8 @@ pub(super) struct Conversation {
     /// Of the turns taken in this process.
     pub(super) usage: Usage,
     place: Place,
+    /// The last turn's input, as it was logged.
+    input: Arc<OnceLock<Vec<Message>>>,
 }
 
 /// A file or a session on a server is made at the first turn.
@@ -43,7 +48,7 @@ impl Conversation {
             (_, true) => Place::File(agent.clone(), Some(Saved::latest(agent).await?)),
             _ => Place::File(agent, None),
         };
-        Ok(Self { agent: name, model, usage: Usage::default(), place })
+        Ok(Self { agent: name, model, usage: Usage::default(), place, input: Arc::default() })
     }
 
     async fn on_server(client: Client, args: &Args) -> Outcome<Self> {
@@ -55,7 +60,13 @@ impl Conversation {
         let offered = client.agents().await?.into_iter().find(|offered| offered.name == agent);
         let absent = || Exit::misused(format!("The server has no agent named `{agent}`."));
         let model = offered.ok_or_else(absent)?.model;
-        Ok(Self { agent, model, usage: Usage::default(), place: Place::Server(client, session) })
+        Ok(Self {
+            agent,
+            model,
+            usage: Usage::default(),
+            place: Place::Server(client, session),
+            input: Arc::default(),
+        })
     }
 
     pub(super) async fn close(&mut self) {
@@ -100,6 +111,11 @@ impl Conversation {
         }
     }
 
+    /// Whether the last turn took this text as it is: no guardrail changed or blocked it.
+    pub(super) fn has_logged(&self, text: &str) -> bool {
+        self.input.get().into_iter().flatten().any(|message| message.text().starts_with(text))
+    }
+
     /// A run that fails or is cancelled has said so, and the conversation goes on.
     pub(super) async fn turn(
         &mut self,
@@ -120,6 +136,7 @@ impl Conversation {
         let run = match &mut self.place {
             Place::Memory(session) => {
                 let watcher = args.view.watcher(false, &args.setup.allow);
+                self.input = watcher.input.clone();
                 let watch = async |token| {
                     let request = RunRequest::new(message).ask(AskMode::Wait).cancel_token(token);
                     watcher.follow(&mut session.start(request)).await
@@ -148,6 +165,7 @@ impl Conversation {
 
     async fn follow(&mut self, run: RunId, args: &Args, interrupts: &Interrupts) -> Outcome {
         let watcher = args.view.watcher(false, &args.setup.allow);
+        self.input = watcher.input.clone();
         match &self.place {
             Place::File(_, Some(saved)) => {
                 let watch = async |token| saved.follow(run, watcher, token).await;

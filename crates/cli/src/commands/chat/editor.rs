@@ -2,6 +2,7 @@
 
 use std::{fs::DirBuilder, io::IsTerminal, os::unix::fs::DirBuilderExt, path::PathBuf};
 
+use runstream::{Guardrail, Patterns};
 use rustyline::{Cmd, DefaultEditor, KeyCode, KeyEvent, Modifiers, error::ReadlineError};
 
 use crate::exit::{Exit, Outcome, note};
@@ -20,12 +21,14 @@ pub(super) fn state_folder() -> Option<PathBuf> {
 pub(super) struct Editor {
     lines: DefaultEditor,
     history: Option<PathBuf>,
+    /// The last line as it was typed.
+    typed: String,
+    secrets: Option<Patterns>,
 }
 
 impl Editor {
     pub(super) fn open(remembers: bool) -> Outcome<Self> {
-        let settings =
-            rustyline::Config::builder().history_ignore_space(true).auto_add_history(true);
+        let settings = rustyline::Config::builder().history_ignore_space(true);
         let settings = settings.max_history_size(REMEMBERED_LINES).map_err(unreadable)?;
         let mut lines = DefaultEditor::with_config(settings.build()).map_err(unreadable)?;
         lines.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
@@ -35,7 +38,24 @@ impl Editor {
             // There is none before the first chat.
             let _ = lines.load_history(path);
         }
-        Ok(Self { lines, history })
+        let secrets = history.is_some().then(Patterns::secrets);
+        Ok(Self { lines, history, typed: String::new(), secrets })
+    }
+
+    /// Adds the last line to the history, unless it holds a well-known secret.
+    pub(super) fn remember(&mut self) {
+        let line = std::mem::take(&mut self.typed);
+        if let Some(mut scanner) = self.secrets.as_ref().and_then(Guardrail::scanner)
+            && scanner.push(&line).unwrap_or_default() + &scanner.finish().unwrap_or_default()
+                != line
+        {
+            return;
+        }
+        // A history that cannot be saved is no reason to end the conversation.
+        let _ = self.lines.add_history_entry(line);
+        if let Some(path) = &self.history {
+            let _ = self.lines.append_history(path);
+        }
     }
 
     /// The next message that is not blank, or `None` when the user leaves.
@@ -44,10 +64,7 @@ impl Editor {
             match tokio::task::block_in_place(|| self.lines.readline("> ")) {
                 Ok(line) if line.trim().is_empty() => {}
                 Ok(line) => {
-                    if let Some(path) = &self.history {
-                        // A history that cannot be saved is no reason to lose the message.
-                        let _ = self.lines.append_history(path);
-                    }
+                    self.typed.clone_from(&line);
                     return Ok(Some(line.trim_start_matches('\u{feff}').trim().to_owned()));
                 }
                 Err(ReadlineError::Interrupted) => note("Ctrl-D or /exit ends the conversation."),

@@ -89,7 +89,10 @@ impl Chat<'_> {
         while let Some(line) = editor.read()? {
             let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
             match (word, rest.trim()) {
-                ("/exit" | "/quit", "") => break,
+                ("/exit" | "/quit", "") => {
+                    editor.remember();
+                    break;
+                }
                 ("/help", "") => note(HELP),
                 ("/usage", "") => note(describe(self.conversation.usage)),
                 ("/new", "") => {
@@ -107,8 +110,14 @@ impl Chat<'_> {
                 {
                     note(format_args!("There is no command {word}.\n{HELP}"));
                 }
-                _ => self.turn(&line).await?,
+                _ => {
+                    self.turn(&line).await?;
+                    if !self.conversation.has_logged(&line) {
+                        continue;
+                    }
+                }
             }
+            editor.remember();
         }
         if self.conversation.usage.total_tokens() > 0 {
             note(describe(self.conversation.usage));
