@@ -1,6 +1,6 @@
 //! `cargo xtask picture`: the README's first command on a pseudo-terminal, and its screen as SVG.
 
-use std::{fmt::Write, fs, io::Read};
+use std::{fmt::Write, fs, io::Read, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use avt::{Color, Pen};
@@ -21,19 +21,22 @@ pub(crate) fn execute(flags: &[String]) -> Result<()> {
     let readme = fs::read_to_string("README.md")?;
     let prompt = readme.lines().find_map(|line| line.strip_prefix("cargo run -- run "));
     let prompt = prompt.context("the README has no first command")?;
-    run(&mut cargo("build -p runstream-cli"))?;
+    let binary = match std::env::var_os("RUNSTREAM_BIN") {
+        Some(built) => built.into(),
+        None => run(&mut cargo("build -p runstream-cli")).map(|()| target("debug/runstream"))?,
+    };
 
     let mut terminal = avt::Terminal::with_scrollback(COLUMNS.into(), ROWS.into(), None)?;
     terminal
         .feed(format!("\x1b[2m$\x1b[0m runstream run {prompt} {}\r\n", flags.join(" ")).as_str());
-    terminal.feed(record(prompt.trim_matches('"'), flags)?.as_str());
+    terminal.feed(record(&binary, prompt.trim_matches('"'), flags)?.as_str());
     Ok(fs::write("docs/run.svg", draw(&terminal)?)?)
 }
 
-fn record(prompt: &str, flags: &[String]) -> Result<String> {
+fn record(binary: &Path, prompt: &str, flags: &[String]) -> Result<String> {
     let pair =
         native_pty_system().openpty(PtySize { rows: ROWS, cols: COLUMNS, ..PtySize::default() })?;
-    let mut command = CommandBuilder::new(target("debug/runstream"));
+    let mut command = CommandBuilder::new(binary);
     command.args(["run", prompt]);
     command.args(flags);
     command.cwd(std::env::current_dir()?);
