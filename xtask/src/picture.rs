@@ -8,7 +8,7 @@ use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 
 use crate::shell::{cargo, run, target};
 
-const COLUMNS: u16 = 76;
+const COLUMNS: u16 = 100;
 const ROWS: u16 = 40;
 const CELL_WIDTH: f32 = 8.4;
 const LINE_HEIGHT: usize = 20;

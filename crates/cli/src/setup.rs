@@ -76,9 +76,9 @@ pub(crate) fn agent_name(config: &Config, named: Option<&str>) -> Outcome<String
 /// Says so if nobody chose the agent's model.
 pub(crate) fn mention_starter_model(config: &Config, agent: &str) {
     if let Some(model) = config.falls_back_to(agent) {
+        let model = model.rsplit('/').next().unwrap_or(model);
         note(format_args!(
-            "Using {model}, a tiny starter model. For a real one, pass --model PROVIDER:NAME or \
-             set a key such as ANTHROPIC_API_KEY."
+            "Using {model}, a tiny starter model. For a real one, pass --model or set an API key."
         ));
     }
 }
