@@ -3,12 +3,14 @@
 use std::{
     env, fs,
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use anyhow::{Result, bail, ensure};
 
 use crate::shell::{cargo, command, run, target, works};
 
+const PYTHON_TESTS: &str = "crates/server/tests/python";
 const STAGES: [&str; 3] = ["lint", "rust", "web"];
 
 /// One set of packages and features for every step, so that each dependency is built once.
@@ -60,6 +62,15 @@ fn lint(skips: &mut Skips) -> Result<()> {
     if skips.has("cargo clippy --version", "clippy")? {
         run(&mut cargo(&format!("clippy {EVERYTHING} --all-targets -- -D warnings")))?;
     }
+    if let Some(tools) = python_tools(skips, "ruff")? {
+        run(Command::new(tools.join("ruff")).args(["check", "--no-cache"]))?;
+        run(Command::new(tools.join("ruff")).args([
+            "format",
+            "--no-cache",
+            "--check",
+            PYTHON_TESTS,
+        ]))?;
+    }
     library_is_light()
 }
 
@@ -80,8 +91,8 @@ fn rust(skips: &mut Skips) -> Result<()> {
         install_packages(Path::new("crates/tools/tests/node"))?;
     }
     let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
-    if skips.has("python3 -m ensurepip --version", "fuzzing the HTTP API")? {
-        test.env("RUNSTREAM_SCHEMATHESIS", install_schemathesis()?);
+    if let Some(tools) = python_tools(skips, "fuzzing the HTTP API")? {
+        test.env("RUNSTREAM_SCHEMATHESIS", tools.join("schemathesis"));
     }
     // Most tests wait on sockets and processes, so more of them fit than there are cores.
     let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
@@ -95,27 +106,38 @@ fn run_examples() -> Result<()> {
         let path = file?.path();
         if fs::read_to_string(&path).is_ok_and(|code| code.contains("Script::")) {
             let program = target("debug/examples").join(path.file_stem().unwrap_or_default());
-            let output = std::process::Command::new(program).output()?;
+            let output = Command::new(program).output()?;
             ensure!(output.status.success(), "{} failed: {output:?}", path.display());
         }
     }
     Ok(())
 }
 
-/// Gives the program, in a virtual environment of its own that is made once.
-fn install_schemathesis() -> Result<PathBuf> {
-    let folder = target("schemathesis");
-    let program = folder.join("bin/schemathesis");
-    if !program.exists() {
-        run(command("python3 -m venv").arg(&folder))?;
-        let mut pip = std::process::Command::new(folder.join("bin/pip"));
-        run(pip.args(["install", "--quiet", "schemathesis==4.32.5"]))?;
+/// The programs of a virtual environment with the Python tests' packages, if one can be made here.
+fn python_tools(skips: &mut Skips, what: &str) -> Result<Option<PathBuf>> {
+    if !skips.has("python3 -m ensurepip --version", what)? {
+        return Ok(None);
     }
-    Ok(program)
+    let (folder, requirements) = (target("python"), format!("{PYTHON_TESTS}/requirements.txt"));
+    let (installed, wanted) = (folder.join("requirements.txt"), fs::read(&requirements)?);
+    if fs::read(&installed).ok().as_ref() != Some(&wanted) {
+        run(command("python3 -m venv").arg(&folder))?;
+        run(Command::new(folder.join("bin/pip")).args(["install", "-qr", &requirements]))?;
+        fs::write(installed, wanted)?;
+    }
+    Ok(Some(folder.join("bin")))
 }
 
-/// The JavaScript packages, whose tests drive the binary.
+/// The JavaScript packages and outside clients, whose tests drive the binary.
 fn web(skips: &mut Skips) -> Result<()> {
+    // This builds the binary as the Rust tests do, so that nothing is built twice.
+    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))?;
+    let binary = target("debug/runstream");
+    if let Some(tools) = python_tools(skips, "the tests with Python's clients")? {
+        let mut tests = Command::new(tools.join("python"));
+        tests.args(["-B", "-m", "unittest", "discover", "-s", PYTHON_TESTS]);
+        run(tests.env("RUNSTREAM_BIN", &binary))?;
+    }
     let what = "the linters and tests of the JavaScript packages, which need Node 20.19 and npm";
     let recent_node = "node -e process.exit(+!process.features.require_module)";
     if !skips.has(recent_node, what)? || !skips.has("npm --version", what)? {
@@ -125,9 +147,7 @@ fn web(skips: &mut Skips) -> Result<()> {
     run(&mut command("npm run lint"))?;
     run(&mut command("npm run typecheck"))?;
     skips.has("chromium --version", "the tests in a browser")?;
-    // This builds the binary as the Rust tests do, so that nothing is built twice.
-    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))?;
-    run(command("npm test").env("RUNSTREAM_BIN", target("debug/runstream")))
+    run(command("npm test").env("RUNSTREAM_BIN", binary))
 }
 
 /// Runs `npm ci` unless what is installed is newer than the lock file.

@@ -158,7 +158,11 @@ class AgUi(unittest.TestCase):
         write = call("write_file", path="a.txt", content="a")
         Model.script = [[call("helper", task="Write")], [write], [text("In.")], [text("Out.")]]
         [interrupt] = self.valid_events()[-1]["outcome"]["interrupts"]
-        entry = {"interruptId": interrupt["id"], "status": "resolved", "payload": {"approved": True}}
+        entry = {
+            "interruptId": interrupt["id"],
+            "status": "resolved",
+            "payload": {"approved": True},
+        }
         self.assertEqual(self.valid_events(messages=[], resume=[entry])[-1]["result"], "Out.")
 
     def test_a_failure(self):
