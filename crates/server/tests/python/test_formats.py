@@ -145,7 +145,7 @@ class AgUi(unittest.TestCase):
         with urllib.request.urlopen(request) as response:
             stream = response.read().decode()
         command = [Path(sys.executable).with_name("ag-ui-validate"), "-", "--max-warnings", "0"]
-        report = subprocess.run(command, input=stream, text=True, capture_output=True)
+        report = subprocess.run(command, check=False, input=stream, text=True, capture_output=True)
         self.assertEqual(report.returncode, 0, report.stdout + report.stderr)
         return [json.loads(line[5:]) for line in stream.splitlines() if line.startswith("data:")]
 
