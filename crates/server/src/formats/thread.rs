@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{extract::FromRequestParts, http::request::Parts, response::Response};
 use runstream_host::{HostError, Tenant};
 use runstream_protocol::{
-    Message, Role, RunId, RunOptions, SessionId, ToolDefinition,
+    Message, PartKind, Role, RunId, RunOptions, SessionId, ToolDefinition,
     api::{OnBusy, RunInfo, RunQuery},
 };
 use schemars::JsonSchema;
@@ -147,6 +147,28 @@ impl<'a> Thread<'a> {
         (follower.after, follower.expires, follower.leash) = (after, caller.expires(), leash);
         Ok(follower.respond(app))
     }
+}
+
+/// A turn's input, from the unseen messages as they were read. Clients keep a refused message and
+/// send it again, so only the last can be refused. An earlier one that cannot be read is left out,
+/// with the user's messages just before it, which were refused along with it.
+pub(super) fn input_of(
+    unseen: impl Iterator<Item = Result<Message, ApiError>>,
+) -> Result<Vec<Message>, ApiError> {
+    let (mut unseen, mut input) = (unseen.peekable(), Vec::<Message>::new());
+    while let Some(read) = unseen.next() {
+        let is_blank = |message: &Message| {
+            message.role == Role::User
+                && message.text().trim().is_empty()
+                && message.parts.iter().all(|part| !matches!(part.kind, PartKind::File(_)))
+        };
+        match read {
+            last if unseen.peek().is_none() => input.push(last?),
+            Ok(message) if !is_blank(&message) => input.push(message),
+            _ => while input.pop_if(|message| message.role == Role::User).is_some() {},
+        }
+    }
+    Ok(input)
 }
 
 pub(super) fn role(name: &str) -> Role {

@@ -12,7 +12,7 @@ use crate::{
     error::ApiError,
     formats::{
         content::{ClientTool, Content, file, file_at, unsupported_part},
-        thread::{Thread, role},
+        thread::{Thread, input_of, role},
     },
 };
 
@@ -73,7 +73,7 @@ impl AgUiRequest {
     pub(super) fn input(&self, thread: &Thread<'_>) -> Result<Vec<Message>, ApiError> {
         let held = self.messages.iter().collect();
         let unseen = thread.unseen(held, |one| field(one, "id"), |one| field(one, "role"));
-        let mut input = unseen.into_iter().map(message).collect::<Result<Vec<_>, _>>()?;
+        let mut input = input_of(unseen.into_iter().map(message))?;
         if let (Some(last), Some(facts @ [_, ..])) = (input.last_mut(), self.context.as_deref()) {
             let lines = facts.iter().map(|fact| format!("\n{}: {}", fact.description, fact.value));
             let lines: String = lines.collect();

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 
 use super::{
     streams,
-    thread::{Leaving, Thread, Visitor},
+    thread::{Leaving, Thread, Visitor, input_of},
 };
 use crate::{
     bodies::ResumeRequest,
@@ -84,8 +84,11 @@ async fn send(
             return stream(&thread, &run.id, 0).await;
         }
     }
-    let unseen = thread.unseen(messages, |message| &message.id, |message| &message.role);
-    let input = unseen.into_iter().map(UiMessage::into_message).collect::<Result<_, _>>()?;
+    let mut unseen = thread.unseen(messages, |message| &message.id, |message| &message.role);
+    // This client adds one message to a request, so any other without an answer was not accepted.
+    let new = unseen.pop();
+    while unseen.pop_if(|message| message.role == "user").is_some() {}
+    let input = input_of(unseen.into_iter().chain(new).map(UiMessage::into_message))?;
     stream(&thread, &thread.send(input, tools).await?, 0).await
 }
 
