@@ -77,6 +77,7 @@ test('edited arguments run in place of the model’s, and broken ones are not se
     ['{"command": ', /not JSON/],
     ['[]', /must be a JSON object/],
     ['{"id": 9007199254740993}', /too large/],
+    ['{"command": 5}', /command/],
   ]) {
     await page.getByLabel('Arguments, as JSON').fill(text);
     await button(page, 'Approve with these').click();
@@ -155,6 +156,31 @@ test('Stop reaches the model, and a queued message goes next', async () => {
   expect(await closed).toBe(false);
   await page.getByText('The run was stopped.').waitFor();
   await expectTexts(answers(page), ['Slow', 'Second answer']);
+});
+
+test('Stop outlasts a restart, and spares the queued turn', async () => {
+  site.model.script([bash('echo wait')], ['Second answer']);
+  const id = await site.chat('First');
+  await site.post(`sessions/${id}/messages`, { input: 'Second' });
+  const page = await site.open(`sessions/${id}`);
+  await button(page, 'Approve').waitFor();
+  await site.server.stop();
+  await Promise.all([
+    page.waitForEvent('requestfailed', (request) => request.url().endsWith('/cancel')),
+    button(page, 'Stop').click(),
+  ]);
+  await site.server.start();
+  await page.getByText('The run was stopped.').waitFor();
+  await expectTexts(answers(page), ['Second answer']);
+});
+
+test.each(['sessions', 'runs'])('the main box answers a lone question in %s', async (kind) => {
+  site.model.script([{ call: 'ask_user', args: { question: 'Which branch?' } }], ['Thanks.']);
+  const page = await site.open(`${kind}/${await (kind === 'runs' ? site.run : site.chat)('Go')}`);
+  await page.getByLabel('Reply to the question').waitFor();
+  await say(page, 'main');
+  await expectTexts(answers(page), ['Thanks.']);
+  expect(toolResult()).toBe('main');
 });
 
 test('a crash shows as a lost connection, keeps the draft, and voids the cut answer', async () => {

@@ -13,7 +13,7 @@ import { Scroller } from '../parts/Scroller.js';
 import { Announcer } from '../run/Announcer.js';
 import { Bubble, Conversation } from '../run/Conversation.js';
 import { Ending } from '../run/Ending.js';
-import { Requests } from '../run/Requests.js';
+import { answering, Requests } from '../run/Requests.js';
 import { type Steered, Steering } from '../run/Steering.js';
 import { Page } from '../shell/Page.js';
 import { go, href } from '../shell/route.js';
@@ -88,6 +88,7 @@ export function Chat({ id }: { id: string }) {
         label={busy ? 'Steer the run' : `Message ${info.data?.agent ?? 'the agent'}`}
         verb={busy ? 'Steer' : 'Send'}
         send={send(busy ? 'steer' : 'queue')}
+        {...answering(session.pending, session.answer)}
         queue={busy ? send('queue') : undefined}
         stop={busy ? session.stop : undefined}
         takesFocus

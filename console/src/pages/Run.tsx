@@ -10,7 +10,7 @@ import { Scroller } from '../parts/Scroller.js';
 import { Announcer } from '../run/Announcer.js';
 import { Conversation } from '../run/Conversation.js';
 import { Ending } from '../run/Ending.js';
-import { Requests } from '../run/Requests.js';
+import { answering, Requests } from '../run/Requests.js';
 import { type Steered, Steering } from '../run/Steering.js';
 import { Timeline } from '../run/Timeline.js';
 import { Page } from '../shell/Page.js';
@@ -18,7 +18,10 @@ import { href } from '../shell/route.js';
 import { isRefusal, useServer } from '../shell/server.js';
 
 export function Run({ id, view }: { id: string; view: string | undefined }) {
-  const { transcript, connection, error, steer, cancel } = useExecution(useServer().client, id);
+  const { transcript, connection, error, steer, cancel, answer } = useExecution(
+    useServer().client,
+    id,
+  );
   const [steered, setSteered] = useState<Steered[]>([]);
   if (isRefusal(error, 404) || isRefusal(error, 400)) {
     return (
@@ -78,7 +81,14 @@ export function Run({ id, view }: { id: string; view: string | undefined }) {
       </Scroller>
       <Announcer transcript={transcript} />
       {isKnown && !hasEnded(status) && (
-        <Composer draft={id} label="Steer the run" verb="Steer" send={send} stop={cancel} />
+        <Composer
+          draft={id}
+          label="Steer the run"
+          verb="Steer"
+          send={send}
+          stop={cancel}
+          {...answering(pending, answer)}
+        />
       )}
     </Page>
   );

@@ -22,6 +22,17 @@ export function Requests({ transcript }: { transcript: Transcript }) {
   );
 }
 
+/** If a question is all that waits, the main box answers it: steering would leave it waiting. */
+export function answering(
+  pending: readonly PendingCall[],
+  answer: (callId: string, text: string) => Promise<unknown>,
+) {
+  const [call] = pending;
+  if (pending.length !== 1 || call?.reason !== 'question') return undefined;
+  const send = (text: string) => answer(call.callId, text);
+  return { label: 'Reply to the question', verb: 'Reply', send };
+}
+
 /** The agent or sub-agent that made the call. */
 function askerOf({ items, agentName = '' }: Transcript, call: PendingCall): string {
   const calls = items.findLast((item) => item.type === 'step')?.calls ?? [];

@@ -113,7 +113,10 @@ export class Executions {
     return this.decide(id, [{ call_id: callId, action: 'answer', ...answer }], options);
   }
 
-  /** Decides several calls at once. The first decision on a call wins; a later one is `not_pending`. */
+  /**
+   * Decides several calls at once. The first decision on a call wins; a later one is `not_pending`,
+   * or `run_closed` once the run has ended.
+   */
   decide(
     id: string,
     decisions: CallDecision[],

@@ -99,7 +99,7 @@ export class Http {
     const headers = new Headers(request.headers);
     const secret = await unlessAborted(this.credential.get(), signal);
     if (secret) headers.set('authorization', `Bearer ${secret}`);
-    const body = request.body === undefined ? undefined : JSON.stringify(request.body);
+    const body = request.body === undefined ? undefined : wellFormedJson(request.body);
     if (body) headers.set('content-type', 'application/json');
 
     const { timeoutMs } = this.timing;
@@ -122,6 +122,13 @@ export class Http {
 function segment(name: unknown): string {
   if (typeof name === 'string' && !/^\.{0,2}$/.test(name)) return encodeURIComponent(name);
   throw invalid(`${JSON.stringify(name)} is not an id or an agent's name.`);
+}
+
+/** The server refuses a lone surrogate, the only kind that `JSON.stringify` writes as an escape. */
+function wellFormedJson(value: unknown): string {
+  return JSON.stringify(value).replace(/\\\\|\\ud[89a-f][\da-f]{2}/g, (escape) =>
+    escape === '\\\\' ? escape : '\ufffd',
+  );
 }
 
 export function parse(json: string): unknown {

@@ -15,6 +15,18 @@ import type { Execution, Input, RunEvent } from './wire.js';
 
 export type Listener<Name extends keyof StreamEvents> = (payload: StreamEvents[Name]) => unknown;
 
+/** A replay announces requests that were decided long ago, so a late decision is no fault. */
+async function wasTaken(decision: Promise<unknown>): Promise<boolean> {
+  try {
+    await decision;
+    return true;
+  } catch (error) {
+    const code = error instanceof RunstreamError && error.code;
+    if (code === 'not_pending' || code === 'run_closed') return false;
+    throw error;
+  }
+}
+
 /** One run's events, each once and in order, through any number of broken connections. */
 export class ExecutionStream implements AsyncIterable<RunEvent> {
   readonly executionId: string;
@@ -131,16 +143,17 @@ export class ExecutionStream implements AsyncIterable<RunEvent> {
     return this.#executions.steer(this.executionId, message);
   }
 
-  approve(callId: string, options?: ApproveOptions): Promise<Execution> {
-    return this.#executions.approve(this.executionId, callId, options);
+  /** Like `deny` and `answer`, it gives `false` if the call no longer waits or the run has ended. */
+  approve(callId: string, options?: ApproveOptions): Promise<boolean> {
+    return wasTaken(this.#executions.approve(this.executionId, callId, options));
   }
 
-  deny(callId: string, options?: DenyOptions): Promise<Execution> {
-    return this.#executions.deny(this.executionId, callId, options);
+  deny(callId: string, options?: DenyOptions): Promise<boolean> {
+    return wasTaken(this.#executions.deny(this.executionId, callId, options));
   }
 
-  answer(callId: string, output: unknown, options?: AnswerOptions): Promise<Execution> {
-    return this.#executions.answer(this.executionId, callId, output, options);
+  answer(callId: string, output: unknown, options?: AnswerOptions): Promise<boolean> {
+    return wasTaken(this.#executions.answer(this.executionId, callId, output, options));
   }
 
   async #pump(): Promise<void> {

@@ -79,7 +79,7 @@ describe.skipIf(!findRunstream())('a stream', () => {
     });
 
     await stream.approve(byReason.approval.callId, { args: { path: 'sub.txt', content: 'mine' } });
-    await expect(stream.deny(byReason.approval.callId)).rejects.toMatchObject({ status: 409 });
+    expect(await stream.deny(byReason.approval.callId)).toBe(false);
     await next(stream, 'runPaused');
     await stream.answer(byReason.question.callId, 'Me');
     await ended;
@@ -209,5 +209,25 @@ describe.skipIf(!findRunstream())('a stream', () => {
     expect(reports[0]).toThrow('Mine.');
     expect(heard.textDelta).toHaveLength(1);
     expect(removed).not.toHaveBeenCalled();
+  });
+
+  test('a listener that decides calls does no harm in a replay', async () => {
+    site.model.script([write('replay.txt')], ['Done.']);
+    const { agents } = site.client();
+    const { executionId } = await agents.execute('default', { task: 'Go' });
+    const decisions = [];
+    for (const stream of [0, 1].map(() => agents.streamExecution(executionId))) {
+      stream.on('paused', ({ data }) => decisions.push(stream.deny(data.callId)));
+      await stream.wait();
+    }
+    expect(await Promise.all(decisions)).toEqual([true, false]);
+  });
+
+  test('half of a surrogate pair is sent as U+FFFD', async () => {
+    site.model.script(['Done.']);
+    const task = '😀 \\ud83d \\\ud83d \ude00';
+    const context = { ['\ud83d']: 1 };
+    await (await site.client().agents.stream('default', { task, context })).wait();
+    expect(site.model.requests.at(-1).messages.at(-1).content).toBe('😀 \\ud83d \\\ufffd \ufffd');
   });
 });

@@ -147,4 +147,16 @@ describe.skipIf(noServer)('@ag-ui/client', () => {
     await site.call(`/v1/sessions/${agent.threadId}/cancel`, {});
     expect((await running).at(-1).outcome).toEqual({ type: 'cancelled' });
   });
+
+  test('a refused request neither fails nor joins the next', async () => {
+    site.model.script(['One.'], ['Two.']);
+    const agent = open();
+    for (const text of ['First', 'Second']) {
+      agent.addMessage(user([{ type: 'image', source: { type: 'url', value: '/cat.png' } }]));
+      await expect(run(agent)).rejects.toThrow('does not fetch');
+      agent.addMessage(user(text));
+      await run(agent);
+    }
+    expect(site.seen().map(({ content }) => content)).toEqual(['First', 'One.', 'Second']);
+  });
 });

@@ -238,4 +238,19 @@ describe.skipIf(noServer)('ai', () => {
     await chat.sendMessage({ text: 'Go' });
     expect(chat.error.message).toContain('expired');
   });
+
+  test.each(['data:text/csv;base64,Y2Fm6Q==', 'data:application/zip;base64,UEsAAA==', '/cat.png'])(
+    'a message refused for %s neither fails nor joins the next',
+    async (url) => {
+      site.model.script(['One.'], ['Two.']);
+      const chat = open();
+      for (const text of ['First', 'Second']) {
+        await chat.sendMessage({ text: 'Refused', files: [{ type: 'file', mediaType: '', url }] });
+        expect(chat.error.message).toContain('invalid_request');
+        await chat.sendMessage({ text });
+        expect(chat.error).toBeUndefined();
+      }
+      expect(site.seen().map(({ content }) => content)).toEqual(['First', 'One.', 'Second']);
+    },
+  );
 });

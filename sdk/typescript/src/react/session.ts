@@ -22,7 +22,7 @@ export interface Turn {
 interface Commands {
   /** Starts the next run. */
   send: (message: Input, options?: Omit<MessageOptions, 'message'>) => Promise<Execution>;
-  /** Cancels the run whose turn it is. */
+  /** Cancels the run whose turn it is, through a brief outage too, and never a later one. */
   stop: () => Promise<Execution | null>;
   approve: (callId: string, options?: ApproveOptions) => Promise<Execution>;
   deny: (callId: string, options?: DenyOptions) => Promise<Execution>;
@@ -75,7 +75,7 @@ class SessionStore extends Store<SessionView> {
 
   readonly #commands: Commands = {
     send: (message, options) => this.#send({ ...options, message }),
-    stop: () => this.#client.sessions.cancel(this.#id),
+    stop: () => this.#stop(),
     approve: async (id, ...rest) => this.#client.executions.approve(this.#runOf(id), id, ...rest),
     deny: async (id, ...rest) => this.#client.executions.deny(this.#runOf(id), id, ...rest),
     answer: async (id, ...rest) => this.#client.executions.answer(this.#runOf(id), id, ...rest),
@@ -87,14 +87,22 @@ class SessionStore extends Store<SessionView> {
     if (this.#id) void this.#watch(signal);
   }
 
-  protected snapshot(): SessionView {
+  #oldestFirst(): Entry[] {
     const ids = new Set([...this.#listed, ...this.#entries.keys()]);
-    const entries = [...ids].flatMap((id) => this.#entries.get(id) ?? []);
+    return [...ids].flatMap((id) => this.#entries.get(id) ?? []);
+  }
+
+  /** Only a cancel that names its run can be repeated: the session's could hit the next turn. */
+  #stop(): Promise<Execution | null> {
+    const current = this.#oldestFirst().find(isUnfinished);
+    if (current) return this.#client.executions.cancel(current.execution.id);
+    return this.#client.sessions.cancel(this.#id);
+  }
+
+  protected snapshot(): SessionView {
+    const entries = this.#oldestFirst();
     const connections = entries.flatMap(({ follower }) => follower.connection ?? []);
-    const unfinished = entries.filter(
-      ({ execution, follower }) =>
-        !hasEnded(execution) && !hasEnded(follower.transcript) && !follower.error,
-    );
+    const unfinished = entries.filter(isUnfinished);
     return {
       turns: entries.map(turnOf),
       pending: unfinished.flatMap(({ follower }) => follower.transcript.pending),
@@ -194,6 +202,10 @@ class SessionStore extends Store<SessionView> {
     }
     throw new RunstreamError({ code: 'not_pending', message: `${callId} waits for no decision.` });
   }
+}
+
+function isUnfinished({ execution, follower }: Entry): boolean {
+  return !hasEnded(execution) && !hasEnded(follower.transcript) && !follower.error;
 }
 
 function turnOf(entry: Entry): Turn {
