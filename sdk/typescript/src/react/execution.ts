@@ -1,17 +1,20 @@
 import { useMemo, useSyncExternalStore } from 'react';
 
 import { dialerOf, type Runstream } from '../client.js';
+import type { AnswerOptions, ApproveOptions, DenyOptions } from '../executions.js';
 import type { Connection } from '../link/link.js';
-import type { ExecutionStream } from '../stream.js';
 import type { Transcript } from '../transcript/types.js';
+import type { Execution, Input } from '../wire.js';
 import { Follower } from './follower.js';
 import { Store } from './store.js';
 
-type Commands = {
-  [Name in 'cancel' | 'steer' | 'approve' | 'deny' | 'answer']: OmitThisParameter<
-    ExecutionStream[Name]
-  >;
-};
+interface Commands {
+  cancel: () => Promise<Execution>;
+  steer: (message: Input) => Promise<Execution>;
+  approve: (callId: string, options?: ApproveOptions) => Promise<Execution>;
+  deny: (callId: string, options?: DenyOptions) => Promise<Execution>;
+  answer: (callId: string, output: unknown, options?: AnswerOptions) => Promise<Execution>;
+}
 
 export interface ExecutionView extends Commands {
   transcript: Transcript;
