@@ -3,11 +3,13 @@
 
 mod frames;
 mod library;
+mod peers;
 mod process;
-mod relay;
+mod readers;
 mod render;
 mod report;
 mod server;
+mod subject;
 mod upstream;
 mod workload;
 
@@ -16,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::{process::Service, report::Report, workload::Workload};
+use crate::{process::Service, report::Report};
 
 #[derive(Parser)]
 struct Cli {
@@ -40,6 +42,8 @@ enum Suite {
     Library,
     Render,
     Server,
+    Growth,
+    Peers,
 }
 
 /// The processes that the benchmark starts.
@@ -50,7 +54,11 @@ enum Role {
     #[command(hide = true)]
     Relay { upstream: String },
     #[command(hide = true)]
-    Read { reader: library::Reader, upstream: String, streams: u64, workload: Workload },
+    Read {
+        reader: readers::Reader,
+        #[command(flatten)]
+        job: subject::Job,
+    },
     #[command(hide = true)]
     Draw { text: render::Text, bytes: u64 },
 }
@@ -70,10 +78,10 @@ fn main() -> Result<()> {
     match cli.role {
         Some(Role::Upstream) => process::one_thread()?.block_on(upstream::serve()),
         Some(Role::Relay { upstream }) => {
-            tokio::runtime::Runtime::new()?.block_on(relay::serve(upstream))
+            tokio::runtime::Runtime::new()?.block_on(server::relay::serve(upstream))
         }
-        Some(Role::Read { reader, upstream, streams, workload }) => {
-            process::one_thread()?.block_on(library::read(reader, &upstream, streams, workload))
+        Some(Role::Read { reader, job }) => {
+            process::one_thread()?.block_on(readers::read(reader, job))
         }
         Some(Role::Draw { text, bytes }) => render::draw(text, bytes),
         None => measure(cli),
@@ -98,6 +106,13 @@ fn measure(cli: Cli) -> Result<()> {
     }
     if wanted(Suite::Server) {
         process::one_thread()?.block_on(server::measure(&mut bench))?;
+    }
+    if wanted(Suite::Growth) {
+        process::one_thread()?.block_on(server::measure_growth(&mut bench))?;
+    }
+    if wanted(Suite::Peers) {
+        let built = std::env::current_exe()?.with_file_name("../peers");
+        peers::measure(&mut bench, &built)?;
     }
     bench.report.finish()
 }

@@ -1,9 +1,13 @@
 //! Starting processes, and reading what they cost. Memory and others' CPU come from Linux's /proc.
 
 use std::{
+    fmt::Display,
     fs,
     io::{BufRead, BufReader},
+    net::{SocketAddr, TcpStream},
     process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -25,29 +29,27 @@ const MICROS_A_TICK: f64 = 10_000.0;
 pub(crate) struct Cost {
     pub(crate) cpu_micros: f64,
     pub(crate) peak_kb: f64,
+    /// How much text it got, so that a subject which skips work is caught.
+    pub(crate) text_bytes: u64,
 }
 
 impl Cost {
     pub(crate) fn so_far() -> Result<Self> {
-        Ok(Self {
-            cpu_micros: micros(ClockId::ProcessCPUTime) as f64,
-            peak_kb: memory_kb("self", "VmHWM:")?,
-        })
+        let cpu_micros = micros(ClockId::ProcessCPUTime) as f64;
+        Ok(Self { cpu_micros, peak_kb: memory_kb("self")?, text_bytes: 0 })
     }
 
-    pub(crate) fn print_since(self) -> Result<()> {
+    pub(crate) fn print_since(self, text_bytes: u64) -> Result<()> {
         let now = Self::so_far()?;
-        let spent = Self {
-            cpu_micros: now.cpu_micros - self.cpu_micros,
-            peak_kb: now.peak_kb - self.peak_kb,
-        };
-        println!("{}", serde_json::to_string(&spent)?);
+        let (cpu_micros, peak_kb) = (now.cpu_micros - self.cpu_micros, now.peak_kb - self.peak_kb);
+        println!("{}", serde_json::to_string(&Self { cpu_micros, peak_kb, text_bytes })?);
         Ok(())
     }
 
-    pub(crate) fn of(arguments: &[&str]) -> Result<Self> {
-        let output = this(arguments)?.stderr(Stdio::inherit()).output()?;
-        ensure!(output.status.success(), "{arguments:?} failed");
+    pub(crate) fn of(subject: &mut Command) -> Result<Self> {
+        let output = subject.stderr(Stdio::inherit()).output();
+        let output = output.with_context(|| format!("cannot start {subject:?}"))?;
+        ensure!(output.status.success(), "{subject:?} failed");
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 }
@@ -62,11 +64,15 @@ pub(crate) fn clock_micros() -> i64 {
     micros(ClockId::Monotonic)
 }
 
-/// In units of 1,000 bytes.
-fn memory_kb(process: &str, field: &str) -> Result<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix(field)).context("no such field")?;
-    Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? * 1.024)
+/// The peak of resident memory, in units of 1,000 bytes.
+fn memory_kb(process: impl Display) -> Result<f64> {
+    Ok(figure(process, "status", "VmHWM:")? * 1.024)
+}
+
+fn figure(process: impl Display, file: &str, field: &str) -> Result<f64> {
+    let text = fs::read_to_string(format!("/proc/{process}/{file}"))?;
+    let line = text.lines().find_map(|line| line.strip_prefix(field)).context("no such field")?;
+    Ok(line.trim().trim_end_matches(" kB").parse()?)
 }
 
 pub(crate) fn this(arguments: &[&str]) -> Result<Command> {
@@ -109,6 +115,17 @@ impl Service {
         Ok(service)
     }
 
+    /// For a program that does not say where it listens.
+    pub(crate) fn start_on(mut command: Command, address: SocketAddr) -> Result<Self> {
+        let child = command.spawn().with_context(|| format!("cannot start {command:?}"))?;
+        let mut service = Self { child, url: format!("http://{address}") };
+        while TcpStream::connect(address).is_err() {
+            ensure!(service.child.try_wait()?.is_none(), "{command:?} did not listen");
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(service)
+    }
+
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
         let after_name = stat.rsplit(") ").next().unwrap_or_default();
@@ -118,7 +135,12 @@ impl Service {
     }
 
     pub(crate) fn peak_kb(&self) -> Result<f64> {
-        memory_kb(&self.child.id().to_string(), "VmHWM:")
+        memory_kb(self.child.id())
+    }
+
+    /// What it has sent to the disk, in whole pages.
+    pub(crate) fn written_bytes(&self) -> Result<f64> {
+        figure(self.child.id(), "io", "write_bytes:")
     }
 
     /// Stops it as a deploy would.

@@ -22,17 +22,29 @@ impl Series {
         let index = (sorted.len().saturating_sub(1) as f64 * share).round() as usize;
         sorted.get(index).copied().unwrap_or(f64::NAN)
     }
+
+    pub(crate) fn median(&self) -> f64 {
+        self.quantile(0.5)
+    }
+
+    /// The median and the range, to three figures or so.
+    pub(crate) fn figures(&self) -> (String, String) {
+        let [median, least, most] = [0.5, 0.0, 1.0].map(|share| self.quantile(share));
+        let decimals = usize::from(median.abs() < 10.0) + usize::from(median.abs() < 100.0);
+        (format!("{median:.decimals$}"), format!("{least:.decimals$} to {most:.decimals$}"))
+    }
 }
 
 pub(crate) struct Report {
     judges: bool,
     misses: usize,
+    appendix: String,
 }
 
 impl Report {
     pub(crate) fn start(judges: bool) -> Self {
         println!("| Measure | Median | Range | Target |\n| --- | --- | --- | --- |");
-        Self { judges, misses: 0 }
+        Self { judges, misses: 0, appendix: String::new() }
     }
 
     pub(crate) fn show(&self, measure: &str, series: &Series) {
@@ -40,19 +52,32 @@ impl Report {
     }
 
     pub(crate) fn judge(&mut self, measure: &str, series: &Series, at_most: f64) {
-        let is_met = !self.judges || series.quantile(0.5) <= at_most;
-        self.misses += usize::from(!is_met);
-        println!("{} ≤ {at_most}{} |", row(measure, series), if is_met { "" } else { " MISSED" });
+        self.verdict(measure, series, &format!("≤ {at_most}"), series.median() <= at_most);
+    }
+
+    pub(crate) fn judge_at_least(&mut self, measure: &str, series: &Series, at_least: f64) {
+        self.verdict(measure, series, &format!("≥ {at_least}"), series.median() >= at_least);
+    }
+
+    fn verdict(&mut self, measure: &str, series: &Series, target: &str, is_met: bool) {
+        let is_missed = self.judges && !is_met;
+        self.misses += usize::from(is_missed);
+        println!("{} {target}{} |", row(measure, series), if is_missed { ", missed" } else { "" });
+    }
+
+    /// Keeps another table, to print after this one.
+    pub(crate) fn append(&mut self, table: &str) {
+        self.appendix.extend(["\n", table]);
     }
 
     pub(crate) fn finish(self) -> Result<()> {
+        print!("{}", self.appendix);
         ensure!(self.misses == 0, "targets missed: {}", self.misses);
         Ok(())
     }
 }
 
 fn row(measure: &str, series: &Series) -> String {
-    let [median, least, most] = [0.5, 0.0, 1.0].map(|share| series.quantile(share));
-    let decimals = if median.abs() < 10.0 { 2 } else { 1 };
-    format!("| {measure} | {median:.decimals$} | {least:.decimals$} to {most:.decimals$} |")
+    let (median, range) = series.figures();
+    format!("| {measure} | {median} | {range} |")
 }

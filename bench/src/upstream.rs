@@ -1,7 +1,11 @@
 //! A Chat Completions mock that is cheaper than anything that reads it. Each event is one HTTP chunk
 //! of about 260 bytes, as OpenAI sends them.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::Write,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use anyhow::{Context, Result};
 use tokio::{
@@ -12,13 +16,16 @@ use tokio::{
 
 use crate::{
     process,
-    workload::{Content, MARK, WORDS, Workload},
+    workload::{Content, MARK, WIDE_WORDS, WORDS, Workload},
 };
 
 const HEAD: &[u8] =
     b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n";
 const ENVELOPE: &str = r#"data: {"id":"chatcmpl-0123456789abcdefghijklmnopqrs","object":"chat.completion.chunk","created":1790000000,"model":"bench-2026-01-01","system_fingerprint":"fp_0123456789","choices":"#;
 const BURST_WRITE_BYTES: usize = 64 * 1024;
+
+/// Bytes of all requests and responses so far. A request with no body asks for it.
+static TRAFFIC: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) async fn serve() -> Result<()> {
     let listener = process::listen()?;
@@ -37,12 +44,25 @@ async fn answer_requests(
 ) -> Result<()> {
     loop {
         let body = read_body(&mut socket).await?;
-        let name = &body[body.find(MARK).context("no workload")?..];
-        let mut workload: Workload = name.split('"').next().unwrap_or_default().parse()?;
-        if body.contains(r#""role":"tool""#) {
-            workload = Workload::burst(Content::Words, 0);
+        if body.is_empty() {
+            let total = TRAFFIC.load(Ordering::Relaxed);
+            let response = format!("HTTP/1.1 200 OK\r\ncontent-length: 20\r\n\r\n{total:20}");
+            socket.write_all(response.as_bytes()).await?;
+            continue;
         }
-        stream(socket.get_mut(), workload, &mut random).await?;
+        TRAFFIC.fetch_add(body.len(), Ordering::Relaxed);
+        let name = &body[body.find(MARK).context("no workload")?..];
+        let workload: Workload = name.split('"').next().unwrap_or_default().parse()?;
+        let results = body.matches(r#""role":"tool""#).count() as u64;
+        // The libraries offer a tool of the benchmark's, and the server its built-in ones.
+        let (tool, field) = match body.contains(r#""name":"save""#) {
+            true => ("save", "text"),
+            false => ("glob", "pattern"),
+        };
+        let call = format!(
+            r#"{{"index":0,"id":"c{results}","type":"function","function":{{"name":"{tool}","arguments":"{{\"{field}\":\""}}}}"#
+        );
+        stream(socket.get_mut(), workload.response(results), &call, &mut random).await?;
     }
 }
 
@@ -64,17 +84,16 @@ async fn read_body(socket: &mut BufReader<TcpStream>) -> Result<String> {
 async fn stream(
     socket: &mut TcpStream,
     workload: Workload,
+    call: &str,
     random: &mut fastrand::Rng,
 ) -> Result<()> {
-    let is_call = workload.content == Content::Arguments;
+    let is_call = matches!(workload.content, Content::Arguments | Content::WideArguments);
     let arguments = |text: &str| {
         format!(r#"{{"tool_calls":[{{"index":0,"function":{{"arguments":"{text}"}}}}]}}"#)
     };
     let mut out = HEAD.to_vec();
     let opening = match is_call {
-        true => {
-            r#"{"role":"assistant","tool_calls":[{"index":0,"id":"c","type":"function","function":{"name":"save","arguments":"{\"text\":\""}}]}"#
-        }
+        true => &format!(r#"{{"role":"assistant","tool_calls":[{call}]}}"#),
         false => r#"{"role":"assistant"}"#,
     };
     push_choice(&mut out, opening, "null")?;
@@ -84,17 +103,19 @@ async fn stream(
     let mut due = Instant::now() + gap.mul_f64(random.f64());
     for _ in 0..workload.deltas {
         if !gap.is_zero() || out.len() > BURST_WRITE_BYTES {
-            socket.write_all(&out).await?;
-            out.clear();
+            send(socket, &mut out).await?;
         }
         if !gap.is_zero() {
             sleep_until(due).await;
             due += gap;
         }
-        let word = &WORDS[random.usize(..WORDS.len())];
+        let mut word = || WORDS[random.usize(..WORDS.len())].as_str();
         let delta = match workload.content {
-            Content::Words => format!(r#"{{"content":"{word}"}}"#),
-            Content::Arguments => arguments(word),
+            Content::Words | Content::Steps => format!(r#"{{"content":"{}"}}"#, word()),
+            Content::Arguments => arguments(word()),
+            Content::WideArguments => {
+                arguments(&(0..WIDE_WORDS).map(|_| word()).collect::<String>())
+            }
             Content::Clock => format!(r#"{{"content":"@{}"}}"#, process::clock_micros()),
         };
         push_choice(&mut out, &delta, "null")?;
@@ -103,12 +124,21 @@ async fn stream(
         push_choice(&mut out, &arguments(r#"\"}"#), "null")?;
     }
     push_choice(&mut out, "{}", if is_call { r#""tool_calls""# } else { r#""stop""# })?;
-    let usage =
-        format!(r#"[],"usage":{{"prompt_tokens":9,"completion_tokens":{}}}}}"#, workload.deltas);
+    let (output, total) = (workload.deltas, workload.deltas + 9);
+    let usage = format!(
+        r#"[],"usage":{{"prompt_tokens":9,"completion_tokens":{output},"total_tokens":{total}}}}}"#
+    );
     push_chunk(&mut out, &[ENVELOPE, &usage])?;
     push_chunk(&mut out, &["data: [DONE]"])?;
     out.extend(b"0\r\n\r\n");
-    Ok(socket.write_all(&out).await?)
+    send(socket, &mut out).await
+}
+
+async fn send(socket: &mut TcpStream, out: &mut Vec<u8>) -> Result<()> {
+    TRAFFIC.fetch_add(out.len(), Ordering::Relaxed);
+    socket.write_all(out).await?;
+    out.clear();
+    Ok(())
 }
 
 fn push_choice(out: &mut Vec<u8>, delta: &str, finish: &str) -> std::io::Result<()> {

@@ -11,8 +11,12 @@ pub(crate) const MARK: &str = "workload:";
 pub(crate) enum Content {
     /// Answer text.
     Words,
-    /// The arguments of one call. A request with its result gets an empty answer.
+    /// The arguments of one call, and then an answer of one word.
     Arguments,
+    /// As [`Content::Arguments`], with ten words in each delta.
+    WideArguments,
+    /// As many calls as the workload has deltas, one a step, and then an answer of one word.
+    Steps,
     /// Answer text in which each delta is the microsecond when it was sent, after an `@`.
     Clock,
 }
@@ -29,10 +33,41 @@ impl Workload {
     pub(crate) fn burst(content: Content, deltas: u64) -> Self {
         Self { content, deltas, gap_ms: 0 }
     }
+
+    /// At 50 deltas a second.
+    pub(crate) fn paced(content: Content, deltas: u64) -> Self {
+        Self { content, deltas, gap_ms: 20 }
+    }
+
+    /// The response to a request that holds this many tool results.
+    pub(crate) fn response(self, results: u64) -> Self {
+        match self.content {
+            Content::Words | Content::Clock => self,
+            Content::Arguments | Content::WideArguments if results == 0 => self,
+            Content::Steps if results < self.deltas => Self::burst(Content::Arguments, STEP_WORDS),
+            _ => Self::burst(Content::Words, 1),
+        }
+    }
+
+    /// The text of a whole run, in its answer and its tool's arguments.
+    pub(crate) fn text_bytes(self) -> u64 {
+        WORD_BYTES
+            * match self.content {
+                Content::Words | Content::Clock => self.deltas,
+                Content::Arguments => self.deltas + 1,
+                Content::WideArguments => self.deltas * WIDE_WORDS + 1,
+                Content::Steps => self.deltas * STEP_WORDS + 1,
+            }
+    }
 }
 
-const NAMES: [(Content, &str); 3] =
-    [(Content::Words, "words"), (Content::Arguments, "arguments"), (Content::Clock, "clock")];
+const NAMES: [(Content, &str); 5] = [
+    (Content::Words, "words"),
+    (Content::Arguments, "arguments"),
+    (Content::WideArguments, "wide"),
+    (Content::Steps, "steps"),
+    (Content::Clock, "clock"),
+];
 
 impl fmt::Display for Workload {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -62,4 +97,6 @@ pub(crate) static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
 });
 
 /// Every word has this length, so a reader can check what it got.
-pub(crate) const WORD_BYTES: u64 = 5;
+const WORD_BYTES: u64 = 5;
+pub(crate) const WIDE_WORDS: u64 = 10;
+const STEP_WORDS: u64 = 20;

@@ -1,0 +1,26 @@
+//! The shipped `runstream serve`, with its default settings and fsynced commits.
+
+mod growth;
+mod load;
+mod paced;
+mod reading;
+pub(crate) mod relay;
+mod services;
+
+use anyhow::Result;
+
+use crate::Bench;
+
+pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
+    paced::cpu_and_disk(bench).await?;
+    paced::delay(bench).await?;
+    paced::slow_runs(bench).await?;
+    reading::crowd(bench).await?;
+    reading::replay(bench).await?;
+    reading::stalled(bench).await
+}
+
+pub(crate) async fn measure_growth(bench: &mut Bench) -> Result<()> {
+    growth::longer_jobs(bench).await?;
+    growth::fuller_store(bench).await
+}

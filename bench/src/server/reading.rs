@@ -1,0 +1,68 @@
+//! One run's readers: many at once, one long after, and some that stall.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+
+use super::{
+    load::{read_all, read_run},
+    services::Server,
+};
+use crate::{
+    Bench,
+    report::Series,
+    workload::{Content, Workload},
+};
+
+pub(super) async fn crowd(bench: &mut Bench) -> Result<()> {
+    let (readers, workload) = (1000 / bench.shrink, Workload::paced(Content::Clock, 300 / bench.shrink));
+    let [mut cpu, mut delay]: [Series; 2] = Default::default();
+    for _ in 0..bench.rounds.min(3) {
+        let server = Server::start(bench).await?;
+        let (before, run) = (server.service.cpu_micros()?, server.api.start(workload).await?);
+        let delays = read_all((0..readers).map(|_| server.api.attach(&run)), workload).await?;
+        cpu.0.push((server.service.cpu_micros()? - before) / (readers * workload.deltas) as f64);
+        delay.0.push(delays.quantile(0.99));
+    }
+    bench.report.show("1,000 readers of one paced run: µs a delta a reader", &cpu);
+    bench.report.show("1,000 readers of one paced run: p99 ms", &delay);
+    Ok(())
+}
+
+pub(super) async fn replay(bench: &mut Bench) -> Result<()> {
+    let workload = Workload::burst(Content::Words, 1_000_000 / bench.shrink);
+    let server = Server::start(bench).await?;
+    let run = server.api.start(workload).await?;
+    server.api.await_end(&run).await?;
+    let mut rates = Series::default();
+    for _ in 0..bench.rounds {
+        let began = Instant::now();
+        read_run(server.api.attach(&run), workload).await?;
+        rates.0.push(workload.deltas as f64 / began.elapsed().as_secs_f64() / 1e6);
+    }
+    bench.report.judge_at_least("Replay of a million events: millions a second", &rates, 0.5);
+    Ok(())
+}
+
+/// A run keeps its own answer, so the readers' share is the difference from the same run with none.
+pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
+    const READERS: usize = 100;
+    let peak = async |readers: usize, deltas: u64| {
+        let server = Server::start(bench).await?;
+        let run = server.api.start(Workload::burst(Content::Words, deltas / bench.shrink)).await?;
+        let _stalled = try_join_all((0..readers).map(|_| server.api.attach(&run).send())).await?;
+        server.api.await_end(&run).await?;
+        server.service.peak_kb()
+    };
+    let (mut short, mut long) = (Series::default(), Series::default());
+    for _ in 0..bench.rounds.min(3) {
+        for (series, deltas) in [(&mut short, 100_000), (&mut long, 1_000_000)] {
+            series.0.push((peak(READERS, deltas).await? - peak(0, deltas).await?) / READERS as f64);
+        }
+    }
+    bench.report.show("A stalled reader, 13 MB behind: KB", &short);
+    let growth = long.combine(&short, |long, short| long - short);
+    bench.report.judge("A stalled reader: KB more for a further 117 MB", &growth, 100.0);
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! A program that reads agent runs from the mock, and reports what that cost it.
+//!
+//! Every subject, in any language, takes `UPSTREAM STREAMS WARM_UP PROMPT STALL_MS`. It runs the
+//! warm-up prompt once, then the prompt `STREAMS` times at once, and prints a [`Cost`] for the latter.
+//! With a stall, it stops reading at the first text, waits that long, and reports.
+
+use std::{ffi::OsString, process::Command};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use crate::{
+    process::Cost,
+    workload::{Content, Workload},
+};
+
+/// Long enough for an eager reader to take in many megabytes.
+const STALL_MS: u64 = 2000;
+
+#[derive(Args)]
+pub(crate) struct Job {
+    pub(crate) upstream: String,
+    pub(crate) streams: u64,
+    pub(crate) warm_up: Workload,
+    pub(crate) workload: Workload,
+    pub(crate) stall_ms: u64,
+}
+
+pub(crate) struct Subject {
+    command: Vec<OsString>,
+    upstream: String,
+}
+
+impl Subject {
+    pub(crate) fn new(upstream: &str, command: impl IntoIterator<Item: Into<OsString>>) -> Self {
+        Self { command: command.into_iter().map(Into::into).collect(), upstream: upstream.into() }
+    }
+
+    /// One of this program's own readers.
+    pub(crate) fn own(upstream: &str, reader: &str) -> Result<Self> {
+        Ok(Self::new(upstream, [std::env::current_exe()?, "read".into(), reader.into()]))
+    }
+
+    pub(crate) fn cost(&self, streams: u64, workload: Workload) -> Result<Cost> {
+        let cost = self.run(streams, workload, 0)?;
+        let (got, sent) = (cost.text_bytes, streams * workload.text_bytes());
+        ensure!(got == sent, "{:?} got {got} of {sent} bytes of {workload}", self.command);
+        Ok(cost)
+    }
+
+    /// Its cost while the mock has `deltas` to send and the consumer takes none.
+    pub(crate) fn stalled(&self, deltas: u64) -> Result<Cost> {
+        let cost = self.run(1, Workload::burst(Content::Words, deltas), STALL_MS)?;
+        ensure!(cost.text_bytes > 0, "{:?} stalled before its first text", self.command);
+        Ok(cost)
+    }
+
+    fn run(&self, streams: u64, workload: Workload, stall_ms: u64) -> Result<Cost> {
+        let warm_up = Workload::burst(workload.content, workload.deltas.min(10));
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).arg(&self.upstream).arg(streams.to_string());
+        Cost::of(command.args([warm_up.to_string(), workload.to_string(), stall_ms.to_string()]))
+    }
+}
