@@ -1,5 +1,6 @@
 //! The project's chores.
 
+mod bench;
 mod picture;
 mod shell;
 mod test;
@@ -19,7 +20,7 @@ fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.split_first().map(|(task, rest)| (task.as_str(), rest)) {
         Some(("test", stages)) => test::execute(stages),
-        Some(("bench", rest)) => bench(rest),
+        Some(("bench", rest)) => bench::execute(rest),
         Some(("chaos", rest)) => chaos(rest),
         Some(("picture", rest)) => picture::execute(rest),
         Some(("help" | "--help" | "-h", _)) | None => {
@@ -28,11 +29,6 @@ fn main() -> Result<()> {
         }
         Some((other, _)) => bail!("there is no task `{other}`\n{USAGE}"),
     }
-}
-
-fn bench(arguments: &[String]) -> Result<()> {
-    run(&mut cargo("build --release --no-default-features -p runstream-cli -p runstream-bench"))?;
-    run(std::process::Command::new(shell::target("release/runstream-bench")).args(arguments))
 }
 
 fn chaos(arguments: &[String]) -> Result<()> {
