@@ -1,22 +1,27 @@
-//! Helpers for Runstream's tests: a mock model provider on a real socket, and a checker of the
-//! requests that it gets. It shares no code with the product, so it can judge it.
+//! Helpers for Runstream's tests: a mock model provider on a real socket, a checker of the
+//! requests that it gets, faulty proxies and a throw-away PostgreSQL. It shares no code with the
+//! product, so it can judge it.
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a test helper fails by panicking")]
 
 mod legal;
+mod postgres;
 mod proxy;
 mod render;
 mod reply;
 mod request;
 mod server;
+mod wire;
 
 use std::io::Write;
 
 pub use legal::{assert_legal_request, check_request};
+pub use postgres::{Postgres, free_address};
 pub use proxy::{Faults, Proxy};
 pub use reply::{Gate, Reply};
 pub use request::{Dialect, Request};
 pub use server::MockUpstream;
+pub use wire::Wire;
 
 /// Says that a test did not run, past the test harness's capture of output. Panics if `CI` is set.
 #[track_caller]

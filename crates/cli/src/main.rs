@@ -42,6 +42,9 @@ enum Command {
     Cancel(cancel::Args),
     /// Approve, deny or answer a call that a run on a server waits for
     Approve(approve::Args),
+    /// Move a store from SQLite to PostgreSQL
+    #[command(subcommand)]
+    Store(store::Args),
     /// Show a log that `run --json` saved
     Replay(replay::Args),
     /// Write a commented runstream.toml
@@ -62,6 +65,7 @@ impl Command {
             Self::Tail(args) => tail::execute(args).await,
             Self::Cancel(args) => cancel::execute(args).await,
             Self::Approve(args) => approve::execute(args).await,
+            Self::Store(args) => store::execute(args).await,
             Self::Replay(args) => replay::execute(&args),
             Self::Init(args) => init::execute(&args),
             Self::Check(args) => check::execute(args).await,

@@ -46,6 +46,7 @@ impl HostBuilder {
     }
 
     /// Limits the runs that this host works on at once; others are queued. The default is 10,000.
+    /// With 0 it only serves the runs of the other hosts of its store.
     pub fn max_running(mut self, runs: usize) -> Self {
         self.limits.running = runs;
         self

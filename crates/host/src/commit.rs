@@ -21,7 +21,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     RunLabel,
     feed::Feed,
-    node::{Backoff, Node},
+    node::Node,
+    patience::Backoff,
 };
 
 /// A run that this host owns.

@@ -11,6 +11,8 @@ use runstream_protocol::RunId;
 use runstream_store::{Lines, Result, Store, StoreError};
 use tokio::{sync::watch, task::JoinSet};
 
+use crate::patience::through_outage;
+
 /// A reader that is further behind than these reads from the store.
 const RECENT_COMMITS: usize = 32;
 const RECENT_BYTES: usize = 16 << 10;
@@ -41,8 +43,10 @@ pub(crate) struct Tip {
     pub(crate) finished: bool,
     /// The host has shut down, so nothing more will be heard.
     pub(crate) closed: bool,
-    /// How often the store may have changed without a word to this feed, or the run lost its owner.
-    pub(crate) hints: u64,
+    /// How often the run may have lost its owner.
+    pub(crate) releases: u64,
+    /// How often the log may have grown without a word to this feed.
+    hints: u64,
     hints_followed: u64,
     recent: VecDeque<(Instant, Lines)>,
     recent_bytes: usize,
@@ -61,13 +65,12 @@ impl Feeds {
         feed
     }
 
-    pub(crate) fn hint(&self, run: &RunId) {
-        let feed = self.0.lock().feeds.get(run).and_then(Weak::upgrade);
-        feed.inspect(|feed| feed.hint());
+    pub(crate) fn find(&self, run: &RunId) -> Option<Arc<Feed>> {
+        self.0.lock().feeds.get(run).and_then(Weak::upgrade)
     }
 
     pub(crate) fn hint_all(&self) {
-        self.all().iter().for_each(|feed| feed.hint());
+        self.all().iter().for_each(|feed| feed.hint_release());
     }
 
     pub(crate) fn close(&self) {
@@ -88,6 +91,10 @@ impl Feed {
 
     pub(crate) fn hint(&self) {
         self.tip.send_modify(|tip| tip.hints += 1);
+    }
+
+    pub(crate) fn hint_release(&self) {
+        self.tip.send_modify(|tip| (tip.hints, tip.releases) = (tip.hints + 1, tip.releases + 1));
     }
 
     /// Shares committed events. With no readers, nothing is kept.
@@ -122,7 +129,7 @@ impl Feed {
             (tip.is_stale(), tip.hints, tip.last_seq)
         };
         if is_stale {
-            let chunk = store.read(&self.run, after).await?;
+            let chunk = through_outage(|| store.read(&self.run, after)).await?;
             self.tip.send_modify(|tip| {
                 tip.advance(chunk.last_seq, chunk.finished);
                 tip.keep(&chunk.lines);

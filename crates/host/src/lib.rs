@@ -14,6 +14,7 @@ mod joining;
 mod logs;
 mod node;
 mod observe;
+mod patience;
 mod reader;
 mod replaced;
 mod request;
@@ -26,7 +27,9 @@ pub use host::Host;
 pub use observe::{Health, Observer, RunLabel, Stats};
 pub use reader::{Events, Reader};
 pub use request::{NewRun, NewSession, Started};
+#[cfg(feature = "postgres")]
+pub use runstream_store::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use runstream_store::SqliteStore;
-pub use runstream_store::{Store, StoreError};
+pub use runstream_store::{Store, StoreError, open_store};
 pub use tenant::Tenant;

@@ -19,6 +19,7 @@ use crate::{
     commit::{Outbox, Slot},
     driver::{Driver, Probation},
     feed::Feeds,
+    patience::Backoff,
 };
 
 /// How far a shutdown has come.
@@ -159,7 +160,7 @@ impl Node {
             slots.remove(&slot.lease.run);
         }
         drop(slots);
-        slot.feed.hint();
+        slot.feed.hint_release();
         self.observe(|observer| observer.released(&slot.label));
         slot.vacated.cancel();
         self.may_claim.notify_one();
@@ -227,7 +228,14 @@ pub(crate) async fn listen(node: Arc<Node>, mut notices: BoxStream<'static, Noti
             Notice::Command(run) => {
                 node.slots.lock().get(&run).inspect(|slot| slot.signal.notify_one());
             }
-            Notice::Appended(run) => node.feeds.hint(&run),
+            Notice::Appended(run) => node.feeds.find(&run).iter().for_each(|feed| feed.hint()),
+            Notice::Released(run) => node.feeds.find(&run).iter().for_each(|feed| feed.hint_release()),
+            Notice::Unheard => node.feeds.hint_all(),
+            Notice::Unreachable(error) => {
+                node.note_failure(&error);
+                // Its readers so find that they cannot be served here.
+                node.feeds.hint_all();
+            }
             Notice::Missed => {
                 node.wake_all();
                 node.feeds.hint_all();
@@ -261,16 +269,5 @@ pub(crate) async fn expire(node: Arc<Node>, age: Duration) {
                 tokio::time::sleep(pause).await;
             }
         }
-    }
-}
-
-/// The waits between attempts at a store that is failing: from 10 ms, doubling up to a second.
-#[derive(Default)]
-pub(crate) struct Backoff(Duration);
-
-impl Backoff {
-    pub(crate) async fn wait(&mut self) {
-        self.0 = (self.0 * 2).clamp(Duration::from_millis(10), Duration::from_secs(1));
-        tokio::time::sleep(self.0).await;
     }
 }

@@ -17,6 +17,7 @@ use crate::{
     Batch, Host, HostError,
     feed::{Feed, Tip},
     logs,
+    patience::through_outage,
     replaced::Replaced,
 };
 
@@ -116,7 +117,7 @@ impl Reader {
 
     /// Takes what is known to be there. The cursor moves only once nothing is left to wait for.
     async fn gather(&mut self, limit: usize, enough_bytes: usize) -> Result<Batch, HostError> {
-        let store = &*self.host.node.store;
+        let (store, run) = (&*self.host.node.store, &self.feed.run);
         if self.skips_replaced && self.replaced.is_none() {
             let found = Box::pin(Replaced::find(store, &self.run, self.cursor)).await?;
             self.replaced = Some(Box::new(found));
@@ -127,7 +128,10 @@ impl Reader {
             let recent = self.tip.borrow().recent_after(cursor);
             let lines = match recent {
                 Some(lines) => lines,
-                None => logs::following(store, &self.feed.run, cursor).await?,
+                None => {
+                    let read = move || logs::following(store, run, cursor);
+                    Box::pin(through_outage(read)).await?
+                }
             };
             cursor = self.take(&lines, &mut batch, limit);
         }

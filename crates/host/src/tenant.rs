@@ -18,6 +18,7 @@ use crate::{
     joining::may_steer,
     logs,
     node::Phase,
+    patience::through_outage,
 };
 
 /// One owner's runs and sessions. A change is on disk when its method returns, and one whose wait
@@ -212,12 +213,12 @@ impl Tenant {
         let feed = self.host.node.feeds.get(id);
         let mut tip = feed.watch();
         loop {
-            let (hints, closed) = (tip.borrow().hints, tip.borrow().closed);
-            let run = self.run(id).await?;
+            let (releases, closed) = (tip.borrow().releases, tip.borrow().closed);
+            let run = through_outage(|| self.store().run(&self.owner, id)).await?;
             if rests(run.status) {
                 return Ok(run);
             }
-            if closed || tip.wait_for(|tip| tip.hints != hints || tip.closed).await.is_err() {
+            if closed || tip.wait_for(|tip| tip.releases != releases || tip.closed).await.is_err() {
                 return Err(HostError::ShuttingDown);
             }
         }

@@ -45,6 +45,13 @@ pub enum Refusal {
     BadCursor,
 }
 
+impl StoreError {
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn on_opening(self, store: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("The store {store} cannot be opened. {self}"))
+    }
+}
+
 impl From<Refusal> for StoreError {
     fn from(refusal: Refusal) -> Self {
         Self::Refused(refusal)

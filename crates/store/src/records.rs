@@ -9,7 +9,7 @@ use runstream_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::Lines;
+use crate::{Lines, StoreError};
 
 /// Names one host for as long as it is a member. It is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,8 +33,14 @@ pub enum Notice {
     Claimable,
     /// The run has a new command.
     Command(RunId),
-    /// Another node has added to the run's log, or let go of it.
+    /// Another node has added to the run's log.
     Appended(RunId),
+    /// Another node has let go of the run, and may have added to its log.
+    Released(RunId),
+    /// `Appended` and `Released` may have been lost, for any run.
+    Unheard,
+    /// The node's lease cannot be renewed, for this reason.
+    Unreachable(StoreError),
     /// Notices may have been lost, or leases: look at everything again.
     Missed,
 }

@@ -1,6 +1,7 @@
 //! What every store decides in the same way.
 
-use runstream_protocol::api::{Page, RunInfo, RunStatus};
+use runstream_protocol::api::{Page, RunInfo, RunStatus, SessionInfo};
+use serde_json::Value;
 
 use crate::{Append, Command, Progress, Refusal, Release};
 
@@ -53,6 +54,14 @@ pub fn admit(gate: &mut Gate, command: &Command) -> Result<bool, Refusal> {
     Ok(true)
 }
 
+/// The session that is stored, if it is the one that was asked for.
+pub fn same_session(stored: SessionInfo, agent: &str, context: Option<Value>) -> Result<SessionInfo, Refusal> {
+    match stored.agent == agent && stored.context == context.filter(|context| !context.is_null()) {
+        true => Ok(stored),
+        false => Err(Refusal::SessionExists(stored.id)),
+    }
+}
+
 impl Append {
     /// Whether it would pause or end the run past a command, given the number of the latest one that
     /// has not been consumed. What an earlier owner consumed, this one has never read.
@@ -78,6 +87,15 @@ impl Progress {
         (run.title, run.pending, run.summary) = (self.title, self.pending, self.summary);
         (run.stop_reason, run.error, run.output) = (self.stop_reason, self.error, self.output);
     }
+}
+
+/// A [`Membership::secret`](crate::Membership::secret) for a new store.
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+pub(crate) fn new_secret() -> crate::Result<[u8; 32]> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map(|()| secret).map_err(|error| {
+        crate::StoreError::Failed(format!("No random numbers are to be had: {error}."))
+    })
 }
 
 /// How many entries a page holds.

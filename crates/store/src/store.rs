@@ -33,8 +33,8 @@ pub trait Store: Send + Sync + 'static {
     /// Gives runs an owner. It may give fewer than it could; ask until it gives none.
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>>;
 
-    /// Whether the lease holds, and is not about to run out. It is asked before a tool starts, so
-    /// it should not wait while the answer is plain.
+    /// Whether the lease holds. It is asked before a tool starts, and fails while the lease is about
+    /// to run out.
     async fn confirm(&self, lease: &Lease) -> Result<bool>;
 
     /// Commits at most one append for each lease, and says what became of each. After a failure
@@ -85,10 +85,12 @@ pub trait Store: Send + Sync + 'static {
     /// for `age`, and says how many. Ask until it says 0.
     async fn expire(&self, age: Duration) -> Result<usize>;
 
-    /// How many unfinished runs each agent has, over every owner.
+    /// How many unfinished runs each agent has, over every owner. It may leave out the agents whose
+    /// runs some member takes.
     async fn unfinished_by_agent(&self) -> Result<Vec<(String, u32)>>;
 
-    /// Clears now whatever copies it still has of what was erased.
+    /// Does now what it would do later: clears its copies of what was erased, and frees the runs of
+    /// members that have gone.
     async fn scrub(&self) -> Result<()>;
 
     /// Counts over every owner.

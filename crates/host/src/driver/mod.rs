@@ -18,7 +18,8 @@ pub(crate) use probation::Probation;
 
 use crate::{
     commit::Slot,
-    node::{Backoff, Node, Phase},
+    node::{Node, Phase},
+    patience::Backoff,
 };
 use mail::Mail;
 use record::Record;

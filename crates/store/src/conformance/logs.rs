@@ -1,9 +1,13 @@
 //! Logs, leases and lists.
 
-use runstream_protocol::api::{RunQuery, RunStatus};
+use runstream_protocol::{
+    Message,
+    api::{RunQuery, RunStatus},
+};
+use serde_json::json;
 
 use super::rig::{OWNER, Rig, append, ids, refusal, submission};
-use crate::{Append, Appended, Backlog, Claim, Command, Notice, Refusal, Release, Submission};
+use crate::{Append, Appended, Backlog, Claim, Command, IdempotencyKey, Notice, Progress, Refusal, Release, Submission};
 
 const COMMITTED: Appended = Appended::Committed { unread: false };
 
@@ -95,6 +99,8 @@ pub async fn other_members_hear_of_appends_and_commands(mut rig: Rig) {
     peer.hear(Notice::Appended("r".into())).await;
     peer.tell("r", Command::Cancel).await.unwrap();
     rig.hear(Notice::Command("r".into())).await;
+    rig.end(&lease).await;
+    peer.hear(Notice::Released("r".into())).await;
 }
 
 pub async fn the_request_goes_with_the_first_event_and_the_history_stays(rig: Rig) {
@@ -162,4 +168,36 @@ pub async fn the_queue_has_a_limit_beyond_free_room(rig: Rig) {
     assert_eq!(refusal(submit("r4").await), Refusal::QueueFull(1));
     rig.end(&running[0].lease).await;
     submit("r4").await.unwrap();
+}
+
+pub async fn any_text_is_kept_as_it_is(mut rig: Rig) {
+    const ODD: &str = "a\0b %00 '\"\\ {,} $$\n é 🦀";
+    let (run, session, context) = (ODD.into(), ODD.into(), Some(json!({ODD: ODD})));
+    let made = rig.store.create_session(ODD, &session, ODD, context.clone()).await.unwrap();
+    assert_eq!((made.id.as_str(), &*made.agent, made.context), (ODD, ODD, context));
+    let odd = Submission {
+        owner: ODD.into(),
+        agent: ODD.into(),
+        history: Some(ODD.into()),
+        key: Some(IdempotencyKey { key: ODD.into(), fingerprint: [0; 32] }),
+        ..submission(ODD, Some(ODD))
+    };
+    for repeated in [false, true] {
+        assert_eq!(rig.store.submit(odd.clone()).await.unwrap().repeated, repeated);
+    }
+    let claim = Claim { agents: [ODD.to_owned()].into(), ..rig.next_claim() };
+    let claimed = rig.store.claim(claim).await.unwrap().remove(0);
+    assert_eq!((&*claimed.owner, &claimed.lease.run), (ODD, &run));
+    assert_eq!(rig.store.origin(&run).await.unwrap().history.as_deref(), Some(ODD));
+
+    let progress = Progress { title: Some(ODD.into()), ..Progress::default() };
+    rig.commit(Append { progress: Some(progress.into()), ..append(&claimed.lease, 0, 2) }).await;
+    let steer = Command::Steer(Message::user(ODD));
+    let told = rig.store.command(ODD, &run, vec![steer.clone()]).await.unwrap();
+    rig.hear(Notice::Command(run.clone())).await;
+    assert_eq!(rig.store.commands(&run, 0).await.unwrap()[0].command, steer);
+    let titles = [told.title, rig.store.session(ODD, &session).await.unwrap().title];
+    assert_eq!(titles, [Some(ODD.into()), Some(ODD.into())]);
+    assert_eq!(refusal(rig.store.run("a", &run).await), Refusal::UnknownRun(run));
+    rig.assert_log(ODD, 0, 2).await;
 }

@@ -23,6 +23,7 @@ macro_rules! conformance_suite {
             logs::the_request_goes_with_the_first_event_and_the_history_stays,
             logs::lists_are_paged_filtered_and_private,
             logs::the_queue_has_a_limit_beyond_free_room,
+            logs::any_text_is_kept_as_it_is,
             commands::a_run_neither_pauses_nor_ends_past_a_command,
             commands::what_an_earlier_owner_consumed_holds_nothing_up,
             commands::a_call_is_decided_once,

@@ -8,12 +8,11 @@ use rusqlite::{Connection, params};
 use super::{
     journal,
     owned::Owned,
-    segments::SEGMENT_BYTES,
     sessions,
     sql::{Sql, now_micros, transaction},
     writer::Writer,
 };
-use crate::{Append, Appended, Lines, Notice, Progress, Release, Result};
+use crate::{Append, Appended, Lines, Notice, Progress, Release, Result, packing::SEGMENT_BYTES};
 
 /// A tail that started this many bytes ago is sealed, however short, so that the journal can go.
 const JOURNAL_BYTES: i64 = 16 << 20;
@@ -119,7 +118,8 @@ impl Writer {
                 false => run.note_journalled(&append.lines, self.journal_end),
             }
             if self.members.len() > 1 {
-                self.announce(Some(run.node), Notice::Appended(id.clone()));
+                let notice = if append.release.is_some() { Notice::Released } else { Notice::Appended };
+                self.announce(Some(run.node), notice(id.clone()));
             }
             if append.release.is_some() {
                 owned.remove(id);

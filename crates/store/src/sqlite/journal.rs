@@ -7,11 +7,8 @@ use std::collections::{HashMap, HashSet};
 use bytes::{Buf, BufMut};
 use rusqlite::{Connection, params};
 
-use super::{
-    segments::{self, damaged},
-    sql::Sql,
-};
-use crate::{Lines, Result};
+use super::{segments, sql::Sql};
+use crate::{Lines, Result, packing::damaged};
 
 /// One run's events in one commit: three little-endian 64-bit numbers (the run's key, the `seq`
 /// before the events, their size), and their lines.

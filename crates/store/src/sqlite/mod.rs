@@ -74,14 +74,11 @@ impl SqliteStore {
     /// Opens the file, or makes it. This blocks while an earlier process's work is recovered.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref();
-        Self::start(path).map_err(|why| {
-            StoreError::Failed(format!("The store {} cannot be opened. {why}", path.display()))
-        })
+        Self::start(path).map_err(|why| why.on_opening(path.display()))
     }
 
     fn start(path: &Path) -> Result<Self> {
-        let open::Opened { path, db, lock, secret } = open::open(path)?;
-        sql::transaction(&db, || journal::recover(&db).and_then(|()| claim::requeue_all(&db)))?;
+        let open::Opened { path, db, lock, secret } = open_at_rest(path)?;
         let (owned, notices) =
             (Arc::<OwnedRuns>::default(), broadcast::Sender::new(NOTICE_BACKLOG));
         let anchor = Arc::new(Anchor::new(&path));
@@ -152,6 +149,14 @@ impl SqliteStore {
         let outcome = task.join_next().await.and_then(|joined| joined.ok()?.ok());
         outcome.unwrap_or(Err(StoreError::Closed))
     }
+}
+
+/// Opens the file with every event in a segment, and no run owned.
+pub(crate) fn open_at_rest(path: &Path) -> Result<open::Opened> {
+    let opened = open::open(path)?;
+    let db = &opened.db;
+    sql::transaction(db, || journal::recover(db).and_then(|()| claim::requeue_all(db)))?;
+    Ok(opened)
 }
 
 impl Drop for SqliteStore {

@@ -10,7 +10,7 @@ use std::{
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::sql::{Sql, transaction};
-use crate::{Result, StoreError};
+use crate::{Result, StoreError, rules::new_secret};
 
 /// The format's version is the number of these that have been applied. A released one never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/001.sql")];
@@ -20,11 +20,11 @@ const APPLICATION_ID: i64 = 0x526e_5374;
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Opened {
+pub(crate) struct Opened {
     pub(super) path: PathBuf,
-    pub(super) db: Connection,
+    pub(crate) db: Connection,
     pub(super) lock: File,
-    pub(super) secret: [u8; 32],
+    pub(crate) secret: [u8; 32],
 }
 
 pub(super) fn open(given: &Path) -> Result<Opened> {
@@ -130,10 +130,7 @@ fn secret(db: &Connection) -> Result<[u8; 32]> {
     if let Some(secret) = stored? {
         return Ok(secret);
     }
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret).map_err(|error| {
-        StoreError::Failed(format!("No random numbers are to be had: {error}."))
-    })?;
+    let secret = new_secret()?;
     db.change("INSERT INTO settings VALUES ('secret', ?)", [secret])?;
     Ok(secret)
 }

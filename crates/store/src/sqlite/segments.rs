@@ -1,19 +1,12 @@
 //! A run's sealed events, compressed.
 
-use std::cell::RefCell;
-
 use rusqlite::{Connection, Row, params};
-use zstd::bulk::{Compressor, Decompressor};
 
 use super::sql::Sql;
-use crate::{Lines, Result, StoreError};
-
-/// A segment of this many bytes compresses well. A smaller one is rewritten with what follows it.
-pub(super) const SEGMENT_BYTES: usize = 16 << 10;
-
-thread_local! {
-    static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) };
-}
+use crate::{
+    Lines, Result,
+    packing::{SEGMENT_BYTES, Unpacker, damaged, pack},
+};
 
 /// Adds the events, which follow those already sealed.
 pub(super) fn seal(
@@ -32,14 +25,13 @@ pub(super) fn seal(
     let (mut start, mut bytes) = (after as i64, Vec::new());
     // A damaged segment is left as it is, so that it cannot fail the commit of other runs.
     if let Some(row) = small.query(params![run, start, SEGMENT_BYTES as i64])?.next()?
-        && expand(row, &mut Decompressor::new().map_err(damaged)?, &mut bytes).is_ok()
+        && expand(row, &mut Unpacker::new()?, &mut bytes).is_ok()
     {
         start = row.get(0)?;
     }
     db.change("DELETE FROM segments WHERE run = ? AND last_seq > ?", [run, start])?;
     parts.iter().for_each(|part| bytes.extend_from_slice(part));
-    let data = compress(&bytes)
-        .map_err(|error| StoreError::Failed(format!("Events could not be compressed: {error}.")))?;
+    let data = pack(&bytes)?;
     db.change(
         "INSERT INTO segments VALUES (?, ?, ?, ?, ?)",
         params![run, start, last as i64, bytes.len() as i64, data],
@@ -53,35 +45,20 @@ pub(super) fn read(db: &Connection, run: i64, after: u64, enough: usize) -> Resu
         "SELECT after_seq, size, data FROM segments WHERE run = ? AND last_seq > ? ORDER BY last_seq",
     )?;
     let mut rows = statement.query([run, after.try_into().unwrap_or(i64::MAX)])?;
-    let mut decompressor = Decompressor::new().map_err(damaged)?;
+    let mut unpacker = Unpacker::new()?;
     let (mut start, mut bytes) = (None, Vec::new());
     while bytes.len() < enough
         && let Some(row) = rows.next()?
     {
         start.get_or_insert(row.get::<_, i64>(0)? as u64);
-        expand(row, &mut decompressor, &mut bytes)?;
+        expand(row, &mut unpacker, &mut bytes)?;
     }
     Ok(Lines::new(start.unwrap_or(after), bytes).slice(after, u64::MAX))
 }
 
-fn compress(bytes: &[u8]) -> std::io::Result<Vec<u8>> {
-    COMPRESSOR.with_borrow_mut(|slot| match slot {
-        Some(compressor) => compressor.compress(bytes),
-        None => {
-            let mut compressor = Compressor::new(1)?;
-            compressor.include_checksum(true)?;
-            slot.insert(compressor).compress(bytes)
-        }
-    })
-}
-
 /// Appends the lines of a row whose second and third columns are `size` and `data`.
-fn expand(row: &Row<'_>, decompressor: &mut Decompressor<'_>, bytes: &mut Vec<u8>) -> Result<()> {
+fn expand(row: &Row<'_>, unpacker: &mut Unpacker, bytes: &mut Vec<u8>) -> Result<()> {
     let (size, data) = (row.get::<_, u32>(1)?, row.get_ref(2)?.as_blob().map_err(damaged)?);
-    bytes.extend(decompressor.decompress(data, size as usize).map_err(damaged)?);
+    bytes.extend(unpacker.unpack(data, size as usize)?);
     Ok(())
-}
-
-pub(super) fn damaged(error: impl std::fmt::Display) -> StoreError {
-    StoreError::Damaged(error.to_string())
 }

@@ -66,11 +66,8 @@ pub(super) fn create(
     agent: &str,
     context: Option<Value>,
 ) -> Result<SessionInfo> {
-    let context = context.filter(|context| !context.is_null());
-    insert(db, owner, id, agent, context.as_ref())?;
-    let session = find(db, owner, id)?.info;
-    let same = session.agent == agent && session.context == context;
-    same.then_some(session).ok_or_else(|| Refusal::SessionExists(id.clone()).into())
+    insert(db, owner, id, agent, context.as_ref().filter(|context| !context.is_null()))?;
+    Ok(rules::same_session(find(db, owner, id)?.info, agent, context)?)
 }
 
 pub(super) fn touch(db: &Connection, session: i64) -> Result<()> {

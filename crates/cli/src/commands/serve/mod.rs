@@ -7,17 +7,19 @@ use std::{
     fs::{self, DirBuilder},
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use runstream::{Config, Host, SqliteStore};
+use runstream::{Config, Host};
 use runstream_server::ServerError;
+use runstream_store::Location;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub(crate) use self::section::Section;
 use self::{logs::Logs, section::Address};
 use crate::{
+    commands::store::locate,
     exit::{CANCELLED, Exit, Outcome},
     setup::{Setup, mention_starter_model},
 };
@@ -28,8 +30,9 @@ pub(crate) struct Args {
     /// RUNSTREAM_API_KEY [default: 127.0.0.1:7373]
     #[arg(long, value_name = "ADDR", env = "RUNSTREAM_LISTEN", value_parser = address)]
     listen: Option<Address>,
-    /// The SQLite file that keeps the runs [default: .runstream/runs.db]
-    #[arg(long, value_name = "PATH", env = "RUNSTREAM_STORE", hide_env_values = true)]
+    /// The SQLite file that keeps the runs, or the postgres:// URL of a database that many servers
+    /// share [default: .runstream/runs.db]
+    #[arg(long, value_name = "PATH|URL", env = "RUNSTREAM_STORE", hide_env_values = true)]
     store: Option<PathBuf>,
     #[command(flatten)]
     setup: Setup,
@@ -53,14 +56,24 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     let keys = section.read_keys()?;
     config.agent_names().take(1).for_each(|name| mention_starter_model(config, name));
-    let path = match (&args.store, &section.store) {
-        (Some(path), _) => path.clone(),
-        (None, Some(path)) => config.resolve_path(path),
+    let place = match (&args.store, &section.store) {
+        (Some(place), _) => place.clone(),
+        (None, Some(place)) => match locate(place)? {
+            Location::File(path) => config.resolve_path(path),
+            Location::Postgres(_) => place.clone(),
+        },
         (None, None) => usual_store(config)?,
     };
-    let store = open_store(&path)?;
-    let real_path = path.canonicalize().unwrap_or_else(|_| path.clone());
-    let agents = config.clone().guard_store(real_path).agents().await?;
+    let location = locate(&place)?;
+    if let Location::File(_) = location {
+        section.check_for_one_node()?;
+    }
+    let store = location.open().await.map_err(|why| Exit::Failed(why.to_string()))?;
+    let guarded = match location {
+        Location::File(path) => config.clone().guard_store(path.canonicalize().unwrap_or(path.into())),
+        Location::Postgres(_) => config.clone().hide_env("PGPASSWORD"),
+    };
+    let agents = guarded.agents().await?;
     let cannot_listen = |why| Exit::Failed(format!("Cannot listen for signals: {why}."));
     let stop = stop_signal().map_err(cannot_listen)?;
     // With a handler, a limit on file size fails the write instead of killing the process.
@@ -78,7 +91,7 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     })?;
     // A server has no need of its standard output, which may be closed.
     let _ = writeln!(io::stdout(), "Listening on http://{}", listening.address());
-    tracing::info!(address = %listening.address(), store = %path.display(), "listening");
+    tracing::info!(address = %listening.address(), store = %location, "listening");
     listening.serve(stop).await;
     Ok(())
 }
@@ -95,14 +108,6 @@ fn usual_store(config: &Config) -> Outcome<PathBuf> {
         Exit::Failed(format!("Cannot make {}: {why}. Use --store.", folder.display()))
     })?;
     Ok(folder.join("runs.db"))
-}
-
-fn open_store(path: &Path) -> Outcome<SqliteStore> {
-    // It is not quoted, for a URL may hold a password.
-    if path.to_string_lossy().contains("://") {
-        return Err(Exit::misused("The store must be the path of an SQLite file, not a URL."));
-    }
-    SqliteStore::open(path).map_err(|why| Exit::Failed(why.to_string()))
 }
 
 /// Resolves at the first SIGTERM or SIGINT. A Ctrl-C after that ends the process at once.

@@ -28,7 +28,7 @@ pub(crate) struct Section {
     keys: BTreeMap<String, Variable>,
     allowed_origins: Vec<String>,
     allowed_hosts: Vec<String>,
-    max_running: Option<NonZeroUsize>,
+    max_running: Option<usize>,
     max_queued: Option<usize>,
     max_connections: Option<NonZeroUsize>,
     max_crashes: Option<NonZeroU32>,
@@ -67,6 +67,14 @@ impl Section {
         self.keys.values().map(|variable| variable.0.as_str()).chain([KEY_VARIABLE])
     }
 
+    /// Alone on its file, a server that takes no runs would only fill its queue.
+    pub(super) fn check_for_one_node(&self) -> Outcome {
+        match self.max_running {
+            Some(0) => Err(Exit::misused("`max_running` can be 0 only with a PostgreSQL store.")),
+            _ => Ok(()),
+        }
+    }
+
     /// Each key with its owner. A variable that is set but blank must not leave the server open.
     pub(super) fn read_keys(&self) -> Outcome<Vec<(String, String)>> {
         let mut named: Vec<_> = self.keys.iter().map(|(owner, it)| (&**owner, &*it.0)).collect();
@@ -85,7 +93,7 @@ impl Section {
         mut host: HostBuilder,
         keys: Vec<(String, String)>,
     ) -> ServerBuilder {
-        host = self.max_running.map(usize::from).into_iter().fold(host, HostBuilder::max_running);
+        host = self.max_running.into_iter().fold(host, HostBuilder::max_running);
         host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
         let mut server = Server::builder(host.retention(self.retention.map(|time| time.0)));

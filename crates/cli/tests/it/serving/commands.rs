@@ -147,7 +147,10 @@ fn wrong_settings_are_refused_with_their_cause() {
     for (settings, flags, cause) in [
         ("", &["--listen", "0.0.0.0:0"][..], "needs an API key"),
         ("", &["--listen", "7373"], "a host and a port"),
-        ("", &["--store", "mysql://user:secret@127.0.0.1/runs"], "not a URL"),
+        ("", &["--store", "mysql://user:secret@127.0.0.1/runs"], "begins with `postgres://`"),
+        ("", &["--store", "host=127.0.0.1 password=secret"], "begins with `postgres://`"),
+        ("", &["--store", "postgres://user:my@secret@127.0.0.1:1/runs"], "as %40"),
+        ("[server]\nmax_running = 0", &[], "only with a PostgreSQL store"),
         ("[server]\nlisen = 'x'", &[], "runstream.toml:5"),
         ("[server]\nretention = 'soon'", &[], "\"10m\""),
         ("[server]\nlisten = '127.0.0.1:0'\nallowed_origins = ['*']", &[], "not an origin"),

@@ -1,0 +1,220 @@
+//! Group commits. Appends go into a run's tail as they are, and its owner, which remembers them,
+//! now and then replaces them with a compressed segment.
+
+use std::collections::{BTreeSet, HashMap};
+
+use parking_lot::Mutex;
+use runstream_protocol::RunId;
+
+use super::{
+    PostgresStore,
+    database::Lane,
+    notices,
+    sql::{Params, name, number, params},
+};
+use crate::{
+    Append, Appended, Claimed, Lease, Result,
+    packing::{SEGMENT_BYTES, pack},
+};
+
+/// A larger commit is made in parts, each of which soon ends.
+const APPENDS_PER_STATEMENT: usize = 2000;
+const BYTES_PER_STATEMENT: usize = 16 << 20;
+
+const APPEND: &str = "SELECT * FROM runstream.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
+    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+
+/// Changed only once a commit is answered, so that its repeat is the same statement.
+#[derive(Default)]
+pub(super) struct Tails(Mutex<HashMap<RunId, Tail>>);
+
+struct Tail {
+    key: i64,
+    node: i64,
+    token: u64,
+    last_seq: u64,
+    lines: Vec<u8>,
+}
+
+/// What of a run's events an append seals.
+#[derive(Clone, Copy, PartialEq)]
+enum Seal {
+    Nothing,
+    /// Those before it, so that a reader who keeps up needs no segment.
+    Tail,
+    All,
+}
+
+/// How an append is written.
+struct Plan<'a> {
+    append: &'a Append,
+    /// The run's key, if all that the append does is add to its tail.
+    only_adds: Option<i64>,
+    seal: Seal,
+    /// The last `seq` and the lines of the new segment.
+    segment: Option<(u64, Vec<u8>)>,
+}
+
+impl Tails {
+    pub(super) fn begin(&self, claimed: &Claimed, key: i64, node: i64) {
+        let (Lease { run, token }, last_seq) = (claimed.lease.clone(), claimed.last_seq);
+        self.0.lock().insert(run, Tail { key, node, token, last_seq, lines: Vec::new() });
+    }
+
+    pub(super) fn forget(&self, lease: &Lease) {
+        let mut tails = self.0.lock();
+        if tails.get(&lease.run).is_some_and(|tail| tail.token == lease.token) {
+            tails.remove(&lease.run);
+        }
+    }
+
+    /// A plan for each append, and the nodes that own their runs.
+    fn plan<'a>(&self, appends: &'a [Append]) -> (Vec<Plan<'a>>, BTreeSet<i64>) {
+        let (tails, mut nodes) = (self.0.lock(), BTreeSet::new());
+        let plan = |append: &'a Append| {
+            let tail = tails.get(&append.lease.run).filter(|tail| tail.token == append.lease.token);
+            nodes.extend(tail.map(|tail| tail.node));
+            match tail.filter(|tail| tail.last_seq == append.lines.after()) {
+                Some(tail) => tail.plan(append),
+                // It is a repeat or too late, and the database says which.
+                None => Plan { append, only_adds: None, seal: Seal::Nothing, segment: None },
+            }
+        };
+        (appends.iter().map(plan).collect(), nodes)
+    }
+
+    fn remember(&self, plan: &Plan<'_>, outcome: Appended) {
+        let Append { lease, lines, release, .. } = plan.append;
+        match outcome {
+            Appended::Overtaken => {}
+            Appended::Committed { .. } if release.is_none() => {
+                let mut tails = self.0.lock();
+                let follows = |tail: &&mut Tail| (tail.token, tail.last_seq) == (lease.token, lines.after());
+                let Some(tail) = tails.get_mut(&lease.run).filter(follows) else { return };
+                if plan.seal != Seal::Nothing {
+                    tail.lines = Vec::new();
+                }
+                if plan.seal != Seal::All {
+                    tail.lines.extend_from_slice(lines.bytes());
+                }
+                tail.last_seq = lines.last();
+            }
+            Appended::Committed { .. } | Appended::Fenced => self.forget(lease),
+        }
+    }
+}
+
+impl Tail {
+    fn plan<'a>(&self, append: &'a Append) -> Plan<'a> {
+        let lines = &append.lines;
+        // Runs that began together must not all fall due in one commit.
+        let due = SEGMENT_BYTES / 2 + self.key as usize % 64 * (SEGMENT_BYTES / 64);
+        let (seal, segment) = if append.release.is_some() || lines.bytes().len() >= SEGMENT_BYTES {
+            (Seal::All, Some((lines.last(), [&self.lines, lines.bytes()].concat())))
+        } else if self.lines.len() >= due {
+            (Seal::Tail, Some((self.last_seq, self.lines.clone())))
+        } else {
+            (Seal::Nothing, None)
+        };
+        let only_adds = seal == Seal::Nothing
+            && lines.after() > 0
+            && !lines.is_empty()
+            && append.progress.is_none()
+            && append.attempts.is_none()
+            && append.consumed.is_empty();
+        let segment = segment.filter(|(_, lines)| !lines.is_empty());
+        Plan { append, only_adds: only_adds.then_some(self.key), seal, segment }
+    }
+}
+
+impl PostgresStore {
+    pub(super) async fn append_all(&self, mut appends: &[Append]) -> Result<Vec<Appended>> {
+        if appends.is_empty() {
+            let sql = "UPDATE runstream.settings SET format = format";
+            self.db.all_on(Lane::Commits, sql, params![]).await?;
+        }
+        let mut outcomes = Vec::with_capacity(appends.len());
+        while !appends.is_empty() {
+            let mut bytes = 0;
+            let fits = |append: &&Append| {
+                let before = bytes;
+                bytes += append.lines.bytes().len();
+                before < BYTES_PER_STATEMENT
+            };
+            let count = appends.iter().take(APPENDS_PER_STATEMENT).take_while(fits).count();
+            outcomes.extend(self.append(&appends[..count]).await?);
+            appends = &appends[count..];
+        }
+        Ok(outcomes)
+    }
+
+    async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
+        let (plans, nodes) = self.tails.plan(appends);
+        let notices = notices::describe(nodes.first().copied().unwrap_or(0), appends);
+        let (additions, changes): (Vec<_>, Vec<_>) = plans.iter().partition(|plan| plan.only_adds.is_some());
+        let mut params = params![Vec::from_iter(nodes), notices];
+        params.extend(params![column(&additions, |plan| plan.only_adds)]);
+        params.extend(events(&additions));
+        params.extend(params![column(&changes, |plan| name(plan.append.lease.run.as_str()))]);
+        params.extend(events(&changes));
+        params.extend(effects(&changes)?);
+
+        let answer = self.db.one(Lane::Commits, APPEND, params).await?;
+        let fenced = BTreeSet::from_iter(answer.get::<Vec<i64>>("fenced")?);
+        let mut changed = answer.get::<Vec<&str>>("outcomes")?.into_iter();
+        let outcomes = plans.iter().map(|plan| {
+            let outcome = match plan.only_adds {
+                Some(key) if fenced.contains(&key) => Appended::Fenced,
+                Some(_) => Appended::Committed { unread: false },
+                None => match changed.next() {
+                    Some("committed") => Appended::Committed { unread: false },
+                    Some("unread") => Appended::Committed { unread: true },
+                    Some("overtaken") => Appended::Overtaken,
+                    _ => Appended::Fenced,
+                },
+            };
+            self.tails.remember(plan, outcome);
+            outcome
+        });
+        Ok(outcomes.collect())
+    }
+}
+
+fn column<'a, T>(plans: &[&'a Plan<'a>], value: impl Fn(&'a Plan<'a>) -> T) -> Vec<T> {
+    plans.iter().map(|plan| value(plan)).collect()
+}
+
+fn events(plans: &[&Plan<'_>]) -> Params {
+    let for_tail = |plan: &Plan<'_>| {
+        let lines = &plan.append.lines;
+        (plan.seal != Seal::All && !lines.is_empty()).then(|| lines.bytes().to_vec())
+    };
+    params![
+        column(plans, |plan| number(plan.append.lease.token)),
+        column(plans, |plan| number(plan.append.lines.after())),
+        column(plans, |plan| number(plan.append.lines.last())),
+        column(plans, for_tail),
+    ]
+}
+
+fn effects(plans: &[&Plan<'_>]) -> Result<Params> {
+    let packed = column(plans, |plan| plan.segment.as_ref().map(|(_, lines)| pack(lines)).transpose());
+    let progress = column(plans, |plan| plan.append.progress.as_ref().map(serde_json::to_vec).transpose());
+    let title = |plan: &Plan<'_>| Some(plan.append.progress.as_ref()?.title.clone()?.into_bytes());
+    let consumed = |plan: &Plan<'_>| {
+        let numbers: Vec<_> = plan.append.consumed.iter().map(u64::to_string).collect();
+        format!("{{{}}}", numbers.join(","))
+    };
+    Ok(params![
+        column(plans, |plan| plan.segment.as_ref().map(|(last, _)| number(*last))),
+        column(plans, |plan| plan.segment.as_ref().map(|(_, lines)| number(lines.len()))),
+        packed.into_iter().collect::<Result<Vec<_>>>()?,
+        progress.into_iter().collect::<Result<Vec<_>, _>>()?,
+        column(plans, title),
+        column(plans, |plan| plan.append.progress.as_ref().map(|it| it.on_last_step)),
+        column(plans, |plan| plan.append.attempts.map(number)),
+        column(plans, |plan| number(plan.append.commands_read)),
+        column(plans, consumed),
+        column(plans, |plan| <&str>::from(plan.append.status())),
+    ])
+}

@@ -1,0 +1,154 @@
+-- Adding to logs, and following them.
+
+-- Moves the run's session on, if it was the run's turn. True if that leaves a run to claim.
+CREATE FUNCTION after_end(_run bigint, _session bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _active bigint;
+    _next bigint;
+BEGIN
+    DELETE FROM commands WHERE run = _run;
+    UPDATE sessions SET used = DEFAULT, updated_at = now() WHERE key = _session
+    RETURNING active INTO _active;
+    IF _active = _run THEN
+        SELECT key INTO _next FROM runs
+        WHERE session = _session AND ended_at IS NULL AND token = 0 AND NOT claimable
+        ORDER BY interrupts DESC, key LIMIT 1 FOR NO KEY UPDATE;
+        PERFORM give_turn(_session, _next);
+    END IF;
+    RETURN _next IS NOT NULL;
+END $$;
+
+-- Commits the appends of many runs. Sent again, it changes nothing and gives the same outcomes.
+--
+-- Those that only add to a tail come first, and are written by one statement. `fenced` has the keys
+-- of the refused ones. The others, from `_ids` on, each have an entry in `outcomes`.
+CREATE FUNCTION append(
+    _nodes bigint[], _notices text,
+    _tail_runs bigint[], _tail_tokens bigint[], _tail_afters bigint[], _tail_lasts bigint[],
+    _tail_lines bytea[],
+    _ids text[], _tokens bigint[], _afters bigint[], _lasts bigint[], _lines bytea[],
+    _segment_lasts bigint[], _segment_sizes bigint[], _segments bytea[],
+    _progresses bytea[], _titles bytea[], _on_last_steps boolean[], _attempts bigint[],
+    _commands_read bigint[], _consumed text[], _statuses text[],
+    OUT fenced bigint[], OUT outcomes text[]
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _one record;
+    _run record;
+    _ends boolean;
+    _queues boolean := false;
+BEGIN
+    PERFORM pg_advisory_xact_lock('nodes'::regclass::int, id::int) FROM unnest(_nodes) id;
+    WITH checked AS (
+        SELECT a.*, (
+            SELECT s.last_seq FROM run_states s
+            WHERE s.key = a.run AND s.token = a.token AND s.node IS NOT NULL
+        ) AS log_end
+        FROM unnest(_tail_runs, _tail_tokens, _tail_afters, _tail_lasts, _tail_lines)
+            AS a(run, token, after_seq, last_seq, lines)
+    ), added AS (
+        INSERT INTO tails SELECT run, last_seq, lines FROM checked WHERE log_end = after_seq
+    )
+    SELECT coalesce(array_agg(run), '{}') INTO fenced FROM checked
+    WHERE log_end IS NULL OR log_end NOT IN (after_seq, last_seq);
+
+    outcomes := '{}';
+    IF _ids <> '{}' THEN
+        PERFORM FROM sessions WHERE key = ANY (ARRAY(SELECT session FROM runs WHERE id = ANY (_ids)))
+        ORDER BY key FOR NO KEY UPDATE;
+        PERFORM FROM runs WHERE id = ANY (_ids) FOR NO KEY UPDATE;
+    END IF;
+    FOR _one IN
+        SELECT * FROM unnest(
+            _ids, _tokens, _afters, _lasts, _lines, _segment_lasts, _segment_sizes, _segments,
+            _progresses, _titles, _on_last_steps, _attempts, _commands_read, _consumed, _statuses
+        ) AS a(
+            id, token, after_seq, last_seq, lines, segment_last, segment_size, segment,
+            progress, title, on_last_step, attempts, commands_read, consumed, status)
+    LOOP
+        SELECT key, session, node, token, sealed_seq, last_seq,
+            EXISTS (SELECT FROM commands WHERE run = key AND number > _one.commands_read) AS unread
+        INTO _run FROM run_states WHERE id = _one.id;
+        _ends := _one.status NOT IN ('running', 'queued', 'paused');
+        IF _run.token IS DISTINCT FROM _one.token OR _run.node <> ALL (_nodes) AND _run.node IS NOT NULL
+            OR _run.last_seq NOT IN (_one.after_seq, _one.last_seq)
+        THEN
+            outcomes := outcomes || text 'fenced';
+        ELSIF _run.node IS NULL THEN
+            -- Either this is the repeat of the append that gave the run up, or it is too late.
+            outcomes := outcomes || CASE WHEN _one.status <> 'running'
+                AND _run.last_seq = _one.last_seq THEN 'committed' ELSE 'fenced' END;
+            _queues := true;
+        ELSIF _run.unread AND (_ends OR _one.status = 'paused') THEN
+            outcomes := outcomes || text 'overtaken';
+        ELSE
+            outcomes := outcomes || CASE WHEN _run.unread THEN 'unread' ELSE 'committed' END;
+            CONTINUE WHEN _run.last_seq <> _one.after_seq;
+            IF _one.segment_last > _run.sealed_seq THEN
+                INSERT INTO segments (run, after_seq, last_seq, size, data)
+                VALUES (_run.key, _run.sealed_seq, _one.segment_last, _one.segment_size, _one.segment);
+                DELETE FROM tails WHERE run = _run.key AND last_seq > _run.sealed_seq;
+            END IF;
+            IF _one.lines IS NOT NULL THEN
+                INSERT INTO tails VALUES (_run.key, _one.last_seq, _one.lines);
+            END IF;
+            IF _one.after_seq = 0 AND _one.last_seq > 0 THEN
+                DELETE FROM requests WHERE run = _run.key;
+                UPDATE sessions SET title = _one.title
+                WHERE key = _run.session AND active = _run.key AND title IS NULL;
+            END IF;
+            IF _one.consumed <> '{}' THEN
+                DELETE FROM commands WHERE run = _run.key AND number = ANY (_one.consumed::bigint[]);
+            END IF;
+            IF num_nonnulls(_one.segment_last, _one.progress, _one.attempts) > 0 THEN
+                UPDATE runs SET
+                    sealed_seq = greatest(sealed_seq, _one.segment_last),
+                    progress = coalesce(_one.progress, progress),
+                    on_last_step = coalesce(_one.on_last_step, on_last_step),
+                    attempts = coalesce(_one.attempts, attempts)
+                WHERE key = _run.key;
+            END IF;
+            IF _one.status <> 'running' THEN
+                UPDATE runs SET status = _one.status, claimable = (_one.status = 'queued'),
+                    node = NULL, lost_by = NULL, attempts = 0,
+                    ended_at = CASE WHEN _ends THEN now() END
+                WHERE key = _run.key;
+                IF _ends THEN
+                    _queues := after_end(_run.key, _run.session) OR _queues;
+                END IF;
+                _queues := _queues OR _one.status = 'queued';
+            END IF;
+        END IF;
+    END LOOP;
+    PERFORM announce(_notices || CASE WHEN _queues THEN ' q' ELSE '' END);
+END $$;
+
+-- For each of many cursors, in order: where its run's log ends, and the appends that reach past the
+-- cursor, unless that is in a segment. An unknown run has a row of nulls.
+CREATE FUNCTION follow(_ids text[], _afters bigint[]) RETURNS TABLE (
+    run_key bigint, sealed bigint, finished boolean, log_end bigint, appended bytea
+) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT r.key, r.sealed_seq, r.ended_at IS NOT NULL,
+        coalesce(t.last_seq, (SELECT last_seq FROM run_states WHERE key = r.key)), t.lines
+    FROM unnest(_ids, _afters) WITH ORDINALITY AS c(id, after_seq, place)
+    LEFT JOIN LATERAL (SELECT key, sealed_seq, ended_at FROM runs WHERE id = c.id OFFSET 0) r ON true
+    CROSS JOIN LATERAL (
+        SELECT max(last_seq) AS last_seq, string_agg(lines, '' ORDER BY last_seq) AS lines
+        FROM tails WHERE run = r.key AND last_seq > c.after_seq AND c.after_seq >= r.sealed_seq
+    ) t
+    ORDER BY c.place;
+END $$;
+
+-- A function keeps its plans. Those made while a table was empty must still suit it once it is not.
+DO $$
+DECLARE
+    _function regprocedure;
+BEGIN
+    FOR _function IN SELECT oid FROM pg_proc WHERE pronamespace = 'runstream'::regnamespace LOOP
+        EXECUTE format('ALTER FUNCTION %s SET search_path = runstream, pg_temp
+            SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+            SET enable_bitmapscan = off SET jit = off', _function);
+    END LOOP;
+END $$;
