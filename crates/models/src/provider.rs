@@ -56,6 +56,7 @@ impl Provider {
     }
 
     /// Every environment variable from which a preset reads a key, once each.
+    #[doc(hidden)]
     pub fn preset_key_variables() -> impl Iterator<Item = &'static str> {
         let vendors = PRESETS.iter().filter(|preset| !preset.name.starts_with("openai-"));
         vendors.flat_map(|preset| preset.key_variables).copied()

@@ -122,7 +122,7 @@ pub struct SessionMessage {
     /// The run in whose log it is.
     pub run_id: RunId,
     /// Its role and parts.
-    #[serde(flatten)]
+    #[serde(flatten, deserialize_with = "crate::newer::message")]
     pub message: Message,
     /// The runtime wrote it to the model, in the user's role.
     #[serde(default, skip_serializing_if = "is_default")]

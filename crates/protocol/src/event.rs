@@ -1,12 +1,11 @@
 use derive_new::new;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value};
-use strum::VariantNames;
 
 use crate::{
     CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
     InputRequest, Level, Message, MessageSource, ResumeReason, RunId, RunOptions, SessionId,
-    Status, StopReason, Timestamp, Usage, is_default,
+    Status, StopReason, Timestamp, Usage, is_default, newer,
 };
 
 /// The version of the log format. A log of a newer version can be read but not continued.
@@ -49,9 +48,10 @@ pub enum EventKind {
         #[new(into)]
         agent: String,
         /// This turn's messages, without the history before them.
+        #[serde(deserialize_with = "newer::messages")]
         input: Vec<Message>,
         /// What was set for this run alone.
-        #[serde(default)]
+        #[serde(default, deserialize_with = "newer::options")]
         options: Box<RunOptions>,
         /// The caller's data for tools and permission callbacks. The model never sees it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -119,6 +119,7 @@ pub enum EventKind {
     #[non_exhaustive]
     AssistantMessage {
         /// The response. After a failure or a cancel, what was said so far, with no calls.
+        #[serde(deserialize_with = "newer::message")]
         message: Message,
         /// How it ended.
         finish: Finish,
@@ -249,6 +250,7 @@ pub enum EventKind {
     #[non_exhaustive]
     UserMessage {
         /// The message.
+        #[serde(deserialize_with = "newer::message")]
         message: Message,
         /// Who it is from.
         source: MessageSource,
@@ -363,7 +365,7 @@ pub enum EventKind {
     Unknown(UnknownEvent),
 }
 
-/// The raw JSON of an event whose type this version does not know.
+/// The raw JSON of an event whose type, or kind of decision, this version does not know.
 #[derive(Clone, Debug, PartialEq)]
 pub struct UnknownEvent(Map<String, Value>);
 
@@ -387,17 +389,20 @@ impl<'de> Deserialize<'de> for EventKind {
     /// A known type with wrong fields is an error, never an unknown event.
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let fields = Map::deserialize(deserializer)?;
-        match fields.get("type").and_then(Value::as_str) {
-            Some(name) if !Self::VARIANTS.contains(&name) => {
-                Ok(Self::Unknown(UnknownEvent(fields)))
-            }
-            _ => Self::deserialize(Value::Object(fields)).map_err(de::Error::custom),
+        let name = fields.get("type");
+        let is_decision = name.is_some_and(|name| name == "input_received");
+        if newer::is_new::<Self>(name)
+            || is_decision && newer::is_new::<Decision>(fields.get("action"))
+        {
+            return Ok(Self::Unknown(UnknownEvent(fields)));
         }
+        Self::deserialize(Value::Object(fields)).map_err(de::Error::custom)
     }
 }
 
 impl EventKind {
     /// A `tool_failed` event whose error code is its kind.
+    #[doc(hidden)]
     pub fn tool_failure(
         call_id: CallId,
         tool: impl Into<String>,

@@ -2,21 +2,18 @@ use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, is_default};
+use crate::{CallId, is_default, newer::wire_enum};
 
-/// Why a call waits for someone outside the run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[non_exhaustive]
-pub enum InputReason {
-    /// The call needs permission: approve or deny it.
-    Approval,
-    /// The model asks the user something: answer or deny it.
-    Question,
-    /// The client runs this tool: answer with its result, or deny it.
-    ClientTool,
+wire_enum! {
+    /// Why a call waits for someone outside the run.
+    growing InputReason {
+        /// The call needs permission: approve or deny it.
+        Approval,
+        /// The model asks the user something: answer or deny it.
+        Question,
+        /// The client runs this tool: answer with its result, or deny it.
+        ClientTool,
+    }
 }
 
 /// A call that waits for a [`Decision`].
@@ -41,9 +38,10 @@ pub struct InputRequest {
 }
 
 /// The answer to an [`InputRequest`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "action", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Decision {
     /// Run the call.

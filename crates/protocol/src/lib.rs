@@ -11,6 +11,7 @@ mod history;
 mod ids;
 mod input;
 mod message;
+mod newer;
 mod options;
 mod outcome;
 mod time;

@@ -79,6 +79,7 @@ impl Message {
     }
 
     /// A rough count of the tokens that the message adds to a prompt.
+    #[doc(hidden)]
     pub fn estimated_tokens(&self) -> u64 {
         const FRAMING: u64 = 4;
         // Providers count images and pages, not bytes; this is about one large image.
@@ -135,9 +136,10 @@ impl Part {
 }
 
 /// What a [`Part`] holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::VariantNames)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "type", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum PartKind {
     /// Plain text.

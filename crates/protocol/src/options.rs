@@ -23,9 +23,10 @@ pub struct ToolDefinition {
 }
 
 /// What a run does when a call needs input and the agent has no handler for it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::VariantNames)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum AskMode {
     /// End the stream at `run_paused` once nothing else can go on.
@@ -76,6 +77,7 @@ impl Budget {
     }
 
     /// These limits, with those of `other` where there are none.
+    #[doc(hidden)]
     pub fn or(self, other: Self) -> Self {
         Self {
             tokens: self.tokens.or(other.tokens),

@@ -1,25 +1,11 @@
 use derive_new::new;
 use serde::{Deserialize, Serialize};
 
-use crate::Usage;
-
-macro_rules! wire_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
-        #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-        #[serde(rename_all = "snake_case")]
-        #[strum(serialize_all = "snake_case")]
-        #[non_exhaustive]
-        pub enum $name {
-            $($(#[$variant_doc])* $variant,)*
-        }
-    };
-}
+use crate::{Usage, newer::wire_enum};
 
 wire_enum! {
     /// How one model response ended.
-    Finish {
+    growing Finish {
         /// The model had said all it wanted to.
         Stop,
         /// The response holds at least one call to run.
@@ -55,7 +41,7 @@ wire_enum! {
 
 wire_enum! {
     /// Why a run ended.
-    StopReason {
+    growing StopReason {
         /// The model answered.
         Answer,
         /// The output limit cut the answer short.
@@ -77,7 +63,7 @@ wire_enum! {
 
 wire_enum! {
     /// Why a call has no output.
-    FailureKind {
+    growing FailureKind {
         /// The tool returned an error or panicked.
         Error,
         /// No tool has that name.
@@ -97,7 +83,7 @@ wire_enum! {
 
 wire_enum! {
     /// How much a `log` event matters.
-    Level {
+    growing Level {
         /// Detail for whoever debugs the agent.
         Debug,
         /// Ordinary progress.
@@ -111,7 +97,7 @@ wire_enum! {
 
 wire_enum! {
     /// Who put a `user_message` into a live run.
-    MessageSource {
+    growing MessageSource {
         /// The user, by steering.
         User,
         /// The runtime, to tell the model something.
@@ -121,7 +107,7 @@ wire_enum! {
 
 wire_enum! {
     /// Why a run goes on from an earlier log.
-    ResumeReason {
+    growing ResumeReason {
         /// It was paused.
         Input,
         /// Its process died.
@@ -194,6 +180,7 @@ impl Ending {
         match self.stop_reason {
             StopReason::Cancelled => Status::Cancelled,
             StopReason::Budget | StopReason::Guardrail | StopReason::Error => Status::Failed,
+            StopReason::Other if self.error.is_some() => Status::Failed,
             _ => Status::Completed,
         }
     }

@@ -45,7 +45,7 @@ mod config;
 mod terminal;
 
 #[cfg(feature = "config")]
-pub use config::{Config, ConfigError, Finding};
+pub use config::{Config, ConfigError};
 pub use runstream_agent::{
     Agent, AgentBuilder, BuildError, CancellationToken, Checkpoint, FunctionTool, Guardrail,
     GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind, ModelEvent,
@@ -115,7 +115,7 @@ pub mod internal {
     pub use runstream_agent::check_rule;
 
     #[cfg(feature = "config")]
-    pub use crate::config::{Time, Variable};
+    pub use crate::config::{Finding, Time, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{Display, Followed, Watcher};
 }

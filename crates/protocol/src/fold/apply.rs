@@ -2,7 +2,7 @@
 
 use super::{Call, CallPhase, Delegation, Reply, RunState};
 use crate::{
-    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role,
+    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role, Status, StopReason,
     Timestamp, ToolResult, Usage, history::has_content, legal_history,
 };
 
@@ -96,8 +96,11 @@ impl RunState {
                 // The clock stops here, so the totals stay those that the summary gave.
                 self.rest = Some(ResumeReason::Crash);
             }
-            EventKind::RunCompleted { stop_reason, error, .. } => {
-                self.ending = Some(Ending { stop_reason: *stop_reason, error: error.clone() });
+            EventKind::RunCompleted { status, stop_reason, error, .. } => {
+                // A newer version may have other reasons to cancel.
+                let cancelled = *status == Status::Cancelled;
+                let stop_reason = if cancelled { StopReason::Cancelled } else { *stop_reason };
+                self.ending = Some(Ending { stop_reason, error: error.clone() });
             }
             _ => self.apply_to_call(event),
         }

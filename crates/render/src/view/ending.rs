@@ -42,6 +42,7 @@ pub(super) fn draw(
         (_, StopReason::MaxSteps) => ("! ", "Stopped at the step limit", YELLOW),
         (_, StopReason::Budget) => ("✗ ", "Over budget", RED),
         (_, StopReason::Guardrail) => ("✗ ", "Blocked by a guardrail", RED),
+        (Status::Completed, _) => ("! ", "Stopped", YELLOW),
         _ => ("✗ ", "Failed", RED),
     };
     let indent = Line::new("  ", PLAIN);

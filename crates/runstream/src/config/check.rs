@@ -29,6 +29,7 @@ fn finding<E: ToString>(kind: &'static str, name: &str, outcome: Result<String, 
 impl Config {
     /// Looks for the keys, asks each model for a few tokens, starts each MCP server, and makes each
     /// agent. A fault that an earlier finding reports is not repeated for the agents that it breaks.
+    #[doc(hidden)]
     pub async fn check(&self) -> Vec<Finding> {
         let mut findings = self.check_keys();
         findings.extend(self.check_models().await);

@@ -134,6 +134,7 @@ impl Config {
     }
 
     /// Uses this model if nothing names one and no vendor's key is set.
+    #[doc(hidden)]
     #[must_use]
     pub fn last_resort_model(mut self, model: impl Into<String>) -> Self {
         self.overrides.last_resort_model = Some(model.into());
