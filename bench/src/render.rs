@@ -6,7 +6,12 @@ use runstream::{
     Event, EventKind, Finish, Message, RenderOptions, StreamRenderer, Timestamp, Usage,
 };
 
-use crate::{Bench, process::{Cost, this}, report::Series, workload::WORDS};
+use crate::{
+    Bench,
+    process::{Cost, this},
+    report::Series,
+    workload::WORDS,
+};
 
 /// Deltas for each forced redraw, so that redraws grow with the text and not with the machine's speed.
 const DELTAS_A_TICK: usize = 10;
@@ -21,7 +26,8 @@ pub(crate) enum Text {
 
 pub(crate) fn measure(bench: &mut Bench) -> Result<()> {
     for (text, name) in [("answer", "answer"), ("code", "code block")] {
-        let cpu = |bytes: u64| Cost::of(&mut this(&["draw", text, &(bytes / bench.shrink).to_string()])?);
+        let cpu =
+            |bytes: u64| Cost::of(&mut this(&["draw", text, &(bytes / bench.shrink).to_string()])?);
         let (mut large, mut small) = (Series::default(), Series::default());
         for _ in 0..bench.rounds * 3 {
             large.0.push(cpu(1_000_000)?.cpu_micros / 1000.0);

@@ -47,7 +47,8 @@ pub fn free_address() -> SocketAddr {
 fn find_programs() -> Option<PathBuf> {
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut folders = versions.map(|one| one.path().join("bin")).chain(std::env::split_paths(&path));
+    let mut folders =
+        versions.map(|one| one.path().join("bin")).chain(std::env::split_paths(&path));
     folders.find(|folder| folder.join("initdb").exists())
 }
 

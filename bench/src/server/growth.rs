@@ -27,7 +27,11 @@ enum Job {
 
 /// One long job beside ten that are a tenth as long, so that both take long enough to measure.
 pub(super) async fn longer_jobs(bench: &mut Bench) -> Result<()> {
-    let jobs = [("deltas", Job::Deltas, 1_000_000), ("steps", Job::Steps, 1000), ("turns", Job::Turns, 500)];
+    let jobs = [
+        ("deltas", Job::Deltas, 1_000_000),
+        ("steps", Job::Steps, 1000),
+        ("turns", Job::Turns, 500),
+    ];
     let empty = Server::start(bench).await?.stop()?;
     for (name, job, size) in jobs {
         let size = (size / bench.shrink).max(10);

@@ -20,7 +20,8 @@ use crate::{
 const SUBJECTS: [&str; 3] = ["nginx", "relay", "server"];
 
 pub(super) async fn cpu_and_disk(bench: &mut Bench) -> Result<()> {
-    let (runs, workload) = (500 / bench.shrink, Workload::paced(Content::Words, 500 / bench.shrink));
+    let (runs, workload) =
+        (500 / bench.shrink, Workload::paced(Content::Words, 500 / bench.shrink));
     let deltas = (runs * workload.deltas) as f64;
     let cost = async |service: &Service, rest: Duration| {
         let before = service.cpu_micros()?;
@@ -48,7 +49,8 @@ pub(super) async fn cpu_and_disk(bench: &mut Bench) -> Result<()> {
 }
 
 pub(super) async fn delay(bench: &mut Bench) -> Result<()> {
-    let (runs, workload) = (200 / bench.shrink, Workload::paced(Content::Clock, 250 / bench.shrink));
+    let (runs, workload) =
+        (200 / bench.shrink, Workload::paced(Content::Clock, 250 / bench.shrink));
     let p99 = async |service: &Service| {
         anyhow::Ok(Api::new(&service.url)?.load(runs, workload).await?.quantile(0.99))
     };
@@ -58,7 +60,8 @@ pub(super) async fn delay(bench: &mut Bench) -> Result<()> {
         delays[1].0.push(p99(&relay(bench).await?).await?);
         delays[2].0.push(p99(&Server::start(bench).await?.service).await?);
     }
-    let [by_nginx, by_relay, by_server] = SUBJECTS.map(|it| format!("200 paced runs: {it}, p99 ms"));
+    let [by_nginx, by_relay, by_server] =
+        SUBJECTS.map(|it| format!("200 paced runs: {it}, p99 ms"));
     bench.report.show(&by_nginx, &delays[0]);
     bench.report.show(&by_relay, &delays[1]);
     bench.report.judge(&by_server, &delays[2], 15.0);

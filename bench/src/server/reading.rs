@@ -16,7 +16,8 @@ use crate::{
 };
 
 pub(super) async fn crowd(bench: &mut Bench) -> Result<()> {
-    let (readers, workload) = (1000 / bench.shrink, Workload::paced(Content::Clock, 300 / bench.shrink));
+    let (readers, workload) =
+        (1000 / bench.shrink, Workload::paced(Content::Clock, 300 / bench.shrink));
     let [mut cpu, mut delay]: [Series; 2] = Default::default();
     for _ in 0..bench.rounds.min(3) {
         let server = Server::start(bench).await?;

@@ -4,6 +4,7 @@
 
 mod agent;
 mod builder;
+mod caller;
 mod engine;
 mod excerpt;
 mod guardrail;
@@ -19,6 +20,7 @@ mod tool;
 
 pub use agent::{Agent, next_turn};
 pub use builder::{AgentBuilder, BuildError};
+pub use caller::Caller;
 pub use guardrail::{Guardrail, GuardrailFuture, Patterns, Scanner, Stage, Verdict};
 pub use ids::{new_run_id, new_session_id};
 pub use model::{

@@ -222,7 +222,9 @@ impl Reply {
         self
     }
 
-    fn play(self) -> ModelStream {
+    /// The response, for a model that gets its replies some other way.
+    #[doc(hidden)]
+    pub fn play(self) -> ModelStream {
         let moves = stream::iter(self.moves).filter_map(|next| async {
             match next {
                 Move::Send(event) => return Some(Ok(event)),

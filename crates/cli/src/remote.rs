@@ -8,14 +8,13 @@ use runstream::{
     inline_attachment,
     internal::{Followed, Watcher},
 };
+use runstream_server::section::KEY_VARIABLE;
 
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
     view::Pauses,
 };
-
-pub(crate) const KEY_VARIABLE: &str = "RUNSTREAM_API_KEY";
 
 /// The server that a command is for.
 #[derive(clap::Args)]

@@ -3,11 +3,9 @@
 use std::path::PathBuf;
 
 use runstream::{Agent, Config, RunOptions};
+use runstream_server::section::Section;
 
-use crate::{
-    commands::serve::Section,
-    exit::{Outcome, note},
-};
+use crate::exit::{Outcome, note};
 
 const STARTER_MODEL: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
 

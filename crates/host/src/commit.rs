@@ -18,12 +18,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    RunLabel,
-    feed::Feed,
-    node::Node,
-    patience::Backoff,
-};
+use crate::{RunLabel, feed::Feed, node::Node, patience::Backoff};
 
 /// A run that this host owns.
 pub(crate) struct Slot {

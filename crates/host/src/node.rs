@@ -9,8 +9,8 @@ use std::{
 
 use futures_util::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
-use runstream_agent::Agent;
-use runstream_protocol::{LOG_VERSION, RunId, api::RunInfo};
+use runstream_agent::{Agent, Caller};
+use runstream_protocol::{LOG_VERSION, RunId, SessionId, api::RunInfo};
 use runstream_store::{Claim, Claimed, NodeId, Notice, Store, StoreError};
 use tokio::{sync::Notify, task::JoinSet};
 
@@ -44,6 +44,9 @@ pub(crate) struct Limits {
 pub(crate) struct Node {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) agents: Vec<Agent>,
+    pub(crate) guests: Mutex<HashMap<SessionId, (Agent, Caller)>>,
+    /// On whose behalf its own agents run.
+    caller: Caller,
     pub(crate) limits: Limits,
     pub(crate) observers: Vec<Box<dyn Observer>>,
     pub(crate) outbox: Outbox,
@@ -69,6 +72,8 @@ impl Node {
         Self {
             store,
             agents,
+            guests: Mutex::default(),
+            caller: Caller::current(),
             limits,
             observers,
             outbox: Outbox::default(),
@@ -85,6 +90,23 @@ impl Node {
 
     pub(crate) fn agent(&self, name: &str) -> Option<&Agent> {
         self.agents.iter().find(|agent| agent.name() == name)
+    }
+
+    fn guest(&self, session: Option<&SessionId>) -> Option<(Agent, Caller)> {
+        self.guests.lock().get(session?).cloned()
+    }
+
+    /// The agent of that name for a run in this session, which may have a guest.
+    pub(crate) fn agent_in(&self, session: Option<&SessionId>, name: &str) -> Option<Agent> {
+        let guest = self.guest(session).map(|(agent, _)| agent);
+        guest.filter(|agent| agent.name() == name).or_else(|| self.agent(name).cloned())
+    }
+
+    fn agent_names(&self) -> Arc<[String]> {
+        let guests = self.guests.lock();
+        let agents = self.agents.iter().chain(guests.values().map(|(agent, _)| agent));
+        let names: HashSet<_> = agents.map(Agent::name).collect();
+        names.into_iter().map(String::from).collect()
     }
 
     pub(crate) fn running(&self) -> usize {
@@ -176,19 +198,19 @@ impl Node {
             earlier.signal.notify_one();
             earlier.vacated.clone()
         });
+        let caller = self.guest(claimed.session.as_ref()).map_or(self.caller, |guest| guest.1);
         let driver = Driver::new(self.clone(), slot, claimed);
-        async move {
+        caller.scope(async move {
             if let Some(vacated) = earlier {
                 vacated.cancelled().await;
             }
             driver.drive().await;
-        }
+        })
     }
 }
 
 /// Claims runs and drives them. It returns once a shutdown has begun and the last one has gone.
 pub(crate) async fn work(node: Arc<Node>, id: NodeId) {
-    let agents: Arc<[String]> = node.agents.iter().map(|agent| agent.name().into()).collect();
     let (mut drivers, mut serial, mut backoff) = (JoinSet::new(), 0, Backoff::default());
     while node.phase() == Phase::Serving {
         while drivers.try_join_next().is_some() {}
@@ -196,7 +218,7 @@ pub(crate) async fn work(node: Arc<Node>, id: NodeId) {
             node: id,
             serial,
             room: node.limits.running.saturating_sub(node.running()),
-            agents: agents.clone(),
+            agents: node.agent_names(),
             log_version: LOG_VERSION,
             only: node.adopted.as_ref().map(|adopted| adopted.lock().iter().cloned().collect()),
             attempts_cap: node.limits.crashes - 1,
@@ -229,7 +251,9 @@ pub(crate) async fn listen(node: Arc<Node>, mut notices: BoxStream<'static, Noti
                 node.slots.lock().get(&run).inspect(|slot| slot.signal.notify_one());
             }
             Notice::Appended(run) => node.feeds.find(&run).iter().for_each(|feed| feed.hint()),
-            Notice::Released(run) => node.feeds.find(&run).iter().for_each(|feed| feed.hint_release()),
+            Notice::Released(run) => {
+                node.feeds.find(&run).iter().for_each(|feed| feed.hint_release())
+            }
             Notice::Unheard => node.feeds.hint_all(),
             Notice::Unreachable(error) => {
                 node.note_failure(&error);
@@ -247,7 +271,7 @@ pub(crate) async fn listen(node: Arc<Node>, mut notices: BoxStream<'static, Noti
 /// Says which unfinished runs this host will never take up.
 pub(crate) async fn warn_of_stranded_runs(node: Arc<Node>) {
     for (agent, runs) in node.store.unfinished_by_agent().await.unwrap_or_default() {
-        if node.agent(&agent).is_none() {
+        if node.adopted.is_none() && node.agent(&agent).is_none() {
             tracing::warn!(
                 agent,
                 runs,

@@ -189,7 +189,9 @@ impl Tenant {
         }
         let run = self.run(id).await?;
         edits.retain(|(call, _)| run.pending.iter().any(|request| request.call_id == **call));
-        let Some(agent) = self.host.node.agent(&run.agent) else { return Ok(()) };
+        let Some(agent) = self.host.node.agent_in(run.session_id.as_ref(), &run.agent) else {
+            return Ok(());
+        };
         let events = logs::checkpoint_events(self.store(), id, run.last_seq).await?;
         let state = logs::fold(id, Vec::new(), &events);
         edits.into_iter().try_for_each(|(call, arguments)| {
@@ -237,7 +239,9 @@ impl Tenant {
         };
         let active = stored.as_ref().and_then(|one| one.active_run_id.clone());
         let (own_agent, own_context) = stored.map(|one| (one.agent, one.context)).unzip();
-        let agent = self.host.agent(&agent.or(own_agent).unwrap_or_default())?;
+        let name = agent.or(own_agent).unwrap_or_default();
+        let agent = self.host.node.agent_in(session.as_ref(), &name);
+        let agent = &agent.map_or_else(|| self.host.agent(&name).cloned(), Ok)?;
         if options.ask == AskMode::Wait {
             options.ask = AskMode::Pause;
         }

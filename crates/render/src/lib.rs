@@ -4,6 +4,7 @@
 //! of `markdown` and `text`. Only `screen` moves the cursor, and only a `text::Line` writes styles.
 
 mod diff;
+mod html;
 mod markdown;
 mod options;
 mod renderer;
@@ -13,6 +14,7 @@ mod stdio;
 mod text;
 mod view;
 
+pub use html::HtmlRenderer;
 pub use options::RenderOptions;
 pub use renderer::StreamRenderer;
 pub use request::format_input_request;

@@ -117,5 +117,7 @@ pub mod internal {
     #[cfg(feature = "config")]
     pub use crate::config::{Finding, Time, Variable};
     #[cfg(feature = "terminal")]
-    pub use crate::terminal::{Display, Followed, Watcher};
+    pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice, refuse};
+    #[cfg(feature = "terminal")]
+    pub use runstream_render::HtmlRenderer;
 }

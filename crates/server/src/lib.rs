@@ -16,6 +16,9 @@ mod guard;
 mod listen;
 mod openapi;
 mod routes;
+#[cfg(feature = "section")]
+#[doc(hidden)]
+pub mod section;
 mod server;
 mod socket;
 mod sse;

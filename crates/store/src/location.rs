@@ -21,7 +21,8 @@ pub async fn open_store(location: impl AsRef<OsStr>) -> Result<Arc<dyn Store>, S
 impl<'a> Location<'a> {
     /// Refuses a URL that cannot be used, and what may be a mistyped one. No error quotes it.
     pub fn new(text: &'a OsStr) -> Result<Self> {
-        let is_ours = |url: &&str| url.starts_with("postgres://") || url.starts_with("postgresql://");
+        let is_ours =
+            |url: &&str| url.starts_with("postgres://") || url.starts_with("postgresql://");
         if let Some(url) = text.to_str().filter(is_ours) {
             #[cfg(feature = "postgres")]
             crate::postgres::Settings::parse(url)?;
@@ -47,7 +48,9 @@ impl<'a> Location<'a> {
             #[cfg(feature = "postgres")]
             Self::Postgres(url) => Ok(Arc::new(crate::PostgresStore::connect(url).await?)),
             #[cfg(not(feature = "postgres"))]
-            Self::Postgres(_) => Err(StoreError::Failed("A URL needs the feature `postgres`.".into())),
+            Self::Postgres(_) => {
+                Err(StoreError::Failed("A URL needs the feature `postgres`.".into()))
+            }
         }
     }
 }

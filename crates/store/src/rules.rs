@@ -55,7 +55,11 @@ pub fn admit(gate: &mut Gate, command: &Command) -> Result<bool, Refusal> {
 }
 
 /// The session that is stored, if it is the one that was asked for.
-pub fn same_session(stored: SessionInfo, agent: &str, context: Option<Value>) -> Result<SessionInfo, Refusal> {
+pub fn same_session(
+    stored: SessionInfo,
+    agent: &str,
+    context: Option<Value>,
+) -> Result<SessionInfo, Refusal> {
     match stored.agent == agent && stored.context == context.filter(|context| !context.is_null()) {
         true => Ok(stored),
         false => Err(Refusal::SessionExists(stored.id)),

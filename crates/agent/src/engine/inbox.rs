@@ -79,7 +79,7 @@ impl Inbox {
             return;
         };
         let (inbox, handler) = (self.clone(), handler.clone());
-        open.handler = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+        open.handler = Some(AbortOnDropHandle::new(crate::caller::spawn(async move {
             let (call_id, reason) = (request.call_id.clone(), request.reason);
             let decision =
                 match AssertUnwindSafe(async { handler(request).await }).catch_unwind().await {

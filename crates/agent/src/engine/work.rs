@@ -52,7 +52,8 @@ impl Work {
 
     pub(super) fn start_tool(&mut self, job: Job, arguments: Value) {
         let call_id = job.call_id.clone();
-        self.tools.insert(call_id, AbortOnDropHandle::new(tokio::spawn(job.run(arguments))));
+        self.tools
+            .insert(call_id, AbortOnDropHandle::new(crate::caller::spawn(job.run(arguments))));
     }
 
     pub(super) fn start_child(&mut self, child: Child) {

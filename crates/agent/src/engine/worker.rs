@@ -88,7 +88,7 @@ impl Job {
             sink: sink.clone(),
         };
         let (tool, over) = (self.tool.clone(), over.drop_guard());
-        let call = tokio::spawn(async move { tool.call(arguments, context).await });
+        let call = crate::caller::spawn(async move { tool.call(arguments, context).await });
         let mut call = AbortOnDropHandle::new(call);
         let stopped = tokio::select! {
             biased;

@@ -30,7 +30,8 @@ impl Driver {
         self.fetch_mail().await?;
         // Only a run that was cancelled is claimed without its agent.
         let cancelled = || Exit::Close(Box::new(Ending::because(StopReason::Cancelled)));
-        let agent = self.node.agent(&self.claimed.agent).ok_or_else(cancelled)?.clone();
+        let agent = self.node.agent_in(self.claimed.session.as_ref(), &self.claimed.agent);
+        let agent = agent.ok_or_else(cancelled)?;
         let events = self.committed_events().await?;
         let (request, past) = patiently(|| self.beginning()).await?;
         let request = match request {

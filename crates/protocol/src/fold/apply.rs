@@ -2,8 +2,8 @@
 
 use super::{Call, CallPhase, Delegation, Reply, RunState};
 use crate::{
-    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role, Status, StopReason,
-    Timestamp, ToolResult, Usage, history::has_content, legal_history,
+    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role, Status,
+    StopReason, Timestamp, ToolResult, Usage, history::has_content, legal_history,
 };
 
 impl RunState {

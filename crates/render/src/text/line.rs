@@ -189,11 +189,14 @@ impl Line {
         if !color {
             return out.push_str(&self.text);
         }
-        let mut start = 0;
-        for &(end, style) in &self.styles {
-            let _ = write!(out, "{style}{}{style:#}", &self.text[start..end]);
-            start = end;
+        for (text, style) in self.spans() {
+            let _ = write!(out, "{style}{text}{style:#}");
         }
+    }
+
+    pub(crate) fn spans(&self) -> impl Iterator<Item = (&str, Style)> {
+        let starts = iter::once(0).chain(self.styles.iter().map(|(end, _)| *end));
+        starts.zip(&self.styles).map(|(start, &(end, style))| (&self.text[start..end], style))
     }
 }
 

@@ -177,7 +177,13 @@ impl Config {
 
     pub(super) fn check_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
         self.check_file_rules_are_used(agent)?;
-        match self.overrides.allow.iter().find(|rule| self.is_a_slip(rule, agent)) {
+        self.check_given_rules(agent, &self.overrides.allow)
+    }
+
+    /// Refuses a rule from outside the file that names no tool.
+    #[doc(hidden)]
+    pub fn check_given_rules(&self, agent: &Agent, rules: &[String]) -> Result<(), ConfigError> {
+        match rules.iter().find(|rule| self.is_a_slip(rule, agent)) {
             Some(rule) => Err(ConfigError::new(no_such_tool(rule, agent))),
             None => Ok(()),
         }
@@ -201,7 +207,7 @@ fn no_such_tool(rule: &str, agent: &Agent) -> String {
     format!("The rule `{rule}` names no tool of agent `{}`. {hint}", agent.name())
 }
 
-fn with_settings(mut builder: AgentBuilder, section: &AgentSection) -> AgentBuilder {
+pub(super) fn with_settings(mut builder: AgentBuilder, section: &AgentSection) -> AgentBuilder {
     let mut budget = Budget::new();
     set!(budget {
         tokens: section.budget.tokens,
@@ -229,6 +235,7 @@ fn with_settings(mut builder: AgentBuilder, section: &AgentSection) -> AgentBuil
         max_tool_output: section.max_tool_output,
         context_window: section.context_window,
         compaction: section.compaction,
+        budget: Some(budget).filter(|budget| *budget != Budget::new()),
     });
     for (field, value) in &section.extra_body {
         builder = builder.extra_body(field, value.clone());
@@ -236,5 +243,5 @@ fn with_settings(mut builder: AgentBuilder, section: &AgentSection) -> AgentBuil
     for (name, value) in &section.extra_headers {
         builder = builder.extra_header(name, value);
     }
-    builder.budget(budget)
+    builder
 }

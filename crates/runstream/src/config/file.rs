@@ -24,7 +24,7 @@ pub(super) struct File {
     pub(super) guardrails: Sections<GuardrailSection>,
     /// The server reads its own section.
     #[serde(rename = "server")]
-    _server: de::IgnoredAny,
+    pub(super) _server: de::IgnoredAny,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! Agents assembled from `runstream.toml` and the environment.
 
 mod agents;
+mod binding;
 mod check;
 mod file;
 mod guardrails;
@@ -57,6 +58,7 @@ pub struct Config {
 struct Overrides {
     model: Option<String>,
     last_resort_model: Option<String>,
+    supplied_models: HashMap<String, Arc<dyn crate::Model>>,
     base_url: Option<String>,
     root: Option<PathBuf>,
     allow: Vec<String>,

@@ -38,6 +38,10 @@ impl From<&Name> for Choice {
 }
 
 impl Choice {
+    pub(super) fn given(name: &str) -> Self {
+        Self { name: name.into(), origin: Origin::Override }
+    }
+
     pub(super) fn is_last_resort(&self) -> bool {
         self.origin == Origin::LastResort
     }
@@ -86,6 +90,9 @@ impl Config {
         choice: &Choice,
         redirected: &str,
     ) -> Result<Arc<dyn Model>, ConfigError> {
+        if let Some(model) = self.overrides.supplied_models.get(&choice.name) {
+            return Ok(model.clone());
+        }
         let (provider_name, name) = self.split_model_name(choice)?;
         let base_url = self.overrides.base_url.as_ref().filter(|_| provider_name == redirected);
         let section = self.file.providers.get(provider_name);

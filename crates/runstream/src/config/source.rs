@@ -101,7 +101,7 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
 }
 
 /// Adds the likely fix to serde's complaint about a name.
-fn explain(message: &str) -> String {
+pub(super) fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = message.strip_prefix("unknown ").and_then(|_| quoted.next());
     match unknown {

@@ -10,6 +10,14 @@ const SHOWN_RULE_CHARS: usize = 60;
 /// The columns before the meaning of a choice.
 const CHOICE_MARGIN: usize = 5;
 
+/// Puts a request to the person at the terminal, one at a time, or refuses it if there is none.
+pub async fn ask_or_refuse(request: &InputRequest, options: &RenderOptions) -> Decision {
+    static ASKING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let Some(keyboard) = Keyboard::open() else { return refuse(request, None) };
+    let _alone = ASKING.lock().await;
+    ask(&keyboard, request, None, options).await
+}
+
 pub(super) async fn ask(
     keyboard: &Keyboard,
     request: &InputRequest,
@@ -70,7 +78,7 @@ fn choice<'a>(key: char, meaning: impl IntoIterator<Item = &'a str>, room: usize
 }
 
 /// A yes with more words after it may be a condition, so it approves nothing.
-fn read_choice(line: &str) -> Option<Decision> {
+pub fn read_choice(line: &str) -> Option<Decision> {
     let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
     match (word.to_lowercase().as_str(), rest.trim()) {
         ("y" | "yes", "") => Some(Decision::approve()),
@@ -89,7 +97,7 @@ async fn answer(keyboard: &Keyboard, prompt: &str) -> Option<Decision> {
 }
 
 /// What becomes of a request when there is no terminal. `flag` is how this program takes a rule.
-pub(super) fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
+pub fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
     const NOBODY: &str = "This call needs approval, and there is no terminal to ask on.";
     Decision::deny(match (request.reason, &request.rule, flag) {
         (InputReason::Approval, Some(rule), Some(flag)) => {

@@ -7,7 +7,10 @@ use runstream_protocol::{
 use serde_json::json;
 
 use super::rig::{OWNER, Rig, append, ids, refusal, submission};
-use crate::{Append, Appended, Backlog, Claim, Command, IdempotencyKey, Notice, Progress, Refusal, Release, Submission};
+use crate::{
+    Append, Appended, Backlog, Claim, Command, IdempotencyKey, Notice, Progress, Refusal, Release,
+    Submission,
+};
 
 const COMMITTED: Appended = Appended::Committed { unread: false };
 

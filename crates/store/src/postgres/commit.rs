@@ -89,7 +89,8 @@ impl Tails {
             Appended::Overtaken => {}
             Appended::Committed { .. } if release.is_none() => {
                 let mut tails = self.0.lock();
-                let follows = |tail: &&mut Tail| (tail.token, tail.last_seq) == (lease.token, lines.after());
+                let follows =
+                    |tail: &&mut Tail| (tail.token, tail.last_seq) == (lease.token, lines.after());
                 let Some(tail) = tails.get_mut(&lease.run).filter(follows) else { return };
                 if plan.seal != Seal::Nothing {
                     tail.lines = Vec::new();
@@ -151,7 +152,8 @@ impl PostgresStore {
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
         let (plans, nodes) = self.tails.plan(appends);
         let notices = notices::describe(nodes.first().copied().unwrap_or(0), appends);
-        let (additions, changes): (Vec<_>, Vec<_>) = plans.iter().partition(|plan| plan.only_adds.is_some());
+        let (additions, changes): (Vec<_>, Vec<_>) =
+            plans.iter().partition(|plan| plan.only_adds.is_some());
         let mut params = params![Vec::from_iter(nodes), notices];
         params.extend(params![column(&additions, |plan| plan.only_adds)]);
         params.extend(events(&additions));
@@ -198,8 +200,10 @@ fn events(plans: &[&Plan<'_>]) -> Params {
 }
 
 fn effects(plans: &[&Plan<'_>]) -> Result<Params> {
-    let packed = column(plans, |plan| plan.segment.as_ref().map(|(_, lines)| pack(lines)).transpose());
-    let progress = column(plans, |plan| plan.append.progress.as_ref().map(serde_json::to_vec).transpose());
+    let packed =
+        column(plans, |plan| plan.segment.as_ref().map(|(_, lines)| pack(lines)).transpose());
+    let progress =
+        column(plans, |plan| plan.append.progress.as_ref().map(serde_json::to_vec).transpose());
     let title = |plan: &Plan<'_>| Some(plan.append.progress.as_ref()?.title.clone()?.into_bytes());
     let consumed = |plan: &Plan<'_>| {
         let numbers: Vec<_> = plan.append.consumed.iter().map(u64::to_string).collect();

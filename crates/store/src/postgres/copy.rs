@@ -36,7 +36,10 @@ pub struct Copied {
 
 /// Each table and its columns. A column with `=` is filled from that expression.
 const TABLES: [(&str, &str); 7] = [
-    ("sessions", "key owner id agent active turns used=updated_at created_at updated_at title context"),
+    (
+        "sessions",
+        "key owner id agent active turns used=updated_at created_at updated_at title context",
+    ),
     (
         "runs",
         "key id owner agent session turn interrupts status claimable cancelled token attempts \
@@ -52,7 +55,8 @@ const TABLES: [(&str, &str); 7] = [
 
 /// Holds off nodes and other copies, and then counts what would be in the way.
 const LOCK: &str = "LOCK runstream.nodes, runstream.sessions, runstream.runs IN EXCLUSIVE MODE";
-const IN_THE_WAY: &str = "SELECT EXISTS (SELECT FROM runstream.runs) OR EXISTS (SELECT FROM runstream.sessions),
+const IN_THE_WAY: &str =
+    "SELECT EXISTS (SELECT FROM runstream.runs) OR EXISTS (SELECT FROM runstream.sessions),
     EXISTS (SELECT FROM runstream.nodes WHERE expires_at > now())";
 const GO_ON: &str = "
     SELECT setval('runstream.runs_key_seq', max(key)) FROM runstream.runs;
@@ -101,14 +105,21 @@ async fn copy_all(source: &Connection, secret: &[u8], to: &str) -> Result<Copied
 }
 
 /// Writes the rows, reads them back, and gives their number.
-async fn copy_table(source: &Connection, target: &Transaction<'_>, table: &str, columns: &str) -> Result<u64> {
-    let columns = columns.split(' ').map(|column| column.split_once('=').unwrap_or((column, column)));
+async fn copy_table(
+    source: &Connection,
+    target: &Transaction<'_>,
+    table: &str,
+    columns: &str,
+) -> Result<u64> {
+    let columns =
+        columns.split(' ').map(|column| column.split_once('=').unwrap_or((column, column)));
     let (names, sources): (Vec<_>, Vec<_>) = columns.unzip();
     let (names, sources) = (names.join(", "), sources.join(", "));
     let select = target.prepare(&format!("SELECT {names} FROM runstream.{table}")).await?;
     let types: Vec<_> = select.columns().iter().map(|column| column.type_().clone()).collect();
 
-    let sink = target.copy_in(&format!("COPY runstream.{table} ({names}) FROM STDIN BINARY")).await?;
+    let sink =
+        target.copy_in(&format!("COPY runstream.{table} ({names}) FROM STDIN BINARY")).await?;
     let (mut writer, mut sent) = (pin!(BinaryCopyInWriter::new(sink, &types)), Digest::default());
     let mut statement = source.prepare(&format!("SELECT {sources} FROM {table}"))?;
     let mut rows = statement.query([])?;
@@ -122,11 +133,14 @@ async fn copy_table(source: &Connection, target: &Transaction<'_>, table: &str, 
 
     let (mut rows, mut found) = (pin!(target.query_raw(&select, [0; 0]).await?), Digest::default());
     while let Some(row) = rows.try_next().await? {
-        found.add(&(0..row.len()).map(|index| Cell::read(&row, index)).collect::<Result<Vec<_>>>()?);
+        found
+            .add(&(0..row.len()).map(|index| Cell::read(&row, index)).collect::<Result<Vec<_>>>()?);
     }
     match sent == found {
         true => Ok(sent.rows),
-        false => Err(failed(format!("The copy of `{table}` differs from the original, and is undone."))),
+        false => {
+            Err(failed(format!("The copy of `{table}` differs from the original, and is undone.")))
+        }
     }
 }
 
@@ -138,15 +152,20 @@ async fn verify_logs(target: &Transaction<'_>) -> Result<u64> {
                 AND (s.last_seq = r.sealed_seq OR lead(s.last_seq) OVER log IS NOT NULL)
         FROM runstream.runs r LEFT JOIN runstream.segments s ON s.run = r.key
         WHERE r.sealed_seq > 0 WINDOW log AS (PARTITION BY r.key ORDER BY s.last_seq)";
-    let (mut rows, mut unpacker, mut events) = (pin!(target.query_raw(sql, [0; 0]).await?), Unpacker::new()?, 0);
+    let (mut rows, mut unpacker, mut events) =
+        (pin!(target.query_raw(sql, [0; 0]).await?), Unpacker::new()?, 0);
     while let Some(row) = rows.try_next().await? {
         let mut whole = || {
-            let lines = unpacker.unpack(row.try_get(2).ok()?, row.try_get::<_, i64>(1).ok()? as usize).ok()?;
+            let lines = unpacker
+                .unpack(row.try_get(2).ok()?, row.try_get::<_, i64>(1).ok()? as usize)
+                .ok()?;
             let count = memchr::memchr_iter(b'\n', &lines).count() as i64;
-            (count == row.try_get::<_, i64>(3).ok()? && row.try_get(4).ok()?).then_some(count as u64)
+            (count == row.try_get::<_, i64>(3).ok()? && row.try_get(4).ok()?)
+                .then_some(count as u64)
         };
         let run: &str = row.try_get(0)?;
-        events += whole().ok_or_else(|| damaged(format!("the log of `{run}`, so nothing is copied")))?;
+        events +=
+            whole().ok_or_else(|| damaged(format!("the log of `{run}`, so nothing is copied")))?;
     }
     Ok(events)
 }

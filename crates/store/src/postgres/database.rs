@@ -1,6 +1,9 @@
 //! Connections, and the limits on waiting for them.
 
-use std::{sync::{Arc, atomic::AtomicI64}, time::Duration};
+use std::{
+    sync::{Arc, atomic::AtomicI64},
+    time::Duration,
+};
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use futures_util::TryStreamExt;
@@ -44,7 +47,8 @@ impl Database {
     pub(super) fn new(settings: Settings) -> Result<Arc<Self>> {
         let Settings { config, tls, lease, pool_size } = settings;
         let tls = tls.connector()?;
-        let pool = |size| Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(size).build();
+        let pool =
+            |size| Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(size).build();
         let pools = [pool_size, 1, 1, 1].into_iter().map(pool).collect::<Result<_, _>>();
         let pools = pools.map_err(|why| StoreError::Failed(why.to_string()))?;
         let (tickets, silence) = Default::default();
@@ -63,12 +67,21 @@ impl Database {
         self.all_on(Lane::Requests, sql, params).await
     }
 
-    pub(super) async fn first(self: &Arc<Self>, sql: &str, params: Params) -> Result<Option<Fields>> {
+    pub(super) async fn first(
+        self: &Arc<Self>,
+        sql: &str,
+        params: Params,
+    ) -> Result<Option<Fields>> {
         Ok(self.all(sql, params).await?.pop())
     }
 
     /// For a statement that always gives a row.
-    pub(super) async fn one(self: &Arc<Self>, lane: Lane, sql: &str, params: Params) -> Result<Fields> {
+    pub(super) async fn one(
+        self: &Arc<Self>,
+        lane: Lane,
+        sql: &str,
+        params: Params,
+    ) -> Result<Fields> {
         let row = self.all_on(lane, sql, params).await?.pop();
         row.ok_or_else(|| StoreError::Damaged("a row is missing".into()))
     }
@@ -81,7 +94,8 @@ impl Database {
         sql: &str,
         params: Params,
     ) -> Result<Vec<Fields>> {
-        let (database, sql, (mut reply, answer)) = (self.clone(), sql.to_owned(), oneshot::channel());
+        let (database, sql, (mut reply, answer)) =
+            (self.clone(), sql.to_owned(), oneshot::channel());
         tokio::spawn(async move {
             let mut held = None;
             let work = async {

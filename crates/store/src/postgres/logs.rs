@@ -10,11 +10,7 @@ use super::{
     database::{Database, Lane},
     sql::{Fields, name, number, params},
 };
-use crate::{
-    Chunk, Lines, Refusal, Result, StoreError,
-    packing::Unpacker,
-    rules::CHUNK_BYTES,
-};
+use crate::{Chunk, Lines, Refusal, Result, StoreError, packing::Unpacker, rules::CHUNK_BYTES};
 
 const CURSORS_PER_STATEMENT: usize = 2000;
 
@@ -89,7 +85,9 @@ impl PostgresStore {
         for row in &rows {
             match row.get("plain")? {
                 true => bytes.extend_from_slice(row.get("data")?),
-                false => bytes.extend(unpacker.unpack(row.get("data")?, row.count("size")? as usize)?),
+                false => {
+                    bytes.extend(unpacker.unpack(row.get("data")?, row.count("size")? as usize)?)
+                }
             }
         }
         Ok(Lines::new(start, bytes).slice(after, u64::MAX))

@@ -74,7 +74,8 @@ impl PostgresStore {
     }
 
     pub(super) async fn take_runs(&self, claim: Claim) -> Result<Vec<Claimed>> {
-        let only = |runs: &Vec<RunId>| runs.iter().map(|run| name(run.as_str())).collect::<Vec<_>>();
+        let only =
+            |runs: &Vec<RunId>| runs.iter().map(|run| name(run.as_str())).collect::<Vec<_>>();
         let node = number(claim.node.0);
         let params = params![
             node,
@@ -112,13 +113,18 @@ impl PostgresStore {
         let sql = "SELECT extract(epoch FROM n.expires_at - clock_timestamp())::float8 AS seconds
             FROM runstream.runs r JOIN runstream.nodes n ON n.id = r.node
             WHERE r.id = $1 AND r.token = $2";
-        let (asked, params) = (Instant::now(), params![name(lease.run.as_str()), number(lease.token)]);
+        let (asked, params) =
+            (Instant::now(), params![name(lease.run.as_str()), number(lease.token)]);
         let Some(row) = self.db.first(sql, params).await? else {
             self.tails.forget(lease);
             return Ok(false);
         };
         let needed = asked.elapsed() + self.db.lease / 4;
-        if row.get::<f64>("seconds")? > needed.as_secs_f64() { Ok(true) } else { Err(lease_is_short()) }
+        if row.get::<f64>("seconds")? > needed.as_secs_f64() {
+            Ok(true)
+        } else {
+            Err(lease_is_short())
+        }
     }
 }
 
@@ -147,13 +153,17 @@ impl Member {
         let sql = "SELECT * FROM runstream.renew($1, $2, $3, $4, $5)";
         let found = self.db.one(Lane::Renewals, sql, params).await?;
         let runs: Vec<String> = found.get("commanded")?;
-        let commanded: HashSet<_> = runs.into_iter().zip(found.get::<Vec<i64>>("command_numbers")?).collect();
+        let commanded: HashSet<_> =
+            runs.into_iter().zip(found.get::<Vec<i64>>("command_numbers")?).collect();
         let new = commanded.difference(&self.commanded);
         let mut notices: Vec<_> = new.map(|(run, _)| Notice::Command(decode(run).into())).collect();
         self.commanded = commanded;
         notices.extend(found.get::<bool>("sees_claimable")?.then_some(Notice::Claimable));
         if found.get("was_evicted")? {
-            tracing::warn!(node = self.node, "This node was taken for dead, and has lost its runs.");
+            tracing::warn!(
+                node = self.node,
+                "This node was taken for dead, and has lost its runs."
+            );
             notices.push(Notice::Missed);
         }
         self.ear.tell(notices);

@@ -53,7 +53,11 @@ pub(super) fn describe(node: i64, appends: &[Append]) -> String {
 }
 
 impl Ear {
-    pub(super) fn new(db: Arc<Database>, node: i64, member: broadcast::Sender<Vec<Notice>>) -> Self {
+    pub(super) fn new(
+        db: Arc<Database>,
+        node: i64,
+        member: broadcast::Sender<Vec<Notice>>,
+    ) -> Self {
         Self { db, node: node.to_string(), hears: AtomicBool::new(true), member }
     }
 
@@ -83,13 +87,17 @@ impl Ear {
     pub(super) async fn listen(&self, mut line: Line) {
         loop {
             let silence = self.db.beat() * SILENT_BEATS;
-            while let Ok(Some(Ok(message))) = timeout(silence, poll_fn(|cx| line.0.poll_message(cx))).await {
+            while let Ok(Some(Ok(message))) =
+                timeout(silence, poll_fn(|cx| line.0.poll_message(cx))).await
+            {
                 if let AsyncMessage::Notification(notification) = message {
                     self.hear(notification.payload()).await;
                 }
             }
             if self.hears.swap(false, Relaxed) {
-                tracing::warn!("No notifications come from PostgreSQL. This node polls until they do.");
+                tracing::warn!(
+                    "No notifications come from PostgreSQL. This node polls until they do."
+                );
             }
             drop(line);
             line = loop {

@@ -19,7 +19,8 @@ use crate::{
 
 /// Leaves out the requests for which a decision waits.
 fn progress(row: &Fields) -> Result<Progress> {
-    let (mut progress, decided) = (row.json::<Progress>("progress")?, row.get::<Vec<&str>>("decided")?);
+    let (mut progress, decided) =
+        (row.json::<Progress>("progress")?, row.get::<Vec<&str>>("decided")?);
     progress.pending.retain(|request| !decided.contains(&&*name(request.call_id.as_str())));
     Ok(progress)
 }
@@ -39,7 +40,10 @@ impl PostgresStore {
     pub(super) async fn find_run(&self, owner: &str, run: &RunId) -> Result<Fields> {
         let sql = "SELECT * FROM (SELECT * FROM runstream.run_states WHERE id = $1 OFFSET 0) found
             WHERE owner = $2";
-        self.db.first(sql, params![name(run.as_str()), name(owner)]).await?.ok_or_else(|| unknown(run))
+        self.db
+            .first(sql, params![name(run.as_str()), name(owner)])
+            .await?
+            .ok_or_else(|| unknown(run))
     }
 
     pub(super) async fn list_runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunInfo>> {
@@ -89,11 +93,20 @@ impl PostgresStore {
         let sql = "SELECT (run).*, repeated, steered
             FROM runstream.submit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
         let row = self.db.one(Lane::Requests, sql, params).await?;
-        Ok(Admission { run: describe(&row)?, repeated: row.get("repeated")?, steered: row.get("steered")? })
+        Ok(Admission {
+            run: describe(&row)?,
+            repeated: row.get("repeated")?,
+            steered: row.get("steered")?,
+        })
     }
 
     /// The commands are judged here, and stored only if the run is still as it was judged.
-    pub(super) async fn tell(&self, owner: &str, run: &RunId, commands: &[Command]) -> Result<RunInfo> {
+    pub(super) async fn tell(
+        &self,
+        owner: &str,
+        run: &RunId,
+        commands: &[Command],
+    ) -> Result<RunInfo> {
         loop {
             let seen = self.find_run(owner, run).await?;
             let (info, progress) = (describe(&seen)?, progress(&seen)?);

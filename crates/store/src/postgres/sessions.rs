@@ -22,7 +22,8 @@ const TURNS_READ_AT_ONCE: usize = 4;
 /// Reads a row of `session_states`.
 pub(super) fn describe(row: &Fields) -> Result<SessionInfo> {
     let (id, agent, context) = (row.name("id")?, row.name("agent")?, row.json("context")?);
-    let mut info = SessionInfo::new(id, agent, context, row.time("created_at")?, row.time("updated_at")?);
+    let mut info =
+        SessionInfo::new(id, agent, context, row.time("created_at")?, row.time("updated_at")?);
     (info.title, info.active_run_id) = (row.text("title")?, row.name_if_any("active_id")?);
     Ok(info)
 }
@@ -48,7 +49,11 @@ impl PostgresStore {
         Ok(rules::same_session(session, agent, context)?)
     }
 
-    pub(super) async fn list_sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>> {
+    pub(super) async fn list_sessions(
+        &self,
+        owner: &str,
+        query: SessionQuery,
+    ) -> Result<Page<SessionInfo>> {
         let sql = "SELECT * FROM runstream.session_states
             WHERE owner = $1 AND used < $2 AND ($3 IS NULL OR agent = $3) ORDER BY used DESC LIMIT $4";
         let before = rules::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
@@ -68,7 +73,8 @@ impl PostgresStore {
         let (session, size) = (self.find_session(owner, id).await?, rules::page_size(query.limit));
         let sql = "SELECT turn, key, id, sealed_seq, last_seq FROM runstream.run_states
             WHERE session = $1 AND turn > $2 ORDER BY turn LIMIT $3";
-        let rows = self.db.all(sql, params![session.get::<i64>("key")?, after, number(size + 1)]).await?;
+        let rows =
+            self.db.all(sql, params![session.get::<i64>("key")?, after, number(size + 1)]).await?;
         let (count, mut turns, mut bytes) = (rows.len(), Vec::new(), 0);
         let reads = stream::iter(rows).take(size).map(|row| self.read_turn(row));
         let mut reads = reads.buffered(TURNS_READ_AT_ONCE);

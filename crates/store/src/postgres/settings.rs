@@ -29,17 +29,26 @@ impl Settings {
         let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"));
         let rest = rest.ok_or_else(|| wrong("It must begin with `postgres://`."))?;
         if rest.rsplit_once('@').is_some_and(|(user, _)| user.contains(['@', '/', '?'])) {
-            return Err(wrong("In a user or password, write `@` as %40, `/` as %2F and `?` as %3F."));
+            return Err(wrong(
+                "In a user or password, write `@` as %40, `/` as %2F and `?` as %3F.",
+            ));
         }
         let (place, query) = url.split_once('?').unwrap_or((url, ""));
         let (mut ours, mut theirs) = (HashMap::new(), Vec::new());
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             match parameter.split_once('=') {
-                Some((name, value)) if OURS.contains(&name) => drop(ours.insert(name, decode(value))),
+                Some((name, value)) if OURS.contains(&name) => {
+                    drop(ours.insert(name, decode(value)))
+                }
                 Some((name, _)) if THEIRS.split(", ").any(|known| known == name) => {
                     theirs.push(parameter);
                 }
-                _ => return Err(wrong(format!("Its parameters can be: {}, {THEIRS}.", OURS.join(", ")))),
+                _ => {
+                    return Err(wrong(format!(
+                        "Its parameters can be: {}, {THEIRS}.",
+                        OURS.join(", ")
+                    )));
+                }
             }
         }
         let config = format!("{place}?{}", theirs.join("&")).parse().map_err(|error| {
@@ -109,7 +118,8 @@ fn tls(
     if certificate.is_some() != key.is_some() {
         return Err(wrong("`sslcert` and `sslkey` go together."));
     }
-    let tls = Tls { roots: roots.filter(|_| !is_system), checks_name, identity: certificate.zip(key) };
+    let tls =
+        Tls { roots: roots.filter(|_| !is_system), checks_name, identity: certificate.zip(key) };
     match mode {
         "disable" => Ok((SslMode::Disable, Tls::default())),
         "allow" | "prefer" => Ok((SslMode::Prefer, tls)),

@@ -105,7 +105,9 @@ impl Fields {
 }
 
 pub(super) fn time(time: SystemTime) -> Timestamp {
-    Timestamp::from_unix_millis(number(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis()))
+    Timestamp::from_unix_millis(number(
+        time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis(),
+    ))
 }
 
 pub(super) fn lease_is_short() -> StoreError {

@@ -33,7 +33,11 @@ fn unusable(what: &str, why: impl Display) -> StoreError {
 fn certificates(what: &str, path: &str) -> Result<Vec<CertificateDer<'static>>> {
     let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let all = all.map_err(|why| unusable(what, why))?;
-    if all.is_empty() { Err(unusable(what, "it holds no certificate in PEM form")) } else { Ok(all) }
+    if all.is_empty() {
+        Err(unusable(what, "it holds no certificate in PEM form"))
+    } else {
+        Ok(all)
+    }
 }
 
 impl Tls {
@@ -60,8 +64,10 @@ impl Tls {
         let mut config = match &self.identity {
             None => builder.with_no_client_auth(),
             Some((certificate, key)) => {
-                let key = PrivateKeyDer::from_pem_file(key).map_err(|why| unusable("sslkey", why))?;
-                let identified = builder.with_client_auth_cert(certificates("sslcert", certificate)?, key);
+                let key =
+                    PrivateKeyDer::from_pem_file(key).map_err(|why| unusable("sslkey", why))?;
+                let identified =
+                    builder.with_client_auth_cert(certificates("sslcert", certificate)?, key);
                 identified.map_err(|why| unusable("sslkey", why))?
             }
         };

@@ -118,7 +118,8 @@ impl Writer {
                 false => run.note_journalled(&append.lines, self.journal_end),
             }
             if self.members.len() > 1 {
-                let notice = if append.release.is_some() { Notice::Released } else { Notice::Appended };
+                let notice =
+                    if append.release.is_some() { Notice::Released } else { Notice::Appended };
                 self.announce(Some(run.node), notice(id.clone()));
             }
             if append.release.is_some() {

@@ -1,23 +1,22 @@
 //! `runstream serve`
 
 mod logs;
-mod section;
 
 use std::{
-    fs::{self, DirBuilder},
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::PathBuf,
 };
 
 use runstream::{Config, Host};
-use runstream_server::ServerError;
+use runstream_server::{
+    ServerError,
+    section::{Address, Section},
+};
 use runstream_store::Location;
 use rustix::process::{Resource, Rlimit, Signal, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-pub(crate) use self::section::Section;
-use self::{logs::Logs, section::Address};
+use self::logs::Logs;
 use crate::{
     commands::store::locate,
     exit::{CANCELLED, Exit, Outcome},
@@ -54,23 +53,16 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 }
 
 async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
-    let keys = section.read_keys()?;
+    let keys = section.read_keys().map_err(Exit::Misused)?;
     config.agent_names().take(1).for_each(|name| mention_starter_model(config, name));
-    let place = match (&args.store, &section.store) {
-        (Some(place), _) => place.clone(),
-        (None, Some(place)) => match locate(place)? {
-            Location::File(path) => config.resolve_path(path),
-            Location::Postgres(_) => place.clone(),
-        },
-        (None, None) => usual_store(config)?,
-    };
+    let place = section.store(config, args.store.clone()).map_err(Exit::Failed)?;
     let location = locate(&place)?;
-    if let Location::File(_) = location {
-        section.check_for_one_node()?;
-    }
+    section.check_against(location).map_err(Exit::Misused)?;
     let store = location.open().await.map_err(|why| Exit::Failed(why.to_string()))?;
     let guarded = match location {
-        Location::File(path) => config.clone().guard_store(path.canonicalize().unwrap_or(path.into())),
+        Location::File(path) => {
+            config.clone().guard_store(path.canonicalize().unwrap_or(path.into()))
+        }
         Location::Postgres(_) => config.clone().hide_env("PGPASSWORD"),
     };
     let agents = guarded.agents().await?;
@@ -94,20 +86,6 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     tracing::info!(address = %listening.address(), store = %location, "listening");
     listening.serve(stop).await;
     Ok(())
-}
-
-/// In a folder that git and the search tools pass over.
-fn usual_store(config: &Config) -> Outcome<PathBuf> {
-    let folder = config.resolve_path(".runstream");
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-    made.and_then(|()| match folder.join(".gitignore") {
-        ignore if ignore.exists() => Ok(()),
-        ignore => fs::write(ignore, "*\n"),
-    })
-    .map_err(|why| {
-        Exit::Failed(format!("Cannot make {}: {why}. Use --store.", folder.display()))
-    })?;
-    Ok(folder.join("runs.db"))
 }
 
 /// Resolves at the first SIGTERM or SIGINT. A Ctrl-C after that ends the process at once.

@@ -1,29 +1,33 @@
-//! The `[server]` section of `runstream.toml`.
+//! The `[server]` section of `runstream.toml`, for the command line and for language bindings.
 
 use std::{
     collections::BTreeMap,
+    fs::{self, DirBuilder},
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     num::{NonZeroU32, NonZeroUsize},
+    os::unix::fs::DirBuilderExt,
     path::PathBuf,
 };
 
 use runstream::{
-    HostBuilder,
+    Config, HostBuilder,
     internal::{Time, Variable},
 };
-use runstream_server::{Server, ServerBuilder};
+use runstream_store::Location;
 use serde::Deserialize;
 
-use crate::{
-    exit::{Exit, Outcome},
-    remote::KEY_VARIABLE,
-};
+use crate::{Server, ServerBuilder};
 
+/// Holds the API key of the owner `default`.
+pub const KEY_VARIABLE: &str = "RUNSTREAM_API_KEY";
+
+/// Every setting of a server.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Section {
-    pub(super) listen: Option<Address>,
-    pub(super) store: Option<PathBuf>,
+pub struct Section {
+    /// Where to listen.
+    pub listen: Option<Address>,
+    store: Option<PathBuf>,
     /// For each owner, the variable that holds its key.
     keys: BTreeMap<String, Variable>,
     allowed_origins: Vec<String>,
@@ -38,9 +42,10 @@ pub(crate) struct Section {
     shutdown_grace: Option<Time>,
 }
 
+/// A host and a port.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
-pub(super) struct Address(pub(super) SocketAddr);
+pub struct Address(pub SocketAddr);
 
 impl Default for Address {
     fn default() -> Self {
@@ -62,37 +67,69 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Section {
+    /// These settings, with those of `other` where there are none.
+    #[must_use]
+    pub fn or(self, mut other: Self) -> Self {
+        other.keys.extend(self.keys);
+        Self {
+            listen: self.listen.or(other.listen),
+            store: self.store.or(other.store),
+            keys: other.keys,
+            allowed_origins: [self.allowed_origins, other.allowed_origins].concat(),
+            allowed_hosts: [self.allowed_hosts, other.allowed_hosts].concat(),
+            max_running: self.max_running.or(other.max_running),
+            max_queued: self.max_queued.or(other.max_queued),
+            max_connections: self.max_connections.or(other.max_connections),
+            max_crashes: self.max_crashes.or(other.max_crashes),
+            retention: self.retention.or(other.retention),
+            heartbeat: self.heartbeat.or(other.heartbeat),
+            client_timeout: self.client_timeout.or(other.client_timeout),
+            shutdown_grace: self.shutdown_grace.or(other.shutdown_grace),
+        }
+    }
+
+    /// The path or URL of the store: the one that is `given`, or the file's, or the usual one.
+    pub fn store(&self, config: &Config, given: Option<PathBuf>) -> Result<PathBuf, String> {
+        match (given, &self.store) {
+            (Some(place), _) => Ok(place),
+            (None, Some(place)) => match Location::new(place.as_os_str()) {
+                Ok(Location::File(path)) => Ok(config.resolve_path(path)),
+                _ => Ok(place.clone()),
+            },
+            (None, None) => usual_store(config),
+        }
+    }
+
     /// The variables that hold API keys, which no tool may see.
-    pub(crate) fn key_variables(&self) -> impl Iterator<Item = &str> {
+    pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         self.keys.values().map(|variable| variable.0.as_str()).chain([KEY_VARIABLE])
     }
 
     /// Alone on its file, a server that takes no runs would only fill its queue.
-    pub(super) fn check_for_one_node(&self) -> Outcome {
-        match self.max_running {
-            Some(0) => Err(Exit::misused("`max_running` can be 0 only with a PostgreSQL store.")),
+    pub fn check_against(&self, store: Location<'_>) -> Result<(), String> {
+        match (self.max_running, store) {
+            (Some(0), Location::File(_)) => {
+                Err("`max_running` can be 0 only with a PostgreSQL store.".into())
+            }
             _ => Ok(()),
         }
     }
 
     /// Each key with its owner. A variable that is set but blank must not leave the server open.
-    pub(super) fn read_keys(&self) -> Outcome<Vec<(String, String)>> {
+    pub fn read_keys(&self) -> Result<Vec<(String, String)>, String> {
         let mut named: Vec<_> = self.keys.iter().map(|(owner, it)| (&**owner, &*it.0)).collect();
         let is_named = named.iter().any(|(_, name)| *name == KEY_VARIABLE);
         let usual = std::env::var_os(KEY_VARIABLE).filter(|_| !is_named);
         named.extend(usual.map(|_| ("default", KEY_VARIABLE)));
         let read = named.into_iter().map(|(owner, name)| match variable(name) {
             Some(key) => Ok((owner.to_owned(), key)),
-            None => Err(Exit::misused(format!("Set {name} to the API key of `{owner}`."))),
+            None => Err(format!("Set {name} to the API key of `{owner}`.")),
         });
         read.collect()
     }
 
-    pub(super) fn server(
-        &self,
-        mut host: HostBuilder,
-        keys: Vec<(String, String)>,
-    ) -> ServerBuilder {
+    /// A server with these settings, whose keys are each given after their owner.
+    pub fn server(&self, mut host: HostBuilder, keys: Vec<(String, String)>) -> ServerBuilder {
         host = self.max_running.into_iter().fold(host, HostBuilder::max_running);
         host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
@@ -118,4 +155,16 @@ fn traces_url() -> Option<String> {
     let base = variable("OTEL_EXPORTER_OTLP_ENDPOINT");
     let under_base = base.map(|base| format!("{}/v1/traces", base.trim_end_matches('/')));
     variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT").or(under_base)
+}
+
+/// In a folder that git and the search tools pass over.
+fn usual_store(config: &Config) -> Result<PathBuf, String> {
+    let folder = config.resolve_path(".runstream");
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+    made.and_then(|()| match folder.join(".gitignore") {
+        ignore if ignore.exists() => Ok(()),
+        ignore => fs::write(ignore, "*\n"),
+    })
+    .map_err(|why| format!("Cannot make {}: {why}. Name another store.", folder.display()))?;
+    Ok(folder.join("runs.db"))
 }
