@@ -16,7 +16,7 @@ use std::{
 const SETTINGS: &str = "
 listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
-max_connections = 200
+max_connections = 400
 fsync = off
 ";
 /// Without TLS the password is sent as it is, since SCRAM is slow in a debug build.
@@ -150,9 +150,14 @@ impl Postgres {
         output(self.program("psql").args(["-XqAt", "-vON_ERROR_STOP=1", url]), script.as_bytes())
     }
 
-    /// A script that makes this database again.
+    /// A script that makes this database again, without what only some versions of `psql` take.
     pub fn dump(&self, url: &str) -> String {
-        output(self.program("pg_dump").args(["--no-owner", "--no-privileges", url]), b"")
+        let dump =
+            output(self.program("pg_dump").args(["--no-owner", "--no-privileges", url]), b"");
+        let noise = ["--", "\\restrict", "\\unrestrict"];
+        let matters =
+            |line: &&str| !line.is_empty() && !noise.iter().any(|it| line.starts_with(it));
+        dump.lines().filter(matters).flat_map(|line| [line, "\n"]).collect()
     }
 
     /// Writes a file that only the server may read, in the folder that holds `data`.
@@ -172,7 +177,8 @@ impl Postgres {
         output(self.program("pg_ctl").args(["start", "-l"]).arg(self.folder.join("log")), b"");
     }
 
-    fn url_of(&self, database: &str) -> String {
+    /// The URL of the database of that name.
+    pub fn url_of(&self, database: &str) -> String {
         format!("postgres://runstream:{}@{}/{database}", Self::PASSWORD, self.address)
     }
 

@@ -31,6 +31,7 @@ struct State {
     is_deaf: bool,
     stopped: bool,
     doomed: Vec<String>,
+    stranded: Option<String>,
     sent: Vec<String>,
     notifications: usize,
 }
@@ -81,6 +82,12 @@ impl Wire {
     /// The next statement that holds this text is committed, and its connection closed unanswered.
     pub fn lose_answer_to(&self, text: &str) {
         self.shared.lock().doomed.push(text.into());
+    }
+
+    /// The next statement that holds this text is carried out, but the word to commit it never
+    /// arrives, and nor does the end of its connection.
+    pub fn strand(&self, text: &str) {
+        self.shared.lock().stranded = Some(text.into());
     }
 
     /// The texts for which no answer has been lost yet.
@@ -139,6 +146,7 @@ fn read_message(mut from: impl Read, tag_bytes: usize) -> io::Result<Vec<u8>> {
 impl Link {
     fn pass_requests(&self) {
         let (mut client, mut tag_bytes) = (io::BufReader::new(&self.client), 0);
+        let mut is_stranded = false;
         while let Ok(message) = read_message(&mut client, std::mem::replace(&mut tag_bytes, 1)) {
             let (mut state, text) = (self.shared.once_whole(), String::from_utf8_lossy(&message));
             if let [b'P', _, _, _, _, 0, sql @ ..] = &message[..] {
@@ -148,7 +156,11 @@ impl Link {
                 state.doomed.remove(index);
                 self.is_doomed.store(true, SeqCst);
             }
+            is_stranded |= state.stranded.take_if(|wanted| text.contains(&**wanted)).is_some();
             drop(state);
+            if is_stranded && message[0] == b'S' {
+                return;
+            }
             if (&self.server).write_all(&message).is_err() {
                 break;
             }

@@ -13,6 +13,7 @@ const USAGE: &str = "\
 cargo xtask test [STAGE]...     lint and test everything, or only: lint, rust, web
 cargo xtask bench [ARGUMENT]... measure a release build; see `cargo xtask bench --help`
 cargo xtask chaos [KILLS [SEED]] kill the server in mid-run, 200 times by default
+cargo xtask chaos cluster [FAULTS [SEED]] trouble three nodes and their database, 50 times by default
 cargo xtask picture [FLAG]...   make docs/run.svg from a real run, with more flags for `runstream run`";
 
 fn main() -> Result<()> {
@@ -32,7 +33,12 @@ fn main() -> Result<()> {
 }
 
 fn chaos(arguments: &[String]) -> Result<()> {
-    let mut test = cargo("test --workspace --all-features --test it -- chaos:: --nocapture");
-    test.env("RUNSTREAM_CHAOS_KILLS", arguments.first().map_or("200", String::as_str));
+    let (round, faults, arguments) = match arguments {
+        [first, rest @ ..] if first == "cluster" => ("chaos::cluster", "50", rest),
+        _ => ("chaos::killed_servers", "200", arguments),
+    };
+    let mut test =
+        cargo(&format!("test --workspace --all-features --test it -- {round} --nocapture"));
+    test.env("RUNSTREAM_CHAOS_FAULTS", arguments.first().map_or(faults, String::as_str));
     run(test.envs(arguments.get(1).map(|seed| ("RUNSTREAM_CHAOS_SEED", seed))))
 }

@@ -41,6 +41,20 @@ impl Tenant {
 
     /// Starts a run, or sends a message to a session. The run goes on whether or not it is read.
     pub async fn start(&self, request: NewRun) -> Result<Started, HostError> {
+        if request.on_busy != OnBusy::Steer {
+            return self.submit(request).await;
+        }
+        loop {
+            match self.submit(request.clone()).await {
+                Err(HostError::SessionBusy(_)) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Steering for a session that looked idle is refused if a run has begun there since, so that
+    /// it can be judged against that run.
+    async fn submit(&self, request: NewRun) -> Result<Started, HostError> {
         let node = &self.host.node;
         if node.phase() != Phase::Serving {
             return Err(HostError::ShuttingDown);
@@ -265,7 +279,7 @@ impl Tenant {
             agent: agent.name().into(),
             session,
             make_session,
-            on_busy,
+            on_busy: if steers && active.is_none() { OnBusy::Reject } else { on_busy },
             steering: steering.filter(|_| joins),
             steers_only: active,
             request: encode(&request)?,

@@ -36,6 +36,7 @@
 //! | `config` | on | `Config`: agents from `runstream.toml` and the environment |
 //! | `terminal` | on | `StreamRenderer` and `run_live` |
 //! | `sqlite` | off | `Host` and `SqliteStore`: runs and sessions that outlast the process |
+//! | `postgres` | off | `Host` and `PostgresStore`: the same, shared by many processes |
 //! | `client` | off | `client::Client`, for runs on a server |
 //! | `local` | off | `LocalModel`, which runs a model in this process |
 
@@ -54,17 +55,21 @@ pub use runstream_agent::{
     Script, ScriptRequest, Session, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
     ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
 };
+#[cfg(feature = "postgres")]
+pub use runstream_host::PostgresStore;
 #[cfg(feature = "sqlite")]
+pub use runstream_host::SqliteStore;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use runstream_host::{
-    Batch, Events, Health, Host, HostBuilder, HostError, NewRun, NewSession, Reader, SqliteStore,
-    Started, Stats, StoreError, Tenant,
+    Batch, Events, Health, Host, HostBuilder, HostError, NewRun, NewSession, Reader, Started,
+    Stats, StoreError, Tenant,
 };
 #[cfg(feature = "local")]
 pub use runstream_local::{LoadError, LoadOptions, LocalModel};
 pub use runstream_models::{
     Dialect, HttpModel, Price, Provider, ProviderError, default_model_name, model,
 };
-#[cfg(any(feature = "client", feature = "sqlite"))]
+#[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
     AgentInfo, CallDecision, MessageQuery, OnBusy, Page, RunInfo, RunQuery, RunStatus, SessionInfo,
     SessionMessage, SessionQuery,

@@ -105,8 +105,13 @@ impl Section {
         self.keys.values().map(|variable| variable.0.as_str()).chain([KEY_VARIABLE])
     }
 
-    /// Alone on its file, a server that takes no runs would only fill its queue.
+    /// Alone on its file, a server that takes no runs would only fill its queue. And tools can
+    /// read the configuration, so it holds no password.
     pub fn check_against(&self, store: Location<'_>) -> Result<(), String> {
+        let written = self.store.as_ref().and_then(|place| Location::new(place.as_os_str()).ok());
+        if written.is_some_and(Location::has_password) {
+            return Err("Take the password out of `store`, and set PGPASSWORD to it.".into());
+        }
         match (self.max_running, store) {
             (Some(0), Location::File(_)) => {
                 Err("`max_running` can be 0 only with a PostgreSQL store.".into())

@@ -38,6 +38,13 @@ impl<'a> Location<'a> {
         Ok(Self::File(text.as_ref()))
     }
 
+    /// Whether it is a URL with a password in it.
+    pub fn has_password(self) -> bool {
+        let Self::Postgres(url) = self else { return false };
+        let user = url.rsplit_once('@').map_or("", |(start, _)| start);
+        user.matches(':').count() > 1 || url.contains("password=")
+    }
+
     /// Opens the store, or makes it.
     pub async fn open(self) -> Result<Arc<dyn Store>> {
         match self {

@@ -1,6 +1,12 @@
 //! Stores that released versions wrote. Their files never change: a new format adds a pair.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use runstream_testkit::Postgres;
+use tempfile::TempDir;
 
 use crate::support::*;
 
@@ -53,54 +59,114 @@ fn keyed() -> NewRun {
     request.idempotency_key("key".to_owned())
 }
 
-#[tokio::test]
-async fn every_released_store_opens_whole_and_its_runs_go_on() {
+fn released(extension: &str) -> Vec<PathBuf> {
     let files = fs::read_dir(folder()).unwrap().map(|file| file.unwrap().path());
-    let stores: Vec<_> = files.filter(|path| path.extension().unwrap() == "sqlite").collect();
+    let stores: Vec<_> = files.filter(|path| path.extension().unwrap() == extension).collect();
     assert!(!stores.is_empty());
-    for path in stores {
-        let copy = tempfile::tempdir().unwrap();
-        fs::copy(&path, copy.path().join("runs.db")).unwrap();
-        let disk = Disk::in_folder(copy);
-        let idle = serve(disk.host(&agent(false)).recover(false)).await;
-        let then = serde_json::from_slice(&fs::read(path.with_extension("json")).unwrap()).unwrap();
-        assert_kept(&then, &contents(&idle).await);
+    stores
+}
 
-        let (_host, tenant) = disk.serve(&agent(false)).await;
-        let paused = tenant.start(keyed()).await.unwrap();
-        assert!(paused.repeated);
-        tenant.decide(&paused.run.id, approve(&paused.run.pending[0])).await.unwrap();
-        let mut seen = Vec::new();
-        for run in tenant.runs(RunQuery::default()).await.unwrap().data {
-            seen.push(
-                ended(&tenant, &run.id).await.output.unwrap().replace(char::is_alphabetic, ""),
-            );
-        }
-        assert_eq!(seen, [" 6  ✓", " 4  ✓", " 1  ✓", " 4  ✓"]);
+/// What the store holds, once the runs of the host that wrote it have no owner.
+async fn contents_at_rest(store: &Arc<impl Store>) -> Value {
+    let idle = serve(Host::builder(store.clone()).agent(agent(false)).recover(false)).await;
+    let mut running = RunQuery::default();
+    running.status = Some(RunStatus::Running);
+    eventually(async || idle.1.runs(running.clone()).await.unwrap().data.is_empty()).await;
+    contents(&idle).await
+}
+
+async fn assert_whole_and_going_on(store: Arc<impl Store>, original: &Path) {
+    let then = serde_json::from_slice(&fs::read(original.with_extension("json")).unwrap()).unwrap();
+    assert_kept(&then, &contents_at_rest(&store).await);
+
+    let (_host, tenant) = serve(Host::builder(store).agent(agent(false))).await;
+    let paused = tenant.start(keyed()).await.unwrap();
+    assert!(paused.repeated);
+    tenant.decide(&paused.run.id, approve(&paused.run.pending[0])).await.unwrap();
+    say(&tenant, "And now", OnBusy::Queue).await;
+    let mut seen = Vec::new();
+    for run in tenant.runs(RunQuery::default()).await.unwrap().data {
+        seen.push(ended(&tenant, &run.id).await.output.unwrap().replace(char::is_alphabetic, ""));
+    }
+    assert_eq!(seen, [" 8  ✓", " 6  ✓", " 4  ✓", " 1  ✓", " 4  ✓"]);
+}
+
+fn copy_of(path: &Path) -> TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    fs::copy(path, copy.path().join("runs.db")).unwrap();
+    copy
+}
+
+async fn connect(url: &str) -> Arc<PostgresStore> {
+    Arc::new(PostgresStore::connect(&format!("{url}?lease=2")).await.unwrap())
+}
+
+#[tokio::test]
+async fn every_released_file_opens_whole_and_its_runs_go_on() {
+    for path in released("sqlite") {
+        let disk = Disk::in_folder(copy_of(&path));
+        assert_whole_and_going_on(disk.store.clone(), &path).await;
     }
 }
 
-/// It holds a paused run and a session: one turn finished, one steered and still in the journal,
-/// and one queued.
 #[tokio::test]
-#[ignore = "writes new.sqlite and new.json, to be renamed for a new format"]
-async fn write_a_store_of_this_version() {
-    let disk = Disk::new();
-    let (_host, tenant) = disk.serve(&agent(true)).await;
+async fn every_released_file_is_copied_whole_into_postgres() {
+    let Some(cluster) = Postgres::shared() else { return };
+    for path in released("sqlite") {
+        let (copy, url) = (copy_of(&path), cluster.new_database());
+        runstream_store::copy(&copy.path().join("runs.db"), &url).await.unwrap();
+        assert_whole_and_going_on(connect(&url).await, &path).await;
+    }
+}
+
+#[tokio::test]
+async fn every_released_database_opens_whole_and_its_runs_go_on() {
+    let Some(cluster) = Postgres::shared() else { return };
+    for path in released("sql") {
+        let url = cluster.new_database();
+        cluster.sql_in(&url, &fs::read_to_string(&path).unwrap());
+        assert_whole_and_going_on(connect(&url).await, &path).await;
+    }
+}
+
+/// A paused run and a session: one turn finished, one steered and not yet sealed, and one queued.
+async fn fill(tenant: &Tenant) {
     tenant.wait(&tenant.start(keyed()).await.unwrap().run.id).await.unwrap();
     tenant.create_session(NewSession::new("a").id("s").context(json!({"user": 7}))).await.unwrap();
-    say(&tenant, "Hello", OnBusy::Queue).await;
-    let live = say(&tenant, "hang", OnBusy::Queue).await;
+    say(tenant, "Hello", OnBusy::Queue).await;
+    let live = say(tenant, "hang", OnBusy::Queue).await;
     eventually(async || tenant.run(&live).await.unwrap().last_seq == 5).await;
-    say(&tenant, "Also this", OnBusy::Steer).await;
-    say(&tenant, "Afterwards", OnBusy::Queue).await;
+    say(tenant, "Also this", OnBusy::Steer).await;
+    say(tenant, "Afterwards", OnBusy::Queue).await;
+}
+
+async fn write_contents(name: &str, store: &Arc<impl Store>) {
+    fs::write(folder().join(name), format!("{:#}\n", contents_at_rest(store).await)).unwrap();
+}
+
+#[tokio::test]
+#[ignore = "writes new.sqlite and new.json, to be renamed for a new format"]
+async fn write_a_file_of_this_version() {
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&agent(true)).await;
+    fill(&tenant).await;
     // A deletion moves the write-ahead log into the file, and leaves the journal as it is.
     let spare = tenant.create_session(NewSession::new("a")).await.unwrap();
     tenant.delete_session(&spare.id).await.unwrap();
 
-    fs::create_dir_all(folder()).unwrap();
     fs::copy(disk.folder.path().join("runs.db"), folder().join("new.sqlite")).unwrap();
-    let disk = disk.after_kill().await;
-    let contents = contents(&serve(disk.host(&agent(false)).recover(false)).await).await;
-    fs::write(folder().join("new.json"), format!("{contents:#}\n")).unwrap();
+    write_contents("new.json", &disk.after_kill().await.store).await;
+}
+
+#[tokio::test]
+#[ignore = "writes postgres-new.sql and postgres-new.json, to be renamed for a new format"]
+async fn write_a_database_of_this_version() {
+    let cluster = Postgres::shared().unwrap();
+    let (url, restored) = (cluster.new_database(), cluster.new_database());
+    let (_host, tenant) = serve(Host::builder(connect(&url).await).agent(agent(true))).await;
+    fill(&tenant).await;
+    let dump = cluster.dump(&url);
+    cluster.sql_in(&restored, &dump);
+    fs::write(folder().join("postgres-new.sql"), dump).unwrap();
+    write_contents("postgres-new.json", &connect(&restored).await).await;
 }

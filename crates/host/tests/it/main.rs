@@ -1,7 +1,8 @@
-//! The host, on real SQLite files. Only the model is scripted.
+//! The host, on real SQLite files and PostgreSQL databases. Only the model is scripted.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod cluster;
 mod commands;
 mod failing;
 mod faulty;

@@ -161,3 +161,12 @@ async fn a_message_steers_only_a_run_with_its_context_and_options() {
         }
     }
 }
+
+#[tokio::test]
+async fn steering_messages_that_race_into_an_idle_session_make_one_run() {
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&plain(&parrot())).await;
+    let racing = (0..8).map(|_| say(&tenant, "hang", OnBusy::Steer));
+    let runs = futures_util::future::join_all(racing).await;
+    assert!(runs.iter().all(|run| *run == runs[0]), "{runs:?}");
+}

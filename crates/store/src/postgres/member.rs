@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{Arc, atomic::Ordering::Relaxed},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use futures_util::{StreamExt, stream};
@@ -32,6 +32,8 @@ struct Member {
     ear: Arc<Ear>,
     node: i64,
     capacity: i64,
+    /// A change shows an eviction, even if the answer to the renewal that undid it was lost.
+    joined: Option<SystemTime>,
     /// The runs that had commands at the last renewal, and the number of the latest.
     commanded: HashSet<(String, i64)>,
 }
@@ -51,8 +53,9 @@ impl PostgresStore {
         let ear = Arc::new(Ear::new(db.clone(), node, sender));
         let line = ear.connect().await?;
         let capacity = number(capacity).min(i32::MAX.into());
-        let mut member = Member { db, ear: ear.clone(), node, capacity, commanded: HashSet::new() };
-        member.renew(true).await?;
+        let (joined, commanded) = Default::default();
+        let mut member = Member { db, ear: ear.clone(), node, capacity, joined, commanded };
+        member.renew().await?;
         tracing::info!(node, "Joined the store.");
 
         let (presence, gone) = oneshot::channel::<()>();
@@ -134,11 +137,14 @@ impl Member {
         let mut pause = beat;
         for round in 1_u64.. {
             sleep(pause).await;
-            let renewed = timeout(patience, self.renew(false)).await.unwrap_or_else(|_| {
+            let renewed = timeout(patience, self.renew()).await.unwrap_or_else(|_| {
                 self.db.start_afresh();
                 Err(silent())
             });
             pause = if renewed.is_ok() { beat } else { beat / 4 };
+            if renewed.is_ok() && round % RENEWALS_PER_SWEEP == 0 {
+                tokio::spawn(end_stranded(self.db.clone()));
+            }
             match renewed {
                 Ok(()) if self.ear.hears() && round % RENEWALS_PER_SWEEP != 0 => {}
                 Ok(()) => self.ear.tell(vec![Notice::Unheard]),
@@ -147,9 +153,9 @@ impl Member {
         }
     }
 
-    async fn renew(&mut self, is_first: bool) -> Result<()> {
+    async fn renew(&mut self) -> Result<()> {
         let (seconds, ticket) = (self.db.lease.as_secs_f64(), self.db.tickets.load(Relaxed));
-        let params = params![self.node, self.capacity, seconds, ticket, is_first];
+        let params = params![self.node, self.capacity, seconds, ticket, self.joined.is_none()];
         let sql = "SELECT * FROM runstream.renew($1, $2, $3, $4, $5)";
         let found = self.db.one(Lane::Renewals, sql, params).await?;
         let runs: Vec<String> = found.get("commanded")?;
@@ -159,7 +165,8 @@ impl Member {
         let mut notices: Vec<_> = new.map(|(run, _)| Notice::Command(decode(run).into())).collect();
         self.commanded = commanded;
         notices.extend(found.get::<bool>("sees_claimable")?.then_some(Notice::Claimable));
-        if found.get("was_evicted")? {
+        let joined = found.get("joined")?;
+        if self.joined.replace(joined).is_some_and(|before| before != joined) {
             tracing::warn!(
                 node = self.node,
                 "This node was taken for dead, and has lost its runs."
@@ -174,8 +181,15 @@ impl Member {
     }
 }
 
+/// It uses the connection for renewals, since all the others may be waiting for those statements.
+async fn end_stranded(db: Arc<Database>) -> Result<()> {
+    let params = params![db.lease.as_secs_f64() / 2.0];
+    db.all_on(Lane::Renewals, "SELECT runstream.end_stranded($1)", params).await.map(drop)
+}
+
 /// It takes longer the more runs they had, so no renewal waits for it. The next one tries again.
 async fn evict_expired(db: Arc<Database>) -> Result<()> {
+    end_stranded(db.clone()).await.ok();
     let sql = "SELECT runstream.evict_expired() AS nodes";
     for node in db.one(Lane::Requests, sql, params![]).await?.get::<Vec<i64>>("nodes")? {
         tracing::warn!(node, "A node's lease has run out. Its runs are queued for the others.");

@@ -150,6 +150,8 @@ fn wrong_settings_are_refused_with_their_cause() {
         ("", &["--store", "mysql://user:secret@127.0.0.1/runs"], "begins with `postgres://`"),
         ("", &["--store", "host=127.0.0.1 password=secret"], "begins with `postgres://`"),
         ("", &["--store", "postgres://user:my@secret@127.0.0.1:1/runs"], "as %40"),
+        ("[server]\nstore = 'postgres://user:secret@127.0.0.1:1/runs'", &[], "PGPASSWORD"),
+        ("[server]\nstore = 'postgres://127.0.0.1:1/runs?password=secret'", &[], "PGPASSWORD"),
         ("[server]\nmax_running = 0", &[], "only with a PostgreSQL store"),
         ("[server]\nlisen = 'x'", &[], "runstream.toml:5"),
         ("[server]\nretention = 'soon'", &[], "\"10m\""),

@@ -2,6 +2,7 @@
 
 mod chaos;
 mod commands;
+mod many;
 mod node;
 mod outside;
 mod surviving;

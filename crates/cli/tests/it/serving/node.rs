@@ -1,6 +1,6 @@
 use std::{
     io::{BufRead, BufReader},
-    net::SocketAddr,
+    net::{SocketAddr, TcpStream},
     process::{Child, Command},
     sync::{Arc, Mutex},
     thread,
@@ -12,10 +12,15 @@ use runstream::{
     client::{Client, RemoteRun},
 };
 use runstream_protocol::check_finished_log;
-use runstream_testkit::MockUpstream;
+use runstream_testkit::{MockUpstream, skip};
 use rustix::process::Pid;
 
 use crate::support::Project;
+
+pub(super) fn find(places: &[&str], version_flag: &str) -> Option<Command> {
+    let runs = |program: &&&str| Command::new(program).arg(version_flag).output().is_ok();
+    places.iter().find(runs).map(Command::new)
+}
 
 impl Project {
     /// Has a default agent on the mock, with `bash`. `more` goes on from that agent's table.
@@ -32,6 +37,37 @@ impl Project {
 
     pub(super) fn serve(&self) -> Node {
         Node::start(&mut self.serve_command())
+    }
+
+    /// Starts nginx with this in its `http` block, and waits for it at `front`.
+    pub(super) fn nginx(&self, site: &str, front: SocketAddr) -> Option<Process> {
+        let Some(mut nginx) = find(&["nginx", "/usr/sbin/nginx"], "-v") else {
+            skip("nginx is not installed (Debian: apt-get install nginx-light)");
+            return None;
+        };
+        let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let folders = folders.map(|kind| format!("{kind}_temp_path {kind};")).concat();
+        let settings = format!(
+            "daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {{}}
+             http {{ access_log off; gzip on; {folders}\n{site}\n}}"
+        );
+        self.write("nginx.conf", settings);
+        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(self.path(""));
+        let nginx = Process(nginx.spawn().unwrap());
+        crate::support::eventually("nginx listens", || TcpStream::connect(front).is_ok());
+        Some(nginx)
+    }
+
+    /// nginx as the manual sets it up for three nodes, but without TLS.
+    pub(super) fn balancer(&self, nodes: [SocketAddr; 3], front: SocketAddr) -> Option<Process> {
+        let manual = include_str!("../../../../../docs/deploy.md");
+        let site = manual.split("```nginx").nth(1).unwrap().split("```").next().unwrap();
+        let mut site = site.replace("443 ssl", &front.to_string()).replace("ssl_cert", "# ");
+        for (number, node) in (1..).zip(nodes) {
+            site = site.replace(&format!("10.0.0.{number}:7373"), &node.to_string());
+        }
+        assert!(!site.contains(":7373"), "the manual names another node");
+        self.nginx(&site, front)
     }
 }
 

@@ -1,45 +1,20 @@
 //! Programs that others wrote, in front of the server.
 
-use std::{
-    net::{TcpListener, TcpStream},
-    process::Command,
-};
-
 use runstream::client::{Client, Connection};
-use runstream_testkit::{Gate, MockUpstream, Reply, skip};
+use runstream_testkit::{Gate, MockUpstream, Reply, free_address, skip};
 
 use super::node::*;
 use crate::support::Project;
 
-fn find(places: &[&str], version_flag: &str) -> Option<Command> {
-    let runs = |program: &&&str| Command::new(program).arg(version_flag).output().is_ok();
-    places.iter().find(runs).map(Command::new)
-}
-
 #[tokio::test]
 async fn it_streams_live_through_nginx_with_a_default_proxy_pass() {
-    let Some(mut nginx) = find(&["nginx", "/usr/sbin/nginx"], "-v") else {
-        return skip("nginx is not installed (Debian: apt-get install nginx-light)");
-    };
     let gate = Gate::new();
     let reply = Reply::new().text("first").hold(&gate).text(" second");
     let project = Project::served(MockUpstream::start([reply]), "");
     let node = project.serve();
-    let front = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
-    let folders = folders.map(|kind| format!("{kind}_temp_path {kind};")).concat();
-    let settings = format!(
-        "daemon off; master_process off; pid nginx.pid; events {{}}
-         http {{
-             access_log off; gzip on; {folders}
-             server {{ listen {front}; location / {{ proxy_pass {}; }} }}
-         }}",
-        node.url()
-    );
-    project.write("nginx.conf", settings);
-    nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(project.path(""));
-    let _nginx = Process(nginx.spawn().unwrap());
-    eventually(async || TcpStream::connect(front).is_ok()).await;
+    let front = free_address();
+    let site = format!("server {{ listen {front}; location / {{ proxy_pass {}; }} }}", node.url());
+    let Some(_nginx) = project.nginx(&site, front) else { return };
 
     let client = Client::new(format!("http://{front}")).unwrap();
     let run = client.run_stream("default", "Go.").await.unwrap();
@@ -80,7 +55,10 @@ fn schemathesis_finds_no_5xx_and_no_answer_that_the_document_does_not_describe()
 #[cfg(feature = "otel")]
 #[tokio::test]
 async fn the_usual_variable_sends_traces_to_a_collector_before_the_server_stops() {
-    use std::io::{BufRead, BufReader};
+    use std::{
+        io::{BufRead, BufReader},
+        net::TcpListener,
+    };
 
     use rustix::process::{Signal, kill_process};
 

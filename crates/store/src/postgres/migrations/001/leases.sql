@@ -31,6 +31,17 @@ BEGIN
     PERFORM evict(ARRAY[_node]);
 END $$;
 
+-- A node can fall silent in the last bytes of a statement, which then keeps its locks until TCP
+-- gives up. This ends such statements, if they are calls of these functions by the same role.
+CREATE FUNCTION end_stranded(_seconds float8) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+        AND state = 'active' AND wait_event_type = 'Client' AND query ~ '\srunstream\.\w+\('
+        AND query_start < now() - make_interval(secs => _seconds)
+        AND (backend_xid IS NOT NULL OR pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory'));
+END $$;
+
 CREATE FUNCTION evict_expired() RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     _nodes bigint[] := ARRAY(
@@ -45,10 +56,11 @@ END $$;
 -- Renews a node's lease, and tells it what a lost notification would have.
 --
 -- A node that has been out of touch may have shared an outage of the database with all the others.
--- It gives them one lease's time to come back, so that an outage moves no run.
+-- It gives them one lease's time to come back, so that an outage moves no run. So does a new node,
+-- if the database has only just started.
 CREATE FUNCTION renew(
     _node bigint, _capacity bigint, _seconds float8, _ticket bigint, _is_first boolean,
-    OUT was_evicted boolean, OUT sees_expired boolean, OUT sees_claimable boolean,
+    OUT joined timestamptz, OUT sees_expired boolean, OUT sees_claimable boolean,
     OUT commanded text[], OUT command_numbers bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -60,10 +72,10 @@ BEGIN
         judges_from = CASE WHEN expires_at < clock_timestamp() + _lease / 2
             THEN clock_timestamp() + _lease ELSE judges_from END,
         expires_at = clock_timestamp() + _lease
-    WHERE id = _node RETURNING judges_from INTO _judges_from;
-    was_evicted := NOT FOUND AND NOT _is_first;
+    WHERE id = _node RETURNING judges_from, joined_at INTO _judges_from, joined;
     IF NOT FOUND THEN
-        _judges_from := CASE WHEN _is_first THEN now() ELSE now() + _lease END;
+        joined := now();
+        _judges_from := CASE WHEN _is_first THEN pg_postmaster_start_time() ELSE now() END + _lease;
         INSERT INTO nodes (id, capacity, expires_at, judges_from, last_ticket)
         VALUES (_node, _capacity, now() + _lease, _judges_from, _ticket);
         -- It is alive, so the runs that it lost did not bring it down.

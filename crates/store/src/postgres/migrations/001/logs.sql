@@ -56,7 +56,7 @@ BEGIN
     IF _ids <> '{}' THEN
         PERFORM FROM sessions WHERE key = ANY (ARRAY(SELECT session FROM runs WHERE id = ANY (_ids)))
         ORDER BY key FOR NO KEY UPDATE;
-        PERFORM FROM runs WHERE id = ANY (_ids) FOR NO KEY UPDATE;
+        PERFORM FROM runs WHERE id = ANY (_ids) ORDER BY id FOR NO KEY UPDATE;
     END IF;
     FOR _one IN
         SELECT * FROM unnest(

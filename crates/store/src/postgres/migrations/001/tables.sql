@@ -13,6 +13,7 @@ CREATE TABLE nodes (
     id bigint PRIMARY KEY,
     capacity bigint NOT NULL,
     agents text[] NOT NULL DEFAULT '{}',  -- those of which it would take any run
+    joined_at timestamptz NOT NULL DEFAULT now(), -- anew after each eviction
     expires_at timestamptz NOT NULL,      -- the lease on all of its runs
     judges_from timestamptz NOT NULL,     -- until then it takes no other node for dead
     last_ticket bigint NOT NULL           -- a claim that comes after a later one is void

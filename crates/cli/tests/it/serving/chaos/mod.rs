@@ -1,6 +1,8 @@
 //! Kills servers at random while runs, their drivers and their readers carry on.
 //!
-//! `RUNSTREAM_CHAOS_KILLS` and `RUNSTREAM_CHAOS_SEED` set the length of a round and its choices.
+//! `RUNSTREAM_CHAOS_FAULTS` and `RUNSTREAM_CHAOS_SEED` set the length of a round and its choices.
+
+mod cluster;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -12,12 +14,12 @@ use std::{
 };
 
 use fastrand::Rng;
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use runstream::{
     Decision, Event, EventKind, RunId, RunQuery, Status,
     client::{Client, ClientError, RemoteRequest},
 };
-use runstream_testkit::{Faults, MockUpstream, Proxy, Reply, Request};
+use runstream_testkit::{Faults, Gate, MockUpstream, Proxy, Reply, Request};
 use serde_json::json;
 use tokio::{task::block_in_place, time::sleep};
 
@@ -46,9 +48,9 @@ fn setting(name: &str, usual: u64) -> u64 {
     std::env::var(name).map_or(usual, |value| value.parse().unwrap())
 }
 
-/// A prompt is a plan, a letter for each step: an effect, one that needs approval, both at once, or
-/// a delegation. No two calls have the same mark, so a mark written twice is a call run twice.
-fn play(request: &Request, marks: &AtomicU64) -> Reply {
+/// A prompt is a plan, a letter for each step: an effect, one that needs approval, both at once, a
+/// delegation, or a wait. No two calls have the same mark, so a mark written twice is a call run twice.
+fn play(request: &Request, marks: &AtomicU64, gate: &Gate) -> Reply {
     let messages = request.body["messages"].as_array().unwrap();
     let turn = messages.iter().rposition(|message| message["role"] == "user").unwrap();
     let step = messages[turn..].iter().filter(|message| message["role"] == "assistant").count();
@@ -74,38 +76,19 @@ fn play(request: &Request, marks: &AtomicU64) -> Reply {
         Some('e') => effect(talk, free),
         Some('a') => effect(talk, guarded),
         Some('b') => effect(effect(talk, guarded), free),
+        Some('w') => talk.hold(gate),
         Some(_) => talk.call("helper", json!({"task": "plan:ea"})),
         None => talk,
     }
 }
 
-/// Servers that share a store, behind a proxy that cuts connections.
-struct Cluster<'a> {
-    project: &'a Project,
-    store: &'a str,
-    nodes: Vec<Node>,
-    proxy: Proxy,
-}
-
-impl Cluster<'_> {
-    fn add_node(&mut self) {
-        let mut command = self.project.serve_command();
-        self.nodes.push(block_in_place(|| Node::start(command.args(["--store", self.store]))));
-        self.proxy.set_targets(self.nodes.iter().map(|node| node.address));
-    }
-
-    fn kill_node(&mut self, random: &mut Rng) {
-        let victim = self.nodes.swap_remove(random.usize(..self.nodes.len()));
-        self.proxy.set_targets(self.nodes.iter().map(|node| node.address));
-        drop(victim);
-    }
-}
-
-/// Repeats a request until a server has answered it.
+/// Repeats a request until a server that has its store has answered it.
 async fn insist<T>(request: impl AsyncFn() -> Result<T, ClientError>) -> Result<T, ClientError> {
     loop {
         match request().await {
-            Err(error) if error.status().is_none() => sleep(Duration::from_millis(20)).await,
+            Err(error) if matches!(error.status(), None | Some(502..=504)) => {
+                sleep(Duration::from_millis(20)).await
+            }
             answer => return answer,
         }
     }
@@ -185,72 +168,103 @@ fn check_effects(logs: &[Vec<Event>], effects: &str) {
     assert!(done.is_subset(&announced), "not in any log: {:?}", done.difference(&announced));
 }
 
-/// One round on `nodes` servers that are given this `--store`.
-pub(super) async fn round(store: &str, nodes: usize) {
-    let (kills, seed) = (setting("RUNSTREAM_CHAOS_KILLS", 6), setting("RUNSTREAM_CHAOS_SEED", 1));
-    let (mut random, marks) = (Rng::with_seed(seed), Arc::new(AtomicU64::new(0)));
-    let issued = marks.clone();
-    let project =
-        Project::served(MockUpstream::with(move |request| play(request, &issued)), SETTINGS);
-    let cuts = Faults { cut_within: Some(8_000), ..Faults::default() };
-    let proxy = Proxy::start([], seed, cuts);
-    let hurried = Client::builder(proxy.url()).poll_interval(Duration::from_millis(50));
-    let client =
-        hurried.reconnect_delays([5, 10, 20, 40, 50].map(Duration::from_millis)).build().unwrap();
-    let mut cluster = Cluster { project: &project, store, nodes: Vec::new(), proxy };
-    (0..nodes).for_each(|_| cluster.add_node());
+/// The work of one round, which reaches the servers through a proxy that cuts connections.
+struct Round {
+    seed: u64,
+    random: Rng,
+    project: Arc<Project>,
+    /// How many calls the model has made.
+    marks: Arc<AtomicU64>,
+    /// Ends the waiting of the plan `w`.
+    gate: Gate,
+    proxy: Proxy,
+    client: Client,
+}
 
-    let is_over = AtomicBool::new(false);
-    let drivers = join_all((0..DRIVERS).map(|n| drive(&client, n, random.fork(), &is_over)));
-    let killer = async {
-        for _ in 0..kills {
-            // Counting calls keeps a slow machine from killing servers that did nothing.
-            let busy = marks.load(SeqCst) + random.u64(..4);
-            eventually(async || marks.load(SeqCst) >= busy).await;
-            sleep(Duration::from_millis(random.u64(..500))).await;
-            cluster.kill_node(&mut random);
-            cluster.add_node();
+impl Round {
+    fn new() -> Self {
+        let seed = setting("RUNSTREAM_CHAOS_SEED", 1);
+        let (marks, gate) = (Arc::new(AtomicU64::new(0)), Gate::new());
+        let (issued, held) = (marks.clone(), gate.clone());
+        let upstream = MockUpstream::with(move |request| play(request, &issued, &held));
+        let project = Arc::new(Project::served(upstream, SETTINGS));
+        let proxy = Proxy::start([], seed, Faults { cut_within: Some(8_000), ..Faults::default() });
+        let hurried = Client::builder(proxy.url()).poll_interval(Duration::from_millis(50));
+        let hurried = hurried.reconnect_delays([5, 10, 20, 40, 50].map(Duration::from_millis));
+        let (random, client) = (Rng::with_seed(seed), hurried.build().unwrap());
+        Self { seed, random, project, marks, gate, proxy, client }
+    }
+
+    /// Keeps the drivers going for as long as `trouble` lasts.
+    async fn drive_through<T>(&self, trouble: impl Future<Output = T>) -> (Vec<Job>, T) {
+        let (is_over, mut random) = (AtomicBool::new(false), self.random.clone());
+        let drivers = (0..DRIVERS).map(|n| drive(&self.client, n, random.fork(), &is_over));
+        let trouble = trouble.inspect(|_| is_over.store(true, SeqCst));
+        let (jobs, outcome) = tokio::join!(join_all(drivers), trouble);
+        (jobs.into_iter().flatten().collect(), outcome)
+    }
+
+    /// Compares what the jobs saw and did with what is stored.
+    async fn check(&self, jobs: Vec<Job>, direct: &Client) {
+        let mut logs = Vec::new();
+        for Job { id, readings, was_cancelled } in jobs {
+            let log = stored_log(direct, &id).await;
+            assert!(readings.iter().all(|read| *read == log), "a reader of {id} got other events");
+            let EventKind::RunCompleted { status, error, .. } = &log[log.len() - 1].kind else {
+                panic!()
+            };
+            let is_right =
+                *status == Status::Completed || (was_cancelled && *status == Status::Cancelled);
+            assert!(is_right, "{id} is {status}: {error:?}");
+            logs.push(log);
         }
-        is_over.store(true, SeqCst);
-    };
-    let (jobs, ()) = tokio::join!(drivers, killer);
+        let (mut query, mut stored) = (RunQuery::default(), 0);
+        while stored == 0 || query.cursor.is_some() {
+            let page = direct.runs(&query).await.unwrap();
+            (stored, query.cursor) = (stored + page.data.len(), page.next_cursor);
+        }
+        assert_eq!(stored, logs.len(), "a repeated start made a second run");
+        check_effects(&logs, &self.project.read("effects"));
 
-    let (direct, mut logs) = (cluster.nodes[0].client(), Vec::new());
-    for Job { id, readings, was_cancelled } in jobs.into_iter().flatten() {
-        let log = stored_log(&direct, &id).await;
-        assert!(readings.iter().all(|events| *events == log), "a reader of {id} got other events");
-        let EventKind::RunCompleted { status, error, .. } = &log[log.len() - 1].kind else {
-            panic!()
-        };
-        let is_right =
-            *status == Status::Completed || (was_cancelled && *status == Status::Cancelled);
-        assert!(is_right, "{id} is {status}: {error:?}");
-        logs.push(log);
-    }
-    let (mut query, mut stored) = (RunQuery::default(), 0);
-    while stored == 0 || query.cursor.is_some() {
-        let page = direct.runs(&query).await.unwrap();
-        (stored, query.cursor) = (stored + page.data.len(), page.next_cursor);
-    }
-    assert_eq!(stored, logs.len(), "a repeated start made a second run");
-    check_effects(&logs, &project.read("effects"));
-
-    let mut tally = BTreeMap::from([("cuts".to_owned(), cluster.proxy.interruptions())]);
-    for event in logs.iter().flatten() {
-        let name = match event.kind.innermost() {
-            EventKind::RunResumed { reason, .. } => reason.to_string(),
-            EventKind::ToolFailed { kind, .. } => kind.to_string(),
-            other => other.type_name().to_owned(),
-        };
-        *tally.entry(name).or_default() += 1;
-    }
-    println!("seed {seed}, {kills} kills, {stored} runs: {tally:?}");
-    for needed in ["cuts", "crash", "run_paused", "delegation_completed", "tool_completed"] {
-        assert!(tally.get(needed) > Some(&0), "the round had no {needed}");
+        let mut tally = BTreeMap::from([("cuts".to_owned(), self.proxy.interruptions())]);
+        for event in logs.iter().flatten() {
+            let name = match event.kind.innermost() {
+                EventKind::RunResumed { reason, .. } => reason.to_string(),
+                EventKind::ToolFailed { kind, .. } => kind.to_string(),
+                other => other.type_name().to_owned(),
+            };
+            *tally.entry(name).or_default() += 1;
+        }
+        println!("seed {}, {stored} runs: {tally:?}", self.seed);
+        for needed in ["cuts", "crash", "run_paused", "delegation_completed", "tool_completed"] {
+            assert!(tally.get(needed) > Some(&0), "the round had no {needed}");
+        }
     }
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn killed_servers_lose_no_run_and_repeat_no_effect() {
-    round("chaos.db", 1).await;
+    let (mut round, kills) = (Round::new(), setting("RUNSTREAM_CHAOS_FAULTS", 6));
+    let mut random = round.random.fork();
+    let serve = || {
+        let node = block_in_place(|| round.project.serve());
+        round.proxy.set_targets([node.address]);
+        node
+    };
+    let mut node = serve();
+    let killer = async {
+        for _ in 0..kills {
+            // Counting calls keeps a slow machine from killing servers that did nothing.
+            let busy = round.marks.load(SeqCst) + random.u64(..4);
+            eventually(async || round.marks.load(SeqCst) >= busy).await;
+            sleep(Duration::from_millis(random.u64(..500))).await;
+            round.proxy.set_targets([]);
+            drop(node);
+            node = serve();
+        }
+        node
+    };
+    let (jobs, node) = round.drive_through(killer).await;
+    println!("{kills} kills");
+    round.check(jobs, &node.client()).await;
 }

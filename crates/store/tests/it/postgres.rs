@@ -1,0 +1,201 @@
+//! The PostgreSQL store, shared by nodes whose connections fail.
+
+use std::{collections::HashSet, time::Duration};
+
+use futures_util::future::join_all;
+use runstream_protocol::api::RunStatus;
+use runstream_store::{
+    Append, Appended, Claim, Command, IdempotencyKey, Notice, PostgresStore, Release, Store,
+    Submission,
+    conformance::{OWNER, Rig, append, submission},
+};
+use runstream_testkit::{Postgres, Wire};
+
+const COMMITTED: Appended = Appended::Committed { unread: false };
+
+runstream_store::conformance_suite!({
+    let Some(cluster) = Postgres::shared() else { return };
+    (PostgresStore::connect(&cluster.new_database()).await.unwrap(), ())
+});
+
+pub(crate) async fn node(url: &str) -> Rig {
+    Rig::new(PostgresStore::connect(url).await.unwrap()).await
+}
+
+/// A node behind a wire, whose lease lasts this many seconds, and one that is not.
+async fn pair(cluster: &Postgres, lease: u32) -> (Wire, Rig, Rig) {
+    let (wire, url) = (Wire::to(cluster), cluster.new_database());
+    let far = node(&format!("{}&lease={lease}", wire.url(&url))).await;
+    (wire, far, node(&format!("{url}?lease=2")).await)
+}
+
+#[tokio::test]
+async fn a_write_whose_answer_is_lost_is_repeated_without_harm() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (wire, rig, other) = pair(cluster, 60).await;
+    rig.submit("r", Some("s")).await;
+    rig.submit("next", Some("s")).await;
+    let claim = rig.next_claim();
+    wire.lose_answer_to("runstream.claim(");
+    rig.store.claim(claim.clone()).await.unwrap_err();
+    assert_eq!(other.run("r").await.status, RunStatus::Running);
+    let lease = rig.store.claim(claim).await.unwrap().remove(0).lease;
+
+    // A first append, a plain one, one that fills the tail, one that seals it, a large one, the end.
+    for (after, last) in [(0, 2), (2, 4), (4, 120), (120, 122), (122, 900), (900, 903)] {
+        let release = (last == 903).then_some(Release::End(RunStatus::Completed));
+        let append = Append { release, ..append(&lease, after, last) };
+        wire.lose_answer_to("runstream.append(");
+        rig.store.commit([append.clone()].into()).await.unwrap_err();
+        other.assert_log("r", 0, last).await;
+        assert_eq!(rig.commit(append).await, COMMITTED);
+        other.assert_log("r", 0, last).await;
+    }
+    other.take("next").await;
+}
+
+#[tokio::test]
+async fn a_node_that_was_cut_off_hears_of_its_loss_and_can_write_nothing() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (wire, mut far, mut near) = pair(cluster, 2).await;
+    let old = far.begin("r", None).await;
+    far.commit(append(&old, 0, 5)).await;
+    wire.set_cut(true);
+    far.store.commit([append(&old, 5, 9)].into()).await.unwrap_err();
+    let new = near.claim_orphans().await.remove(0);
+    assert_eq!((new.last_seq, new.crashes), (5, 1));
+
+    // What was held up arrives now, and so does a renewal whose answer nobody waits for.
+    wire.lose_answer_to("runstream.renew(");
+    wire.set_cut(false);
+    far.hear(Notice::Missed).await;
+    assert_eq!(far.commit(append(&old, 5, 9)).await, Appended::Fenced);
+    assert_eq!(far.store.confirm(&old).await, Ok(false));
+    near.assert_log("r", 0, 5).await;
+    near.end(&new.lease).await;
+    far.assert_log("r", 0, 8).await;
+    far.begin("later", None).await;
+}
+
+#[tokio::test]
+async fn a_statement_that_is_never_finished_holds_no_run() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (wire, url) = (Wire::to(cluster), cluster.new_database());
+    let far = node(&format!("{}&lease=2", wire.url(&url))).await;
+    let lease = far.begin("r", Some("s")).await;
+    wire.strand("runstream.append(");
+    let error = far.store.commit([append(&lease, 0, 5)].into()).await.unwrap_err();
+    assert!(error.to_string().contains("terminating connection"), "{error}");
+    assert_eq!(far.commit(append(&lease, 0, 5)).await, COMMITTED);
+
+    // This time the node falls silent too, and another must end the statement.
+    wire.strand("runstream.append(");
+    let cut = async {
+        let held = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+            AND wait_event = 'ClientRead' AND state = 'active' AND query ~ 'runstream.append'";
+        while cluster.sql_in(&url, held) == "0" {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        wire.set_cut(true);
+    };
+    tokio::join!(far.store.commit([append(&lease, 5, 9)].into()), cut).0.unwrap_err();
+    assert_eq!(node(&format!("{url}?lease=2")).await.claim_orphans().await[0].last_seq, 5);
+}
+
+#[tokio::test]
+async fn a_lease_that_is_not_being_renewed_starts_no_tool() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let url = cluster.new_database();
+    let rig = node(&format!("{url}?lease=600")).await;
+    let lease = rig.begin("r", None).await;
+    assert_eq!(rig.store.confirm(&lease).await, Ok(true));
+    let ignore_renewals = "
+        CREATE FUNCTION stuck() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN NEW.expires_at := now() + interval '5 s'; RETURN NEW; END $$;
+        CREATE TRIGGER stuck BEFORE UPDATE ON runstream.nodes FOR EACH ROW EXECUTE FUNCTION stuck();
+        UPDATE runstream.nodes SET id = id";
+    cluster.sql_in(&url, ignore_renewals);
+    assert!(rig.store.confirm(&lease).await.unwrap_err().to_string().contains("not renewed"));
+}
+
+#[tokio::test]
+async fn lost_notifications_only_delay() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (wire, mut far, near) = pair(cluster, 3).await;
+    wire.set_deaf(true);
+    near.submit("r", None).await;
+    far.hear(Notice::Claimable).await;
+    far.take("r").await;
+    near.tell("r", Command::Cancel).await.unwrap();
+    far.hear(Notice::Command("r".into())).await;
+    far.hear(Notice::Unheard).await;
+    assert_eq!(wire.notifications(), 0);
+}
+
+#[tokio::test]
+async fn many_runs_take_one_statement_and_one_notification_to_write_and_one_to_read() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (ear, wire, url) = (Wire::to(cluster), Wire::to(cluster), cluster.new_database());
+    let writer = node(&format!("{}&lease=60", wire.url(&url))).await;
+    let ids: Vec<_> = (0..100).map(|number| format!("{number:0100}")).collect();
+    join_all(ids.iter().map(|id| writer.submit(id, None))).await;
+    let claimed = writer.claim().await;
+    let mut reader = node(&format!("{}&lease=60", ear.url(&url))).await;
+    // The second commit names more runs than one notification can.
+    for (after, runs) in [(0, &claimed[..10]), (0, &claimed[10..]), (1, &claimed[..])] {
+        let appends = runs.iter().map(|run| append(&run.lease, after, after + 1));
+        writer.store.commit(appends.collect()).await.unwrap();
+        for run in runs {
+            reader.hear(Notice::Appended(run.lease.run.clone())).await;
+        }
+    }
+    assert_eq!((wire.statements("SELECT * FROM runstream.append("), ear.notifications()), (3, 3));
+
+    let chunks = join_all(claimed.iter().map(|run| reader.store.read(&run.lease.run, 0))).await;
+    assert!(chunks.into_iter().all(|chunk| chunk.unwrap().lines.len() == 2));
+    assert_eq!(ear.statements("SELECT * FROM runstream.follow("), 1);
+}
+
+#[tokio::test]
+async fn racing_nodes_share_out_runs_keys_and_turns() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let url = cluster.new_database();
+    let nodes = join_all((0..4).map(|_| node(&url))).await;
+    let each = nodes.iter().enumerate().flat_map(|node| (0..20).map(move |number| (node, number)));
+    let admitted = join_all(each.map(async |((index, rig), number)| {
+        let key = Some(IdempotencyKey { key: format!("key {number}"), fingerprint: [0; 32] });
+        let run = submission(&format!("{index}-{number}"), (number < 5).then_some("s"));
+        rig.store.submit(Submission { key, ..run }).await.unwrap().run.id
+    }));
+    assert_eq!(HashSet::<_>::from_iter(admitted.await).len(), 20);
+
+    let claims = nodes.iter().map(|rig| rig.store.claim(Claim { room: 5, ..rig.next_claim() }));
+    let claimed: Vec<_> = join_all(claims).await.into_iter().flat_map(Result::unwrap).collect();
+    let runs: HashSet<_> = claimed.iter().map(|run| &run.lease.run).collect();
+    assert_eq!((claimed.len(), runs.len()), (16, 16));
+    assert!(nodes[0].store.session(OWNER, &"s".into()).await.unwrap().active_run_id.is_some());
+}
+
+#[tokio::test]
+async fn an_outage_longer_than_the_lease_moves_no_run() {
+    let Some(cluster) = Postgres::start() else { return };
+    let (wire, url) = (Wire::to(&cluster), cluster.url());
+    let far = node(&format!("{}&lease=2", wire.url(&url))).await;
+    let near = node(&format!("{url}?lease=5")).await;
+    let lease = far.begin("r", None).await;
+    far.commit(append(&lease, 0, 5)).await;
+    wire.set_cut(true);
+    cluster.stop();
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    cluster.resume();
+    // The owner is the last to come back, and a new node the first.
+    let newcomer = node(&url).await;
+    tokio::time::sleep(Duration::from_millis(500)).await;
+    wire.set_cut(false);
+    while far.store.confirm(&lease).await.is_err() {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    assert_eq!(far.commit(append(&lease, 5, 6)).await, COMMITTED);
+    near.assert_log("r", 0, 6).await;
+    newcomer.assert_log("r", 0, 6).await;
+}
