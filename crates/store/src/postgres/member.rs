@@ -114,8 +114,8 @@ impl PostgresStore {
     /// have in a process that was frozen meanwhile.
     pub(super) async fn check_lease(&self, lease: &Lease) -> Result<bool> {
         let sql = "SELECT extract(epoch FROM n.expires_at - clock_timestamp())::float8 AS seconds
-            FROM runstream.runs r JOIN runstream.nodes n ON n.id = r.node
-            WHERE r.id = $1 AND r.token = $2";
+            FROM runstream.nodes n
+            WHERE n.id = (SELECT node FROM runstream.runs WHERE id = $1 AND token = $2)";
         let (asked, params) =
             (Instant::now(), params![name(lease.run.as_str()), number(lease.token)]);
         let Some(row) = self.db.first(sql, params).await? else {

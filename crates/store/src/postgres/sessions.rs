@@ -55,7 +55,8 @@ impl PostgresStore {
         query: SessionQuery,
     ) -> Result<Page<SessionInfo>> {
         let sql = "SELECT * FROM runstream.session_states
-            WHERE owner = $1 AND used < $2 AND ($3 IS NULL OR agent = $3) ORDER BY used DESC LIMIT $4";
+            WHERE owner = $1 AND used > 0 AND used < $2 AND ($3 IS NULL OR agent = $3)
+            ORDER BY used DESC LIMIT $4";
         let before = rules::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
         let (agent, size) = (query.agent.as_deref().map(name), rules::page_size(query.limit));
         let rows = self.db.all(sql, params![name(owner), before, agent, number(size + 1)]).await?;

@@ -199,3 +199,26 @@ async fn an_outage_longer_than_the_lease_moves_no_run() {
     near.assert_log("r", 0, 6).await;
     newcomer.assert_log("r", 0, 6).await;
 }
+
+/// Statistics that were taken while nothing ran make the indexes of live runs look empty.
+#[tokio::test]
+async fn finding_one_run_never_scans_all_the_live_ones() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let url = cluster.new_database();
+    PostgresStore::connect(&url).await.unwrap();
+    let script = format!(
+        "SET search_path = runstream;
+         INSERT INTO runs (id, owner, agent, interrupts, claimable, status, ended_at)
+         SELECT n, '', '', false, false, 'completed', now() FROM generate_series(1, 5000) n;
+         ANALYZE;
+         BEGIN;
+         UPDATE runs SET status = 'running', node = 1, ended_at = NULL WHERE key = 1;
+         SELECT fenced FROM append('{{1}}', '', '{{1}}', '{{0}}', '{{0}}', '{{1}}', '{{x}}'{});
+         SELECT id FROM command(1, 0, false, NULL, '{{steer}}', '{{NULL}}', '{{x}}');
+         SELECT cancel(1);
+         SELECT pg_stat_get_xact_numscans('runs_by_node'::regclass),
+             pg_stat_get_xact_numscans('runs_unfinished'::regclass)",
+        ", '{}'".repeat(15)
+    );
+    assert_eq!(cluster.sql_in(&url, &script), "{}\n1\n c1\n0|0");
+}

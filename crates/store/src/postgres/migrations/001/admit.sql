@@ -46,9 +46,12 @@ BEGIN
 END $$;
 
 CREATE FUNCTION cancel(_run bigint) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    _is_open boolean;
 BEGIN
-    PERFORM FROM runs WHERE key = _run AND ended_at IS NULL AND NOT cancelled FOR NO KEY UPDATE;
-    RETURN CASE WHEN FOUND THEN tell(_run, 'cancel', NULL, '"cancel"') ELSE '' END;
+    SELECT ended_at IS NULL AND NOT cancelled INTO _is_open FROM runs WHERE key = _run
+    FOR NO KEY UPDATE;
+    RETURN CASE WHEN _is_open THEN tell(_run, 'cancel', NULL, '"cancel"') ELSE '' END;
 END $$;
 
 -- Stores commands that were admitted on what the caller saw of the run. It gives no row if that
@@ -59,13 +62,13 @@ CREATE FUNCTION command(
 ) RETURNS SETOF run_states LANGUAGE plpgsql AS $$
 DECLARE
     _notices text := '';
+    _is_as_seen boolean;
     _one record;
 BEGIN
-    PERFORM FROM runs
-    WHERE key = _run AND ended_at IS NULL AND last_command = _last_command
-        AND on_last_step = _on_last_step AND progress = coalesce(_progress, progress)
-    FOR NO KEY UPDATE;
-    IF FOUND THEN
+    SELECT ended_at IS NULL AND last_command = _last_command AND on_last_step = _on_last_step
+        AND progress = coalesce(_progress, progress)
+    INTO _is_as_seen FROM runs WHERE key = _run FOR NO KEY UPDATE;
+    IF _is_as_seen THEN
         FOR _one IN SELECT * FROM unnest(_kinds, _calls, _commands) AS c(kind, call_id, command) LOOP
             _notices := tell(_run, _one.kind, _one.call_id, _one.command);
         END LOOP;

@@ -41,8 +41,8 @@ BEGIN
     PERFORM pg_advisory_xact_lock('nodes'::regclass::int, id::int) FROM unnest(_nodes) id;
     WITH checked AS (
         SELECT a.*, (
-            SELECT s.last_seq FROM run_states s
-            WHERE s.key = a.run AND s.token = a.token AND s.node IS NOT NULL
+            SELECT CASE WHEN s.node IS NOT NULL THEN s.last_seq END FROM run_states s
+            WHERE s.key = a.run AND s.token = a.token
         ) AS log_end
         FROM unnest(_tail_runs, _tail_tokens, _tail_afters, _tail_lasts, _tail_lines)
             AS a(run, token, after_seq, last_seq, lines)

@@ -34,8 +34,9 @@ CREATE TABLE sessions (
     context bytea,
     UNIQUE (owner, id)
 );
-CREATE INDEX sessions_by_owner ON sessions (owner, used);
-CREATE INDEX sessions_by_agent ON sessions (owner, agent, used);
+-- The condition always holds. It keeps these for lists, so that no look-up by id scans one.
+CREATE INDEX sessions_by_owner ON sessions (owner, used) WHERE used > 0;
+CREATE INDEX sessions_by_agent ON sessions (owner, agent, used) WHERE used > 0;
 CREATE INDEX sessions_expiring ON sessions (updated_at);
 
 CREATE TABLE runs (
@@ -67,6 +68,8 @@ CREATE INDEX runs_by_owner ON runs (owner, key);
 CREATE INDEX runs_by_agent ON runs (owner, agent, key);
 CREATE INDEX runs_by_status ON runs (owner, status, key);
 CREATE INDEX runs_by_agent_and_status ON runs (owner, agent, status, key);
+-- After a quiet time these look empty, and the planner would scan one whole to find a single run.
+-- So a statement that looks a run up keeps their conditions out of its WHERE.
 CREATE INDEX runs_by_session ON runs (session, key) WHERE session IS NOT NULL;
 CREATE INDEX runs_by_turn ON runs (session, turn) WHERE turn IS NOT NULL;
 CREATE INDEX runs_unfinished ON runs (session, interrupts DESC, key) WHERE ended_at IS NULL;
