@@ -11,4 +11,5 @@ mod reading;
 mod recovery;
 mod runs;
 mod sessions;
+mod stalling;
 mod support;

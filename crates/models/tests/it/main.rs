@@ -9,6 +9,7 @@
 
 mod conformance;
 mod failures;
+mod growth;
 mod live;
 mod properties;
 mod quirks;

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod growth;
 mod markdown;
 mod properties;
 mod requests;
