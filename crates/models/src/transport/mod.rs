@@ -3,6 +3,8 @@
 mod client;
 mod deadline;
 mod explain;
+#[cfg(feature = "fuzzing")]
+mod play;
 mod reader;
 mod sse;
 
