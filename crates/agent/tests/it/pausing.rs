@@ -126,6 +126,16 @@ async fn approving_always_covers_later_calls_and_later_turns() {
 }
 
 #[tokio::test]
+async fn a_plain_approval_does_not_cover_the_same_call_again() {
+    let model = Script::new().calls("pay", what("a")).calls("pay", what("a"));
+    let effects = Effects::default();
+    let agent = Agent::builder(model).tool(effects.tool("pay")).ask("pay").build().unwrap();
+    let again = play(agent.run_stream("Go")).await.resume(&agent, vec![Decision::approve()]).await;
+    assert_eq!((again.count("input_requested"), again.response().pending.len()), (2, 1));
+    assert_eq!(effects.all(), ["a"]);
+}
+
+#[tokio::test]
 async fn questions_and_client_tools_pause_for_an_answer_after_any_approval() {
     let reply =
         Reply::new().call("ask", json!({})).call("locate", json!({})).call("copy", json!({}));

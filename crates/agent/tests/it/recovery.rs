@@ -128,11 +128,21 @@ proptest! {
         for seq in 1.. {
             let agent = busy_team(&Effects::default(), pace.map(u64::from));
             let Some(mut events) = block_on(crash_at(&agent, seq)) else { break };
+            let started: Vec<_> = events.iter().filter_map(|event| match event.kind.innermost() {
+                EventKind::ToolCalled { call_id, .. } => Some(call_id.clone()),
+                _ => None,
+            }).collect();
             let mut state = RunState::new(events[0].run_id.clone(), Vec::new());
             events.iter().for_each(|event| state.apply(event));
             events.extend(state.close(Ending::because(StopReason::Cancelled), state.last_time()));
             prop_assert_eq!(check_finished_log(&events), Ok(()));
             prop_assert_eq!(legal_history(state.view().to_vec()), state.view());
+            for event in &events {
+                if let EventKind::ToolFailed { call_id, kind, .. } = event.kind.innermost() {
+                    let is_said_not_to_have_run = *kind == FailureKind::NotStarted;
+                    prop_assert!(!(is_said_not_to_have_run && started.contains(call_id)));
+                }
+            }
         }
     }
 }

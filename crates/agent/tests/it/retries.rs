@@ -68,6 +68,20 @@ async fn waits_double_and_retry_after_is_honoured_up_to_a_cap() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn runs_that_fail_together_do_not_retry_together() {
+    let error = ModelError::new(RateLimited, "Slow.");
+    for error in [error.clone(), error.retry_after(seconds(7))] {
+        let mut waits = Vec::new();
+        for _ in 0..10 {
+            let model = Script::new().reply(Reply::new().fail(error.clone())).says("Done.");
+            let played = play(Agent::builder(model).build().unwrap().run_stream("Go")).await;
+            waits.push(played.each("step_discarded", "/retry_in_ms"));
+        }
+        assert!(waits.iter().any(|wait| *wait != waits[0]), "{waits:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_step_has_its_own_retries() {
     let model =
         Script::new().fails(Server, "").calls("act", what("it")).fails(Server, "").says("Done.");

@@ -18,6 +18,11 @@ async fn failure(model: &HttpModel) -> ModelError {
     model_events(model).await.pop().unwrap().unwrap_err()
 }
 
+/// A failure that comes long before the 30 s after which the system would give up by itself.
+async fn deadline(model: &HttpModel) -> ModelError {
+    tokio::time::timeout(Duration::from_secs(8), failure(model)).await.expect("no deadline passed")
+}
+
 async fn failure_of(reply: Reply) -> ModelError {
     failure(&model(Dialect::Chat, &MockUpstream::start([reply]))).await
 }
@@ -53,7 +58,7 @@ async fn connecting_has_a_deadline() {
     let (socket, provider) = unserved();
     let listener = socket.listen(0).unwrap();
     let _waiting = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let error = failure(&provider.connect_timeout(SHORT).model("m").unwrap()).await;
+    let error = deadline(&provider.connect_timeout(SHORT).model("m").unwrap()).await;
     assert_says(&error, Kind::Timeout, "took no connection");
 }
 
@@ -63,7 +68,7 @@ async fn the_first_token_has_a_deadline_that_keep_alives_do_not_move() {
         for reply in [Reply::silence(), Reply::new().stall(), with_keep_alives(Reply::new())] {
             let mock = MockUpstream::start([reply]);
             let model = provider(dialect, &mock).first_token_timeout(SHORT).model("m").unwrap();
-            assert_says(&failure(&model).await, Kind::Timeout, "first_token_timeout");
+            assert_says(&deadline(&model).await, Kind::Timeout, "first_token_timeout");
         }
     }
 }
@@ -73,7 +78,7 @@ async fn each_gap_has_a_deadline() {
     for dialect in Dialect::ALL {
         let mock = MockUpstream::start([Reply::new().text("So").stall()]);
         let model = provider(dialect, &mock).idle_timeout(SHORT).model("m").unwrap();
-        assert_says(&failure(&model).await, Kind::Timeout, "idle_timeout");
+        assert_says(&deadline(&model).await, Kind::Timeout, "idle_timeout");
         mock.wait_for_hang_ups(1).await;
     }
 }

@@ -3,7 +3,7 @@
 use runstream_testkit::{Dialect, MockUpstream, Reply};
 use serde_json::{Value, json};
 
-use crate::support::{agent, chat, chat_finish, gemini, model, play, run, sse};
+use crate::support::{agent, chat, chat_finish, gemini, in_pieces, model, play, run, sse};
 
 fn fragment(index: Option<u64>, id: &str, name: &str, arguments: impl Into<Value>) -> Value {
     let function = json!({"name": name, "arguments": arguments.into()});
@@ -95,7 +95,13 @@ async fn a_character_whose_halves_come_in_two_events_is_joined() {
 async fn an_events_data_may_span_lines() {
     let body = "id: 1\ndata: {\"choices\":\n: note\ndata:[{\"delta\":{\"content\":\"Hi\"}}]}\n\n\
                 event: ping\ndata: alive\n\ndata: [DONE]";
-    assert_eq!(play(Dialect::Chat, body).await.0.output(), "Hi");
+    for line_end in ["\n", "\r\n"] {
+        let body = body.replace('\n', line_end);
+        let mock = MockUpstream::start([Reply::raw(&*body), in_pieces(body.as_bytes().chunks(1))]);
+        for _ in 0..2 {
+            assert_eq!(run(agent(model(Dialect::Chat, &mock)).max_retries(0)).await.output(), "Hi");
+        }
+    }
 }
 
 fn anthropic(blocks: &[Value], stop_reason: &str) -> String {

@@ -7,6 +7,7 @@ mod agents;
 mod client;
 mod limits;
 mod openapi;
+mod opening;
 mod operating;
 mod runs;
 mod sessions;
