@@ -52,8 +52,26 @@ impl Source {
 
     /// The parser's own report is not used, as it would quote a line that may hold a key.
     pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        if let Err(error) = DeTable::parse(&self.text)
+            && let Some((span, advice)) = error.span().and_then(|span| self.look_alike(span.start))
+        {
+            return Err(self.at(span, advice));
+        }
         toml::from_str(&self.text)
             .map_err(|error| self.at(error.span().unwrap_or(0..0), explain(error.message())))
+    }
+
+    /// What a web page or word processor has put in place of syntax, at or beside a syntax error.
+    fn look_alike(&self, at: usize) -> Option<(Range<usize>, &'static str)> {
+        let from = self.text.floor_char_boundary(at.saturating_sub(1));
+        self.text[from..].char_indices().take(2).find_map(|(offset, character)| {
+            let advice = match character {
+                '\u{a0}' => "this is a no-break space. Type a plain one.",
+                '‘' | '’' | '“' | '”' => "this is a curly quote. Type a straight one.",
+                _ => return None,
+            };
+            Some((from + offset..from + offset, advice))
+        })
     }
 
     /// Where the value is that these keys lead to.
