@@ -20,6 +20,7 @@ pub enum Dialect {
 
 impl Dialect {
     /// Every dialect.
+    #[doc(hidden)]
     pub const ALL: &[Self] =
         &[Self::OpenAiChat, Self::OpenAiResponses, Self::Anthropic, Self::Gemini];
 

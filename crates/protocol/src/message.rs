@@ -266,6 +266,7 @@ pub struct Input(Vec<Message>);
 
 impl Input {
     /// The messages, in order.
+    #[doc(hidden)]
     pub fn into_messages(self) -> Vec<Message> {
         self.0
     }
