@@ -1,5 +1,8 @@
 //! Makes every Rust sample in the manual a doctest. A test fails if a page is left out.
 
+#[cfg(test)]
+mod manual;
+
 macro_rules! pages {
     ($($module:ident: $path:literal,)*) => {
         $(#[cfg(doctest)] #[doc = include_str!($path)] mod $module {})*

@@ -2,4 +2,5 @@ export { findChromium, launchChromium } from './browser.js';
 export { gate, lastText, startModel } from './model.js';
 export { listen } from './listen.js';
 export { startProxy } from './proxy.js';
+export { runSample, samplesOf } from './samples.js';
 export { findRunstream, startServer } from './server.js';

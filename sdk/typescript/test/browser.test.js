@@ -8,6 +8,7 @@ import {
   lastText,
   launchChromium,
   listen,
+  samplesOf,
 } from '@runstream/testkit';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
@@ -220,5 +221,25 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
 
     await show(page, 'useSession', 'ses_missing');
     await until(page, () => window.view.error?.code === 'session_not_found');
+  });
+
+  test("the manual's chat component sends a message and shows the answer", async () => {
+    const contents = `${samplesOf('typescript.md').at(-1)}
+      import { createRoot } from 'react-dom/client';
+      window.mount = (id) => createRoot(document.body).render(<Chat client={client} sessionId={id} />);`;
+    const { outputFiles } = await build({
+      stdin: { contents, loader: 'jsx', resolveDir: fileURLToPath(new URL('..', import.meta.url)) },
+      alias: { '@runstream/sdk/react': fileURLToPath(new URL('../src/react', import.meta.url)) },
+      jsx: 'automatic',
+      bundle: true,
+      write: false,
+    });
+    const [page] = await tabs(1, site.server);
+    await page.addScriptTag({ content: outputFiles[0].text });
+    const { id } = await site.client().sessions.create({ agent: 'default' });
+    await page.evaluate((session) => window.mount(session), id);
+    site.model.script(['Hi ', 'there.']);
+    await page.getByText('Say hello').click();
+    await expect.poll(() => page.locator('p').allTextContents()).toEqual(['Hello', 'Hi there.']);
   });
 });

@@ -96,7 +96,7 @@ async fn a_run_shows_reasoning_calls_diffs_and_totals() {
         assert_snapshot!(format!("repair_{columns}"), Terminal::new(columns, 10).play(&events));
     }
     let mut terminal = Terminal::new(80, 10);
-    terminal.play(&events);
+    assert!(include_str!("../../../../docs/terminal.md").contains(&terminal.play(&events)));
     assert!(terminal.pen("The test names").is_faint());
     assert_eq!(terminal.pen("a - b").foreground(), Some(avt::Color::Indexed(1)));
     assert_eq!(terminal.pen("a + b").foreground(), Some(avt::Color::Indexed(2)));

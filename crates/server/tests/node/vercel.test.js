@@ -3,7 +3,6 @@ import { existsSync } from 'node:fs';
 
 import { gate } from '@runstream/testkit';
 import {
-  AbstractChat,
   DefaultChatTransport,
   lastAssistantMessageIsCompleteWithApprovalResponses as hasApprovals,
   lastAssistantMessageIsCompleteWithToolCalls as hasResults,
@@ -11,35 +10,8 @@ import {
 } from 'ai';
 import { describe, expect, test } from 'vitest';
 
+import { Chat } from './chat.js';
 import { noServer, PIXEL, READ, REFUSED, until, useSite, WEATHER, write } from './support.js';
-
-/** What `useChat` wraps, with a plain object for React's state. */
-class Chat extends AbstractChat {
-  constructor({ messages = [], ...init }) {
-    const state = {
-      status: 'ready',
-      messages,
-      pushMessage: (message) => (state.messages = [...state.messages, message]),
-      popMessage: () => state.messages.pop(),
-      replaceMessage: (at, message) => (state.messages = state.messages.with(at, message)),
-      snapshot: structuredClone,
-    };
-    super({ ...init, state });
-  }
-
-  get parts() {
-    return this.lastMessage.parts.filter(({ type }) => type !== 'step-start');
-  }
-
-  says(text) {
-    return until(() => this.lastMessage && this.parts.at(-1)?.text === text);
-  }
-
-  async endsWith(text) {
-    await this.says(text);
-    await until(() => this.status === 'ready');
-  }
-}
 
 describe.skipIf(noServer)('ai', () => {
   const site = useSite();

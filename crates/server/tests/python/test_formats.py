@@ -107,6 +107,14 @@ class OpenAI(unittest.TestCase):
         self.assertFalse(choice.message.tool_calls)
         self.assertEqual(done.usage.total_tokens, 24)
 
+    def test_the_sample_in_the_manual(self):
+        Model.script = [[text("A "), text("plan.")]]
+        sample = (ROOT / "docs/formats.md").read_text().split("```python\n")[1].split("```")[0]
+        sample = sample.replace("YOUR_KEY", KEY).replace("http://127.0.0.1:7373/v1", url)
+        self.assertIn(url, sample)
+        printed = subprocess.check_output([sys.executable, "-c", sample], text=True)
+        self.assertEqual(printed, "A plan.")
+
     def test_a_tool_of_the_caller(self):
         Model.script = [[call("weather", city="Oslo")], [text("Cold.")]]
         tools = [{"type": "function", "function": {"name": "weather"}}]

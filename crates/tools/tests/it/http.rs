@@ -76,11 +76,22 @@ async fn the_request_passes_the_official_standard_webhooks_check() {
     let Some(folder) = node_folder() else { return };
     let headers = headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
     let headers = headers.collect::<Value>().to_string();
-    let script = "const [, secret, body, headers] = process.argv;
-        new (require('standardwebhooks').Webhook)(secret).verify(body, JSON.parse(headers))";
+    let manual = include_str!("../../../../docs/tools.md");
+    let sample = manual.split_once("```js\n").unwrap().1.split_once("```").unwrap().0;
+    let script = format!(
+        "const [, secret, rawBody, headers] = process.argv, request = {{headers: JSON.parse(headers)}};
+        {sample} process.exit(args.item && context.user === 7 ? 0 : 1)"
+    );
     let verifies = |body: &str| {
         let mut node = Command::new("node");
-        node.current_dir(&folder).args(["-e", script, SECRET, body, &headers]);
+        node.current_dir(&folder).args([
+            "--input-type=module",
+            "-e",
+            &script,
+            SECRET,
+            body,
+            &headers,
+        ]);
         node.output().unwrap().status.success()
     };
     assert!(verifies(&body));

@@ -1,0 +1,43 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync } from 'node:fs';
+
+import { HttpAgent } from '@ag-ui/client';
+import { gate, runSample, samplesOf } from '@runstream/testkit';
+import { DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls } from 'ai';
+import { describe, expect, test } from 'vitest';
+
+import { Chat } from './chat.js';
+import { noServer, useSite, write } from './support.js';
+
+describe.skipIf(noServer)("the manual's sample", () => {
+  const site = useSite();
+  const [aiSdk, agUi, ...others] = samplesOf('formats.md');
+  test('is one of these two', () => expect(others).toEqual([]));
+
+  test('for the AI SDK approves, and stops', async () => {
+    const { id } = await site.call('/v1/sessions', { agent: 'default' });
+    const scopes = ['read', 'send', 'cancel', 'approve'];
+    const { token } = await site.call('/v1/tokens', { session_id: id, scopes });
+    const useChat = (options) => new Chat(options);
+    const ai = { useChat, DefaultChatTransport, lastAssistantMessageIsCompleteWithToolCalls };
+    const scope = { ...ai, server: site.server.url, id, token };
+    const { chat, stop } = await runSample(aiSdk, { scope, result: '{ chat, stop }' });
+
+    site.model.script([write('by-chat.txt')], ['Written', gate()]);
+    await chat.sendMessage({ text: 'Write.' });
+    void chat.addToolApprovalResponse({ id: chat.parts[0].approval.id, approved: true });
+    await chat.says('Written');
+    await stop();
+    await site.reaches('cancelled');
+    expect(existsSync(`${site.server.folder}/by-chat.txt`)).toBe(true);
+  });
+
+  test('for AG-UI approves', async () => {
+    site.model.script([write('by-thread.txt')], ['Tidy.']);
+    const { headers, server } = site;
+    const scope = { HttpAgent, server: server.url, headers, threadId: randomUUID() };
+    const agent = await runSample(agUi, { scope, result: 'agent' });
+    expect(agent.messages.at(-1).content).toBe('Tidy.');
+    expect(existsSync(`${server.folder}/by-thread.txt`)).toBe(true);
+  });
+});
