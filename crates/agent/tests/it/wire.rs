@@ -123,3 +123,23 @@ async fn no_json_is_logged_that_is_too_deep_to_read_back() {
     let refused = agent.start(RunRequest::new("Go").context(nested(101))).finish().await;
     assert_eq!(refused.unwrap_err().code(), "invalid_run");
 }
+
+#[test]
+fn a_damaged_log_with_the_largest_numbers_is_still_folded_and_closed() {
+    let started =
+        EventKind::new_run_started("a", vec![Message::user("Go")], Box::default(), None, None);
+    let call = Message::assistant("").with(ToolCall::new("c", "helper", json!({})));
+    let usage = Usage::new(u64::MAX, u64::MAX);
+    let last = |kind| Event::new(u64::MAX, "run".into(), Timestamp::default(), kind);
+    let mut state = RunState::new("run".into(), Vec::new());
+    for kind in [
+        EventKind::new_assistant_message(call, Finish::ToolCalls, usage, false, Vec::new(), None),
+        started.clone(),
+        EventKind::new_delegation_started("d".into(), "c".into(), "helper", "Help"),
+        EventKind::new_delegation_event("d".into(), Box::new(last(started))),
+    ] {
+        state.apply(&last(kind));
+    }
+    state.close(Ending::because(StopReason::Cancelled), Timestamp::default());
+    assert_eq!((state.status(), state.view_tokens()), (Status::Cancelled, u64::MAX));
+}

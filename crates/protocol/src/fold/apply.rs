@@ -41,7 +41,8 @@ impl RunState {
                 self.approved = options.approved.clone();
                 self.context = context.clone();
                 let input = legal_history(input.clone());
-                self.view_tokens += input.iter().map(Message::estimated_tokens).sum::<u64>();
+                let tokens = input.iter().map(Message::estimated_tokens);
+                self.view_tokens = tokens.fold(self.view_tokens, u64::saturating_add);
                 self.view.extend(input);
             }
             EventKind::StepStarted { step, fallback, .. } => {

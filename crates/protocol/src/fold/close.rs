@@ -76,7 +76,8 @@ fn close_call(call: &Call, ending: &Ending, time: Timestamp) -> EventKind {
                 child.next_closing(&child.decided_ending().unwrap_or(cancelled), time)
             };
             if let Some(kind) = inner {
-                let event = Event::new(child.last_seq + 1, child.run_id.clone(), time, kind);
+                let event =
+                    Event::new(child.last_seq.saturating_add(1), child.run_id.clone(), time, kind);
                 return EventKind::new_delegation_event(delegation.id.clone(), Box::new(event));
             }
             // The text of a finished sub-agent is left out: no guardrail can check it here.

@@ -112,7 +112,7 @@ impl RunState {
 
     /// Makes the run's next event, and applies it.
     pub fn append(&mut self, kind: EventKind, time: Timestamp) -> Event {
-        let event = Event::new(self.last_seq + 1, self.run_id.clone(), time, kind);
+        let event = Event::new(self.last_seq.saturating_add(1), self.run_id.clone(), time, kind);
         self.apply(&event);
         event
     }

@@ -225,6 +225,12 @@ fn a_sequence_is_removed_whole_wherever_it_is_cut() {
     assert_eq!(sanitize(text), "abcdefg");
     for (cut, _) in text.char_indices().skip(1) {
         assert_eq!(answer(20, &[&text[..cut], &text[cut..]]).text(), "abcdefg");
+
+        let output = |piece| EventKind::new_tool_output_delta("c".into(), piece, None);
+        let called = EventKind::new_tool_called("c".into(), "bash", json!({}), false);
+        let events = [called, output(&text[..cut]), output(&text[cut..])].map(|kind| at(0, kind));
+        let shown = Terminal::new(40, 8).play(&events);
+        assert!(shown.ends_with("│ abcdefg"), "{shown}");
     }
 }
 
