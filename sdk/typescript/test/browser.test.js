@@ -240,6 +240,7 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
     await page.evaluate((session) => window.mount(session), id);
     site.model.script(['Hi ', 'there.']);
     await page.getByText('Say hello').click();
-    await expect.poll(() => page.locator('p').allTextContents()).toEqual(['Hello', 'Hi there.']);
+    await page.getByText('Hi there.').waitFor();
+    expect(await page.locator('p').allTextContents()).toEqual(['Hello', 'Hi there.']);
   });
 });

@@ -39,7 +39,8 @@ describe.skipIf(!findRunstream())("the manual's sample", () => {
   test('gets its token from a backend', async () => {
     const { id } = await site.client().sessions.create({ agent: 'default' });
     const { token } = await site.client().tokens.create({ sessionId: id });
-    const client = await run(withToken, { fetch: async () => new Response(token) }, 'client');
+    const scope = { Runstream: sdk.Runstream, fetch: async () => new Response(token) };
+    const client = await run(withToken, scope, 'client');
     expect((await client.sessions.get(id)).id).toBe(id);
   });
 
