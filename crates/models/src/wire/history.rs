@@ -159,7 +159,7 @@ impl<'a> Builder<'a, '_> {
                 }
                 PartKind::ToolCall(call) => said.push(Said::Call(self.call(call, data), data)),
                 PartKind::Opaque if data.get(PAUSED).is_some() => self.paused = true,
-                PartKind::Opaque if data.is_object() => said.push(Said::Opaque(data)),
+                PartKind::Opaque if self.target.takes_block(data) => said.push(Said::Opaque(data)),
                 _ => {}
             }
         }
@@ -208,6 +208,11 @@ impl<'a> Builder<'a, '_> {
 }
 
 impl Target {
+    /// Only Gemini's have no type. Elsewhere such a block would get every later request refused.
+    fn takes_block(&self, block: &Value) -> bool {
+        block.is_object() && (self.dialect == Dialect::Gemini || block["type"].is_string())
+    }
+
     /// Mistral's rules come with its models' chat templates, whoever serves them.
     pub(super) fn is_mistral(&self) -> bool {
         let model = self.model.to_ascii_lowercase();

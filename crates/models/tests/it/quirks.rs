@@ -208,6 +208,22 @@ async fn responses_items_count_once_wherever_they_appear() {
 }
 
 #[tokio::test]
+async fn a_block_of_an_unknown_type_goes_back_and_one_of_no_type_does_not() {
+    let odd = [json!({"type": "novel", "id": "kept"}), json!({"id": "typeless"})];
+    let call = json!({"type": "tool_use", "id": "a", "name": "echo", "input": {}});
+    let blocks = [&odd[..], &[call]].concat();
+    let call = json!({"type": "function_call", "id": "f", "call_id": "a", "name": "echo", "arguments": "{}"});
+    let response = json!({"status": "completed", "output": [odd[0], odd[1], call]});
+    for (dialect, body) in [
+        (Dialect::Anthropic, anthropic(&blocks, "tool_use")),
+        (Dialect::Responses, sse([json!({"type": "response.completed", "response": response})])),
+    ] {
+        let sent = play(dialect, body).await.1.requests()[1].body.to_string();
+        assert!(sent.contains("kept") && !sent.contains("typeless"), "{sent}");
+    }
+}
+
+#[tokio::test]
 async fn responses_failures_keep_their_kind() {
     let failed = |code| {
         let error = json!({"code": code, "message": "No."});
