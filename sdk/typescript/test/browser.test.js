@@ -226,7 +226,9 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
   test("the manual's chat component sends a message and shows the answer", async () => {
     const contents = `${samplesOf('typescript.md').at(-1)}
       import { createRoot } from 'react-dom/client';
-      window.mount = (id) => createRoot(document.body).render(<Chat client={client} sessionId={id} />);`;
+      import { Runstream } from './src/index.js';
+      window.mount = ([options, id]) =>
+        createRoot(document.body).render(<Chat client={new Runstream(options)} sessionId={id} />);`;
     const { outputFiles } = await build({
       stdin: { contents, loader: 'jsx', resolveDir: fileURLToPath(new URL('..', import.meta.url)) },
       alias: { '@runstream/sdk/react': fileURLToPath(new URL('../src/react', import.meta.url)) },
@@ -237,7 +239,8 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
     const [page] = await tabs(1, site.server);
     await page.addScriptTag({ content: outputFiles[0].text });
     const { id } = await site.client().sessions.create({ agent: 'default' });
-    await page.evaluate((session) => window.mount(session), id);
+    const options = { baseUrl: site.server.url, apiKey: site.server.apiKey };
+    await page.evaluate((all) => window.mount(all), [options, id]);
     site.model.script(['Hi ', 'there.']);
     await page.getByText('Say hello').click();
     await page.getByText('Hi there.').waitFor();
