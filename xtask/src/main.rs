@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use crate::shell::{cargo, run};
 
 const USAGE: &str = "\
-cargo xtask test [STAGE]...     lint and test everything, or only: lint, rust, web
+cargo xtask test [STAGE]...     lint and test everything, or only: lint, rust, python, web
 cargo xtask bench [ARGUMENT]... measure a release build; see `cargo xtask bench --help`
 cargo xtask chaos [KILLS [SEED]] kill the server in mid-run, 200 times by default
 cargo xtask chaos cluster [FAULTS [SEED]] trouble three nodes and their database, 50 times by default

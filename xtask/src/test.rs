@@ -11,7 +11,8 @@ use anyhow::{Result, bail, ensure};
 use crate::shell::{cargo, command, run, target, works};
 
 const PYTHON_TESTS: &str = "crates/server/tests/python";
-const STAGES: [&str; 3] = ["lint", "rust", "web"];
+const PYTHON_PACKAGE: &str = "sdk/python";
+const STAGES: [&str; 4] = ["lint", "rust", "python", "web"];
 
 /// One set of packages and features for every step, so that each dependency is built once.
 const EVERYTHING: &str = "--workspace --all-features --locked";
@@ -27,6 +28,9 @@ pub(crate) fn execute(wanted: &[String]) -> Result<()> {
     }
     if wants("rust") {
         rust(&mut skips)?;
+    }
+    if wants("python") {
+        python(&mut skips)?;
     }
     if wants("web") {
         web(&mut skips)?;
@@ -64,12 +68,7 @@ fn lint(skips: &mut Skips) -> Result<()> {
     }
     if let Some(tools) = python_tools(skips, "ruff")? {
         run(Command::new(tools.join("ruff")).args(["check", "--no-cache"]))?;
-        run(Command::new(tools.join("ruff")).args([
-            "format",
-            "--no-cache",
-            "--check",
-            PYTHON_TESTS,
-        ]))?;
+        run(Command::new(tools.join("ruff")).args(["format", "--no-cache", "--check"]))?;
     }
     library_is_light()
 }
@@ -87,9 +86,7 @@ fn library_is_light() -> Result<()> {
 }
 
 fn rust(skips: &mut Skips) -> Result<()> {
-    if skips.has("npm --version", "the tests against MCP's reference server")? {
-        install_packages(Path::new("crates/tools/tests/node"))?;
-    }
+    install_mcp_server(skips)?;
     let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
     if let Some(tools) = python_tools(skips, "fuzzing the HTTP API")? {
         test.env("RUNSTREAM_SCHEMATHESIS", tools.join("schemathesis"));
@@ -118,14 +115,43 @@ fn python_tools(skips: &mut Skips, what: &str) -> Result<Option<PathBuf>> {
     if !skips.has("python3 -m ensurepip --version", what)? {
         return Ok(None);
     }
-    let (folder, requirements) = (target("python"), format!("{PYTHON_TESTS}/requirements.txt"));
-    let (installed, wanted) = (folder.join("requirements.txt"), fs::read(&requirements)?);
+    let lists = [PYTHON_TESTS.into(), format!("{PYTHON_PACKAGE}/tests")];
+    let lists = lists.map(|folder| fs::read(format!("{folder}/requirements.txt")));
+    let wanted = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+    let folder = target("python");
+    let (installed, next) = (folder.join("requirements.txt"), folder.join("wanted.txt"));
     if fs::read(&installed).ok().as_ref() != Some(&wanted) {
         run(command("python3 -m venv").arg(&folder))?;
-        run(Command::new(folder.join("bin/pip")).args(["install", "-qr", &requirements]))?;
-        fs::write(installed, wanted)?;
+        fs::write(&next, wanted)?;
+        run(Command::new(folder.join("bin/pip")).args(["install", "-qr"]).arg(&next))?;
+        fs::rename(next, installed)?;
     }
     Ok(Some(folder.join("bin")))
+}
+
+/// The Python package, on the native module as the Rust tests build it.
+fn python(skips: &mut Skips) -> Result<()> {
+    let Some(tools) = python_tools(skips, "the Python package")? else { return Ok(()) };
+    install_mcp_server(skips)?;
+    run(&mut cargo(&format!("build {EVERYTHING} --lib --tests --quiet")))?;
+    let source = env::current_dir()?.join(PYTHON_PACKAGE).join("python");
+    let module = source.join("runstream/_native.abi3.so");
+    // A process that has the old module loaded would crash if it were written over.
+    let _ = fs::remove_file(&module);
+    fs::copy(target(&format!("debug/librunstream_python{}", env::consts::DLL_SUFFIX)), module)?;
+    for line in ["mypy", "mypy.stubtest runstream._native --concise", "pytest -q -rs"] {
+        let mut python = Command::new(tools.join("python"));
+        python.arg("-m").args(line.split(' ')).current_dir(PYTHON_PACKAGE);
+        run(python.env("PYTHONPATH", &source).env("MYPYPATH", &source))?;
+    }
+    Ok(())
+}
+
+fn install_mcp_server(skips: &mut Skips) -> Result<()> {
+    if skips.has("npm --version", "the tests against MCP's reference server")? {
+        install_packages(Path::new("crates/tools/tests/node"))?;
+    }
+    Ok(())
 }
 
 /// The JavaScript packages and outside clients, whose tests drive the binary.

@@ -203,7 +203,9 @@ impl Agent {
         })
     }
 
-    fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {
+    /// Whether it or a sub-agent has a tool whose name matches.
+    #[doc(hidden)]
+    pub fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {
         self.tools().iter().any(|tool| matches(&tool.name))
             || self.0.toolbox.delegates().any(|agent| agent.has_tool(matches))
     }

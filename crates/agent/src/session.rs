@@ -77,6 +77,12 @@ impl Session {
         Self { agent, id: new_session_id(), memory: Arc::new(Mutex::new(memory)) }
     }
 
+    /// Gives it an id of the caller's choosing, in place of a random one.
+    #[must_use]
+    pub fn named(self, id: impl Into<SessionId>) -> Self {
+        Self { id: id.into(), ..self }
+    }
+
     /// Runs the next turn to its end, or to a pause.
     pub async fn run(&self, input: impl Into<Input>) -> Result<Response, RunError> {
         self.run_stream(input).finish().await

@@ -122,7 +122,7 @@ pub mod internal {
     #[cfg(feature = "config")]
     pub use crate::config::{Finding, Time, Variable};
     #[cfg(feature = "terminal")]
-    pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice, refuse};
+    pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice};
     #[cfg(feature = "terminal")]
     pub use runstream_render::HtmlRenderer;
 }

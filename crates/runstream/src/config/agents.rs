@@ -167,7 +167,11 @@ impl Config {
 
     /// A misspelt deny rule would otherwise protect nothing, in silence.
     pub(super) fn check_file_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
-        let section = self.section(agent.name())?.get_ref();
+        self.check_section_rules(agent.name(), agent)
+    }
+
+    fn check_section_rules(&self, section: &str, agent: &Agent) -> Result<(), ConfigError> {
+        let section = self.section(section)?.get_ref();
         let mut rules = section.allow.iter().chain(&section.ask).chain(&section.deny);
         match rules.find(|rule| self.is_a_slip(rule.get_ref(), agent)) {
             Some(rule) => Err(self.source.at(rule.span(), no_such_tool(rule.get_ref(), agent))),
@@ -176,14 +180,19 @@ impl Config {
     }
 
     pub(super) fn check_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
-        self.check_file_rules_are_used(agent)?;
-        self.check_given_rules(agent, &self.overrides.allow)
+        self.check_rules(agent.name(), agent, &[])
     }
 
-    /// Refuses a rule from outside the file that names no tool.
+    /// Refuses a rule that names no tool of `agent`: one of its section, an override, or of `more`.
     #[doc(hidden)]
-    pub fn check_given_rules(&self, agent: &Agent, rules: &[String]) -> Result<(), ConfigError> {
-        match rules.iter().find(|rule| self.is_a_slip(rule, agent)) {
+    pub fn check_rules(
+        &self,
+        section: &str,
+        agent: &Agent,
+        more: &[String],
+    ) -> Result<(), ConfigError> {
+        self.check_section_rules(section, agent)?;
+        match self.overrides.allow.iter().chain(more).find(|rule| self.is_a_slip(rule, agent)) {
             Some(rule) => Err(ConfigError::new(no_such_tool(rule, agent))),
             None => Ok(()),
         }

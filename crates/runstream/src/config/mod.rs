@@ -331,7 +331,8 @@ impl Config {
     }
 
     /// The variables that no child process inherits.
-    fn secret_variables(&self) -> Vec<String> {
+    #[doc(hidden)]
+    pub fn secret_variables(&self) -> Vec<String> {
         let providers = self.file.providers.values().map(Spanned::get_ref);
         let providers =
             providers.flat_map(|it| it.api_key_env.iter().chain(it.headers_env.values()));

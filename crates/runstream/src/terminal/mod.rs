@@ -4,7 +4,7 @@ mod keyboard;
 mod prompt;
 mod watcher;
 
-pub use prompt::{ask_or_refuse, read_choice, refuse};
+pub use prompt::{ask_or_refuse, read_choice};
 pub use watcher::{Display, Followed, Watcher};
 
 use crate::{Agent, AskMode, Input, RenderOptions, Response, Run, RunError, StreamRenderer};

@@ -77,7 +77,7 @@ fn choice<'a>(key: char, meaning: impl IntoIterator<Item = &'a str>, room: usize
     rows + "\n"
 }
 
-/// A yes with more words after it may be a condition, so it approves nothing.
+/// The decision that a typed line stands for. A yes with more words after it may be a condition, so it approves nothing.
 pub fn read_choice(line: &str) -> Option<Decision> {
     let (word, rest) = line.trim().split_once([' ', ',', ':']).unwrap_or((line.trim(), ""));
     match (word.to_lowercase().as_str(), rest.trim()) {
@@ -97,7 +97,7 @@ async fn answer(keyboard: &Keyboard, prompt: &str) -> Option<Decision> {
 }
 
 /// What becomes of a request when there is no terminal. `flag` is how this program takes a rule.
-pub fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
+pub(super) fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
     const NOBODY: &str = "This call needs approval, and there is no terminal to ask on.";
     Decision::deny(match (request.reason, &request.rule, flag) {
         (InputReason::Approval, Some(rule), Some(flag)) => {

@@ -1,0 +1,93 @@
+"""A streaming runtime for AI agents. A run is an append-only log of events."""
+
+from ._agent import Agent, AgentSettings, query
+from ._client import AsyncClient, Client
+from ._errors import (
+    BudgetExceeded,
+    ConfigError,
+    GuardrailBlocked,
+    ModelError,
+    RequestError,
+    RunCancelled,
+    RunError,
+    RunstreamError,
+)
+from ._guardrails import Block, Guardrail, guardrail
+from ._input import Decision, InputRequest, PermissionRequest
+from ._mcp import McpServer
+from ._messages import (
+    AssistantMessage,
+    ResultMessage,
+    StreamEvent,
+    TextBlock,
+    ThinkingBlock,
+    ToolResultBlock,
+    ToolUseBlock,
+    UserMessage,
+)
+from ._models import Model, Reply, Script, ScriptRequest
+from ._native import VERSION as __version__
+from ._native import Event
+from ._query import Query
+from ._render import StreamRenderer, format_event_line
+from ._result import Result, Usage
+from ._server import Server, ServerSettings
+from ._session import ChatSession, Store
+from ._streams import AsyncStream, Stream
+from ._tools import Tool, ToolContext, ToolOutputChunk, tool
+from ._turn import Budget, File, RunOptions
+
+__all__ = [
+    "Agent",
+    "AgentSettings",
+    "AssistantMessage",
+    "AsyncClient",
+    "AsyncStream",
+    "Block",
+    "Budget",
+    "BudgetExceeded",
+    "ChatSession",
+    "Client",
+    "ConfigError",
+    "Decision",
+    "Event",
+    "File",
+    "Guardrail",
+    "GuardrailBlocked",
+    "InputRequest",
+    "McpServer",
+    "Model",
+    "ModelError",
+    "PermissionRequest",
+    "Query",
+    "Reply",
+    "RequestError",
+    "Result",
+    "ResultMessage",
+    "RunCancelled",
+    "RunError",
+    "RunOptions",
+    "RunstreamError",
+    "Script",
+    "ScriptRequest",
+    "Server",
+    "ServerSettings",
+    "Store",
+    "Stream",
+    "StreamEvent",
+    "StreamRenderer",
+    "TextBlock",
+    "ThinkingBlock",
+    "Tool",
+    "ToolContext",
+    "ToolOutputChunk",
+    "ToolResultBlock",
+    "ToolUseBlock",
+    "Usage",
+    "UserMessage",
+    "__version__",
+    "format_event_line",
+    "guardrail",
+    "query",
+    "tool",
+]

@@ -1,0 +1,251 @@
+"""Describing an agent."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from pydantic import TypeAdapter
+from typing_extensions import Self, Unpack
+
+from . import _native, _server
+from ._deciders import InputHandler, PermissionHandler
+from ._encoding import Path, Seconds, encode, listed, refuse_unknown, seconds
+from ._errors import describing
+from ._guardrails import Block, Check, Guardrail, guardrail
+from ._input import Decision, InputRequest, PermissionRequest
+from ._jobs import finish
+from ._mcp import McpServer
+from ._models import AnyModel, Model, plan_of
+from ._query import Query
+from ._result import Message
+from ._runner import Runner
+from ._server import Server, ServerSettings
+from ._session import ChatSession, Store
+from ._streams import Source
+from ._tools import Tool
+from ._turn import Budget, Prompt, RunOptions, Turn
+
+_Reply: TypeAlias = Decision | bool | str | None
+_Permission: TypeAlias = Literal["allow", "ask", "deny"] | Block | bool | None
+
+
+class _Tuning(TypedDict, total=False):
+    """The settings that go to the native module as they would stand in runstream.toml."""
+
+    description: str
+    temperature: float
+    max_output_tokens: int
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"]
+    tool_choice: str
+    extra_body: Mapping[str, Any]
+    extra_headers: Mapping[str, str]
+    max_steps: int
+    max_steps_message: str
+    retry_delay: Seconds
+    max_parallel_tools: int
+    tool_timeout: Seconds
+    max_tool_output: int
+    context_window: int
+    compaction: bool
+    output_schema: Mapping[str, Any]
+
+
+class AgentSettings(_Tuning, total=False):
+    """What every way of making an agent takes. Most are named as in runstream.toml."""
+
+    name: str
+    instructions: str
+    base_url: str | None
+    api_key: str | None
+    fallbacks: Iterable[AnyModel]
+    compaction_model: AnyModel
+    max_retries: int
+    budget: Budget
+    tools: Iterable[Callable[..., Any]]
+    mcp: Iterable[McpServer]
+    delegates: Iterable["Agent"]
+    guardrails: Iterable[Guardrail | Check]
+    allow: Iterable[str]
+    ask: Iterable[str]
+    deny: Iterable[str]
+    on_input: Callable[[InputRequest], _Reply | Awaitable[_Reply]]
+    permission: Callable[[PermissionRequest], _Permission | Awaitable[_Permission]]
+    output: Any
+
+
+class Agent(Runner):
+    """A model, its instructions and its tools. One agent can serve any number of runs at once.
+
+    Args:
+        model: `PROVIDER:NAME`, a `Model` or a `Script`. By default the one in RUNSTREAM_MODEL, or
+            else one of the first vendor whose key is set.
+        settings: See `AgentSettings`.
+    """
+
+    name: str
+    model: str
+    tools: list[dict[str, Any]]
+    """Its tools and sub-agents, as the model sees them."""
+
+    def __init__(self, model: AnyModel | None = None, **settings: Unpack[AgentSettings]) -> None:
+        self._build({"builtins": {"tools": [], "workspace": {}}}, None, model, settings)
+
+    @classmethod
+    def with_builtins(
+        cls,
+        project_root: Path = ".",
+        *,
+        model: AnyModel | None = None,
+        builtins: Iterable[str] | None = None,
+        readable: Iterable[Path] = (),
+        shell: Mapping[str, Any] | None = None,
+        **settings: Unpack[AgentSettings],
+    ) -> Self:
+        """An agent with the built-in tools, or those in `builtins`, that works in `project_root`.
+
+        Those that only read are allowed, and the others ask. `readable` and `shell` are as in
+        runstream.toml.
+        """
+        tools = _native.BUILTIN_TOOLS if builtins is None else listed(builtins, "builtins")
+        workspace = {"readable": listed(readable, "readable"), "shell": _timed(shell or {})}
+        source = {"builtins": {"tools": tools, "workspace": workspace}}
+        return cls.__new__(cls)._build(source, project_root, model, settings)
+
+    @classmethod
+    def from_config(
+        cls,
+        path: Path = "runstream.toml",
+        agent: str | None = None,
+        *,
+        model: AnyModel | None = None,
+        project_root: Path | None = None,
+        **settings: Unpack[AgentSettings],
+    ) -> Self:
+        """An agent of a file. Lists given here add to the file's, and other settings replace them."""
+        source = {"file": {"path": path, "agent": agent}}
+        return cls.__new__(cls)._build(source, project_root, model, settings)
+
+    def _build(
+        self, source: object, root: Path | None, model: AnyModel | None, settings: AgentSettings
+    ) -> Self:
+        refuse_unknown(settings, AgentSettings.__annotations__)
+        given: dict[str, Any] = {name: it for name, it in settings.items() if it is not None}
+        if "api_key" in given or "base_url" in given and not isinstance(model, str | None):
+            if not isinstance(model, str):
+                raise TypeError("`base_url` and `api_key` go with a model's name.")
+            model = Model(model, base_url=given.pop("base_url", None), api_key=given["api_key"])
+        names = ("fallbacks", "tools", "mcp", "delegates", "guardrails", "allow", "ask", "deny")
+        lists = {name: listed(given.get(name, ()), name) for name in names}
+        _require(lists, mcp=McpServer, delegates=Agent)
+        tools = [it if isinstance(it, Tool) else Tool(it) for it in lists["tools"]]
+        guards = [it if isinstance(it, Guardrail) else guardrail(it) for it in lists["guardrails"]]
+        kinds = {"on_input": InputHandler, "permission": PermissionHandler}
+        handlers = {name: kind(given[name]) for name, kind in kinds.items() if name in given}
+        self._output = TypeAdapter(given["output"]) if "output" in given else None
+        self._has_handler = "on_input" in handlers
+        # The native module knows Python's functions only by number, and only while they are alive.
+        self._kept = (model, given, lists, tools, guards, handlers)
+        self._sessions: dict[str, ChatSession] = {}
+        plan = {
+            **{name: given.get(name) for name in ("name", "instructions", "base_url", "max_retries")},
+            **{name: lists[name] for name in ("allow", "ask", "deny")},
+            **{name: handler.key for name, handler in handlers.items()},
+            "source": source,
+            "project_root": root,
+            "model": None if model is None else plan_of(model),
+            "fallbacks": [plan_of(it) for it in lists["fallbacks"]],
+            "compaction_model": (it := given.get("compaction_model")) and plan_of(it),
+            "tools": [it._plan() for it in tools],
+            "mcp": [it._plan for it in lists["mcp"]],
+            "guardrails": [it._plan for it in guards],
+            "settings": self._tuning(given),
+        }
+        with describing():
+            self._native = _native.Agent(encode(plan), [it._native for it in lists["delegates"]])
+        built = finish(self._native.build())
+        self.name, self.model, self.tools = built["name"], built["model"], built["tools"]
+        return self
+
+    def _tuning(self, given: dict[str, Any]) -> dict[str, Any]:
+        tuning = _timed({name: given[name] for name in _Tuning.__annotations__ if name in given})
+        if budget := given.get("budget"):
+            tuning["budget"] = _timed(budget if isinstance(budget, Mapping) else vars(budget))
+        if self._output:
+            tuning["output_schema"] = self._output.json_schema()
+        return tuning
+
+    def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:
+        refuse_unknown(options, RunOptions.__annotations__)
+        turn = Turn(prompt, options, keeps_history=False)
+        return self._sourced(lambda key: self._native.start(key, turn.json, turn.files), turn)
+
+    def _sourced(self, start: Callable[[int], _native.Job], turn: Turn) -> Source:
+        asks = not (turn.pauses or self._has_handler)
+        return Source(start=start, pauses=turn.pauses, asks=asks, output=self._output)
+
+    def chat_session(
+        self,
+        session_id: str | None = None,
+        *,
+        store: Path | Store | None = None,
+        history: Iterable[Message] = (),
+    ) -> ChatSession:
+        """A conversation. The same `session_id` gives the same one, until it is deleted.
+
+        Args:
+            store: An SQLite file or a `postgres://` URL, so that it outlasts the process.
+            history: What a new conversation in memory goes on from.
+        """
+        if store is not None:
+            store = store if isinstance(store, Store) else Store(store)
+            return ChatSession(self, session_id, store, history)
+        session = ChatSession(self, session_id, None, history)
+        return session if session_id is None else self._sessions.setdefault(session_id, session)
+
+    def serve(self, **settings: Unpack[ServerSettings]) -> None:
+        """Runs the durable server until Ctrl-C or SIGTERM. See `ServerSettings`."""
+        _server.serve(Server(self, settings))
+
+    async def aserve(self, **settings: Unpack[ServerSettings]) -> None:
+        """As `serve`, until it is cancelled. Async tools run on the caller's loop."""
+        await _server.aserve(Server(self, settings))
+
+    def start_server(self, **settings: Unpack[ServerSettings]) -> Server:
+        """As `serve`, in the background. It returns once the server is listening."""
+        return Server(self, settings)._listen()
+
+    def close(self) -> None:
+        """Stops its MCP servers, which otherwise stop when it is collected or the process ends."""
+        finish(self._native.close())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name} on {self.model}>"
+
+
+def _timed(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: seconds(it) if isinstance(it, timedelta) else it for name, it in settings.items()}
+
+
+def _require(lists: dict[str, list[Any]], **kinds: type) -> None:
+    for name, kind in kinds.items():
+        for item in lists[name]:
+            if not isinstance(item, kind):
+                raise TypeError(f"Each of `{name}` is an {kind.__name__}, not {type(item).__name__}.")
+
+
+def query(
+    prompt: Prompt,
+    *,
+    agent: Agent | None = None,
+    include_partial_messages: bool = False,
+    **options: Unpack[RunOptions],
+) -> Query:
+    """`Agent.query`. With no `agent`, it is one with no tools on the environment's model."""
+    agent = agent or Agent()
+    return agent.query(prompt, include_partial_messages=include_partial_messages, **options)

@@ -1,0 +1,218 @@
+"""Running Python functions for the native module, which knows each by a number.
+
+A plain function gets a thread of its own. A coroutine runs on the loop of whoever reads the run,
+or on a shared one in the background if they have none to spare. All of these threads are daemons,
+so a function that never returns does not keep the process alive.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import itertools
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Callable, Generator
+from contextlib import aclosing, closing, suppress
+from typing import Any
+
+from ._encoding import encode, whole
+from ._native import Call, next_message
+
+log = logging.getLogger("runstream")
+_keys = itertools.count(1)
+
+
+class Caller:
+    """Whoever reads a run. Its callbacks see their context variables, and use their loop."""
+
+    def __init__(self, pauses: bool) -> None:
+        self.pauses = pauses
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.context = contextvars.copy_context()
+        self.stoppable: set[int] = set()
+        """The calls in progress that will notice a cancel, and so are worth waiting for."""
+        self.key = next(_keys)
+        _callers[self.key] = self
+        _threads.start_dispatcher()
+
+
+class Callback:
+    """A function, and how its arguments and its result cross to the native module."""
+
+    notices_cancel = False
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"{function!r} is not a function.")
+        self.function = function
+        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        self.key = next(_keys)
+        _callbacks[self.key] = self
+
+    def _begin(self, call: Call) -> Any:
+        return self.function(call.request())
+
+    def _emit(self, call: Call, item: object) -> None:
+        raise TypeError("Only a tool can be a generator.")
+
+    def _end(self, call: Call, value: Any, caller: Caller) -> None:
+        raise NotImplementedError
+
+    def _fail(self, call: Call, error: BaseException) -> None:
+        """The message may quote what a guardrail was to hold back, so only the log has it."""
+        name = getattr(self.function, "__name__", "callback")
+        log.error("The function %s failed.", name, exc_info=error)
+        refuse(call, f"The function `{name}` raised {type(error).__name__}.")
+
+
+def reply(call: Call, value: object, file: tuple[str, bytes] | None = None) -> None:
+    call.finish(encode({"Ok": value}), file)
+
+
+def refuse(call: Call, why: str) -> None:
+    call.finish(encode({"Err": whole(why)}))
+
+
+class _Execution:
+    """One call, from its start until its function has returned."""
+
+    def __init__(self, call: Call, callback: Callback, caller: Caller) -> None:
+        self.call, self.callback, self.caller = call, callback, caller
+        self.context = caller.context.copy()
+        self.task: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        if self.callback.is_async:
+            self._schedule(lambda: self.callback._begin(self.call))
+        else:
+            run = self.context.run
+            threading.Thread(target=run, args=[self._run], name="runstream-tool", daemon=True).start()
+
+    def abandon(self) -> None:
+        if self.task:
+            with suppress(RuntimeError):  # Its loop has been closed.
+                self.task.get_loop().call_soon_threadsafe(self.task.cancel)
+
+    def fail(self, error: BaseException) -> None:
+        if not self.call.is_over():
+            self.callback._fail(self.call, error)
+        self._forget()
+
+    def _forget(self) -> None:
+        _threads.executions.pop(self.call.id, None)
+        self.caller.stoppable.discard(self.call.id)
+
+    def _run(self) -> None:
+        try:
+            if self.callback.notices_cancel:
+                self.caller.stoppable.add(self.call.id)
+            value = None if self.call.is_over() else self.callback._begin(self.call)
+            if inspect.isawaitable(value) or inspect.isasyncgen(value):
+                return self._schedule(lambda: value)
+            if inspect.isgenerator(value):
+                value = self._drain(value)
+            self._end(value)
+            self._forget()
+        except BaseException as error:
+            self.fail(error)
+
+    def _end(self, value: object) -> None:
+        if not self.call.is_over():
+            self.callback._end(self.call, value, self.caller)
+
+    def _drain(self, items: Generator[object, None, object]) -> object:
+        self.caller.stoppable.add(self.call.id)
+        with closing(items):
+            while not self.call.is_over():
+                try:
+                    item = next(items)
+                except StopIteration as end:
+                    return end.value
+                self.callback._emit(self.call, item)
+        return None
+
+    def _schedule(self, begin: Callable[[], Any]) -> None:
+        def create() -> None:
+            self.task = asyncio.ensure_future(self._await(begin))
+            self.task.add_done_callback(lambda _: self._forget())
+
+        self.caller.stoppable.add(self.call.id)
+        loop = self.caller.loop or _threads.loop()
+        loop.call_soon_threadsafe(create, context=self.context.copy())
+
+    async def _await(self, begin: Callable[[], Any]) -> None:
+        try:
+            value = None if self.call.is_over() else begin()
+            if inspect.isawaitable(value):
+                value = await value
+            if inspect.isasyncgen(value):
+                async with aclosing(value):
+                    async for item in value:
+                        self.callback._emit(self.call, item)
+                        if self.call.is_over():
+                            break
+                value = None
+            self._end(value)
+        except (Exception, SystemExit) as error:
+            self.fail(error)
+        except BaseException as error:
+            self.fail(error)
+            raise
+
+
+class _Threads:
+    """What a forked child must start afresh."""
+
+    def __init__(self) -> None:
+        self.executions: dict[int, _Execution] = {}
+        self._lock = threading.Lock()
+        self._is_dispatching = False
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def start_dispatcher(self) -> None:
+        with self._lock:
+            if not self._is_dispatching:
+                threading.Thread(target=self._dispatch, name="runstream", daemon=True).start()
+                self._is_dispatching = True
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._lock:
+            if self._loop is None:
+                self._loop = asyncio.new_event_loop()
+                run = self._loop.run_forever
+                threading.Thread(target=run, name="runstream-loop", daemon=True).start()
+            return self._loop
+
+    def _dispatch(self) -> None:
+        while True:
+            self._handle(next_message())
+
+    def _handle(self, message: Call | int | tuple[int, str]) -> None:
+        if isinstance(message, tuple):
+            log.log(message[0], "%s", message[1])
+        elif isinstance(message, int):
+            if abandoned := self.executions.get(message):
+                abandoned.abandon()
+        elif (callback := _callbacks.get(message.target)) and (
+            caller := _callers.get(message.caller)
+        ):
+            execution = self.executions[message.id] = _Execution(message, callback, caller)
+            try:
+                execution.start()
+            except RuntimeError as error:  # There are no more threads, or the loop is closed.
+                execution.fail(error)
+        else:
+            refuse(message, "Nobody is reading the run any more.")
+
+
+def _start_afresh() -> None:
+    global _threads
+    _threads = _Threads()
+
+
+_callbacks = weakref.WeakValueDictionary[int, Callback]()
+_callers = weakref.WeakValueDictionary[int, Caller]()
+_threads = _Threads()
+os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,217 @@
+"""Runs on a server."""
+
+import os
+import pathlib
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias, TypedDict, cast
+
+from typing_extensions import Unpack
+
+from . import _native
+from ._encoding import Path, Seconds, encode, refuse_unknown, seconds
+from ._errors import describing
+from ._input import Decision
+from ._jobs import afinish, finish
+from ._render import StreamRenderer
+from ._result import Message, Result
+from ._runner import show
+from ._streams import AsyncStream, Source, Stream
+from ._turn import Budget, File, Prompt, RunOptions, Turn, decisions_of, messages_of
+
+Json: TypeAlias = dict[str, Any]
+_DESTINATION = ("agent", "session_id", "on_busy", "idempotency_key")
+
+
+class RemoteOptions(TypedDict, total=False):
+    agent: str
+    session_id: str
+    on_busy: Literal["queue", "reject", "steer", "interrupt"]
+    idempotency_key: str
+    files: Iterable[Path | File]
+    history: Iterable[Message]
+    context: Any
+    max_steps: int
+    budget: Budget
+    pause: bool
+
+
+class _Connection:
+    def __init__(
+        self,
+        url: str,
+        *,
+        api_key: str | None = None,
+        timeout: Seconds | None = None,
+        reconnect_delays: Iterable[Seconds] | None = None,
+    ) -> None:
+        """Does not connect yet.
+
+        Args:
+            api_key: A key or a token. By default the one in RUNSTREAM_API_KEY.
+            timeout: How long the server may take to begin an answer: 15 seconds by default.
+            reconnect_delays: The wait before each attempt: 1, 2, 4, 8 and 10 seconds by default.
+        """
+        delays = None if reconnect_delays is None else [seconds(it) for it in reconnect_delays]
+        key = api_key or os.environ.get("RUNSTREAM_API_KEY", "").strip() or None
+        self._settings = encode(
+            {"url": url, "api_key": key, "timeout": seconds(timeout), "reconnect_delays": delays}
+        )
+        self._made: dict[int, _native.Client] = {}
+        self._native()
+
+    def _native(self) -> _native.Client:
+        """A forked child cannot use its parent's connections."""
+        with describing():
+            known = self._made.get(os.getpid())
+            return known or self._made.setdefault(os.getpid(), _native.Client(self._settings))
+
+    def _request(self, request: object) -> _native.Job:
+        with describing():
+            return self._native().request(encode(request))
+
+    def _start(self, prompt: Prompt, options: RemoteOptions) -> Source:
+        refuse_unknown(options, RemoteOptions.__annotations__)
+        rest: Json = {"agent": "default", **options}
+        destination = {name: rest.pop(name, None) for name in _DESTINATION}
+        turn = Turn(prompt, cast(RunOptions, rest), destination["session_id"] is not None)
+        files = [_content(name, data) for name, data in turn.files]
+        return Source(
+            start=lambda _: self._native().start(encode(destination), turn.json, files),
+            pauses=turn.pauses,
+            asks=not turn.pauses,
+            cancels=False,
+        )
+
+    def _attach(self, run_id: str, after: int) -> Source:
+        def start(_: int) -> _native.Job:
+            return self._native().attach(run_id, after)
+
+        return Source(start=start, pauses=False, asks=False, cancels=False)
+
+    def astream(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> AsyncStream:
+        """Starts a run, and gives its events to `async for`."""
+        return AsyncStream(self._start(prompt, options))
+
+    async def arun(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> Result:
+        """Starts a run, and awaits its end."""
+        return await self.astream(prompt, **options).finish()
+
+    def aattach(self, run_id: str, *, after: int = 0) -> AsyncStream:
+        """The events of any run that follow `after`, for `async for`."""
+        return AsyncStream(self._attach(run_id, after))
+
+
+def _content(name: str, data: bytes | None) -> tuple[str, bytes]:
+    return (name, pathlib.Path(name).read_bytes() if data is None else data)
+
+
+class Client(_Connection):
+    """A Runstream server. Its streams reconnect by themselves, and give each event once, in order.
+
+    Leaving one does not stop its run: `cancel` does. The other methods give the HTTP API's JSON.
+    """
+
+    def stream(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> Stream:
+        """Starts a run of `agent`, or the next turn of `session_id`, and gives its events."""
+        return Stream(self._start(prompt, options))
+
+    def run(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> Result:
+        return self.stream(prompt, **options).finish()
+
+    def run_live(
+        self,
+        prompt: Prompt,
+        *,
+        renderer: StreamRenderer | None = None,
+        **options: Unpack[RemoteOptions],
+    ) -> Result:
+        return show(self.stream(prompt, **options), renderer)
+
+    def attach(self, run_id: str, *, after: int = 0) -> Stream:
+        """The events of any run, live or ended, that follow `after`. It waits through pauses."""
+        return Stream(self._attach(run_id, after))
+
+    def _call(self, request: object) -> Json:
+        return cast(Json, finish(self._request(request)))
+
+    def agents(self) -> list[Json]:
+        return cast(list[Json], self._call("agents"))
+
+    def get_run(self, run_id: str) -> Json:
+        return self._call({"run": run_id})
+
+    def runs(self, **query: str | int) -> Json:
+        """A page, newest first, by `agent`, `session_id`, `status`, `limit` and `cursor`."""
+        return self._call(_listing("runs", query))
+
+    def cancel(self, run_id: str) -> Json:
+        return self._call({"cancel": run_id})
+
+    def decide(self, run_id: str, decisions: Mapping[str, Decision | bool]) -> Json:
+        return self._call({"decide": [run_id, decisions_of(decisions)]})
+
+    def steer(self, run_id: str, prompt: Prompt) -> Json:
+        return self._call({"steer": [run_id, messages_of(prompt)]})
+
+    def create_session(self, agent: str = "default", *, context: Any = None) -> Json:
+        return self._call({"create_session": [agent, context]})
+
+    def sessions(self, **query: str | int) -> Json:
+        """A page, the most recently used first, by `agent`, `limit` and `cursor`."""
+        return self._call(_listing("sessions", query))
+
+    def messages(self, session_id: str, **query: str | int) -> Json:
+        """A page, oldest first, by `limit` and `cursor`."""
+        return self._call(_listing("messages", query, session_id))
+
+    def delete_session(self, session_id: str) -> None:
+        self._call({"delete_session": session_id})
+
+
+class AsyncClient(_Connection):
+    """`Client`, with every request awaited."""
+
+    stream = _Connection.astream
+    run = _Connection.arun
+    attach = _Connection.aattach
+
+    async def _call(self, request: object) -> Json:
+        return cast(Json, await afinish(self._request(request)))
+
+    async def agents(self) -> list[Json]:
+        return cast(list[Json], await self._call("agents"))
+
+    async def get_run(self, run_id: str) -> Json:
+        return await self._call({"run": run_id})
+
+    async def runs(self, **query: str | int) -> Json:
+        return await self._call(_listing("runs", query))
+
+    async def cancel(self, run_id: str) -> Json:
+        return await self._call({"cancel": run_id})
+
+    async def decide(self, run_id: str, decisions: Mapping[str, Decision | bool]) -> Json:
+        return await self._call({"decide": [run_id, decisions_of(decisions)]})
+
+    async def steer(self, run_id: str, prompt: Prompt) -> Json:
+        return await self._call({"steer": [run_id, messages_of(prompt)]})
+
+    async def create_session(self, agent: str = "default", *, context: Any = None) -> Json:
+        return await self._call({"create_session": [agent, context]})
+
+    async def sessions(self, **query: str | int) -> Json:
+        return await self._call(_listing("sessions", query))
+
+    async def messages(self, session_id: str, **query: str | int) -> Json:
+        return await self._call(_listing("messages", query, session_id))
+
+    async def delete_session(self, session_id: str) -> None:
+        await self._call({"delete_session": session_id})
+
+
+_FILTERS = {"runs": ["agent", "session_id", "status"], "sessions": ["agent"], "messages": []}
+
+
+def _listing(what: str, query: Mapping[str, str | int], *within: str) -> Json:
+    refuse_unknown(query, [*_FILTERS[what], "limit", "cursor"])
+    return {what: [*within, query] if within else query}

@@ -1,0 +1,66 @@
+"""MCP servers, whose tools an agent can use."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from typing_extensions import Unpack
+
+from ._encoding import Path, Seconds, listed, refuse_unknown, seconds
+
+
+class McpSettings(TypedDict, total=False):
+    timeout: Seconds
+    startup_timeout: Seconds
+    only_tools: Iterable[str]
+    except_tools: Iterable[str]
+
+
+class McpServer:
+    """Make one with `stdio`, `http` or `from_file`. Its tools are named `SERVER__TOOL`."""
+
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self._plan = plan
+
+    @classmethod
+    def stdio(
+        cls,
+        name: str,
+        command: Path,
+        args: Iterable[Path] = (),
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        **settings: Unpack[McpSettings],
+    ) -> "McpServer":
+        """A program that the agent starts, and stops when it is closed."""
+        place = {"command": command, "args": listed(args, "args"), "env": env or {}, "cwd": cwd}
+        return cls._one({"name": name, "headers": {}, **place}, settings)
+
+    @classmethod
+    def http(
+        cls,
+        name: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        **settings: Unpack[McpSettings],
+    ) -> "McpServer":
+        place = {"url": url, "headers": headers or {}}
+        return cls._one({"name": name, "args": [], "env": {}, **place}, settings)
+
+    @classmethod
+    def from_file(cls, path: Path) -> "McpServer":
+        """Every server of a JSON file with `mcpServers`."""
+        return cls({"file": path})
+
+    @classmethod
+    def _one(cls, place: dict[str, Any], settings: McpSettings) -> "McpServer":
+        refuse_unknown(settings, McpSettings.__annotations__)
+        only = settings.get("only_tools")
+        chosen = {
+            "timeout": seconds(settings.get("timeout")),
+            "startup_timeout": seconds(settings.get("startup_timeout")),
+            "only_tools": None if only is None else listed(only, "only_tools"),
+            "except_tools": listed(settings.get("except_tools", ()), "except_tools"),
+        }
+        return cls({"server": place | chosen})

@@ -1,0 +1,181 @@
+"""Python functions as tools."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
+
+from pydantic import ValidationError
+from typing_extensions import Unpack
+
+from ._callbacks import Callback, Caller, log, refuse, reply
+from ._encoding import Seconds, encode, refuse_unknown, seconds, whole
+from ._native import Call
+from ._outputs import text_of
+from ._signature import Signature
+from ._turn import File
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class ToolOutputChunk:
+    """A piece of a tool's output, with JSON for whoever shows it, such as progress."""
+
+    text: str
+    metadata: Any = None
+
+
+class ToolContext:
+    """A running call's link to its run. A tool gets it in a parameter that has this type hint."""
+
+    def __init__(self, call: Call, request: dict[str, Any]) -> None:
+        self._call = call
+        self.call_id: str = request["call_id"]
+        """It stays the same if the call is started again, so it can be an idempotency key."""
+        self.run_id: str = request["run_id"]
+        self.context: Any = request["context"]
+        """What the run's caller gave, such as who is logged in. The model cannot change it."""
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run no longer waits for this call, after a cancel or a time-out."""
+        return self._call.is_over()
+
+    def output(self, text: str, metadata: Any = None) -> None:
+        """Streams a piece of output, as yielding it would."""
+        _output(self._call, text, metadata)
+
+    def log(
+        self,
+        title: str,
+        content: str = "",
+        level: Literal["debug", "info", "warn", "error"] = "info",
+    ) -> None:
+        """Emits a `log` event, which the model does not see."""
+        self._call.log(encode([level, whole(title), whole(content)]))
+
+
+def _output(call: Call, text: str, metadata: Any) -> None:
+    call.output(whole(text), None if metadata is None else encode(metadata))
+
+
+class ToolSettings(TypedDict, total=False):
+    name: str
+    description: str
+    needs_approval: bool
+    retry_safe: bool
+    timeout: Seconds
+    idle_timeout: Seconds
+
+
+class Tool(Generic[P, R]):
+    """A function that a model can call. `tool` makes one, and it can still be called as it was."""
+
+    def __init__(self, function: Callable[P, R], **settings: Unpack[ToolSettings]) -> None:
+        refuse_unknown(settings, ToolSettings.__annotations__)
+        if "timeout" in settings and "idle_timeout" in settings:
+            raise TypeError("A tool takes `timeout` or `idle_timeout`, not both.")
+        self._runner, self._settings = _Runner(function), settings
+        self.name = settings.get("name", self._runner.signature.name)
+        self.description = settings.get("description", self._runner.signature.description)
+        self.parameters: dict[str, Any] = self._runner.signature.schema
+        """The JSON Schema of its arguments."""
+        functools.update_wrapper(self, function, updated=())
+
+    def __call__(self, *arguments: P.args, **named: P.kwargs) -> R:
+        result: R = self._runner.function(*arguments, **named)
+        return result
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[..., R]":
+        if instance is None or not self._runner.is_method:
+            return self
+        return Tool(self._runner.function.__get__(instance, owner), **self._settings)
+
+    def __repr__(self) -> str:
+        return f"<Tool {self.name}>"
+
+    def _plan(self) -> dict[str, Any]:
+        if self._runner.is_method:
+            raise TypeError(f"The tool `{self.name}` is a method. Take it from an instance.")
+        definition = {it: getattr(self, it) for it in ("name", "description", "parameters")}
+        return {
+            "target": self._runner.key,
+            "definition": definition,
+            "needs_approval": self._settings.get("needs_approval", False),
+            "retry_safe": self._settings.get("retry_safe", False),
+            "timeout": seconds(self._settings.get("timeout")),
+            "idle_timeout": seconds(self._settings.get("idle_timeout")),
+        }
+
+
+@overload
+def tool(function: Callable[P, R], /, **settings: Unpack[ToolSettings]) -> Tool[P, R]: ...
+@overload
+def tool(**settings: Unpack[ToolSettings]) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
+def tool(function: Callable[P, R] | None = None, /, **settings: Unpack[ToolSettings]) -> Any:
+    """Makes a tool of a function: plain or async, and a generator if it streams its output.
+
+    The schema comes from the type hints, and the descriptions from the docstring.
+
+    Args:
+        name: In place of the function's.
+        description: In place of the docstring.
+        needs_approval: A call must be approved, unless a rule allows it.
+        retry_safe: Running a call twice does no harm, so one that a crash cut is started again.
+        timeout: Seconds, in place of the agent's `tool_timeout`.
+        idle_timeout: The same, but each piece of output starts the time again.
+    """
+    if function is None:
+        return lambda function: Tool(function, **settings)
+    return Tool(function, **settings)
+
+
+class _Unfit(Exception):
+    """The arguments fit the schema, and pydantic refuses them all the same."""
+
+
+class _Runner(Callback):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.is_method = list(inspect.signature(function).parameters)[:1] == ["self"]
+        self.signature = Signature(function, ToolContext, self.is_method)
+        self.notices_cancel = bool(self.signature.injected)
+
+    def _begin(self, call: Call) -> Any:
+        request = call.request()
+        try:
+            arguments, named = self.signature.bind(request["arguments"], ToolContext(call, request))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
+            raise _Unfit("; ".join(faults)) from None
+        return self.function(*arguments, **named)
+
+    def _emit(self, call: Call, item: object) -> None:
+        if isinstance(item, str):
+            _output(call, item, None)
+        elif isinstance(item, ToolOutputChunk):
+            _output(call, item.text, item.metadata)
+        else:
+            raise TypeError(f"A tool yields str or ToolOutputChunk, not {type(item).__name__}.")
+
+    def _end(self, call: Call, value: Any, caller: Caller) -> None:
+        if value is None:
+            return reply(call, "streamed")
+        try:
+            if isinstance(value, File):
+                return reply(call, "streamed", (value.name, value.data))
+            reply(call, {"text": text_of(value, call.request()["output_limit"])})
+        except (TypeError, ValueError) as error:
+            refuse(call, f"The tool ran, but its result cannot be passed on: {error}")
+
+    def _fail(self, call: Call, error: BaseException) -> None:
+        if isinstance(error, _Unfit):
+            return reply(call, {"invalid_arguments": whole(str(error))})
+        log.info("The tool %s failed.", self.signature.name, exc_info=error)
+        try:
+            refuse(call, f"{type(error).__name__}: {error}".removesuffix(": "))
+        except Exception:  # Its `__str__` is broken too.
+            refuse(call, type(error).__name__)

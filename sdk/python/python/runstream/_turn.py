@@ -1,0 +1,109 @@
+"""What a run is asked to do."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias, TypedDict
+
+from ._encoding import Path, Seconds, encode, listed, seconds, whole
+from ._input import Decision, decided
+from ._result import Message, Result
+
+Prompt: TypeAlias = str | Sequence[Message]
+
+
+@dataclass(frozen=True)
+class File:
+    """Text, an image or a PDF that is in no file: an attachment, or a tool's result."""
+
+    name: str
+    data: bytes = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """Limits that end a run with `BudgetExceeded`. Sub-agents count towards them."""
+
+    tokens: int | None = None
+    cost_usd: float | None = None
+    time: Seconds | None = None
+    """Working time, without pauses and waits for input."""
+
+
+class RunOptions(TypedDict, total=False):
+    """What any way of running an agent takes beside its prompt."""
+
+    files: Iterable[Path | File]
+    history: Iterable[Message]
+    context: Any
+    max_steps: int
+    budget: Budget
+    pause: bool
+    resume: Result | Mapping[str, Any]
+    decisions: Mapping[str, Decision | bool]
+
+
+def messages_of(prompt: Prompt | Iterable[Message], name: str = "prompt") -> list[Message]:
+    if isinstance(prompt, str) and name == "prompt":
+        prompt = [{"role": "user", "content": prompt}]
+    return [_message(message) for message in listed(prompt, name)]
+
+
+def _message(message: object) -> Message:
+    if isinstance(message, Mapping) and "parts" in message:
+        return dict(message)
+    if isinstance(message, Mapping) and isinstance(message.get("content"), str):
+        text = {"type": "text", "text": whole(message["content"])}
+        return {"role": message.get("role"), "parts": [text]}
+    raise TypeError('A message is a dict with a "role", and a "content" string or "parts".')
+
+
+def decisions_of(decisions: Mapping[str, Decision | bool]) -> list[dict[str, Any]]:
+    return [{"call_id": call_id, **decided(it)} for call_id, it in decisions.items()]
+
+
+class Turn:
+    """A prompt and its options, checked. With no prompt, it continues a run."""
+
+    def __init__(self, prompt: Prompt | None, options: RunOptions, keeps_history: bool) -> None:
+        given = {name for name, value in options.items() if value is not None}
+        wrong = given - {"pause", "resume", "decisions"} if prompt is None else set()
+        if prompt is None and (wrong or not (keeps_history or "resume" in given)):
+            kept = f" A run that is continued keeps its `{min(wrong)}`." if wrong else ""
+            raise TypeError(f"Give a prompt, or a run to `resume`.{kept}")
+        if prompt is not None and given & {"resume", "decisions"}:
+            raise TypeError("A run that is continued takes no prompt. Steer it instead.")
+        self.pauses = options.get("pause", prompt is None)
+        files = listed(options.get("files") or (), "files")
+        self.files = [(it.name, it.data) if isinstance(it, File) else (os.fspath(it), None) for it in files]
+        history = messages_of(options.get("history") or (), "history")
+        messages = None if prompt is None else messages_of(prompt)
+        if messages and not keeps_history:
+            # The user's messages at the end of a conversation are this turn's input.
+            said = max((at + 1 for at, it in enumerate(messages) if it["role"] != "user"), default=0)
+            history, messages = history + messages[:said], messages[said:]
+        if self.files and not messages:
+            raise TypeError("`files` need a user's message to go with.")
+        self.json = encode(
+            {
+                "input": messages,
+                "history": history,
+                "resume": _checkpoint(options.get("resume")),
+                "decisions": decisions_of(options.get("decisions") or {}),
+                "context": options.get("context"),
+                "options": _limits(options.get("max_steps"), options.get("budget") or Budget()),
+            }
+        )
+
+
+def _checkpoint(run: Result | Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    if isinstance(run, Result) and run.checkpoint is None:
+        raise TypeError(f"The run is {run.status} and has no checkpoint to resume from.")
+    return run.checkpoint if isinstance(run, Result) else run
+
+
+def _limits(max_steps: int | None, budget: Budget) -> dict[str, Any]:
+    time = seconds(budget.time)
+    limits = {"tokens": budget.tokens, "cost_usd": budget.cost_usd}
+    limits["time_ms"] = None if time is None else round(time * 1000)
+    return {"max_steps": max_steps, "budget": limits}

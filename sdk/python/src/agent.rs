@@ -1,0 +1,255 @@
+//! From Python's description of an agent to the agent.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use pyo3::prelude::*;
+use runstream::{AgentBuilder, Config, McpConnection, McpServer, Model, Part, internal::Time};
+use runstream_server::section::Section;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::{
+    callbacks::{self, GuardrailPlan, ToolPlan},
+    job::Job,
+    models::ModelPlan,
+    outcome::{Failure, Outcome, read},
+    process::Owned,
+    turn::{Attachment, Turn},
+};
+
+/// The name under which a configuration is given a model that Python has made.
+const SUPPLIED: &str = "python:model";
+
+#[derive(Deserialize)]
+struct Plan {
+    source: Source,
+    name: Option<String>,
+    instructions: Option<String>,
+    model: Option<ModelPlan>,
+    fallbacks: Vec<ModelPlan>,
+    compaction_model: Option<ModelPlan>,
+    base_url: Option<String>,
+    project_root: Option<PathBuf>,
+    max_retries: Option<u32>,
+    tools: Vec<ToolPlan>,
+    mcp: Vec<McpPlan>,
+    guardrails: Vec<GuardrailPlan>,
+    allow: Vec<String>,
+    ask: Vec<String>,
+    deny: Vec<String>,
+    on_input: Option<u64>,
+    permission: Option<u64>,
+    /// What an `[agents]` section would say.
+    settings: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    File { path: PathBuf, agent: Option<String> },
+    Builtins { tools: Vec<String>, workspace: Value },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum McpPlan {
+    File(PathBuf),
+    Server(Box<McpServerPlan>),
+}
+
+#[derive(Deserialize)]
+struct McpServerPlan {
+    name: String,
+    command: Option<String>,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    cwd: Option<PathBuf>,
+    url: Option<String>,
+    headers: BTreeMap<String, String>,
+    timeout: Option<Time>,
+    startup_timeout: Option<Time>,
+    only_tools: Option<Vec<String>>,
+    except_tools: Vec<String>,
+}
+
+impl McpServerPlan {
+    fn server(&self) -> McpServer {
+        let mut server = match &self.command {
+            Some(command) => McpServer::stdio(&self.name, command).args(&self.args),
+            None => McpServer::http(&self.name, self.url.clone().unwrap_or_default()),
+        };
+        server = self.env.iter().fold(server, |it, (name, value)| it.env(name, value));
+        server = self.headers.iter().fold(server, |it, (name, value)| it.header(name, value));
+        server = self.cwd.iter().fold(server, McpServer::cwd);
+        server = self.timeout.iter().fold(server, |it, time| it.timeout(time.0));
+        server = self.startup_timeout.iter().fold(server, |it, time| it.startup_timeout(time.0));
+        self.only_tools.iter().fold(server, McpServer::only_tools).except_tools(&self.except_tools)
+    }
+}
+
+/// All that an agent is made from. It is made again for each store file, which its tools must shun.
+pub(crate) struct Blueprint {
+    plan: Plan,
+    pub(crate) config: Config,
+    /// The agent's name in the configuration.
+    section: String,
+    delegates: Vec<Arc<Blueprint>>,
+    connections: OnceCell<Vec<McpConnection>>,
+    built: Mutex<HashMap<Option<PathBuf>, runstream::Agent>>,
+}
+
+impl Blueprint {
+    fn new(plan: Plan, delegates: Vec<Arc<Self>>) -> Outcome<Self> {
+        let (mut config, section) = match &plan.source {
+            Source::File { path, agent } => (Config::load(path)?, agent.clone()),
+            Source::Builtins { tools, workspace } => {
+                (Config::with_builtins(tools.clone(), workspace.clone())?, None)
+            }
+        };
+        let section = section.map_or_else(|| config.default_agent_name().map(String::from), Ok)?;
+        let server: Section = config.server_section()?;
+        config = server.key_variables().chain(["PGPASSWORD"]).fold(config, Config::hide_env);
+        config = plan.allow.iter().fold(config, Config::allow);
+        config = plan.base_url.iter().fold(config, Config::base_url);
+        config = plan.project_root.iter().fold(config, Config::root);
+        config = plan.max_retries.into_iter().fold(config, Config::max_retries);
+        config = match &plan.model {
+            None => config,
+            Some(ModelPlan::Named(name)) => config.model(name),
+            Some(ModelPlan::Http(http)) => {
+                config.supply_model(SUPPLIED, http.open()?).model(SUPPLIED)
+            }
+            Some(ModelPlan::Script(script)) => {
+                config.supply_model(SUPPLIED, Arc::new(script.clone())).model(SUPPLIED)
+            }
+        };
+        let (connections, built) = Default::default();
+        Ok(Self { plan, config, section, delegates, connections, built })
+    }
+
+    /// The agent, whose file tools keep away from the `store` at that real path.
+    pub(crate) async fn agent(&self, store: Option<&Path>) -> Outcome<runstream::Agent> {
+        let (mut built, store) = (self.built.lock().await, store.map(PathBuf::from));
+        if let Some(agent) = built.get(&store) {
+            return Ok(agent.clone());
+        }
+        let config = store.iter().cloned().fold(self.config.clone(), Config::guard_store);
+        let mut builder = self.equip(config.builder(&self.section).await?).await?;
+        for delegate in &self.delegates {
+            builder = builder.delegate(Box::pin(delegate.agent(store.as_deref())).await?);
+        }
+        let agent = Config::tune(builder, self.plan.settings.clone())?.build()?;
+        config.check_rules(&self.section, &agent, &[&*self.plan.ask, &self.plan.deny].concat())?;
+        built.insert(store, agent.clone());
+        Ok(agent)
+    }
+
+    async fn equip(&self, mut builder: AgentBuilder) -> Outcome<AgentBuilder> {
+        let plan = &self.plan;
+        builder = plan.name.iter().fold(builder, AgentBuilder::name);
+        builder = plan.instructions.iter().fold(builder, AgentBuilder::instructions);
+        builder = plan.ask.iter().fold(builder, AgentBuilder::ask);
+        builder = plan.deny.iter().fold(builder, AgentBuilder::deny);
+        builder = builder.tools(plan.tools.iter().map(ToolPlan::build));
+        for guardrail in &plan.guardrails {
+            builder = builder.guardrail(guardrail.build()?);
+        }
+        for model in &plan.fallbacks {
+            builder = builder.fallback(self.open(model).await?);
+        }
+        if let Some(model) = &plan.compaction_model {
+            builder = builder.compaction_model(self.open(model).await?);
+        }
+        if let Some(target) = plan.on_input {
+            builder = builder.on_input(move |request| callbacks::decision(target, request));
+        }
+        if let Some(target) = plan.permission {
+            builder = builder.permission(move |request| callbacks::permission(target, request));
+        }
+        let connections = self.connections.get_or_try_init(|| self.connect()).await?;
+        Ok(builder.tools(connections.iter().flat_map(McpConnection::tools)))
+    }
+
+    async fn open(&self, model: &ModelPlan) -> Outcome<Arc<dyn Model>> {
+        match model {
+            ModelPlan::Named(name) => Ok(self.config.other_model(&self.section, name).await?),
+            ModelPlan::Http(http) => http.open(),
+            ModelPlan::Script(script) => Ok(Arc::new(script.clone())),
+        }
+    }
+
+    async fn connect(&self) -> Outcome<Vec<McpConnection>> {
+        let mut servers = Vec::new();
+        for plan in &self.plan.mcp {
+            match plan {
+                McpPlan::File(path) => servers.extend(McpServer::from_file(path)?),
+                McpPlan::Server(plan) => servers.push(plan.server()),
+            }
+        }
+        let hide =
+            |server| self.config.secret_variables().into_iter().fold(server, McpServer::hide_env);
+        let servers: Vec<_> = servers.into_iter().map(hide).collect();
+        Ok(futures_util::future::try_join_all(servers.iter().map(McpServer::connect)).await?)
+    }
+
+    pub(crate) async fn attach(&self, (name, bytes): &Attachment) -> Outcome<Part> {
+        let part = match bytes {
+            Some(bytes) => {
+                self.config.attach_bytes(&self.section, &name.to_string_lossy(), bytes).await
+            }
+            None => self.config.attach(&self.section, name).await,
+        };
+        part.map_err(|why| Failure::request("invalid_attachment", why))
+    }
+}
+
+#[pyclass(frozen, module = "runstream._native")]
+pub(crate) struct Agent(pub(crate) Owned<Arc<Blueprint>>);
+
+#[pymethods]
+impl Agent {
+    #[new]
+    fn new(plan: &str, delegates: Vec<PyRef<'_, Self>>) -> PyResult<Self> {
+        let delegates = delegates.iter().map(|agent| agent.0.clone()).collect();
+        Ok(Self(Owned::new(Arc::new(Blueprint::new(read(plan)?, delegates)?))))
+    }
+
+    /// Starts its MCP servers, checks the description, and says what came of it.
+    fn build(&self) -> Job {
+        let blueprint = self.0.clone();
+        Job::once(async move {
+            let agent = blueprint.agent(None).await?;
+            let mut guarded = blueprint.plan.guardrails.iter().flat_map(|plan| &plan.tools);
+            if let Some(tool) = guarded.find(|name| !agent.has_tool(&|tool| tool == *name)) {
+                let why = format!("A guardrail names `{tool}`, and the agent has no such tool.");
+                return Err(Failure::config(why));
+            }
+            Ok(json!({"name": agent.name(), "model": agent.model_name(), "tools": agent.tools()}))
+        })
+    }
+
+    fn start(&self, caller: u64, turn: &str, files: Vec<Attachment>) -> PyResult<Job> {
+        let (blueprint, mut turn) = (self.0.clone(), read::<Turn>(turn)?);
+        Ok(Job::new(caller, async move |feed: Arc<crate::job::Feed>| {
+            turn.attach(&blueprint, &files).await?;
+            crate::turn::pump(blueprint.agent(None).await?.start(turn.into_request(&feed)), &feed)
+                .await
+        }))
+    }
+
+    /// Stops its MCP servers.
+    fn close(&self) -> Job {
+        let blueprint = self.0.clone();
+        Job::once(async move {
+            let connections = blueprint.connections.get().into_iter().flatten();
+            futures_util::future::join_all(connections.map(McpConnection::shutdown)).await;
+            blueprint.config.shutdown().await;
+            Ok(Value::Null)
+        })
+    }
+}

@@ -1,0 +1,163 @@
+//! Reading a run that a host owns, in this process or on a server.
+
+use std::{collections::HashSet, future::pending, sync::Arc};
+
+use futures_util::{Stream, StreamExt};
+use parking_lot::Mutex;
+use runstream::{
+    CallDecision, CallId, ErrorInfo, Event, EventKind, Message, RunId, RunInfo, Tenant,
+    client::Client,
+};
+use runstream_protocol::RunState;
+use serde_json::{Value, json};
+
+use crate::{
+    job::{Command, Feed},
+    outcome::{Failure, Kind, Outcome},
+};
+
+#[derive(Clone)]
+pub(crate) enum Owner {
+    Here(Tenant),
+    Server(Client),
+}
+
+#[derive(Clone)]
+pub(crate) struct Followed {
+    owner: Owner,
+    id: RunId,
+    decided: Arc<Mutex<HashSet<CallId>>>,
+}
+
+impl Followed {
+    pub(crate) fn new(owner: Owner, id: RunId) -> Self {
+        Self { owner, id, decided: Arc::default() }
+    }
+
+    pub(crate) async fn decide(&self, decisions: Vec<CallDecision>) -> Outcome<RunInfo> {
+        // Someone else may have been first, and then too the run goes on.
+        self.decided.lock().extend(decisions.iter().map(|one| one.call_id.clone()));
+        let ids: Vec<_> = decisions.iter().map(|one| one.call_id.clone()).collect();
+        let outcome: Outcome<_> = match &self.owner {
+            Owner::Here(tenant) => tenant.decide(&self.id, decisions).await.map_err(Into::into),
+            Owner::Server(client) => {
+                let pairs = decisions.into_iter().map(|one| (one.call_id, one.decision));
+                client.decide(&self.id, pairs).await.map_err(Into::into)
+            }
+        };
+        if outcome.as_ref().is_err_and(|failure| !failure.is("not_pending")) {
+            self.decided.lock().retain(|id| !ids.contains(id));
+        }
+        outcome
+    }
+
+    async fn steer(&self, messages: Vec<Message>) -> Outcome<RunInfo> {
+        match &self.owner {
+            Owner::Here(tenant) => Ok(tenant.steer(&self.id, messages).await?),
+            Owner::Server(client) => Ok(client.steer(&self.id, messages).await?),
+        }
+    }
+
+    async fn cancel(&self) -> Outcome<RunInfo> {
+        match &self.owner {
+            Owner::Here(tenant) => Ok(tenant.cancel(&self.id).await?),
+            Owner::Server(client) => Ok(client.cancel(&self.id).await?),
+        }
+    }
+
+    async fn obey(self, command: Command) -> Outcome {
+        match command {
+            Command::Describe => {}
+            Command::Steer(messages) => drop(self.steer(messages).await?),
+            Command::Decide(decision) => drop(self.decide(vec![decision]).await?),
+            Command::Suspend => {
+                return Err(Failure::request("refused", "A stored run cannot be suspended."));
+            }
+        }
+        Ok(json!(self.id))
+    }
+
+    /// Hands Python the `events` after `after`, until the run ends or, if it `ends_at_pause`, waits
+    /// for a decision that Python has not made. Gives the fold of them all.
+    pub(crate) async fn pump<E: Into<Failure>>(
+        &self,
+        mut events: impl Stream<Item = Result<Event, E>> + Unpin,
+        (after, ends_at_pause): (u64, bool),
+        feed: &Feed,
+    ) -> Outcome<RunState> {
+        let followed = self.clone();
+        feed.obey(move |command| followed.clone().obey(command));
+        let reading = async {
+            let mut state = RunState::new(self.id.clone(), Vec::new());
+            while let Some(event) = events.next().await.transpose().map_err(Into::into)? {
+                state.apply(&event);
+                let is_last = match &event.kind {
+                    _ if event.seq <= after => continue,
+                    EventKind::RunPaused { pending, .. } if ends_at_pause => Some(pending.clone()),
+                    EventKind::RunCompleted { .. } => Some(Vec::new()),
+                    _ => None,
+                };
+                feed.send(event).await;
+                let decided = self.decided.lock();
+                if is_last.is_some_and(|open| !open.iter().any(|it| decided.contains(&it.call_id)))
+                {
+                    break;
+                }
+            }
+            Ok(state)
+        };
+        let stopping = async {
+            tokio::select! {
+                biased;
+                () = feed.cancelled.cancelled() => drop(self.cancel().await?),
+                () = feed.left.cancelled() => {}
+            }
+            match self.owner {
+                // Its session is not free until it has ended.
+                Owner::Here(_) => pending().await,
+                Owner::Server(_) => feed.left.cancelled().await,
+            }
+            Err(Failure::left())
+        };
+        tokio::select! {
+            read = reading => read,
+            stopped = stopping => stopped,
+        }
+    }
+}
+
+/// The result of a run whose every event has been folded.
+pub(crate) fn conclude(state: RunState) -> Outcome {
+    let ending = state.ending().cloned();
+    let mut result = json!({
+        "run_id": state.run_id(),
+        "status": state.status(),
+        "stop_reason": ending.as_ref().map(|ending| ending.stop_reason),
+        "output": state.output(),
+        "summary": state.summary(),
+        "pending": state.pending(),
+    });
+    result["new_messages"] = json!(state.into_messages().1);
+    judge(result, ending.and_then(|ending| ending.error))
+}
+
+/// The result of a run as its host describes it, which has no messages.
+pub(crate) fn conclude_from(run: RunInfo) -> Outcome {
+    let result = json!({
+        "run_id": run.id,
+        "status": run.status,
+        "stop_reason": run.stop_reason,
+        "output": run.output.unwrap_or_default(),
+        "summary": run.summary,
+        "pending": run.pending,
+    });
+    judge(result, run.error)
+}
+
+fn judge(result: Value, error: Option<ErrorInfo>) -> Outcome {
+    let cancelled = || ErrorInfo::new("cancelled", "The run was cancelled.");
+    match error.or_else(|| (result["status"] == "cancelled").then(cancelled)) {
+        Some(error) => Err(Failure::new(Kind::Run, &error.code, error.message, result)),
+        None => Ok(result),
+    }
+}

@@ -1,0 +1,261 @@
+//! Work that runs on Rust's threads while Python waits for its events and its outcome.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use parking_lot::{Condvar, Mutex};
+use pyo3::{exceptions::PyRuntimeError, prelude::*};
+use runstream::{
+    CallDecision, CancellationToken, EventKind, InputRequest, Message, RenderOptions,
+    internal::ask_or_refuse,
+};
+use runstream_agent::Caller;
+use serde::Deserialize;
+use serde_json::json;
+use tokio::sync::{Notify, SetOnce};
+
+use crate::{
+    bell::{Bell, Wire},
+    event::Event,
+    outcome::{Failure, Outcome, read},
+    process::{Owned, Process},
+};
+
+/// How far a run is read ahead of Python, through deltas only.
+const AHEAD_BYTES: usize = 64 << 10;
+/// What an event counts for beside its text.
+const EVENT_BYTES: usize = 256;
+
+/// What Python asks of a job that is going.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Command {
+    Describe,
+    Steer(Vec<Message>),
+    Decide(CallDecision),
+    Suspend,
+}
+
+type Control = Box<dyn Fn(Command) -> BoxFuture<'static, Outcome> + Send + Sync>;
+
+/// The work's side of a job.
+#[derive(Default)]
+pub(crate) struct Feed {
+    /// The run is to stop. Its events are still wanted.
+    pub(crate) cancelled: CancellationToken,
+    /// Nobody wants the events.
+    pub(crate) left: CancellationToken,
+    /// `None` if the work ended before it could take commands.
+    control: SetOnce<Option<Control>>,
+    state: Mutex<State>,
+    has_news: Condvar,
+    has_room: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    events: Vec<runstream::Event>,
+    bytes: usize,
+    /// Python has not yet asked for what follows an event that is no delta.
+    is_held: bool,
+    is_left: bool,
+    outcome: Option<Outcome>,
+    listeners: Vec<(Arc<Wire>, u64)>,
+}
+
+impl State {
+    fn has_news(&self) -> bool {
+        !self.events.is_empty() || self.outcome.is_some()
+    }
+
+    fn has_room(&self) -> bool {
+        self.is_left || !self.is_held && self.bytes < AHEAD_BYTES
+    }
+}
+
+impl Feed {
+    /// After any event but a delta, this returns only when Python asks for the next. So what a
+    /// barrier announces waits for Python, and what Python does on seeing an event comes in time.
+    pub(crate) async fn send(&self, event: runstream::Event) {
+        let mut has_room = self.announce(|state| {
+            if !state.is_left {
+                state.is_held = !event.kind.is_provisional();
+                state.bytes += EVENT_BYTES + text_bytes(&event.kind);
+                state.events.push(event);
+            }
+        });
+        while !has_room {
+            self.has_room.notified().await;
+            has_room = self.state.lock().has_room();
+        }
+    }
+
+    pub(crate) fn obey<F>(&self, control: impl Fn(Command) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        let _ = self.control.set(Some(Box::new(move |command| control(command).boxed())));
+    }
+
+    fn end(&self, outcome: Outcome) {
+        self.announce(|state| state.outcome = Some(outcome));
+        let _ = self.control.set(None);
+    }
+
+    /// Says whether there is room for more.
+    fn announce(&self, change: impl FnOnce(&mut State)) -> bool {
+        let mut state = self.state.lock();
+        change(&mut state);
+        let (listeners, has_room) = (std::mem::take(&mut state.listeners), state.has_room());
+        drop(state);
+        listeners.iter().for_each(|(wire, ticket)| wire.ring(*ticket));
+        self.has_news.notify_all();
+        has_room
+    }
+}
+
+fn text_bytes(kind: &EventKind) -> usize {
+    match kind.innermost() {
+        EventKind::TextDelta { text, .. }
+        | EventKind::ReasoningDelta { text, .. }
+        | EventKind::ReasoningCompleted { text, .. }
+        | EventKind::ToolInputDelta { text, .. }
+        | EventKind::ToolOutputDelta { text, .. } => text.len(),
+        _ => 0,
+    }
+}
+
+/// Python's side of a job. The work starts when it is first waited on.
+#[pyclass(frozen, weakref, module = "runstream._native")]
+pub(crate) struct Job {
+    feed: Owned<Arc<Feed>>,
+    work: Owned<Mutex<Option<BoxFuture<'static, ()>>>>,
+}
+
+impl Job {
+    pub(crate) fn new<F>(caller: u64, work: impl FnOnce(Arc<Feed>) -> F) -> Self
+    where
+        F: Future<Output = Outcome> + Send + 'static,
+    {
+        let feed = Arc::new(Feed::default());
+        let (work, ending) = (AssertUnwindSafe(work(feed.clone())).catch_unwind(), feed.clone());
+        let work = Caller(caller).scope(work.map(move |outcome| {
+            let panicked = || Failure::request("panic", "Runstream panicked. Please report it.");
+            ending.end(outcome.unwrap_or_else(|_| Err(panicked())));
+        }));
+        Self { feed: Owned::new(feed), work: Owned::new(Mutex::new(Some(work.boxed()))) }
+    }
+
+    /// Work with no events, which is abandoned if Python stops waiting.
+    pub(crate) fn once(work: impl Future<Output = Outcome> + Send + 'static) -> Self {
+        Self::new(0, async |feed: Arc<Feed>| {
+            feed.left.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::left()))
+        })
+    }
+
+    fn start(&self) -> PyResult<()> {
+        if self.feed.is_inherited() {
+            return Err(PyRuntimeError::new_err("A stream cannot be read across a fork."));
+        }
+        let runtime = Process::current().runtime()?;
+        self.work.lock().take().map(|work| runtime.spawn(work));
+        Ok(())
+    }
+}
+
+#[pymethods]
+impl Job {
+    /// The events that have come, or `None` after the last. Python has dealt with all earlier ones.
+    fn take(&self) -> Option<Vec<Event>> {
+        let mut state = self.feed.state.lock();
+        let had_room = state.has_room();
+        let events = std::mem::take(&mut state.events);
+        (state.bytes, state.is_held) = (0, state.is_held && !events.is_empty());
+        let (goes_on, is_over) = (!had_room && state.has_room(), state.outcome.is_some());
+        drop(state);
+        if goes_on {
+            self.feed.has_room.notify_one();
+        }
+        (!events.is_empty() || !is_over).then(|| events.into_iter().map(Event::new).collect())
+    }
+
+    /// Waits without the GIL, and says whether there is something to take.
+    fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
+        self.start()?;
+        Ok(py.detach(|| {
+            let (mut state, limit) = (self.feed.state.lock(), Duration::from_secs_f64(seconds));
+            self.feed.has_news.wait_while_for(&mut state, |state| !state.has_news(), limit);
+            state.has_news()
+        }))
+    }
+
+    /// Has `bell` call `ticket` when there is something to take.
+    fn listen(&self, bell: &Bell, ticket: u64) -> PyResult<()> {
+        self.start()?;
+        let mut state = self.feed.state.lock();
+        match state.has_news() {
+            true => bell.0.ring(ticket),
+            false => state.listeners.push((bell.0.clone(), ticket)),
+        }
+        Ok(())
+    }
+
+    /// `{"Ok": value}` or `{"Err": failure}`, once the job has ended.
+    fn outcome<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        // Making Python objects may run finalizers, which may call this job.
+        let outcome = self.feed.state.lock().outcome.clone();
+        Ok(pythonize::pythonize(py, &outcome)?)
+    }
+
+    /// Tells the run to stop.
+    fn cancel(&self) {
+        if !self.feed.is_inherited() {
+            self.feed.cancelled.cancel();
+        }
+    }
+
+    /// Drops the events, now and from now on. Work that has not started never will.
+    fn leave(&self) {
+        if self.feed.is_inherited() {
+            return;
+        }
+        self.feed.left.cancel();
+        let mut state = self.feed.state.lock();
+        (state.is_left, state.events) = (true, Vec::new());
+        drop(state);
+        self.feed.has_room.notify_one();
+        let unstarted = self.work.lock().take();
+        if Owned::new(unstarted).is_some() {
+            self.feed.end(Err(Failure::left()));
+        }
+    }
+
+    fn command(&self, command: &str) -> PyResult<Self> {
+        let (command, feed) = (read(command)?, self.feed.clone());
+        self.start()?;
+        Ok(Self::once(async move {
+            match feed.control.wait().await {
+                Some(control) => control(command).await,
+                None => {
+                    let failure = feed.state.lock().outcome.clone().and_then(Result::err);
+                    Err(failure.unwrap_or_else(|| runstream::Refused::Stopped.into()))
+                }
+            }
+        }))
+    }
+
+    /// Asks on the terminal, or refuses. It gives `None` if this job is cancelled first.
+    fn ask(&self, request: &str, color: bool) -> PyResult<Self> {
+        let (request, cancelled) = (read::<InputRequest>(request)?, self.feed.cancelled.clone());
+        Ok(Self::once(async move {
+            let options = RenderOptions::new().color(color);
+            Ok(json!(cancelled.run_until_cancelled(ask_or_refuse(&request, &options)).await))
+        }))
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}

@@ -1,0 +1,109 @@
+//! How a job ends, and how descriptions are read, as JSON that the Python side gives types to.
+
+use std::fmt::Display;
+
+use pyo3::{PyErr, exceptions::PyValueError};
+use runstream::{
+    BuildError, ConfigError, HostError, ProviderError, Refused, Response, RunError, SetupError,
+    client::ClientError,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+pub(crate) type Outcome<T = Value> = Result<T, Failure>;
+
+#[derive(Clone, Serialize)]
+pub(crate) struct Failure {
+    kind: Kind,
+    code: String,
+    message: String,
+    /// The HTTP status of a refusal, or a run's partial result.
+    detail: Box<Value>,
+}
+
+/// Chooses the exception's class.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Config,
+    Run,
+    Request,
+}
+
+impl Failure {
+    pub(crate) fn new(kind: Kind, code: &str, message: impl Display, detail: Value) -> Self {
+        Self { kind, code: code.into(), message: message.to_string(), detail: detail.into() }
+    }
+
+    pub(crate) fn config(why: impl Display) -> Self {
+        Self::new(Kind::Config, "invalid_config", why, Value::Null)
+    }
+
+    pub(crate) fn request(code: &str, why: impl Display) -> Self {
+        Self::new(Kind::Request, code, why, Value::Null)
+    }
+
+    pub(crate) fn is(&self, code: &str) -> bool {
+        self.code == code
+    }
+
+    pub(crate) fn left() -> Self {
+        Self::request("closed", "The stream was closed before the run ended.")
+    }
+}
+
+macro_rules! failures {
+    ($($source:ty => $convert:expr,)*) => {$(
+        impl From<$source> for Failure {
+            fn from(error: $source) -> Self {
+                ($convert)(error)
+            }
+        }
+    )*};
+}
+
+failures! {
+    BuildError => Self::config,
+    ConfigError => Self::config,
+    ProviderError => Self::config,
+    SetupError => Self::config,
+    Refused => |error| Self::request("refused", error),
+    HostError => |error: HostError| Self::request(error.code(), &error),
+    ClientError => |error: ClientError| {
+        Self::new(Kind::Request, error.code(), &error, error.status().into())
+    },
+    RunError => |error: RunError| {
+        Self::new(Kind::Run, error.code(), &error, result_of(error.partial()))
+    },
+}
+
+impl From<Failure> for PyErr {
+    fn from(failure: Failure) -> Self {
+        PyValueError::new_err(failure.message)
+    }
+}
+
+pub(crate) fn result_of(response: &Response) -> Value {
+    json!({
+        "run_id": response.run_id,
+        "status": response.status,
+        "stop_reason": response.stop_reason,
+        "output": response.output,
+        "new_messages": response.new_messages,
+        "history": response.history,
+        "summary": response.summary,
+        "pending": response.pending,
+        "checkpoint": response.checkpoint,
+        "unanswered": response.unanswered,
+    })
+}
+
+/// An error names the field that is wrong.
+pub(crate) fn read<T: DeserializeOwned>(json: &str) -> Outcome<T> {
+    let mut reader = serde_json::Deserializer::from_str(json);
+    serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        let why = error.inner().to_string();
+        let why = why.rsplit_once(" at line ").map_or(&*why, |(why, _)| why);
+        Failure::config(format_args!("`{}`: {why}.", error.path()))
+    })
+}

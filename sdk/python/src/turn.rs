@@ -1,0 +1,72 @@
+//! A run that Python asks for, and reading one that runs in this process.
+
+use std::{future::ready, path::PathBuf};
+
+use runstream::{CallDecision, Checkpoint, Message, Run, RunOptions, RunRequest};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    agent::Blueprint,
+    job::{Command, Feed},
+    outcome::{Outcome, result_of},
+};
+
+/// A file's path, or a name and the content.
+pub(crate) type Attachment = (PathBuf, Option<Vec<u8>>);
+
+#[derive(Deserialize)]
+pub(crate) struct Turn {
+    /// None if a run is to be continued.
+    pub(crate) input: Option<Vec<Message>>,
+    pub(crate) history: Vec<Message>,
+    resume: Option<Checkpoint>,
+    pub(crate) decisions: Vec<CallDecision>,
+    pub(crate) context: Option<Value>,
+    pub(crate) options: RunOptions,
+}
+
+impl Turn {
+    pub(crate) async fn attach(&mut self, agent: &Blueprint, files: &[Attachment]) -> Outcome<()> {
+        for file in files {
+            let last = self.input.as_mut().and_then(|input| input.last_mut());
+            if let Some(message) = last {
+                message.parts.push(agent.attach(file).await?);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn into_request(self, feed: &Feed) -> RunRequest {
+        if let Some(checkpoint) = self.resume {
+            let decide = |it: RunRequest, one: CallDecision| it.decide(one.call_id, one.decision);
+            let request = RunRequest::resume(checkpoint).cancel_token(feed.cancelled.clone());
+            return self.decisions.into_iter().fold(request, decide);
+        }
+        let request = RunRequest::new(self.input.unwrap_or_default()).history(self.history);
+        let request = request.options(self.options).cancel_token(feed.cancelled.clone());
+        self.context.into_iter().fold(request, RunRequest::context)
+    }
+}
+
+/// Hands a run's events to Python. One that Python cancels and leaves is still read to its end, so
+/// that its tools are stopped and its session is left whole.
+pub(crate) async fn pump(mut run: Run, feed: &Feed) -> Outcome {
+    let handle = run.handle();
+    feed.obey(move |command| {
+        let done = match command {
+            Command::Describe => Ok(()),
+            Command::Steer(messages) => handle.steer(messages).map(drop),
+            Command::Decide(one) => handle.decide(&one.call_id, one.decision),
+            Command::Suspend => {
+                handle.suspend();
+                Ok(())
+            }
+        };
+        ready(done.map(|()| json!(handle.run_id())).map_err(Into::into))
+    });
+    while let Some(Ok(event)) = run.next().await {
+        feed.send(event).await;
+    }
+    Ok(result_of(&run.finish().await?))
+}

@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from support import Upstream
+
+
+@pytest.fixture(autouse=True)
+def own_folder_and_no_keys(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.endswith("_API_KEY") or name == "RUNSTREAM_MODEL":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server

@@ -1,0 +1,151 @@
+import json
+import socket
+import threading
+
+import httpx
+import pytest
+import uvicorn
+from support import PACKAGE, eventually, only, run_program, types
+from websockets.sync.client import connect
+
+from runstream import Agent, Reply, RequestError, Script, Store, _packets, tool
+
+
+def counting(**settings):
+    return Agent(Script(lambda request: f"{len(request.messages)} so far."), **settings)
+
+
+@pytest.fixture(params=[None, "chats.db"], ids=["memory", "stored"])
+def store(request):
+    return request.param
+
+
+def test_an_id_names_one_conversation_until_it_is_deleted(store):
+    agent = counting()
+    events = list(agent.chat_session(session_id="a", store=store).stream("One"))
+    assert only(events, "run_started")["session_id"] == "a"
+    assert agent.chat_session("b", store=store).run("One").output == "1 so far."
+    session = agent.chat_session("a", store=store)
+    result = session.run("Two")
+    assert result.output == "3 so far."
+    assert session.history[-1:] == result.new_messages and len(session.history) == 4
+    session.delete()
+    assert agent.chat_session("a", store=store).history == []
+
+
+@tool(needs_approval=True)
+def refund(order: str):
+    return f"Refunded {order}."
+
+
+def test_a_paused_turn_is_decided_call_by_call(store):
+    calls = Reply().call("refund", {"order": "A"}).call("refund", {"order": "B"})
+    session = Agent(Script().reply(calls).says("Done."), tools=[refund]).chat_session(store=store)
+    for event in session.stream("Go", pause=True):
+        if event.type == "run_paused":
+            break
+    first, second = session.pending
+    assert session.run().status == "paused"
+    assert session.run(decisions={first.call_id: True}).pending == [second]
+    events = list(session.stream(decisions={second.call_id: False}))
+    assert types(events)[:3] == ["run_resumed", "input_received", "tool_denied"]
+    assert (events[-1].payload["output"], session.pending) == ("Done.", [])
+
+
+def test_a_new_message_cancels_a_paused_turn(store):
+    script = Script().calls("refund", {"order": "A"}).says("Never mind.")
+    session = Agent(script, tools=[refund]).chat_session(store=store)
+    session.run("Go", pause=True)
+    assert session.run("Stop.").output == "Never mind."
+    assert script.requests[1].messages[2]["parts"][0]["is_error"]
+
+
+def test_a_session_has_one_live_turn(store):
+    agent = Agent(Script().reply(Reply().hang()))
+    with agent.chat_session("a", store=store).stream("One") as live:
+        next(live)
+        with pytest.raises(RequestError, match="still live"):
+            agent.chat_session("a", store=store).run("Two")
+
+
+def test_agents_of_one_name_share_a_file_and_keep_their_own_models():
+    sessions = [Agent(Script().says(word)).chat_session(store="chats.db") for word in "ab"]
+    assert [session.run("Hi").output for session in sessions] == ["a", "b"]
+
+
+def test_the_file_tools_cannot_read_the_store():
+    script = Script().calls("read_file", {"path": "chats.db"}).says("Done.")
+    session = Agent.with_builtins(model=script).chat_session(store="chats.db")
+    assert "tool_denied" in types(session.stream("Read it."))
+
+
+def test_a_stored_turn_survives_a_crash_and_its_tool_is_not_run_again():
+    with Store("chats.db") as store:
+        counting().chat_session("a", store=store).run("One")
+    crashed = run_program("""
+        import os
+        from runstream import Agent, Script
+
+        def pay():
+            os._exit(9)
+
+        Agent(Script().calls("pay"), tools=[pay]).chat_session("a", store="chats.db").run("Pay.")
+    """)
+    assert crashed.returncode == 9, crashed.stderr
+
+    def pay():
+        pytest.fail("it ran twice")
+
+    events = list(counting(tools=[pay]).chat_session("a", store="chats.db").stream())
+    assert only(events, "tool_failed")["kind"] == "outcome_unknown"
+    assert only(events, "run_completed")["output"] == "5 so far."
+
+
+async def test_packets_are_the_wire_events_and_a_failure_is_one_of_them(store):
+    session = Agent(Script(lambda _: Reply().fail("auth", "a\n\ndata: b"))).chat_session(store=store)
+    for frames in [
+        list(session.stream_packets("Hi")),
+        [frame async for frame in session.astream_packets("Hi", transport="sse")],
+    ]:
+        for seq, frame in enumerate(frames, 1):
+            number, data, *end = frame.split("\n")
+            event = json.loads(data.removeprefix("data: "))
+            assert (number, event["seq"], end) == (f"id: {seq}", seq, ["", ""])
+        assert event["error"]["code"] == "auth"
+    assert list(session.stream_packets("Hi", transport="websocket"))[-1]["status"] == "failed"
+
+
+async def test_a_silence_has_heartbeats(monkeypatch):
+    monkeypatch.setattr(_packets, "HEARTBEAT_SECONDS", 0.01)
+    session = Agent(Script(lambda _: Reply().hang())).chat_session()
+    assert ":\n\n" in session.stream_packets("Hi")
+    async for frame in session.astream_packets("Hi"):
+        if frame == ":\n\n":
+            break
+
+
+def test_the_fastapi_example_serves_both_transports(monkeypatch):
+    monkeypatch.syspath_prepend(PACKAGE / "examples")
+    from chat_app import chat_app, order_status
+
+    script = Script().calls("order_status", {"order_id": 7}).says("Shipped.")
+    script.reply(Reply().text("Well").hang()).says("Again.")
+    app = chat_app(Agent(script, tools=[order_status]), "chats.db")
+    listener = socket.create_server(("127.0.0.1", 0))
+    place = f"127.0.0.1:{listener.getsockname()[1]}/chats/a"
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    eventually(lambda: server.started)
+
+    with httpx.Client(trust_env=False) as web:
+        body = web.post(f"http://{place}", json={"message": "Order 7?"}).text
+        assert json.loads(body.split("data: ")[-1])["output"] == "Shipped."
+        with web.stream("POST", f"http://{place}", json={"message": "Hang."}) as left:
+            assert any("Well" in line for line in left.iter_lines())
+    with connect(f"ws://{place}", proxy=None) as chat:
+        chat.send("Again?")
+        last = next(it for it in map(json.loads, chat) if it["type"] == "run_completed")
+    assert (last["output"], len(script.requests[-1].messages)) == ("Again.", 7)
+    server.should_exit = True
+    thread.join()
