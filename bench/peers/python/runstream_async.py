@@ -1,7 +1,8 @@
 import asyncio
 
-from runstream import Agent, tool
 from subject import MAX_STEPS, UPSTREAM, measure, save
+
+from runstream import Agent, tool
 
 agent = Agent(model="openai-chat:bench", base_url=UPSTREAM, tools=[tool(save)], max_steps=MAX_STEPS)
 

@@ -1,8 +1,9 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from runstream import Agent, tool
 from subject import MAX_STEPS, PROMPT, STALL, STREAMS, UPSTREAM, WARM_UP, Meter, save
+
+from runstream import Agent, tool
 
 agent = Agent(model="openai-chat:bench", base_url=UPSTREAM, tools=[tool(save)], max_steps=MAX_STEPS)
 

@@ -106,7 +106,11 @@ impl Feed {
     fn announce(&self, change: impl FnOnce(&mut State)) -> bool {
         let mut state = self.state.lock();
         change(&mut state);
-        let (listeners, has_room) = (std::mem::take(&mut state.listeners), state.has_room());
+        let has_room = state.has_room();
+        if !state.has_news() {
+            return has_room;
+        }
+        let listeners = std::mem::take(&mut state.listeners);
         drop(state);
         listeners.iter().for_each(|(wire, ticket)| wire.ring(*ticket));
         self.has_news.notify_all();

@@ -33,7 +33,7 @@ def verdict(events):
 
 
 async def approves_later(request):
-    return request.arguments == {"order": "A1"} and request.rule == "refund(A1)"
+    return request.arguments == {"order": "A1"} and request.rule == "refund"
 
 
 @pytest.mark.parametrize(
@@ -112,8 +112,8 @@ ASKING = """
 @pytest.mark.parametrize("runner", ["agent", 'agent.chat_session(store="chats.db")'])
 def test_with_no_terminal_a_call_is_denied_and_the_rule_named(runner):
     ended = run_program(f'{ASKING}\n    print({runner}.run("Go").output)')
-    assert "The allow rule `refund(A1)` would permit it." in ended.stdout
-    assert "`refund(A1)`" in ended.stderr
+    assert "The allow rule `refund` would permit it." in ended.stdout
+    assert "`refund`" in ended.stderr
 
 
 @pytest.mark.parametrize(

@@ -241,7 +241,7 @@ def test_structured_output_is_asked_for_again_and_parsed():
 
 
 def test_a_budget_ends_the_run():
-    script = Script(lambda _: Reply().call("add", {"a": 1, "b": 1}).usage(600_000, 0), price=1)
+    script = Script(lambda _: Reply().call("add", {"a": 1, "b": 1}).usage(599_999, 1), price=1)
     for agent, options in [
         (Agent(script, tools=[add], budget=Budget(cost_usd=1)), {}),
         (Agent(script, tools=[add]), {"budget": Budget(tokens=1_000_000)}),
@@ -255,8 +255,8 @@ def test_a_long_conversation_is_compacted():
     history = [{"role": role, "content": "word " * 200} for role in ["user", "assistant"] * 4]
     writer = Script(lambda _: "A summary.")
     agent = Agent(Script().says("Done."), context_window=1500, compaction_model=writer)
-    compacted = only(agent.stream("Go on.", history=history), "context_compacted")
-    assert compacted["summary"] == "A summary."
+    left = agent.run("Go on.", history=history).history
+    assert "A summary." in left[0]["parts"][0]["text"] and len(left) < len(history)
 
 
 def test_a_model_s_own_settings_reach_the_provider_and_its_key_no_event(upstream):

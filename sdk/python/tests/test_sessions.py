@@ -102,7 +102,9 @@ def test_a_stored_turn_survives_a_crash_and_its_tool_is_not_run_again():
 
 
 async def test_packets_are_the_wire_events_and_a_failure_is_one_of_them(store):
-    session = Agent(Script(lambda _: Reply().fail("auth", "a\n\ndata: b"))).chat_session(store=store)
+    session = Agent(Script(lambda _: Reply().fail("auth", "a\n\ndata: b"))).chat_session(
+        store=store
+    )
     for frames in [
         list(session.stream_packets("Hi")),
         [frame async for frame in session.astream_packets("Hi", transport="sse")],

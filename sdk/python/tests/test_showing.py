@@ -66,18 +66,20 @@ print(paying())"""
         cell.outputs for cell in notebook.cells if cell.cell_type == "code"
     ]
     [display] = live
-    assert re.search(r"300 rows.*font-weight:bold;\">South</span> grew", display.data["text/html"], re.S)
+    assert re.search(
+        r"300 rows.*font-weight:bold;\">South</span> grew", display.data["text/html"], re.DOTALL
+    )
     assert client.kinds.count("display_data") == 2 < client.kinds.count("update_display_data")
     assert "Tool completed: growth" in "".join(output.text for output in plain)
     assert "".join(output.text for output in awaited) == "**South** grew most, by 30%."
     html = escaped[0].data["text/html"]
     assert set(re.findall(r"<(\w+)", html)) == {"pre", "span"} and "&lt;img" in html
     said = "".join(output.text for output in asked if output.name == "stdout")
-    assert re.search(r"allow rule `pay`.*Allow\?.*Paid\.", said, re.S)
+    assert re.search(r"allow rule `pay`.*Allow\?.*Paid\.", said, re.DOTALL)
 
 
 def samples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.S)
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", PACKAGE / "README.md"], ids=["root", "own"])

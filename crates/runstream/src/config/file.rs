@@ -224,6 +224,10 @@ impl de::Visitor<'_> for TimeVisitor {
         self.visit_f64(seconds as f64)
     }
 
+    fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<Duration, E> {
+        self.visit_f64(seconds as f64)
+    }
+
     fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<Duration, E> {
         Duration::try_from_secs_f64(seconds)
             .map_err(|_| E::invalid_value(de::Unexpected::Float(seconds), &self))

@@ -147,7 +147,10 @@ class Agent(Runner):
         self._kept = (model, given, lists, tools, guards, handlers)
         self._sessions: dict[str, ChatSession] = {}
         plan = {
-            **{name: given.get(name) for name in ("name", "instructions", "base_url", "max_retries")},
+            **{
+                name: given.get(name)
+                for name in ("name", "instructions", "base_url", "max_retries")
+            },
             **{name: lists[name] for name in ("allow", "ask", "deny")},
             **{name: handler.key for name, handler in handlers.items()},
             "source": source,
@@ -236,7 +239,9 @@ def _require(lists: dict[str, list[Any]], **kinds: type) -> None:
     for name, kind in kinds.items():
         for item in lists[name]:
             if not isinstance(item, kind):
-                raise TypeError(f"Each of `{name}` is an {kind.__name__}, not {type(item).__name__}.")
+                raise TypeError(
+                    f"Each of `{name}` is an {kind.__name__}, not {type(item).__name__}."
+                )
 
 
 def query(

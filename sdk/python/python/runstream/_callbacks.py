@@ -47,7 +47,9 @@ class Callback:
         if not callable(function):
             raise TypeError(f"{function!r} is not a function.")
         self.function = function
-        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+        self.is_async = inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(
+            function
+        )
         self.key = next(_keys)
         _callbacks[self.key] = self
 
@@ -88,7 +90,9 @@ class _Execution:
             self._schedule(lambda: self.callback._begin(self.call))
         else:
             run = self.context.run
-            threading.Thread(target=run, args=[self._run], name="runstream-tool", daemon=True).start()
+            threading.Thread(
+                target=run, args=[self._run], name="runstream-tool", daemon=True
+            ).start()
 
     def abandon(self) -> None:
         if self.task:
@@ -122,7 +126,7 @@ class _Execution:
         if not self.call.is_over():
             self.callback._end(self.call, value, self.caller)
 
-    def _drain(self, items: Generator[object, None, object]) -> object:
+    def _drain(self, items: Generator[object, Any, object]) -> object:
         self.caller.stoppable.add(self.call.id)
         with closing(items):
             while not self.call.is_over():

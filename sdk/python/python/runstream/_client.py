@@ -57,9 +57,9 @@ class _Connection:
             {"url": url, "api_key": key, "timeout": seconds(timeout), "reconnect_delays": delays}
         )
         self._made: dict[int, _native.Client] = {}
-        self._native()
+        self._client()
 
-    def _native(self) -> _native.Client:
+    def _client(self) -> _native.Client:
         """A forked child cannot use its parent's connections."""
         with describing():
             known = self._made.get(os.getpid())
@@ -67,7 +67,7 @@ class _Connection:
 
     def _request(self, request: object) -> _native.Job:
         with describing():
-            return self._native().request(encode(request))
+            return self._client().request(encode(request))
 
     def _start(self, prompt: Prompt, options: RemoteOptions) -> Source:
         refuse_unknown(options, RemoteOptions.__annotations__)
@@ -76,7 +76,7 @@ class _Connection:
         turn = Turn(prompt, cast(RunOptions, rest), destination["session_id"] is not None)
         files = [_content(name, data) for name, data in turn.files]
         return Source(
-            start=lambda _: self._native().start(encode(destination), turn.json, files),
+            start=lambda _: self._client().start(encode(destination), turn.json, files),
             pauses=turn.pauses,
             asks=not turn.pauses,
             cancels=False,
@@ -84,7 +84,7 @@ class _Connection:
 
     def _attach(self, run_id: str, after: int) -> Source:
         def start(_: int) -> _native.Job:
-            return self._native().attach(run_id, after)
+            return self._client().attach(run_id, after)
 
         return Source(start=start, pauses=False, asks=False, cancels=False)
 

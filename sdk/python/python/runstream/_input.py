@@ -37,7 +37,9 @@ class Decision:
     _fields: dict[str, Any]
 
     @classmethod
-    def approve(cls, *, arguments: dict[str, Any] | None = None, always: bool = False) -> "Decision":
+    def approve(
+        cls, *, arguments: dict[str, Any] | None = None, always: bool = False
+    ) -> "Decision":
         """Runs the call, with other `arguments` if given. `always` also approves its `rule`."""
         return cls({"action": "approve", "arguments": arguments, "always": always})
 

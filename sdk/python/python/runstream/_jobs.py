@@ -50,7 +50,8 @@ async def anews(job: Job, timeout: float = math.inf) -> bool:
     listener = _listeners.get(loop) or _listeners.setdefault(loop, _Listener(loop))
     ticket = next(_tickets)
     job.listen(listener.bell, ticket)
-    waiting = listener.waits[ticket] = loop.create_future()
+    waiting: asyncio.Future[bool] = loop.create_future()
+    listener.waits[ticket] = waiting
     timer = loop.call_later(timeout, listener.wake, ticket, False) if timeout < math.inf else None
     try:
         return await waiting

@@ -153,5 +153,7 @@ def plan_of(model: AnyModel) -> Mapping[str, Any]:
         return model._plan
     if not isinstance(model, Model):
         raise TypeError(f"A model is a name, a Model or a Script, not {type(model).__name__}.")
-    times = {name: seconds(getattr(model, name)) for name in ("first_token_timeout", "idle_timeout")}
+    times = {
+        name: seconds(getattr(model, name)) for name in ("first_token_timeout", "idle_timeout")
+    }
     return {"http": vars(model) | times}

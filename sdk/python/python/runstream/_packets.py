@@ -30,7 +30,9 @@ def _was_sent(error: RunError, stream: Stream | AsyncStream) -> bool:
     return stream._latest is not None and error.partial.status in ("failed", "cancelled")
 
 
-def packets(stream: Stream, pack: Callable[[Event], Any], silence: float) -> Generator[Any, None, None]:
+def packets(
+    stream: Stream, pack: Callable[[Event], Any], silence: float
+) -> Generator[Any, None, None]:
     with stream:
         try:
             while stream._fill(silence):

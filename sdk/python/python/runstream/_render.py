@@ -60,7 +60,7 @@ class _Text:
             pass
 
     def _write(self, texts: tuple[str, str]) -> None:
-        for file, text in zip((self._progress, self._answer), texts):
+        for file, text in zip((self._progress, self._answer), texts, strict=True):
             if text and file:
                 encoding = getattr(file, "encoding", None) or "utf-8"
                 file.write(text.encode(encoding, "replace").decode(encoding))
@@ -122,7 +122,9 @@ class StreamRenderer:
 
     def __init__(self, *, file: TextIO | None = None, **shown: Unpack[Shown]) -> None:
         refuse_unknown(shown, Shown.__annotations__)
-        chosen = encode({**dict.fromkeys(Shown.__annotations__, True), "show_input": False, **shown})
+        chosen = encode(
+            {**dict.fromkeys(Shown.__annotations__, True), "show_input": False, **shown}
+        )
         self._view = _Notebook(chosen) if file is None and is_notebook() else _Text(chosen, file)
         self._lock = threading.RLock()
         self._ticking: threading.Event | None = None

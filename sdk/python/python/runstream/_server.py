@@ -63,7 +63,9 @@ class Server:
         store, key = section.pop("store", None), section.pop("api_key", None)
         agents, verbose = [it._native for it in self._agents], log.isEnabledFor(logging.INFO)
         with describing():
-            self._job = _native.serve(self._caller.key, agents, encode(section), store, key, verbose)
+            self._job = _native.serve(
+                self._caller.key, agents, encode(section), store, key, verbose
+            )
 
     def _listen(self) -> Self:
         self.url = finish(self._job.command('"describe"'))

@@ -38,7 +38,9 @@ class Signature:
         parameters = list(inspect.signature(function).parameters.values())[is_method:]
         self._parameters = [it for it in parameters if it.name not in bound]
         hints = self._hints(described)
-        self.injected = {name for name, hint in hints.items() if hint in (injected, injected | None)}
+        self.injected = {
+            name for name, hint in hints.items() if hint in (injected, injected | None)
+        }
         notes = {it.arg_name: it.description for it in doc.params}
         try:
             self._model = self._describe(hints, notes)

@@ -138,9 +138,9 @@ class _Reader:
             self._request = None
 
     def _give(self, request: dict[str, Any], decision: dict[str, Any]) -> Job:
-        if self._is_unwatched and request.get("rule") and not is_terminal(sys.stderr):
-            if decision["action"] == "deny":
-                log.warning("A call of %r was denied. %r", request["tool"], decision.get("reason"))
+        is_unseen = self._is_unwatched and not is_terminal(sys.stderr)
+        if is_unseen and request.get("rule") and decision["action"] == "deny":
+            log.warning("A call of %r was denied. %r", request["tool"], decision.get("reason"))
         return self._decide(request["call_id"], decision)
 
     def __del__(self) -> None:

@@ -75,12 +75,16 @@ class Turn:
             raise TypeError("A run that is continued takes no prompt. Steer it instead.")
         self.pauses = options.get("pause", prompt is None)
         files = listed(options.get("files") or (), "files")
-        self.files = [(it.name, it.data) if isinstance(it, File) else (os.fspath(it), None) for it in files]
+        self.files = [
+            (it.name, it.data) if isinstance(it, File) else (os.fspath(it), None) for it in files
+        ]
         history = messages_of(options.get("history") or (), "history")
         messages = None if prompt is None else messages_of(prompt)
         if messages and not keeps_history:
             # The user's messages at the end of a conversation are this turn's input.
-            said = max((at + 1 for at, it in enumerate(messages) if it["role"] != "user"), default=0)
+            said = max(
+                (at + 1 for at, it in enumerate(messages) if it["role"] != "user"), default=0
+            )
             history, messages = history + messages[:said], messages[said:]
         if self.files and not messages:
             raise TypeError("`files` need a user's message to go with.")
