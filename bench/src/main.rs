@@ -43,6 +43,7 @@ enum Suite {
     Render,
     Server,
     Growth,
+    Cluster,
     Peers,
 }
 
@@ -109,6 +110,9 @@ fn measure(cli: Cli) -> Result<()> {
     }
     if wanted(Suite::Growth) {
         process::one_thread()?.block_on(server::measure_growth(&mut bench))?;
+    }
+    if wanted(Suite::Cluster) {
+        process::one_thread()?.block_on(server::cluster::measure(&mut bench))?;
     }
     if wanted(Suite::Peers) {
         let built = std::env::current_exe()?.with_file_name("../peers");

@@ -75,6 +75,23 @@ fn figure(process: impl Display, file: &str, field: &str) -> Result<f64> {
     Ok(line.trim().trim_end_matches(" kB").parse()?)
 }
 
+/// User and system time, with that of the children that it has waited for.
+fn cpu_micros(process: impl Display) -> Result<f64> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let after_name = stat.rsplit(") ").next().unwrap_or_default();
+    let times = after_name.split(' ').skip(11).take(4).map(str::parse::<f64>);
+    Ok(times.sum::<Result<f64, _>>()? * MICROS_A_TICK)
+}
+
+/// The CPU time of a process and its children, live or ended.
+pub(crate) fn family_cpu_micros(parent: u32) -> Result<f64> {
+    let processes = fs::read_dir("/proc")?.filter_map(|it| it.ok()?.file_name().into_string().ok());
+    let is_child =
+        |id: &String| figure(id, "status", "PPid:").is_ok_and(|it| it == f64::from(parent));
+    let children: f64 = processes.filter(is_child).filter_map(|id| cpu_micros(id).ok()).sum();
+    Ok(children + cpu_micros(parent)?)
+}
+
 pub(crate) fn this(arguments: &[&str]) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(arguments);
@@ -127,11 +144,7 @@ impl Service {
     }
 
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let after_name = stat.rsplit(") ").next().unwrap_or_default();
-        let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
-        let ticks = user_and_system.sum::<Result<f64, _>>()?;
-        Ok(ticks * MICROS_A_TICK)
+        cpu_micros(self.child.id())
     }
 
     pub(crate) fn peak_kb(&self) -> Result<f64> {

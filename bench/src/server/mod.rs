@@ -1,5 +1,6 @@
 //! The shipped `runstream serve`, with its default settings and fsynced commits.
 
+pub(crate) mod cluster;
 mod growth;
 mod load;
 mod paced;

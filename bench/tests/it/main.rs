@@ -2,17 +2,38 @@
 
 use std::process::Command;
 
-#[test]
-fn every_suite_runs_on_a_small_workload() -> std::io::Result<()> {
-    // `cargo test --workspace` has built the `runstream` binary beside it.
+use runstream_testkit::{Postgres, skip};
+
+/// `cargo test --workspace` has built the `runstream` binary beside the benchmark.
+fn shows(suites: &[&str], rows: &[&str]) -> std::io::Result<()> {
     let mut bench = Command::new(env!("CARGO_BIN_EXE_runstream-bench"));
-    let output = bench.args(["--shrink", "100", "--rounds", "1"]).output()?;
+    let output = bench.args(suites).args(["--shrink", "100", "--rounds", "1"]).output()?;
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let table = String::from_utf8_lossy(&output.stdout);
-    for row in
-        ["library ÷ parsing floor", "code block ÷ 100 KB", "server ÷ relay", "stalled reader"]
-    {
-        assert!(table.contains(row), "{table}");
-    }
+    assert!(rows.iter().all(|row| table.contains(row)), "{table}");
     Ok(())
+}
+
+#[test]
+fn the_library_is_measured() -> std::io::Result<()> {
+    shows(&["library", "render"], &["library ÷ parsing floor", "code block ÷ 100 KB"])
+}
+
+#[test]
+fn growth_is_measured() -> std::io::Result<()> {
+    shows(&["growth"], &["Ten times the turns", "time for a list"])
+}
+
+#[test]
+fn the_server_is_measured() -> std::io::Result<()> {
+    if Command::new("nginx").arg("-v").output().is_err() {
+        skip("nginx is not installed");
+        return Ok(());
+    }
+    shows(&["server"], &["server ÷ relay", "stalled reader"])
+}
+
+#[test]
+fn a_cluster_is_measured() -> std::io::Result<()> {
+    Postgres::start().map_or(Ok(()), |_| shows(&["cluster"], &["another node: p99"]))
 }
