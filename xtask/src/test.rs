@@ -70,16 +70,18 @@ fn lint(skips: &mut Skips) -> Result<()> {
         run(Command::new(tools.join("ruff")).args(["check", "--no-cache"]))?;
         run(Command::new(tools.join("ruff")).args(["format", "--no-cache", "--check"]))?;
     }
-    library_is_light()
+    check_is_light(&mut cargo("tree --locked -p runstream --edges normal --prefix none"))
 }
 
 /// Whoever embeds the library with its default features builds none of the heavy parts.
-fn library_is_light() -> Result<()> {
-    let tree = cargo("tree --locked -p runstream --edges normal --prefix none").output()?;
-    let tree = String::from_utf8(tree.stdout)?;
+pub(crate) fn check_is_light(tree: &mut Command) -> Result<()> {
+    let tree = String::from_utf8(tree.output()?.stdout)?;
     let has = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
     ensure!(has("runstream-agent"), "`cargo tree` listed nothing");
-    match ["candle-core", "libsqlite3-sys", "axum"].into_iter().find(|name| has(name)) {
+    match ["candle-core", "libsqlite3-sys", "axum", "tokio-postgres"]
+        .into_iter()
+        .find(|name| has(name))
+    {
         Some(heavy) => bail!("the library's default features build {heavy}"),
         None => Ok(()),
     }

@@ -97,6 +97,32 @@ fn a_body_cut_anywhere_either_fails_or_has_lost_no_content() {
 }
 
 #[test]
+fn chunks_that_repeat_a_form_are_read_as_if_each_were_new() {
+    let forms = [
+        r#""choices":[{"delta":{"content":TEXT}}]}"#,
+        r#""choices":[{"delta":{"content":TEXT}}],"obfuscation":PADDING}"#,
+        r#""choices":[{"delta":{"content":TEXT}}],"obfuscation":PADDING,"usage":{"prompt_tokens":7}}"#,
+        r#""choices":[{"delta":{"content":TEXT,"reasoning":PADDING}}]}"#,
+        r#""choices":[{"delta":{"content":TEXT},"finish_reason":"length"}]}"#,
+        r#""choices":[{"index":1,"delta":{"content":TEXT}}]}"#,
+    ];
+    let chunk = (prop_oneof![0..2_usize, 0..forms.len()], words(), words());
+    check(200, vec(chunk, 1..12), async |chunks| {
+        let body = |serials: usize| {
+            let frames = chunks.iter().enumerate().map(|(at, (form, text, padding))| {
+                let form = forms[*form].replace("TEXT", &json!(text).to_string());
+                let form = form.replace("PADDING", &json!(padding).to_string());
+                format!("data: {{\"id\":{},{form}\n\n", at % serials)
+            });
+            Reply::raw(frames.chain(["data: [DONE]\n\n".into()]).collect::<String>().as_bytes())
+        };
+        let mock = MockUpstream::start([body(1), body(usize::MAX)]);
+        let model = model(Dialect::Chat, &mock);
+        assert_eq!(model_events(&model).await, model_events(&model).await);
+    });
+}
+
+#[test]
 fn think_tags_are_found_however_deltas_divide_them() {
     let inputs = (words(), words(), vec(any::<bool>(), 64));
     check(96, inputs, async |(thought, answer, cuts)| {

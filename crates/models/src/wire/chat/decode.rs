@@ -6,6 +6,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     calls::{Calls, Fragment},
     envelope::Envelope,
+    pattern::Pattern,
     place,
     think::{Span, ThinkTags},
 };
@@ -33,6 +34,31 @@ fn says_nothing(chunk: &str) -> bool {
         serde_json::from_str(chunk),
         Ok(Chunk { choices: First(None), usage: None, x_groq: None, error: None })
     )
+}
+
+/// If a chunk says nothing but some text with no escapes: its length, and that of what follows it.
+fn only_text(chunk: &Chunk<'_>, json: &str) -> Option<(usize, usize)> {
+    let Chunk { choices: First(Some(choice)), usage: None, x_groq: None, error: None } = chunk
+    else {
+        return None;
+    };
+    let Choice { delta: Some(delta), finish_reason: None, error: None, .. } = choice else {
+        return None;
+    };
+    let Delta {
+        content: Content::Text(text),
+        refusal: None,
+        reasoning_content: None,
+        reasoning: None,
+        reasoning_details: None,
+        tool_calls: None,
+    } = delta
+    else {
+        return None;
+    };
+    // Text with an escape is a copy, which lies outside the JSON.
+    let start = json.as_bytes().element_offset(text.as_bytes().first()?)?;
+    Some((text.len(), json.len() - start - text.len()))
 }
 
 /// Has a `delta` in a stream. The `message` of a whole response is read apart, since some streams
@@ -72,7 +98,8 @@ fn filled(text: Rare<Str<'_>>) -> Option<String> {
 
 #[derive(Default)]
 pub(crate) struct ChatDecoder {
-    envelope: Option<Envelope>,
+    pattern: Pattern,
+    envelope: Option<Box<Envelope>>,
     prose: Prose,
     tags: ThinkTags,
     calls: Calls,
@@ -83,13 +110,24 @@ pub(crate) struct ChatDecoder {
 
 impl Decoder for ChatDecoder {
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
+        if let Some(text) = self.pattern.text_of(data) {
+            self.content(text.into(), output);
+            return Ok(Flow::More);
+        }
         if data == "[DONE]" {
             output.finish.get_or_insert(Finish::Stop);
             return Ok(Flow::End);
         }
         let mut envelope = self.envelope.take().unwrap_or_default();
-        let outcome = match serde_json::from_str(envelope.strip(data, says_nothing)) {
-            Ok(chunk) => self.chunk(chunk, output),
+        let json = envelope.strip(data, says_nothing);
+        let outcome = match serde_json::from_str(json) {
+            Ok(chunk) => {
+                if let Some((length, following)) = only_text(&chunk, json) {
+                    let end = data.len() - following;
+                    self.pattern.learn(data, end - length..end);
+                }
+                self.chunk(chunk, output)
+            }
             Err(error) => Err(error.into()),
         };
         self.envelope = Some(envelope);

@@ -4,6 +4,7 @@ mod calls;
 mod decode;
 mod encode;
 mod envelope;
+mod pattern;
 mod think;
 
 pub(super) use self::{decode::ChatDecoder, encode::encode};
