@@ -102,7 +102,9 @@ impl Call {
     fn finish(&self, reply: String, file: Option<(String, &[u8])>) -> PyResult<()> {
         let file = file.map(|(name, bytes)| inline_attachment(&name, bytes)).transpose();
         let file = file.map_err(Failure::from)?;
-        self.reply.lock().take().map(|sender| sender.send((reply, file)));
+        if let Some(sender) = self.reply.lock().take() {
+            let _ = sender.send((reply, file));
+        }
         Ok(())
     }
 

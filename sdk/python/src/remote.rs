@@ -73,7 +73,9 @@ impl Client {
         let mut input = turn.input.unwrap_or_default();
         for (name, bytes) in files {
             let part = inline_attachment(&name, &bytes).map_err(Failure::from)?;
-            input.last_mut().map(|message| message.parts.push(part));
+            if let Some(message) = input.last_mut() {
+                message.parts.push(part);
+            }
         }
         let mut request = match to.session_id {
             Some(id) => RemoteRequest::in_session(id, input),
