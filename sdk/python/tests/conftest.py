@@ -1,7 +1,11 @@
 import os
+import signal
 
 import pytest
 from support import Upstream
+
+# A shell starts its background jobs with Ctrl-C ignored, and their children inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
