@@ -9,6 +9,7 @@ mod draft;
 mod inbox;
 mod pull;
 mod retry;
+mod seldom;
 mod sink;
 mod step;
 mod stop;

@@ -7,6 +7,7 @@ use runstream_protocol::{Ending, EventKind, Finish, Message, Role, Status, Usage
 use super::{
     Engine, Stop,
     draft::{Break, Draft},
+    seldom::Seldom,
     unless,
 };
 use crate::{Model, ModelRequest, ModelSettings, ModelStream, ToolChoice};
@@ -67,20 +68,24 @@ impl Engine {
         mut stream: ModelStream,
         draft: &mut Draft,
     ) -> Result<(), Break> {
-        let mut interruption = pin!(self.interruption());
+        let interruption = pin!(self.interruption());
+        let mut interruption = Seldom::new(interruption);
         loop {
             let next = poll_fn(|cx| match stream.as_mut().poll_next(cx) {
                 Poll::Ready(item) => Poll::Ready(Ok(item)),
-                Poll::Pending => interruption.as_mut().poll(cx).map(Err),
+                Poll::Pending => interruption.poll(cx).map(Err),
             });
             let Some(event) = next.await? else { break };
             draft.push(event?)?;
             while let Some(kind) = draft.next_event() {
                 self.emit(kind).await;
             }
-            self.check_interrupted()?;
+            // A timer cannot fire while this task does not yield, so time is checked regardless.
+            if interruption.may_be_ready() || self.budget.time_ms.is_some() {
+                self.check_interrupted()?;
+            }
         }
-        Box::pin(unless(interruption, draft.complete())).await?
+        Box::pin(unless(poll_fn(|cx| interruption.poll(cx)), draft.complete())).await?
     }
 
     async fn conclude_attempt(

@@ -68,7 +68,7 @@ impl Signals {
 }
 
 impl Engine {
-    /// Checks what may stop a model call in mid-stream. It runs once a delta.
+    /// Checks what may stop a model call in mid-stream.
     pub(super) fn check_interrupted(&self) -> Result<(), Stop> {
         if self.signals.halted.is_cancelled() {
             return Err(self.signals.stop());
