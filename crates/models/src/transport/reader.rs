@@ -92,28 +92,37 @@ impl Reader {
         let Some((name, data)) = splitter.next().map_err(|_| Trouble::TooLarge)? else {
             return Ok(Step::NeedsBytes);
         };
-        let data = text(data.trim_ascii());
+        let data = data.trim_ascii();
         if data.is_empty() || name == Name::KeepAlive {
             return Ok(Step::Decoded);
         }
+        if name == Name::Other && self.decoder.familiar_event(data, &mut self.output) {
+            let length = data.len();
+            return self.count_if_unseen(length);
+        }
+        let data = text(data);
         let mut decoded = self.decoder.event(&data, &mut self.output);
         if matches!(decoded, Err(Fault::Malformed(_)))
             && let Some(mended) = self.surrogates.mend(&data)
         {
             decoded = self.decoder.event(&mended, &mut self.output);
         }
-        if self.output.events.is_empty() {
-            self.unseen += data.len();
-        }
+        let length = data.len();
         match decoded {
-            Ok(Flow::More) if self.unseen > MOST_UNSEEN => Err(Trouble::Endless),
             Ok(_) | Err(Fault::Malformed(_)) if name == Name::Error => {
                 Err(Fault::Reported(data.into()).into())
             }
-            Ok(Flow::More) => Ok(Step::Decoded),
+            Ok(Flow::More) => self.count_if_unseen(length),
             Ok(Flow::End) => Ok(Step::Ended),
             Err(fault) => Err(fault.into()),
         }
+    }
+
+    fn count_if_unseen(&mut self, bytes: usize) -> Result<Step, Trouble> {
+        if self.output.events.is_empty() {
+            self.unseen += bytes;
+        }
+        if self.unseen > MOST_UNSEEN { Err(Trouble::Endless) } else { Ok(Step::Decoded) }
     }
 
     pub(super) fn end_of_body(&mut self) -> Result<(), Trouble> {

@@ -103,6 +103,11 @@ pub(crate) trait Decoder: Send {
     /// Takes the data of one event of a stream. If that does not parse, nothing has changed.
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault>;
 
+    /// Takes the data of an event if it can tell without parsing what that says. False if not.
+    fn familiar_event(&mut self, _data: &[u8], _output: &mut Output) -> bool {
+        false
+    }
+
     /// Takes a whole response that was not streamed.
     fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault>;
 

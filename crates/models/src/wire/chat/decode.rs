@@ -109,11 +109,11 @@ pub(crate) struct ChatDecoder {
 }
 
 impl Decoder for ChatDecoder {
+    fn familiar_event(&mut self, data: &[u8], output: &mut Output) -> bool {
+        self.pattern.text_of(data).map(|text| self.content(text.into(), output)).is_some()
+    }
+
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
-        if let Some(text) = self.pattern.text_of(data) {
-            self.content(text.into(), output);
-            return Ok(Flow::More);
-        }
         if data == "[DONE]" {
             output.finish.get_or_insert(Finish::Stop);
             return Ok(Flow::End);
