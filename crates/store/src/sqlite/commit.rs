@@ -173,14 +173,16 @@ fn apply<'a>(
         db.change("DELETE FROM commands WHERE run = ? AND number = ?", [run.key, *number as i64])?;
         written.erased_input = true;
     }
-    if let Some(progress) = &append.progress {
-        record(db, run.key, progress)?;
-    }
+    let progress = append.progress.as_ref().map(|it| encode(db, run.key, it)).transpose()?;
     if let Some(attempts) = append.attempts {
         db.change("UPDATE runs SET attempts = ? WHERE key = ?", params![attempts, run.key])?;
     }
     if append.release.is_some() {
         written.erased_input |= release(db, run.key, append)?;
+    }
+    // This comes last, as it may hold a long answer, and each update writes the whole row anew.
+    if let Some(progress) = progress {
+        db.change("UPDATE runs SET progress = ? WHERE key = ?", params![progress, run.key])?;
     }
     Ok(committed)
 }
@@ -194,15 +196,15 @@ fn after_release(db: &Connection, append: &Append) -> Result<Appended> {
     Ok(if repeated { Appended::Committed { unread: false } } else { Appended::Fenced })
 }
 
-fn record(db: &Connection, run: i64, progress: &Progress) -> Result<()> {
+/// Leaves out the requests for input that have been decided meanwhile.
+fn encode(db: &Connection, run: i64, progress: &Progress) -> Result<String> {
     let mut progress = progress.clone();
     if !progress.pending.is_empty() {
         let sql = "SELECT call_id FROM commands WHERE run = ? AND call_id IS NOT NULL";
         let decided: HashSet<String> = db.all(sql, [run], |row| row.get(0))?.into_iter().collect();
         progress.pending.retain(|request| !decided.contains(request.call_id.as_str()));
     }
-    let sql = "UPDATE runs SET progress = ? WHERE key = ?";
-    db.change(sql, params![serde_json::to_string(&progress)?, run]).map(drop)
+    Ok(serde_json::to_string(&progress)?)
 }
 
 /// True if commands were erased.
