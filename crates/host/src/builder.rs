@@ -17,7 +17,7 @@ pub struct HostBuilder {
     limits: Limits,
     retention: Option<Duration>,
     recover: bool,
-    commit_interval: Duration,
+    commit_interval: Option<Duration>,
     observers: Vec<Box<dyn Observer>>,
 }
 
@@ -29,7 +29,7 @@ impl HostBuilder {
             limits: Limits { running: 10_000, queued: 10_000, crashes: 5 },
             retention: None,
             recover: true,
-            commit_interval: Duration::from_millis(5),
+            commit_interval: None,
             observers: Vec::new(),
         }
     }
@@ -79,9 +79,9 @@ impl HostBuilder {
     }
 
     /// Sets how long deltas are gathered for one commit. Longer costs less and shows them later. The
-    /// default is 5 ms.
-    pub fn commit_interval(self, commit_interval: Duration) -> Self {
-        Self { commit_interval, ..self }
+    /// default is 5 ms on SQLite and 15 ms on PostgreSQL.
+    pub fn commit_interval(self, interval: Duration) -> Self {
+        Self { commit_interval: Some(interval), ..self }
     }
 
     /// Adds an observer.
@@ -105,7 +105,8 @@ impl HostBuilder {
         let (node, mut work, mut upkeep) = (Arc::new(node), JoinSet::new(), JoinSet::new());
         work.spawn(node::work(node.clone(), member.node));
         upkeep.spawn(node::listen(node.clone(), member.notices));
-        upkeep.spawn(commit::commit_drafts(node.clone(), self.commit_interval));
+        let interval = self.commit_interval.unwrap_or(member.commit_interval);
+        upkeep.spawn(commit::commit_drafts(node.clone(), interval));
         upkeep.spawn(node::warn_of_stranded_runs(node.clone()));
         if let Some(age) = self.retention {
             upkeep.spawn(node::expire(node.clone(), age));

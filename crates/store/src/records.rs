@@ -1,6 +1,6 @@
 //! What a host and its store say to each other.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::stream::BoxStream;
 use runstream_protocol::{
@@ -21,6 +21,8 @@ pub struct Membership {
     pub node: NodeId,
     /// Random, and the same for every member and restart.
     pub secret: [u8; 32],
+    /// How long to gather deltas for one commit, given what a commit costs this store.
+    pub commit_interval: Duration,
     /// The store keeps the node's leases alive until this is dropped or the process dies. Its runs
     /// are then queued for another owner.
     pub notices: BoxStream<'static, Notice>,

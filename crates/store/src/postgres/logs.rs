@@ -17,7 +17,7 @@ const CURSORS_PER_STATEMENT: usize = 2000;
 /// A cursor, and who waits for its answer, which bounds their number.
 pub(super) type Question = ((RunId, u64), oneshot::Sender<Result<Head>>);
 
-/// Where a log stands, with the events after the cursor unless the next of them is sealed.
+/// Where a log stands, with the events after the cursor unless they must be read from segments.
 #[derive(Clone)]
 pub(super) struct Head {
     key: i64,
@@ -55,9 +55,14 @@ pub(super) async fn follow(db: Arc<Database>, mut questions: mpsc::UnboundedRece
 fn head(row: &Fields, run: &RunId, after: u64) -> Result<Head> {
     let key = row.get::<Option<i64>>("run_key")?.ok_or_else(|| unknown(run))?;
     let (last_seq, finished) = (row.count("log_end")?, row.get("finished")?);
-    let bytes = row.get::<Option<Vec<u8>>>("appended")?.unwrap_or_default();
-    let count = memchr::memchr_iter(b'\n', &bytes).count() as u64;
-    let lines = Lines::new(last_seq.saturating_sub(count), bytes).slice(after, u64::MAX);
+    let lines = if row.get::<Option<i64>>("after_seq")?.is_some() {
+        unpack(run, std::slice::from_ref(row))?
+    } else {
+        let bytes = row.get::<Option<Vec<u8>>>("appended")?.unwrap_or_default();
+        let count = memchr::memchr_iter(b'\n', &bytes).count() as u64;
+        Lines::new(last_seq.saturating_sub(count), bytes)
+    };
+    let lines = lines.slice(after, u64::MAX);
     Ok(Head { key, sealed_seq: row.count("sealed")?, chunk: Chunk { lines, last_seq, finished } })
 }
 
@@ -66,7 +71,7 @@ impl PostgresStore {
         let (reply, answer) = oneshot::channel();
         self.questions.send(((run.clone(), after), reply)).map_err(|_| StoreError::Closed)?;
         let Head { key, sealed_seq, chunk } = answer.await.unwrap_or(Err(StoreError::Closed))?;
-        if after >= sealed_seq {
+        if after >= sealed_seq || !chunk.lines.is_empty() {
             return Ok(chunk);
         }
         let lines = self.read_sealed(run, key, after).await?;
@@ -80,16 +85,19 @@ impl PostgresStore {
                 WHERE run = $1 AND last_seq > $2 ORDER BY last_seq LIMIT 16
             ) next WHERE before < $3 ORDER BY last_seq";
         let rows = self.db.all(sql, params![key, number(after), number(CHUNK_BYTES)]).await?;
-        let start = rows.first().ok_or_else(|| unknown(run))?.count("after_seq")?;
-        let (mut unpacker, mut bytes) = (Unpacker::new()?, Vec::new());
-        for row in &rows {
-            match row.get("plain")? {
-                true => bytes.extend_from_slice(row.get("data")?),
-                false => {
-                    bytes.extend(unpacker.unpack(row.get("data")?, row.count("size")? as usize)?)
-                }
-            }
-        }
-        Ok(Lines::new(start, bytes).slice(after, u64::MAX))
+        Ok(unpack(run, &rows)?.slice(after, u64::MAX))
     }
+}
+
+/// The events of consecutive segments.
+fn unpack(run: &RunId, segments: &[Fields]) -> Result<Lines> {
+    let start = segments.first().ok_or_else(|| unknown(run))?.count("after_seq")?;
+    let (mut unpacker, mut bytes) = (Unpacker::new()?, Vec::new());
+    for row in segments {
+        match row.get("plain")? {
+            true => bytes.extend_from_slice(row.get("data")?),
+            false => bytes.extend(unpacker.unpack(row.get("data")?, row.count("size")? as usize)?),
+        }
+    }
+    Ok(Lines::new(start, bytes))
 }

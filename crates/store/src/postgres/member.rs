@@ -73,7 +73,8 @@ impl PostgresStore {
         });
         let presence = Presence { notices, _presence: presence, has_left: Some(has_left), leaving };
         let notices = stream::unfold(presence, Presence::next).flat_map(stream::iter).boxed();
-        Ok(Membership { node: NodeId(node as u64), secret: self.secret, notices })
+        let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(15));
+        Ok(Membership { node, secret: self.secret, commit_interval, notices })
     }
 
     pub(super) async fn take_runs(&self, claim: Claim) -> Result<Vec<Claimed>> {

@@ -209,7 +209,8 @@ impl Store for SqliteStore {
         let member = Member { capacity, last_claim: None };
         self.write(move |writer| Ok(writer.members.insert(node, member))).await?;
         let notices = Box::pin(stream::unfold(presence, Presence::next));
-        Ok(Membership { node, secret: self.secret, notices })
+        let commit_interval = Duration::from_millis(5);
+        Ok(Membership { node, secret: self.secret, commit_interval, notices })
     }
 
     async fn submit(&self, submission: Submission) -> Result<Admission> {

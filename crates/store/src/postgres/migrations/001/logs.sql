@@ -124,20 +124,29 @@ BEGIN
 END $$;
 
 -- For each of many cursors, in order: where its run's log ends, and the appends that reach past the
--- cursor, unless that is in a segment. An unknown run has a row of nulls.
+-- cursor, unless that is in a segment. The latest segment comes too if the cursor is in it and it is
+-- small, as it is for each reader of a run that has just ended. An unknown run has a row of nulls.
 CREATE FUNCTION follow(_ids text[], _afters bigint[]) RETURNS TABLE (
-    run_key bigint, sealed bigint, finished boolean, log_end bigint, appended bytea
+    run_key bigint, sealed bigint, finished boolean, log_end bigint, appended bytea,
+    after_seq bigint, size bigint, plain boolean, data bytea
 ) LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY
     SELECT r.key, r.sealed_seq, r.ended_at IS NOT NULL,
-        coalesce(t.last_seq, (SELECT last_seq FROM run_states WHERE key = r.key)), t.lines
+        coalesce(t.last_seq, (SELECT last_seq FROM run_states WHERE key = r.key)), t.lines,
+        s.after_seq, s.size, s.plain, s.data
     FROM unnest(_ids, _afters) WITH ORDINALITY AS c(id, after_seq, place)
     LEFT JOIN LATERAL (SELECT key, sealed_seq, ended_at FROM runs WHERE id = c.id OFFSET 0) r ON true
     CROSS JOIN LATERAL (
         SELECT max(last_seq) AS last_seq, string_agg(lines, '' ORDER BY last_seq) AS lines
         FROM tails WHERE run = r.key AND last_seq > c.after_seq AND c.after_seq >= r.sealed_seq
     ) t
+    LEFT JOIN LATERAL (
+        SELECT * FROM segments s
+        WHERE c.after_seq < r.sealed_seq AND s.run = r.key AND s.last_seq = r.sealed_seq
+            AND s.after_seq <= c.after_seq AND s.size <= 65536
+        OFFSET 0
+    ) s ON true
     ORDER BY c.place;
 END $$;
 

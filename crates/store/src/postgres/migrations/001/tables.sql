@@ -115,7 +115,7 @@ CREATE TABLE tails (
     lines bytea NOT NULL,
     PRIMARY KEY (run, last_seq)
 ) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 10000,
-        vacuum_truncate = false);
+        vacuum_truncate = false, toast_tuple_target = 8160);
 
 -- A run's events that follow after_seq: `size` bytes of lines, as one Zstandard frame. Those that a
 -- dead owner left in its tail are plain.
@@ -127,7 +127,12 @@ CREATE TABLE segments (
     plain boolean NOT NULL DEFAULT false,
     data bytea NOT NULL,
     PRIMARY KEY (run, last_seq)
-);
+) WITH (toast_tuple_target = 8160);
+
+-- PostgreSQL's own compression is slow, and would hold up every run in the commit.
+ALTER TABLE tails ALTER lines SET STORAGE EXTERNAL;
+ALTER TABLE segments ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE runs ALTER progress SET STORAGE EXTERNAL;
 
 -- Notices that are too long for a notification.
 CREATE UNLOGGED TABLE bulletins (
