@@ -23,7 +23,9 @@ async fn a_host_that_owns_nothing_streams_decides_steers_and_cancels() {
     let (url, effects) = (cluster.new_database(), Effects::default());
     let model = Script::from_fn(|request| match request.messages.last().unwrap().text() {
         text if text == "pay" => Reply::new().call("act", json!({"wait": true})),
-        text => Reply::new().text(format!("re {text}")).hang(),
+        text if text.contains('🦀') => Reply::new().text(format!("re {text}")).hang(),
+        // The owner may begin this step before it hears of the steering.
+        _ => Reply::new().text("Paid."),
     });
     let agent = named(&model).tool(effects.tool("act").needs_approval()).build().unwrap();
     let (front, tenant) = serve(host(&url, &agent).await.max_running(0)).await;
