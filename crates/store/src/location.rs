@@ -29,8 +29,10 @@ impl<'a> Location<'a> {
             return Ok(Self::Postgres(url));
         }
         let lower = text.to_string_lossy().to_ascii_lowercase();
-        let signs = ["://", "postgres:", "postgresql:", "password=", "host="];
-        if signs.iter().any(|sign| lower.contains(sign)) {
+        let signs =
+            ["://", "postgres:", "postgresql:", "postgres//", "postgresql//", "password=", "host="];
+        let has_login = lower.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'));
+        if has_login || signs.iter().any(|sign| lower.contains(sign)) {
             let why = "The store must be the path of an SQLite file, or a URL that begins with \
                 `postgres://`.";
             return Err(StoreError::Failed(why.into()));

@@ -71,7 +71,12 @@ async fn check(db: &Arc<Database>) -> Result<usize> {
         (true, true) => {}
     }
     let sql = "SELECT format::bigint, oldest_format::bigint FROM runstream.settings";
-    let settings = db.one(Lane::Requests, sql, params![]).await?;
+    let [settings] = &db.all(sql, params![]).await?[..] else {
+        return refuse(
+            "It is not one whole store, as after a restore over another. Drop the schema \
+             `runstream`, and restore the backup again.",
+        );
+    };
     let (format, known) = (settings.count("format")?, MIGRATIONS.len());
     if settings.count("oldest_format")? > known as u64 {
         return refuse(&format!(

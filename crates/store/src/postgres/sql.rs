@@ -128,6 +128,13 @@ fn refusal(error: &DbError) -> Option<StoreError> {
     Some(refusal.into())
 }
 
+/// What to do about the first mistakes that people make, by words of the error.
+const ADVICE: [(&str, &str); 3] = [
+    ("password missing", " Set PGPASSWORD."),
+    ("UnknownIssuer", " Name the file of the server's certificate authority in `sslrootcert`."),
+    ("permission denied for database", " The role needs CONNECT and, at first, CREATE on it."),
+];
+
 /// The server's details are left out, since they can quote a row.
 impl From<tokio_postgres::Error> for StoreError {
     fn from(error: tokio_postgres::Error) -> Self {
@@ -139,6 +146,7 @@ impl From<tokio_postgres::Error> for StoreError {
             (None, Some(cause)) => format!("{error}: {cause}"),
             (None, None) => error.to_string(),
         };
-        Self::Failed(format!("The PostgreSQL store failed: {why}."))
+        let advice = ADVICE.iter().find(|(sign, _)| why.contains(sign)).map_or("", |it| it.1);
+        Self::Failed(format!("The PostgreSQL store failed: {why}.{advice}"))
     }
 }

@@ -63,7 +63,14 @@ async fn a_schema_that_is_not_ours_to_write_is_refused_untouched() {
     PostgresStore::connect(&newer).await.unwrap();
     cluster.sql_in(&newer, "UPDATE runstream.settings SET oldest_format = 998");
     cluster.sql_in(&foreign, "CREATE SCHEMA runstream; CREATE TABLE runstream.orders (id int)");
-    for (url, why) in [(newer, "It has format 999"), (foreign, "holds something else")] {
+    let doubled = cluster.new_database();
+    PostgresStore::connect(&doubled).await.unwrap();
+    cluster.sql_in(&doubled, "INSERT INTO runstream.settings TABLE runstream.settings");
+    for (url, why) in [
+        (newer, "It has format 999"),
+        (foreign, "holds something else"),
+        (doubled, "a restore over another"),
+    ] {
         let before = cluster.dump(&url);
         assert_refused(PostgresStore::connect(&url).await, why);
         assert!(cluster.dump(&url) == before);
@@ -79,8 +86,10 @@ async fn a_role_that_owns_only_the_schema_is_enough_in_any_encoding() {
         Postgres::PASSWORD
     ));
     let url = cluster.url_of("latin");
+    let modest = url.replace("//runstream:", "//modest:");
+    assert_refused(PostgresStore::connect(&modest).await, "CREATE on it");
     cluster.sql_in(&url, "CREATE SCHEMA runstream AUTHORIZATION modest");
-    let rig = node(&url.replace("//runstream:", "//modest:")).await;
+    let rig = node(&modest).await;
     runstream_store::conformance::logs::any_text_is_kept_as_it_is(rig).await;
 }
 
@@ -123,7 +132,7 @@ async fn tls_checks_as_much_as_it_is_told_to() {
     for (host, more, refusal) in [
         ("other.test", full, Some("not valid for name")),
         ("db.test", "sslmode=verify-full&sslrootcert=DIR/theirs.pem", Some("UnknownIssuer")),
-        ("db.test", "sslmode=verify-full", Some("UnknownIssuer")),
+        ("db.test", "sslmode=verify-full", Some("in `sslrootcert`")),
         ("db.test", "sslmode=require&sslrootcert=DIR/theirs.pem", Some("UnknownIssuer")),
         ("db.test", "sslmode=disable", Some("no encryption")),
         ("db.test", &holder, Some("client certificate")),

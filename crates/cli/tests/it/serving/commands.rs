@@ -149,6 +149,8 @@ fn wrong_settings_are_refused_with_their_cause() {
         ("", &["--listen", "7373"], "a host and a port"),
         ("", &["--store", "mysql://user:secret@127.0.0.1/runs"], "begins with `postgres://`"),
         ("", &["--store", "host=127.0.0.1 password=secret"], "begins with `postgres://`"),
+        ("", &["--store", "postgres//127.0.0.1/runs"], "begins with `postgres://`"),
+        ("", &["--store", "user:secret@127.0.0.1/runs"], "begins with `postgres://`"),
         ("", &["--store", "postgres://user:my@secret@127.0.0.1:1/runs"], "as %40"),
         ("[server]\nstore = 'postgres://user:secret@127.0.0.1:1/runs'", &[], "PGPASSWORD"),
         ("[server]\nstore = 'postgres://127.0.0.1:1/runs?password=secret'", &[], "PGPASSWORD"),
