@@ -1,12 +1,13 @@
 """A chat over SSE and WebSocket. Run it with `uvicorn chat_app:from_environment --factory`."""
 
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 
-from fastapi import FastAPI, WebSocket
+from fastapi import FastAPI, HTTPException, WebSocket
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel
 
-from runstream import Agent, tool
+from runstream import Agent, RequestError, tool
 
 
 @tool
@@ -25,9 +26,20 @@ def chat_app(agent: Agent, store: str) -> FastAPI:
 
     @app.post("/chats/{session_id}")
     async def reply(session_id: str, said: Said) -> StreamingResponse:
-        session = agent.chat_session(session_id, store=store)
+        packets = agent.chat_session(session_id, store=store).astream_packets(said.message)
+        try:
+            first = await anext(packets)  # While a refusal can still be the status.
+        except RequestError as error:
+            raise HTTPException(error.status or 400, str(error)) from None
+
+        async def frames() -> AsyncIterator[str]:
+            async with aclosing(packets):
+                yield first
+                async for frame in packets:
+                    yield frame
+
         return StreamingResponse(
-            session.astream_packets(said.message),
+            frames(),
             media_type="text/event-stream",
             headers={"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"},
         )
@@ -37,9 +49,12 @@ def chat_app(agent: Agent, store: str) -> FastAPI:
         await socket.accept()
         session = agent.chat_session(session_id, store=store)
         async for message in socket.iter_text():
-            async with aclosing(session.astream_packets(message, "websocket")) as packets:
-                async for packet in packets:
-                    await socket.send_json(packet)
+            try:
+                async with aclosing(session.astream_packets(message, "websocket")) as packets:
+                    async for packet in packets:
+                        await socket.send_json(packet)
+            except RequestError as error:
+                await socket.send_json({"error": {"code": error.code, "message": str(error)}})
 
     return app
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from support import only
 
-from runstream import Agent, Client, ConfigError, Guardrail, McpServer, Script, tool
+from runstream import Agent, Client, ConfigError, File, Guardrail, McpServer, Script, tool
 
 
 def add(a: int, b: int):
@@ -34,6 +34,11 @@ def agent(**settings):
         (lambda: agent(instruction="Hi"), TypeError, "Did you mean `instructions`"),
         (lambda: agent(max_steps="9"), ConfigError, "`max_steps`: found string"),
         (lambda: agent(max_steps=0), ConfigError, "at least 1"),
+        (lambda: agent(budget=5), TypeError, "takes a Budget"),
+        (lambda: agent().stream("Hi", budget=5), TypeError, "takes a Budget"),
+        (lambda: agent(output={"type": "object"}), TypeError, "`output_schema`"),
+        (lambda: agent().stream(5), TypeError, "A prompt is text"),
+        (lambda: File("a.txt", "text"), TypeError, "is bytes"),
         (lambda: agent(tools=add), TypeError, "`tools` takes a list"),
         (lambda: agent(tools=["bash"]), TypeError, "'bash' is not a function"),
         (lambda: agent(tools=[add, add]), ConfigError, "Two tools are named `add`"),

@@ -143,9 +143,13 @@ def test_the_fastapi_example_serves_both_transports(monkeypatch):
     with httpx.Client(trust_env=False) as web:
         body = web.post(f"http://{place}", json={"message": "Order 7?"}).text
         assert json.loads(body.split("data: ")[-1])["output"] == "Shipped."
+        refused = web.post(f"http://{place}", json={"message": " "})
+        assert refused.status_code == 400 and "blank" in refused.text
         with web.stream("POST", f"http://{place}", json={"message": "Hang."}) as left:
             assert any("Well" in line for line in left.iter_lines())
     with connect(f"ws://{place}", proxy=None) as chat:
+        chat.send(" ")
+        assert "blank" in json.loads(chat.recv())["error"]["message"]
         chat.send("Again?")
         last = next(it for it in map(json.loads, chat) if it["type"] == "run_completed")
     assert (last["output"], len(script.requests[-1].messages)) == ("Again.", 7)

@@ -9,6 +9,7 @@ import json
 import threading
 from typing import Annotated, Literal
 
+import anyio
 import numpy
 import pandas
 import polars
@@ -142,6 +143,15 @@ FRAME = {"region": ["North", "South"], "sales": [1, 2]}
         (pandas.DataFrame(FRAME).set_index("region")["sales"], "region,sales\nNorth,1\nSouth,2\n"),
         (polars.DataFrame(FRAME), "region,sales\nNorth,1\nSouth,2\n"),
         ({"top": pandas.DataFrame(FRAME).head(1)}, '{"top":[{"region":"North","sales":1}]}'),
+        (pandas.DataFrame({"sales": [120, 80]}, index=[2025, 2026]), ",sales\n2025,120\n2026,80\n"),
+        (pandas.Series([5, 5, 7]).value_counts(), ",count\n5,2\n7,1\n"),
+        ([pandas.DataFrame({"v": [1, 2]}).describe().head(1)], '[[{"index":"count","v":2.0}]]'),
+        (
+            [pandas.DataFrame(FRAME).set_index("region", drop=False).head(1)],
+            '[[{"region":"North","sales":1}]]',
+        ),
+        ([{"t": pandas.NaT}, pandas.DataFrame({"t": [pandas.NaT]})], '[{"t":null},[{"t":null}]]'),
+        ([{"a": 1}.keys(), range(2)], '[["a"],[0,1]]'),
         (File("note.txt", b"hi"), '\n<file name="note.txt">\nhi\n</file>\n'),
     ],
     ids=lambda value: type(value).__name__,
@@ -265,3 +275,40 @@ def test_an_mcp_server_s_tools_are_called():
     with Agent(script, mcp=[server], allow=["ref__echo"]) as agent:
         assert [it["name"] for it in agent.tools] == ["ref__echo"]
         assert only(agent.stream("Go"), "tool_completed")["output"] == "Echo: hi"
+
+
+async def healthy():
+    return "well"
+
+
+def test_an_async_tool_can_run_an_agent_without_awaiting_it():
+    def on_a_thread():
+        return outcome(healthy, tool_timeout=PATIENCE)
+
+    async def blocks_its_loop():
+        return outcome(healthy, tool_timeout=PATIENCE) + outcome(on_a_thread)
+
+    assert outcome(blocks_its_loop) == "wellwell"
+
+
+@pytest.mark.parametrize("stop", [SystemExit, KeyboardInterrupt])
+def test_a_task_that_stops_its_loop_fails_one_call_only(stop):
+    async def child():
+        raise stop
+
+    async def parent():
+        await asyncio.gather(child())
+
+    assert outcome(parent, tool_timeout=PATIENCE)["message"] == stop.__name__
+    assert outcome(healthy, tool_timeout=PATIENCE) == "well"
+
+
+def test_the_model_hears_what_is_in_an_exception_group():
+    async def child():
+        raise KeyError("sales")
+
+    async def parent():
+        async with anyio.create_task_group() as group:
+            group.start_soon(child)
+
+    assert outcome(parent)["message"] == "KeyError: 'sales'"

@@ -97,8 +97,8 @@ fn lock(path: &Path) -> Result<File> {
                 std::thread::sleep(Duration::from_millis(10));
             }
             Err(TryLockError::WouldBlock) => {
-                let why = "It is in use by another Runstream process. Stop that one, or choose \
-                    another file.";
+                let why = "It is in use by another Runstream process, or already open in this \
+                    one. Stop or close that, or choose another file.";
                 return Err(StoreError::Failed(why.into()));
             }
         }

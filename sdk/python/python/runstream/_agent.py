@@ -23,7 +23,7 @@ from ._server import Server, ServerSettings
 from ._session import ChatSession, Store
 from ._streams import Source
 from ._tools import Tool
-from ._turn import Budget, Prompt, RunOptions, Turn
+from ._turn import Budget, Prompt, RunOptions, Turn, budget_of
 
 _Reply: TypeAlias = Decision | bool | str | None
 _Permission: TypeAlias = Literal["allow", "ask", "deny"] | Block | bool | None
@@ -141,6 +141,8 @@ class Agent(Runner):
         guards = [it if isinstance(it, Guardrail) else guardrail(it) for it in lists["guardrails"]]
         kinds = {"on_input": InputHandler, "permission": PermissionHandler}
         handlers = {name: kind(given[name]) for name, kind in kinds.items() if name in given}
+        if isinstance(given.get("output"), Mapping):
+            raise TypeError("`output` takes a type. A JSON Schema goes in `output_schema`.")
         self._output = TypeAdapter(given["output"]) if "output" in given else None
         self._has_handler = "on_input" in handlers
         # The native module knows Python's functions only by number, and only while they are alive.
@@ -171,8 +173,9 @@ class Agent(Runner):
 
     def _tuning(self, given: dict[str, Any]) -> dict[str, Any]:
         tuning = _timed({name: given[name] for name in _Tuning.__annotations__ if name in given})
-        if budget := given.get("budget"):
-            tuning["budget"] = _timed(budget if isinstance(budget, Mapping) else vars(budget))
+        if (budget := given.get("budget")) is not None:
+            limits = budget if isinstance(budget, Mapping) else vars(budget_of(budget))
+            tuning["budget"] = _timed(limits)
         if self._output:
             tuning["output_schema"] = self._output.json_schema()
         return tuning

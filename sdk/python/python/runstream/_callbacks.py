@@ -22,6 +22,8 @@ from ._native import Call, next_message
 
 log = logging.getLogger("runstream")
 _keys = itertools.count(1)
+_depth = contextvars.ContextVar("runstream_depth", default=0)
+"""Which background loop is free. A coroutine that calls `run` blocks the one that it is on."""
 
 
 class Caller:
@@ -30,7 +32,7 @@ class Caller:
     def __init__(self, pauses: bool) -> None:
         self.pauses = pauses
         self.loop: asyncio.AbstractEventLoop | None = None
-        self.context = contextvars.copy_context()
+        self.context, self.depth = contextvars.copy_context(), _depth.get()
         self.stoppable: set[int] = set()
         """The calls in progress that will notice a cancel, and so are worth waiting for."""
         self.key = next(_keys)
@@ -143,8 +145,11 @@ class _Execution:
             self.task.add_done_callback(lambda _: self._forget())
 
         self.caller.stoppable.add(self.call.id)
-        loop = self.caller.loop or _threads.loop()
-        loop.call_soon_threadsafe(create, context=self.context.copy())
+        context = self.context.copy()
+        if not self.caller.loop:
+            context.run(_depth.set, self.caller.depth + 1)
+        loop = self.caller.loop or _threads.loop(self.caller.depth)
+        loop.call_soon_threadsafe(create, context=context)
 
     async def _await(self, begin: Callable[[], Any]) -> None:
         try:
@@ -173,7 +178,7 @@ class _Threads:
         self.executions: dict[int, _Execution] = {}
         self._lock = threading.Lock()
         self._is_dispatching = False
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loops: dict[int, asyncio.AbstractEventLoop] = {}
 
     def start_dispatcher(self) -> None:
         with self._lock:
@@ -181,13 +186,14 @@ class _Threads:
                 threading.Thread(target=self._dispatch, name="runstream", daemon=True).start()
                 self._is_dispatching = True
 
-    def loop(self) -> asyncio.AbstractEventLoop:
+    def loop(self, depth: int) -> asyncio.AbstractEventLoop:
         with self._lock:
-            if self._loop is None:
-                self._loop = asyncio.new_event_loop()
-                run = self._loop.run_forever
-                threading.Thread(target=run, name="runstream-loop", daemon=True).start()
-            return self._loop
+            if depth not in self._loops:
+                loop = asyncio.new_event_loop()
+                name = "runstream-loop"
+                threading.Thread(target=_keep_running, args=[loop], name=name, daemon=True).start()
+                self._loops[depth] = loop
+            return self._loops[depth]
 
     def _dispatch(self) -> None:
         while True:
@@ -209,6 +215,13 @@ class _Threads:
                 execution.fail(error)
         else:
             refuse(message, "Nobody is reading the run any more.")
+
+
+def _keep_running(loop: asyncio.AbstractEventLoop) -> None:
+    """One task can stop a loop, as by `sys.exit`, but other runs share this one."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):
+            loop.run_forever()
 
 
 def _start_afresh() -> None:

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, MappingView
 from datetime import timedelta
 from typing import Any, TypeAlias, TypeVar
 
@@ -22,18 +22,39 @@ def _plain(value: Any) -> object:
     if hasattr(value, "to_dicts"):
         return value.to_dicts()
     if hasattr(value, "to_json") and hasattr(value, "columns"):
-        return value.to_dict(orient="records")
+        if is_labelled(value):
+            unlisted = [at for at, name in enumerate(value.index.names) if name not in value]
+            value = value.reset_index(unlisted) if unlisted else value
+        return without_missing_times(value.to_dict(orient="records"))
     if hasattr(value, "to_json") and hasattr(value, "index"):
-        return value.to_dict()
+        return without_missing_times(value.to_dict())
     if hasattr(value, "tolist"):
-        return value.tolist()
-    if type(value).__name__ in ("NAType", "NaTType"):
+        return without_missing_times(value.tolist())
+    if type(value).__name__ == "NAType":
         return None
+    if isinstance(value, (range, MappingView)) and isinstance(value, Iterable):
+        return list(value)
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+def is_labelled(table: Any) -> bool:
+    """Whether the index of a pandas frame or series says more than its rows' positions."""
+    index = table.index
+    is_counting = type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
+    return any(name is not None for name in index.names) or not is_counting
+
+
+def without_missing_times(value: object) -> object:
+    """Pydantic takes the `NaT` of pandas for a datetime, and then fails on it."""
+    if isinstance(value, dict):
+        return {key: without_missing_times(it) for key, it in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [without_missing_times(it) for it in value]
+    return None if type(value).__name__ == "NaTType" else value
 
 
 def whole(text: str) -> str:
@@ -48,7 +69,7 @@ def seconds(time: Seconds | None) -> float | None:
 def listed(items: Iterable[T], name: str) -> list[T]:
     """A lone string would otherwise be read letter by letter."""
     if isinstance(items, (str, bytes, os.PathLike, Mapping)) or not isinstance(items, Iterable):
-        raise TypeError(f"`{name}` takes a list. Put the value in [ ].")
+        raise TypeError(f"`{name}` takes a list, not one {type(items).__name__}.")
     return list(items)
 
 

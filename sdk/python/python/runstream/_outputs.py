@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ._encoding import encode, whole
+from ._encoding import encode, is_labelled, whole, without_missing_times
 
 _NOTE_BYTES = 100
 _FIRST_TRY_ROWS = 1024
@@ -15,14 +15,13 @@ def text_of(value: Any, limit: int) -> str:
         return whole(value)
     libraries = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
     if "pandas" in libraries and hasattr(value, "to_csv"):
-        # Row numbers say nothing, but what a frame was grouped or indexed by does.
-        labelled = any(value.index.names) or value.index.dtype.kind != "i"
+        labelled = is_labelled(value)
         return _table(lambda rows: value.head(rows).to_csv(index=labelled), len(value), limit)
     if "polars" in libraries and hasattr(value, "write_csv"):
         is_flat = not any(kind.is_nested() for kind in value.dtypes)
         write = type(value).write_csv if is_flat else type(value).write_ndjson
         return _table(lambda rows: write(value.head(rows)), len(value), limit)
-    return encode(value)
+    return encode(without_missing_times(value))
 
 
 def _table(first: Callable[[int], str], total: int, limit: int) -> str:

@@ -124,7 +124,8 @@ class ChatSession(Runner):
     ) -> Generator[Any, None, None]:
         """The next turn as SSE frames, or as event dicts for a WebSocket.
 
-        A turn that fails ends with a `run_completed` that says why, and raises nothing.
+        A turn that fails ends with a `run_completed` that says why, and raises nothing. One
+        that is refused raises `RequestError` in place of its first packet.
         """
         return packets(self.stream(message, **options), *packing(transport))
 

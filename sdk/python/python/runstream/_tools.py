@@ -176,6 +176,13 @@ class _Runner(Callback):
             return reply(call, {"invalid_arguments": whole(str(error))})
         log.info("The tool %s failed.", self.signature.name, exc_info=error)
         try:
-            refuse(call, f"{type(error).__name__}: {error}".removesuffix(": "))
+            refuse(call, _described(error))
         except Exception:  # Its `__str__` is broken too.
             refuse(call, type(error).__name__)
+
+
+def _described(error: BaseException) -> str:
+    """A group's own message only counts what is in it."""
+    if type(error).__name__.endswith("ExceptionGroup"):
+        return "\n".join(map(_described, getattr(error, "exceptions", ())))
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -19,6 +19,10 @@ class File:
     name: str
     data: bytes = field(repr=False)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.data, str):
+            raise TypeError("A File's data is bytes. Give it `text.encode()`.")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
@@ -46,6 +50,10 @@ class RunOptions(TypedDict, total=False):
 def messages_of(prompt: Prompt | Iterable[Message], name: str = "prompt") -> list[Message]:
     if isinstance(prompt, str) and name == "prompt":
         prompt = [{"role": "user", "content": prompt}]
+    if isinstance(prompt, Result):
+        raise TypeError(f"`{name}` takes messages. Give it the result's `history`.")
+    if name == "prompt" and not isinstance(prompt, Iterable):
+        raise TypeError(f"A prompt is text or a list of messages, not {type(prompt).__name__}.")
     return [_message(message) for message in listed(prompt, name)]
 
 
@@ -56,6 +64,12 @@ def _message(message: object) -> Message:
         text = {"type": "text", "text": whole(message["content"])}
         return {"role": message.get("role"), "parts": [text]}
     raise TypeError('A message is a dict with a "role", and a "content" string or "parts".')
+
+
+def budget_of(given: object) -> Budget:
+    if given is not None and not isinstance(given, Budget):
+        raise TypeError("`budget` takes a Budget, such as Budget(tokens=10_000).")
+    return given or Budget()
 
 
 def decisions_of(decisions: Mapping[str, Decision | bool]) -> list[dict[str, Any]]:
@@ -95,7 +109,7 @@ class Turn:
                 "resume": _checkpoint(options.get("resume")),
                 "decisions": decisions_of(options.get("decisions") or {}),
                 "context": options.get("context"),
-                "options": _limits(options.get("max_steps"), options.get("budget") or Budget()),
+                "options": _limits(options.get("max_steps"), budget_of(options.get("budget"))),
             }
         )
 
