@@ -1,4 +1,5 @@
 // The contract is in bench/src/subject.rs.
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
@@ -31,7 +32,9 @@ async function run(prompt, stall) {
 
 function spent() {
   const usage = process.resourceUsage();
-  return { cpu: usage.userCPUTime + usage.systemCPUTime, peak: usage.maxRSS * 1.024 };
+  // `usage.maxRSS` would start at the parent's peak.
+  const [, peak] = /VmHWM:\s*(\d+)/.exec(readFileSync('/proc/self/status', 'utf8'));
+  return { cpu: usage.userCPUTime + usage.systemCPUTime, peak: Number(peak) * 1.024 };
 }
 
 await run(warmUp, 0);

@@ -3,10 +3,10 @@
 import asyncio
 import json
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 
 UPSTREAM, WARM_UP, PROMPT = sys.argv[1], sys.argv[3], sys.argv[4]
 STREAMS, STALL = int(sys.argv[2]), int(sys.argv[5]) / 1000
@@ -46,4 +46,6 @@ def measure(run: Callable[[str, float], Coroutine[None, None, int]]) -> None:
 
 
 def _spent() -> tuple[float, float]:
-    return time.process_time() * 1e6, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1.024
+    """The peak of `getrusage` would start at that of the parent."""
+    peak = Path("/proc/self/status").read_text(encoding="utf-8").split("VmHWM:")[1].split()[0]
+    return time.process_time() * 1e6, int(peak) * 1.024

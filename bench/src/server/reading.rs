@@ -46,7 +46,8 @@ pub(super) async fn replay(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// A run keeps its own answer, so the readers' share is the difference from the same run with none.
+/// A run that has any reader keeps its latest two commits, which at its end hold the whole answer.
+/// That is shown apart from what each further reader takes.
 pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
     const READERS: usize = 100;
     let peak = async |readers: usize, deltas: u64| {
@@ -56,12 +57,16 @@ pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
         server.api.await_end(&run).await?;
         server.service.peak_kb()
     };
-    let (mut short, mut long) = (Series::default(), Series::default());
+    let [mut short, mut long, mut shared] = [(); 3].map(|()| Series::default());
     for _ in 0..bench.rounds.min(3) {
+        let mut one = 0.0;
         for (series, deltas) in [(&mut short, 100_000), (&mut long, 1_000_000)] {
-            series.0.push((peak(READERS, deltas).await? - peak(0, deltas).await?) / READERS as f64);
+            one = peak(1, deltas).await?;
+            series.0.push((peak(1 + READERS, deltas).await? - one) / READERS as f64);
         }
+        shared.0.push((one - peak(0, 1_000_000).await?) / 1000.0);
     }
+    bench.report.show("A run with a 5 MB answer: MB more once it has a reader", &shared);
     bench.report.show("A stalled reader, 13 MB behind: KB", &short);
     let growth = long.combine(&short, |long, short| long - short);
     bench.report.judge("A stalled reader: KB more for a further 117 MB", &growth, 100.0);
