@@ -47,9 +47,10 @@ pub(super) async fn replay(bench: &mut Bench) -> Result<()> {
 }
 
 /// A run that has any reader keeps its latest two commits, which at its end hold the whole answer.
-/// That is shown apart from what each further reader takes.
+/// So readers are compared with one, not none. They are many, since the run's own peak varies by
+/// some 20 MB.
 pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
-    const READERS: usize = 100;
+    const READERS: usize = 500;
     let peak = async |readers: usize, deltas: u64| {
         let server = Server::start(bench).await?;
         let run = server.api.start(Workload::burst(Content::Words, deltas / bench.shrink)).await?;
@@ -57,16 +58,13 @@ pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
         server.api.await_end(&run).await?;
         server.service.peak_kb()
     };
-    let [mut short, mut long, mut shared] = [(); 3].map(|()| Series::default());
+    let (mut short, mut long) = (Series::default(), Series::default());
     for _ in 0..bench.rounds.min(3) {
-        let mut one = 0.0;
         for (series, deltas) in [(&mut short, 100_000), (&mut long, 1_000_000)] {
-            one = peak(1, deltas).await?;
+            let one = peak(1, deltas).await?;
             series.0.push((peak(1 + READERS, deltas).await? - one) / READERS as f64);
         }
-        shared.0.push((one - peak(0, 1_000_000).await?) / 1000.0);
     }
-    bench.report.show("A run with a 5 MB answer: MB more once it has a reader", &shared);
     bench.report.show("A stalled reader, 13 MB behind: KB", &short);
     let growth = long.combine(&short, |long, short| long - short);
     bench.report.judge("A stalled reader: KB more for a further 117 MB", &growth, 100.0);
