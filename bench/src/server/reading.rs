@@ -56,6 +56,12 @@ pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
         let run = server.api.start(Workload::burst(Content::Words, deltas / bench.shrink)).await?;
         let _stalled = try_join_all((0..readers).map(|_| server.api.attach(&run).send())).await?;
         server.api.await_end(&run).await?;
+        // A reader has not stalled until the server has filled its socket.
+        let mut spent = 0.0;
+        while server.service.cpu_micros()? - spent > 20_000.0 {
+            spent = server.service.cpu_micros()?;
+            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+        }
         server.service.peak_kb()
     };
     let (mut short, mut long) = (Series::default(), Series::default());
