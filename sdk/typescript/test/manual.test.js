@@ -17,13 +17,14 @@ describe.skipIf(!findRunstream())("the manual's sample", () => {
     runSample(code, { scope, result, modules, server: site.server.url });
   const start = () => site.client().agents.stream('default', { task: 'Go' });
 
-  test('streams, and takes back a discarded step', async () => {
-    site.model.script(['Half', { status: 500, message: 'Oops.' }], ['Whole.']);
+  test('streams, takes back a discarded step, and marks a cut answer', async () => {
+    site.model.script(['Half', { status: 500, message: 'Oops.' }], ['Most', { finish: 'length' }]);
     let shown = '';
     const print = (text) => (shown += text);
     const process = { env: { RUNSTREAM_API_KEY: site.server.apiKey }, stdout: { write: print } };
     const execution = await run(streaming, { process, console: { log: print } }, 'execution');
-    expect([shown, execution.output]).toEqual(['Half\n[discarded]Whole.', 'Whole.']);
+    expect(shown).toBe('Half\n[discarded]Most\n[cut off at the output limit]');
+    expect(execution.output).toBe('Most');
   });
 
   test('answers and denies', async () => {

@@ -127,7 +127,7 @@ impl Args {
         match prompt.trim() {
             "" => Err(Exit::misused(
                 "There is no prompt. Give one as an argument or on standard input, such as: \
-                 runstream run \"What is in this folder?\"",
+                 runstream run \"What is the capital of Norway?\"",
             )),
             _ => Ok(prompt),
         }
