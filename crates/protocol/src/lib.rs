@@ -24,7 +24,7 @@ pub use history::legal_history;
 pub use ids::{CallId, DelegationId, RunId, SessionId};
 pub use input::{Decision, InputReason, InputRequest};
 pub use message::{File, Input, Message, Part, PartKind, ProviderData, Role, ToolCall, ToolResult};
-pub use options::{AskMode, Budget, RunOptions, ToolDefinition};
+pub use options::{AskMode, Budget, RunOptions, ToolChoice, ToolDefinition};
 pub use outcome::{
     Ending, ErrorInfo, FailureKind, Finish, Level, MessageSource, ResumeReason, Status, StopReason,
     Summary,

@@ -40,6 +40,23 @@ pub enum AskMode {
     Deny,
 }
 
+/// Whether the model must call a tool.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ToolChoice {
+    /// The model decides.
+    #[default]
+    Auto,
+    /// It calls none.
+    None,
+    /// It calls at least one. An agent asks this of its first step only, so that it can answer.
+    Required,
+    /// It calls this one. An agent asks this of its first step only.
+    Tool(String),
+}
+
 /// Limits that end a run with `stop_reason: budget`. Sub-agents count towards them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
@@ -110,4 +127,19 @@ pub struct RunOptions {
     /// Permission rules whose calls count as approved. Deny rules still apply to them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<String>,
+    /// In place of the agent's temperature.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub temperature: Option<f64>,
+    /// Limits each response. It can lower the agent's limit, and never raises it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_output_tokens: Option<u32>,
+    /// A response ends before the first of these texts that it holds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stop: Vec<String>,
+    /// In place of the agent's choice, unless that is `none`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool_choice: Option<ToolChoice>,
+    /// A JSON Schema that the answer must fit, as well as the agent's if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
 }

@@ -59,6 +59,7 @@ impl Engine {
             tools: &self.toolbox().definitions,
             settings: &settings,
             output_schema: self.agent.output_schema.as_ref().map(|schema| &schema.json),
+            cache_key: None,
         })
     }
 

@@ -19,13 +19,19 @@ pub enum ModelErrorKind {
     Server,
     /// The response could not be understood. Retried.
     InvalidResponse,
-    /// The prompt does not fit the model. The loop compacts it and tries once more.
+    /// The response was whole, and held neither text nor a call. Retried.
+    EmptyResponse,
+    /// The prompt does not fit the model. The loop makes it smaller and tries again.
     ContextTooLong,
+    /// The provider's filter declined the prompt. The run ends with `stop_reason: refusal`, unless
+    /// the cause lies in an earlier turn or a tool's result, which the loop then sets aside.
+    ContentFilter,
     /// The account is out of credit. Only a fallback model is tried.
     Quota,
     /// The key is missing, wrong or not permitted. The run fails.
     Auth,
-    /// The provider refuses the request as it is. The run fails.
+    /// The provider refuses the request as it is. The loop tries it without the parts of the
+    /// conversation that may be the cause, and fails if none of them is.
     InvalidRequest,
     /// The response is over a size limit. The run fails.
     ResponseTooLarge,

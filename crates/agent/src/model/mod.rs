@@ -10,7 +10,8 @@ use runstream_protocol::{Finish, Message, ProviderData, ToolDefinition, Usage};
 use serde_json::Value;
 
 pub use error::{ModelError, ModelErrorKind};
-pub use settings::{ModelSettings, ReasoningEffort, ToolChoice};
+pub use runstream_protocol::ToolChoice;
+pub use settings::{ModelSettings, ReasoningEffort};
 
 /// One response, as it is written. Dropping it must stop the work behind it.
 pub type ModelStream = Pin<Box<dyn Stream<Item = Result<ModelEvent, ModelError>> + Send>>;
@@ -77,12 +78,22 @@ pub struct ModelRequest<'a> {
     /// The JSON Schema that the answer must fit. The instructions already say so and the loop
     /// checks it, so a model that cannot enforce it may ignore it.
     pub output_schema: Option<&'a Value>,
+    /// The same for every request of one conversation, so that a provider can find its cached
+    /// prompt. It has at most 64 letters and digits, and says nothing about the user.
+    pub cache_key: Option<&'a str>,
 }
 
 impl<'a> ModelRequest<'a> {
     /// A request with no instructions, tools or output schema.
     pub fn new(messages: &'a [Message], settings: &'a ModelSettings) -> Self {
-        Self { instructions: "", messages, tools: &[], settings, output_schema: None }
+        Self {
+            instructions: "",
+            messages,
+            tools: &[],
+            settings,
+            output_schema: None,
+            cache_key: None,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use runstream_protocol::ToolChoice;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -21,21 +22,6 @@ pub enum ReasoningEffort {
     High,
     /// More than `High`, on models that have such a level.
     XHigh,
-}
-
-/// Whether the model must call a tool.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ToolChoice {
-    /// The model decides.
-    #[default]
-    Auto,
-    /// It calls none.
-    None,
-    /// It calls at least one. An agent asks this of its first step only, so that it can answer.
-    Required,
-    /// It calls this one. An agent asks this of its first step only.
-    Tool(String),
 }
 
 /// Settings for each request. What is not set is left to the provider.

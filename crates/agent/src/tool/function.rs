@@ -98,13 +98,19 @@ impl FunctionTool {
 
     /// Makes it a question for the user: nothing runs, and the answer is the result.
     pub fn as_question(mut self) -> Self {
-        self.spec.answered_by = Some(InputReason::Question);
+        (self.spec.answered_by, self.spec.read_only) = (Some(InputReason::Question), true);
         self
     }
 
     /// Has each call approved, unless a rule allows it.
     pub fn needs_approval(mut self) -> Self {
         self.spec.needs_approval = true;
+        self
+    }
+
+    /// Says that a call changes nothing, so that it may run beside other such calls.
+    pub fn read_only(mut self) -> Self {
+        self.spec.read_only = true;
         self
     }
 

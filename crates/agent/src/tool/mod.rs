@@ -68,6 +68,9 @@ pub struct ToolSpec {
     pub definition: ToolDefinition,
     /// A call needs approval unless a rule allows it.
     pub needs_approval: bool,
+    /// A call changes nothing, so it may run beside other such calls. Any other call keeps its
+    /// place in the order in which the model made them.
+    pub read_only: bool,
     /// Running a call twice does no harm, so one that a crash interrupted is started again.
     pub retry_safe: bool,
     /// In place of the agent's tool time-out.
@@ -82,11 +85,12 @@ pub struct ToolSpec {
 }
 
 impl ToolSpec {
-    /// A tool that runs without approval and is never started twice.
+    /// A tool that runs without approval, may write, and is never started twice.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         Self {
             definition: ToolDefinition::new(name, description, parameters),
             needs_approval: false,
+            read_only: false,
             retry_safe: false,
             timeout: None,
             progress_extends_timeout: false,

@@ -7,7 +7,8 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use crate::{Dialect, ReasoningEffort};
+use super::model_sections::{ModelSection, ProviderSection};
+use crate::ReasoningEffort;
 
 pub(super) type Name = Spanned<String>;
 pub(super) type Sections<T> = IndexMap<String, Spanned<T>>;
@@ -25,39 +26,6 @@ pub(super) struct File {
     /// The server reads its own section.
     #[serde(rename = "server")]
     pub(super) _server: de::IgnoredAny,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(super) struct ProviderSection {
-    pub(super) api: Option<Dialect>,
-    pub(super) base_url: Option<String>,
-    pub(super) api_key_env: Option<Spanned<Variable>>,
-    #[serde(default)]
-    pub(super) headers: IndexMap<String, String>,
-    #[serde(default)]
-    pub(super) headers_env: IndexMap<String, Spanned<Variable>>,
-    pub(super) stream: Option<bool>,
-    pub(super) prompt_caching: Option<bool>,
-    pub(super) connect_timeout: Option<Time>,
-    pub(super) first_token_timeout: Option<Time>,
-    pub(super) idle_timeout: Option<Time>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(super) struct ModelSection {
-    pub(super) context_window: Option<u64>,
-    pub(super) price: Option<Spanned<PriceSection>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table")]
-pub(super) struct PriceSection {
-    pub(super) input: f64,
-    pub(super) output: f64,
-    pub(super) cache_read: Option<f64>,
-    pub(super) cache_write: Option<f64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -132,6 +100,8 @@ pub(super) struct ToolSection {
     pub(super) headers_env: IndexMap<String, Spanned<Variable>>,
     #[serde(default)]
     pub(super) needs_approval: bool,
+    #[serde(default)]
+    pub(super) read_only: bool,
     #[serde(default)]
     pub(super) retry_safe: bool,
     pub(super) timeout: Option<Time>,

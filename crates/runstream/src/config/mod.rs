@@ -6,6 +6,7 @@ mod check;
 mod file;
 mod guardrails;
 mod mcp;
+mod model_sections;
 mod models;
 mod source;
 mod tools;

@@ -6,10 +6,7 @@ use runstream_models::default_model_name_with;
 use toml::Spanned;
 
 use super::{
-    Config, ConfigError,
-    file::{Name, ProviderSection},
-    set,
-    source::suggest,
+    Config, ConfigError, file::Name, model_sections::ProviderSection, set, source::suggest,
 };
 use crate::{Model, Price, Provider};
 

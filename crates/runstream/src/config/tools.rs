@@ -57,6 +57,7 @@ impl Config {
         };
         set!(tool { timeout: given.timeout.map(|time| time.0) });
         let tool = if given.needs_approval { tool.needs_approval() } else { tool };
+        let tool = if given.read_only { tool.read_only() } else { tool };
         Ok(if given.retry_safe { tool.retry_safe() } else { tool })
     }
 

@@ -33,7 +33,7 @@ impl FileCall for ReadFile {
             "required": ["path"],
         });
         let mut spec = ToolSpec::new("read_file", "Read a file.", parameters);
-        spec.retry_safe = true;
+        (spec.read_only, spec.retry_safe) = (true, true);
         spec
     }
 

@@ -50,7 +50,7 @@ impl FileCall for Glob {
         });
         let description = "List files and folders by a pattern such as * or src/**/*.rs.";
         let mut spec = ToolSpec::new("glob", description, parameters);
-        spec.retry_safe = true;
+        (spec.read_only, spec.retry_safe) = (true, true);
         spec
     }
 
@@ -110,7 +110,7 @@ impl FileCall for Grep {
         });
         let description = "Find the lines in files that match a regular expression.";
         let mut spec = ToolSpec::new("grep", description, parameters);
-        spec.retry_safe = true;
+        (spec.read_only, spec.retry_safe) = (true, true);
         spec
     }
 

@@ -41,7 +41,8 @@ impl McpTool {
         let name = legal_name(&link.server.name, &tool.name);
         let mut spec = ToolSpec::new(name, description, schema);
         let only_reads = tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true));
-        (spec.needs_approval, spec.retry_safe) = (!only_reads, only_reads);
+        (spec.read_only, spec.retry_safe) = (only_reads, only_reads);
+        spec.needs_approval = !only_reads;
         (spec.timeout, spec.progress_extends_timeout) = (link.server.timeout, true);
         Self { spec, name: tool.name.into_owned(), link }
     }
