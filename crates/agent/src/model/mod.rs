@@ -6,7 +6,7 @@ mod settings;
 use std::{pin::Pin, sync::Arc};
 
 use futures_util::Stream;
-use runstream_protocol::{Finish, Message, ProviderData, ToolDefinition, Usage};
+use runstream_protocol::{File, Finish, Message, ProviderData, ToolDefinition, Usage};
 use serde_json::Value;
 
 pub use error::{ModelError, ModelErrorKind};
@@ -36,6 +36,13 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
+    /// False for a file that the model is known not to take. It is sent a note in its place, and
+    /// the user is told.
+    fn accepts(&self, file: &File) -> bool {
+        let _ = file;
+        true
+    }
+
     /// The price of `usage` in US dollars, if that is known.
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {
         let _ = usage;
@@ -54,6 +61,10 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn context_window(&self) -> Option<u64> {
         (**self).context_window()
+    }
+
+    fn accepts(&self, file: &File) -> bool {
+        (**self).accepts(file)
     }
 
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {
