@@ -1,15 +1,20 @@
-use std::{collections::HashMap, fmt, path::Path, sync::Arc, time::Duration};
+use std::{fmt, path::Path, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use runstream_protocol::{
-    Budget, CallId, CallPhase, Decision, Input, InputRequest, Role, RunState, ToolDefinition,
+    Budget, CallId, CallPhase, Decision, EventKind, Input, InputRequest, Message, Role, RunState,
+    ToolDefinition,
 };
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use crate::toolbox::{Entry, Runner, Toolbox};
 use crate::{
-    AgentBuilder, Guardrail, Model, ModelSettings, Response, Run, RunError, RunRequest, Tool,
-    ToolSpec, permission::Gate, schema::Schema,
+    AgentBuilder, Guardrail, Model, ModelSettings, Response, Run, RunError, RunRequest,
+    engine::{UNCHECKED, steering_events},
+    guardrail::Guards,
+    permission::Gate,
+    schema::Schema,
 };
 
 /// A model, its instructions and its tools. It holds no conversation, so one agent can serve any
@@ -20,7 +25,8 @@ pub struct Agent(pub(crate) Arc<Definition>);
 pub(crate) type InputHandler =
     Arc<dyn Fn(InputRequest) -> BoxFuture<'static, Option<Decision>> + Send + Sync>;
 
-pub(crate) type ReadOutput = fn(&str) -> serde_json::Result<()>;
+pub(crate) type OutputValidator =
+    Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
 pub(crate) struct Definition {
     pub(crate) setup: Setup,
@@ -41,7 +47,8 @@ pub(crate) struct Setup {
     pub(crate) settings: ModelSettings,
     pub(crate) max_steps: u32,
     pub(crate) max_steps_message: String,
-    pub(crate) max_retries: u32,
+    /// `None` leaves it to the loop, which goes by the kind of failure.
+    pub(crate) max_retries: Option<u32>,
     pub(crate) retry_delay: Duration,
     pub(crate) max_parallel_tools: usize,
     pub(crate) tool_timeout: Duration,
@@ -55,69 +62,7 @@ pub(crate) struct Setup {
     /// Where the paths in its deny rules start, when they bind a sub-agent.
     pub(crate) rule_root: Option<Arc<Path>>,
     /// What an answer must pass besides its schema.
-    pub(crate) read_output: Option<ReadOutput>,
-}
-
-/// The tools on offer, in order and by name.
-#[derive(Clone, Default)]
-pub(crate) struct Toolbox {
-    pub(crate) definitions: Vec<ToolDefinition>,
-    /// The size of the definitions in a prompt.
-    pub(crate) bytes: usize,
-    entries: HashMap<String, Arc<Entry>>,
-}
-
-pub(crate) struct Entry {
-    pub(crate) spec: ToolSpec,
-    pub(crate) schema: Schema,
-    pub(crate) runner: Runner,
-}
-
-pub(crate) enum Runner {
-    Tool(Arc<dyn Tool>),
-    Agent(Agent),
-}
-
-impl Toolbox {
-    pub(crate) fn add_tool(&mut self, tool: Arc<dyn Tool>) -> Result<(), String> {
-        self.add(tool.spec().clone(), Runner::Tool(tool))
-    }
-
-    pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), String> {
-        let ToolDefinition { name, description, parameters, .. } = &spec.definition;
-        let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-        if name.is_empty() || name.len() > 64 || !name.chars().all(legal) {
-            return Err(format!(
-                "{name:?} cannot name a tool. Use 1 to 64 letters, digits, `_` and `-`."
-            ));
-        }
-        if self.entries.contains_key(name) {
-            return Err(format!("Two tools are named `{name}`. Rename one."));
-        }
-        if !parameters.is_object() || parameters.get("type").is_some_and(|kind| kind != "object") {
-            return Err(format!(
-                "The parameters of tool `{name}` must be a JSON Schema of type `object`. \
-                 In Rust, take a struct with named fields."
-            ));
-        }
-        let schema = Schema::compile(parameters.clone())
-            .map_err(|why| format!("The parameters of tool `{name}` are no valid schema: {why}"))?;
-        self.bytes += name.len() + description.len() + parameters.to_string().len();
-        self.definitions.push(spec.definition.clone());
-        self.entries.insert(name.clone(), Arc::new(Entry { spec, schema, runner }));
-        Ok(())
-    }
-
-    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Entry>> {
-        self.entries.get(name)
-    }
-
-    pub(crate) fn delegates(&self) -> impl Iterator<Item = &Agent> {
-        self.entries.values().filter_map(|entry| match &entry.runner {
-            Runner::Agent(agent) => Some(agent),
-            Runner::Tool(_) => None,
-        })
-    }
+    pub(crate) validate_output: Option<OutputValidator>,
 }
 
 impl Agent {
@@ -184,23 +129,36 @@ impl Agent {
     /// tool that is not there passes.
     #[doc(hidden)]
     pub fn check_edit(&self, state: &RunState, id: &CallId, edit: &Value) -> Result<(), String> {
+        let toolbox = self.0.toolbox.with_client_tools(&state.options().client_tools)?;
+        let toolbox = toolbox.as_ref().unwrap_or(&self.0.toolbox);
         state.calls().iter().try_for_each(|call| {
-            let name = &call.request.tool;
-            let entry = self.0.toolbox.get(name);
-            let client_tool = state.options().client_tools.iter().find(|tool| tool.name == *name);
+            let entry = toolbox.get(&call.request.tool);
             match (&call.phase, entry.map(|entry| &entry.runner)) {
                 (CallPhase::Delegated(task), Some(Runner::Agent(agent))) => {
                     agent.check_edit(&task.state, id, edit)
                 }
                 _ if call.request.call_id != *id => Ok(()),
                 _ if !edit.is_object() => Err("they are not a JSON object".into()),
-                _ => match (entry, client_tool) {
-                    (Some(entry), _) => entry.schema.check(edit),
-                    (None, Some(tool)) => Schema::compile(tool.parameters.clone())?.check(edit),
-                    (None, None) => Ok(()),
-                },
+                _ => entry.map_or(Ok(()), |entry| entry.schema.check(edit)),
             }
         })
+    }
+
+    /// For whoever ends a log with no loop: the events that keep steering which has come too late.
+    /// The guardrails have until `patience` is ready to check it.
+    #[doc(hidden)]
+    pub async fn unanswered(
+        &self,
+        messages: Vec<Message>,
+        patience: impl Future,
+    ) -> Vec<EventKind> {
+        let guards = Guards::default().with(&self.0.setup.guardrails);
+        let checked = tokio::select! {
+            biased;
+            checked = guards.input.input(messages) => checked,
+            _ = patience => Err(UNCHECKED.into()),
+        };
+        steering_events(checked, true)
     }
 
     /// Whether it or a sub-agent has a tool whose name matches.

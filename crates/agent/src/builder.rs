@@ -47,7 +47,7 @@ impl AgentBuilder {
             settings: ModelSettings::default(),
             max_steps: 50,
             max_steps_message: "I reached the step limit before I could finish.".into(),
-            max_retries: 3,
+            max_retries: None,
             retry_delay: Duration::from_millis(500),
             max_parallel_tools: 8,
             tool_timeout: Duration::from_secs(600),
@@ -59,7 +59,7 @@ impl AgentBuilder {
             guardrails: Vec::new(),
             input_handler: None,
             rule_root: None,
-            read_output: None,
+            validate_output: None,
         };
         let (tools, delegates, allow, ask, deny, inherited_deny) = Default::default();
         Self {
@@ -135,7 +135,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Forbids calls, or requires one in the first step.
+    /// Forbids calls, or asks for one in the first step.
     pub fn tool_choice(mut self, choice: ToolChoice) -> Self {
         self.setup.settings.tool_choice = choice;
         self
@@ -165,9 +165,10 @@ impl AgentBuilder {
         self
     }
 
-    /// Limits how often one step is tried again on one model. The default is 3.
+    /// Limits how often one step is tried again on one model. By default that is 3 times, and
+    /// a rate limit is waited out for over a minute if there is no fallback model.
     pub fn max_retries(mut self, retries: u32) -> Self {
-        self.setup.max_retries = retries;
+        self.setup.max_retries = Some(retries);
         self
     }
 
@@ -177,7 +178,7 @@ impl AgentBuilder {
         self
     }
 
-    /// Limits how many of a step's calls run at once. The default is 8.
+    /// Limits how many of a step's reads and sub-agents run at once. The default is 8.
     pub fn max_parallel_tools(mut self, calls: usize) -> Self {
         self.setup.max_parallel_tools = calls;
         self
@@ -291,15 +292,29 @@ impl AgentBuilder {
     /// Requires the answer to be JSON that fits `T`. Read it with
     /// [`Response::parse`](crate::Response::parse).
     pub fn output<T: JsonSchema + DeserializeOwned>(self) -> Self {
-        let mut builder = self.output_schema(schema_for::<T>());
-        builder.setup.read_output = Some(|answer| serde_json::from_str::<T>(answer).map(drop));
-        builder
+        self.output_schema(schema_for::<T>()).validate_output(|answer| {
+            let read = serde_json::from_str::<T>(&answer);
+            std::future::ready(read.map(drop).map_err(|error| error.to_string()))
+        })
     }
 
     /// Requires the answer to be JSON that fits a schema. On a mismatch the model is asked again,
     /// twice at most.
     pub fn output_schema(mut self, schema: Value) -> Self {
-        (self.output_schema, self.setup.read_output) = (Some(schema), None);
+        (self.output_schema, self.setup.validate_output) = (Some(schema), None);
+        self
+    }
+
+    /// For language bindings: sets what an answer must pass besides the schema, which is set first.
+    #[doc(hidden)]
+    pub fn validate_output<F>(
+        mut self,
+        validate: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        self.setup.validate_output = Some(Arc::new(move |answer| Box::pin(validate(answer))));
         self
     }
 
@@ -337,19 +352,10 @@ impl AgentBuilder {
         for agent in delegates {
             toolbox.add(delegate_spec(&agent), Runner::Agent(agent))?;
         }
-        if let ToolChoice::Tool(name) = &setup.settings.tool_choice
-            && toolbox.get(name).is_none()
-        {
-            return Err(format!("tool_choice names `{name}`, and the agent has no such tool."));
-        }
-        let output_schema = output_schema.map(Schema::compile).transpose();
-        let output_schema =
-            output_schema.map_err(|why| format!("The output schema is not valid: {why}"))?;
-        if let Some(schema) = &output_schema {
-            let rule = "Your final answer must be JSON and nothing else, and fit this JSON Schema:";
-            let whole = format!("{}\n\n{rule}\n{}", setup.instructions, schema.json);
-            setup.instructions = whole.trim_start().to_owned();
-        }
+        check_settings(&setup.settings, &toolbox)?;
+        let asked = output_schema.map(|schema| ask_for_json(&setup.instructions, schema));
+        let (output_schema, instructions) = asked.transpose()?.unzip();
+        setup.instructions = instructions.unwrap_or(setup.instructions);
         let mut gate = Gate::new(&allow, &ask, &deny, callback)?;
         gate.rules().try_for_each(|rule| check_reach(rule, &toolbox))?;
         for (rule, root) in inherited_deny {
@@ -367,7 +373,6 @@ fn real(folder: &Path) -> Arc<Path> {
 }
 
 fn check_limits(setup: &Setup) -> Result<(), String> {
-    let temperature = setup.settings.temperature.unwrap_or(0.0);
     let faults = [
         (setup.max_steps == 0, "max_steps must be at least 1."),
         (setup.max_steps_message.trim().is_empty(), "max_steps_message must not be blank."),
@@ -378,10 +383,32 @@ fn check_limits(setup: &Setup) -> Result<(), String> {
             setup.context_window.is_some_and(|size| size < 256),
             "context_window must be at least 256.",
         ),
-        (setup.settings.max_output_tokens == Some(0), "max_output_tokens must be at least 1."),
-        (!(0.0..f64::INFINITY).contains(&temperature), "temperature must be 0 or more."),
     ];
     faults.iter().find(|(at_fault, _)| *at_fault).map_or(Ok(()), |(_, why)| Err((*why).into()))
+}
+
+pub(crate) fn check_settings(settings: &ModelSettings, toolbox: &Toolbox) -> Result<(), String> {
+    match &settings.tool_choice {
+        _ if settings.max_output_tokens == Some(0) => {
+            Err("max_output_tokens must be at least 1.".into())
+        }
+        _ if !(0.0..f64::INFINITY).contains(&settings.temperature.unwrap_or(0.0)) => {
+            Err("temperature must be 0 or more.".into())
+        }
+        ToolChoice::Tool(name) if toolbox.get(name).is_none() => {
+            Err(format!("tool_choice names `{name}`, and the agent has no such tool."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The compiled schema, and the instructions with the rule that the answer must fit it.
+pub(crate) fn ask_for_json(instructions: &str, schema: Value) -> Result<(Schema, String), String> {
+    let schema = Schema::compile(schema);
+    let schema = schema.map_err(|why| format!("The output schema is not valid: {why}"))?;
+    let rule = "Your final answer must be JSON and nothing else, and fit this JSON Schema:";
+    let whole = format!("{instructions}\n\n{rule}\n{}", schema.json);
+    Ok((schema, whole.trim_start().to_owned()))
 }
 
 /// A cost budget that could not count some model's calls would be no limit at all.
@@ -414,7 +441,8 @@ fn delegate_spec(agent: &Agent) -> ToolSpec {
         "properties": {"task": {"type": "string", "description": task}},
         "required": ["task"],
     });
-    ToolSpec { retry_safe: true, ..ToolSpec::new(agent.name(), description, parameters) }
+    let read_only = agent.0.toolbox.only_reads();
+    ToolSpec { read_only, retry_safe: true, ..ToolSpec::new(agent.name(), description, parameters) }
 }
 
 impl fmt::Debug for AgentBuilder {

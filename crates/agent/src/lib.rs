@@ -17,6 +17,7 @@ mod schema;
 mod script;
 mod session;
 mod tool;
+mod toolbox;
 
 pub use agent::{Agent, next_turn};
 pub use builder::{AgentBuilder, BuildError};

@@ -2,9 +2,10 @@
 
 use std::{fmt, sync::Arc};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use runstream_protocol::{
-    CallId, Decision, Ending, Input, InputRequest, Message, SessionId, StopReason, Usage,
+    CallId, Decision, Ending, EventKind, Input, InputRequest, Message, SessionId, StopReason, Usage,
 };
 
 use crate::{Agent, Checkpoint, Response, Run, RunError, RunRequest, new_session_id, run::Report};
@@ -41,13 +42,16 @@ impl Drop for Claim {
 }
 
 impl Memory {
-    fn record(&mut self, report: Report<'_>) {
+    fn record(&mut self, report: Report<'_>, agent: &Agent) {
         match report {
             Report::Stopped(response) if response.checkpoint.is_some() => {
                 self.open = Some(response.clone());
             }
             Report::Stopped(response) => self.keep(response.clone()),
-            Report::Dropped(checkpoint) => self.abandon(checkpoint),
+            Report::Dropped(checkpoint, steering) => {
+                let unanswered = agent.unanswered(steering, std::future::ready(())).now_or_never();
+                self.abandon(checkpoint, unanswered.unwrap_or_default());
+            }
         }
     }
 
@@ -57,9 +61,11 @@ impl Memory {
     }
 
     /// A run that was dropped before its first event leaves nothing to keep.
-    fn abandon(&mut self, checkpoint: &Checkpoint) {
+    fn abandon(&mut self, checkpoint: &Checkpoint, unanswered: Vec<EventKind>) {
         if let Ok(mut state) = checkpoint.fold() {
-            state.close(Ending::because(StopReason::Cancelled), state.last_time());
+            let time = state.last_time();
+            unanswered.into_iter().for_each(|kind| drop(state.append(kind, time)));
+            state.close(Ending::because(StopReason::Cancelled), time);
             self.keep(Response::of(state));
         }
     }
@@ -101,7 +107,7 @@ impl Session {
                 return Err("A session keeps its own history. Use `resume` to continue its turn.");
             }
             if let Some(checkpoint) = memory.open.take().and_then(|open| open.checkpoint) {
-                memory.abandon(&checkpoint);
+                memory.abandon(&checkpoint, Vec::new());
             }
             let request = request.history(memory.history.clone());
             Ok(request.approved(memory.approved.clone()).session_id(self.id.clone()))
@@ -134,10 +140,10 @@ impl Session {
         };
         memory.is_live = true;
         drop(memory);
-        let claim = Claim(self.memory.clone());
+        let (claim, agent) = (Claim(self.memory.clone()), self.agent.clone());
         self.agent.start(request).witnessed(move |report| {
             let claim = claim;
-            claim.0.lock().record(report);
+            claim.0.lock().record(report, &agent);
         })
     }
 

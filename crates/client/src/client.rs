@@ -148,12 +148,15 @@ impl Client {
         decisions: impl IntoIterator<Item = (CallId, Decision)>,
     ) -> Result<RunInfo, ClientError> {
         let decisions = decisions.into_iter().map(|(id, decision)| CallDecision::new(id, decision));
-        self.command(id, "resume", json!({"decisions": decisions.collect::<Vec<_>>()})).await
+        let body = json!({"decisions": decisions.collect::<Vec<_>>()});
+        self.transport.once(self.transport.post(&["runs", id.as_str(), "resume"], &body)).await
     }
 
     /// Gives a live run a message, which it takes up at its next step.
     pub async fn steer(&self, id: &RunId, input: impl Into<Input>) -> Result<RunInfo, ClientError> {
-        self.command(id, "messages", json!({"input": input.into().into_messages()})).await
+        let body = json!({"input": input.into().into_messages()});
+        let post = self.transport.post(&["runs", id.as_str(), "messages"], &body);
+        self.transport.retrying(post.header("idempotency-key", Uuid::new_v4().to_string())).await
     }
 
     /// The agents that the server offers.
@@ -204,9 +207,5 @@ impl Client {
         query: &impl Serialize,
     ) -> Result<T, ClientError> {
         self.transport.retrying(self.transport.request(Method::GET, path, query)).await
-    }
-
-    async fn command(&self, id: &RunId, name: &str, body: Value) -> Result<RunInfo, ClientError> {
-        self.transport.once(self.transport.post(&["runs", id.as_str(), name], &body)).await
     }
 }

@@ -7,7 +7,7 @@ use runstream_store::IdempotencyKey;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::{HostError, NewRun};
+use crate::HostError;
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_SESSION_ID: usize = 128;
@@ -29,8 +29,11 @@ pub(crate) fn encode(value: &impl serde::Serialize) -> Result<String, HostError>
     }
 }
 
-pub(crate) fn idempotency_key(request: &NewRun) -> Result<Option<IdempotencyKey>, HostError> {
-    let Some(key) = request.idempotency_key.clone() else { return Ok(None) };
+pub(crate) fn idempotency_key(
+    key: Option<String>,
+    request: &impl serde::Serialize,
+) -> Result<Option<IdempotencyKey>, HostError> {
+    let Some(key) = key else { return Ok(None) };
     if key.is_empty() || key.len() > MAX_KEY_BYTES {
         return Err(invalid(format!("An idempotency key has 1 to {MAX_KEY_BYTES} bytes.")));
     }

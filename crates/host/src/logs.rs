@@ -1,7 +1,7 @@
 //! From stored logs to checkpoints, histories and messages.
 
 use runstream_protocol::{
-    Event, EventKind, Message, MessageSource, RunId, RunState, SessionId,
+    Event, EventKind, Finish, Message, MessageSource, RunId, RunState, SessionId,
     api::{MessageQuery, SessionMessage},
     legal_history,
 };
@@ -111,11 +111,13 @@ impl Past {
         }
     }
 
-    /// Only a turn that compacted the history is folded with it, which keeps the whole linear.
+    /// Only a turn that changed the history is folded with it, which keeps the whole linear.
     fn add(&mut self, run: &RunId, events: &[Event]) {
-        let compacts =
-            events.iter().any(|one| matches!(one.kind, EventKind::ContextCompacted { .. }));
-        let history = if compacts { std::mem::take(&mut self.history) } else { Vec::new() };
+        use EventKind::{ContextCompacted, ContextSetAside};
+        let changes =
+            |one: &Event| matches!(one.kind, ContextCompacted { .. } | ContextSetAside { .. });
+        let history =
+            if events.iter().any(changes) { std::mem::take(&mut self.history) } else { Vec::new() };
         let state = fold(run, history, events);
         self.approved.extend_from_slice(&state.approved()[state.options().approved.len()..]);
         self.history.extend(state.into_messages().0);
@@ -125,20 +127,28 @@ impl Past {
 /// A turn's input and its whole steps. Compaction takes nothing from these.
 pub(crate) fn messages_of(turn: &Turn) -> Result<Vec<SessionMessage>> {
     let events = events_of(turn)?;
-    let (mut messages, mut joined) = (Vec::new(), Vec::new());
+    let (mut messages, mut joined, mut answered) = (Vec::new(), Vec::new(), 0);
     for event in &events {
         match &event.kind {
             EventKind::RunStarted { input, .. } => messages = legal_history(input.clone()),
             EventKind::UserMessage { message, source, .. } => joined.push((message, *source)),
+            EventKind::AssistantMessage { finish: Finish::Error | Finish::Cancelled, .. } => {}
+            EventKind::AssistantMessage { synthetic: false, .. } => answered = joined.len(),
             _ => {}
         }
     }
-    let label = |message, notice| SessionMessage::new(turn.run.clone(), message, notice);
-    let mut messages: Vec<_> = messages.into_iter().map(|input| label(input, false)).collect();
-    let mut joined = joined.into_iter().peekable();
-    for message in fold(&turn.run, Vec::new(), &events).into_messages().1 {
-        let source = joined.next_if(|(next, _)| **next == message).map(|(_, source)| source);
-        messages.push(label(message, source == Some(MessageSource::Runtime)));
+    let state = fold(&turn.run, Vec::new(), &events);
+    let has_ended = state.ending().is_some();
+    let label = |message| SessionMessage::new(turn.run.clone(), message, false);
+    let mut messages: Vec<_> = messages.into_iter().map(label).collect();
+    let mut joined = joined.into_iter().enumerate().peekable();
+    for mut entry in state.into_messages().1.into_iter().map(label) {
+        if let Some((place, (_, source))) = joined.next_if(|(_, (next, _))| **next == entry.message)
+        {
+            entry.notice = source == MessageSource::Runtime;
+            entry.unanswered = has_ended && !entry.notice && place >= answered;
+        }
+        messages.push(entry);
     }
     Ok(messages)
 }

@@ -9,7 +9,7 @@ use runstream_protocol::{
     },
     legal_history,
 };
-use runstream_store::{Command, Refusal, Store, StoreError, Submission};
+use runstream_store::{Command, IdempotencyKey, Refusal, Store, StoreError, Submission};
 
 use crate::{
     Host, HostError, NewRun, NewSession, Reader, Started,
@@ -85,7 +85,7 @@ impl Tenant {
 
     /// Tells the run to stop, and returns before it has. A run that has ended stays as it is.
     pub async fn cancel(&self, id: &RunId) -> Result<RunInfo, HostError> {
-        self.command(id, vec![Command::Cancel]).await
+        self.command(id, vec![Command::Cancel], None).await
     }
 
     /// Decides some or all of the pending calls. If one decision is refused, none is taken.
@@ -98,13 +98,25 @@ impl Tenant {
             return Err(invalid("There are no decisions. Give one for at least one pending call."));
         }
         self.check_edits(id, &decisions).await?;
-        self.command(id, decisions.into_iter().map(Command::Decide).collect()).await
+        self.command(id, decisions.into_iter().map(Command::Decide).collect(), None).await
     }
 
     /// Sends a message into the run, to join at its next step. Several become one.
     pub async fn steer(&self, id: &RunId, input: impl Into<Input>) -> Result<RunInfo, HostError> {
+        self.steer_once(id, input, None).await
+    }
+
+    /// As [`Tenant::steer`], and a repeat with the same idempotency key sends nothing, even after the
+    /// run has ended. These keys and those of [`NewRun::idempotency_key`] are one set.
+    pub async fn steer_once(
+        &self,
+        id: &RunId,
+        input: impl Into<Input>,
+        key: Option<String>,
+    ) -> Result<RunInfo, HostError> {
         let message = steering(input.into().into_messages())?;
-        self.command(id, vec![Command::Steer(message)]).await
+        let key = idempotency_key(key, &(id, &message))?;
+        self.command(id, vec![Command::Steer(message)], key).await
     }
 
     /// Waits until the run has ended or paused.
@@ -215,9 +227,14 @@ impl Tenant {
         })
     }
 
-    async fn command(&self, id: &RunId, commands: Vec<Command>) -> Result<RunInfo, HostError> {
+    async fn command(
+        &self,
+        id: &RunId,
+        commands: Vec<Command>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<RunInfo, HostError> {
         encode(&commands)?;
-        let run = self.wrote(self.store().command(&self.owner, id, commands).await);
+        let run = self.wrote(self.store().command(&self.owner, id, commands, key).await);
         run.inspect(|run| self.host.node.adopt_unfinished(run))
     }
 
@@ -241,7 +258,7 @@ impl Tenant {
     }
 
     async fn submission(&self, request: NewRun) -> Result<Submission, HostError> {
-        let key = idempotency_key(&request)?;
+        let key = idempotency_key(request.idempotency_key.clone(), &request)?;
         let NewRun { agent, session, input, history, mut options, context, on_busy, .. } = request;
         if session.is_some() && !history.is_empty() {
             return Err(invalid("A session keeps its own history. Send only the new messages."));

@@ -127,6 +127,10 @@ pub struct SessionMessage {
     /// The runtime wrote it to the model, in the user's role.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notice: bool,
+    /// It is steering that the run ended without an answer to.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unanswered: bool,
 }
 
 /// What a message does when its session has an unfinished run.

@@ -78,6 +78,7 @@ fn check(
             })
         }
         EventKind::ContextCompacted { .. } => require(between_steps, "a step is not over"),
+        EventKind::ContextSetAside { .. } => require(in_step, "no step is in flight"),
         EventKind::RunPaused { pending } => {
             require(state.waits_only_for_input(), "something could still go on")?;
             require(*pending == state.pending(), "pending is not the open requests")

@@ -78,7 +78,10 @@ impl Display for EventKind {
                 write!(f, "Tool denied: {}: {}", X(tool), X(reason))
             }
             Self::Log { level, title, .. } => write!(f, "Log ({level}): {}", X(title)),
-            Self::UserMessage { message, source } => {
+            Self::UserMessage { message, unanswered: true, .. } => {
+                write!(f, "Message that was not answered: {}", X(&message.text()))
+            }
+            Self::UserMessage { message, source, .. } => {
                 write!(f, "Message from the {source}: {}", X(&message.text()))
             }
             Self::DelegationStarted { agent, task, .. } => {
@@ -92,6 +95,7 @@ impl Display for EventKind {
             Self::CompactionFailed { error, .. } => {
                 write!(f, "Compaction failed: {}", X(&error.message))
             }
+            Self::ContextSetAside { notice, .. } => write!(f, "Context set aside: {}", X(notice)),
             Self::RunPaused { pending } => {
                 write!(f, "Run paused: {} waiting", Count(pending.len() as u64, "call"))
             }

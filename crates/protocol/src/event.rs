@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use crate::{
     CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
     InputRequest, Level, Message, MessageSource, ResumeReason, RunId, RunOptions, SessionId,
-    Status, StopReason, Timestamp, Usage, is_default, newer,
+    SetAside, Status, StopReason, Timestamp, Usage, is_default, newer,
 };
 
 /// The version of the log format. A log of a newer version can be read but not continued.
@@ -71,6 +71,10 @@ pub enum EventKind {
         /// Which of the agent's fallback models this is, from 1; 0 for its first choice.
         #[serde(default, skip_serializing_if = "is_default")]
         fallback: u32,
+        /// About how large the prompt is. It is what the attempt counts for if a crash loses it.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        estimated_input_tokens: u64,
     },
     /// A piece of the answer. Provisional.
     #[non_exhaustive]
@@ -135,7 +139,7 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<ErrorInfo>,
     },
-    /// A call waits for a decision, while the others go on.
+    /// A call waits for a decision. Those that need not wait for its effects go on.
     #[non_exhaustive]
     InputRequested {
         /// The call to decide on.
@@ -254,6 +258,10 @@ pub enum EventKind {
         message: Message,
         /// Who it is from.
         source: MessageSource,
+        /// It is steering that the run is ending without an answer to. The next turn's model sees it.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        unanswered: bool,
     },
     /// A sub-agent is about to start. A barrier.
     #[non_exhaustive]
@@ -312,6 +320,19 @@ pub enum EventKind {
         error: ErrorInfo,
         /// What the attempt used.
         usage: Usage,
+    },
+    /// The provider refused the conversation, and took it without these parts. From now on the
+    /// model sees a note in their place. The log keeps everything.
+    #[non_exhaustive]
+    ContextSetAside {
+        /// What the model no longer sees. Each is applied to the view that the one before it left.
+        parts: Vec<SetAside>,
+        /// A sentence that tells the user.
+        #[new(into)]
+        notice: String,
+        /// The refusal.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<ErrorInfo>,
     },
     /// Nothing can go on without input.
     #[non_exhaustive]
@@ -412,6 +433,18 @@ impl EventKind {
     ) -> Self {
         let error = ErrorInfo::new(kind.to_string(), message);
         Self::new_tool_failed(call_id, tool, kind, error, duration_ms)
+    }
+
+    /// A `step_started` event with the size of its prompt.
+    #[doc(hidden)]
+    pub fn step(step: u32, model: &str, fallback: u32, estimated_input_tokens: u64) -> Self {
+        Self::StepStarted { step, model: model.into(), fallback, estimated_input_tokens }
+    }
+
+    /// A `user_message` event for steering.
+    #[doc(hidden)]
+    pub fn steering(message: Message, unanswered: bool) -> Self {
+        Self::UserMessage { message, source: MessageSource::User, unanswered }
     }
 
     /// The `type` on the wire, such as `text_delta`.

@@ -14,6 +14,7 @@ mod message;
 mod newer;
 mod options;
 mod outcome;
+mod set_aside;
 mod time;
 mod usage;
 
@@ -29,6 +30,7 @@ pub use outcome::{
     Ending, ErrorInfo, FailureKind, Finish, Level, MessageSource, ResumeReason, Status, StopReason,
     Summary,
 };
+pub use set_aside::SetAside;
 pub use time::Timestamp;
 pub use usage::{Usage, estimate_tokens};
 

@@ -78,6 +78,15 @@ impl Message {
         })
     }
 
+    /// The files, in order, those in tool results included.
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.parts.iter().flat_map(|part| match &part.kind {
+            PartKind::File(file) => std::slice::from_ref(file),
+            PartKind::ToolResult(result) => &result.files,
+            _ => &[],
+        })
+    }
+
     /// A rough count of the tokens that the message adds to a prompt.
     #[doc(hidden)]
     pub fn estimated_tokens(&self) -> u64 {
@@ -258,6 +267,17 @@ pub struct File {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
+}
+
+impl File {
+    /// Its name, if it has one, and its media type.
+    #[doc(hidden)]
+    pub fn label(&self) -> String {
+        match &self.name {
+            Some(name) => format!("{name} ({})", self.media_type),
+            None => format!("of type {}", self.media_type),
+        }
+    }
 }
 
 /// Messages to give an agent: a string is one user message.

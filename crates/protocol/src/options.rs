@@ -51,9 +51,10 @@ pub enum ToolChoice {
     Auto,
     /// It calls none.
     None,
-    /// It calls at least one. An agent asks this of its first step only, so that it can answer.
+    /// It calls at least one. An agent asks this of its first step only, so that it can answer. In a
+    /// run's options, it holds until the call has been made.
     Required,
-    /// It calls this one. An agent asks this of its first step only.
+    /// It calls this one, for as long as `required` would hold.
     Tool(String),
 }
 

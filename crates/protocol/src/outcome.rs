@@ -48,7 +48,8 @@ wire_enum! {
         Length,
         /// The model declined.
         Refusal,
-        /// The step limit was reached, and the output is the fallback message.
+        /// The step limit was reached, and the output is the fallback message, or JSON that fits
+        /// the output schema.
         MaxSteps,
         /// A budget was used up.
         Budget,

@@ -8,8 +8,8 @@ use runstream_protocol::{
 use serde_json::Value;
 
 use crate::{
-    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, Lease, Membership,
-    Origin, Result, StoredCommand, Submission, Turn,
+    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, IdempotencyKey, Lease,
+    Membership, Origin, Result, StoredCommand, Submission, Turn,
 };
 
 /// Keeps runs and sessions for any number of hosts, which meet nowhere else.
@@ -28,7 +28,14 @@ pub trait Store: Send + Sync + 'static {
 
     /// Stores all of the commands or none, by [`rules::admit`](crate::rules::admit), and queues the
     /// run if it is paused. A cancelled run can be claimed out of its turn, and is then no turn.
-    async fn command(&self, owner: &str, run: &RunId, commands: Vec<Command>) -> Result<RunInfo>;
+    /// With a key that this request has used, it stores nothing, and gives the run as it stands.
+    async fn command(
+        &self,
+        owner: &str,
+        run: &RunId,
+        commands: Vec<Command>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<RunInfo>;
 
     /// Gives runs an owner. It may give fewer than it could; ask until it gives none.
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>>;
@@ -111,7 +118,7 @@ macro_rules! forward {
 forward! {
     join(capacity: usize) -> Membership;
     submit(submission: Submission) -> Admission;
-    command(owner: &str, run: &RunId, commands: Vec<Command>) -> RunInfo;
+    command(owner: &str, run: &RunId, commands: Vec<Command>, key: Option<IdempotencyKey>) -> RunInfo;
     claim(claim: Claim) -> Vec<Claimed>;
     confirm(lease: &Lease) -> bool;
     commit(appends: Arc<[Append]>) -> Vec<Appended>;

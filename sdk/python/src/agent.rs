@@ -44,6 +44,7 @@ struct Plan {
     deny: Vec<String>,
     on_input: Option<u64>,
     permission: Option<u64>,
+    validate_output: Option<u64>,
     /// What an `[agents]` section would say.
     settings: Value,
 }
@@ -143,7 +144,12 @@ impl Blueprint {
         for delegate in &self.delegates {
             builder = builder.delegate(Box::pin(delegate.agent(store.as_deref())).await?);
         }
-        let agent = Config::tune(builder, self.plan.settings.clone())?.build()?;
+        builder = Config::tune(builder, self.plan.settings.clone())?;
+        if let Some(target) = self.plan.validate_output {
+            builder =
+                builder.validate_output(move |answer| callbacks::validate_output(target, answer));
+        }
+        let agent = builder.build()?;
         config.check_rules(&self.section, &agent, &[&*self.plan.ask, &self.plan.deny].concat())?;
         built.insert(store, agent.clone());
         Ok(agent)

@@ -17,6 +17,7 @@ pub(crate) struct ToolPlan {
     target: u64,
     definition: ToolDefinition,
     needs_approval: bool,
+    read_only: bool,
     retry_safe: bool,
     timeout: Option<Time>,
     idle_timeout: Option<Time>,
@@ -37,6 +38,7 @@ impl ToolPlan {
         let ToolDefinition { name, description, parameters, .. } = &self.definition;
         let mut spec = ToolSpec::new(name, description, parameters.clone());
         (spec.needs_approval, spec.retry_safe) = (self.needs_approval, self.retry_safe);
+        spec.read_only = self.read_only;
         spec.timeout = self.idle_timeout.or(self.timeout).map(|time| -> Duration { time.0 });
         spec.progress_extends_timeout = self.idle_timeout.is_some();
         PythonTool(self.target, spec)
@@ -171,4 +173,10 @@ pub(crate) async fn permission(target: u64, request: PermissionRequest) -> Permi
 pub(crate) async fn decision(target: u64, request: InputRequest) -> Option<Decision> {
     let reply = call(target, json!(request), None).await;
     reply.map_or_else(|why| Some(Decision::deny(why)), |(decision, _)| decision)
+}
+
+/// Python replies with what is wrong with the answer, if anything is.
+pub(crate) async fn validate_output(target: u64, answer: String) -> Result<(), String> {
+    let (problem, _): (Option<String>, _) = call(target, answer.into(), None).await?;
+    problem.map_or(Ok(()), Err)
 }

@@ -93,6 +93,14 @@ impl Event {
         Ok(pythonize(py, &self.inner.kind.input_request())?)
     }
 
+    /// The call that this event decides, at any depth.
+    fn _decided(&self) -> Option<&str> {
+        match self.inner.kind.innermost() {
+            EventKind::InputReceived { call_id, .. } => Some(call_id.as_str()),
+            _ => None,
+        }
+    }
+
     fn __getnewargs__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>,)> {
         Ok((self.to_dict(py)?,))
     }

@@ -110,7 +110,7 @@ impl Followed {
             tokio::select! {
                 biased;
                 () = feed.cancelled.cancelled() => drop(self.cancel().await?),
-                () = feed.left.cancelled() => {}
+                () = feed.left.cancelled(), if matches!(self.owner, Owner::Server(_)) => {}
             }
             match self.owner {
                 // Its session is not free until it has ended.
@@ -136,6 +136,7 @@ pub(crate) fn conclude(state: RunState) -> Outcome {
         "output": state.output(),
         "summary": state.summary(),
         "pending": state.pending(),
+        "unanswered": state.unanswered(),
     });
     result["new_messages"] = json!(state.into_messages().1);
     judge(result, ending.and_then(|ending| ending.error))

@@ -59,6 +59,8 @@ struct State {
     /// Python has not yet asked for what follows an event that is no delta.
     is_held: bool,
     is_left: bool,
+    /// The run has been left to reach its pause.
+    must_pause: bool,
     outcome: Option<Outcome>,
     listeners: Vec<(Arc<Wire>, u64)>,
 }
@@ -78,6 +80,9 @@ impl Feed {
     /// barrier announces waits for Python, and what Python does on seeing an event comes in time.
     pub(crate) async fn send(&self, event: runstream::Event) {
         let mut has_room = self.announce(|state| {
+            if state.must_pause && matches!(event.kind, EventKind::StepStarted { .. }) {
+                self.cancelled.cancel();
+            }
             if !state.is_left {
                 state.is_held = !event.kind.is_provisional();
                 state.bytes += EVENT_BYTES + text_bytes(&event.kind);
@@ -215,6 +220,14 @@ impl Job {
     fn cancel(&self) {
         if !self.feed.is_inherited() {
             self.feed.cancelled.cancel();
+        }
+    }
+
+    /// Lets a run that has asked for input go on to its pause. If it is decided on after all, and
+    /// would take another step, it is cancelled.
+    fn let_pause(&self) {
+        if !self.feed.is_inherited() {
+            self.feed.state.lock().must_pause = true;
         }
     }
 

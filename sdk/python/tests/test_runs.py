@@ -19,6 +19,7 @@ from runstream import (
     AssistantMessage,
     Budget,
     BudgetExceeded,
+    Client,
     Event,
     File,
     Model,
@@ -234,10 +235,27 @@ class Growth(BaseModel):
 def test_structured_output_is_asked_for_again_and_parsed():
     script = Script().says("South.").says('{"region": "South", "percent": 30}')
     assert Agent(script, output=Growth).run("Which?").parsed == Growth(region="South", percent=30)
-    script.says('{"region": "Atlantis", "percent": 1}')
-    with pytest.raises(ModelError, match="not the output type") as raised:
-        Agent(script, output=Growth).run("Which?")
-    assert "Atlantis" in raised.value.partial.output
+
+
+def test_the_model_hears_of_a_validator_and_tries_again_on_every_path():
+    def reply(request):
+        has_heard = "at /region" in request.messages[-1]["parts"][0]["text"]
+        return json.dumps({"region": "North" if has_heard else "Atlantis", "percent": 1})
+
+    agent = Agent(Script(reply), output=Growth, name="analyst")
+    assert agent.run("Which?").parsed.region == "North"
+    assert asyncio.run(agent.arun("Which?")).parsed.region == "North"
+    assert agent.chat_session(store="chats.db").run("Which?").parsed.region == "North"
+    with agent.start_server(listen="127.0.0.1:0", store="runs.db") as server:
+        assert "North" in Client(server.url).run("Which?").output
+    lead = Script().calls("analyst", {"task": "Which?"}).says("Done.")
+    Agent(lead, delegates=[agent]).run("Go")
+    assert "North" in lead.requests[1].messages[-1]["parts"][0]["output"]
+
+    stubborn = Agent(Script(lambda _: '{"region": "Atlantis", "percent": 1}'), output=Growth)
+    with pytest.raises(ModelError, match="at /region") as raised:
+        stubborn.run("Which?")
+    assert (raised.value.code, raised.value.partial.steps) == ("invalid_output", 3)
 
 
 def test_a_budget_ends_the_run():

@@ -52,6 +52,26 @@ def test_a_paused_turn_is_decided_call_by_call(store):
     assert (events[-1].payload["output"], session.pending) == ("Done.", [])
 
 
+def test_closing_a_stream_at_a_request_keeps_it_pending(store):
+    for _ in range(10):
+        script = Script().calls("refund", {"order": "A"}).says("Done.")
+        session = Agent(script, tools=[refund]).chat_session(store=store)
+        for event in session.stream("Go", pause=True):
+            if event.type == "input_requested":
+                break
+        [call] = session.pending
+        assert session.run(decisions={call.call_id: True}).output == "Done."
+
+
+def test_a_closed_stream_is_cancelled_if_a_handler_decides_after_all(store):
+    script = Script().calls("refund", {"order": "A"}).reply(Reply().hang())
+    agent = Agent(script, tools=[refund], on_input=lambda _: True)
+    with agent.chat_session(store=store).stream("Go", pause=True) as stream:
+        while next(stream).type != "input_requested":
+            pass
+    assert stream.result.status == "cancelled"
+
+
 def test_a_new_message_cancels_a_paused_turn(store):
     script = Script().calls("refund", {"order": "A"}).says("Never mind.")
     session = Agent(script, tools=[refund]).chat_session(store=store)

@@ -1,51 +1,64 @@
-//! What a call goes through before it may start: its schema, the permission gate, and any decision.
+//! What a call goes through before it may start: its schema and the permission gate.
 
 use std::sync::Arc;
 
 use runstream_protocol::{
-    AskMode, Call, CallPhase, Decision, EventKind, FailureKind, InputReason, InputRequest,
+    AskMode, Call, CallPhase, EventKind, FailureKind, InputReason, InputRequest, ToolChoice,
 };
 use serde_json::Value;
 
-use super::{Engine, Stop, unless, worker::blocked_reason};
+use super::{Engine, Stop, unless};
 use crate::{
-    Permission, PermissionRequest, Stage,
-    agent::Entry,
-    excerpt::clip,
-    nesting::MAX_NESTING,
-    permission::{Case, value_text},
+    Permission, PermissionRequest, agent::Entry, excerpt::clip, nesting::MAX_NESTING,
+    permission::Case,
 };
 
 const QUOTED_BYTES: usize = 400;
 
 /// What becomes of a call at the gate.
 enum Admission {
-    Run,
-    Ask(InputReason, Option<String>),
+    /// With what the rules alone said of it.
+    Run(Permission),
+    /// With the rule that would allow it.
+    Ask(String),
     Deny(String),
     Fail(FailureKind, String),
 }
 
 impl Engine {
-    /// Says whether the call may start. If not, its refusal or its request for input is logged.
-    pub(super) async fn admit(&mut self, call: &Call) -> Result<bool, Stop> {
+    /// What the rules said of a call that may start. Of any other, its refusal or its request for
+    /// approval is logged.
+    pub(super) async fn admit(&mut self, call: &Call) -> Result<Option<Permission>, Stop> {
         let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
         let admission = match self.validate(call) {
             Ok(entry) => unless(self.termination(), self.judge(call, &entry)).await?,
             Err(refusal) => refusal,
         };
         match admission {
-            Admission::Run => return Ok(true),
-            Admission::Ask(reason, rule) => {
-                let mut request =
-                    InputRequest::new(call_id, tool, call.arguments().clone(), reason);
-                request.rule = rule;
-                self.request_input(request).await;
+            Admission::Run(by_rules) => return Ok(Some(by_rules)),
+            Admission::Ask(rule) => {
+                self.request_input(call, InputReason::Approval, Some(rule)).await
             }
             Admission::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
             Admission::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
         }
-        Ok(false)
+        Ok(None)
+    }
+
+    /// Whether the rules still say of a call what they said when it was admitted. The calls that it
+    /// has waited for may have changed what it acts on, as by making a link.
+    pub(super) fn is_judged_alike(&self, call: &Call, by_rules: &Permission) -> bool {
+        let entry = self.toolbox().get(&call.request.tool).filter(|_| self.state.calls().len() > 1);
+        entry.is_none_or(|entry| {
+            self.by_rules(entry, &Case::new(entry, call.arguments())) == *by_rules
+        })
+    }
+
+    fn by_rules(&self, entry: &Entry, case: &Case<'_>) -> Permission {
+        match entry.has_taken_name {
+            true => Permission::Allow,
+            false => self.agent.gate.judge(case, &self.inherited_deny),
+        }
     }
 
     fn validate(&self, call: &Call) -> Result<Arc<Entry>, Admission> {
@@ -57,6 +70,13 @@ impl Engine {
             let message = format!("There is no tool named `{name}`. The tools are: {known}.");
             return Err(Admission::Fail(FailureKind::UnknownTool, message));
         };
+        match self.binding_tool_choice() {
+            ToolChoice::None => return Err(Admission::Deny("No tool may be called now.".into())),
+            ToolChoice::Tool(first) if first != name => {
+                return Err(Admission::Deny(format!("Call `{first}` first.")));
+            }
+            _ => {}
+        }
         let invalid = |why| Admission::Fail(FailureKind::InvalidArguments, why);
         if let Some(written) = &call.request.unparsed_arguments {
             let why = match serde_json::from_str::<Value>(written) {
@@ -78,13 +98,15 @@ impl Engine {
     /// An approval answers only the gate's "ask". A denial stands, whoever has approved the call.
     async fn judge(&self, call: &Call, entry: &Entry) -> Admission {
         let case = Case::new(entry, call.arguments());
-        let mut permission = self.agent.gate.judge(&case, &self.inherited_deny);
+        let by_rules = self.by_rules(entry, &case);
+        let mut permission = by_rules.clone();
         if let Some(callback) = &self.agent.gate.callback
+            && !entry.has_taken_name
             && !matches!(permission, Permission::Deny(_))
         {
             permission = callback(PermissionRequest {
                 call_id: call.request.call_id.clone(),
-                tool: call.request.tool.clone(),
+                tool: entry.spec.definition.name.clone(),
                 arguments: call.arguments().clone(),
                 context: self.state.context().cloned(),
                 by_rules: permission,
@@ -101,55 +123,26 @@ impl Engine {
                  permit it.",
                 clip(case.rule(), QUOTED_BYTES, 0)
             )),
-            (Permission::Ask, _) if !approved => {
-                Admission::Ask(InputReason::Approval, Some(case.rule()))
-            }
+            (Permission::Ask, _) if !approved => Admission::Ask(case.rule()),
             (_, Some(InputReason::Question)) if nobody_to_ask => {
                 Admission::Deny("There is nobody to ask. Use your own judgement.".into())
             }
-            (_, Some(reason)) => Admission::Ask(reason, None),
-            (_, None) => Admission::Run,
+            _ => Admission::Run(by_rules),
         }
     }
 
-    async fn request_input(&mut self, request: InputRequest) {
+    pub(super) async fn request_input(
+        &mut self,
+        call: &Call,
+        reason: InputReason,
+        rule: Option<String>,
+    ) {
+        let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
+        let mut request = InputRequest::new(call_id, tool, call.arguments().clone(), reason);
+        request.rule = rule;
         self.inbox.open(&request);
         let InputRequest { call_id, tool, arguments, reason, rule, .. } = request.clone();
         self.emit(EventKind::new_input_requested(call_id, tool, arguments, reason, rule)).await;
         self.inbox.consult_handler(request);
-    }
-
-    /// Logs the decision that has come for a request.
-    pub(super) async fn receive_input(&mut self, request: &InputRequest) -> Result<(), Stop> {
-        let Some(decision) = self.inbox.take_decision(&request.call_id) else { return Ok(()) };
-        let decision =
-            unless(self.termination(), self.check_answer(decision, &request.tool)).await?;
-        let mut edited = None;
-        if let Decision::Approve { arguments, always, .. } = &decision {
-            edited = arguments.clone().filter(|arguments| *arguments != request.arguments);
-            let rule = request.rule.as_ref().filter(|_| *always);
-            self.inbox.approve(rule.and_then(|rule| rule.parse().ok()));
-        }
-        self.emit(EventKind::new_input_received(request.call_id.clone(), decision)).await;
-        if let Some(arguments) = edited {
-            let arguments = clip(arguments.to_string(), self.result_limit(), 0);
-            let tool = &request.tool;
-            let notice =
-                format!("The user changed the arguments of your `{tool}` call to {arguments}");
-            self.tell_model(notice).await;
-        }
-        Ok(())
-    }
-
-    /// An answer is a tool's output, so the same guardrails and size limit apply before it is logged.
-    async fn check_answer(&self, mut decision: Decision, tool: &str) -> Decision {
-        let Decision::Answer { output, .. } = &mut decision else { return decision };
-        let given = value_text(output);
-        match self.guards.tool_output(tool).text(given.clone(), Stage::ToolOutput(tool)).await {
-            Ok(checked) if checked == given && given.len() <= self.result_limit() => {}
-            Ok(checked) => *output = clip(checked, self.result_limit(), 0).into(),
-            Err(reason) => return Decision::deny(blocked_reason(&reason)),
-        }
-        decision
     }
 }

@@ -9,6 +9,7 @@ use runstream_protocol::{
 
 use super::{
     Engine, Lineage, Opening, Signals, Stop,
+    order::Overlap,
     work::{Child, Work},
     worker::Job,
 };
@@ -30,11 +31,7 @@ impl Engine {
         let outcome = self.settle_calls(&mut work).await;
         if let Err(Stop::End(_)) = outcome {
             work.stop.cancel();
-            while work.count() > 0 {
-                if let Some(kind) = poll_fn(|cx| work.poll_event(cx)).await {
-                    self.emit(kind).await;
-                }
-            }
+            self.wind_up(&mut work).await;
         }
         outcome
     }
@@ -68,11 +65,17 @@ impl Engine {
         self.ask != AskMode::Wait && !self.inbox.expects_decision(&self.state.pending())
     }
 
-    /// The first call for which there is something to do now.
+    /// The first call for which there is something to do now. Every call goes through the gate at
+    /// once, so that approvals are asked for together, and then waits for its turn.
     fn movable_call(&self, work: &Work, suspending: bool) -> Option<&Call> {
         let has_room = !suspending && work.count() < self.agent.setup.max_parallel_tools;
-        self.state.calls().iter().find(|call| {
+        let mut earlier: Option<Overlap> = None;
+        self.state.calls().iter().filter(|call| call.is_open()).find(|call| {
             let call_id = &call.request.call_id;
+            let own =
+                Overlap::of(call, self.toolbox().get(&call.request.tool).map(|entry| &**entry));
+            let is_its_turn = earlier.is_none_or(|earlier| earlier.and(own).is_possible());
+            earlier = Some(earlier.map_or(own, |earlier| earlier.and(own)));
             match &call.phase {
                 CallPhase::Done(_) | CallPhase::Running { .. } => false,
                 CallPhase::Waiting(_) => self.inbox.has_decision(call_id),
@@ -85,7 +88,7 @@ impl Engine {
                     }
                     _ => true,
                 },
-                _ if work.admitted.contains(call_id) => has_room,
+                _ if work.admitted.contains_key(call_id) => has_room && is_its_turn,
                 _ => !suspending,
             }
         })
@@ -136,12 +139,15 @@ impl Engine {
                 let result = call.decided_result(self.now());
                 self.emit(result.unwrap_or_else(|| call.outcome_unknown())).await;
             }
-            _ if work.admitted.remove(call_id) => self.start_call(call, work).await,
-            _ => {
-                if self.admit(call).await? {
-                    work.admitted.insert(call_id.clone());
+            _ => match work.admitted.remove(call_id) {
+                Some(by_rules) if self.is_judged_alike(call, &by_rules) => {
+                    self.start_call(call, work).await;
                 }
-            }
+                _ => {
+                    let admitted = self.admit(call).await?;
+                    work.admitted.extend(admitted.map(|by_rules| (call_id.clone(), by_rules)));
+                }
+            },
         }
         Ok(())
     }
@@ -151,6 +157,9 @@ impl Engine {
     async fn start_call(&mut self, call: &Call, work: &mut Work) {
         let (call_id, name) = (call.request.call_id.clone(), &call.request.tool);
         let Some(entry) = self.toolbox().get(name).cloned() else { return };
+        if let Some(reason) = entry.spec.answered_by {
+            return self.request_input(call, reason, None).await;
+        }
         let arguments = call.arguments().clone();
         let retry_safe = entry.spec.retry_safe;
         self.emit(EventKind::new_tool_called(call_id.clone(), name, arguments.clone(), retry_safe))
@@ -180,7 +189,7 @@ impl Engine {
             progress_extends_timeout: spec.progress_extends_timeout,
             result_limit: self.result_limit(),
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
-            checks: self.guards.tool_output(&name),
+            checks: self.guards.tool_output(&spec.definition.name),
             restrictions: gate.restrictions(entry, call.arguments(), &self.inherited_deny),
             stop: work.stop.clone(),
             reports: work.reports.clone(),
@@ -234,7 +243,7 @@ impl Engine {
         Ok(())
     }
 
-    fn start_child(
+    pub(super) fn start_child(
         &self,
         call: &Call,
         delegation: &Delegation,
@@ -259,7 +268,7 @@ impl Engine {
             inbox: self.inbox.clone(),
             is_top: false,
             deny: deny.map(|rule| rule.clone().starting_at(root)).collect(),
-            guards: self.guards.for_delegate(name),
+            guards: self.guards.for_delegate(agent.name()),
         };
         let signals = Signals::under(&work.stop);
         let run =

@@ -13,13 +13,24 @@ use super::{
     retry::is_transient,
     unless,
 };
-use crate::{ModelRequest, ModelSettings, ModelStream, ToolChoice, excerpt::clip};
+use crate::{
+    ModelErrorKind, ModelRequest, ModelSettings, ModelStream, ReasoningEffort, ToolChoice,
+    excerpt::clip,
+};
 
 // Shares of the context window, in percent.
 const COMPACT_ABOVE: u64 = 75;
 const KEEP_RECENT: u64 = 25;
 const SUMMARISE_AT_MOST: u64 = 55;
 const SUMMARISE_AT_LEAST: u64 = 10;
+const SUMMARY_AT_MOST: u64 = 25;
+/// After a failed summary, the prompt grows by this much before another is paid for.
+const RETRY_AFTER_GROWTH: u64 = 10;
+
+/// The output limit of a summary, reasoning included.
+const SUMMARY_TOKENS: std::ops::RangeInclusive<u64> = 256..=8192;
+/// While the request for a summary is refused, the window is halved, down to this.
+const SMALLEST_WINDOW: u64 = 1024;
 
 const INSTRUCTIONS: &str = "You write the summary that replaces the first part of a conversation \
     between a user and an AI agent. The agent will go on from your summary alone. Keep the user's \
@@ -31,6 +42,14 @@ fn share(window: u64, percent: u64) -> u64 {
     window.saturating_mul(percent) / 100
 }
 
+/// What came of compacting.
+#[derive(Default)]
+pub(super) struct Compacted {
+    pub(super) has_shrunk: bool,
+    /// It stopped at a failure that passes, such as an outage.
+    pub(super) may_work_later: bool,
+}
+
 impl Engine {
     /// The size of the next prompt. Until a provider has reported one, that is an estimate.
     pub(super) fn prompt_tokens(&self) -> u64 {
@@ -40,14 +59,22 @@ impl Engine {
 
     /// The instructions and tool definitions, which every prompt holds.
     fn fixed_tokens(&self) -> u64 {
-        estimate_tokens(self.agent.setup.instructions.len() + self.toolbox().bytes)
+        estimate_tokens(self.instructions().len() + self.toolbox().bytes)
     }
 
-    pub(super) fn should_compact(&self) -> bool {
-        let over = |window| self.prompt_tokens() > self.threshold(window);
-        self.agent.setup.compaction
-            && !self.state.just_compacted()
-            && (self.overflowed() || self.context_window().is_some_and(over))
+    /// Nothing is summarised for the sake of messages that would not fit even alone.
+    pub(super) async fn compact_if_large(&mut self) -> Result<(), Stop> {
+        let may = self.agent.setup.compaction && !self.state.just_compacted();
+        let Some(window) = self.context_window().filter(|_| may) else { return Ok(()) };
+        let unanswered = self.state.view().iter().rev().take_while(|it| it.role == Role::User);
+        if self.prompt_tokens() > self.threshold(window).max(self.compact_above)
+            && tokens(unanswered) < window
+        {
+            let has_failed = !self.compact(window).await?.has_shrunk && self.state.just_compacted();
+            let grown = self.prompt_tokens() + share(window, RETRY_AFTER_GROWTH);
+            self.compact_above = if has_failed { grown } else { 0 };
+        }
+        Ok(())
     }
 
     pub(super) fn can_compact(&self) -> bool {
@@ -56,40 +83,42 @@ impl Engine {
     }
 
     fn threshold(&self, window: u64) -> u64 {
-        let reserved = u64::from(self.agent.setup.settings.max_output_tokens.unwrap_or(0));
+        let reserved = u64::from(self.settings().max_output_tokens.unwrap_or(0));
         share(window, COMPACT_ABOVE).min(window.saturating_sub(reserved).max(window / 2))
     }
 
     /// A prompt that the provider refused is larger than the real window, whatever we believed.
-    fn window_after_overflow(&self) -> u64 {
+    pub(super) fn window_after_overflow(&self) -> u64 {
         share(self.prompt_tokens(), COMPACT_ABOVE).min(self.context_window().unwrap_or(u64::MAX))
     }
 
     /// A history far larger than the window is summarised in several rounds, oldest first.
-    pub(super) async fn compact(&mut self) -> Result<(), Stop> {
-        let window = match self.context_window() {
-            Some(window) if !self.overflowed() => window,
-            _ => self.window_after_overflow(),
-        };
-        let mut failures = 0;
+    pub(super) async fn compact(&mut self, mut window: u64) -> Result<Compacted, Stop> {
+        let (mut compacted, mut failures) = (Compacted::default(), Vec::new());
         while self.prompt_tokens() > self.threshold(window)
             && let Some(through) = cut(self.state.view(), window)
         {
             self.check_may_go_on()?;
             match self.summarise(through, window).await {
-                Ok(true) => {}
+                Ok(true) => compacted.has_shrunk = true,
                 Err(Break::Stopped(stop)) => return Err(stop),
+                Err(Break::Failed(error)) if is_transient(error.kind) => {
+                    let wait = self.backoff(&error, failures.len() as u32);
+                    failures.push(error.kind);
+                    if self.is_spent(failures.iter().copied()) {
+                        return Ok(Compacted { may_work_later: true, ..compacted });
+                    }
+                    unless(self.interruption(), tokio::time::sleep(wait)).await?;
+                }
                 Err(Break::Failed(error))
-                    if is_transient(error.kind) && failures < self.agent.setup.max_retries =>
+                    if is_perhaps_too_long(error.kind) && window / 2 >= SMALLEST_WINDOW =>
                 {
-                    let wait = tokio::time::sleep(self.backoff(&error, failures));
-                    unless(self.interruption(), wait).await?;
-                    failures += 1;
+                    window = (window / 2).min(self.context_window().unwrap_or(u64::MAX));
                 }
                 Ok(false) | Err(Break::Failed(_)) => break,
             }
         }
-        Ok(())
+        Ok(compacted)
     }
 
     /// Logs one attempt at a summary, and says whether the view became smaller.
@@ -99,10 +128,9 @@ impl Engine {
             setup.compaction_model.as_ref().unwrap_or(self.model(self.fallback_to_use())).clone();
         let (older, kept) = self.state.view().split_at(through);
         let prompt = [summary_request(older, window)];
-        let settings = match setup.compaction_model {
-            Some(_) => ModelSettings::default(),
-            None => ModelSettings { tool_choice: ToolChoice::Auto, ..setup.settings.clone() },
-        };
+        let own = setup.compaction_model.is_none().then(|| setup.settings.clone());
+        let settings =
+            summary_settings(own.unwrap_or_default(), model.context_window().unwrap_or(window));
         let request =
             ModelRequest { instructions: INSTRUCTIONS, ..ModelRequest::new(&prompt, &settings) };
         let mut draft = Draft::new(&self.guards.answer);
@@ -138,6 +166,25 @@ impl Engine {
         };
         self.emit(EventKind::new_compaction_failed(error, usage)).await;
         outcome.map(|()| false)
+    }
+}
+
+fn is_perhaps_too_long(kind: ModelErrorKind) -> bool {
+    matches!(kind, ModelErrorKind::ContextTooLong | ModelErrorKind::InvalidRequest)
+}
+
+/// The agent's output limit is for its answers. A summary has its own, and little reasoning, which
+/// would use that up.
+fn summary_settings(own: ModelSettings, window: u64) -> ModelSettings {
+    use ReasoningEffort::{High, Low, Medium, XHigh};
+    let limit =
+        share(window, SUMMARY_AT_MOST).clamp(*SUMMARY_TOKENS.start(), *SUMMARY_TOKENS.end());
+    let lower = |effort| if matches!(effort, Medium | High | XHigh) { Low } else { effort };
+    ModelSettings {
+        max_output_tokens: Some(limit as u32),
+        reasoning_effort: own.reasoning_effort.map(lower),
+        tool_choice: ToolChoice::Auto,
+        ..own
     }
 }
 

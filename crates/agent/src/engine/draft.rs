@@ -8,7 +8,7 @@ use runstream_protocol::{
 };
 use serde_json::{Map, Value};
 
-use super::Stop;
+use super::{Stop, output::unwrap_json, stop_sequences::StopSequences};
 use crate::{
     Model, ModelError, ModelErrorKind, ModelEvent,
     guardrail::{Checks, Screen},
@@ -53,6 +53,7 @@ pub(super) struct Draft {
     checks: Checks,
     /// One screen for all text blocks, since the output joins them.
     screen: Screen,
+    stops: Option<Box<StopSequences>>,
     bytes: usize,
     calls: usize,
     reported: Option<Usage>,
@@ -93,12 +94,34 @@ impl Draft {
             events,
             checks,
             screen,
+            stops: None,
             bytes: 0,
             calls: 0,
             reported,
             reported_at: 0,
             finish,
         }
+    }
+
+    pub(super) fn stopping_at(self, sequences: &[String]) -> Self {
+        let stops = (!sequences.is_empty()).then(|| Box::new(StopSequences::new(sequences)));
+        Self { stops, ..self }
+    }
+
+    /// Whether a stop sequence has ended the response, so that no more of it is to be read.
+    pub(super) fn has_met_stop(&self) -> bool {
+        self.stops.as_ref().is_some_and(|stops| stops.is_met)
+    }
+
+    /// Whether the model has written anything.
+    pub(super) fn has_begun(&self) -> bool {
+        self.bytes > 0 || self.calls > 0
+    }
+
+    /// Keeps only what the usage is worked out from.
+    pub(super) fn forget_content(&mut self) {
+        self.blocks.clear();
+        self.events.clear();
     }
 
     pub(super) fn next_event(&mut self) -> Option<EventKind> {
@@ -191,6 +214,10 @@ impl Draft {
         let block = &mut self.blocks[index];
         match &mut block.content {
             Content::Text => {
+                let text = match &mut self.stops {
+                    Some(stops) => stops.push(&text),
+                    None => text,
+                };
                 let text = self.screen.push(text).map_err(blocked)?;
                 self.show_text(index, text);
             }
@@ -233,16 +260,35 @@ impl Draft {
 
     /// Releases what was held back, now that the model's stream has ended.
     pub(super) async fn complete(&mut self) -> Result<(), Break> {
-        if self.finish.is_none() {
+        if self.finish.is_none() && !self.has_met_stop() {
             let message = "The model's response stopped before its end.";
             return Err(ModelError::new(ModelErrorKind::Truncated, message).into());
         }
         (0..self.blocks.len()).try_for_each(|index| self.end_reasoning(index))?;
-        let rest = self.screen.finish().await.map_err(blocked)?;
+        let mut rest = String::new();
+        if let Some(stops) = &mut self.stops {
+            rest = self.screen.push(stops.finish()).map_err(blocked)?;
+        }
+        rest += &self.screen.finish().await.map_err(blocked)?;
         if let Some(last) = self.blocks.iter().rposition(|b| matches!(b.content, Content::Text)) {
             self.show_text(last, rest);
         }
         Ok(())
+    }
+
+    /// Fails a whole response that ended by itself with neither text nor a call.
+    pub(super) fn check_is_answer(&self) -> Result<(), Break> {
+        let is_text = |block: &&Block| matches!(block.content, Content::Text);
+        let has_text = self.blocks.iter().filter(is_text).any(|it| !it.text.trim().is_empty());
+        let (kind, message) = match self.finish {
+            _ if has_text => return Ok(()),
+            Some(Finish::Refusal) => (ModelErrorKind::ContentFilter, "The model declined."),
+            Some(Finish::Stop | Finish::ToolCalls) if self.calls == 0 => {
+                (ModelErrorKind::EmptyResponse, "The model's response had no text and no call.")
+            }
+            _ => return Ok(()),
+        };
+        Err(ModelError::new(kind, message).into())
     }
 
     pub(super) fn finish(&self) -> Option<Finish> {
@@ -260,7 +306,8 @@ impl Draft {
         let mut usage = self.reported.unwrap_or_default();
         let accepted = match outcome {
             Err(Break::Failed(error)) => {
-                matches!(error.kind, ModelErrorKind::Timeout | ModelErrorKind::Truncated)
+                self.finish.is_some()
+                    || matches!(error.kind, ModelErrorKind::Timeout | ModelErrorKind::Truncated)
             }
             _ => true,
         };
@@ -283,7 +330,7 @@ impl Draft {
     }
 
     /// The `assistant_message` of a whole response.
-    pub(super) fn into_response(self, usage: Usage) -> EventKind {
+    pub(super) fn into_response(self, usage: Usage, wants_json: bool) -> EventKind {
         let label = self.finish.unwrap_or(Finish::Stop);
         let (mut parts, mut cut_off) = (Vec::new(), Vec::new());
         for Block { content, text, ended, provider, .. } in self.blocks {
@@ -309,14 +356,23 @@ impl Draft {
             part.provider = provider;
             parts.push(part);
         }
-        let message = Message::new(Role::Assistant, parts);
+        let mut message = Message::new(Role::Assistant, parts);
         let finish = match label {
             Finish::Length | Finish::Refusal => label,
             _ if message.tool_calls().next().is_some() => Finish::ToolCalls,
             Finish::Continue => label,
             _ => Finish::Stop,
         };
+        if wants_json && finish == Finish::Stop {
+            unwrap_json(&mut message);
+        }
         EventKind::new_assistant_message(message, finish, usage, false, cut_off, None)
+    }
+
+    /// The `assistant_message` of a request that was declined.
+    pub(super) fn into_refusal(self, usage: Usage) -> EventKind {
+        let said = self.into_partial();
+        EventKind::new_assistant_message(said, Finish::Refusal, usage, false, Vec::new(), None)
     }
 
     /// What was shown of a broken-off response. It has no calls, and no provider data, which a

@@ -119,8 +119,19 @@ impl Inbox {
         self.mail.lock().decisions.contains_key(call_id)
     }
 
-    pub(super) fn take_decision(&self, call_id: &CallId) -> Option<Decision> {
-        self.mail.lock().decisions.remove(call_id)
+    /// It stays until it is settled, so that no stop can lose it.
+    pub(super) fn peek_decision(&self, call_id: &CallId) -> Option<Decision> {
+        self.mail.lock().decisions.get(call_id).cloned()
+    }
+
+    pub(super) fn settle_decision(&self, call_id: &CallId) {
+        self.mail.lock().decisions.remove(call_id);
+    }
+
+    /// From now on, no decision on these requests is taken.
+    pub(super) fn withdraw(&self, requests: &[InputRequest]) {
+        let mut mail = self.mail.lock();
+        requests.iter().for_each(|request| drop(mail.open.remove(&request.call_id)));
     }
 
     /// Has `waker` woken by the next change. Look at the inbox only after this, or one may be missed.
@@ -151,7 +162,7 @@ impl Inbox {
         self.mail.lock().open.clear();
     }
 
-    /// Closes the inbox for good, and gives back the steering messages that never joined.
+    /// Closes the inbox for good, and gives back the steering messages that were never logged.
     pub(crate) fn shut(&self) -> Vec<Message> {
         self.close();
         self.mail.lock().steering.drain(..).flat_map(|steer| steer.messages).collect()

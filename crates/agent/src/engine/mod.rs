@@ -5,14 +5,21 @@ mod admit;
 mod calls;
 mod compact;
 mod converse;
+mod decisions;
 mod draft;
 mod inbox;
+mod order;
+mod output;
+mod overrides;
 mod pull;
+mod refusal;
+mod remedies;
 mod retry;
 mod seldom;
 mod sink;
 mod step;
 mod stop;
+mod stop_sequences;
 mod work;
 mod worker;
 
@@ -28,15 +35,18 @@ use runstream_protocol::{
 use serde_json::Value;
 use tokio::time::Instant;
 
+pub(crate) use converse::{UNCHECKED, steering_events};
 pub(crate) use inbox::Inbox;
+use overrides::Overrides;
 use pull::Outlet;
 pub(crate) use pull::{Pulled, Puller};
+use refusal::Search;
 pub(crate) use stop::Signals;
 use stop::{Stop, unless};
 
 use crate::{
-    Agent, FunctionTool, Model,
-    agent::{Definition, Toolbox},
+    Agent, Model,
+    agent::Definition,
     builder::check_budget,
     guardrail::Guards,
     permission::{Rule, parse_rules},
@@ -73,8 +83,11 @@ pub(crate) struct Engine {
     is_top: bool,
     inherited_deny: Vec<Rule>,
     guards: Guards,
-    /// The agent's tools and this run's client tools, if it has any.
-    own_toolbox: Option<Toolbox>,
+    overrides: Option<Box<Overrides>>,
+    /// The search for what the provider refuses, while there is one.
+    search: Option<Box<Search>>,
+    /// After a failed summary, the size of prompt at which another is tried.
+    compact_above: u64,
     ask: AskMode,
     budget: Budget,
     max_steps: u32,
@@ -101,7 +114,9 @@ impl Engine {
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let outlet = Outlet::default();
         let engine = Self {
-            own_toolbox: with_client_tools(&agent.toolbox, options)?,
+            overrides: Overrides::new(&agent, options)?,
+            search: None,
+            compact_above: 0,
             ask: options.ask,
             budget: options.budget.or(agent.setup.budget),
             max_steps: options.max_steps.unwrap_or(agent.setup.max_steps),
@@ -125,7 +140,7 @@ impl Engine {
         mut guard: ShutOnDrop,
     ) -> Box<RunState> {
         let Err(stop) = self.go(opening).await;
-        self.leave(stop).await;
+        Box::pin(self.leave(stop)).await;
         guard.0 = None;
         Box::new(self.state)
     }
@@ -140,7 +155,7 @@ impl Engine {
             match self.state.next() {
                 Next::CallModel => self.step().await?,
                 Next::RunTools => Box::pin(self.run_tools()).await?,
-                Next::ReportCutOff(tools) => self.report_cut_off(&tools).await?,
+                Next::ReportCutOff(tools) => Box::pin(self.report_cut_off(&tools)).await?,
                 Next::Answered(reason) => Box::pin(self.consider_answer(reason)).await?,
                 Next::End(ending) => return Err(Stop::End(ending)),
             }
@@ -190,14 +205,25 @@ impl Engine {
         Ok(())
     }
 
+    /// Whatever the run has acknowledged is logged before its last events.
     async fn leave(&mut self, stop: Stop) {
         if self.is_top {
             self.inbox.close();
         }
         match stop {
             Stop::Pause => self.emit(EventKind::new_run_paused(self.state.pending())).await,
-            Stop::Suspend => self.emit(EventKind::new_run_suspended()).await,
+            Stop::Suspend => {
+                self.keep_decisions(false).await;
+                self.keep_steering(false).await;
+                self.emit(EventKind::new_run_suspended()).await;
+            }
             Stop::End(ending) => {
+                self.inbox.withdraw(&self.state.pending());
+                self.keep_decisions(true).await;
+                for event in self.state.close_step(ending.clone(), self.now()) {
+                    self.outlet.send(event).await;
+                }
+                self.keep_steering(true).await;
                 for event in self.state.close(ending, self.now()) {
                     self.outlet.send(event).await;
                 }
@@ -213,10 +239,6 @@ impl Engine {
 
     fn now(&self) -> Timestamp {
         Timestamp::from_unix_millis(self.epoch.0 + self.epoch.1.elapsed().as_millis() as i64)
-    }
-
-    fn toolbox(&self) -> &Toolbox {
-        self.own_toolbox.as_ref().unwrap_or(&self.agent.toolbox)
     }
 
     /// A log may name a fallback that the agent no longer has; the first choice then stands in.
@@ -241,16 +263,4 @@ impl Drop for ShutOnDrop {
             inbox.shut();
         }
     }
-}
-
-fn with_client_tools(toolbox: &Toolbox, options: &RunOptions) -> Result<Option<Toolbox>, String> {
-    if options.client_tools.is_empty() {
-        return Ok(None);
-    }
-    let mut toolbox = toolbox.clone();
-    for tool in &options.client_tools {
-        let tool = FunctionTool::client(&tool.name, &tool.description, tool.parameters.clone());
-        toolbox.add_tool(Arc::new(tool))?;
-    }
-    Ok(Some(toolbox))
 }

@@ -8,12 +8,18 @@ use runstream_protocol::ErrorInfo;
 use super::Engine;
 use crate::{ModelError, ModelErrorKind};
 
+const DEFAULT_RETRIES: u32 = 3;
+/// With the default delay these take over a minute, which is how long most rate limits last.
+const RATE_LIMIT_RETRIES: u32 = 8;
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) fn is_transient(kind: ModelErrorKind) -> bool {
     use ModelErrorKind::*;
-    matches!(kind, Connection | Timeout | Truncated | RateLimited | Server | InvalidResponse)
+    matches!(
+        kind,
+        Connection | Timeout | Truncated | RateLimited | Server | InvalidResponse | EmptyResponse
+    )
 }
 
 fn kinds(errors: &[ErrorInfo]) -> impl Iterator<Item = ModelErrorKind> {
@@ -21,29 +27,23 @@ fn kinds(errors: &[ErrorInfo]) -> impl Iterator<Item = ModelErrorKind> {
 }
 
 impl Engine {
-    /// How long to wait before the next attempt, or `None` to give up.
+    /// How long to wait before the same request is sent again, or `None` if that is of no use.
     pub(super) fn retry_delay(&self, error: &ModelError) -> Option<Duration> {
         let earlier = || kinds(self.state.discards());
-        if error.kind == ModelErrorKind::ContextTooLong {
-            let first_time = earlier().all(|kind| kind != error.kind);
-            return (first_time && self.can_compact()).then_some(Duration::ZERO);
-        }
         if self.is_spent(earlier().chain([error.kind])) {
             return self.has_fallback_left().then_some(Duration::ZERO);
         }
-        is_transient(error.kind).then(|| self.backoff(error, self.state.discards().len() as u32))
+        let failures = earlier().filter(|kind| is_transient(*kind)).count() as u32;
+        is_transient(error.kind).then(|| self.backoff(error, failures))
     }
 
-    /// Jitter only shortens our own wait, and only lengthens the one that a provider asks for.
+    /// Our own wait, or the provider's if that is longer. Jitter only shortens ours, and only
+    /// lengthens the provider's.
     pub(super) fn backoff(&self, error: &ModelError, earlier_failures: u32) -> Duration {
-        match error.retry_after {
-            Some(asked) => asked.min(MAX_RETRY_AFTER).mul_f64(1.0 + fastrand::f64() / 10.0),
-            None => {
-                let doubled =
-                    self.agent.setup.retry_delay.saturating_mul(1 << earlier_failures.min(16));
-                doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0)
-            }
-        }
+        let doubled = self.agent.setup.retry_delay.saturating_mul(1 << earlier_failures.min(16));
+        let own = doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0);
+        let asked = error.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
+        own.max(asked.mul_f64(1.0 + fastrand::f64() / 10.0))
     }
 
     /// The model for the next attempt: the one in use, or the next if that one is spent.
@@ -52,23 +52,28 @@ impl Engine {
         self.state.fallback() + u32::from(move_on)
     }
 
-    /// Whether the provider turned down the latest attempt as too long.
-    pub(super) fn overflowed(&self) -> bool {
-        kinds(self.state.discards()).last() == Some(ModelErrorKind::ContextTooLong)
+    /// How many of the current step's attempts had an empty response.
+    pub(super) fn empty_responses(&self) -> usize {
+        kinds(self.state.discards()).filter(|kind| *kind == ModelErrorKind::EmptyResponse).count()
     }
 
     fn has_fallback_left(&self) -> bool {
         (self.state.fallback() as usize) < self.agent.setup.fallbacks.len()
     }
 
-    fn is_spent(&self, failures: impl Iterator<Item = ModelErrorKind>) -> bool {
-        let mut transient = 0;
+    /// Whether these failures leave the model in use no more attempts. A rate limit is waited out
+    /// unless there is another model to turn to, or the agent has a limit of its own.
+    pub(super) fn is_spent(&self, failures: impl Iterator<Item = ModelErrorKind>) -> bool {
+        let own_limit = self.agent.setup.max_retries;
+        let waits_out = own_limit.is_none() && !self.has_fallback_left();
+        let (mut limited, mut others) = (0, 0);
         for kind in failures {
-            transient += u32::from(is_transient(kind));
-            if kind == ModelErrorKind::Quota || transient > self.agent.setup.max_retries {
-                return true;
+            match kind {
+                ModelErrorKind::Quota => return true,
+                ModelErrorKind::RateLimited if waits_out => limited += 1,
+                kind => others += u32::from(is_transient(kind)),
             }
         }
-        false
+        limited > RATE_LIMIT_RETRIES || others > own_limit.unwrap_or(DEFAULT_RETRIES)
     }
 }

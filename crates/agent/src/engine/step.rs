@@ -1,8 +1,8 @@
 //! One attempt at a model call.
 
-use std::{borrow::Cow, future::poll_fn, pin::pin, task::Poll};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use runstream_protocol::{Ending, EventKind, Finish, Message, Role, Status, Usage};
+use runstream_protocol::{Ending, EventKind, Finish, Level, Message, Role, Status, Usage};
 
 use super::{
     Engine, Stop,
@@ -10,56 +10,64 @@ use super::{
     seldom::Seldom,
     unless,
 };
-use crate::{Model, ModelRequest, ModelSettings, ModelStream, ToolChoice};
+use crate::{Model, ModelError, ModelErrorKind, ModelRequest, ModelStream};
 
 impl Engine {
     pub(super) async fn step(&mut self) -> Result<(), Stop> {
         self.check_interrupted()?;
-        if !self.has_steps_left() {
-            self.answer_at_step_limit().await;
+        if !self.has_steps_left() && !Box::pin(self.reach_step_limit()).await? {
             return Ok(());
         }
-        self.check_may_go_on()?;
-        if self.should_compact() {
-            Box::pin(self.compact()).await?;
-            self.check_may_go_on()?;
-        }
-        let (step, fallback) = (self.state.steps_answered() + 1, self.fallback_to_use());
-        if self.is_top && step == self.max_steps {
-            self.inbox.close_steering();
-        }
-        Box::pin(self.join_steering()).await?;
-
-        let model = self.model(fallback).clone();
-        self.emit(EventKind::new_step_started(step, model.name(), fallback)).await;
+        let model = Box::pin(self.prepare_attempt()).await?;
         if let Err(stop) = self.check_interrupted() {
             let nothing = Message::new(Role::Assistant, Vec::new());
             return self.break_off(stop, nothing, Usage::default()).await;
         }
-        let mut draft = Draft::new(&self.guards.answer);
+        let mut draft = Draft::new(&self.guards.answer).stopping_at(&self.state.options().stop);
         let stream = self.ask_model(&*model);
-        let outcome = self.read_response(stream, &mut draft).await;
+        let outcome = match self.is_probing() {
+            false => self.read_response(stream, &mut draft).await,
+            true => match Box::pin(self.probe(&*model, stream, &mut draft)).await {
+                Ok(()) => return Ok(()),
+                failed => failed,
+            },
+        };
         Box::pin(self.conclude_attempt(&*model, draft, outcome)).await
     }
 
+    /// Brings the view up to date, and announces the attempt. It gives the model to ask.
+    async fn prepare_attempt(&mut self) -> Result<Arc<dyn Model>, Stop> {
+        self.check_may_go_on()?;
+        let (step, fallback) = (self.state.steps_answered() + 1, self.fallback_to_use());
+        let is_new_model = fallback != self.state.fallback();
+        self.search.take_if(|_| is_new_model);
+        match self.search {
+            Some(_) => self.compact_as_remedy().await?,
+            None => self.compact_if_large().await?,
+        }
+        self.check_may_go_on()?;
+        if self.is_top && step >= self.max_steps {
+            self.inbox.close_steering();
+        }
+        self.join_steering().await?;
+        self.ask_again_if_silent().await;
+
+        let model = self.model(fallback).clone();
+        if is_new_model || self.state.discards().is_empty() {
+            self.report_unaccepted_files(&*model).await;
+        }
+        self.emit(EventKind::step(step, model.name(), fallback, self.attempt_tokens())).await;
+        Ok(model)
+    }
+
     fn ask_model(&self, model: &dyn Model) -> ModelStream {
-        let setup = &self.agent.setup;
-        let forced =
-            matches!(setup.settings.tool_choice, ToolChoice::Required | ToolChoice::Tool(_));
-        let settings = match forced && self.state.steps_answered() > 0 {
-            true => Cow::Owned(ModelSettings {
-                tool_choice: ToolChoice::Auto,
-                ..setup.settings.clone()
-            }),
-            false => Cow::Borrowed(&setup.settings),
-        };
         model.stream(ModelRequest {
-            instructions: &setup.instructions,
-            messages: self.state.view(),
+            instructions: self.instructions(),
+            messages: &self.messages_for(model),
             tools: &self.toolbox().definitions,
-            settings: &settings,
-            output_schema: self.agent.output_schema.as_ref().map(|schema| &schema.json),
-            cache_key: None,
+            settings: &self.step_settings(),
+            output_schema: self.output_schemas().next().map(|schema| &schema.json),
+            cache_key: Some(&self.cache_key()),
         })
     }
 
@@ -71,7 +79,7 @@ impl Engine {
     ) -> Result<(), Break> {
         let interruption = pin!(self.interruption());
         let mut interruption = Seldom::new(interruption);
-        loop {
+        while !draft.has_met_stop() {
             let next = poll_fn(|cx| match stream.as_mut().poll_next(cx) {
                 Poll::Ready(item) => Poll::Ready(Ok(item)),
                 Poll::Pending => interruption.poll(cx).map(Err),
@@ -86,7 +94,8 @@ impl Engine {
                 self.check_interrupted()?;
             }
         }
-        Box::pin(unless(poll_fn(|cx| interruption.poll(cx)), draft.complete())).await?
+        Box::pin(unless(poll_fn(|cx| interruption.poll(cx)), draft.complete())).await??;
+        draft.check_is_answer()
     }
 
     async fn conclude_attempt(
@@ -98,10 +107,12 @@ impl Engine {
         while let Some(kind) = draft.next_event() {
             self.emit(kind).await;
         }
-        let usage = draft.usage(model, self.prompt_tokens(), &outcome);
-        let mut error = match outcome {
+        let usage = draft.usage(model, self.attempt_tokens(), &outcome);
+        let error = match outcome {
             Ok(()) => {
-                self.emit(draft.into_response(usage)).await;
+                self.keep_remedy().await;
+                let wants_json = self.output_schemas().next().is_some();
+                self.emit(draft.into_response(usage, wants_json)).await;
                 return Ok(());
             }
             Err(Break::Stopped(stop)) => {
@@ -109,12 +120,12 @@ impl Engine {
             }
             Err(Break::Failed(error)) => error,
         };
-        let Some(wait) = self.retry_delay(&error) else {
-            if let earlier @ 1.. = self.state.discards().len() {
-                error.message += &format!(" (Gave up after {} attempts.)", earlier + 1);
-            }
-            let stop = Stop::End(Ending::failed(error.into()));
-            return self.break_off(stop, draft.into_partial(), usage).await;
+        let wait = match self.retry_delay(&error) {
+            Some(wait) => wait,
+            None => match self.next_remedy(&error) {
+                Ok(()) => Duration::ZERO,
+                Err(cause) => return self.give_up(cause, draft, usage).await,
+            },
         };
         drop(draft);
         // The wait starts now, so that a slow reader does not lengthen it.
@@ -122,6 +133,28 @@ impl Engine {
         self.emit(EventKind::new_step_discarded(error.into(), wait.as_millis() as u64, usage))
             .await;
         unless(self.interruption(), timer).await
+    }
+
+    /// A prompt that a filter has declined is a refusal, and no failure.
+    async fn give_up(
+        &mut self,
+        mut error: ModelError,
+        draft: Draft,
+        usage: Usage,
+    ) -> Result<(), Stop> {
+        if error.kind == ModelErrorKind::ContentFilter {
+            if draft.finish().is_none() {
+                let title = "The provider's filter declined the request";
+                self.emit(EventKind::new_log(Level::Warn, title, error.message, None)).await;
+            }
+            self.emit(draft.into_refusal(usage)).await;
+            return Ok(());
+        }
+        if let earlier @ 1.. = self.state.discards().len() {
+            error.message += &format!(" (Gave up after {} attempts.)", earlier + 1);
+        }
+        let stop = Stop::End(Ending::failed(error.into()));
+        self.break_off(stop, draft.into_partial(), usage).await
     }
 
     /// A step that ends the run still gets its message. A suspended one is left to be tried again.

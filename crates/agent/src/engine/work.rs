@@ -1,7 +1,7 @@
 //! The tools and sub-agents that one step has under way. Dropping it stops them all.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, VecDeque},
     task::{Context, Poll},
 };
 
@@ -14,10 +14,11 @@ use super::{
     Pulled, Puller, Signals,
     worker::{Job, Report},
 };
+use crate::Permission;
 
 pub(super) struct Work {
-    /// Calls that have passed the gate and wait for their turn.
-    pub(super) admitted: HashSet<CallId>,
+    /// Calls that have passed the gate and wait for their turn, with what the rules said of each.
+    pub(super) admitted: HashMap<CallId, Permission>,
     pub(super) stop: CancellationToken,
     pub(super) reports: UnboundedSender<Report>,
     received: UnboundedReceiver<Report>,

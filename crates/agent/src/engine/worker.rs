@@ -149,7 +149,8 @@ impl Job {
     }
 
     async fn check(&self, mut raw: Raw, held_logs: Vec<Note>, duration_ms: u64) -> EventKind {
-        let (call_id, stage) = (self.call_id.clone(), Stage::ToolOutput(&self.name));
+        let (call_id, stage) =
+            (self.call_id.clone(), Stage::ToolOutput(&self.tool.spec().definition.name));
         if raw.files.iter().map(|file| file.data.len()).sum::<usize>() > MAX_FILE_BYTES {
             raw.files.clear();
             raw.text += &format!("\n[Files left out: they are over {} MiB.]", MAX_FILE_BYTES >> 20);

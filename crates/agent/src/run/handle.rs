@@ -64,7 +64,7 @@ impl RunHandle {
     /// Sends a message into the run, to join at its next step. A run that would have ended with an
     /// answer takes another step for it.
     ///
-    /// If the run is stopped first, the message comes back in
+    /// If the run ends first, the message is logged as unanswered, and listed in
     /// [`Response::unanswered`](crate::Response::unanswered).
     pub fn steer(&self, input: impl Into<Input>) -> Result<Steering, Refused> {
         self.inbox.steer(input.into().into_messages()).map(Steering)
@@ -87,7 +87,7 @@ impl fmt::Debug for RunHandle {
 pub struct Steering(oneshot::Receiver<Result<(), Refused>>);
 
 impl Steering {
-    /// Waits until the message is in the log, or is refused after all. The run's stream must be
+    /// Waits until the message is in the log, or a guardrail has blocked it. The run's stream must be
     /// read meanwhile, so do not wait for this in the loop that reads it.
     pub async fn joined(self) -> Result<(), Refused> {
         self.0.await.unwrap_or(Err(Refused::Stopped))

@@ -12,7 +12,7 @@ use std::{
 };
 
 use futures_util::{Stream, stream::FusedStream};
-use runstream_protocol::{ErrorInfo, Event, RunId, RunState, Status};
+use runstream_protocol::{ErrorInfo, Event, Message, RunId, RunState, Status};
 
 pub use handle::{Refused, RunHandle, Steering};
 pub use request::{Checkpoint, RunRequest};
@@ -42,7 +42,8 @@ type Witness = Box<dyn FnOnce(Report<'_>) + Send>;
 
 pub(crate) enum Report<'a> {
     Stopped(&'a Response),
-    Dropped(&'a Checkpoint),
+    /// With the steering messages that it had not logged.
+    Dropped(&'a Checkpoint, Vec<Message>),
 }
 
 enum Progress {
@@ -147,7 +148,8 @@ impl Run {
 fn conclude(state: RunState, checkpoint: Checkpoint, inbox: &Inbox) -> Result<Response, RunError> {
     let error = state.ending().and_then(|ending| ending.error.clone());
     let checkpoint = state.ending().is_none().then_some(checkpoint);
-    let response = Response { checkpoint, unanswered: inbox.shut(), ..Response::of(state) };
+    let mut response = Response { checkpoint, ..Response::of(state) };
+    response.unanswered.extend(inbox.shut());
     match (error, response.status) {
         (Some(error), _) => Err(RunError::new(error, response)),
         (None, Status::Cancelled) => {
@@ -199,7 +201,7 @@ impl Drop for Run {
         if let (Some(witness), Progress::Going(_, checkpoint)) =
             (self.witness.take(), &self.progress)
         {
-            witness(Report::Dropped(checkpoint));
+            witness(Report::Dropped(checkpoint, self.handle.inbox.shut()));
         }
     }
 }

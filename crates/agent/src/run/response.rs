@@ -31,7 +31,7 @@ pub struct Response {
     pub pending: Vec<InputRequest>,
     /// What continues the run, if it has not ended.
     pub checkpoint: Option<Checkpoint>,
-    /// Steering messages that were accepted, but that the run stopped before it could take up.
+    /// Steering messages that the run ended before it could take up. They are in `history` too.
     pub unanswered: Vec<Message>,
     /// The permission rules that stand approved, to carry into the next turn.
     pub approved: Vec<String>,
@@ -49,7 +49,7 @@ impl Response {
             summary: state.summary(),
             pending: state.pending(),
             checkpoint: None,
-            unanswered: Vec::new(),
+            unanswered: state.unanswered().to_vec(),
             approved: state.approved().to_vec(),
         };
         (response.history, response.new_messages) = state.into_messages();

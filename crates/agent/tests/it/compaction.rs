@@ -108,3 +108,23 @@ async fn compaction_can_be_turned_off_or_given_to_another_model() {
     let other = agent(&model).context_window(2000).compaction_model(scribe).build().unwrap();
     assert!(other.run("Go").await.unwrap().history[0].text().ends_with("By the scribe."));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_has_its_own_output_limit() {
+    let model = long_job(60, 4000, Reply::new().text("So far."));
+    let agent = agent(&model).context_window(4000).max_output_tokens(60);
+    agent.reasoning_effort(ReasoningEffort::High).build().unwrap().run("Go").await.unwrap();
+    let asked = model.requests().into_iter().find(is_summary).unwrap().settings;
+    assert_eq!(
+        (asked.max_output_tokens, asked.reasoning_effort),
+        (Some(1000), Some(ReasoningEffort::Low))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_that_fails_is_not_paid_for_again_at_every_step() {
+    let model = long_job(60, 100_000, Reply::new().text("Half").finish(Finish::Length));
+    let played = play(agent(&model).context_window(4000).build().unwrap().run_stream("Go")).await;
+    assert_eq!(played.response().output, "Done.");
+    assert!((1..10).contains(&played.count("compaction_failed")), "{}", played.outline());
+}

@@ -55,7 +55,7 @@ const PAUSED: &str = "RUNSTREAM_TEST_PAUSED";
 async fn a_nested_approval_pauses_the_top_run_and_a_new_process_resumes_it_in_place() {
     let effects = Effects::default();
     let middle = manager("middle", worker(&effects, what("deep")).ask("act").build().unwrap());
-    let reply = Reply::new().call("middle", task("Go")).call("act", what("top"));
+    let reply = Reply::new().call("act", what("top")).call("middle", task("Go"));
     let top = Agent::builder(two_steps(reply, "Done.")).tool(effects.tool("act"));
     let team = top.delegate(middle.build().unwrap()).build().unwrap();
 

@@ -1,8 +1,8 @@
 use crate::support::*;
 
-/// One step calls `pay`, which needs approval, and `look`, which does not.
+/// One step calls `look`, and then `pay`, which needs approval.
 fn shop(effects: &Effects) -> AgentBuilder {
-    let reply = Reply::new().call("pay", what("pay 5")).call("look", slow("look", 3));
+    let reply = Reply::new().call("look", slow("look", 3)).call("pay", what("pay 5"));
     let builder = Agent::builder(two_steps(reply, "Done."));
     builder.tool(effects.tool("pay").needs_approval()).tool(effects.tool("look"))
 }
@@ -11,14 +11,14 @@ fn shop(effects: &Effects) -> AgentBuilder {
 async fn a_run_pauses_once_nothing_else_can_go_on_and_another_process_continues_it() {
     let effects = Effects::default();
     let paused = play(shop(&effects).build().unwrap().run_stream("Go")).await;
-    assert!(paused.outline().ends_with("input_requested tool_called tool_completed run_paused"));
+    assert!(paused.outline().ends_with("tool_called input_requested tool_completed run_paused"));
     assert_eq!((paused.response().status, paused.response().pending.len()), (Status::Paused, 1));
     assert_eq!(paused.response().history, [Message::user("Go")], "no call without its result");
 
     let done = paused.resume(&shop(&effects).build().unwrap(), vec![Decision::approve()]).await;
     assert!(done.outline().contains("run_paused run_resumed input_received tool_called"));
     assert_eq!(effects.all(), ["look", "pay 5"]);
-    assert_eq!(done.results(), ["did pay 5", "did look"]);
+    assert_eq!(done.results(), ["did look", "did pay 5"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -34,7 +34,7 @@ async fn each_decision_has_its_outcome() {
         let effects = Effects::default();
         let agent = shop(&effects).deny("pay(* 999)").build().unwrap();
         let done = play(agent.run_stream("Go")).await.resume(&agent, vec![decision]).await;
-        assert!(done.results()[0].starts_with(result), "{:?}", done.results());
+        assert!(done.results()[1].starts_with(result), "{:?}", done.results());
         assert_eq!(effects.all().get(1).map(String::as_str), paid);
     }
 }
@@ -45,7 +45,7 @@ async fn the_model_learns_that_its_arguments_were_edited() {
     let edit = vec![Decision::approve_with(what("pay 1"))];
     let done = play(agent.run_stream("Go")).await.resume(&agent, edit).await;
     let history = &done.response().history;
-    assert_eq!(history[1].tool_calls().next().unwrap().arguments, what("pay 5"));
+    assert_eq!(history[1].tool_calls().nth(1).unwrap().arguments, what("pay 5"));
     assert!(history[3].text().ends_with(r#"`pay` call to {"what":"pay 1"}"#));
 }
 
@@ -68,7 +68,7 @@ async fn the_first_fitting_decision_through_the_handle_wins() {
         assert_eq!(handle.decide(&call_id, Decision::approve()), Ok(()));
         assert_eq!(handle.decide(&call_id, Decision::deny("")), Err(Refused::NotPending(call_id)));
     });
-    assert_eq!(played.await.results()[0], "did pay 5");
+    assert_eq!(played.await.results()[1], "did pay 5");
 }
 
 #[tokio::test(start_paused = true)]
@@ -83,7 +83,7 @@ async fn a_waiting_run_stays_open_for_a_late_decision() {
         });
     });
     let played = played.await;
-    assert_eq!((played.count("run_paused"), played.results()[0].as_str()), (0, "did pay 5"));
+    assert_eq!((played.count("run_paused"), played.results()[1].as_str()), (0, "did pay 5"));
     assert_eq!(
         played.response().summary.duration_ms,
         3000,
@@ -144,10 +144,10 @@ async fn questions_and_client_tools_pause_for_an_answer_after_any_approval() {
         .tool(FunctionTool::client("locate", "", any_object()).needs_approval());
     let agent = agent.build().unwrap();
     let request = RunRequest::new("Go").client_tool(ToolDefinition::new("copy", "", any_object()));
-    let decisions =
-        vec![Decision::answer("Blue"), Decision::approve(), Decision::fail("No clipboard")];
+    let decisions = vec![Decision::answer("Blue"), Decision::approve()];
     let half = play(agent.start(request)).await.resume(&agent, decisions).await;
-    let done = half.resume(&agent, vec![Decision::answer(json!({"lat": 1}))]).await;
+    let results = vec![Decision::answer(json!({"lat": 1})), Decision::fail("No clipboard")];
+    let done = half.resume(&agent, results).await;
     let reasons = json!(["question", "approval", "client_tool", "client_tool"]);
     assert_eq!(done.each("input_requested", "/reason"), reasons);
     assert_eq!(done.results(), ["Blue", r#"{"lat":1}"#, "No clipboard"]);

@@ -27,7 +27,7 @@ async fn only_passing_faults_are_retried() {
     for (kind, attempts) in [
         (Connection, 4),
         (Timeout, 4),
-        (RateLimited, 4),
+        (RateLimited, 9),
         (Server, 4),
         (InvalidResponse, 4),
         (Auth, 1),
@@ -107,4 +107,63 @@ async fn a_fallback_does_not_hide_a_wrong_key() {
     let agent =
         Agent::builder(failing(Auth)).fallback(Script::new().says("Done.")).build().unwrap();
     assert_eq!(agent.run("Go").await.unwrap_err().code(), "auth");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_for_the_minute_is_outlasted_whatever_wait_it_names() {
+    for asked in [None, Some(seconds(0))] {
+        let lifts = tokio::time::Instant::now() + seconds(60);
+        let model = Script::from_fn(move |_| {
+            let mut error = ModelError::new(RateLimited, "Slow.");
+            error.retry_after = asked;
+            match tokio::time::Instant::now() < lifts {
+                true => Reply::new().fail(error),
+                false => Reply::new().text("Done."),
+            }
+        });
+        let played = play(Agent::builder(model).build().unwrap().run_stream("Go")).await;
+        assert_eq!(played.response().output, "Done.");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_is_not_waited_out_past_a_set_limit_or_with_a_fallback_to_hand() {
+    let limited = || Agent::builder(failing(RateLimited));
+    let played = play(limited().max_retries(1).build().unwrap().run_stream("Go")).await;
+    assert_eq!(played.count("step_started"), 2);
+    let spare = Script::new().says("Done.");
+    let played = play(limited().fallback(spare).build().unwrap().run_stream("Go")).await;
+    assert_eq!((played.count("step_started"), &*played.response().output), (5, "Done."));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_response_is_tried_again_and_is_a_failure_if_it_stays_so() {
+    for empty in [Reply::new(), Reply::new().text(" \n"), Reply::new().reasoning("Hm")] {
+        let model = Script::new().reply(empty.clone()).reply(empty.clone()).says("Done.");
+        let played = play(Agent::builder(model.clone()).build().unwrap().run_stream("Go")).await;
+        assert_eq!(played.response().output, "Done.");
+        let asked: Vec<_> = model.requests().iter().map(|request| request.messages.len()).collect();
+        assert_eq!(asked, [1, 1, 2], "the third request says what was wrong");
+
+        let silent = Agent::builder(Script::from_fn(move |_| empty.clone())).build().unwrap();
+        let played = play(silent.run_stream("Go")).await;
+        assert_eq!((played.error().code(), played.count("step_started")), ("empty_response", 4));
+        assert!(played.response().usage().input_tokens > 0);
+    }
+    let model = Script::new().reply(Reply::new().reasoning("Hm").finish(Finish::Length));
+    let error = Agent::builder(model).build().unwrap().run("Go").await.unwrap_err();
+    assert!(error.code() == "empty_response" && error.message().contains("max_output_tokens"));
+}
+
+#[tokio::test]
+async fn an_attempt_that_a_crash_loses_counts_its_instructions() {
+    let model = Script::new().reply(Reply::new().text("Half").hang()).says("Done.");
+    let agent = Agent::builder(model).instructions("abc ".repeat(4000)).build().unwrap();
+    let (mut run, mut events) = (agent.run_stream("Go"), Vec::new());
+    while !events.last().is_some_and(|event| is(event, "text_delta")) {
+        events.push(run.next().await.unwrap().unwrap());
+    }
+    let run = agent.start(RunRequest::resume(Checkpoint::new(Vec::new(), events.clone())));
+    let played = play_after(events, run, |_, _| {}).await;
+    assert_eq!(played.each("run_resumed", "/usage/input_tokens"), json!([4005]));
 }

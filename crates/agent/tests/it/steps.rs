@@ -137,7 +137,7 @@ async fn a_call_cut_off_by_the_limit_never_runs_and_the_model_is_told() {
 async fn a_model_that_is_always_cut_off_does_not_spin() {
     let model = Script::from_fn(|_| Reply::new().raw_call("act", "{").finish(Finish::Length));
     let played = play(Agent::builder(model).build().unwrap().run_stream("Go")).await;
-    assert_eq!((played.response().summary.steps, played.ending().1), (3, StopReason::Length));
+    assert_eq!((played.response().summary.steps, played.error().code()), (3, "empty_response"));
 }
 
 #[tokio::test]

@@ -66,7 +66,7 @@ async fn results_are_reported_when_ready_and_kept_in_call_order() {
     {
         let reply = Reply::new().call("act", slow("a", 3)).call("act", slow("b", 2));
         let (reply, started) = (reply.call("act", slow("c", 1)), Instant::now());
-        let tool = Effects::default().tool("act");
+        let tool = Effects::default().tool("act").read_only();
         let played = call_once(|a| a.tool(tool).max_parallel_tools(limit), reply).await;
         assert_eq!(started.elapsed().as_secs(), took);
         assert!(played.joined("tool_completed", "/output").starts_with(order));

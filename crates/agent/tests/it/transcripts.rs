@@ -149,6 +149,15 @@ async fn scenarios() -> Vec<(&'static str, Vec<Event>)> {
         is(event, "tool_input_delta") && event.kind.type_name() == "delegation_event"
     };
     let talker = solo(Script::new().reply(Reply::new().text("Cut short").hang()));
+    let picky = Script::new().fails(ModelErrorKind::InvalidRequest, "No images.").reply(acts());
+    let picky = solo(picky).build().unwrap();
+    let attached = Message::user("Go").with(File::new("image/png", "AAAA"));
+    let steer_and_cancel = |event: &Event, handle: &RunHandle| {
+        if is(event, "tool_output_delta") {
+            handle.steer("Too late.").unwrap();
+            handle.cancel();
+        }
+    };
     vec![
         ("approvals", decide_to_the_end(play(team.run_stream("Go")).await, &team).await),
         ("crash-in-a-sub-agent", crashed(&team, in_a_sub_agent).await),
@@ -159,6 +168,10 @@ async fn scenarios() -> Vec<(&'static str, Vec<Event>)> {
             play_with(team.run_stream("Go"), cancel_on("tool_called")).await.events,
         ),
         ("cancel-in-a-step", play_with(go(talker), cancel_on("text_delta")).await.events),
+        (
+            "set-aside-and-unanswered",
+            play_with(picky.run_stream(attached), steer_and_cancel).await.events,
+        ),
         ("retry-then-failure", play(go(solo(flaky))).await.events),
         ("steering-and-handover", decide_to_the_end(suspended, &steered).await),
         (

@@ -1,7 +1,7 @@
 //! Letting go of a run. The events that say so are committed with the release, or not at all.
 
 use runstream_agent::Run;
-use runstream_protocol::{Ending, Event, EventKind, Level, StopReason};
+use runstream_protocol::{Ending, Event, EventKind, StopReason};
 use runstream_store::{Appended, Release};
 
 use super::{Driver, Exit, pull};
@@ -61,18 +61,20 @@ impl Driver {
         release: Release,
     ) -> Result<(), Exit> {
         loop {
-            if release == Release::Pause {
-                self.settle_mail();
-            }
             self.flush().await?;
             if self.must_go_on(&events, release) {
                 return Err(Exit::Rewind);
             }
             let (mut record, read) = (self.record.clone(), self.mail.read);
-            let events = with_note(events.clone(), self.mail.unanswered_steering());
+            let (consumed, late) = match release {
+                Release::Handover => Default::default(),
+                _ => self.late_mail().await,
+            };
+            let events = before_release(events.clone(), late);
             let committed = self.node.outbox.commit(&self.slot, record.last_seq, |draft| {
                 events.into_iter().for_each(|event| record.write(event, draft));
                 (draft.release, draft.commands_read) = (Some(release), read);
+                draft.consumed.extend(consumed);
             });
             match committed.await {
                 Appended::Committed { .. } => break,
@@ -89,15 +91,8 @@ impl Driver {
         Ok(())
     }
 
-    /// Consumes the decisions that came after an input handler had made its own.
-    fn settle_mail(&mut self) {
-        let answered = self.mail.take_answered(&self.record.state);
-        let after = self.record.last_seq;
-        self.node.outbox.draft(&self.slot, after, |draft| draft.consumed.extend(answered));
-    }
-
-    /// Any command stops a pause. An ending gives way only to steering that the loop never heard of,
-    /// and only if the model had simply finished.
+    /// A pause gives way to any command that can be acted on. An ending gives way only to steering
+    /// that the loop never heard of, and only if the model had simply finished.
     fn must_go_on(&mut self, events: &[Event], release: Release) -> bool {
         let answered = events.iter().any(|event| {
             use StopReason::{Answer, Length, Refusal};
@@ -108,24 +103,18 @@ impl Driver {
         });
         match release {
             Release::Handover => false,
-            Release::Pause => !self.mail.is_empty(),
+            Release::Pause => self.mail.has_work(&self.record.state),
             Release::End(_) => answered && !self.mail.is_final && self.mail.has_unheard_steering(),
         }
     }
 }
 
-/// Says before the summary that steering went unanswered. No guardrail has seen it, so its text is
-/// left out.
-fn with_note(mut events: Vec<Event>, unanswered: usize) -> Vec<Event> {
-    let summary = events.iter().position(|one| matches!(one.kind, EventKind::RunSummary { .. }));
-    if let Some(index) = summary.filter(|_| unanswered > 0) {
-        let content = format!(
-            "The run ended before it could take up {unanswered} of the messages sent to it. Send \
-             them again in a new run."
-        );
-        let mut note = events[index].clone();
-        note.kind = EventKind::new_log(Level::Warn, "Steering was not answered", content, None);
-        events.insert(index, note);
+/// Puts more events before the first of those with which the loop stops.
+fn before_release(mut events: Vec<Event>, more: Vec<EventKind>) -> Vec<Event> {
+    if let Some(index) = events.iter().position(|event| release_for(&event.kind).is_some()) {
+        let Event { seq, run_id, time, .. } = events[index].clone();
+        let more = more.into_iter().map(|kind| Event::new(seq, run_id.clone(), time, kind));
+        events.splice(index..index, more);
     }
     events
 }

@@ -1,12 +1,17 @@
 //! A run's commands, from the store to the loop. Each stays in the store until the commit of the
 //! event that it causes, so a crash can neither lose nor repeat one.
 
+use std::{panic::AssertUnwindSafe, time::Duration};
+
 use futures_util::{FutureExt, future::BoxFuture};
 use runstream_agent::{Refused, RunHandle};
-use runstream_protocol::RunState;
+use runstream_protocol::{Decision, EventKind, Level, RunState};
 use runstream_store::{Command, StoredCommand};
 
 use super::{Driver, Exit, patiently};
+
+/// How long a run that is ending waits for guardrails to check steering that has come too late.
+const LAST_CHECK: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Mail {
@@ -29,6 +34,12 @@ impl Letter {
         matches!(self.stored.command, Command::Steer(_))
     }
 
+    /// Whether it is a decision on a call that is no longer waiting.
+    fn has_no_request(&self, state: &RunState) -> bool {
+        let Command::Decide(decided) = &self.stored.command else { return false };
+        !state.pending().iter().any(|request| request.call_id == decided.call_id)
+    }
+
     fn deliver(&mut self, handle: &RunHandle) {
         self.delivered = match &self.stored.command {
             Command::Cancel => {
@@ -48,8 +59,8 @@ impl Letter {
     /// The loop gives a steering message its receipt just before it logs the message, or the note
     /// that a guardrail blocked it.
     fn is_answered(&mut self, state: &RunState) -> bool {
-        if let Command::Decide(decided) = &self.stored.command {
-            return !state.pending().iter().any(|request| request.call_id == decided.call_id);
+        if self.has_no_request(state) {
+            return self.delivered;
         }
         let Some(outcome) = self.receipt.as_mut().and_then(FutureExt::now_or_never) else {
             return false;
@@ -73,16 +84,13 @@ impl Mail {
         }
     }
 
-    pub(super) fn is_empty(&mut self) -> bool {
-        self.letters.get_mut().is_empty()
+    /// Whether a loop could act on any of them.
+    pub(super) fn has_work(&mut self, state: &RunState) -> bool {
+        self.letters.get_mut().iter().any(|letter| !letter.has_no_request(state))
     }
 
     pub(super) fn cancels(&mut self) -> bool {
         self.letters.get_mut().iter().any(|letter| letter.stored.command == Command::Cancel)
-    }
-
-    pub(super) fn unanswered_steering(&mut self) -> usize {
-        self.letters.get_mut().iter().filter(|letter| letter.steers()).count()
     }
 
     pub(super) fn has_unheard_steering(&mut self) -> bool {
@@ -98,6 +106,48 @@ impl Driver {
             self.mail.letters.get_mut().push(Letter { stored, delivered: false, receipt: None });
         }
         Ok(())
+    }
+
+    /// The numbers of the commands that are left as a run pauses or ends, and the events that keep
+    /// them in its log. They came too late for the loop, or there is none.
+    pub(super) async fn late_mail(&mut self) -> (Vec<u64>, Vec<EventKind>) {
+        let left: Vec<_> = self.mail.letters.get_mut().iter().map(|it| it.stored.clone()).collect();
+        let agent = self.node.agent_in(self.claimed.session.as_ref(), &self.claimed.agent);
+        let warning =
+            |title, content: String| EventKind::new_log(Level::Warn, title, content, None);
+        let (numbers, mut events) = (left.iter().map(|stored| stored.number).collect(), Vec::new());
+        let deadline = tokio::time::Instant::now() + LAST_CHECK;
+        for stored in left {
+            match stored.command {
+                Command::Steer(message) => {
+                    let kept = async {
+                        let patience = tokio::time::sleep_until(deadline);
+                        Some(agent.as_ref()?.unanswered(vec![message], patience).await)
+                    };
+                    let kept = AssertUnwindSafe(kept).catch_unwind().await.ok().flatten();
+                    let why = "The agent's guardrails could not check it, so its text is left out.";
+                    events.extend(
+                        kept.unwrap_or_else(|| {
+                            vec![warning("Steering was not answered", why.into())]
+                        }),
+                    );
+                }
+                Command::Decide(late) => {
+                    let action = match late.decision {
+                        Decision::Approve { .. } => "approve",
+                        Decision::Deny { .. } => "deny",
+                        _ => "answer",
+                    };
+                    let content = format!(
+                        "Call `{}` was no longer waiting, so `{action}` had no effect.",
+                        late.call_id
+                    );
+                    events.push(warning("A decision came too late", content));
+                }
+                Command::Cancel => {}
+            }
+        }
+        (numbers, events)
     }
 
     pub(super) fn deliver(&mut self, handle: &RunHandle) {

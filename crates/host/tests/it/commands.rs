@@ -93,7 +93,7 @@ async fn a_paused_run_takes_steering_and_a_cancel() {
 }
 
 #[tokio::test]
-async fn steering_that_cannot_be_answered_is_refused_or_noted() {
+async fn steering_that_cannot_be_answered_is_refused_or_kept() {
     let disk = Disk::new();
     let (_host, tenant) = disk.serve(&plain(&parrot())).await;
     let mut options = RunOptions::default();
@@ -102,15 +102,84 @@ async fn steering_that_cannot_be_answered_is_refused_or_noted() {
     until(&tenant, &last_step, "text_delta").await;
     assert_eq!(tenant.steer(&last_step, "more").await.unwrap_err(), HostError::RunClosed);
 
-    let id = start(&tenant, "hang").await;
+    let id = say(&tenant, "hang", OnBusy::Queue).await;
     until(&tenant, &id, "text_delta").await;
     assert_eq!(
         tenant.steer(&id, Message::system("x")).await.unwrap_err().code(),
         "invalid_request"
     );
-    tenant.steer(&id, "more").await.unwrap();
+    let once = |text| tenant.steer_once(&id, text, Some("key".into()));
+    once("more").await.unwrap();
+    once("more").await.unwrap();
+    assert_eq!(once("other").await.unwrap_err().code(), "idempotency_conflict");
     tenant.cancel(&id).await.unwrap();
-    assert!(wire(&log(&tenant, &id).await).contains("Steering was not answered"));
+    assert_eq!(count(&log(&tenant, &id).await, "user_message"), 1);
+    assert_eq!(once("more").await.unwrap().status, RunStatus::Cancelled);
+    assert_eq!(unanswered(&tenant).await, ["more"]);
+}
+
+async fn unanswered(tenant: &Tenant) -> Vec<String> {
+    let all = tenant.messages(&"s".into(), MessageQuery::default()).await.unwrap().data;
+    all.iter().filter(|entry| entry.unanswered).map(|entry| entry.message.text()).collect()
+}
+
+#[tokio::test]
+async fn steering_that_races_a_failure_is_checked_and_kept() {
+    let disk = Disk::new();
+    let late = |_: &[Event]| Command::Steer(Message::user("late hunter2"));
+    let redacts = Patterns::new(["hunter2"]).unwrap().replacement("X").on_input();
+    let agent = named(&Script::new()).guardrail(redacts).build().unwrap();
+    let (_host, tenant) =
+        serve(Host::builder(overtaking(&disk, "run_completed", late)).agent(agent)).await;
+    let id = say(&tenant, "hi", OnBusy::Queue).await;
+    assert_eq!(ended(&tenant, &id).await.status, RunStatus::Failed);
+    assert_eq!(unanswered(&tenant).await, ["late X"]);
+}
+
+#[tokio::test]
+async fn a_decision_sent_with_a_cancel_is_logged_or_refused() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let model = Script::from_fn(|request| match request.messages.len() {
+        1 => Reply::new().call("act", json!({})),
+        _ => Reply::new().hang(),
+    });
+    let (_host, tenant) = disk.serve(&cautious(&model, &effects)).await;
+    let mut acknowledged = 0;
+    for _ in 0..30 {
+        let id = start(&tenant, "hi").await;
+        let pending = tenant.wait(&id).await.unwrap().pending;
+        let (decided, _) =
+            tokio::join!(tenant.decide(&id, approve(&pending[0])), tenant.cancel(&id));
+        assert_eq!(count(&log(&tenant, &id).await, "input_received"), usize::from(decided.is_ok()));
+        acknowledged += usize::from(decided.is_ok());
+    }
+    assert!(acknowledged > 0);
+}
+
+#[tokio::test]
+async fn a_decision_that_a_handler_has_beaten_is_noted() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let agent = named(&Script::new().calls("act", json!({})).says("Done"));
+    let handler_goes = CancellationToken::new();
+    let gate = handler_goes.clone();
+    let agent = agent.tool(effects.tool("act").needs_approval()).on_input(move |_| {
+        let gate = gate.clone();
+        async move {
+            gate.cancelled().await;
+            Decision::approve()
+        }
+    });
+    let store = overtaking(&disk, "input_received", |events| match &events[0].kind {
+        EventKind::InputReceived { call_id, .. } => {
+            Command::Decide(CallDecision::new(call_id.clone(), Decision::deny("No.")))
+        }
+        other => panic!("{other:?}"),
+    });
+    let (_host, tenant) = serve(Host::builder(store).agent(agent.build().unwrap())).await;
+    let id = start(&tenant, "hi").await;
+    until(&tenant, &id, "input_requested").await;
+    handler_goes.cancel();
+    assert!(wire(&log(&tenant, &id).await).contains("so `deny` had no effect"));
 }
 
 #[tokio::test]

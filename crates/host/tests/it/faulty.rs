@@ -1,7 +1,7 @@
 //! A real store, with faults put in front of it.
 
 use async_trait::async_trait;
-use runstream_store::{Result, *};
+use runstream_store::{IdempotencyKey, Result, *};
 
 use crate::support::*;
 
@@ -67,7 +67,7 @@ impl Faulty {
                 work.await
             }
             Fault::Overtaken(run, command) => {
-                self.inner.command(OWNER, &run, vec![command]).await.unwrap();
+                self.inner.command(OWNER, &run, vec![command], None).await.unwrap();
                 work.await
             }
             Fault::Dies { after } => {
@@ -95,7 +95,7 @@ macro_rules! pass_on {
 pass_on! {
     join(capacity: usize) -> Membership = Op::Request;
     submit(run: Submission) -> Admission = Op::Request;
-    command(owner: &str, run: &RunId, all: Vec<Command>) -> RunInfo = Op::Request;
+    command(owner: &str, run: &RunId, all: Vec<Command>, key: Option<IdempotencyKey>) -> RunInfo = Op::Request;
     claim(claim: Claim) -> Vec<Claimed> = Op::Claim;
     confirm(lease: &Lease) -> bool = Op::Confirm;
     commit(appends: Arc<[Append]>) -> Vec<Appended> = Op::Commit(&appends);

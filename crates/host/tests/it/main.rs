@@ -4,6 +4,7 @@
 
 mod cluster;
 mod commands;
+mod conversations;
 mod failing;
 mod faulty;
 mod fixture;

@@ -48,7 +48,7 @@ async fn a_message_to_a_busy_session_follows_on_busy() {
     assert_eq!(ended(&tenant, &first).await.status, RunStatus::Cancelled);
     assert_eq!(
         transcript(&tenant).await,
-        ["hang", "Let me see", "now", "re now", "later", "re later"]
+        ["hang", "Let me see", "aside", "now", "re now", "later", "re later"]
     );
     assert_eq!(tenant.cancel_session(&"s".into()).await.unwrap(), None);
 }

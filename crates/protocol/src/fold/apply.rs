@@ -2,8 +2,9 @@
 
 use super::{Call, CallPhase, Delegation, Reply, RunState};
 use crate::{
-    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role, Status,
-    StopReason, Timestamp, ToolResult, Usage, history::has_content, legal_history,
+    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role,
+    SetAside, Status, StopReason, Timestamp, ToolResult, Usage, history::has_content,
+    legal_history, set_aside::replace_messages,
 };
 
 impl RunState {
@@ -35,17 +36,20 @@ impl RunState {
 
     fn apply_lifecycle(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::RunStarted { input, options, context, .. } => {
+            EventKind::RunStarted { input, options, context, session_id, .. } => {
                 self.run_id = event.run_id.clone();
                 self.options = (**options).clone();
                 self.approved = options.approved.clone();
-                self.context = context.clone();
+                (self.context, self.session_id) = (context.clone(), session_id.clone());
                 let input = legal_history(input.clone());
                 let tokens = input.iter().map(Message::estimated_tokens);
                 self.view_tokens = tokens.fold(self.view_tokens, u64::saturating_add);
                 self.view.extend(input);
+                self.turn_start =
+                    self.view.iter().rposition(|it| it.role == Role::User).unwrap_or(0);
             }
-            EventKind::StepStarted { step, fallback, .. } => {
+            EventKind::StepStarted { step, fallback, estimated_input_tokens, .. } => {
+                self.step.estimated_input_tokens = *estimated_input_tokens;
                 self.summary.steps += u32::from(*step != self.step.number);
                 if *fallback != self.step.fallback {
                     self.step.discards.clear();
@@ -66,12 +70,14 @@ impl RunState {
                 self.reply = Some(Reply { finish, synthetic, error: error.clone() });
                 self.take_response(message, usage, event.time);
             }
-            EventKind::UserMessage { message, source } => self.note_user_message(message, *source),
+            EventKind::UserMessage { message, source, unanswered } => {
+                self.note_user_message(message, *source, *unanswered);
+            }
             EventKind::ContextCompacted { summary, through, tokens_after, usage, .. } => {
-                let replaced = self.view.drain(..(*through).min(self.view.len()));
-                let mut start: Vec<_> = replaced.filter(|old| old.role == Role::System).collect();
-                start.push(Self::summary_message(summary));
-                self.view.splice(..0, start);
+                let older = 0..(*through).min(self.view.len());
+                self.shorten_view(older.end, |view| {
+                    replace_messages(view, older, Self::summary_message(summary))
+                });
                 (self.view_tokens, self.view_measured) = (*tokens_after, true);
                 self.summary.usage += *usage;
                 self.step.compacted = true;
@@ -80,6 +86,7 @@ impl RunState {
                 self.summary.usage += *usage;
                 self.step.compacted = true;
             }
+            EventKind::ContextSetAside { parts, .. } => self.set_aside(parts),
             EventKind::RunPaused { .. } => self.rest = Some(ResumeReason::Input),
             EventKind::RunSuspended {} => self.rest = Some(ResumeReason::Handover),
             EventKind::RunResumed { usage, .. } => {
@@ -105,6 +112,24 @@ impl RunState {
             }
             _ => self.apply_to_call(event),
         }
+    }
+
+    fn set_aside(&mut self, parts: &[SetAside]) {
+        let size = |view: &[Message]| view.iter().map(Message::estimated_tokens).sum::<u64>();
+        let before = size(&self.view);
+        for part in parts {
+            let end = if let SetAside::Messages { end, .. } = part { *end } else { 0 };
+            self.shorten_view(end, |view| part.apply(view));
+        }
+        self.view_tokens = self.view_tokens.saturating_add(size(&self.view)).saturating_sub(before);
+    }
+
+    /// `change` may put fewer messages in place of those before `end`.
+    fn shorten_view(&mut self, end: usize, change: impl FnOnce(&mut Vec<Message>)) {
+        let last_affected = self.turn_start.max(end.saturating_sub(1));
+        let from_end = self.view.len().saturating_sub(last_affected);
+        change(&mut self.view);
+        self.turn_start = self.view.len().saturating_sub(from_end);
     }
 
     fn end_attempt(&mut self, usage: Usage) {

@@ -137,6 +137,14 @@ impl Call {
         }
     }
 
+    pub(super) fn is_under_way(&self) -> bool {
+        match &self.phase {
+            CallPhase::Running { .. } => true,
+            CallPhase::Delegated(delegation) => !delegation.state.waits_only_for_input(),
+            _ => false,
+        }
+    }
+
     /// Whether a client was asked to run it, and so may have.
     pub(super) fn is_with_client(&self) -> bool {
         matches!(&self.phase, CallPhase::Waiting(request) if request.reason == InputReason::ClientTool)

@@ -13,9 +13,25 @@ impl RunState {
     /// A call still running is reported as `outcome_unknown`: whoever has stopped a tool, and so
     /// knows better, logs its result first. An ending that the log has already decided stands.
     pub fn close(&mut self, ending: Ending, time: Timestamp) -> Vec<Event> {
+        self.close_until(ending, time, |_| false)
+    }
+
+    /// The events of [`RunState::close`] that come before the summary.
+    pub fn close_step(&mut self, ending: Ending, time: Timestamp) -> Vec<Event> {
+        self.close_until(ending, time, |kind| {
+            matches!(kind, EventKind::RunSummary { .. } | EventKind::RunCompleted { .. })
+        })
+    }
+
+    fn close_until(
+        &mut self,
+        ending: Ending,
+        time: Timestamp,
+        is_too_far: fn(&EventKind) -> bool,
+    ) -> Vec<Event> {
         let ending = self.decided_ending().unwrap_or(ending);
         let mut events = Vec::new();
-        while let Some(kind) = self.next_closing(&ending, time) {
+        while let Some(kind) = self.next_closing(&ending, time).filter(|kind| !is_too_far(kind)) {
             events.push(self.append(kind, time));
         }
         events

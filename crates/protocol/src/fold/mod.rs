@@ -10,7 +10,7 @@ pub use calls::{Call, CallPhase, Delegation};
 
 use crate::{
     Ending, ErrorInfo, Event, EventKind, Finish, InputRequest, Message, MessageSource,
-    ResumeReason, RunId, RunOptions, Status, StopReason, Summary, Timestamp, Usage,
+    ResumeReason, RunId, RunOptions, SessionId, Status, StopReason, Summary, Timestamp, Usage,
     estimate_tokens, legal_history,
 };
 
@@ -40,11 +40,14 @@ pub struct RunState {
     last_time: Timestamp,
     options: RunOptions,
     context: Option<Value>,
+    session_id: Option<SessionId>,
     /// What the model sees: the history, compacted, up to the last whole step.
     view: Vec<Message>,
     view_tokens: u64,
     view_measured: bool,
+    turn_start: usize,
     new_messages: Vec<Message>,
+    unanswered: Vec<Message>,
     /// The latest response's calls, until all of them have results.
     calls: Vec<Call>,
     /// The response with the open calls, then the messages that join after their results.
@@ -67,6 +70,8 @@ struct Step {
     number: u32,
     answered: u32,
     in_flight: bool,
+    /// 0 in a log that does not give it.
+    estimated_input_tokens: u64,
     text: String,
     other_bytes: usize,
     fallback: u32,
@@ -91,10 +96,13 @@ impl RunState {
             last_time: Timestamp::default(),
             options: RunOptions::default(),
             context: None,
+            session_id: None,
             view_tokens: view.iter().map(Message::estimated_tokens).sum(),
             view_measured: false,
             view,
+            turn_start: 0,
             new_messages: Vec::new(),
+            unanswered: Vec::new(),
             calls: Vec::new(),
             deferred: Vec::new(),
             step: Step::default(),
@@ -207,9 +215,30 @@ impl RunState {
         self.context.as_ref()
     }
 
+    /// The conversation that the run belongs to.
+    pub fn session_id(&self) -> Option<&SessionId> {
+        self.session_id.as_ref()
+    }
+
     /// What the model sees next. It never holds a call without its result.
     pub fn view(&self) -> &[Message] {
         &self.view
+    }
+
+    /// The place in the view of the user's message that this run answers, or of the summary that
+    /// has replaced it. All that comes before belongs to earlier turns.
+    pub fn turn_start(&self) -> usize {
+        self.turn_start
+    }
+
+    /// The whole steps that this run has added after its input.
+    pub fn new_messages(&self) -> &[Message] {
+        &self.new_messages
+    }
+
+    /// The steering messages that were logged as unanswered.
+    pub fn unanswered(&self) -> &[Message] {
+        &self.unanswered
     }
 
     /// The size of the next prompt: the last one as reported, and an estimate for what came since.
@@ -238,10 +267,11 @@ impl RunState {
         self.calls.iter().flat_map(Call::pending).collect()
     }
 
-    /// Whether there are open calls, and every one of them waits for input.
+    /// Whether the first open call waits for input, and no other is under way. Those that have not
+    /// started are waiting for their turn behind it.
     pub fn waits_only_for_input(&self) -> bool {
-        let mut open = self.calls.iter().filter(|call| call.is_open()).peekable();
-        open.peek().is_some() && open.all(Call::waits_only_for_input)
+        let mut open = self.calls.iter().filter(|call| call.is_open());
+        open.next().is_some_and(Call::waits_only_for_input) && !open.any(Call::is_under_way)
     }
 
     /// The rules approved for good, by the run's options or by a decision at any depth.
@@ -287,7 +317,11 @@ impl RunState {
     /// An estimate for the model call in flight, if there is one.
     pub fn usage_in_flight(&self) -> Option<Usage> {
         let output = estimate_tokens(self.step.text.len() + self.step.other_bytes);
-        let usage = Usage { estimated: true, ..Usage::new(self.view_tokens, output) };
+        let input = match self.step.estimated_input_tokens {
+            0 => self.view_tokens,
+            given => given,
+        };
+        let usage = Usage { estimated: true, ..Usage::new(input, output) };
         self.step.in_flight.then_some(usage)
     }
 
@@ -296,9 +330,14 @@ impl RunState {
         Message::user(format!("The conversation so far, in summary:\n\n{summary}"))
     }
 
-    fn note_user_message(&mut self, message: &Message, source: MessageSource) {
+    fn note_user_message(&mut self, message: &Message, source: MessageSource, unanswered: bool) {
+        self.unanswered.extend(unanswered.then(|| message.clone()));
         if !self.calls.is_empty() {
             return self.deferred.push(message.clone());
+        }
+        // The latest response stands, since it may be what decides how the run ends.
+        if unanswered {
+            return self.add_message(message.clone());
         }
         if source == MessageSource::Runtime {
             self.cut_off.clear();

@@ -74,8 +74,11 @@ impl Scene<'_> {
                 self.say(mark, style, &brief(title));
                 self.details(tools::excerpt(content, DETAIL_LINES, 0, dim), TITLE_ROWS);
             }
-            EventKind::UserMessage { message, source: MessageSource::User, .. } => {
+            EventKind::UserMessage { message, source: MessageSource::User, unanswered, .. } => {
                 draw_input(message, self.page);
+                if *unanswered {
+                    self.say("!", YELLOW, "Not answered: the run ended first");
+                }
             }
             EventKind::UserMessage { message, .. } => {
                 self.say("·", DIM, &format!("Told the model: {}", brief(&message.text())));
@@ -87,6 +90,7 @@ impl Scene<'_> {
             EventKind::CompactionFailed { error, .. } => {
                 self.say("!", YELLOW, &format!("Compaction failed: {}", brief(&error.message)));
             }
+            EventKind::ContextSetAside { notice, .. } => self.say("!", YELLOW, &brief(notice)),
             EventKind::RunPaused { pending, .. } if is_top => {
                 let waiting = count(pending.len() as u64, "call");
                 self.say("‖", YELLOW, &format!("Paused, with {waiting} waiting"));

@@ -55,6 +55,7 @@ impl Speech {
         match kind {
             EventKind::UserMessage { .. } if !self.withheld.is_empty() => self.release(page),
             EventKind::StepStarted { .. } => self.release(page),
+            EventKind::ContextSetAside { .. } => self.end_block(page),
             EventKind::TextDelta { .. } if self.withhold => self.end_block(page),
             EventKind::TextDelta { text, .. } => {
                 self.said = self.said.add(text);

@@ -71,8 +71,11 @@ pub(crate) fn repair() -> AgentBuilder {
     let output = "Compiling sum\n10%\r100%\none ok\ntwo ok\nthree ok\nfour ok\n\
                   \x1b[31mfive FAILED\x1b[0m\n[exit status 101]";
     Agent::builder(model)
-        .tool(printing("bash", 300, output))
-        .tool(printing("read_file", 1, "a\nb\n\n[Lines 1-2 shown. For more, use offset=3.]"))
+        .tool(printing("bash", 300, output).read_only())
+        .tool(
+            printing("read_file", 1, "a\nb\n\n[Lines 1-2 shown. For more, use offset=3.]")
+                .read_only(),
+        )
         .tool(printing("edit_file", 1, "Edited."))
         .tool(printing("write_file", 1, "Created."))
 }
@@ -135,7 +138,8 @@ async fn a_reader_that_joins_late_sees_sub_agents() {
 async fn more_calls_than_rows_are_counted() {
     let calls = (0..9).fold(reply(), |reply, n| reply.call("wait", json!({"number": n})));
     let agent = Agent::builder(Script::new().reply(calls).says("Done."));
-    let events = events(agent.max_parallel_tools(2).tool(printing("wait", 500, "x"))).await;
+    let events =
+        events(agent.max_parallel_tools(2).tool(printing("wait", 500, "x").read_only())).await;
     assert_snapshot!(Terminal::new(40, 6).play(before(&events, "tool_output_delta")));
 }
 

@@ -55,7 +55,7 @@ pub async fn a_call_is_decided_once(rig: Rig) {
     rig.commit(asking(0)).await;
     let decide = |call, decision| Command::Decide(CallDecision::new(call, decision));
     let unfit = vec![decide("c1", Decision::approve()), decide("c2", Decision::answer(1))];
-    let refused = refusal(rig.store.command(OWNER, &lease.run, unfit).await);
+    let refused = refusal(rig.store.command(OWNER, &lease.run, unfit, None).await);
     assert_eq!(refused, Refusal::WrongAction("c2".into(), InputReason::Approval));
 
     assert_eq!(
@@ -70,7 +70,7 @@ pub async fn a_call_is_decided_once(rig: Rig) {
 
 pub async fn steering_has_a_limit_and_an_end(rig: Rig) {
     let lease = rig.begin("r", None).await;
-    rig.store.command(OWNER, &lease.run, vec![steer(); MAX_STEERING]).await.unwrap();
+    rig.store.command(OWNER, &lease.run, vec![steer(); MAX_STEERING], None).await.unwrap();
     assert_eq!(refusal(rig.tell("r", steer()).await), Refusal::QueueFull(MAX_STEERING));
     rig.tell("r", Command::Cancel).await.unwrap();
     rig.tell("r", Command::Cancel).await.unwrap();
@@ -91,4 +91,18 @@ pub async fn a_key_names_one_request_of_one_owner(rig: Rig) {
     assert!(one.run.id == two.run.id && one.repeated != two.repeated);
     assert_eq!(refusal(submit("r3", OWNER, 2).await), Refusal::KeyReused);
     assert!(!submit("r4", "bob", 2).await.unwrap().repeated);
+}
+
+pub async fn steering_with_a_key_is_stored_once(rig: Rig) {
+    let lease = rig.begin("r", None).await;
+    let send = async |fingerprint| {
+        let key = IdempotencyKey { key: "k".into(), fingerprint: [fingerprint; 32] };
+        rig.store.command(OWNER, &lease.run, vec![steer()], Some(key)).await
+    };
+    let (one, two) = tokio::join!(send(1), send(1));
+    assert_eq!(one.unwrap().id, two.unwrap().id);
+    assert_eq!(refusal(send(2).await), Refusal::KeyReused);
+    assert_eq!(rig.store.commands(&lease.run, 0).await.unwrap().len(), 1);
+    rig.end(&lease).await;
+    assert_eq!(send(1).await.unwrap().status, RunStatus::Completed);
 }

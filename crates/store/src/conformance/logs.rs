@@ -196,7 +196,7 @@ pub async fn any_text_is_kept_as_it_is(mut rig: Rig) {
     let progress = Progress { title: Some(ODD.into()), ..Progress::default() };
     rig.commit(Append { progress: Some(progress.into()), ..append(&claimed.lease, 0, 2) }).await;
     let steer = Command::Steer(Message::user(ODD));
-    let told = rig.store.command(ODD, &run, vec![steer.clone()]).await.unwrap();
+    let told = rig.store.command(ODD, &run, vec![steer.clone()], None).await.unwrap();
     rig.hear(Notice::Command(run.clone())).await;
     assert_eq!(rig.store.commands(&run, 0).await.unwrap()[0].command, steer);
     let titles = [told.title, rig.store.session(ODD, &session).await.unwrap().title];

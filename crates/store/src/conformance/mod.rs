@@ -28,6 +28,7 @@ macro_rules! conformance_suite {
             commands::what_an_earlier_owner_consumed_holds_nothing_up,
             commands::a_call_is_decided_once,
             commands::steering_has_a_limit_and_an_end,
+            commands::steering_with_a_key_is_stored_once,
             commands::a_key_names_one_request_of_one_owner,
             sessions::turns_go_one_at_a_time,
             sessions::a_busy_session_rejects_steers_or_is_interrupted,

@@ -144,7 +144,7 @@ impl Rig {
     }
 
     pub async fn tell(&self, id: &str, command: Command) -> Result<RunInfo> {
-        self.store.command(OWNER, &id.into(), vec![command]).await
+        self.store.command(OWNER, &id.into(), vec![command], None).await
     }
 
     /// Checks that the log from `after` is what [`deltas`] gives, and ends at `last`.

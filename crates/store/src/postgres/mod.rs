@@ -33,8 +33,8 @@ pub use copy::{Copied, copy};
 pub(crate) use settings::Settings;
 
 use crate::{
-    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, Lease, Location,
-    Membership, Origin, Result, Store, StoreError, StoredCommand, Submission, Turn,
+    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, IdempotencyKey, Lease,
+    Location, Membership, Origin, Result, Store, StoreError, StoredCommand, Submission, Turn,
 };
 use database::{Database, Lane};
 use sql::{name, number, params};
@@ -83,8 +83,14 @@ impl Store for PostgresStore {
         self.take_in(submission).await
     }
 
-    async fn command(&self, owner: &str, run: &RunId, commands: Vec<Command>) -> Result<RunInfo> {
-        self.tell(owner, run, &commands).await
+    async fn command(
+        &self,
+        owner: &str,
+        run: &RunId,
+        commands: Vec<Command>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<RunInfo> {
+        self.tell(owner, run, &commands, key.as_ref()).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>> {

@@ -12,7 +12,7 @@ use super::{
     sql::{Fields, name, number, params, time},
 };
 use crate::{
-    Admission, Command, Progress, Result, Submission,
+    Admission, Command, IdempotencyKey, Progress, Result, Submission,
     packing::damaged,
     rules::{self, Gate, MAX_STEERING},
 };
@@ -106,10 +106,17 @@ impl PostgresStore {
         owner: &str,
         run: &RunId,
         commands: &[Command],
+        key: Option<&IdempotencyKey>,
     ) -> Result<RunInfo> {
         loop {
             let seen = self.find_run(owner, run).await?;
             let (info, progress) = (describe(&seen)?, progress(&seen)?);
+            // A repeat that is stored after this look has changed the run since it was seen.
+            if let Some(key) = key
+                && self.has_used(owner, key).await?
+            {
+                return Ok(info);
+            }
             let (cancelled, steering) = (seen.get("cancelled")?, seen.count("steering")? as usize);
             let mut gate = Gate { status: info.status, cancelled, steering, progress };
             let (mut kinds, mut calls, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
@@ -136,11 +143,28 @@ impl PostgresStore {
                 kinds,
                 calls,
                 bodies,
+                name(owner),
+                key.map(|key| name(&key.key)),
+                key.map(|key| key.fingerprint.to_vec()),
             ];
-            let sql = "SELECT * FROM runstream.command($1, $2, $3, $4, $5, $6, $7)";
+            let sql = "WITH told AS (SELECT * FROM runstream.command($1, $2, $3, $4, $5, $6, $7)),
+                named AS (INSERT INTO runstream.idempotency_keys
+                    SELECT $8, $9, key, true, $10 FROM told WHERE $9 IS NOT NULL)
+                SELECT * FROM told";
             if let Some(told) = self.db.first(sql, params).await? {
                 return describe(&told);
             }
+        }
+    }
+
+    /// Whether the same request has used the key. One that another has used is refused.
+    async fn has_used(&self, owner: &str, key: &IdempotencyKey) -> Result<bool> {
+        let sql = "SELECT fingerprint = $3 AS is_same FROM runstream.idempotency_keys
+            WHERE owner = $1 AND name = $2";
+        let params = params![name(owner), name(&key.key), key.fingerprint.to_vec()];
+        match self.db.first(sql, params).await?.map(|row| row.get("is_same")).transpose()? {
+            Some(false) => Err(crate::Refusal::KeyReused.into()),
+            used => Ok(used.is_some()),
         }
     }
 }

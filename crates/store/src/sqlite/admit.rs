@@ -12,32 +12,42 @@ use super::{
     writer::Change,
 };
 use crate::{
-    Admission, Command, Notice, Refusal, Result, StoreError, Submission,
+    Admission, Command, IdempotencyKey, Notice, Refusal, Result, StoreError, Submission,
     rules::{self, Gate},
 };
 
 impl Change<'_> {
     pub(super) fn submit(&mut self, submission: &Submission) -> Result<Admission> {
-        let owner = &*submission.owner;
-        let earlier = match &submission.key {
-            Some(key) => self.db.first(
-                "SELECT run, steered, fingerprint = ? FROM idempotency_keys WHERE owner = ? AND name = ?",
-                params![key.fingerprint, owner, key.key],
-                |row| <(i64, bool, bool)>::try_from(row),
-            )?,
-            None => None,
-        };
-        let (run, steered) = match earlier {
-            Some((_, _, false)) => return Err(Refusal::KeyReused.into()),
-            Some((run, steered, true)) => (run, steered),
-            None => self.place(submission)?,
-        };
-        if let (Some(key), None) = (&submission.key, earlier) {
-            let sql = "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)";
-            self.db.change(sql, params![owner, key.key, run, steered, key.fingerprint])?;
+        let key = submission.key.as_ref();
+        let (run, steered, repeated) =
+            self.once(&submission.owner, key, |it| it.place(submission))?;
+        Ok(Admission { run: runs::by_key(self.db, self.owned, run)?, repeated, steered })
+    }
+
+    /// Does `work` unless the key has been used. It gives the run that took the request, whether
+    /// that was steered, and whether the request is a repeat.
+    fn once(
+        &mut self,
+        owner: &str,
+        key: Option<&IdempotencyKey>,
+        work: impl FnOnce(&mut Self) -> Result<(i64, bool)>,
+    ) -> Result<(i64, bool, bool)> {
+        let Some(key) = key else { return work(self).map(|(run, steered)| (run, steered, false)) };
+        let earlier = self.db.first(
+            "SELECT run, steered, fingerprint = ? FROM idempotency_keys WHERE owner = ? AND name = ?",
+            params![key.fingerprint, owner, key.key],
+            |row| <(i64, bool, bool)>::try_from(row),
+        )?;
+        match earlier {
+            Some((_, _, false)) => Err(Refusal::KeyReused.into()),
+            Some((run, steered, true)) => Ok((run, steered, true)),
+            None => {
+                let (run, steered) = work(self)?;
+                let sql = "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)";
+                self.db.change(sql, params![owner, key.key, run, steered, key.fingerprint])?;
+                Ok((run, steered, false))
+            }
         }
-        let run = runs::by_key(self.db, self.owned, run)?;
-        Ok(Admission { run, repeated: earlier.is_some(), steered })
     }
 
     /// The run that takes the submission, and whether it was steered.
@@ -117,9 +127,10 @@ impl Change<'_> {
         owner: &str,
         id: &RunId,
         commands: &[Command],
+        key: Option<&IdempotencyKey>,
     ) -> Result<RunInfo> {
         let run = runs::key_of(self.db, owner, id)?;
-        self.tell(run, commands)?;
+        self.once(owner, key, |it| it.tell(run, commands).map(|()| (run, true)))?;
         runs::by_key(self.db, self.owned, run)
     }
 

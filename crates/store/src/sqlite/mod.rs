@@ -42,8 +42,8 @@ use tokio::{
 };
 
 use crate::{
-    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, Lease, Membership,
-    NodeId, Notice, Origin, Result, Store, StoreError, StoredCommand, Submission, Turn,
+    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, IdempotencyKey, Lease,
+    Membership, NodeId, Notice, Origin, Result, Store, StoreError, StoredCommand, Submission, Turn,
 };
 use anchor::Anchor;
 use owned::OwnedRuns;
@@ -217,9 +217,15 @@ impl Store for SqliteStore {
         self.change(move |change| change.submit(&submission)).await
     }
 
-    async fn command(&self, owner: &str, run: &RunId, commands: Vec<Command>) -> Result<RunInfo> {
+    async fn command(
+        &self,
+        owner: &str,
+        run: &RunId,
+        commands: Vec<Command>,
+        key: Option<IdempotencyKey>,
+    ) -> Result<RunInfo> {
         let (owner, run) = (owner.to_owned(), run.clone());
-        self.change(move |change| change.command(&owner, &run, &commands)).await
+        self.change(move |change| change.command(&owner, &run, &commands, key.as_ref())).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>> {

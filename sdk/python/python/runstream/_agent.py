@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from typing_extensions import Self, Unpack
 
 from . import _native, _server
+from ._callbacks import Callback
 from ._deciders import InputHandler, PermissionHandler
 from ._encoding import Path, Seconds, encode, listed, refuse_unknown, seconds
 from ._errors import describing
@@ -22,6 +23,7 @@ from ._runner import Runner
 from ._server import Server, ServerSettings
 from ._session import ChatSession, Store
 from ._streams import Source
+from ._structured import OutputValidator
 from ._tools import Tool
 from ._turn import Budget, Prompt, RunOptions, Turn, budget_of
 
@@ -140,10 +142,14 @@ class Agent(Runner):
         tools = [it if isinstance(it, Tool) else Tool(it) for it in lists["tools"]]
         guards = [it if isinstance(it, Guardrail) else guardrail(it) for it in lists["guardrails"]]
         kinds = {"on_input": InputHandler, "permission": PermissionHandler}
-        handlers = {name: kind(given[name]) for name, kind in kinds.items() if name in given}
+        handlers: dict[str, Callback] = {
+            name: kind(given[name]) for name, kind in kinds.items() if name in given
+        }
         if isinstance(given.get("output"), Mapping):
             raise TypeError("`output` takes a type. A JSON Schema goes in `output_schema`.")
         self._output = TypeAdapter(given["output"]) if "output" in given else None
+        if self._output:
+            handlers["validate_output"] = OutputValidator(self._output)
         self._has_handler = "on_input" in handlers
         # The native module knows Python's functions only by number, and only while they are alive.
         self._kept = (model, given, lists, tools, guards, handlers)

@@ -43,7 +43,7 @@ class Result:
     output: str
     """The last step's text."""
     parsed: Any = None
-    """The output as the agent's `output` type, if it has one and the run answered."""
+    """The output as the agent's `output` type, if it has one and the run completed."""
     steps: int
     tool_calls: int
     duration_ms: int
@@ -57,7 +57,7 @@ class Result:
     checkpoint: dict[str, Any] | None = field(repr=False)
     """What `resume` takes, if the run has not ended. It can be saved as JSON."""
     unanswered: list[Message] = field(repr=False)
-    """Steering messages that the run stopped before it could take up."""
+    """Steering messages that the run ended before it could take up. They are in `history` too."""
 
     @classmethod
     def _read(cls, result: dict[str, Any]) -> "Result":

@@ -61,6 +61,8 @@ class _Reader:
         self._ready: deque[Event] = deque()
         self._latest: Event | None = None
         self._request: dict[str, Any] | None = None
+        self._undecided: set[str] = set()
+        """The calls that have asked for input, and that nobody is known to have decided."""
         self._result: Result | None = None
         self._error: RunstreamError | None = None
         self._is_over = self._is_unwatched = False
@@ -87,11 +89,21 @@ class _Reader:
             self._ready.extend(events)
             self._latest = events[-1]
             self._request = self._latest._request() if self._source.asks else None
+            if self._source.pauses:
+                self._note_requests(self._latest)
         elif events is None and not self._is_over:
             self._conclude()
             if self._error:
                 raise self._error
         return events != []
+
+    def _note_requests(self, event: Event) -> None:
+        if request := event._request():
+            self._undecided.add(request["call_id"])
+        elif event.type == "run_paused":
+            self._undecided = {it["call_id"] for it in event.payload["pending"]}
+        elif call_id := event._decided():
+            self._undecided.discard(call_id)
 
     def _conclude(self) -> None:
         self._is_over = True
@@ -102,7 +114,7 @@ class _Reader:
             self._result = error.partial if isinstance(error, RunError) else None
 
     def _parse(self, result: Result) -> Result:
-        if self._source.output is None or result.stop_reason != "answer":
+        if self._source.output is None or result.status != "completed":
             return result
         try:
             return replace(result, parsed=self._source.output.validate_json(result.output))
@@ -120,8 +132,9 @@ class _Reader:
         self._ready.clear()
         was_over, self._is_over, self._request = self._is_over, True, None
         if not was_over:
-            has_paused = self._source.pauses and self._latest and self._latest.type == "run_paused"
-            if self._source.cancels and not has_paused:
+            if self._source.cancels and self._undecided:
+                self._job.let_pause()
+            elif self._source.cancels:
                 self._job.cancel()
             self._job.leave()
         return not was_over
@@ -134,6 +147,7 @@ class _Reader:
         return self._command({"decide": {"call_id": call_id, **decision}})
 
     def _settled(self, call_id: str) -> None:
+        self._undecided.discard(call_id)
         if self._request and self._request["call_id"] == call_id:
             self._request = None
 
@@ -206,7 +220,7 @@ class Stream(_Reader):
         finish(self._command("suspend"))
 
     def close(self) -> None:
-        """Cancels the run if it has not ended, and waits for it to stop."""
+        """Cancels the run, unless it has ended or is about to pause, and waits for it to stop."""
         if self._leave() and not sys.is_finalizing() and _ended(self._job, _ENDING_SECONDS):
             self._conclude()
         deadline = time.monotonic() + _CLEAN_UP_SECONDS
@@ -281,7 +295,7 @@ class AsyncStream(_Reader):
         await self._send(lambda: self._command("suspend"))
 
     async def aclose(self) -> None:
-        """Cancels the run if it has not ended, and waits for it to stop."""
+        """Cancels the run, unless it has ended or is about to pause, and waits for it to stop."""
         self._leave()
         if not (self._result or self._error) and await anews(self._job, _ENDING_SECONDS):
             self._conclude()

@@ -66,6 +66,7 @@ class ToolSettings(TypedDict, total=False):
     name: str
     description: str
     needs_approval: bool
+    read_only: bool
     retry_safe: bool
     timeout: Seconds
     idle_timeout: Seconds
@@ -105,6 +106,7 @@ class Tool(Generic[P, R]):
             "target": self._runner.key,
             "definition": definition,
             "needs_approval": self._settings.get("needs_approval", False),
+            "read_only": self._settings.get("read_only", False),
             "retry_safe": self._settings.get("retry_safe", False),
             "timeout": seconds(self._settings.get("timeout")),
             "idle_timeout": seconds(self._settings.get("idle_timeout")),
@@ -124,6 +126,7 @@ def tool(function: Callable[P, R] | None = None, /, **settings: Unpack[ToolSetti
         name: In place of the function's.
         description: In place of the docstring.
         needs_approval: A call must be approved, unless a rule allows it.
+        read_only: A call changes nothing, so it may run beside other such calls.
         retry_safe: Running a call twice does no harm, so one that a crash cut is started again.
         timeout: Seconds, in place of the agent's `tool_timeout`.
         idle_timeout: The same, but each piece of output starts the time again.

@@ -1,0 +1,93 @@
+//! Logging the decisions that have come for a run's requests.
+
+use std::future::poll_fn;
+
+use runstream_protocol::{CallPhase, Decision, EventKind, InputRequest};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    Engine, Stop, UNCHECKED, converse::LAST_CHECK, unless, work::Work, worker::blocked_reason,
+};
+use crate::{Stage, excerpt::clip, permission::value_text};
+
+impl Engine {
+    /// Logs the decision that has come for a request.
+    pub(super) async fn receive_input(&mut self, request: &InputRequest) -> Result<(), Stop> {
+        let Some(decision) = self.inbox.peek_decision(&request.call_id) else { return Ok(()) };
+        let decision = unless(self.termination(), self.screen(decision, &request.tool)).await?;
+        self.log_decision(request, decision).await;
+        Ok(())
+    }
+
+    /// Logs the decisions that a run which is stopping has acknowledged. A sub-agent that has one is
+    /// taken up for just long enough to do the same.
+    pub(super) async fn keep_decisions(&mut self, is_ending: bool) {
+        let (mut work, deadline) =
+            (Work::new(&self.signals.cancelled), Instant::now() + LAST_CHECK);
+        if is_ending {
+            work.stop.cancel();
+        }
+        for call in self.state.calls().to_vec() {
+            let pending = call.pending();
+            let Some(decision) =
+                pending.iter().find_map(|it| self.inbox.peek_decision(&it.call_id))
+            else {
+                continue;
+            };
+            match &call.phase {
+                CallPhase::Waiting(request) => {
+                    let checked = timeout_at(deadline, self.screen(decision, &request.tool)).await;
+                    let decision = checked.unwrap_or_else(|_| Decision::deny(UNCHECKED));
+                    self.log_decision(request, decision).await;
+                }
+                CallPhase::Delegated(delegation) => {
+                    self.start_child(&call, delegation, &work)
+                        .into_iter()
+                        .for_each(|child| work.start_child(child));
+                }
+                _ => {}
+            }
+        }
+        work.suspend_children();
+        self.wind_up(&mut work).await;
+    }
+
+    /// Logs the last events of tools and sub-agents that have been told to stop.
+    pub(super) async fn wind_up(&mut self, work: &mut Work) {
+        while work.count() > 0 {
+            if let Some(kind) = poll_fn(|cx| work.poll_event(cx)).await {
+                self.emit(kind).await;
+            }
+        }
+    }
+
+    async fn log_decision(&mut self, request: &InputRequest, decision: Decision) {
+        let mut edited = None;
+        if let Decision::Approve { arguments, always, .. } = &decision {
+            edited = arguments.clone().filter(|arguments| *arguments != request.arguments);
+            let rule = request.rule.as_ref().filter(|_| *always);
+            self.inbox.approve(rule.and_then(|rule| rule.parse().ok()));
+        }
+        self.inbox.settle_decision(&request.call_id);
+        self.emit(EventKind::new_input_received(request.call_id.clone(), decision)).await;
+        if let Some(arguments) = edited {
+            let arguments = clip(arguments.to_string(), self.result_limit(), 0);
+            let tool = &request.tool;
+            let notice =
+                format!("The user changed the arguments of your `{tool}` call to {arguments}");
+            self.tell_model(notice).await;
+        }
+    }
+
+    /// An answer is a tool's output, so the same guardrails and size limit apply before it is logged.
+    async fn screen(&self, mut decision: Decision, tool: &str) -> Decision {
+        let Decision::Answer { output, .. } = &mut decision else { return decision };
+        let (given, tool) = (value_text(output), self.toolbox().own_name(tool));
+        match self.guards.tool_output(tool).text(given.clone(), Stage::ToolOutput(tool)).await {
+            Ok(checked) if checked == given && given.len() <= self.result_limit() => {}
+            Ok(checked) => *output = clip(checked, self.result_limit(), 0).into(),
+            Err(reason) => return Decision::deny(blocked_reason(&reason)),
+        }
+        decision
+    }
+}

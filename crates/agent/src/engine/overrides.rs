@@ -1,0 +1,150 @@
+//! The agent as one run's options have changed it.
+
+use std::{
+    borrow::Cow,
+    hash::{DefaultHasher, Hash, Hasher},
+};
+
+use runstream_protocol::{Message, Role, RunOptions};
+
+use super::Engine;
+use crate::{
+    ModelSettings, ToolChoice,
+    agent::{Definition, Toolbox},
+    builder::{ask_for_json, check_settings},
+    schema::Schema,
+};
+
+const MAX_STOP_SEQUENCES: usize = 16;
+const MAX_STOP_BYTES: usize = 256;
+
+/// Each is `None` where the agent's own stands.
+#[derive(Default)]
+pub(super) struct Overrides {
+    toolbox: Option<Toolbox>,
+    settings: Option<ModelSettings>,
+    /// With the instructions that ask for it.
+    output_schema: Option<(Schema, String)>,
+}
+
+impl Overrides {
+    /// `None` for options that change nothing, so that most runs stay small.
+    pub(super) fn new(
+        agent: &Definition,
+        options: &RunOptions,
+    ) -> Result<Option<Box<Self>>, String> {
+        let is_legal = |stop: &String| (1..=MAX_STOP_BYTES).contains(&stop.len());
+        if options.stop.len() > MAX_STOP_SEQUENCES || !options.stop.iter().all(is_legal) {
+            return Err(format!(
+                "stop takes at most {MAX_STOP_SEQUENCES} texts, of 1 to {MAX_STOP_BYTES} bytes each."
+            ));
+        }
+        let toolbox = agent.toolbox.with_client_tools(&options.client_tools)?;
+        let settings = settings(agent, options, toolbox.as_ref().unwrap_or(&agent.toolbox))?;
+        let output_schema = options
+            .output_schema
+            .clone()
+            .map(|schema| ask_for_json(&agent.setup.instructions, schema));
+        let output_schema = output_schema.transpose()?;
+        let differs = toolbox.is_some() || settings.is_some() || output_schema.is_some();
+        Ok(differs.then(|| Box::new(Self { toolbox, settings, output_schema })))
+    }
+}
+
+fn settings(
+    agent: &Definition,
+    options: &RunOptions,
+    toolbox: &Toolbox,
+) -> Result<Option<ModelSettings>, String> {
+    let own = &agent.setup.settings;
+    let tool_choice = match (&own.tool_choice, &options.tool_choice) {
+        (ToolChoice::None, Some(ToolChoice::Required | ToolChoice::Tool(_))) => {
+            return Err("tool_choice asks for a call, and the agent may make none.".into());
+        }
+        (_, Some(ToolChoice::Required)) if toolbox.definitions.is_empty() => {
+            return Err("tool_choice asks for a call, and there are no tools.".into());
+        }
+        (ToolChoice::Tool(name), None) => ToolChoice::Tool(toolbox.offered_name(name).into()),
+        (ToolChoice::None, _) | (_, None) => own.tool_choice.clone(),
+        (_, Some(wanted)) => wanted.clone(),
+    };
+    let settings = ModelSettings {
+        temperature: options.temperature.or(own.temperature),
+        max_output_tokens: options.max_output_tokens.into_iter().chain(own.max_output_tokens).min(),
+        tool_choice,
+        ..own.clone()
+    };
+    check_settings(&settings, toolbox)?;
+    Ok((settings != *own).then_some(settings))
+}
+
+impl Engine {
+    pub(super) fn toolbox(&self) -> &Toolbox {
+        self.overrides.as_ref().and_then(|it| it.toolbox.as_ref()).unwrap_or(&self.agent.toolbox)
+    }
+
+    pub(super) fn settings(&self) -> &ModelSettings {
+        let own = self.overrides.as_ref().and_then(|it| it.settings.as_ref());
+        own.unwrap_or(&self.agent.setup.settings)
+    }
+
+    fn own_output_schema(&self) -> Option<&(Schema, String)> {
+        self.overrides.as_ref()?.output_schema.as_ref()
+    }
+
+    pub(super) fn instructions(&self) -> &str {
+        self.own_output_schema().map_or(&self.agent.setup.instructions, |(_, text)| text)
+    }
+
+    /// The schemas that the answer must fit: the agent's, and then the run's.
+    pub(super) fn output_schemas(&self) -> impl Iterator<Item = &Schema> {
+        self.agent.output_schema.iter().chain(self.own_output_schema().map(|(schema, _)| schema))
+    }
+
+    /// What the model is asked for in this step. A call is required only until it has been made, so
+    /// that the model can answer. The agent's own choice is a nudge, and holds for the first step.
+    fn tool_choice(&self, step: u32) -> &ToolChoice {
+        let mut calls = self.state.new_messages().iter().flat_map(Message::tool_calls);
+        match &self.settings().tool_choice {
+            _ if step > self.max_steps => &ToolChoice::None,
+            ToolChoice::None => &ToolChoice::None,
+            _ if step > 1 && self.state.options().tool_choice.is_none() => &ToolChoice::Auto,
+            ToolChoice::Required if calls.next().is_some() => &ToolChoice::Auto,
+            ToolChoice::Tool(name) if calls.any(|call| call.tool == *name) => &ToolChoice::Auto,
+            choice => choice,
+        }
+    }
+
+    /// What the latest response is held to. A caller that requires a call relies on getting one.
+    pub(super) fn binding_tool_choice(&self) -> &ToolChoice {
+        match self.tool_choice(self.state.steps_answered()) {
+            choice if *choice == ToolChoice::None || self.state.options().tool_choice.is_some() => {
+                choice
+            }
+            _ => &ToolChoice::Auto,
+        }
+    }
+
+    pub(super) fn step_settings(&self) -> Cow<'_, ModelSettings> {
+        let (settings, choice) =
+            (self.settings(), self.tool_choice(self.state.steps_answered() + 1));
+        match *choice == settings.tool_choice {
+            true => Cow::Borrowed(settings),
+            false => Cow::Owned(ModelSettings { tool_choice: choice.clone(), ..settings.clone() }),
+        }
+    }
+
+    /// A conversation with no session is known by its first message.
+    pub(super) fn cache_key(&self) -> String {
+        let mut hasher = DefaultHasher::new();
+        self.agent.setup.name.hash(&mut hasher);
+        match self.state.session_id() {
+            Some(session) => session.as_str().hash(&mut hasher),
+            None => {
+                let first = self.state.view().iter().find(|message| message.role != Role::System);
+                first.map(Message::text).hash(&mut hasher);
+            }
+        }
+        format!("{:016x}", hasher.finish())
+    }
+}

@@ -1,0 +1,134 @@
+//! The tools and sub-agents that a model is offered.
+
+use std::{collections::HashMap, sync::Arc};
+
+use runstream_protocol::ToolDefinition;
+
+use crate::{Agent, FunctionTool, Tool, ToolSpec, schema::Schema};
+
+const MAX_NAME: usize = 64;
+
+/// The tools on offer, in order and by name.
+#[derive(Clone, Default)]
+pub(crate) struct Toolbox {
+    pub(crate) definitions: Vec<ToolDefinition>,
+    /// The size of the definitions in a prompt.
+    pub(crate) bytes: usize,
+    entries: HashMap<String, Arc<Entry>>,
+}
+
+pub(crate) struct Entry {
+    pub(crate) spec: ToolSpec,
+    pub(crate) schema: Schema,
+    pub(crate) runner: Runner,
+    /// It is a caller's tool with the name of one of the agent's. Rules and callbacks that use the
+    /// name mean the agent's.
+    pub(crate) has_taken_name: bool,
+}
+
+pub(crate) enum Runner {
+    Tool(Arc<dyn Tool>),
+    Agent(Agent),
+}
+
+impl Toolbox {
+    pub(crate) fn add_tool(&mut self, tool: Arc<dyn Tool>) -> Result<(), String> {
+        self.add(tool.spec().clone(), Runner::Tool(tool))
+    }
+
+    pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), String> {
+        self.insert(spec, runner, false)
+    }
+
+    /// These tools and a caller's, or `None` if the caller has none. A caller knows its tools only
+    /// by their names, so it is the agent's tool that makes way, and is offered as `agent_NAME`.
+    pub(crate) fn with_client_tools(
+        &self,
+        tools: &[ToolDefinition],
+    ) -> Result<Option<Self>, String> {
+        if tools.is_empty() {
+            return Ok(None);
+        }
+        let mut all = self.clone();
+        for ToolDefinition { name, description, parameters, .. } in tools {
+            let is_own =
+                |entry: &Arc<Entry>| self.get(name).is_some_and(|own| Arc::ptr_eq(own, entry));
+            let has_taken_name = all.get(name).is_some_and(is_own);
+            if has_taken_name {
+                let is_free = |name: &String| {
+                    all.get(name).is_none() && !tools.iter().any(|tool| tool.name == *name)
+                };
+                let numbered = (2..).map(|number| format!("agent{number}_"));
+                let prefixes = std::iter::once("agent_".to_owned()).chain(numbered);
+                let mut names = prefixes.map(|prefix| format!("{:.MAX_NAME$}", prefix + name));
+                all.rename(name, names.find(is_free).unwrap_or_default());
+            }
+            let tool = FunctionTool::client(name, description, parameters.clone());
+            all.insert(tool.spec().clone(), Runner::Tool(Arc::new(tool)), has_taken_name)?;
+        }
+        Ok(Some(all))
+    }
+
+    fn rename(&mut self, name: &str, offered: String) {
+        let definitions = self.definitions.iter_mut().filter(|tool| tool.name == name);
+        definitions.for_each(|tool| tool.name.clone_from(&offered));
+        let entry = self.entries.remove(name);
+        self.entries.extend(entry.map(|entry| (offered, entry)));
+    }
+
+    /// The name that rules and guardrails know a tool by, given the one that the model calls.
+    pub(crate) fn own_name<'a>(&'a self, offered: &'a str) -> &'a str {
+        self.get(offered).map_or(offered, |entry| &entry.spec.definition.name)
+    }
+
+    /// The name that the model calls one of the agent's tools by.
+    pub(crate) fn offered_name<'a>(&'a self, own: &'a str) -> &'a str {
+        let is_it = |entry: &Entry| entry.spec.definition.name == own && !entry.has_taken_name;
+        self.entries.iter().find(|(_, entry)| is_it(entry)).map_or(own, |(name, _)| name)
+    }
+
+    pub(crate) fn only_reads(&self) -> bool {
+        self.entries.values().all(|entry| entry.spec.read_only)
+    }
+
+    fn insert(
+        &mut self,
+        spec: ToolSpec,
+        runner: Runner,
+        has_taken_name: bool,
+    ) -> Result<(), String> {
+        let ToolDefinition { name, description, parameters, .. } = &spec.definition;
+        let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+        if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(legal) {
+            return Err(format!(
+                "{name:?} cannot name a tool. Use 1 to {MAX_NAME} letters, digits, `_` and `-`."
+            ));
+        }
+        if self.entries.contains_key(name) {
+            return Err(format!("Two tools are named `{name}`. Rename one."));
+        }
+        if !parameters.is_object() || parameters.get("type").is_some_and(|kind| kind != "object") {
+            return Err(format!(
+                "The parameters of tool `{name}` must be a JSON Schema of type `object`. \
+                 In Rust, take a struct with named fields."
+            ));
+        }
+        let schema = Schema::compile(parameters.clone())
+            .map_err(|why| format!("The parameters of tool `{name}` are no valid schema: {why}"))?;
+        self.bytes += name.len() + description.len() + parameters.to_string().len();
+        self.definitions.push(spec.definition.clone());
+        self.entries.insert(name.clone(), Arc::new(Entry { spec, schema, runner, has_taken_name }));
+        Ok(())
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.get(name)
+    }
+
+    pub(crate) fn delegates(&self) -> impl Iterator<Item = &Agent> {
+        self.entries.values().filter_map(|entry| match &entry.runner {
+            Runner::Agent(agent) => Some(agent),
+            Runner::Tool(_) => None,
+        })
+    }
+}
