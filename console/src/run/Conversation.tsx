@@ -60,10 +60,11 @@ function NoteLine({ title, body, isTrouble }: Note) {
   );
 }
 
-function Message({ message: { role, source, text, files } }: { message: MessageItem }) {
+function Message({ message: { role, source, text, files, unanswered } }: { message: MessageItem }) {
   if (role === 'assistant') return <Markdown text={text} />;
   if (!text && files.length === 0) return null;
-  const label = source === 'user' ? 'Steering' : role === 'user' ? undefined : role;
+  const steering = unanswered ? 'Steering, not answered' : 'Steering';
+  const label = source === 'user' ? steering : role === 'user' ? undefined : role;
   return <Bubble {...{ text, files, label }} />;
 }
 

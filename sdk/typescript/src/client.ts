@@ -1,6 +1,7 @@
 import { invalid } from './error.js';
 import { Executions, type PageOptions, pageQuery, type ReadOptions } from './executions.js';
 import { Http, type RequestOptions } from './http.js';
+import { randomId } from './ids.js';
 import { Dialer } from './link/dialer.js';
 import type { ClientOptions } from './options.js';
 import { ExecutionStream } from './stream.js';
@@ -60,12 +61,6 @@ export type TokenOptions = RequestOptions &
 export interface Started {
   executionId: string;
   execution: Execution;
-}
-
-/** `randomUUID` is missing from pages that are not served securely. */
-function randomId(): string {
-  const bytes = crypto.getRandomValues(new Uint8Array(16));
-  return Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
 }
 
 /** The server calls it `input`, so its own complaint would mislead. */

@@ -1,4 +1,5 @@
 import type { Http, RequestOptions } from './http.js';
+import { randomId } from './ids.js';
 import type {
   BodyOf,
   CallDecision,
@@ -28,6 +29,11 @@ export interface ReadOptions extends RequestOptions {
   after?: number | undefined;
   /** `false` catches up quickly, leaving out the deltas that a later event has already replaced. */
   deltas?: boolean | undefined;
+}
+
+export interface SteerOptions extends RequestOptions {
+  /** A message that repeats a key is not sent again. One is made up by default. */
+  idempotencyKey?: string | undefined;
 }
 
 export interface ApproveOptions extends RequestOptions {
@@ -84,9 +90,16 @@ export class Executions {
   }
 
   /** Gives a live run a message, which it takes up at its next step. */
-  steer(id: string, message: Input, { signal }: RequestOptions = {}): Promise<Execution> {
+  steer(id: string, message: Input, options: SteerOptions = {}): Promise<Execution> {
+    const { idempotencyKey = randomId(), signal } = options;
     const body: BodyOf<'steerRun'> = { input: message };
-    return this.#http.once({ method: 'POST', path: ['runs', id, 'messages'], body, signal });
+    return this.#http.retrying({
+      method: 'POST',
+      path: ['runs', id, 'messages'],
+      headers: { 'idempotency-key': idempotencyKey },
+      body,
+      signal,
+    });
   }
 
   approve(id: string, callId: string, options: ApproveOptions = {}): Promise<Execution> {

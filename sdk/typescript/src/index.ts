@@ -19,6 +19,7 @@ export type {
   Executions,
   PageOptions,
   ReadOptions,
+  SteerOptions,
 } from './executions.js';
 export type { RequestOptions } from './http.js';
 export type { Connection } from './link/link.js';

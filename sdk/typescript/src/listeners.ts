@@ -44,7 +44,9 @@ const TRANSLATIONS = {
   }),
   tool_denied: (e) => ({ toolResult: result(e), toolDenied: { ...call(e), reason: e.reason } }),
   log: (e) => ({ log: { type: e.level, title: e.title, content: e.content } }),
-  user_message: (e) => ({ userMessage: { message: e.message, source: e.source } }),
+  user_message: (e) => ({
+    userMessage: { message: e.message, source: e.source, unanswered: e.unanswered },
+  }),
   delegation_started: (e) => ({
     delegationStarted: {
       delegationId: e.delegation_id,
@@ -65,6 +67,7 @@ const TRANSLATIONS = {
     },
   }),
   compaction_failed: (e) => ({ compactionFailed: { error: e.error } }),
+  context_set_aside: (e) => ({ contextSetAside: { notice: e.notice, error: e.error } }),
   run_paused: (e) => ({ runPaused: { pending: e.pending } }),
   run_suspended: () => ({ runSuspended: {} }),
   run_resumed: (e) => ({ runResumed: { reason: e.reason } }),

@@ -634,6 +634,35 @@ export interface components {
             /** @description What writing it used. */
             usage: components["schemas"]["Usage"];
         };
+        /**
+         * @description The provider refused the conversation, and took it without these parts. From now on the
+         *     model sees a note in their place. The log keeps everything.
+         */
+        ContextSetAsideEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "context_set_aside";
+            /** @description What the model no longer sees. Each is applied to the view that the one before it left. */
+            parts: components["schemas"]["SetAside"][];
+            /** @description A sentence that tells the user. */
+            notice: string;
+            /** @description The refusal. */
+            error?: components["schemas"]["ErrorInfo"];
+        };
         /** @description A sub-agent has ended. Its call's result follows. */
         DelegationCompletedEvent: {
             /**
@@ -765,7 +794,7 @@ export interface components {
          *
          *     Its `Display` is a one-line description, such as `Tool called: bash`.
          */
-        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
+        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
         /** @description Some of a run's events. */
         EventPage: {
             /** @description In order. */
@@ -821,6 +850,21 @@ export interface components {
              * @enum {string}
              */
             type: "file";
+        };
+        /** @description Files of one message, those in its tool results included. */
+        FilesSetAside: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "files";
+            /**
+             * Format: int64
+             * @description The message.
+             */
+            message: number;
+            /** @description Which of its files, counted from 0. */
+            files: number[];
         };
         /**
          * @description How one model response ended.
@@ -917,7 +961,7 @@ export interface components {
             /** @description For an approval, the narrowest permission rule that covers the call. */
             rule?: string;
         };
-        /** @description A call waits for a decision, while the others go on. */
+        /** @description A call waits for a decision. Those that need not wait for its effects go on. */
         InputRequestedEvent: {
             /**
              * Format: int64
@@ -1000,6 +1044,24 @@ export interface components {
          * @enum {string}
          */
         MessageSource: "user" | "runtime";
+        /** @description Whole steps. System messages among them stay. */
+        MessagesSetAside: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "messages";
+            /**
+             * Format: int64
+             * @description The first message.
+             */
+            start: number;
+            /**
+             * Format: int64
+             * @description The message after the last.
+             */
+            end: number;
+        };
         /** @description What the server says over the WebSocket. */
         Notice: components["schemas"]["ReplyNotice"] | components["schemas"]["ErrorNotice"] | components["schemas"]["EventsNotice"] | components["schemas"]["EndNotice"] | components["schemas"]["HeartbeatNotice"];
         /**
@@ -1030,6 +1092,14 @@ export interface components {
             origin: string;
             /** @description Whatever that provider needs. */
             data: unknown;
+        };
+        /** @description The signatures, encrypted reasoning and other provider data of every message. */
+        ProviderDataSetAside: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "provider_data";
         };
         /** @description A block of visible thinking is whole. Provisional. */
         ReasoningCompletedEvent: {
@@ -1223,6 +1293,22 @@ export interface components {
             client_tools?: components["schemas"]["ToolDefinition"][];
             /** @description Permission rules whose calls count as approved. Deny rules still apply to them. */
             approved?: string[];
+            /**
+             * Format: double
+             * @description In place of the agent's temperature.
+             */
+            temperature?: number;
+            /**
+             * Format: int64
+             * @description Limits each response. It can lower the agent's limit, and never raises it.
+             */
+            max_output_tokens?: number;
+            /** @description A response ends before the first of these texts that it holds. */
+            stop?: string[];
+            /** @description In place of the agent's choice, unless that is `none`. */
+            tool_choice?: components["schemas"]["ToolChoice"];
+            /** @description A JSON Schema that the answer must fit, as well as the agent's if it has one. */
+            output_schema?: unknown;
         };
         /** @description Nothing can go on without input. */
         RunPausedEvent: {
@@ -1454,6 +1540,8 @@ export interface components {
             parts: components["schemas"]["Part"][];
             /** @description The runtime wrote it to the model, in the user's role. */
             notice?: boolean;
+            /** @description It is steering that the run ended without an answer to. */
+            unanswered?: boolean;
         };
         /** @description One page of a list. */
         SessionMessagePage: {
@@ -1471,6 +1559,11 @@ export interface components {
             /** @description An id of your own. Making the same session again changes nothing. */
             id?: string;
         };
+        /**
+         * @description A part of the conversation that the model no longer sees. A note takes its place. Messages are
+         *     counted from 0, in the model's view as it stood.
+         */
+        SetAside: components["schemas"]["FilesSetAside"] | components["schemas"]["TextSetAside"] | components["schemas"]["ProviderDataSetAside"] | components["schemas"]["MessagesSetAside"];
         /** @description Start a run. */
         StartCommand: {
             /** @description Comes back in the answer. */
@@ -1587,6 +1680,11 @@ export interface components {
              * @description Which of the agent's fallback models this is, from 1; 0 for its first choice.
              */
             fallback?: number;
+            /**
+             * Format: int64
+             * @description About how large the prompt is. It is what the attempt counts for if a crash loses it.
+             */
+            estimated_input_tokens?: number;
         };
         /**
          * @description Why a run ended.
@@ -1594,7 +1692,8 @@ export interface components {
          *     - `answer`: The model answered.
          *     - `length`: The output limit cut the answer short.
          *     - `refusal`: The model declined.
-         *     - `max_steps`: The step limit was reached, and the output is the fallback message.
+         *     - `max_steps`: The step limit was reached, and the output is the fallback message, or JSON that fits
+         *     the output schema.
          *     - `budget`: A budget was used up.
          *     - `guardrail`: A guardrail blocked the input or the answer.
          *     - `error`: Something failed; the error says what.
@@ -1674,6 +1773,19 @@ export interface components {
             type: "text";
             /** @description The text. */
             text: string;
+        };
+        /** @description The text of one message, or the output of its tool results. */
+        TextSetAside: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "text";
+            /**
+             * Format: int64
+             * @description The message.
+             */
+            message: number;
         };
         /** @description A credential for one run or session. */
         Token: {
@@ -1767,6 +1879,10 @@ export interface components {
             arguments: unknown;
             /** @description The call may be started again after a crash. */
             retry_safe: boolean;
+        };
+        /** @description Whether the model must call a tool. */
+        ToolChoice: "auto" | "none" | "required" | {
+            tool: string;
         };
         /** @description A call's result. It replaces the call's deltas. */
         ToolCompletedEvent: {
@@ -2038,6 +2154,8 @@ export interface components {
             message: components["schemas"]["Message"];
             /** @description Who it is from. */
             source: components["schemas"]["MessageSource"];
+            /** @description It is steering that the run is ending without an answer to. The next turn's model sees it. */
+            unanswered?: boolean;
         };
     };
     responses: {

@@ -96,9 +96,13 @@ function apply(state: State, event: RunEvent): void {
 function applyToRun(state: State, event: RunEvent, time: number): void {
   const { fields } = state;
   const item = { id: String(event.seq), startedAt: time };
-  const addMessage = (message: Message, source: MessageItem['source'], id = item.id) => {
+  const addMessage = (
+    message: Message,
+    source: MessageItem['source'],
+    more: Pick<Partial<MessageItem>, 'id' | 'unanswered'>,
+  ) => {
     const said = { type: 'message', role: message.role, source, ...contentOf(message) } as const;
-    state.items = append(state.items, { ...item, id, ...said });
+    state.items = append(state.items, { ...item, ...said, ...more });
   };
   switch (event.type) {
     case 'run_started':
@@ -106,14 +110,25 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       fields.agentName = event.agent;
       fields.sessionId = event.session_id;
       fields.startedAt = time;
-      event.input.forEach((message, index) => addMessage(message, 'input', `${item.id}.${index}`));
+      event.input.forEach((message, index) =>
+        addMessage(message, 'input', { id: `${item.id}.${index}` }),
+      );
       break;
     case 'user_message':
-      addMessage(event.message, event.source);
+      addMessage(event.message, event.source, event.unanswered ? { unanswered: true } : {});
       break;
     case 'log': {
       const { level, title, content, call_id: callId } = event;
       state.items = append(state.items, { ...item, type: 'log', level, title, content, callId });
+      break;
+    }
+    case 'context_set_aside': {
+      const note = {
+        level: 'warn',
+        title: event.notice,
+        content: event.error?.message ?? '',
+      } as const;
+      state.items = append(state.items, { ...item, type: 'log', ...note });
       break;
     }
     case 'context_compacted':
@@ -245,11 +260,15 @@ function pendingOf(call: ToolCallItem): readonly PendingCall[] {
   return call.state === 'running' ? (call.delegation?.transcript.pending ?? []) : [];
 }
 
-/** Whether there are open calls, and all that each of them does is wait for input. */
+/** Whether the first open call waits for input, and the others for input or for their turn. */
 function onlyWaits({ fields, items }: State): boolean {
+  if (fields.pending.length === 0) return false;
   const waits = ({ state, delegation }: ToolCallItem) =>
     state === 'waiting' || (delegation !== undefined && onlyWaits(stateOf(delegation.transcript)));
-  return fields.pending.length > 0 && (items.step?.calls.filter(isOpen).every(waits) ?? false);
+  const [first, ...later] = items.step?.calls.filter(isOpen) ?? [];
+  return (
+    first !== undefined && waits(first) && later.every((it) => it.state === 'queued' || waits(it))
+  );
 }
 
 function isSame<T>(ours: readonly T[], theirs: readonly T[]): boolean {

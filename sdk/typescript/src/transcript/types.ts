@@ -50,6 +50,8 @@ export interface MessageItem extends Item {
   readonly role: Message['role'];
   /** The run's `input`, steering by the `user`, or a notice from the `runtime`. */
   readonly source: 'input' | 'user' | 'runtime';
+  /** It is steering that the run ended before it could take up. */
+  readonly unanswered?: boolean;
   readonly text: string;
   readonly files: readonly Attachment[];
 }
@@ -110,6 +112,7 @@ export interface Delegation {
   readonly transcript: Transcript;
 }
 
+/** A `log` event, or the notice that a part of the conversation was set aside. */
 export interface LogItem extends Item {
   readonly type: 'log';
   readonly level: EventOf<'log'>['level'];
