@@ -135,7 +135,7 @@ pub enum EventKind {
         /// Tools whose calls the output limit cut off. They are not in `message`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         cut_off: Vec<String>,
-        /// Why the run ends here, if it fails.
+        /// Why the run ends here, if it fails; or with a refusal, what the provider's filter said.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         error: Option<ErrorInfo>,
     },

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use runstream_protocol::{
-    CallId, EventKind, Finish, Message, Part, PartKind, ProviderData, Role, ToolCall, Usage,
-    estimate_tokens,
+    CallId, ErrorInfo, EventKind, Finish, Message, Part, PartKind, ProviderData, Role, ToolCall,
+    Usage, estimate_tokens,
 };
 use serde_json::{Map, Value};
 
@@ -370,9 +370,9 @@ impl Draft {
     }
 
     /// The `assistant_message` of a request that was declined.
-    pub(super) fn into_refusal(self, usage: Usage) -> EventKind {
+    pub(super) fn into_refusal(self, usage: Usage, error: Option<ErrorInfo>) -> EventKind {
         let said = self.into_partial();
-        EventKind::new_assistant_message(said, Finish::Refusal, usage, false, Vec::new(), None)
+        EventKind::new_assistant_message(said, Finish::Refusal, usage, false, Vec::new(), error)
     }
 
     /// What was shown of a broken-off response. It has no calls, and no provider data, which a

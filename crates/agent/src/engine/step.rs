@@ -2,7 +2,7 @@
 
 use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use runstream_protocol::{Ending, EventKind, Finish, Level, Message, Role, Status, Usage};
+use runstream_protocol::{Ending, EventKind, Finish, Message, Role, Status, Usage};
 
 use super::{
     Engine, Stop,
@@ -143,11 +143,8 @@ impl Engine {
         usage: Usage,
     ) -> Result<(), Stop> {
         if error.kind == ModelErrorKind::ContentFilter {
-            if draft.finish().is_none() {
-                let title = "The provider's filter declined the request";
-                self.emit(EventKind::new_log(Level::Warn, title, error.message, None)).await;
-            }
-            self.emit(draft.into_refusal(usage)).await;
+            let words = draft.finish().is_none().then(|| error.into());
+            self.emit(draft.into_refusal(usage, words)).await;
             return Ok(());
         }
         if let earlier @ 1.. = self.state.discards().len() {

@@ -2,7 +2,7 @@
 
 use super::{Call, CallPhase, Delegation, Reply, RunState};
 use crate::{
-    CallId, Decision, DelegationId, Ending, Event, EventKind, Message, ResumeReason, Role,
+    CallId, Decision, DelegationId, Ending, Event, EventKind, Finish, Message, ResumeReason, Role,
     SetAside, Status, StopReason, Timestamp, ToolResult, Usage, history::has_content,
     legal_history, set_aside::replace_messages,
 };
@@ -67,7 +67,8 @@ impl RunState {
                 self.step.answered += u32::from(!synthetic);
                 self.cut_off.clone_from(cut_off);
                 let (finish, synthetic) = (*finish, *synthetic);
-                self.reply = Some(Reply { finish, synthetic, error: error.clone() });
+                let error = error.clone().filter(|_| finish != Finish::Refusal);
+                self.reply = Some(Reply { finish, synthetic, error });
                 self.take_response(message, usage, event.time);
             }
             EventKind::UserMessage { message, source, unanswered } => {

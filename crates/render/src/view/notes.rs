@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use runstream_protocol::{
-    EventKind, InputReason, Level, Message, MessageSource, ResumeReason, Role,
+    EventKind, Finish, InputReason, Level, Message, MessageSource, ResumeReason, Role,
 };
 
 use super::{
@@ -57,6 +57,9 @@ impl Scene<'_> {
                     ms => format!(" in {}", duration(ms)),
                 };
                 self.say("↻", YELLOW, &format!("Retrying{wait}: {}", brief(&error.message)));
+            }
+            EventKind::AssistantMessage { finish: Finish::Refusal, error: Some(error), .. } => {
+                self.say("!", YELLOW, &brief(&error.message));
             }
             EventKind::AssistantMessage { cut_off, .. } => {
                 for tool in cut_off {
