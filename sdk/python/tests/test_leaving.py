@@ -280,7 +280,7 @@ def is_alive(process):
 
 ALIVE = """
     import asyncio, sys, threading, time
-    from runstream import Agent, Reply, Script
+    from runstream import Agent, Reply, Script, tool
 
     started = threading.Semaphore(0)
 
@@ -302,7 +302,8 @@ ALIVE = """
             time.sleep(0.001)
 
     reply = Reply().call("stuck").call("tidy").call("chatty")
-    agent = Agent(Script(lambda _: reply), tools=[stuck, tidy, chatty])
+    tools = [tool(it, read_only=True) for it in (stuck, tidy, chatty)]
+    agent = Agent(Script(lambda _: reply), tools=tools)
 """
 
 

@@ -242,13 +242,13 @@ def test_the_model_hears_of_a_validator_and_tries_again_on_every_path():
         has_heard = "at /region" in request.messages[-1]["parts"][0]["text"]
         return json.dumps({"region": "North" if has_heard else "Atlantis", "percent": 1})
 
-    agent = Agent(Script(reply), output=Growth, name="analyst")
+    agent = Agent(Script(reply), output=Growth)
     assert agent.run("Which?").parsed.region == "North"
     assert asyncio.run(agent.arun("Which?")).parsed.region == "North"
     assert agent.chat_session(store="chats.db").run("Which?").parsed.region == "North"
     with agent.start_server(listen="127.0.0.1:0", store="runs.db") as server:
         assert "North" in Client(server.url).run("Which?").output
-    lead = Script().calls("analyst", {"task": "Which?"}).says("Done.")
+    lead = Script().calls("default", {"task": "Which?"}).says("Done.")
     Agent(lead, delegates=[agent]).run("Go")
     assert "North" in lead.requests[1].messages[-1]["parts"][0]["output"]
 

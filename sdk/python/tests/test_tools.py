@@ -262,7 +262,7 @@ async def test_plain_tools_run_together_and_leave_the_loop_free():
         return asyncio.run_coroutine_threadsafe(asyncio.sleep(0, "free"), loop).result(PATIENCE)
 
     script = Script().reply(Reply().call("wait").call("wait").call("wait")).says("Done.")
-    await Agent(script, tools=[wait]).arun("Go")
+    await Agent(script, tools=[tool(wait, read_only=True)]).arun("Go")
     assert [part["output"] for part in script.requests[1].messages[-1]["parts"]] == ["free"] * 3
 
 

@@ -66,11 +66,19 @@ describe.skipIf(!findRunstream())('the API', () => {
     await direct.agents.streamExecution(executionId).wait();
   });
 
-  test('never repeats steering, which would reach the model twice', async () => {
-    const proxy = await site.proxy(() => ({ cutAfter: 0 }));
-    const steered = site.client({}, proxy).executions.steer('run_1', 'Again');
-    await expect(steered).rejects.toMatchObject({ code: 'connection_lost' });
-    expect(proxy.requests).toHaveLength(1);
+  test('repeats steering whose answer is lost, and the run gets it once', async () => {
+    site.model.script([write('a.txt', 'A')]);
+    const direct = site.client();
+    const stream = await direct.agents.executeStream('default', { task: 'Go' });
+    await next(stream, 'runPaused');
+    let lost = 0;
+    const proxy = await site.proxy(() => (lost++ < 2 ? { cutAfter: 0 } : {}));
+    await site.client({}, proxy).executions.steer(stream.executionId, 'Again');
+    await stream.cancel();
+    await stream.wait().catch(() => {});
+    const { events } = await direct.executions.events(stream.executionId);
+    expect(proxy.requests).toHaveLength(3);
+    expect(events.filter((event) => event.type === 'user_message')).toHaveLength(1);
   });
 
   test('asks for a token again on each reconnect, and keeps credentials out of URLs', async () => {

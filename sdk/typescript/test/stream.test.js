@@ -72,16 +72,19 @@ describe.skipIf(!findRunstream())('a stream', () => {
     const heard = record(stream, 'paused', 'textDelta', 'delegationStarted', 'delegationCompleted');
     const ended = stream.wait();
     await next(stream, 'runPaused');
-    const byReason = Object.fromEntries(heard.paused.map(({ reason, data }) => [reason, data]));
-    expect(byReason).toMatchObject({
-      question: { toolName: 'ask_user', args: { question: 'Who?' } },
-      approval: { toolName: 'write_file', args: { path: 'sub.txt' } },
-    });
+    expect(heard.paused).toMatchObject([
+      { reason: 'approval', data: { toolName: 'write_file', args: { path: 'sub.txt' } } },
+    ]);
+    const { callId } = heard.paused[0].data;
 
-    await stream.approve(byReason.approval.callId, { args: { path: 'sub.txt', content: 'mine' } });
-    expect(await stream.deny(byReason.approval.callId)).toBe(false);
+    await stream.approve(callId, { args: { path: 'sub.txt', content: 'mine' } });
+    expect(await stream.deny(callId)).toBe(false);
     await next(stream, 'runPaused');
-    await stream.answer(byReason.question.callId, 'Me');
+    expect(heard.paused[1]).toMatchObject({
+      reason: 'question',
+      data: { toolName: 'ask_user', args: { question: 'Who?' } },
+    });
+    await stream.answer(heard.paused[1].data.callId, 'Me');
     await ended;
     expect(heard.paused).toHaveLength(2);
     expect(text(heard.textDelta)).toBe('Done.');
