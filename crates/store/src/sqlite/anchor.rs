@@ -70,10 +70,7 @@ impl Writer {
     /// Gives the copy's name.
     fn rescue(&self) -> Result<String, Box<dyn std::error::Error>> {
         let copy = open::beside(&self.anchor.path, &format!(".rescued-{}", now_micros()));
-        let copy = open::make_file(&copy)?;
-        let saved = self.db.execute("VACUUM INTO ?", [copy.to_str()]);
-        saved.inspect_err(|_| drop(fs::remove_file(&copy)))?;
-        fs::File::open(&copy)?.sync_all()?;
+        open::write_copy(&self.db, &copy)?;
         Ok(copy.file_name().unwrap_or_default().to_string_lossy().into_owned())
     }
 }

@@ -9,7 +9,10 @@ use std::{
 
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::sql::{Sql, transaction};
+use super::{
+    SqliteStore,
+    sql::{Sql, transaction},
+};
 use crate::{Result, StoreError, rules::new_secret};
 
 /// The format's version is the number of these that have been applied. A released one never changes.
@@ -32,6 +35,9 @@ pub(super) fn open(given: &Path) -> Result<Opened> {
     let lock = lock(&path)?;
     let db = connect(&path)?;
     let version = format_version(&db)?;
+    for suffix in ["", "-wal", "-shm", "-lock"] {
+        make_private(&beside(&path, suffix))?;
+    }
     // Small checkpoints keep the pause that each one causes short.
     db.execute_batch(
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
@@ -66,8 +72,58 @@ fn private() -> OpenOptions {
     options
 }
 
+/// For a file that something else made, such as a restored backup.
+#[cfg(unix)]
+fn make_private(path: &Path) -> Result<()> {
+    use std::os::unix::fs::PermissionsExt;
+    let mode = fs::metadata(path).map_or(0, |file| file.permissions().mode());
+    if mode & 0o077 == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(path, fs::Permissions::from_mode(mode & 0o700)).map_err(|error| {
+        StoreError::Failed(format!(
+            "Other accounts can use {}, and it cannot be made private: {error}. Give it to this \
+             account with `chown`.",
+            path.display()
+        ))
+    })
+}
+
+/// Elsewhere a file has the permissions of its folder.
+#[cfg(not(unix))]
+fn make_private(_: &Path) -> Result<()> {
+    Ok(())
+}
+
+impl SqliteStore {
+    /// Copies the store at `from`, which may be in use, to a new file that only its owner can read.
+    /// The copy opens as the store would after a crash at this moment.
+    pub fn back_up(from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<(), StoreError> {
+        let (from, to) = (from.as_ref(), to.as_ref());
+        let open = || {
+            from.metadata().map_err(|error| StoreError::Failed(format!("{error}.")))?;
+            let db = connect(from)?;
+            format_version(&db).map(|_| db)
+        };
+        let db = open().map_err(|why| why.on_opening(from.display()))?;
+        write_copy(&db, to)
+            .map_err(|why| StoreError::Failed(format!("Cannot write {}: {why}.", to.display())))
+    }
+}
+
+/// The file is made here, because SQLite would make one that every account can read.
+pub(super) fn write_copy(db: &Connection, to: &Path) -> Result<(), Box<dyn std::error::Error>> {
+    // SQLite would take a name that begins `file:` for a URI.
+    let to = std::path::absolute(to)?;
+    let name = to.to_str().ok_or("its name is not UTF-8")?;
+    to.parent().map(fs::create_dir_all).transpose()?;
+    let file = private().create_new(true).open(&to)?;
+    db.execute("VACUUM INTO ?", [name]).inspect_err(|_| drop(fs::remove_file(&to)))?;
+    Ok(file.sync_all()?)
+}
+
 /// A file that is there is not opened: closing it would drop the locks that SQLite holds on it.
-pub(super) fn make_file(path: &Path) -> io::Result<PathBuf> {
+fn make_file(path: &Path) -> io::Result<PathBuf> {
     if path.is_dir() {
         return Err(io::Error::other("It is a folder, and a store is a file"));
     }
