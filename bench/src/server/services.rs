@@ -39,6 +39,7 @@ impl Server {
         let mut command = Command::new(&bench.binary);
         command.current_dir(&folder).env_clear();
         command.args(["serve", "--listen", "127.0.0.1:0", "--store", store]);
+        command.args(["--config", "runstream.toml"]);
         let service = Service::start(command)?;
         Ok(Self { api: Api::new(&service.url)?, service, folder })
     }

@@ -42,13 +42,15 @@ enum Command {
     Cancel(cancel::Args),
     /// Approve, deny or answer a call that a run on a server waits for
     Approve(approve::Args),
-    /// Move a store from SQLite to PostgreSQL
+    /// Back up an SQLite store, or move it to PostgreSQL
     #[command(subcommand)]
     Store(store::Args),
     /// Show a log that `run --json` saved
     Replay(replay::Args),
     /// Write a commented runstream.toml
     Init(init::Args),
+    /// Let a folder's runstream.toml start programs, choose addresses and widen permissions
+    Trust(trust::Args),
     /// Check the configuration, and try its keys, models and MCP servers
     Check(check::Args),
     /// Print a shell's completion script
@@ -68,6 +70,7 @@ impl Command {
             Self::Store(args) => store::execute(args).await,
             Self::Replay(args) => replay::execute(&args),
             Self::Init(args) => init::execute(&args),
+            Self::Trust(args) => trust::execute(&args),
             Self::Check(args) => check::execute(args).await,
             Self::Completions(args) => completions::execute(&args),
         }

@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use runstream::{Agent, Config, RunOptions};
 use runstream_server::section::Section;
 
-use crate::exit::{Outcome, note};
+use crate::{
+    commands::trust,
+    exit::{Outcome, note},
+};
 
 const STARTER_MODEL: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
 
@@ -22,7 +25,7 @@ pub(crate) struct Setup {
     /// The provider's address, as its own SDK takes it; no key is needed then
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// The configuration [default: runstream.toml, if there is one]
+    /// The configuration, which is then trusted [default: runstream.toml, if there is one]
     #[arg(short, long, value_name = "FILE", env = "RUNSTREAM_CONFIG")]
     config: Option<PathBuf>,
     /// The folder that the built-in tools work in [default: the current one]
@@ -52,7 +55,10 @@ impl Setup {
     }
 
     pub(crate) fn config(&self) -> Outcome<Config> {
-        let config = self.config.as_ref().map_or_else(Config::discover, Config::load)?;
+        let config = match &self.config {
+            Some(named) => Config::load(named)?,
+            None => trust::discover()?,
+        };
         let mut config = self.allow.iter().fold(config.download_progress(true), Config::allow);
         config = config.server_section::<Section>()?.key_variables().fold(config, Config::hide_env);
         config = self.model.iter().fold(config, Config::model);

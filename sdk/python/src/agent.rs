@@ -52,7 +52,7 @@ struct Plan {
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Source {
-    File { path: PathBuf, agent: Option<String> },
+    File { path: Option<PathBuf>, agent: Option<String> },
     Builtins { tools: Vec<String>, workspace: Value },
 }
 
@@ -107,7 +107,10 @@ pub(crate) struct Blueprint {
 impl Blueprint {
     fn new(plan: Plan, delegates: Vec<Arc<Self>>) -> Outcome<Self> {
         let (mut config, section) = match &plan.source {
-            Source::File { path, agent } => (Config::load(path)?, agent.clone()),
+            Source::File { path: Some(path), agent } => (Config::load(path)?, agent.clone()),
+            Source::File { path: None, agent } => {
+                (Config::load("runstream.toml")?.require_trust()?, agent.clone())
+            }
             Source::Builtins { tools, workspace } => {
                 (Config::with_builtins(tools.clone(), workspace.clone())?, None)
             }

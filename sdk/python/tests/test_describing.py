@@ -97,11 +97,13 @@ def test_an_agent_of_a_file_takes_python_s_tools_and_settings(upstream):
         temperature = 0.1
         max_output_tokens = 9
     """)
-    analyst = Agent.from_config(tools=[add], temperature=0.9)
+    with pytest.raises(ConfigError, match=r"is not trusted.*`runstream trust`"):
+        Agent.from_config(tools=[add])
+    analyst = Agent.from_config("runstream.toml", tools=[add], temperature=0.9)
     assert (analyst.name, analyst.run("Hi").output) == ("analyst", "Hello.")
     [(_, body)] = upstream.requests
     assert [it["function"]["name"] for it in body["tools"]] == ["grep", "add"]
     assert (body["temperature"], body["messages"][0]["content"]) == (0.9, "Be brief.")
     assert 9 in body.values()
     with pytest.raises(ConfigError, match=r"runstream.toml:9:\d+: The rule `add` names no tool"):
-        Agent.from_config()
+        Agent.from_config("runstream.toml")

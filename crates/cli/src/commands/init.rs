@@ -6,18 +6,20 @@ use std::{
     path::PathBuf,
 };
 
+use runstream::Config;
+
+use super::trust::FILE_NAME;
 use crate::exit::{Exit, Outcome, note};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Where to write it
-    #[arg(default_value = "runstream.toml")]
+    #[arg(default_value = FILE_NAME)]
     file: PathBuf,
 }
 
 pub(crate) fn execute(args: &Args) -> Outcome {
-    let path =
-        if args.file.is_dir() { args.file.join("runstream.toml") } else { args.file.clone() };
+    let path = if args.file.is_dir() { args.file.join(FILE_NAME) } else { args.file.clone() };
     let name = path.display();
     let written =
         File::create_new(&path).and_then(|mut file| file.write_all(include_bytes!("init.toml")));
@@ -28,5 +30,12 @@ pub(crate) fn execute(args: &Args) -> Outcome {
         _ => Exit::Failed(format!("Cannot write {name}: {why}.")),
     })?;
     note(format_args!("Wrote {name}. Edit it, and try it with `runstream check`."));
+    // Beside a file of another name there may be a runstream.toml that is someone else's.
+    if let Some(folder) = path.parent().filter(|_| path.ends_with(FILE_NAME)) {
+        match Config::trust_always(folder) {
+            Ok(()) => note("Its folder is trusted, so your changes to it need no more approval."),
+            Err(why) => note(why),
+        }
+    }
     Ok(())
 }

@@ -12,3 +12,4 @@ pub(crate) mod runs;
 pub(crate) mod serve;
 pub(crate) mod store;
 pub(crate) mod tail;
+pub(crate) mod trust;

@@ -12,4 +12,5 @@ mod serving;
 mod starter;
 mod support;
 mod terminal;
+mod trust;
 mod work;

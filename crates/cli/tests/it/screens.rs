@@ -119,7 +119,9 @@ fn a_sub_agent_asks_by_name_on_the_terminal_though_the_input_is_piped() {
     ]);
     project.configure("[agents.default]\nmodel = 'lab:m'\ndelegates = ['helper']\n[agents.helper]\ntools = ['bash', 'ask_user']");
     let mut shell = std::process::Command::new("/bin/sh");
-    shell.args(["-c", "echo diff | \"$0\" run Go -f -", BINARY]).current_dir(project.path(""));
+    shell
+        .args(["-c", "echo diff | \"$0\" run Go -f - -c runstream.toml", BINARY])
+        .current_dir(project.path(""));
     let mut terminal = Terminal::open(shell.env("PATH", std::env::var_os("PATH").unwrap()), 40);
     terminal.wait_for("From the sub-agent helper:").wait_for(
         "  a  always allow\n     bash(touch made-by-the-helper)\n     in this conversation\n",

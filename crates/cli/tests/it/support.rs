@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Lines, Write},
+    os::unix::{fs::MetadataExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, ChildStdout, Command, Stdio},
     thread,
@@ -14,6 +15,30 @@ pub(crate) use rustix::process::Signal;
 pub(crate) use serde_json::{Value, json};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_runstream");
+
+const NOBODY: u32 = 65_534;
+
+/// Who runs a program.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Account {
+    Own,
+    Nobody,
+}
+
+impl Account {
+    /// Only root can be another account too.
+    pub(crate) fn available() -> &'static [Self] {
+        if rustix::process::geteuid().is_root() { &[Self::Own, Self::Nobody] } else { &[Self::Own] }
+    }
+
+    pub(crate) fn assume(self, command: &mut Command) -> &mut Command {
+        if self == Self::Nobody { command.uid(NOBODY).gid(NOBODY) } else { command }
+    }
+}
+
+pub(crate) fn mode(path: impl AsRef<Path>) -> u32 {
+    fs::metadata(path).unwrap().mode() & 0o777
+}
 
 /// An empty project with its own home folder, and a mock provider.
 pub(crate) struct Project {
@@ -57,9 +82,35 @@ impl Project {
         )
     }
 
-    /// The binary with none of this machine's keys or settings.
+    /// The binary with none of this machine's keys or settings. The project's runstream.toml, if it
+    /// has one by now, is named and so trusted.
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = self.program(BINARY, arguments);
+        if self.path("runstream.toml").exists() {
+            command.env("RUNSTREAM_CONFIG", "runstream.toml");
+        }
+        command
+    }
+
+    /// The binary as this account, which is given the project and its home. No file is named.
+    pub(crate) fn command_as(&self, account: Account, arguments: &[&str]) -> Command {
+        let Account::Nobody = account else { return self.program(BINARY, arguments) };
+        // The build's folder may be closed to other accounts.
+        let binary = self.folder.path().join("runstream");
+        if !binary.exists() && fs::hard_link(BINARY, &binary).is_err() {
+            fs::copy(BINARY, &binary).unwrap();
+        }
+        std::os::unix::fs::chown(self.folder.path(), Some(NOBODY), Some(NOBODY)).unwrap();
+        let owner = format!("{NOBODY}:{NOBODY}");
+        self.program("chown", &["-hR", &owner, "."]).finish().exited(0);
+        let mut command = self.program(binary, arguments);
+        account.assume(&mut command);
+        command
+    }
+
+    /// Any program, in the project and with its home.
+    pub(crate) fn program(&self, name: impl AsRef<Path>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(name.as_ref());
         command.args(arguments).current_dir(self.path("")).env_clear();
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.folder.path());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -10,6 +10,7 @@ mod model_sections;
 mod models;
 mod source;
 mod tools;
+mod trust;
 mod validate;
 
 use std::{
@@ -88,7 +89,8 @@ impl Config {
         Self::assemble(Source::default(), File::default(), Vec::new())
     }
 
-    /// Reads a file and checks what can be checked without starting anything.
+    /// Reads a file and checks what can be checked without starting anything. To name a file is to
+    /// trust it: it can start programs and choose where keys are sent.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let source = Source::read(path.as_ref())?;
         let file = source.parse()?;
@@ -99,11 +101,11 @@ impl Config {
     }
 
     /// The `runstream.toml` of the current folder if there is one, or else the environment alone.
+    ///
+    /// A file that would start a program, choose an address or widen a permission is refused until
+    /// `runstream trust` has been run in its folder.
     pub fn discover() -> Result<Self, ConfigError> {
-        match Path::new(FILE_NAME).symlink_metadata() {
-            Ok(_) => Self::load(FILE_NAME),
-            Err(_) => Ok(Self::from_env()),
-        }
+        Self::find()?.map_or_else(|| Ok(Self::from_env()), Self::require_trust)
     }
 
     fn assemble(source: Source, mut file: File, imported: Vec<crate::McpServer>) -> Self {

@@ -116,14 +116,18 @@ class Agent(Runner):
     @classmethod
     def from_config(
         cls,
-        path: Path = "runstream.toml",
+        path: Path | None = None,
         agent: str | None = None,
         *,
         model: AnyModel | None = None,
         project_root: Path | None = None,
         **settings: Unpack[AgentSettings],
     ) -> Self:
-        """An agent of a file. Lists given here add to the file's, and other settings replace them."""
+        """An agent of a file. Lists given here add to the file's, and other settings replace them.
+
+        A file that you name is trusted. With no `path` it is the current folder's runstream.toml,
+        which needs `runstream trust` to start programs, choose addresses or widen permissions.
+        """
         source = {"file": {"path": path, "agent": agent}}
         return cls.__new__(cls)._build(source, project_root, model, settings)
 
