@@ -4,7 +4,8 @@ import { expect, onTestFinished } from 'vitest';
 import { button, expectTexts, suite, test } from './suite.js';
 
 const KEY = 'key-of-the-console-tests';
-const site = suite({ apiKey: KEY });
+const OTHER_KEY = 'key-of-another-owner';
+const site = suite({ apiKey: KEY, otherKey: OTHER_KEY });
 
 async function signIn(page, key = KEY) {
   await page.getByLabel('API key').fill(key);
@@ -37,6 +38,35 @@ test('signing in keeps the deep link, and the key stays out of URLs', async () =
   await (await signIn(second)).getByText('Private').waitFor();
   await button(await site.open(hash), 'Sign out').click();
   await second.getByLabel('API key').waitFor();
+});
+
+test('signing out leaves no draft, key or address behind, in any tab', async () => {
+  site.model.script(['Private']);
+  const hash = `sessions/${await site.chat('Secret')}`;
+  const draft = (page) => page.locator('textarea');
+  const stored = (page) => page.evaluate(() => ({ ...sessionStorage, ...localStorage }));
+  const withOwnKey = await signIn(await site.open(hash));
+  await draft(withOwnKey).fill('A draft in a chat');
+  const page = await site.open('');
+  await page.getByLabel('Stay signed in').check();
+  await draft(await signIn(page)).fill('A first draft');
+  await page.reload();
+  expect(await draft(page).inputValue()).toBe('A first draft');
+  const away = await site.open('');
+  await draft(away).fill('A draft in a tab that is elsewhere');
+  await away.goto(`${site.url}/healthz`);
+
+  await button(page, 'Sign out').click();
+  for (const tab of [page, withOwnKey]) {
+    await tab.getByLabel('API key').waitFor();
+    expect(await stored(tab)).toEqual({});
+    expect(new URL(tab.url()).hash).toBe('#/');
+  }
+  await page.getByLabel('Stay signed in').check();
+  expect(await draft(await signIn(page, OTHER_KEY)).inputValue()).toBe('');
+  await away.goto(site.url);
+  expect(await draft(away).inputValue()).toBe('');
+  expect(JSON.stringify(await stored(away))).not.toContain('draft');
 });
 
 test('hostile text runs no script and loads nothing', async () => {

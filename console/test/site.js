@@ -40,9 +40,11 @@ async function frontOf(server) {
   return { url: line.match(/http:\S+/)[0], close: () => child.kill() };
 }
 
-export async function startSite({ apiKey = null, files } = {}) {
+export async function startSite({ apiKey = null, otherKey, files } = {}) {
   const model = await startModel();
-  const server = await startServer({ config: CONFIG, model, apiKey, files });
+  const config = otherKey ? `${CONFIG}\n[server.keys]\nother = "OTHER_KEY"` : CONFIG;
+  const env = { OTHER_KEY: otherKey };
+  const server = await startServer({ config, model, apiKey, env, files });
   const front = await frontOf(server);
   const post = async (path, body) => {
     const headers = { 'content-type': 'application/json' };

@@ -7,6 +7,7 @@ import { Runs } from '../pages/Runs.js';
 import { Sessions } from '../pages/Sessions.js';
 import { Dialog } from '../parts/Dialog.js';
 import { Empty, Problem } from '../parts/notices.js';
+import { type Credential, useCredential } from './credential.js';
 import { Page } from './Page.js';
 import { type Route, useRoute } from './route.js';
 import { connect, isRefusal, ServerContext, usePolled } from './server.js';
@@ -15,29 +16,24 @@ import { SignIn } from './SignIn.js';
 import { useStored } from './stored.js';
 
 export function App() {
-  const [tabKey, setTabKey] = useStored('sessionStorage', 'key');
-  const [keptKey, setKeptKey] = useStored('localStorage', 'key');
+  const credential = useCredential();
   const [theme, setTheme] = useStored('localStorage', 'theme');
   useLayoutEffect(() => {
     document.documentElement.style.colorScheme = theme;
   }, [theme]);
 
-  const apiKey = tabKey || keptKey;
-  const setKey = (key: string, keep: boolean) => {
-    setTabKey(keep ? '' : key);
-    setKeptKey(keep ? key : '');
-  };
-  return <Workspace key={apiKey} {...{ apiKey, setKey, theme, setTheme }} />;
+  const { apiKey, signInId } = credential;
+  return <Workspace key={apiKey + signInId} {...{ credential, theme, setTheme }} />;
 }
 
 interface Props {
-  apiKey: string;
-  setKey: (key: string, keep: boolean) => void;
+  credential: Credential;
   theme: string;
   setTheme: (theme: string) => void;
 }
 
-function Workspace({ apiKey, setKey, theme, setTheme }: Props) {
+function Workspace({ credential, theme, setTheme }: Props) {
+  const { apiKey, signIn } = credential;
   const clients = useMemo(() => connect(apiKey), [apiKey]);
   const load = useCallback(
     (signal: AbortSignal) => {
@@ -59,7 +55,7 @@ function Workspace({ apiKey, setKey, theme, setTheme }: Props) {
     if (document.activeElement === document.body) main.current?.focus();
   }, [place]);
 
-  if (isRefusal(error, 401)) return <SignIn wasRefused={apiKey !== ''} onKey={setKey} />;
+  if (isRefusal(error, 401)) return <SignIn wasRefused={apiKey !== ''} onKey={signIn} />;
   if (!data) {
     return (
       <main className="centred">
@@ -69,7 +65,7 @@ function Workspace({ apiKey, setKey, theme, setTheme }: Props) {
   }
   const [{ data: agents }, { data: sessions }] = data;
   const server = { ...clients, agents, outage: error, refresh, openMenu: () => setMenuOpen(true) };
-  const signOut = apiKey ? () => setKey('', false) : undefined;
+  const signOut = apiKey ? credential.signOut : undefined;
   const closeMenu = () => setMenuOpen(false);
   const sidebar = <Sidebar {...{ route, sessions, theme, setTheme, signOut, closeMenu }} />;
   return (

@@ -4,10 +4,12 @@ import { useCallback, useEffect, useState } from 'react';
 
 type Area = 'localStorage' | 'sessionStorage';
 
+/** Servers that are mounted at different paths share an origin. */
+export const PREFIX = `runstream ${location.pathname.replace(/\/$/, '')} `;
+
 /** A text, which is empty when nothing is kept. Other tabs' changes to `localStorage` show in it. */
 export function useStored(area: Area, name: string): [string, (value: string) => void] {
-  // Servers that are mounted at different paths share an origin.
-  const key = `runstream ${location.pathname.replace(/\/$/, '')} ${name}`;
+  const key = PREFIX + name;
   const [value, setValue] = useState(() => read(area, key));
   useEffect(() => {
     const changed = (event: StorageEvent) => {
@@ -29,6 +31,20 @@ export function useStored(area: Area, name: string): [string, (value: string) =>
     [area, key],
   );
   return [value, store];
+}
+
+/** Erases all that this tab keeps beside its key, unless it was kept during this very sign-in. */
+export function claimTab(signIn: string): void {
+  const marker = `${PREFIX}sign-in`;
+  if (read('sessionStorage', marker) === signIn) return;
+  try {
+    for (const key of Object.keys(sessionStorage)) {
+      if (key.startsWith(PREFIX) && key !== `${PREFIX}key`) sessionStorage.removeItem(key);
+    }
+    if (signIn) sessionStorage.setItem(marker, signIn);
+  } catch {
+    // Then nothing was kept.
+  }
 }
 
 function read(area: Area, key: string): string {
