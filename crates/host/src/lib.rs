@@ -17,6 +17,7 @@ mod node;
 mod observe;
 mod patience;
 mod reader;
+mod redact;
 mod replaced;
 mod request;
 mod tenant;

@@ -191,7 +191,7 @@ impl Node {
     fn occupy(self: &Arc<Self>, claimed: Claimed) -> impl Future<Output = ()> + use<> {
         let id = claimed.lease.run.clone();
         let (agent, session_id) = (claimed.agent.clone(), claimed.session.clone());
-        let label = RunLabel { id: id.clone(), agent, session_id };
+        let label = RunLabel { id: id.clone(), owner: claimed.owner.clone(), agent, session_id };
         let slot = Arc::new(Slot::new(claimed.lease.clone(), label, self.feeds.get(&id)));
         let earlier = self.slots.lock().insert(id, slot.clone());
         let earlier = earlier.map(|earlier| {

@@ -27,6 +27,8 @@ pub trait Observer: Send + Sync + 'static {
 pub struct RunLabel {
     /// The run.
     pub id: RunId,
+    /// Whose it is.
+    pub owner: String,
     /// Its agent's name.
     pub agent: String,
     /// Its session.

@@ -18,6 +18,7 @@ use crate::{
     feed::{Feed, Tip},
     logs,
     patience::through_outage,
+    redact::Redact,
     replaced::Replaced,
 };
 
@@ -32,6 +33,7 @@ pub struct Reader {
     feed: Arc<Feed>,
     tip: watch::Receiver<Tip>,
     cursor: u64,
+    redacts: bool,
     skips_replaced: bool,
     replaced: Option<Box<Replaced>>,
 }
@@ -43,10 +45,20 @@ impl Reader {
         run: RunInfo,
         (feed, tip): (Arc<Feed>, watch::Receiver<Tip>),
         cursor: u64,
+        redacts: bool,
     ) -> Self {
         feed.learn(run.last_seq, run.status.is_finished());
         host.node.stats.lock().readers += 1;
-        Self { host, run: Box::new(run), feed, tip, cursor, skips_replaced: false, replaced: None }
+        Self {
+            host,
+            run: Box::new(run),
+            feed,
+            tip,
+            cursor,
+            redacts,
+            skips_replaced: false,
+            replaced: None,
+        }
     }
 
     /// Leaves out the deltas that a later event had replaced when the reader was opened, for a quick
@@ -76,7 +88,8 @@ impl Reader {
     /// Waits for at least one event, through any pause. `None` after the end.
     pub async fn next(&mut self) -> Result<Option<Batch>, HostError> {
         loop {
-            let batch = self.gather(usize::MAX, CHUNK_BYTES / 2).await?;
+            let batch = self.gather(usize::MAX, CHUNK_BYTES / 2).await;
+            let batch = batch.map_err(|error| self.shown(error))?;
             if !batch.is_empty() {
                 return Ok(Some(batch));
             }
@@ -91,7 +104,7 @@ impl Reader {
     pub async fn page(&mut self, limit: usize, wait: Duration) -> Result<Batch, HostError> {
         let mut patience = std::pin::pin!(tokio::time::sleep(wait));
         loop {
-            let batch = self.gather(limit, PAGE_BYTES).await?;
+            let batch = self.gather(limit, PAGE_BYTES).await.map_err(|error| self.shown(error))?;
             if !batch.is_empty() || limit == 0 {
                 return Ok(batch);
             }
@@ -115,6 +128,10 @@ impl Reader {
         Events(batches.flat_map(stream::iter).fuse().boxed())
     }
 
+    fn shown(&self, error: HostError) -> HostError {
+        if self.redacts { error.redacted() } else { error }
+    }
+
     /// Takes what is known to be there. The cursor moves only once nothing is left to wait for.
     async fn gather(&mut self, limit: usize, enough_bytes: usize) -> Result<Batch, HostError> {
         let (store, run) = (&*self.host.node.store, &self.feed.run);
@@ -133,6 +150,7 @@ impl Reader {
                     Box::pin(through_outage(read)).await?
                 }
             };
+            let lines = if self.redacts { lines.redact()? } else { lines };
             cursor = self.take(&lines, &mut batch, limit);
         }
         self.cursor = cursor;
@@ -169,7 +187,8 @@ impl Reader {
             };
             match is_stale {
                 true => {
-                    Box::pin(self.feed.clone().follow_hints(self.host.node.store.clone())).await?
+                    let following = self.feed.clone().follow_hints(self.host.node.store.clone());
+                    Box::pin(following).await.map_err(|error| self.shown(error.into()))?
                 }
                 false => self.tip.changed().await.map_err(|_| HostError::ShuttingDown)?,
             }

@@ -19,6 +19,7 @@ use crate::{
     logs,
     node::Phase,
     patience::through_outage,
+    redact::Redact,
 };
 
 /// One owner's runs and sessions. A change is on disk when its method returns, and one whose wait
@@ -27,11 +28,19 @@ use crate::{
 pub struct Tenant {
     host: Host,
     owner: Arc<str>,
+    redacts: bool,
 }
 
 impl Tenant {
     pub(crate) fn new(host: Host, owner: Arc<str>) -> Self {
-        Self { host, owner }
+        Self { host, owner, redacts: false }
+    }
+
+    /// The same runs and sessions as an end user may see them: without `context`, instructions or
+    /// the details of failures. What is stored, and what tools and models get, is unchanged.
+    #[must_use]
+    pub fn redacted(self) -> Self {
+        Self { redacts: true, ..self }
     }
 
     /// Whose they are.
@@ -67,20 +76,21 @@ impl Tenant {
             node.disown(&id);
         }
         let admitted = admitted?;
+        let run = self.shown(Ok(admitted.run.clone()))?;
         if admitted.run.id != id {
             node.adopt_unfinished(&admitted.run);
         }
-        Ok(Started { run: admitted.run, repeated: admitted.repeated, steered: admitted.steered })
+        Ok(Started { run, repeated: admitted.repeated, steered: admitted.steered })
     }
 
     /// One run.
     pub async fn run(&self, id: &RunId) -> Result<RunInfo, HostError> {
-        Ok(self.store().run(&self.owner, id).await?)
+        self.shown(self.store().run(&self.owner, id).await)
     }
 
     /// A page of runs, newest first.
     pub async fn runs(&self, query: RunQuery) -> Result<Page<RunInfo>, HostError> {
-        Ok(self.store().runs(&self.owner, query).await?)
+        self.shown(self.store().runs(&self.owner, query).await)
     }
 
     /// Tells the run to stop, and returns before it has. A run that has ended stays as it is.
@@ -133,7 +143,7 @@ impl Tenant {
     pub async fn read(&self, id: &RunId, after: u64) -> Result<Reader, HostError> {
         let feed = self.host.node.feeds.get(id);
         let tip = feed.watch();
-        Ok(Reader::new(self.host.clone(), self.run(id).await?, (feed, tip), after))
+        Ok(Reader::new(self.host.clone(), self.run(id).await?, (feed, tip), after, self.redacts))
     }
 
     /// Makes a session.
@@ -142,17 +152,18 @@ impl Tenant {
         let id = session.id.unwrap_or_else(new_session_id);
         check_session_id(&id)?;
         encode(&session.context)?;
-        self.wrote(self.store().create_session(&self.owner, &id, agent, session.context).await)
+        let made = self.store().create_session(&self.owner, &id, agent, session.context).await;
+        self.shown(Ok(self.wrote(made)?))
     }
 
     /// One session.
     pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, HostError> {
-        Ok(self.store().session(&self.owner, id).await?)
+        self.shown(self.store().session(&self.owner, id).await)
     }
 
     /// A page of sessions, the most recently used first.
     pub async fn sessions(&self, query: SessionQuery) -> Result<Page<SessionInfo>, HostError> {
-        Ok(self.store().sessions(&self.owner, query).await?)
+        self.shown(self.store().sessions(&self.owner, query).await)
     }
 
     /// A page of a session's messages, oldest first. An unfinished run gives its whole steps so far.
@@ -161,7 +172,7 @@ impl Tenant {
         id: &SessionId,
         query: MessageQuery,
     ) -> Result<Page<SessionMessage>, HostError> {
-        let turns = self.store().turns(&self.owner, id, query).await?;
+        let turns = self.shown(self.store().turns(&self.owner, id, query).await)?;
         let mut messages = Vec::new();
         for turn in &turns.data {
             messages.extend(logs::messages_of(turn)?);
@@ -200,7 +211,18 @@ impl Tenant {
     }
 
     fn wrote<T>(&self, outcome: Result<T, StoreError>) -> Result<T, HostError> {
-        Ok(outcome.inspect_err(|error| self.host.node.note_failure(error))?)
+        let outcome = outcome.inspect_err(|error| self.host.node.note_failure(error));
+        outcome.map_err(|error| self.shown_error(error))
+    }
+
+    /// All that is read from the store for the caller goes through here.
+    fn shown<T: Redact>(&self, read: Result<T, StoreError>) -> Result<T, HostError> {
+        let read = if self.redacts { read.and_then(T::redact) } else { read };
+        read.map_err(|error| self.shown_error(error))
+    }
+
+    fn shown_error(&self, error: impl Into<HostError>) -> HostError {
+        if self.redacts { error.into().redacted() } else { error.into() }
     }
 
     /// An approval whose arguments the tool would refuse must not use up the request.
@@ -218,7 +240,8 @@ impl Tenant {
         let Some(agent) = self.host.node.agent_in(run.session_id.as_ref(), &run.agent) else {
             return Ok(());
         };
-        let events = logs::checkpoint_events(self.store(), id, run.last_seq).await?;
+        let events = logs::checkpoint_events(self.store(), id, run.last_seq).await;
+        let events = events.map_err(|error| self.shown_error(error))?;
         let state = logs::fold(id, Vec::new(), &events);
         edits.into_iter().try_for_each(|(call, arguments)| {
             agent.check_edit(&state, call, arguments).map_err(|why| {
@@ -235,7 +258,7 @@ impl Tenant {
     ) -> Result<RunInfo, HostError> {
         encode(&commands)?;
         let run = self.wrote(self.store().command(&self.owner, id, commands, key).await);
-        run.inspect(|run| self.host.node.adopt_unfinished(run))
+        self.shown(Ok(run.inspect(|run| self.host.node.adopt_unfinished(run))?))
     }
 
     async fn wait_until(
@@ -247,7 +270,7 @@ impl Tenant {
         let mut tip = feed.watch();
         loop {
             let (releases, closed) = (tip.borrow().releases, tip.borrow().closed);
-            let run = through_outage(|| self.store().run(&self.owner, id)).await?;
+            let run = self.shown(through_outage(|| self.store().run(&self.owner, id)).await)?;
             if rests(run.status) {
                 return Ok(run);
             }
@@ -286,7 +309,8 @@ impl Tenant {
         let request = Request { input, options, context: context.or(own_context.flatten()) };
         let joins = match (&session, &active) {
             (Some(id), Some(run)) if steers => {
-                may_steer(self.store(), (&self.owner, id), run, &request).await?
+                let joins = may_steer(self.store(), (&self.owner, id), run, &request).await;
+                joins.map_err(|error| self.shown_error(error))?
             }
             _ => false,
         };
@@ -315,7 +339,7 @@ impl Tenant {
             Err(StoreError::Refused(Refusal::UnknownSession(_))) if makes => {
                 check_session_id(id).map(|()| None)
             }
-            found => Ok(Some(found?)),
+            found => found.map(Some).map_err(|error| self.shown_error(error)),
         }
     }
 }

@@ -97,24 +97,33 @@ pub(crate) struct Keys {
     /// With none configured, one that stands for everybody.
     keys: Vec<Key>,
     required: bool,
+    /// The digest of the key that reads the whole server's metrics.
+    metrics: Option<[u8; 32]>,
+}
+
+fn digest_of(key: &str, name: &str) -> Result<[u8; 32], String> {
+    let key = key.trim();
+    if key.len() < SHORTEST_KEY
+        || key.starts_with(TOKEN_PREFIX)
+        || !key.bytes().all(|byte| byte.is_ascii_graphic())
+    {
+        return Err(format!(
+            "The {name} must be {SHORTEST_KEY} or more ASCII characters, with no spaces and not \
+             starting `{TOKEN_PREFIX}`. `openssl rand -hex 24` makes one."
+        ));
+    }
+    Ok(Sha256::digest(key).into())
 }
 
 impl Keys {
-    pub(crate) fn new(given: Vec<(String, String)>) -> Result<Self, String> {
+    pub(crate) fn new(
+        given: Vec<(String, String)>,
+        metrics: Option<String>,
+    ) -> Result<Self, String> {
         let mut keys = Vec::<Key>::new();
         for (owner, key) in &given {
-            let key = key.trim();
-            if key.len() < SHORTEST_KEY
-                || key.starts_with(TOKEN_PREFIX)
-                || !key.bytes().all(|byte| byte.is_ascii_graphic())
-            {
-                return Err(format!(
-                    "The API key of `{owner}` must be {SHORTEST_KEY} or more ASCII characters, \
-                     with no spaces and not starting `{TOKEN_PREFIX}`. \
-                     `openssl rand -hex 24` makes one."
-                ));
-            }
-            let key = Key { owner: owner.as_str().into(), digest: Sha256::digest(key).into() };
+            let digest = digest_of(key, &format!("API key of `{owner}`"))?;
+            let key = Key { owner: owner.as_str().into(), digest };
             if let Some(twin) = keys.iter().find(|k| k.digest == key.digest && k.owner != key.owner)
             {
                 return Err(format!("`{}` and `{owner}` have the same API key.", twin.owner));
@@ -125,7 +134,17 @@ impl Keys {
         if !required {
             keys.push(Key { owner: "default".into(), digest: [0; 32] });
         }
-        Ok(Self { keys, required })
+        let metrics = metrics.map(|key| digest_of(&key, "metrics key")).transpose()?;
+        Ok(Self { keys, required, metrics })
+    }
+
+    pub(crate) fn have_one_owner(&self) -> bool {
+        self.keys.iter().all(|key| key.owner == self.keys[0].owner)
+    }
+
+    pub(crate) fn is_metrics_key_in(&self, parts: &Parts) -> bool {
+        let presented = credential(parts).ok().flatten();
+        presented.is_some_and(|key| self.metrics == Some(Sha256::digest(key).into()))
     }
 
     pub(crate) fn are_required(&self) -> bool {

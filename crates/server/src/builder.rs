@@ -5,6 +5,7 @@ use tokio::net::TcpSocket;
 
 use crate::{
     Listening, Server,
+    account::Account,
     auth::Keys,
     guard::Guard,
     server::{App, Limits},
@@ -24,6 +25,12 @@ pub enum ServerError {
     /// The address is not loopback, and there is no key.
     #[error("Other machines could reach {0}, so the server needs an API key.")]
     NeedsKey(SocketAddr),
+    /// There is no key, and this system does not say which account a connection is from.
+    #[error(
+        "The server cannot tell this account's connections from another's here ({0}), so it needs \
+         an API key."
+    )]
+    CannotTellAccounts(io::Error),
     /// The address cannot be used.
     #[error("Cannot listen on {0}: {1}")]
     Listen(SocketAddr, io::Error),
@@ -37,6 +44,7 @@ pub enum ServerError {
 pub struct ServerBuilder {
     host: HostBuilder,
     keys: Vec<(String, String)>,
+    metrics_key: Option<String>,
     origins: Vec<String>,
     hosts: Vec<String>,
     limits: Limits,
@@ -52,14 +60,21 @@ impl ServerBuilder {
             client_timeout: Duration::from_secs(30),
             grace: Duration::from_secs(25),
         };
-        Self { host, keys, origins, hosts, limits, traces }
+        Self { host, keys, metrics_key: None, origins, hosts, limits, traces }
     }
 
     /// Adds an API key of at least 16 characters, which sees the runs and sessions of `owner`.
-    /// With no keys, anyone on this machine is the owner `default`.
+    /// With no keys, [`listen`](Self::listen) serves only this process's account, as the owner
+    /// `default`.
     pub fn key(mut self, owner: impl Into<String>, key: impl Into<String>) -> Self {
         self.keys.push((owner.into(), key.into()));
         self
+    }
+
+    /// Sets a key that reads the whole server's `/metrics`, and nothing else. Where there are
+    /// several owners, the key of each reads only its own figures.
+    pub fn metrics_key(self, key: impl Into<String>) -> Self {
+        Self { metrics_key: Some(key.into()), ..self }
     }
 
     /// Lets pages from an origin such as `https://app.example.com` call the server.
@@ -107,9 +122,9 @@ impl ServerBuilder {
 
     /// Starts the host, which takes up its unfinished runs, for a server that you mount yourself.
     pub async fn start(self) -> Result<Server, ServerError> {
-        let Self { host, keys, origins, hosts, limits, traces } = self;
+        let Self { host, keys, metrics_key, origins, hosts, limits, traces } = self;
         limits.check().map_err(ServerError::Config)?;
-        let keys = Keys::new(keys).map_err(ServerError::Config)?;
+        let keys = Keys::new(keys, metrics_key).map_err(ServerError::Config)?;
         let guard =
             Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
         let telemetry = Telemetry::new(traces).map_err(ServerError::Config)?;
@@ -118,7 +133,8 @@ impl ServerBuilder {
         Ok(Server { app: Arc::new(App { host, keys, guard, limits, telemetry, closing }) })
     }
 
-    /// Binds the address and starts the host. An address other than loopback needs a key.
+    /// Binds the address and starts the host. With no key, the address must be loopback, and
+    /// connections from other accounts are refused. Only Linux can tell those apart.
     pub async fn listen(self, address: SocketAddr) -> Result<Listening, ServerError> {
         if self.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
             return Err(ServerError::NeedsKey(address));
@@ -130,6 +146,8 @@ impl ServerBuilder {
             Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
         };
         let (address, listener) = bind().map_err(|error| ServerError::Listen(address, error))?;
-        Ok(Listening { server: self.start().await?, listener, address })
+        let account = self.keys.is_empty().then(|| Account::own(address.ip())).transpose();
+        let account = account.map_err(ServerError::CannotTellAccounts)?;
+        Ok(Listening { server: self.start().await?, listener, address, account })
     }
 }

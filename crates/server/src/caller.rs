@@ -17,6 +17,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 
 /// The holder of an API key, or of a token that one minted.
 pub(crate) struct Caller {
+    /// For a token it is redacted, which keeps the owner's data out of every route and format.
     tenant: Tenant,
     key: Key,
     grant: Option<Grant>,
@@ -24,7 +25,8 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn new(host: &Host, key: Key, grant: Option<Grant>) -> Self {
-        Self { tenant: host.tenant(key.owner.clone()), key, grant }
+        let tenant = host.tenant(key.owner.clone());
+        Self { tenant: if grant.is_some() { tenant.redacted() } else { tenant }, key, grant }
     }
 
     pub(crate) fn expires(&self) -> Option<Timestamp> {

@@ -4,6 +4,7 @@
 //! socket, and [`ServerBuilder::start`] gives a [`Server`] whose router you mount in your own axum
 //! application.
 
+mod account;
 mod auth;
 mod bodies;
 mod builder;

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     Server,
+    account::Account,
     error::{ApiError, Code},
     server::App,
     socket::Socket,
@@ -20,10 +21,12 @@ use crate::{
 
 /// Bounds a request's head, and what is queued for a client beyond its latest batch.
 const BUFFER: usize = 64 * 1024;
-/// Connections past the limit that may be in the middle of hearing so. Any more are just closed.
+/// Connections that may be in the middle of hearing one kind of refusal. Any more are just closed.
 const REFUSALS: usize = 256;
 /// How long clients get to take the last of their responses, once the host has shut down.
 const FAREWELL: Duration = Duration::from_secs(2);
+const OTHER_ACCOUNT: &str = "This server has no API key, so it serves only the account that \
+    started it. To serve other accounts or a proxy, start it with a key in RUNSTREAM_API_KEY.";
 
 /// A [`Server`] with a socket of its own.
 #[derive(Debug)]
@@ -32,6 +35,8 @@ pub struct Listening {
     pub(crate) server: Server,
     pub(crate) listener: TcpListener,
     pub(crate) address: SocketAddr,
+    /// The only one that is served, if there are no keys.
+    pub(crate) account: Option<Account>,
 }
 
 impl Listening {
@@ -65,12 +70,10 @@ impl Listening {
     async fn accept(&self, connections: &TaskTracker) {
         let app = &self.server.app;
         let limit = app.limits.connections;
-        let refuse = async move || {
-            let message = format!("The server is at its limit of {limit} connections.");
-            ([(CONNECTION, "close")], ApiError::new(Code::TooManyConnections, message))
-        };
-        let ways = [(limit, self.server.router()), (REFUSALS, Router::new().fallback(refuse))]
-            .map(|(places, router)| (Arc::new(Semaphore::new(places)), router));
+        let full = format!("The server is at its limit of {limit} connections.");
+        let served = (Arc::new(Semaphore::new(limit)), self.server.router());
+        let usual = [served, refusing(Code::TooManyConnections, full)];
+        let for_others = [refusing(Code::AccountNotAllowed, OTHER_ACCOUNT.into())];
         loop {
             let stream = match self.listener.accept().await {
                 Ok((stream, _)) => stream,
@@ -81,6 +84,8 @@ impl Listening {
                     continue;
                 }
             };
+            let is_served = self.account.is_none_or(|account| account.made(&stream));
+            let ways = if is_served { &usual[..] } else { &for_others[..] };
             let way = ways.iter().find_map(|(places, router)| {
                 Some((places.clone().try_acquire_owned().ok()?, router.clone()))
             });
@@ -91,6 +96,12 @@ impl Listening {
             }
         }
     }
+}
+
+/// Room for some connections, and a router that gives them all this answer.
+fn refusing(code: Code, message: String) -> (Arc<Semaphore>, Router) {
+    let refuse = async move || ([(CONNECTION, "close")], ApiError::new(code, message));
+    (Arc::new(Semaphore::new(REFUSALS)), Router::new().fallback(refuse))
 }
 
 async fn converse(socket: Socket<impl Send + Unpin + 'static>, router: Router, app: Arc<App>) {

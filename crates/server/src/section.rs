@@ -2,11 +2,12 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, DirBuilder},
+    fs::{DirBuilder, File},
+    io::{ErrorKind, Write},
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     num::{NonZeroU32, NonZeroUsize},
-    os::unix::fs::DirBuilderExt,
-    path::PathBuf,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Path, PathBuf},
 };
 
 use runstream::{
@@ -20,6 +21,8 @@ use crate::{Server, ServerBuilder};
 
 /// Holds the API key of the owner `default`.
 pub const KEY_VARIABLE: &str = "RUNSTREAM_API_KEY";
+/// Holds the key that reads the whole server's metrics.
+const METRICS_KEY_VARIABLE: &str = "RUNSTREAM_METRICS_KEY";
 
 /// Every setting of a server.
 #[derive(Default, Deserialize)]
@@ -102,7 +105,10 @@ impl Section {
 
     /// The variables that hold API keys, which no tool may see.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
-        self.keys.values().map(|variable| variable.0.as_str()).chain([KEY_VARIABLE])
+        self.keys
+            .values()
+            .map(|variable| variable.0.as_str())
+            .chain([KEY_VARIABLE, METRICS_KEY_VARIABLE])
     }
 
     /// Alone on its file, a server that takes no runs would only fill its queue. And tools can
@@ -140,6 +146,8 @@ impl Section {
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
         let mut server = Server::builder(host.retention(self.retention.map(|time| time.0)));
         server = keys.into_iter().fold(server, |server, (owner, key)| server.key(owner, key));
+        server =
+            variable(METRICS_KEY_VARIABLE).into_iter().fold(server, ServerBuilder::metrics_key);
         server = self.allowed_origins.iter().fold(server, ServerBuilder::allow_origin);
         server = self.allowed_hosts.iter().fold(server, ServerBuilder::allow_host);
         server =
@@ -165,11 +173,22 @@ fn traces_url() -> Option<String> {
 /// In a folder that git and the search tools pass over.
 fn usual_store(config: &Config) -> Result<PathBuf, String> {
     let folder = config.resolve_path(".runstream");
+    let store = folder.join("runs.db");
+    // We make both private, and git makes neither so.
+    let is_shared = |path: &Path| path.metadata().is_ok_and(|it| it.mode() & 0o077 != 0);
+    if is_shared(&folder) && is_shared(&store) {
+        return Err(format!(
+            "{0} was not made here, and a store that comes with a folder can hold approved \
+             commands that run as the server starts. If it is yours, run `chmod 600 {0}`. If not, \
+             delete it.",
+            store.display()
+        ));
+    }
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
-    made.and_then(|()| match folder.join(".gitignore") {
-        ignore if ignore.exists() => Ok(()),
-        ignore => fs::write(ignore, "*\n"),
+    made.and_then(|()| match File::create_new(folder.join(".gitignore")) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        ignore => ignore?.write_all(b"*\n"),
     })
     .map_err(|why| format!("Cannot make {}: {why}. Name another store.", folder.display()))?;
-    Ok(folder.join("runs.db"))
+    Ok(store)
 }

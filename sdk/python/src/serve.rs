@@ -70,6 +70,9 @@ fn explain(error: ServerError) -> Failure {
         ServerError::NeedsKey(_) => Failure::config(format_args!(
             "{error} Pass `api_key`, set RUNSTREAM_API_KEY, or listen on 127.0.0.1."
         )),
+        ServerError::CannotTellAccounts(_) => {
+            Failure::config(format_args!("{error} Pass `api_key`, or set RUNSTREAM_API_KEY."))
+        }
         ServerError::Listen(..) => Failure::request("cannot_listen", error),
         ServerError::Host(error) => error.into(),
         other => Failure::config(other),

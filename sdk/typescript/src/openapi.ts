@@ -2929,7 +2929,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Metrics for the whole server. */
+            /** @description The owner's figures; for a sole owner or the metrics key, the server's. */
             200: {
                 headers: {
                     [name: string]: unknown;

@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use axum::{
+    Json,
+    extract::State,
+    http::{header::CONTENT_TYPE, request::Parts},
+    response::IntoResponse,
+};
 use runstream_host::{Health, HostError};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -25,23 +30,36 @@ pub(super) fn add(api: &mut Api) {
         .public()
         .json::<Healthy>(200, "It can. If not, the answer is 503 and says why.");
     api.route("GET /metrics", "getMetrics", "Read Prometheus metrics", metrics)
-        .answers(200, "Metrics for the whole server.")
+        .answers(200, "The owner's figures; for a sole owner or the metrics key, the server's.")
         .content(200, "application/openmetrics-text", json!({"type": "string"}));
 }
 
-async fn health(State(app): State<Arc<App>>) -> Reply<Healthy> {
-    match app.host.health() {
-        Health::Ready => Ok(Json(Healthy { status: "ok", version: env!("CARGO_PKG_VERSION") })),
-        Health::StoreFailing(why) => Err(HostError::Store(why).into()),
-        Health::ShuttingDown => Err(HostError::ShuttingDown.into()),
-    }
+/// Anyone may ask, so only a key is told why the store fails.
+async fn health(State(app): State<Arc<App>>, caller: Result<Caller, ApiError>) -> Reply<Healthy> {
+    let error = match app.host.health() {
+        Health::Ready => {
+            return Ok(Json(Healthy { status: "ok", version: env!("CARGO_PKG_VERSION") }));
+        }
+        Health::StoreFailing(why) => HostError::Store(why),
+        Health::ShuttingDown => HostError::ShuttingDown,
+    };
+    let has_key = caller.is_ok_and(|caller| caller.key().is_ok());
+    Err(if has_key { error } else { error.redacted() }.into())
 }
 
 async fn metrics(
     State(app): State<Arc<App>>,
-    caller: Caller,
+    caller: Result<Caller, ApiError>,
+    request: Parts,
 ) -> Result<impl IntoResponse, ApiError> {
-    caller.key()?;
-    let text = app.telemetry.metrics.encode(app.host.stats().await, &app.host.health());
+    let owner = match app.keys.is_metrics_key_in(&request) {
+        true => None,
+        false => Some(caller?.everything()?.clone()).filter(|_| !app.keys.have_one_owner()),
+    };
+    let (metrics, health) = (&app.telemetry.metrics, app.host.health());
+    let text = match owner {
+        Some(owner) => metrics.encode_for(&owner, &health).await,
+        None => metrics.encode(app.host.stats().await, &health),
+    };
     Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }

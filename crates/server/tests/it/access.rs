@@ -264,3 +264,26 @@ async fn a_probe_by_address_reaches_only_the_health_check() {
     }
     get("/healthz", "other.example").refused(403, "host_not_allowed").await;
 }
+
+#[tokio::test]
+async fn a_tokens_web_socket_has_no_context_or_error_details() {
+    use futures_util::{SinkExt, StreamExt};
+    use tokio_tungstenite::{connect_async, tungstenite::Message};
+
+    let site = Site::with(with_keys).await;
+    let alice = site.holding(ALICE);
+    let body = json!({"input": "fail", "context": "PRIVATE"});
+    let run = alice.post(START, body).expect(202).await;
+    alice.ending(&run_path(&run)).await;
+    let token = mint(&alice, &run_path(&run), json!({})).await;
+    let url = format!("ws://{}/v1/ws?token={token}", site.address);
+    let (mut socket, _) = connect_async(url).await.unwrap();
+    let subscribe = json!({"type": "subscribe", "run_id": id(&run)});
+    socket.send(Message::text(subscribe.to_string())).await.unwrap();
+    let mut seen = String::new();
+    while !seen.contains(r#""type":"end""#) {
+        seen += soon(socket.next()).await.unwrap().unwrap().to_text().unwrap();
+    }
+    assert!(seen.contains("run_completed") && seen.contains(r#""code":"auth""#), "{seen}");
+    assert!(!seen.contains("PRIVATE") && !seen.contains("The key is wrong"), "{seen}");
+}

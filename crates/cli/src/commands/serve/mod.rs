@@ -78,6 +78,9 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
         ServerError::NeedsKey(_) => Exit::misused(format!(
             "{error} Set RUNSTREAM_API_KEY or `[server.keys]`, or listen on 127.0.0.1."
         )),
+        ServerError::CannotTellAccounts(_) => Exit::misused(format!(
+            "{error} Set RUNSTREAM_API_KEY to one, such as `openssl rand -hex 24` makes."
+        )),
         ServerError::Config(why) => Exit::Misused(why),
         other => Exit::Failed(other.to_string()),
     })?;

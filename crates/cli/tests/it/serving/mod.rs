@@ -1,9 +1,11 @@
 //! `runstream serve` as a real process, and the commands that talk to it.
 
+mod accounts;
 mod chaos;
 mod commands;
 mod many;
 mod node;
 mod outside;
+mod owners;
 mod surviving;
 mod waiting;

@@ -89,10 +89,15 @@ async fn a_full_disk_shows_nothing_uncommitted_starts_no_tool_and_is_recovered_f
     let mut run = node.client().run_stream("default", "Go.").await.unwrap();
     let mut read = until(&mut run, "text_delta").await;
 
+    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let mint = http.post(node.url() + "/v1/tokens").header("content-type", "application/json");
+    let minted = mint.body(json!({"run_id": run.id()}).to_string()).send().await.unwrap();
+    let minted: Value = serde_json::from_str(&minted.text().await.unwrap()).unwrap();
+    let token = minted["token"].as_str().unwrap();
+
     let roomy = getrlimit(Resource::Fsize);
     prlimit(Some(node.pid()), Resource::Fsize, Rlimit { current: Some(0), ..roomy }).unwrap();
     gate.open();
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let get = async |path: &str| -> Value {
         let response = http.get(node.url() + path).send().await.unwrap();
         serde_json::from_str(&response.text().await.unwrap()).unwrap()
@@ -101,6 +106,11 @@ async fn a_full_disk_shows_nothing_uncommitted_starts_no_tool_and_is_recovered_f
     let refusal = client.run_stream("default", "Another.").await.unwrap_err();
     assert_eq!((refusal.status(), refusal.code()), (Some(503), "store_unavailable"));
     assert!(refusal.message().contains("disk"), "{refusal}");
+    let send = format!("/v1/runs/{}/cancel?token={token}", run.id());
+    let for_a_token = http.post(node.url() + &send).send().await.unwrap().text().await.unwrap();
+    let health = [get("/healthz").await, get(&format!("/healthz?token={token}")).await];
+    assert!(for_a_token.contains("store_unavailable") && !for_a_token.contains("disk"));
+    assert_eq!(health.map(|it| it.to_string().contains("disk")), [true, false]);
     let later = get(&format!("/v1/runs/{}/events?after={}&wait=1", run.id(), read.len())).await;
     assert_eq!(later, json!({"events": [], "done": false}));
     assert!(!project.path("effect").exists());

@@ -51,7 +51,12 @@ pub(super) enum Action {
         starting: Starting,
     },
     /// Steer a live run.
-    Steer { run_id: RunId, body: SteerRequest },
+    Steer {
+        run_id: RunId,
+        body: SteerRequest,
+        /// A repeat of the command with this key sends nothing.
+        idempotency_key: Option<String>,
+    },
     /// Decide pending calls.
     Resume { run_id: RunId, body: ResumeRequest },
     /// Cancel a run.
