@@ -54,7 +54,7 @@ fn lines_can_be_edited_and_recalled_in_a_later_chat() {
 
 #[test]
 fn piped_lines_are_turns_and_a_failed_one_ends_nothing() {
-    let project = Project::new([says("One."), Reply::error(400, "Bad"), says("Three.")]);
+    let project = Project::new([says("One."), Reply::error(401, "Bad"), says("Three.")]);
     let input = "/file note.txt\n/tmp/x is a path\n\n/nope\ntwo\nthree\n/usage\n";
     let ran =
         project.write("note.txt", "Noted").mocked(&["chat"]).finish_with_input(input).exited(0);

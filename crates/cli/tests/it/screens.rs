@@ -97,15 +97,19 @@ fn keys_typed_ahead_approve_nothing_and_ctrl_c_ends_a_prompt() {
 #[test]
 fn other_calls_go_on_while_a_prompt_is_open() {
     let project = Project::new([
-        calls("write_file", json!({"path": "a", "content": "A"}))
-            .call("bash", json!({"command": "touch b"})),
+        calls("read_file", json!({"path": "a"})).call("read_file", json!({"path": "b"})),
         says("Done."),
     ]);
-    let mut terminal = Terminal::open(&project.mocked(&["run", "Go", "--allow", "bash"]), 80);
+    project.write("a", "Asked for").write("b", "Free");
+    project.configure(
+        "[agents.default]\nmodel = 'lab:m'\ntools = ['read_file']\nask = ['read_file(a)']",
+    );
+    let mut saving = project.program("/bin/sh", &["-c", "\"$0\" run Go --json > log", BINARY]);
+    let mut terminal = Terminal::open(saving.env("RUNSTREAM_CONFIG", "runstream.toml"), 80);
     terminal.wait_for(ALLOW);
-    eventually("the allowed call has run", || project.path("b").exists());
+    eventually("the allowed call has run", || project.read("log").contains("Free"));
     terminal.answer(ALLOW, "y").exited(0);
-    assert_eq!(project.read("a"), "A");
+    assert!(project.upstream.requests()[1].tool_results()[0].contains("Asked for"));
 }
 
 #[test]

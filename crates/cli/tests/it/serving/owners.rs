@@ -152,3 +152,28 @@ async fn a_token_sees_no_context_instructions_or_error_details_by_any_route() {
     }
     assert_eq!(browser.json(&run, None).await["error"]["code"], runs["data"][0]["error"]["code"]);
 }
+
+#[tokio::test]
+async fn a_token_is_not_told_the_words_of_a_failure_that_the_run_got_past() {
+    let upstream = MockUpstream::with(|request| {
+        match request.mentions("Poison") && request.mentions("Next") {
+            true => Reply::error(400, "PRIVATE-account may not send that"),
+            false => says("Hi."),
+        }
+    });
+    let project = Project::served(upstream, KEYS);
+    let node = serve(&project);
+    let alice = Caller::new(&node, ALICE);
+    alice.json("/v1/sessions", Some(json!({"agent": "default", "id": "s"}))).await;
+    let token = alice.json("/v1/tokens", Some(json!({"session_id": "s"}))).await;
+    let browser = Caller::new(&node, token["token"].as_str().unwrap());
+    let send = async |input| {
+        browser
+            .text("/v1/sessions/s/messages", Some(json!({"input": input})), "text/event-stream")
+            .await
+    };
+    send("Poison").await;
+    let seen = send("Next").await;
+    assert!(seen.contains("step_discarded") && seen.contains("context_set_aside"), "{seen}");
+    assert!(!seen.contains("PRIVATE"), "{seen}");
+}
