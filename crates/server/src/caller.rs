@@ -137,14 +137,7 @@ impl Caller {
         if self.grant.is_some() && (request.context.is_some() || request.options.is_some()) {
             return Err(ApiError::forbidden("A token cannot set `context` or `options`."));
         }
-        // One end user must not use up the keys of another, or of the owner.
-        let idempotency_key = idempotency_key.map(|key| match self.grant {
-            Some(_) if !key.is_empty() => {
-                let digest = Sha256::digest(format!("{id}\n{key}"));
-                digest.iter().map(|byte| format!("{byte:02x}")).collect()
-            }
-            _ => key.to_owned(),
-        });
+        let idempotency_key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
         let input = self.sendable(request.input)?;
         let run = match agent.filter(|_| self.grant.is_none()) {
             Some(agent) => NewRun::new(agent, input).session(id.clone()),
@@ -159,8 +152,18 @@ impl Caller {
     }
 
     pub(crate) async fn steer(&self, id: &RunId, request: SteerRequest) -> Result<RunInfo> {
+        self.steer_once(id, request, None).await
+    }
+
+    pub(crate) async fn steer_once(
+        &self,
+        id: &RunId,
+        request: SteerRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<RunInfo> {
         let input = self.sendable(request.input)?;
-        Ok(self.visible(self.on_run(id, Scope::Send).await?.steer(id, input).await?))
+        let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
+        Ok(self.visible(self.on_run(id, Scope::Send).await?.steer_once(id, input, key).await?))
     }
 
     pub(crate) async fn resume(&self, id: &RunId, request: ResumeRequest) -> Result<RunInfo> {
@@ -178,6 +181,16 @@ impl Caller {
     pub(crate) async fn cancel_session(&self, id: &SessionId) -> Result<Option<RunInfo>> {
         let run = self.on_session(id, Scope::Cancel).await?.cancel_session(id).await?;
         Ok(run.map(|run| self.visible(run)))
+    }
+
+    /// A token's idempotency key holds only for that run or session, so that one end user cannot
+    /// use up the keys of another, or of the owner.
+    fn own_key(&self, target: &str, key: &str) -> String {
+        if self.grant.is_none() || key.is_empty() {
+            return key.to_owned();
+        }
+        let digest = Sha256::digest(format!("{target}\n{key}"));
+        digest.iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// The run as this caller may see it in the answer to a command.

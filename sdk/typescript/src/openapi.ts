@@ -1614,6 +1614,8 @@ export interface components {
             /** @description Names one run. */
             run_id: string;
             body: components["schemas"]["SteerRequest"];
+            /** @description A repeat of the command with this key sends nothing. */
+            idempotency_key?: string;
         };
         /** @description A message for a live run. */
         SteerRequest: {
@@ -2364,7 +2366,10 @@ export interface operations {
     steerRun: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description A repeat with this key sends nothing. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 id: string;
             };

@@ -16,7 +16,7 @@ use runstream_host::{Batch, Reader};
 use runstream_protocol::{Event, RunId, api::RunInfo};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     auth::Scope,
@@ -137,6 +137,11 @@ pub(super) fn with_events(fields: &str, batch: &Batch) -> Vec<u8> {
     object
 }
 
+/// Describes the header `Idempotency-Key`.
+pub(super) fn key_schema(description: &str) -> Value {
+    json!({"type": "string", "minLength": 1, "maxLength": 255, "description": description})
+}
+
 /// The headers of a request that starts a run, which is answered with the run or with its events.
 pub(super) struct Starting {
     reading: Reading,
@@ -159,12 +164,8 @@ impl Starting {
     }
 
     pub(super) fn describe(operation: Operation<'_>) {
-        let key = json!({
-            "type": "string",
-            "minLength": 1,
-            "maxLength": 255,
-            "description": "A repeat of the request with this key attaches to the first one's run.",
-        });
+        let key =
+            key_schema("A repeat of the request with this key attaches to the first one's run.");
         operation
             .parameter("header", "Idempotency-Key", key)
             .query::<Cursor>()

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, response::Response};
+use axum::{Json, extract::State, http::HeaderMap, response::Response};
 use runstream_protocol::{
     RunId,
     api::{AgentInfo, Page, RunInfo, RunQuery},
 };
 
-use super::{Reply, events::Starting};
+use super::{
+    Reply,
+    events::{Starting, key_schema},
+};
 use crate::{
     auth::Scope,
     bodies::{ResumeRequest, StartRequest, SteerRequest},
     caller::Caller,
     error::ApiError,
-    extract::{Body, Named, Query},
+    extract::{Body, Named, Query, header},
     openapi::Api,
     server::App,
 };
@@ -41,6 +44,7 @@ pub(super) fn add(api: &mut Api) {
         .body::<ResumeRequest>()
         .json::<RunInfo>(200, STORED);
     api.route("POST /v1/runs/{id}/messages", "steerRun", "Steer a live run", steer)
+        .parameter("header", "Idempotency-Key", key_schema("A repeat with this key sends nothing."))
         .body::<SteerRequest>()
         .json::<RunInfo>(200, STORED);
 }
@@ -87,7 +91,8 @@ async fn resume(
 async fn steer(
     caller: Caller,
     Named(id): Named<RunId>,
+    headers: HeaderMap,
     Body(request): Body<SteerRequest>,
 ) -> Reply<RunInfo> {
-    caller.steer(&id, request).await.map(Json)
+    caller.steer_once(&id, request, header(&headers, "idempotency-key")?).await.map(Json)
 }

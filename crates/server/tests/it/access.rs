@@ -287,3 +287,34 @@ async fn a_tokens_web_socket_has_no_context_or_error_details() {
     assert!(seen.contains("run_completed") && seen.contains(r#""code":"auth""#), "{seen}");
     assert!(!seen.contains("PRIVATE") && !seen.contains("The key is wrong"), "{seen}");
 }
+
+#[tokio::test]
+async fn steering_with_an_idempotency_key_is_taken_once_and_a_tokens_keys_are_its_own() {
+    use futures_util::{SinkExt, StreamExt};
+    use tokio_tungstenite::{connect_async, tungstenite::Message};
+
+    let site = Site::with(with_keys).await;
+    let alice = site.holding(ALICE);
+    let run = alice.start("work").await;
+    alice.follow(&run).await.until("tool_output_delta").await;
+    let token = mint(&alice, &run, json!({})).await;
+    let steer = |api: &Api, input| {
+        api.post(&format!("{run}/messages"), json!({"input": input})).header("idempotency-key", "k")
+    };
+    steer(&alice, "one").expect(200).await;
+    steer(&alice, "one").expect(200).await;
+    steer(&alice, "two").refused(409, "idempotency_conflict").await;
+    steer(&site.holding(&token), "two").expect(200).await;
+    let url = format!("ws://{}/v1/ws?token={token}", site.address);
+    let (mut socket, _) = connect_async(url).await.unwrap();
+    let (id, body) = (run.rsplit('/').next(), json!({"input": "two"}));
+    let repeat = json!({"type": "steer", "run_id": id, "body": body, "idempotency_key": "k"});
+    socket.send(Message::text(repeat.to_string())).await.unwrap();
+    while !soon(socket.next()).await.unwrap().unwrap().to_text().unwrap().contains("reply") {}
+    site.gate.add_permits(1);
+    let log = alice.log(&run).await;
+    let said = log.iter().filter(|event| event["type"] == "user_message");
+    let said: Vec<_> = said.map(|event| &event["message"]["parts"][0]["text"]).collect();
+    assert_eq!(said, ["one", "two"]);
+    steer(&alice, "one").expect(200).await;
+}

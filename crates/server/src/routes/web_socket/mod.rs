@@ -164,7 +164,12 @@ impl Conversation {
                 self.unsubscribe(&run_id);
                 return Ok(None);
             }
-            Action::Steer { run_id, body } => return caller.steer(&run_id, body).await.map(Some),
+            Action::Steer { run_id, body, idempotency_key } => {
+                return caller
+                    .steer_once(&run_id, body, idempotency_key.as_deref())
+                    .await
+                    .map(Some);
+            }
             Action::Resume { run_id, body } => return caller.resume(&run_id, body).await.map(Some),
             Action::Cancel { run_id } => return caller.cancel(&run_id).await.map(Some),
             Action::CancelSession { session_id } => {
