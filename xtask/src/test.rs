@@ -12,6 +12,7 @@ use crate::shell::{cargo, command, run, target, works};
 
 const PYTHON_TESTS: &str = "crates/server/tests/python";
 const PYTHON_PACKAGE: &str = "sdk/python";
+const MCP_SERVERS: &str = "crates/tools/tests/python";
 const STAGES: [&str; 4] = ["lint", "rust", "python", "web"];
 
 /// One set of packages and features for every step, so that each dependency is built once.
@@ -89,6 +90,7 @@ pub(crate) fn check_is_light(tree: &mut Command) -> Result<()> {
 
 fn rust(skips: &mut Skips) -> Result<()> {
     install_mcp_server(skips)?;
+    install_python_mcp_servers(skips)?;
     let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
     if let Some(tools) = python_tools(skips, "fuzzing the HTTP API")? {
         test.env("RUNSTREAM_SCHEMATHESIS", tools.join("schemathesis"));
@@ -121,14 +123,51 @@ fn python_tools(skips: &mut Skips, what: &str) -> Result<Option<PathBuf>> {
     let lists = lists.map(|folder| fs::read(format!("{folder}/requirements.txt")));
     let wanted = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
     let folder = target("python");
+    make_environment(&folder, &wanted, |list| run(pip_install(&folder).arg("-r").arg(list)))?;
+    Ok(Some(folder.join("bin")))
+}
+
+/// Makes a virtual environment and has `install` fill it from a file that holds `wanted`, unless
+/// it was last made from the same.
+fn make_environment(
+    folder: &Path,
+    wanted: &[u8],
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
     let (installed, next) = (folder.join("requirements.txt"), folder.join("wanted.txt"));
-    if fs::read(&installed).ok().as_ref() != Some(&wanted) {
-        run(command("python3 -m venv").arg(&folder))?;
+    if fs::read(&installed).ok().as_deref() != Some(wanted) {
+        run(command("python3 -m venv").arg(folder))?;
         fs::write(&next, wanted)?;
-        run(Command::new(folder.join("bin/pip")).args(["install", "-qr"]).arg(&next))?;
+        install(&next)?;
         fs::rename(next, installed)?;
     }
-    Ok(Some(folder.join("bin")))
+    Ok(())
+}
+
+fn pip_install(environment: &Path) -> Command {
+    let mut pip = Command::new(environment.join("bin/pip"));
+    pip.args(["install", "--quiet"]);
+    pip
+}
+
+/// Old and new releases of Python's `mcp`, each in a folder of one environment that they share.
+fn install_python_mcp_servers(skips: &mut Skips) -> Result<()> {
+    if !skips.has("python3 -m ensurepip --version", "the tests against Python's MCP servers")? {
+        return Ok(());
+    }
+    let releases = fs::read_to_string(format!("{MCP_SERVERS}/releases.txt"))?;
+    let releases: Vec<_> = releases.split_whitespace().collect();
+    let shared = fs::read_to_string(format!("{MCP_SERVERS}/requirements.txt"))?;
+    let (folder, wanted) = (target("mcp"), format!("{shared}# mcp {}\n", releases.join(" ")));
+    make_environment(&folder, wanted.as_bytes(), |list| {
+        let options = ["--no-deps", "--no-compile", "--upgrade"];
+        run(pip_install(&folder).args(options).arg("-r").arg(list))?;
+        releases.iter().try_for_each(|release| {
+            let mut pip = pip_install(&folder);
+            pip.args(options).arg("--target").arg(folder.join(release));
+            run(pip.arg(format!("mcp=={release}")))
+        })
+    })
 }
 
 /// The Python package, on the native module as the Rust tests build it.

@@ -15,6 +15,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use reqwest::{
     Response, StatusCode,
     header::{CONTENT_ENCODING, CONTENT_TYPE},
+    redirect::Policy,
 };
 use runstream_agent::{FunctionTool, ToolContext, ToolError, ToolOutput, dynamic_tool};
 use serde_json::{Value, json};
@@ -23,7 +24,7 @@ use sha2::Sha256;
 use crate::{
     SetupError,
     content::{self, TextStream},
-    remote::{Endpoint, Secrets, explain},
+    remote::{Endpoint, Secrets, explain, read_past},
 };
 
 /// How much of a failed response the model reads.
@@ -84,7 +85,7 @@ impl HttpTool {
     }
 
     fn backend(&self) -> Result<Backend, String> {
-        let endpoint = Endpoint::new(&self.url, &self.headers)?;
+        let endpoint = Endpoint::new(&self.url, &self.headers, Policy::none())?;
         let mut secrets = Secrets::default();
         secrets.add_endpoint(&endpoint);
         secrets.add(self.secret.as_deref().map_or("", key_text));
@@ -191,23 +192,13 @@ fn unreadable(status: StatusCode, why: &str) -> ToolError {
 }
 
 async fn file(mut response: Response) -> Result<ToolOutput, ToolError> {
-    let bytes = read_past(&mut response, content::media_limit("application/pdf")).await?;
+    let limit = content::media_limit("application/pdf");
+    let bytes = read_past(&mut response, limit).await.map_err(broke_off)?;
     let media_type = content::media_type(&bytes)
         .ok_or("The tool's server sent a file that is not a PNG, JPEG, GIF, WebP or PDF.")?;
     let file = content::media(media_type, &bytes)
         .map_err(|error| format!("The tool's server sent a file, but {error}."))?;
     Ok(ToolOutput::text(format!("The result ({media_type}) is attached.")).with_file(file))
-}
-
-/// Reads to the end, or to the first piece that goes past `limit` bytes.
-async fn read_past(response: &mut Response, limit: usize) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    while body.len() <= limit
-        && let Some(bytes) = response.chunk().await.map_err(broke_off)?
-    {
-        body.extend_from_slice(&bytes);
-    }
-    Ok(body)
 }
 
 fn broke_off(error: reqwest::Error) -> String {

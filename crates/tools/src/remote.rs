@@ -3,7 +3,7 @@
 use std::{error::Error, time::Duration};
 
 use reqwest::{
-    Client, Url,
+    Client, Response, Url,
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
@@ -21,7 +21,11 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// Errors quote neither the address nor a header's value.
-    pub(crate) fn new(url: &str, headers: &[(String, String)]) -> Result<Self, String> {
+    pub(crate) fn new(
+        url: &str,
+        headers: &[(String, String)],
+        redirects: Policy,
+    ) -> Result<Self, String> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("its URL is not a valid http:// or https:// address")?;
         let headers = headers.iter().map(|(name, value)| {
@@ -35,7 +39,7 @@ impl Endpoint {
         let headers = headers.collect::<Result<_, String>>()?;
 
         let mut client = Client::builder()
-            .redirect(Policy::none())
+            .redirect(redirects)
             .connect_timeout(CONNECT_TIMEOUT)
             .user_agent(concat!("runstream/", env!("CARGO_PKG_VERSION")));
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
@@ -47,6 +51,17 @@ impl Endpoint {
         }
         Ok(Self { client: client.build().map_err(|error| explain(&error))?, url, headers })
     }
+}
+
+/// Reads to the end, or to the first piece that goes past `limit` bytes.
+pub(crate) async fn read_past(response: &mut Response, limit: usize) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= limit
+        && let Some(bytes) = response.chunk().await?
+    {
+        body.extend_from_slice(&bytes);
+    }
+    Ok(body)
 }
 
 /// An error's message with those of its sources.

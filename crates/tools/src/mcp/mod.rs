@@ -1,6 +1,14 @@
 //! Tools from Model Context Protocol servers.
 
+mod event_stream;
+mod fault;
 mod file;
+mod handshake;
+mod http;
+mod message;
+mod outline;
+mod pending;
+mod pipes;
 mod progress;
 mod schema;
 mod session;

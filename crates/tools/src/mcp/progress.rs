@@ -3,7 +3,13 @@
 //! The MCP client hands each notification to a task of its own, which may run out of order or
 //! after the result. Reading them off the transport keeps the order in which they were sent.
 
-use std::{collections::HashMap, sync::Weak};
+use std::{
+    collections::HashMap,
+    sync::{
+        Weak,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use rmcp::{
     RoleClient,
@@ -16,9 +22,25 @@ use rmcp::{
 use runstream_agent::ToolContext;
 use serde_json::json;
 
+/// Where the progress of one call goes.
+pub(super) struct Progress {
+    context: ToolContext,
+    has_begun: AtomicBool,
+}
+
+impl Progress {
+    pub(super) fn new(context: ToolContext) -> Self {
+        Self { context, has_begun: AtomicBool::new(false) }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::Relaxed)
+    }
+}
+
 /// Put in a request's extensions, this gets the request's progress for as long as the call lives.
 #[derive(Clone)]
-pub(super) struct Listener(pub(super) Weak<ToolContext>);
+pub(super) struct Listener(pub(super) Weak<Progress>);
 
 pub(super) struct WithProgress<T> {
     transport: T,
@@ -32,7 +54,7 @@ impl<T> WithProgress<T> {
 
     fn report(&self, report: &ProgressNotificationParam) {
         let ProgressNotificationParam { progress_token, progress, total, message, .. } = report;
-        let Some(context) = self.listeners.get(progress_token).and_then(|it| it.0.upgrade()) else {
+        let Some(call) = self.listeners.get(progress_token).and_then(|it| it.0.upgrade()) else {
             return;
         };
         let line = match (message, total) {
@@ -40,7 +62,8 @@ impl<T> WithProgress<T> {
             (None, Some(total)) => format!("{progress}/{total}\n"),
             (None, None) => format!("{progress}\n"),
         };
-        context.output_with(line, json!({"progress": progress, "total": total}));
+        call.has_begun.store(true, Ordering::Relaxed);
+        call.context.output_with(line, json!({"progress": progress, "total": total}));
     }
 }
 

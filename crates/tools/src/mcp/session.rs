@@ -3,39 +3,34 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::Duration,
 };
 
 use rmcp::{
-    Peer, RoleClient, ServiceError,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion, Tool},
-    service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
-    transport::{
-        DynamicTransportError, StreamableHttpClientTransport, Transport,
-        async_rw::AsyncRwTransport,
-        common::client_side_sse::ExponentialBackoff,
-        streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError},
-    },
+    Peer, RoleClient,
+    model::{ClientRequest, ListToolsRequest, ServerResult, Tool},
+    service::{PeerRequestOptions, RequestHandle},
 };
-use tokio::{sync::Mutex, time::timeout};
+use tokio::{runtime::Handle, sync::Mutex, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Address, McpServer, progress::WithProgress, stdio::ServerProcess};
-use crate::{
-    content::MIB,
-    remote::{Endpoint, Secrets, explain},
+use super::{
+    Address, McpServer,
+    fault::Fault,
+    handshake::{Service, handshake},
+    http,
+    pipes::Pipes,
+    stdio::ServerProcess,
 };
+use crate::remote::Secrets;
 
-const MAX_MESSAGE_BYTES: usize = 32 * MIB;
-const MAX_HTTP_REQUESTS: usize = 256;
-/// How often a broken event stream is picked up again before its calls fail.
-const STREAM_RETRIES: usize = 3;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a failed call waits to learn whether its session still works.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ERROR_BYTES: usize = 2048;
-
-type Service = RunningService<RoleClient, ClientConfig>;
 
 /// What all the tools of one server share.
 pub(super) struct Link {
@@ -51,8 +46,17 @@ impl Link {
         Ok((Self { server, session, closed: CancellationToken::new() }, tools))
     }
 
-    /// Only a call starts the server again, so one that keeps crashing does not spin.
+    /// A session that works, as far as can be known.
     pub(super) async fn session(&self) -> Result<Arc<Session>, String> {
+        let session = self.current().await?;
+        match session.resolve_doubts().await {
+            true => Ok(session),
+            false => self.current().await,
+        }
+    }
+
+    /// Only a call starts the server again, so one that keeps crashing does not spin.
+    async fn current(&self) -> Result<Arc<Session>, String> {
         let current = self.closed.run_until_cancelled(async {
             let mut slot = self.session.lock().await;
             if let Some(session) = slot.as_ref().filter(|session| session.is_usable()) {
@@ -70,7 +74,6 @@ impl Link {
         self.closed.cancel();
         let mut slot = self.session.lock().await;
         if let Some(session) = slot.take() {
-            session.cancels.close();
             let _ = timeout(CLOSE_TIMEOUT, session.cancels.wait()).await;
             let _ = session.service.lock().await.close_with_timeout(CLOSE_TIMEOUT).await;
             epitaph(session.process.as_ref()).await;
@@ -79,13 +82,27 @@ impl Link {
 }
 
 pub(super) struct Session {
-    pub(super) peer: Peer<RoleClient>,
+    peer: Peer<RoleClient>,
     /// Cancel notices on their way, which a shutdown must not overtake.
-    pub(super) cancels: TaskTracker,
+    cancels: TaskTracker,
     service: Mutex<Service>,
     process: Option<ServerProcess>,
     secrets: Secrets,
     is_broken: AtomicBool,
+    /// Cancels since the session was last seen to work. After one, Python's SDK up to at least
+    /// 1.9 exits on the next message, which had better not be a call.
+    doubts: AtomicUsize,
+}
+
+/// What a failed request says about its session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Diagnosis {
+    /// The failure is the request's own.
+    Intact,
+    /// The session was gone already, so the request did not run.
+    LostBefore,
+    /// The session is gone, and the request may have run.
+    Lost,
 }
 
 impl Session {
@@ -93,16 +110,25 @@ impl Session {
         let (mut process, mut secrets) = (None, Secrets::default());
         let starting = async {
             let service = connect(server, &mut process, &mut secrets).await?;
-            let tools = service.list_all_tools().await;
-            Ok((service, tools.map_err(|error| format!("it cannot list its tools: {error}"))?))
+            let tools = service.list_all_tools().await.map_err(Fault::from);
+            Ok((service, tools.map_err(|fault| format!("it cannot list its tools: {fault}"))?))
         };
         let deadline = server.startup_timeout;
         let started = timeout(deadline, starting).await;
         match started.unwrap_or_else(|_| Err(format!("it did not answer within {deadline:?}"))) {
             Ok((service, tools)) => {
-                let (peer, service) = (service.peer().clone(), Mutex::new(service));
-                let (cancels, is_broken) = Default::default();
-                Ok((Self { peer, cancels, service, process, secrets, is_broken }, tools))
+                let session = Self {
+                    peer: service.peer().clone(),
+                    cancels: TaskTracker::new(),
+                    service: Mutex::new(service),
+                    process,
+                    secrets,
+                    is_broken: AtomicBool::new(false),
+                    doubts: AtomicUsize::new(0),
+                };
+                // A closed tracker still takes tasks, and can be waited for.
+                session.cancels.close();
+                Ok((session, tools))
             }
             Err(reason) => Err(format!(
                 "Cannot connect to the MCP server {:?}: {}.{}",
@@ -117,28 +143,104 @@ impl Session {
         !self.is_broken.load(Ordering::Relaxed) && !self.peer.is_transport_closed()
     }
 
-    /// Words a failed request for the model, and notes whether the session is lost.
-    pub(super) async fn failure(&self, server: &str, error: ServiceError) -> String {
-        let message = match error {
-            ServiceError::McpError(error) => {
-                format!("The MCP server {server:?} answered with an error: {}", error.message)
-            }
-            ServiceError::TransportClosed | ServiceError::TransportSend(_) => {
+    /// Sends a request once. It is cancelled at the server if this is dropped before the answer.
+    pub(super) async fn request(
+        self: &Arc<Self>,
+        request: ClientRequest,
+    ) -> Result<ServerResult, Fault> {
+        let sending = self.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
+        let handle = sending.await.map_err(|_| Fault::Unsent("the connection closed".into()))?;
+        Unanswered(Some(handle), self.clone()).answer().await
+    }
+
+    /// Asks what the server answered on connecting, and gives the session up if it no longer does.
+    /// A ping would not do: it needs no session in some versions, and is gone from others.
+    async fn check(self: &Arc<Self>) -> Result<(), Fault> {
+        let listing = ClientRequest::ListToolsRequest(ListToolsRequest::default());
+        match self.request(listing).await {
+            Err(fault) if fault.status() != Some(429) => {
                 self.is_broken.store(true, Ordering::Relaxed);
-                let cause = match &error {
-                    ServiceError::TransportSend(error) => transport_cause(error),
-                    _ => "the connection closed".to_owned(),
-                };
-                format!(
-                    "The MCP server {server:?} gave no result: {}. The call may have taken \
-                     effect; the next one connects again.{}",
-                    excerpt(&self.secrets.hide(&cause)),
-                    epitaph(self.process.as_ref()).await
-                )
+                Err(fault)
             }
-            other => format!("The MCP server {server:?} gave no usable result: {other}."),
+            _ => Ok(()),
+        }
+    }
+
+    /// Says whether the session still works. A server that is only busy is waited for.
+    async fn resolve_doubts(self: &Arc<Self>) -> bool {
+        let doubts = self.doubts.load(Ordering::Relaxed);
+        if doubts == 0 {
+            return true;
+        }
+        self.cancels.wait().await;
+        let works = self.check().await.is_ok();
+        let _ = self.doubts.compare_exchange(doubts, 0, Ordering::Relaxed, Ordering::Relaxed);
+        works
+    }
+
+    /// Servers refuse a session that they have forgotten with any status and wording. So the test
+    /// is whether a request that must work is now refused in the same way.
+    pub(super) async fn diagnose(self: &Arc<Self>, fault: &Fault) -> Diagnosis {
+        let diagnosis = match fault {
+            Fault::Unsent(_) => Diagnosis::LostBefore,
+            Fault::Lost(_) => Diagnosis::Lost,
+            _ if self.process.is_some() || fault.status() == Some(429) => Diagnosis::Intact,
+            Fault::Error { .. } => match timeout(CHECK_TIMEOUT, self.check()).await {
+                Ok(Err(again)) if fault.is_same_refusal(&again) => Diagnosis::LostBefore,
+                Ok(Err(_)) => Diagnosis::Lost,
+                Ok(Ok(())) | Err(_) => Diagnosis::Intact,
+            },
+            Fault::Unreadable(_) => {
+                self.doubts.fetch_add(1, Ordering::Relaxed);
+                Diagnosis::Intact
+            }
         };
-        self.secrets.hide(&message)
+        self.is_broken.fetch_or(diagnosis != Diagnosis::Intact, Ordering::Relaxed);
+        diagnosis
+    }
+
+    /// Words a failed request for the model.
+    pub(super) async fn failure(&self, server: &str, fault: Fault, diagnosis: Diagnosis) -> String {
+        let cause = self.secrets.hide(&fault.to_string());
+        let effect = match diagnosis {
+            Diagnosis::Intact if matches!(fault, Fault::Error { status: None, .. }) => {
+                return format!("The MCP server {server:?} answered with an error: {cause}");
+            }
+            Diagnosis::Intact if fault.status() == Some(429) => "The call was not run.",
+            Diagnosis::Intact => "The call may have taken effect.",
+            Diagnosis::LostBefore => "The call was not run; the next one connects again.",
+            Diagnosis::Lost => "The call may have taken effect; the next one connects again.",
+        };
+        let process = self.process.as_ref().filter(|_| diagnosis != Diagnosis::Intact);
+        let epitaph = self.secrets.hide(&epitaph(process).await);
+        let cause = excerpt(&cause).trim_end_matches('.');
+        format!("The MCP server {server:?} gave no result: {cause}. {effect}{epitaph}")
+    }
+}
+
+struct Unanswered(Option<RequestHandle<RoleClient>>, Arc<Session>);
+
+impl Unanswered {
+    async fn answer(mut self) -> Result<ServerResult, Fault> {
+        let answer = (&mut self.0.as_mut().ok_or_else(Fault::closed)?.rx).await;
+        self.0 = None;
+        Ok(answer.map_err(|_| Fault::closed())??)
+    }
+}
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        if let (Some(handle), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
+            // The task holds the session, since the call may have been the last thing that did.
+            let session = self.1.clone();
+            let notify = async move {
+                let reason = "The call was cancelled or timed out.".to_owned();
+                let _ = timeout(CANCEL_TIMEOUT, handle.cancel(Some(reason))).await;
+                drop(session);
+            };
+            self.1.cancels.spawn_on(notify, &runtime);
+            self.1.doubts.fetch_add(1, Ordering::Relaxed);
+        }
     }
 }
 
@@ -154,54 +256,14 @@ async fn connect(
             let (started, output, input) = ServerProcess::start(program, server)
                 .map_err(|error| format!("cannot run {program:?}: {error}"))?;
             *process = Some(started);
-            let transport = AsyncRwTransport::new_client(output, input);
-            handshake(transport.with_max_line_length(MAX_MESSAGE_BYTES)).await
+            let pipes = Pipes::new(output, input);
+            handshake(|| pipes.clone()).await
         }
         Address::Url(url) => {
-            let endpoint = Endpoint::new(url, &server.headers)?;
+            let endpoint = http::endpoint(url, &server.headers)?;
             secrets.add_endpoint(&endpoint);
-            let headers = endpoint.headers.iter().map(|(name, it)| (name.clone(), it.clone()));
-            let mut config = StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str())
-                .custom_headers(headers.collect())
-                .max_concurrent_requests(MAX_HTTP_REQUESTS)
-                .max_sse_event_size(MAX_MESSAGE_BYTES)
-                .max_json_response_size(MAX_MESSAGE_BYTES);
-            let mut retries = ExponentialBackoff::default();
-            retries.max_times = Some(STREAM_RETRIES);
-            retries.base_duration = Duration::from_millis(250);
-            config.retry_config = Arc::new(retries);
-            handshake(StreamableHttpClientTransport::with_client(endpoint.client, config)).await
+            handshake(|| http::transport(&endpoint)).await
         }
-    }
-}
-
-async fn handshake(transport: impl Transport<RoleClient> + 'static) -> Result<Service, String> {
-    let identity = Implementation::new("runstream", env!("CARGO_PKG_VERSION"));
-    let lifecycle = ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::LATEST],
-        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-    };
-    let client = ClientConfig::new(ClientCapabilities::default(), identity);
-    client.serve_with_lifecycle(WithProgress::new(transport), lifecycle).await.map_err(reason)
-}
-
-fn reason(error: ClientInitializeError) -> String {
-    match error {
-        error if error.is_authorization_required() => {
-            "it needs authorization; give it a valid Authorization header".to_owned()
-        }
-        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => reason(*fallback),
-        ClientInitializeError::TransportError { error, .. } => transport_cause(&error),
-        ClientInitializeError::ConnectionClosed(_) => "it closed the connection".to_owned(),
-        other => explain(&other),
-    }
-}
-
-/// The MCP client does not give an HTTP error as a source, which would hide why it failed.
-fn transport_cause(error: &DynamicTransportError) -> String {
-    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
-        Some(StreamableHttpError::Client(error)) => explain(error),
-        _ => explain(&*error.error),
     }
 }
 

@@ -1,31 +1,25 @@
 //! One tool of an MCP server.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use rmcp::{
-    RoleClient, ServiceError,
-    model::{
-        self, CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock,
-        ResourceContents, ServerResult,
-    },
-    service::{PeerRequestOptions, RequestHandle},
+use rmcp::model::{
+    self, CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock,
+    ResourceContents, ServerResult,
 };
 use runstream_agent::{Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec};
 use runstream_protocol::File;
 use serde_json::Value;
-use tokio::{runtime::Handle, time::timeout};
 
 use super::{
-    progress::Listener,
-    session::{Link, Session},
+    progress::{Listener, Progress},
+    session::{Diagnosis, Link},
 };
 use crate::content;
 
 /// The longest name that every provider takes.
 const MAX_NAME_BYTES: usize = 64;
 const MAX_FILES: usize = 20;
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct McpTool {
     spec: ToolSpec,
@@ -48,30 +42,47 @@ impl McpTool {
     }
 
     async fn run(&self, arguments: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
-        let session = self.link.session().await?;
         let mut parameters = CallToolRequestParams::new(self.name.clone());
         if let Value::Object(arguments) = arguments {
             parameters.arguments = Some(arguments);
         }
-        let context = Arc::new(context);
         let mut request = CallToolRequest::new(parameters);
-        request.extensions.insert(Listener(Arc::downgrade(&context)));
-        let request = ClientRequest::CallToolRequest(request);
+        let progress = Arc::new(Progress::new(context));
+        request.extensions.insert(Listener(Arc::downgrade(&progress)));
 
-        let response = async {
-            let options = PeerRequestOptions::no_options();
-            let handle = session.peer.send_cancellable_request(request, options).await?;
-            Pending(Some(handle), session.clone()).response().await
-        };
-        match response.await {
-            Ok(ServerResult::CallToolResult(result)) => output(result),
-            Ok(ServerResult::EmptyResult(_)) => output(CallToolResult::default()),
-            Ok(ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_)) => {
+        match self.send(ClientRequest::CallToolRequest(request), &progress).await? {
+            ServerResult::CallToolResult(result) => output(result),
+            ServerResult::EmptyResult(_) => output(CallToolResult::default()),
+            ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_) => {
                 Err("The tool needs MCP elicitation, sampling or tasks, which are not supported."
                     .into())
             }
-            Ok(_) => Err("The MCP server's answer is not a tool result.".into()),
-            Err(error) => Err(session.failure(&self.link.server.name, error).await.into()),
+            _ => {
+                Err("The MCP server's answer is not a tool result. The call may have taken effect."
+                    .into())
+            }
+        }
+    }
+
+    /// A call whose session is lost goes once more to a new one, if it cannot have run, or if it
+    /// only reads and has shown nothing yet.
+    async fn send(&self, call: ClientRequest, progress: &Progress) -> Result<ServerResult, String> {
+        let mut is_first = true;
+        loop {
+            let session = self.link.session().await?;
+            let fault = match session.request(call.clone()).await {
+                Ok(result) => return Ok(result),
+                Err(fault) => fault,
+            };
+            let diagnosis = session.diagnose(&fault).await;
+            let may_repeat = match diagnosis {
+                Diagnosis::Intact => false,
+                Diagnosis::LostBefore => true,
+                Diagnosis::Lost => self.spec.read_only && !progress.has_begun(),
+            };
+            if !(may_repeat && std::mem::take(&mut is_first)) {
+                return Err(session.failure(&self.link.server.name, fault, diagnosis).await);
+            }
         }
     }
 }
@@ -83,33 +94,6 @@ impl Tool for McpTool {
 
     fn call(&self, arguments: Value, context: ToolContext) -> ToolFuture<'_> {
         Box::pin(self.run(arguments, context))
-    }
-}
-
-/// A request that is cancelled at the server if it is dropped before its answer.
-struct Pending(Option<RequestHandle<RoleClient>>, Arc<Session>);
-
-impl Pending {
-    async fn response(mut self) -> Result<ServerResult, ServiceError> {
-        let handle = self.0.as_mut().ok_or(ServiceError::TransportClosed)?;
-        let response = (&mut handle.rx).await;
-        self.0 = None;
-        response.unwrap_or(Err(ServiceError::TransportClosed))
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        if let (Some(handle), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
-            // The task holds the session, since the call may have been the last thing that did.
-            let session = self.1.clone();
-            let notify = async move {
-                let reason = "The call was cancelled or timed out.".to_owned();
-                let _ = timeout(CANCEL_TIMEOUT, handle.cancel(Some(reason))).await;
-                drop(session);
-            };
-            self.1.cancels.spawn_on(notify, &runtime);
-        }
     }
 }
 

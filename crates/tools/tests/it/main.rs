@@ -10,6 +10,12 @@ mod http;
 mod mcp;
 #[cfg(feature = "mcp")]
 mod mcp_file;
+#[cfg(feature = "mcp")]
+mod mcp_fixture;
+#[cfg(feature = "mcp")]
+mod mcp_python;
+#[cfg(feature = "mcp")]
+mod mcp_replies;
 #[cfg(target_os = "linux")]
 mod processes;
 mod search;

@@ -1,20 +1,17 @@
 //! The protocol's reference server, over both transports.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Stdio,
-    time::Duration,
-};
+use std::{fs, path::Path, time::Duration};
 
 use runstream_protocol::EventKind;
 use runstream_tools::{McpConnection, McpServer};
-use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use rustix::process::test_kill_process;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
-use tokio::process::{Child, Command};
 
-use crate::support::{Outcome, Trial, eventually, in_own_process, node_folder};
+use crate::{
+    mcp_fixture::{Fixture, call, start},
+    support::{Trial, eventually, in_own_process, node_folder},
+};
 
 const ARGUMENTS: [&str; 3] = [
     "--import",
@@ -23,57 +20,8 @@ const ARGUMENTS: [&str; 3] = [
 ];
 const SLOW: &str = "trigger-long-running-operation";
 
-struct Everything {
-    folder: PathBuf,
-    notes: NamedTempFile,
-    /// The HTTP server, which is ours to start.
-    process: Option<Child>,
-    server: McpServer,
-}
-
-impl Everything {
-    fn stdio() -> Option<Self> {
-        let (folder, notes) = (node_folder()?, NamedTempFile::new().unwrap());
-        let server = McpServer::stdio("all", "node").args(ARGUMENTS).cwd(&folder);
-        Some(Self { server: server.env("NOTES", notes.path()), folder, notes, process: None })
-    }
-
-    async fn http() -> Option<Self> {
-        let mut this = Self::stdio()?;
-        let port = this.listen("0").await;
-        this.server = McpServer::http("all", format!("http://127.0.0.1:{port}/mcp"));
-        Some(this)
-    }
-
-    async fn listen(&mut self, port: &str) -> String {
-        fs::write(&self.notes, "").unwrap();
-        let mut node = Command::new("node");
-        node.args(ARGUMENTS).arg("streamableHttp").current_dir(&self.folder).kill_on_drop(true);
-        node.env("NOTES", self.notes.path()).env("PORT", port);
-        self.process = Some(node.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap());
-        self.noted("port ").await
-    }
-
-    /// The rest of the latest note that starts like this.
-    async fn noted(&self, start: &str) -> String {
-        let find = || {
-            let notes = fs::read_to_string(&self.notes).unwrap();
-            notes.lines().rev().find_map(|line| line.strip_prefix(start)).map(str::to_owned)
-        };
-        eventually(start, find).await
-    }
-
-    async fn pid(&self) -> Pid {
-        Pid::from_raw(self.noted("pid ").await.parse().unwrap()).unwrap()
-    }
-}
-
-fn start(connection: &McpConnection, tool: &str, arguments: Value) -> Trial {
-    Trial::of(connection.tools(), &format!("all__{tool}"), arguments)
-}
-
-async fn call(connection: &McpConnection, tool: &str, arguments: Value) -> Outcome {
-    start(connection, tool, arguments).finish().await
+fn over_stdio() -> Option<Fixture> {
+    Some(Fixture::stdio(node_folder()?, ["node"].iter().chain(&ARGUMENTS), Vec::new()))
 }
 
 async fn in_mid_call(connection: &McpConnection) -> Trial {
@@ -86,7 +34,7 @@ async fn echoes(connection: &McpConnection) {
     assert_eq!(call(connection, "echo", json!({"message": "é\n🦀"})).await.text(), "Echo: é\n🦀");
 }
 
-async fn results_and_progress_arrive(everything: Everything) {
+async fn results_and_progress_arrive(everything: Fixture) {
     let connection = everything.server.connect().await.unwrap();
     echoes(&connection).await;
     let image = call(&connection, "get-tiny-image", json!({})).await;
@@ -109,7 +57,7 @@ async fn results_and_progress_arrive(everything: Everything) {
     call(&connection, "get-tiny-image", json!({})).await.assert_ended("error", "shut down");
 }
 
-async fn a_cancel_reaches_the_server(everything: Everything) {
+async fn a_cancel_reaches_the_server(everything: Fixture) {
     let connection = everything.server.connect().await.unwrap();
     assert_eq!(in_mid_call(&connection).await.cancel().await.ending(), "cancelled");
     everything.noted("aborted").await;
@@ -122,7 +70,7 @@ async fn a_cancel_reaches_the_server(everything: Everything) {
     everything.noted("aborted").await;
 }
 
-async fn dropping_everything_cancels_too(everything: Everything) {
+async fn dropping_everything_cancels_too(everything: Fixture) {
     let connection = everything.server.connect().await.unwrap();
     drop((in_mid_call(&connection).await, connection));
     everything.noted("aborted").await;
@@ -132,38 +80,42 @@ async fn dropping_everything_cancels_too(everything: Everything) {
     }
 }
 
-async fn a_server_that_dies_fails_its_calls_and_is_used_again(mut everything: Everything) {
+async fn a_server_that_dies_fails_its_calls_and_is_used_again(mut everything: Fixture) {
     let connection = everything.server.connect().await.unwrap();
     let calls = [in_mid_call(&connection).await, in_mid_call(&connection).await];
     let first = everything.pid().await;
-    kill_process(first, Signal::KILL).unwrap();
+    everything.restart().await;
     for call in calls {
         call.finish().await.assert_ended("error", "may have taken effect");
-    }
-    if everything.process.is_some() {
-        let port = everything.noted("port ").await;
-        everything.listen(&port).await;
     }
     echoes(&connection).await;
     assert_ne!(everything.pid().await, first);
     connection.shutdown().await;
 }
 
+async fn a_restart_between_calls_fails_none(mut everything: Fixture) {
+    let connection = everything.server.connect().await.unwrap();
+    everything.restart().await;
+    let writing = call(&connection, "toggle-simulated-logging", json!({})).await;
+    writing.assert_ended("completed", "Started");
+    everything.restart().await;
+    tokio::join!(echoes(&connection), echoes(&connection), echoes(&connection));
+    connection.shutdown().await;
+}
+
 macro_rules! over_both_transports {
     ($($check:ident),*) => {$(
         mod $check {
-            use super::Everything;
-
             #[tokio::test]
             async fn stdio() {
-                let Some(everything) = Everything::stdio() else { return };
+                let Some(everything) = super::over_stdio() else { return };
                 super::$check(everything).await;
             }
 
             #[tokio::test]
             async fn http() {
-                let Some(everything) = Everything::http().await else { return };
-                super::$check(everything).await;
+                let Some(everything) = super::over_stdio() else { return };
+                super::$check(everything.over_http(&["streamableHttp"]).await).await;
             }
         }
     )*};
@@ -173,12 +125,13 @@ over_both_transports!(
     results_and_progress_arrive,
     a_cancel_reaches_the_server,
     dropping_everything_cancels_too,
+    a_restart_between_calls_fails_none,
     a_server_that_dies_fails_its_calls_and_is_used_again
 );
 
 #[tokio::test]
 async fn progress_extends_the_time_out_and_silence_does_not() {
-    let Some(everything) = Everything::stdio() else { return };
+    let Some(everything) = over_stdio() else { return };
     let server = everything.server.clone().timeout(Duration::from_secs(3));
     let connection = server.connect().await.unwrap();
     let (busy, silent) = tokio::join!(
@@ -196,7 +149,7 @@ async fn a_server_gets_only_the_keys_that_it_is_given() {
     if !in_own_process(&[("OPENAI_API_KEY", "made-up-key"), ("LAB_KEY", "made-up-key")]) {
         return;
     }
-    let Some(everything) = Everything::stdio() else { return };
+    let Some(everything) = over_stdio() else { return };
     let server = everything.server.clone().hide_env("LAB_KEY").env("OWN_API_KEY", "given");
     let connection = server.connect().await.unwrap();
     let variables = call(&connection, "get-env", json!({})).await;
@@ -207,7 +160,7 @@ async fn a_server_gets_only_the_keys_that_it_is_given() {
 
 #[tokio::test]
 async fn a_file_starts_a_server_and_chooses_its_tools() {
-    let Some(everything) = Everything::stdio() else { return };
+    let Some(everything) = over_stdio() else { return };
     // Real servers print banners where only messages belong.
     let script = format!("echo Starting...; exec node {}", ARGUMENTS.join(" "));
     let settings = json!({"mcpServers": {"all": {
