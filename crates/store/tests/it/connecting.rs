@@ -5,6 +5,7 @@ use std::{fs, process::Command};
 use futures_util::future::join_all;
 use runstream_store::{PostgresStore, Store};
 use runstream_testkit::{Postgres, free_address, skip};
+use tempfile::TempDir;
 
 use crate::postgres::node;
 
@@ -30,6 +31,9 @@ async fn no_refusal_quotes_the_password() {
         (format!("postgres://me:s3cret{address}/x"), "port"),
         ("postgres://me:s3cret@/x".into(), "no host"),
         (format!("{good}?s3cret=1"), "parameters can be"),
+        (format!("{good}?password=a&s3cret"), "number 2 has no `=`"),
+        (format!("{good}?password=a&secret=b"), "number 2 is not known"),
+        (format!("{good}?sslpassword=s3cret"), "`sslpassword`"),
         (format!("{good}?lease=NaN"), "`lease`"),
         (format!("{good}?pool_size=0"), "`pool_size`"),
         (format!("{good}?sslmode=s3cret"), "`sslmode`"),
@@ -101,13 +105,14 @@ make() { name=$1; shift
 leaf='-CA ours.pem -CAkey ours.key -addext basicConstraints=CA:FALSE'
 make ours; make theirs; make holder $leaf; make server $leaf -addext subjectAltName=DNS:db.test";
 
-#[tokio::test]
-async fn tls_checks_as_much_as_it_is_told_to() {
+/// A server that takes only TLS, with the files that `script` makes in the folder that is returned.
+fn with_tls(script: &str) -> Option<(Postgres, TempDir)> {
     if Command::new("openssl").arg("version").output().is_err() {
-        return skip("openssl is not installed");
+        skip("openssl is not installed");
+        return None;
     }
-    let (Some(cluster), folder) = (Postgres::start(), tempfile::tempdir().unwrap()) else { return };
-    let made = Command::new("sh").args(["-c", MAKE_CERTIFICATES]).current_dir(&folder).output();
+    let (cluster, folder) = (Postgres::start()?, tempfile::tempdir().unwrap());
+    let made = Command::new("sh").args(["-c", script]).current_dir(&folder).output();
     assert!(made.as_ref().unwrap().status.success(), "{made:?}");
     let files = [("cert", "server.pem"), ("key", "server.key"), ("ca", "ours.pem")];
     for (setting, name) in files {
@@ -119,7 +124,12 @@ async fn tls_checks_as_much_as_it_is_told_to() {
     cluster.write("data/pg_hba.conf", access);
     cluster.stop();
     cluster.resume();
+    Some((cluster, folder))
+}
 
+#[tokio::test]
+async fn tls_checks_as_much_as_it_is_told_to() {
+    let Some((cluster, folder)) = with_tls(MAKE_CERTIFICATES) else { return };
     let url = |host: &str, more: &str| {
         let more = more.replace("DIR", folder.path().to_str().unwrap());
         format!("{}?hostaddr=127.0.0.1&{more}", cluster.url().replace("127.0.0.1", host))
@@ -146,4 +156,121 @@ async fn tls_checks_as_much_as_it_is_told_to() {
             None => assert!(opened.unwrap().run("ada", &"r".into()).await.is_ok()),
         }
     }
+}
+
+/// As in PostgreSQL's manual, where a request that is signed with no extensions gives version 1.
+/// From 3.2 on OpenSSL has to be told so.
+const MAKE_OLD_CERTIFICATES: &str = "
+set -e
+openssl req -new -x509 -days 2 -nodes -subj /CN=root -keyout ours.key -out ours.pem
+for name in server holder; do
+  openssl req -new -nodes -subj /CN=$name -keyout $name.key -out $name.csr
+  sign=\"-in $name.csr -days 2 -CA ours.pem -CAkey ours.key -out $name.pem\"
+  openssl req -x509v1 -config /dev/null $sign || openssl x509 -req -CAcreateserial $sign
+  openssl x509 -in $name.pem -text | grep 'Version: 1'
+done";
+
+/// What the server sees of the connections of the application `name`.
+fn seen(cluster: &Postgres, name: &str, columns: &str) -> String {
+    let from = "pg_stat_activity JOIN pg_stat_ssl USING (pid)";
+    let sql = format!("SELECT DISTINCT {columns} FROM {from} WHERE application_name = '{name}'");
+    cluster.sql(&sql).trim().to_owned()
+}
+
+#[tokio::test]
+async fn a_version_1_certificate_encrypts_and_is_not_taken_as_verified() {
+    let Some((cluster, folder)) = with_tls(MAKE_OLD_CERTIFICATES) else { return };
+    let url = |more: &str| {
+        format!("{}?{}", cluster.url(), more.replace("DIR", folder.path().to_str().unwrap()))
+    };
+    let holder = "user=holder&sslcert=DIR/holder.pem&sslkey=DIR/holder.key";
+    let working = [
+        ("sslmode=prefer", "TLSv1.3"),
+        ("sslmode=require&channel_binding=require", "TLSv1.3"),
+        ("ssl=true&sslsni=0&ssl_min_protocol_version=TLSv1.3", "TLSv1.3"),
+        ("sslmode=require&ssl_max_protocol_version=TLSv1.2", "TLSv1.2"),
+        ("sslmode=no-verify&sslrootcert=DIR/holder.pem", "TLSv1.3"),
+        ("sslmode=verify-ca&sslrootcert=DIR/server.pem", "TLSv1.3"),
+        ("host=&hostaddr=127.0.0.1", "TLSv1.3"),
+        (holder, "TLSv1.3"),
+    ];
+    for (index, (more, version)) in working.into_iter().enumerate() {
+        let named = url(&format!("{more}&application_name=n{index}"));
+        let _store = PostgresStore::connect(&named).await.unwrap();
+        assert_eq!(seen(&cluster, &format!("n{index}"), "version"), version, "{more}");
+    }
+    for (more, why) in [
+        ("sslmode=verify-full&sslrootcert=DIR/ours.pem", "X.509 version 1"),
+        ("sslmode=verify-full&sslrootcert=DIR/server.pem", "X.509 version 1"),
+        ("sslmode=verify-ca&sslrootcert=DIR/ours.pem", "`subjectAltName`"),
+        ("sslmode=require&sslrootcert=DIR/holder.pem", "X.509 version 1"),
+        ("ssl=false", "no encryption"),
+        (&format!("{holder}&sslcertmode=disable"), "client certificate"),
+        (&holder.replace("holder.key", "server.key"), "not the key of the certificate"),
+    ] {
+        assert_refused(PostgresStore::connect(&url(more)).await, why);
+    }
+}
+
+#[tokio::test]
+async fn the_parameters_of_libpq_and_hosted_services_are_taken_or_named() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (url, port) = (cluster.new_database(), cluster.address().port());
+    for taken in [
+        "target_session_attrs=primary&client_encoding=UTF-8&gssencmode=disable",
+        "keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3",
+        "keepalives_count=0&connect_timeout=0&tcp_user_timeout=0&sslcompression=0&sslrootcert=",
+        "pgbouncer=true&connection_limit=1&supa=base-pooler.x&gssencmode=prefer",
+    ] {
+        let rig = node(&format!("{}?{taken}", cluster.new_database())).await;
+        rig.end(&rig.begin("r", None).await).await;
+    }
+
+    // Parameters take the place of the host and port before them.
+    let closed = free_address();
+    let elsewhere = url.replace(&cluster.address().to_string(), &closed.to_string());
+    let both = format!("host=127.0.0.1,127.0.0.1&port={},{port}", closed.port());
+    let named = format!("{elsewhere}?{both}&fallback_application_name=it%27s%5C");
+    let _store = PostgresStore::connect(&named).await.unwrap();
+    assert_eq!(seen(cluster, "it''s\\", "usename"), "runstream");
+
+    let read_only = "target_session_attrs=primary&options=-cdefault_transaction_read_only%3Don";
+    assert_refused(PostgresStore::connect(&format!("{url}?{read_only}")).await, "not allow writes");
+    for refused in [
+        "target_session_attrs=standby",
+        "client_encoding=LATIN1",
+        "gssencmode=require",
+        "keepalives_count=many",
+        "keepalives_idle=long",
+        "require_auth=scram-sha-256",
+        "sslcrl=revoked.pem",
+        "sslcertmode=require",
+        "sslaccept=strict",
+        "ssl_max_protocol_version=TLSv1.1",
+        "replication=database",
+        "passfile=.pgpass",
+        "schema=public",
+        "pool_timeout=10",
+    ] {
+        let name = format!("`{}`", refused.split_once('=').unwrap().0);
+        assert_refused(PostgresStore::connect(&format!("{url}?{refused}")).await, &name);
+    }
+}
+
+#[tokio::test]
+async fn a_socket_in_the_parameters_is_used_without_tls() {
+    let folder = tempfile::tempdir().unwrap();
+    // The server may run under another account.
+    fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
+    let folder = folder.path().display();
+    let Some(cluster) = Postgres::start_with(&[&format!("unix_socket_directories = '{folder}'")])
+    else {
+        return;
+    };
+    cluster.write("data/pg_hba.conf", "local all all scram-sha-256\nhost all all all scram-sha-256");
+    cluster.stop();
+    cluster.resume();
+    let url = format!("{}?host={folder}&sslmode=require", cluster.url());
+    let _store = PostgresStore::connect(&url).await.unwrap();
+    assert_eq!(seen(&cluster, "runstream", "client_port"), "-1");
 }
