@@ -23,7 +23,7 @@ impl Caller {
     }
 }
 
-/// Starts a task that keeps the caller.
+/// Starts a task that keeps the caller, and the way to find spans.
 pub(crate) fn spawn<F: Future<Output: Send> + Send + 'static>(work: F) -> JoinHandle<F::Output> {
-    tokio::spawn(Caller::current().scope(work))
+    tokio::spawn(Caller::current().scope(crate::CallSpans::current().scope(work)))
 }

@@ -4,6 +4,7 @@
 
 mod agent;
 mod builder;
+mod call_spans;
 mod caller;
 mod engine;
 mod excerpt;
@@ -21,6 +22,7 @@ mod toolbox;
 
 pub use agent::{Agent, next_turn};
 pub use builder::{AgentBuilder, BuildError};
+pub use call_spans::CallSpans;
 pub use caller::Caller;
 pub use guardrail::{Guardrail, GuardrailFuture, Patterns, Scanner, Stage, Verdict};
 pub use ids::{new_run_id, new_session_id};

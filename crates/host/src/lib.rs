@@ -21,6 +21,7 @@ mod redact;
 mod replaced;
 mod request;
 mod tenant;
+mod trace;
 
 pub use batch::Batch;
 pub use builder::HostBuilder;
@@ -36,3 +37,4 @@ pub use runstream_store::PostgresStore;
 pub use runstream_store::SqliteStore;
 pub use runstream_store::{Store, StoreError, open_store};
 pub use tenant::Tenant;
+pub use trace::{current_trace, in_trace};

@@ -3,7 +3,7 @@
 use std::{
     collections::{HashMap, HashSet},
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -191,7 +191,13 @@ impl Node {
     fn occupy(self: &Arc<Self>, claimed: Claimed) -> impl Future<Output = ()> + use<> {
         let id = claimed.lease.run.clone();
         let (agent, session_id) = (claimed.agent.clone(), claimed.session.clone());
-        let label = RunLabel { id: id.clone(), owner: claimed.owner.clone(), agent, session_id };
+        let label = RunLabel {
+            id: id.clone(),
+            owner: claimed.owner.clone(),
+            agent,
+            session_id,
+            trace: OnceLock::new(),
+        };
         let slot = Arc::new(Slot::new(claimed.lease.clone(), label, self.feeds.get(&id)));
         let earlier = self.slots.lock().insert(id, slot.clone());
         let earlier = earlier.map(|earlier| {
@@ -199,12 +205,13 @@ impl Node {
             earlier.vacated.clone()
         });
         let caller = self.guest(claimed.session.as_ref()).map_or(self.caller, |guest| guest.1);
+        let spans = crate::trace::call_spans(self.clone(), slot.clone());
         let driver = Driver::new(self.clone(), slot, claimed);
         caller.scope(async move {
             if let Some(vacated) = earlier {
                 vacated.cancelled().await;
             }
-            driver.drive().await;
+            spans.scope(driver.drive()).await;
         })
     }
 }

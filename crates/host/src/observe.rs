@@ -1,8 +1,8 @@
 //! What a host tells whoever operates it.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
-use runstream_protocol::{Event, RunId, SessionId};
+use runstream_protocol::{CallId, Event, RunId, SessionId, TraceContext};
 
 /// Hears what a host does, for metrics and traces. Its methods are called on the paths that commit
 /// and run, so they must not block.
@@ -10,6 +10,12 @@ pub trait Observer: Send + Sync + 'static {
     /// An event that is not provisional has been committed. Each run's come in order; those of a
     /// run that was recovered begin at its `run_resumed`.
     fn event(&self, _run: &RunLabel, _event: &Event) {}
+
+    /// The span that this observer has made for a call, which is about to start. Its tool passes
+    /// that on to the services that it calls.
+    fn call_span(&self, _run: &RunLabel, _call: &CallId) -> Option<TraceContext> {
+        None
+    }
 
     /// A run has its first delta, this long after it was asked for.
     fn first_token(&self, _run: &RunLabel, _wait: Duration) {}
@@ -33,6 +39,15 @@ pub struct RunLabel {
     pub agent: String,
     /// Its session.
     pub session_id: Option<SessionId>,
+    /// Set when the run's request or log is read, which is before its first event here.
+    pub(crate) trace: OnceLock<TraceContext>,
+}
+
+impl RunLabel {
+    /// The span that asked for the run, if one did.
+    pub fn trace(&self) -> Option<&TraceContext> {
+        self.trace.get()
+    }
 }
 
 /// A host's load, and its totals since it started.

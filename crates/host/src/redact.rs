@@ -94,7 +94,7 @@ fn redact_event(event: &mut Map<String, Value>) -> bool {
     }
     event.retain(|name, value| {
         match (name.as_str(), value) {
-            ("context" | "instructions", _) => {
+            ("context" | "instructions" | "trace", _) => {
                 has_changed = true;
                 return false;
             }

@@ -1,11 +1,13 @@
 //! What callers ask a host for.
 
 use runstream_protocol::{
-    Input, Message, RunOptions, SessionId,
+    Input, Message, RunOptions, SessionId, TraceContext,
     api::{OnBusy, RunInfo},
 };
 use serde::Serialize;
 use serde_json::Value;
+
+use crate::current_trace;
 
 /// A run to start, on its own or as the next turn of a session.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -20,18 +22,24 @@ pub struct NewRun {
     pub(crate) on_busy: OnBusy,
     #[serde(skip)]
     pub(crate) idempotency_key: Option<String>,
+    /// A repeat of a request has another span, so this is no part of its fingerprint.
+    #[serde(skip)]
+    pub(crate) trace: Option<TraceContext>,
 }
 
 impl NewRun {
+    fn of(input: Input) -> Self {
+        Self { input: input.into_messages(), trace: current_trace(), ..Self::default() }
+    }
+
     /// A run of the named agent.
     pub fn new(agent: impl Into<String>, input: impl Into<Input>) -> Self {
-        Self { agent: Some(agent.into()), input: input.into().into_messages(), ..Self::default() }
+        Self { agent: Some(agent.into()), ..Self::of(input.into()) }
     }
 
     /// The next turn of a session that exists, with the session's agent.
     pub fn in_session(session: impl Into<SessionId>, input: impl Into<Input>) -> Self {
-        let input = input.into().into_messages();
-        Self { session: Some(session.into()), input, ..Self::default() }
+        Self { session: Some(session.into()), ..Self::of(input.into()) }
     }
 
     /// Makes it a turn of this session. After [`NewRun::new`], the session is made on first use.
@@ -52,6 +60,11 @@ impl NewRun {
     /// Gives tools data that the model cannot see, in place of the session's.
     pub fn context(self, context: impl Into<Option<Value>>) -> Self {
         Self { context: context.into(), ..self }
+    }
+
+    /// Makes the run a child of this span, wherever and whenever it runs.
+    pub fn trace(self, parent: impl Into<Option<TraceContext>>) -> Self {
+        Self { trace: parent.into(), ..self }
     }
 
     /// Says what happens if the session has an unfinished run.

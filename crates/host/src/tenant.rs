@@ -282,7 +282,8 @@ impl Tenant {
 
     async fn submission(&self, request: NewRun) -> Result<Submission, HostError> {
         let key = idempotency_key(request.idempotency_key.clone(), &request)?;
-        let NewRun { agent, session, input, history, mut options, context, on_busy, .. } = request;
+        let NewRun { agent, session, input, history, mut options, context, on_busy, trace, .. } =
+            request;
         if session.is_some() && !history.is_empty() {
             return Err(invalid("A session keeps its own history. Send only the new messages."));
         }
@@ -306,7 +307,7 @@ impl Tenant {
         }
         let steers = session.is_some() && on_busy == OnBusy::Steer;
         let steering = steers.then(|| steering(input.clone())).transpose()?;
-        let request = Request { input, options, context: context.or(own_context.flatten()) };
+        let request = Request { input, options, context: context.or(own_context.flatten()), trace };
         let joins = match (&session, &active) {
             (Some(id), Some(run)) if steers => {
                 let joins = may_steer(self.store(), (&self.owner, id), run, &request).await;

@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 use crate::{
     CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
     InputRequest, Level, Message, MessageSource, ResumeReason, RunId, RunOptions, SessionId,
-    SetAside, Status, StopReason, Timestamp, Usage, is_default, newer,
+    SetAside, Status, StopReason, Timestamp, TraceContext, Usage, is_default, newer,
 };
 
 /// The version of the log format. A log of a newer version can be read but not continued.
@@ -59,6 +59,10 @@ pub enum EventKind {
         /// The conversation that the run belongs to.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         session_id: Option<SessionId>,
+        /// The span that asked a host for the run, which is the parent of the run's own.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        trace: Option<Box<TraceContext>>,
     },
     /// An attempt at a model call is about to start. A barrier.
     #[non_exhaustive]

@@ -16,6 +16,7 @@ mod options;
 mod outcome;
 mod set_aside;
 mod time;
+mod trace;
 mod usage;
 
 pub use check::{LogFault, check_finished_log, check_log};
@@ -32,6 +33,7 @@ pub use outcome::{
 };
 pub use set_aside::SetAside;
 pub use time::Timestamp;
+pub use trace::TraceContext;
 pub use usage::{Usage, estimate_tokens};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -78,7 +78,8 @@ pub use runstream_protocol::{
     AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
     File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message, MessageSource,
     Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, SessionId, Status,
-    StopReason, Summary, Timestamp, ToolCall, ToolDefinition, ToolResult, UnknownEvent, Usage,
+    StopReason, Summary, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext,
+    UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{

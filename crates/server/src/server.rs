@@ -1,6 +1,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use axum::{Router, middleware::from_fn_with_state};
+use axum::{
+    Router,
+    middleware::{from_fn, from_fn_with_state},
+};
 use runstream_host::{Host, HostBuilder};
 use tokio_util::sync::CancellationToken;
 
@@ -62,6 +65,7 @@ impl Server {
     /// machines can reach it, give the server a key or put your own authentication in front.
     pub fn router(&self) -> Router {
         routes::all()
+            .layer(from_fn(telemetry::continue_trace))
             .layer(from_fn_with_state(self.app.clone(), guard::check))
             .layer(from_fn_with_state(self.app.clone(), telemetry::record_request))
             .with_state(self.app.clone())

@@ -18,6 +18,7 @@ use reqwest::{
     redirect::Policy,
 };
 use runstream_agent::{FunctionTool, ToolContext, ToolError, ToolOutput, dynamic_tool};
+use runstream_protocol::TraceContext;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
@@ -170,10 +171,14 @@ impl Backend {
         let body = body.to_string();
         let timestamp = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
         let Endpoint { client, url, headers } = &self.endpoint;
+        let mut headers = headers.clone();
+        for (name, value) in context.trace().iter().flat_map(TraceContext::headers) {
+            headers.insert(name, value.try_into()?);
+        }
         let mut request = client
             .post(url.clone())
             .header(CONTENT_TYPE, "application/json")
-            .headers(headers.clone())
+            .headers(headers)
             .header("webhook-id", &id)
             .header("webhook-timestamp", timestamp);
         if let Some(signer) = &self.signer {

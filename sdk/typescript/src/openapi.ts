@@ -498,7 +498,7 @@ export interface components {
             synthetic?: boolean;
             /** @description Tools whose calls the output limit cut off. They are not in `message`. */
             cut_off?: string[];
-            /** @description Why the run ends here, if it fails. */
+            /** @description Why the run ends here, if it fails; or with a refusal, what the provider's filter said. */
             error?: components["schemas"]["ErrorInfo"];
         };
         /** @description Limits that end a run with `stop_reason: budget`. Sub-agents count towards them. */
@@ -1390,6 +1390,8 @@ export interface components {
             context?: unknown;
             /** @description The conversation that the run belongs to. */
             session_id?: string;
+            /** @description The span that asked a host for the run, which is the parent of the run's own. */
+            trace?: components["schemas"]["TraceContext"];
         };
         /**
          * @description Where a stored run stands.
@@ -2071,6 +2073,13 @@ export interface components {
              * @enum {string}
              */
             type: "tool_result";
+        };
+        /** @description A span of a distributed trace, as the W3C Trace Context headers name it. */
+        TraceContext: {
+            /** @description The trace's id, the span's id, and whether the trace is sampled. */
+            traceparent: string;
+            /** @description What tracing vendors add. */
+            tracestate?: string;
         };
         /** @description The body that the AI SDK's `DefaultChatTransport` sends. */
         UiChatRequest: {

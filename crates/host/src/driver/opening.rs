@@ -1,7 +1,7 @@
 //! Setting the loop going, from a request or from a log.
 
 use runstream_agent::{Checkpoint, Run, RunRequest};
-use runstream_protocol::{Ending, Event, Message, RunOptions, StopReason};
+use runstream_protocol::{Ending, Event, EventKind, Message, RunOptions, StopReason, TraceContext};
 use runstream_store::{Result, StoreError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -18,6 +18,8 @@ pub(crate) struct Request {
     pub(crate) input: Vec<Message>,
     pub(crate) options: RunOptions,
     pub(crate) context: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) trace: Option<TraceContext>,
 }
 
 impl Driver {
@@ -46,7 +48,16 @@ impl Driver {
         let events =
             patiently(|| logs::checkpoint_events(store, run, self.record.last_seq)).await?;
         self.record.refold(&events);
+        if let Some(EventKind::RunStarted { trace: Some(parent), .. }) =
+            events.first().map(|it| &it.kind)
+        {
+            self.join_trace((**parent).clone());
+        }
         Ok(events)
+    }
+
+    fn join_trace(&self, parent: TraceContext) {
+        self.slot.label.trace.get_or_init(|| parent);
     }
 
     /// The request, unless the run has begun, and what came before it.
@@ -62,7 +73,10 @@ impl Driver {
     }
 
     fn first_request(&self, request: Request, past: Past) -> RunRequest {
-        let Request { input, mut options, context } = request;
+        let Request { input, mut options, context, trace } = request;
+        if let Some(parent) = trace {
+            self.join_trace(parent);
+        }
         for rule in past.approved {
             if !options.approved.contains(&rule) {
                 options.approved.push(rule);

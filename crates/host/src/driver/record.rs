@@ -98,7 +98,11 @@ impl Driver {
     }
 
     /// Drafts the event together with the consumption of the command that caused it.
-    pub(super) fn draft_event(&mut self, event: Event) -> usize {
+    pub(super) fn draft_event(&mut self, mut event: Event) -> usize {
+        // The request is gone once the run has begun, and a later owner needs this too.
+        if let EventKind::RunStarted { trace, .. } = &mut event.kind {
+            *trace = self.slot.label.trace().cloned().map(Box::new);
+        }
         let (record, mail) = (&mut self.record, &mut self.mail);
         self.node.outbox.draft(&self.slot, record.last_seq, |draft| {
             record.write(event, draft);

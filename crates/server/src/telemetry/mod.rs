@@ -3,6 +3,8 @@
 mod logs;
 mod metrics;
 #[cfg(feature = "otel")]
+mod resource;
+#[cfg(feature = "otel")]
 mod traces;
 
 use std::{sync::Arc, time::Instant};
@@ -12,7 +14,8 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use runstream_host::HostBuilder;
+use runstream_host::{HostBuilder, in_trace};
+use runstream_protocol::TraceContext;
 
 use crate::server::App;
 use metrics::Metrics;
@@ -48,6 +51,18 @@ impl Telemetry {
             let _ = tokio::task::spawn_blocking(move || traces.flush()).await;
         }
     }
+}
+
+/// Makes the caller's span the parent of any run that the request starts.
+pub(crate) async fn continue_trace(request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    // Two `traceparent` headers make a list, which is not valid.
+    let list = |name| {
+        let values = headers.get_all(name).iter();
+        values.map(|it| String::from_utf8_lossy(it.as_bytes())).collect::<Vec<_>>().join(",")
+    };
+    let parent = TraceContext::parse(&list("traceparent"), &list("tracestate"));
+    in_trace(parent, next.run(request)).await
 }
 
 pub(crate) async fn record_request(

@@ -8,15 +8,20 @@ use std::{
 
 use opentelemetry::{
     Context, KeyValue,
+    propagation::TextMapPropagator,
     trace::{SpanBuilder, SpanKind, Status, TraceContextExt, TracerProvider},
 };
 use opentelemetry_otlp::{SpanExporter, WithExportConfig};
 use opentelemetry_sdk::{
-    Resource,
+    propagation::TraceContextPropagator,
     trace::{SdkTracer, SdkTracerProvider},
 };
 use runstream_host::{Observer, RunLabel};
-use runstream_protocol::{CallId, DelegationId, ErrorInfo, Event, EventKind, RunId, Usage};
+use runstream_protocol::{
+    CallId, DelegationId, ErrorInfo, Event, EventKind, RunId, TraceContext, Usage,
+};
+
+use super::resource;
 
 #[derive(Clone)]
 pub(super) struct Traces {
@@ -28,20 +33,24 @@ pub(super) struct Traces {
 /// The open spans of an agent or a sub-agent. Dropping one ends it.
 struct AgentSpans {
     agent: Context,
+    /// The first step tells the agent's span its provider.
+    has_provider: bool,
     step: Option<Context>,
     tools: HashMap<CallId, Context>,
     delegates: HashMap<DelegationId, AgentSpans>,
+}
+
+impl AgentSpans {
+    fn call(&self, id: &CallId) -> Option<&Context> {
+        self.tools.get(id).or_else(|| self.delegates.values().find_map(|spans| spans.call(id)))
+    }
 }
 
 impl Traces {
     pub(super) fn new(url: String) -> Result<Self, String> {
         let exporter = SpanExporter::builder().with_http().with_endpoint(url).build();
         let exporter = exporter.map_err(|error| format!("Cannot export traces: {error}"))?;
-        let mut resource = Resource::builder();
-        if std::env::var_os("OTEL_SERVICE_NAME").is_none() {
-            resource = resource.with_service_name("runstream");
-        }
-        let provider = SdkTracerProvider::builder().with_resource(resource.build());
+        let provider = SdkTracerProvider::builder().with_resource(resource::from_environment());
         let provider = provider.with_batch_exporter(exporter).build();
         Ok(Self { tracer: provider.tracer("runstream"), provider, runs: Arc::default() })
     }
@@ -75,8 +84,13 @@ impl Traces {
     }
 
     fn open_agent(&self, parent: &Context, name: &str, at: SystemTime) -> AgentSpans {
-        let (step, tools, delegates) = Default::default();
-        AgentSpans { agent: self.open(parent, Operation::Agent, name, at), step, tools, delegates }
+        AgentSpans {
+            agent: self.open(parent, Operation::Agent, name, at),
+            has_provider: false,
+            step: None,
+            tools: HashMap::new(),
+            delegates: HashMap::new(),
+        }
     }
 
     fn follow(&self, spans: &mut AgentSpans, event: &Event) {
@@ -85,7 +99,10 @@ impl Traces {
             EventKind::StepStarted { model, .. } => {
                 let (provider, model) = model.split_once(':').unwrap_or(("unknown", model));
                 let step = self.open(&spans.agent, Operation::Step, model, at);
-                note(&step, "gen_ai.provider.name", provider);
+                note(&step, "gen_ai.provider.name", registry_name(provider));
+                if !std::mem::replace(&mut spans.has_provider, true) {
+                    note(&spans.agent, "gen_ai.provider.name", registry_name(provider));
+                }
                 spans.step = Some(step);
             }
             EventKind::AssistantMessage { finish, usage, error, .. } => {
@@ -141,6 +158,28 @@ enum Operation {
     Tool,
 }
 
+/// A provider that the registry lists must have the name that it has there. The others keep ours.
+fn registry_name(provider: &str) -> &str {
+    match provider {
+        "azure" | "azure-openai" => "azure.ai.openai",
+        "bedrock" => "aws.bedrock",
+        "gemini" | "google" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        "openai-chat" | "openai-responses" => "openai",
+        "vertex" => "gcp.vertex_ai",
+        "xai" => "x_ai",
+        other => other,
+    }
+}
+
+/// The span that asked for the run. The sampler follows its flag.
+fn parent(run: &RunLabel) -> Context {
+    let headers = run.trace().into_iter().flat_map(TraceContext::headers);
+    let headers: HashMap<String, String> =
+        headers.map(|(name, it)| (name.into(), it.into())).collect();
+    TraceContextPropagator::new().extract_with_context(&Context::new(), &headers)
+}
+
 fn time(event: &Event) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(event.time.unix_millis().try_into().unwrap_or(0))
 }
@@ -174,7 +213,7 @@ impl Observer for Traces {
     fn event(&self, run: &RunLabel, event: &Event) {
         let mut runs = self.runs();
         let spans = runs.entry(run.id.clone()).or_insert_with(|| {
-            let spans = self.open_agent(&Context::new(), &run.agent, time(event));
+            let spans = self.open_agent(&parent(run), &run.agent, time(event));
             note(&spans.agent, "runstream.run.id", &run.id);
             if let Some(session) = &run.session_id {
                 note(&spans.agent, "gen_ai.conversation.id", session);
@@ -185,6 +224,17 @@ impl Observer for Traces {
         if matches!(event.kind, EventKind::RunCompleted { .. }) {
             runs.remove(&run.id);
         }
+    }
+
+    fn call_span(&self, run: &RunLabel, call: &CallId) -> Option<TraceContext> {
+        let (runs, mut headers) = (self.runs(), HashMap::<String, String>::new());
+        let spans = runs.get(&run.id)?;
+        let span = spans.call(call).unwrap_or(&spans.agent);
+        TraceContextPropagator::new().inject_context(span, &mut headers);
+        TraceContext::parse(
+            headers.get("traceparent")?,
+            headers.get("tracestate").map_or("", |it| it),
+        )
     }
 
     fn released(&self, run: &RunLabel) {

@@ -267,7 +267,8 @@ async fn a_socket_in_the_parameters_is_used_without_tls() {
     else {
         return;
     };
-    cluster.write("data/pg_hba.conf", "local all all scram-sha-256\nhost all all all scram-sha-256");
+    cluster
+        .write("data/pg_hba.conf", "local all all scram-sha-256\nhost all all all scram-sha-256");
     cluster.stop();
     cluster.resume();
     let url = format!("{}?host={folder}&sslmode=require", cluster.url());

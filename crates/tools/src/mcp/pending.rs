@@ -16,8 +16,11 @@ use super::{
 pub(super) struct Pending {
     waiting: BTreeSet<i64>,
     last_id: i64,
-    /// Some servers answer the `initialized` notification, with no id.
-    may_answer_initialized: bool,
+    /// Some servers answer a notification, with no id. This is `last_id` as it was at the latest
+    /// one, until a later request has its reply.
+    notified_after: Option<i64>,
+    /// Whether a call has been cancelled. Until then the only notification is `initialized`.
+    has_cancelled: bool,
     strays: Option<Strays>,
     /// What the MCP client is to receive next. It holds no more than one line gives.
     pub(super) ready: VecDeque<ServerJsonRpcMessage>,
@@ -41,17 +44,15 @@ impl Pending {
                     self.last_id = self.last_id.max(id);
                 }
             }
-            JsonRpcMessage::Notification(sent) => match &sent.notification {
-                ClientNotification::InitializedNotification(_) => {
-                    self.may_answer_initialized = true;
+            JsonRpcMessage::Notification(sent) => {
+                self.notified_after = Some(self.last_id);
+                if let ClientNotification::CancelledNotification(cancelled) = &sent.notification
+                    && let Some(RequestId::Number(id)) = cancelled.params.request_id
+                {
+                    self.has_cancelled = true;
+                    self.forget(id);
                 }
-                ClientNotification::CancelledNotification(cancelled) => {
-                    if let Some(RequestId::Number(id)) = cancelled.params.request_id {
-                        self.forget(id);
-                    }
-                }
-                _ => {}
-            },
+            }
             _ => {}
         }
     }
@@ -64,16 +65,16 @@ impl Pending {
         };
         match id {
             Some(id) if self.waiting.contains(&id) => {
-                self.may_answer_initialized = false;
+                self.notified_after.take_if(|earlier| *earlier < id);
                 self.ready.push_back(message::answer(RequestId::Number(id), outcome));
                 self.forget(id);
             }
             // Its request was cancelled, or has been answered.
             Some(id) if (0..=self.last_id).contains(&id) => {}
-            _ if likeness != Likeness::Certain => {}
-            _ if std::mem::take(&mut self.may_answer_initialized) => {}
+            _ if likeness == Likeness::Some => {}
+            _ if self.notified_after.is_some()
+                && (likeness == Likeness::UnknownMethod || !self.has_cancelled) => {}
             _ => {
-                let nameless = || Fault::Unreadable("it does not have the request's id".into());
                 let fault = outcome.err().unwrap_or_else(nameless);
                 let count = self.strays.as_ref().map_or(0, |strays| strays.count) + 1;
                 self.strays = Some(Strays { count, candidates: self.waiting.clone(), fault });
@@ -99,9 +100,13 @@ impl Pending {
             // Which of several had which reply is not known.
             let fault = match strays.count {
                 1 => strays.fault.clone(),
-                _ => Fault::Unreadable("it does not have the request's id".into()),
+                _ => nameless(),
             };
             self.ready.push_back(message::answer(RequestId::Number(id), Err(fault)));
         }
     }
+}
+
+fn nameless() -> Fault {
+    Fault::Unreadable("it does not have the request's id".into())
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rmcp::model::{
     self, CallToolRequest, CallToolRequestParams, CallToolResult, ClientRequest, ContentBlock,
-    ResourceContents, ServerResult,
+    GetExtensions, GetMeta, ResourceContents, ServerResult,
 };
 use runstream_agent::{Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec};
-use runstream_protocol::File;
+use runstream_protocol::{File, TraceContext};
 use serde_json::Value;
 
 use super::{
@@ -46,11 +46,14 @@ impl McpTool {
         if let Value::Object(arguments) = arguments {
             parameters.arguments = Some(arguments);
         }
-        let mut request = CallToolRequest::new(parameters);
+        let mut request = ClientRequest::CallToolRequest(CallToolRequest::new(parameters));
+        for (name, value) in context.trace().iter().flat_map(TraceContext::headers) {
+            request.get_meta_mut().insert(name.into(), value.into());
+        }
         let progress = Arc::new(Progress::new(context));
-        request.extensions.insert(Listener(Arc::downgrade(&progress)));
+        request.extensions_mut().insert(Listener(Arc::downgrade(&progress)));
 
-        match self.send(ClientRequest::CallToolRequest(request), &progress).await? {
+        match self.send(request, &progress).await? {
             ServerResult::CallToolResult(result) => output(result),
             ServerResult::EmptyResult(_) => output(CallToolResult::default()),
             ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_) => {

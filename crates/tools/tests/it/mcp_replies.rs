@@ -1,5 +1,7 @@
 //! Servers that break the protocol. A call that hung would outlast the trial's patience.
 
+use runstream_agent::CallSpans;
+use runstream_protocol::TraceContext;
 use runstream_tools::McpConnection;
 use serde_json::{Value, json};
 
@@ -8,7 +10,7 @@ use crate::{
     support::node_folder,
 };
 
-pub(crate) fn scripted(quirks: Value) -> Option<Fixture> {
+fn scripted(quirks: Value) -> Option<Fixture> {
     let variables = vec![("QUIRKS", quirks.to_string().into())];
     Some(Fixture::stdio(node_folder()?, ["node", "scripted.mjs"], variables))
 }
@@ -25,6 +27,7 @@ const REPLIES: &[(&str, &str, &str)] = &[
     (r#"{"id":ID,"result":null,"error":{"message":"No stock"}}"#, "error", "No stock"),
     (r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32700,"message":"Eh?"}}"#, "error", "Eh?"),
     (r#"{"jsonrpc":"2.0","error":{"code":-32603,"message":"Eh?"}}"#, "error", "Eh?"),
+    (r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32601,"message":"Eh?"}}"#, "error", "Eh?"),
     (r#"{"jsonrpc":"2.0","id":ID}"#, "error", "neither a result nor an error"),
     (r#"{"jsonrpc":"2.0","id":ID,"result":null}"#, "error", "neither a result nor an error"),
     (r#"{"jsonrpc":"2.0","id":ID,"result":"yes"}"#, "error", "may have taken effect"),
@@ -107,6 +110,21 @@ async fn an_unreadable_reply_fails_no_other_call() {
     call(&connection, "write", named).await.assert_ended("error", "not JSON");
     let nameless = json!({"reply": "{\"jsonrpc\":\"2.0\",\"error\":\"Eh?\"}\nHELD"});
     call(&connection, "write", nameless).await.assert_ended("error", "Eh?");
+    assert_eq!(other.finish().await.text(), "held");
+}
+
+#[tokio::test]
+async fn an_answer_to_a_cancel_is_not_taken_for_another_calls() {
+    let quirks = json!({"unknown": {"error": {"code": -32601, "message": "Unknown"}}});
+    let Some(fixture) = scripted(quirks) else { return };
+    let connection = fixture.server.connect().await.unwrap();
+    let [mut cancelled, mut other] =
+        [(); 2].map(|()| start(&connection, "write", json!({"hold": true})));
+    cancelled.until_output("holding").await;
+    other.until_output("holding").await;
+    cancelled.cancel().await;
+    let reply = "HELD\n{\"jsonrpc\":\"2.0\",\"id\":ID,\"result\":{}}";
+    call(&connection, "write", json!({"reply": reply})).await.text();
     assert_eq!(other.finish().await.text(), "held");
 }
 
@@ -201,4 +219,21 @@ async fn only_a_server_that_refuses_initialize_is_probed() {
     let Some(future) = scripted(json!({"version": "2099-01-01"})) else { return };
     let error = future.server.connect().await.unwrap_err().to_string();
     assert!(error.contains("Unsupported version"), "{error}");
+}
+
+#[tokio::test]
+async fn a_call_carries_its_span() {
+    let Some(stdio) = scripted(json!({})) else { return };
+    let http = scripted(json!({})).unwrap().over_http(&[]).await;
+    let span = "00-0123456789abcdef0123456789abcdef-0123456789abcdef-01";
+    for (fixture, places) in [(stdio, &["meta"][..]), (http, &["meta", "headers"])] {
+        let connection = fixture.server.connect().await.unwrap();
+        let ask = || call(&connection, "read", json!({"trace": true}));
+        let spans = CallSpans::new(move |_| TraceContext::parse(span, "shop=7"));
+        let seen: Value = spans.scope(ask()).await.text().parse().unwrap();
+        for place in places {
+            assert_eq!([&seen[place]["traceparent"], &seen[place]["tracestate"]], [span, "shop=7"]);
+        }
+        assert!(!ask().await.text().contains("traceparent"));
+    }
 }

@@ -55,9 +55,11 @@ async fn upgrade(
         .max_frame_size(MAX_BODY)
         .max_message_size(MAX_BODY);
     let (feeds, subscriptions) = Default::default();
+    let trace = runstream_host::current_trace();
     Ok(request.on_upgrade(|socket| async move {
+        let holding = Conversation { app, caller, feeds, subscriptions }.hold(socket);
         // The client has gone, and there is nobody to tell.
-        let _ = Conversation { app, caller, feeds, subscriptions }.hold(socket).await;
+        let _ = runstream_host::in_trace(trace, holding).await;
     }))
 }
 
