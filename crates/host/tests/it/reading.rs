@@ -58,7 +58,8 @@ async fn a_quick_catch_up_leaves_out_only_replaced_deltas() {
     };
     eventually(async || {
         let events = catch_up(100).await.0;
-        (count(&events, "tool_completed"), count(&events, "tool_output_delta")) == (1, 1)
+        let last = events.last().map(|event| event.kind.type_name());
+        count(&events, "tool_called") == 2 && last == Some("tool_output_delta")
     })
     .await;
     let (events, mut reader) = catch_up(100).await;
