@@ -1,19 +1,28 @@
+mod pattern;
+mod upgrade;
+
 use serde_json::Value;
 
-use crate::excerpt::clip;
+use crate::{Agent, excerpt::clip};
 
 const MISMATCHES_SHOWN: usize = 5;
 const MISMATCH_BYTES: usize = 400;
 
 /// A compiled JSON Schema. It never fetches a `$ref` from the network or the disk.
 pub(crate) struct Schema {
+    /// The schema as it was given, with older and looser forms in their standard spelling.
     pub(crate) json: Value,
     validator: jsonschema::Validator,
 }
 
 impl Schema {
-    pub(crate) fn compile(json: Value) -> Result<Self, String> {
-        let validator = jsonschema::validator_for(&json).map_err(describe)?;
+    pub(crate) fn compile(mut json: Value) -> Result<Self, String> {
+        let mut options = jsonschema::options();
+        if upgrade::checks_formats(&json) {
+            options = options.should_validate_formats(true);
+        }
+        upgrade::upgrade(&mut json);
+        let validator = options.build(&json).map_err(describe)?;
         Ok(Self { json, validator })
     }
 
@@ -33,7 +42,15 @@ fn describe(error: jsonschema::ValidationError<'_>) -> String {
     clip(described, MISMATCH_BYTES, 0)
 }
 
-/// Whether an agent would take this as a JSON Schema.
+impl Agent {
+    /// For servers: whether its answers must fit a schema, and so may be asked for again.
+    #[doc(hidden)]
+    pub fn has_output_schema(&self) -> bool {
+        self.0.output_schema.is_some()
+    }
+}
+
+/// Whether this is a valid JSON Schema just as it is written.
 pub fn is_valid_schema(schema: &Value) -> bool {
     jsonschema::validator_for(schema).is_ok()
 }

@@ -1,6 +1,6 @@
 //! Reads the parts of a request, within limits, and says what is wrong with them.
 
-use std::{sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use axum::{
     body::HttpBody,
@@ -71,12 +71,36 @@ pub(crate) fn parse<T: DeserializeOwned>(json: &str) -> Result<T, ApiError> {
     let not_json = |error: &serde_json::Error| {
         ApiError::new(Code::InvalidJson, format!("The request is not JSON: {error}."))
     };
-    let mut parser = serde_json::Deserializer::from_str(json);
+    let json = without_lone_surrogates(json);
+    let mut parser = serde_json::Deserializer::from_str(&json);
     let value = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
         if error.inner().is_data() { wrong_field(error) } else { not_json(error.inner()) }
     })?;
     parser.end().map_err(|error| not_json(&error))?;
     Ok(value)
+}
+
+/// JavaScript cuts strings between the halves of a character, and writes the half that is left as
+/// an escape. No UTF-8 text can hold it, so it becomes U+FFFD, as in JavaScript's own encoder.
+pub(crate) fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    const ESCAPE: usize = r"\uD83D".len();
+    let unit = |at: usize| {
+        let digits = json.get(at..at + ESCAPE)?.strip_prefix(r"\u")?;
+        u16::from_str_radix(digits, 16).ok()
+    };
+    let (mut whole, mut copied, mut from) = (String::new(), 0, 0);
+    while let Some(at) = json.get(from..).and_then(|rest| Some(from + rest.find('\\')?)) {
+        from = match (unit(at), unit(at + ESCAPE)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => at + 2 * ESCAPE,
+            (Some(0xD800..=0xDFFF), _) => {
+                whole.extend([&json[copied..at], r"\uFFFD"]);
+                copied = at + ESCAPE;
+                copied
+            }
+            _ => at + 2,
+        };
+    }
+    if copied == 0 { json.into() } else { (whole + &json[copied..]).into() }
 }
 
 fn wrong_field(error: serde_path_to_error::Error<impl std::fmt::Display>) -> ApiError {

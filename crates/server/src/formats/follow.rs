@@ -5,11 +5,13 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::stream;
-use runstream_host::{HostError, Reader, Tenant};
+use runstream_host::{Events, HostError, Reader, Tenant};
 use runstream_protocol::{
-    ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Timestamp, api::RunStatus,
+    ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Timestamp,
+    api::{CallDecision, RunStatus},
 };
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use crate::{auth::now, error::ApiError, server::App, sse};
 
@@ -35,21 +37,68 @@ pub(super) trait Format: Send + 'static {
     fn event(&mut self, event: &Event, frames: &mut Vec<Value>) -> Result<(), ErrorInfo>;
 
     fn end(&mut self, end: &End, frames: &mut Vec<Value>);
-}
 
-/// Cancels a run when its response is dropped before the end.
-pub(super) struct Leash(Option<(Tenant, RunId)>);
-
-impl Leash {
-    pub(super) fn new(tenant: &Tenant, run: &RunId) -> Self {
-        Self(Some((tenant.clone(), run.clone())))
+    /// How long the client has to come back to a run that its response left unfinished, if the run
+    /// is to be cancelled when it does not.
+    fn time_to_return(&self, _end: &End) -> Option<Duration> {
+        None
     }
 }
 
-impl Drop for Leash {
+/// The events that a run has so far, without the deltas that later ones replace.
+pub(super) struct Stored {
+    events: Events,
+    is_read: bool,
+    last: u64,
+}
+
+impl Stored {
+    pub(super) fn new(reader: Reader) -> Self {
+        let last = reader.run().last_seq;
+        Self { events: reader.without_replaced_deltas().into_events(), is_read: last == 0, last }
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Event>, HostError> {
+        if self.is_read {
+            return Ok(None);
+        }
+        let event = self.events.next().await.transpose()?;
+        self.is_read = event.as_ref().is_none_or(|event| event.seq >= self.last);
+        Ok(event)
+    }
+}
+
+/// Cancels a run when its response is dropped before the end.
+pub(super) struct CancelOnDrop {
+    run: Option<(Tenant, RunId)>,
+    closing: CancellationToken,
+}
+
+impl CancelOnDrop {
+    pub(super) fn new(app: &App, tenant: &Tenant, run: &RunId) -> Self {
+        Self { run: Some((tenant.clone(), run.clone())), closing: app.closing.clone() }
+    }
+
+    /// Cancels the run after `delay`, unless it has gone on from the event `seq` by then.
+    fn postpone(mut self, delay: Duration, seq: u64) {
+        if delay.is_zero() {
+            return;
+        }
+        tokio::spawn(async move {
+            let Some((tenant, id)) = self.run.take() else { return };
+            let waited = self.closing.run_until_cancelled(tokio::time::sleep(delay)).await;
+            if waited.is_some() && tenant.run(&id).await.is_ok_and(|run| run.last_seq == seq) {
+                self.run = Some((tenant, id));
+            }
+            drop(self);
+        });
+    }
+}
+
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let (Some((tenant, run)), Ok(runtime)) =
-            (self.0.take(), tokio::runtime::Handle::try_current())
+            (self.run.take(), tokio::runtime::Handle::try_current())
         {
             runtime.spawn(async move {
                 if let Err(error) = tenant.cancel(&run).await {
@@ -60,6 +109,12 @@ impl Drop for Leash {
     }
 }
 
+/// The requests among `pending` that `decisions` settle.
+pub(super) fn decided(pending: &[InputRequest], decisions: &[CallDecision]) -> Vec<InputRequest> {
+    let is_decided = |it: &&InputRequest| decisions.iter().any(|one| one.call_id == it.call_id);
+    pending.iter().filter(is_decided).cloned().collect()
+}
+
 /// One response's way through a log.
 pub(super) struct Follower<F> {
     reader: Reader,
@@ -68,10 +123,10 @@ pub(super) struct Follower<F> {
     pub(super) after: u64,
     /// The response ends at the first pause from this `seq` on. Earlier ones have been answered.
     pub(super) pauses_from: u64,
+    /// What this request has decided. The run may pause again before it has read that.
+    pub(super) decided: Vec<InputRequest>,
     pub(super) expires: Option<Timestamp>,
-    pub(super) leash: Option<Leash>,
-    /// The client cannot come back, so the leash holds even when the response ends first.
-    pub(super) is_only_response: bool,
+    pub(super) on_drop: Option<CancelOnDrop>,
     has_begun: bool,
     pub(super) end: Option<End>,
 }
@@ -85,9 +140,9 @@ impl<F: Format> Follower<F> {
             reader,
             format,
             after: 0,
+            decided: Vec::new(),
             expires: None,
-            leash: None,
-            is_only_response: false,
+            on_drop: None,
             has_begun: false,
             end: None,
         }
@@ -108,12 +163,13 @@ impl<F: Format> Follower<F> {
         if let Some(end) = end {
             self.begin(&mut frames);
             self.format.end(&end, &mut frames);
-            let has_ended = self.reader.is_done();
-            if let Some(leash) = self.leash.as_mut().filter(|_| has_ended || !self.is_only_response)
-            {
-                leash.0 = None;
+            if let Some(mut on_drop) = self.on_drop.take() {
+                match self.format.time_to_return(&end).filter(|_| !self.reader.is_done()) {
+                    Some(delay) => on_drop.postpone(delay, self.reader.cursor()),
+                    None => on_drop.run = None,
+                }
             }
-            (self.end, self.leash) = (Some(end), None);
+            self.end = Some(end);
         }
         Some(frames)
     }
@@ -135,7 +191,10 @@ impl<F: Format> Follower<F> {
                 frames.clear();
             }
             match event.kind {
-                EventKind::RunPaused { pending, .. } if event.seq >= self.pauses_from => {
+                EventKind::RunPaused { pending, .. }
+                    if event.seq >= self.pauses_from
+                        && !pending.iter().any(|request| self.decided.contains(request)) =>
+                {
                     return Ok(Some(End::Paused(pending)));
                 }
                 EventKind::RunCompleted { stop_reason, error, .. } => {

@@ -3,8 +3,10 @@
 
 mod ag_ui;
 mod content;
+mod context;
 mod follow;
 mod openai;
+mod settings;
 mod step;
 mod thread;
 mod vercel;

@@ -5,16 +5,19 @@ use std::sync::Arc;
 use axum::{extract::FromRequestParts, http::request::Parts, response::Response};
 use runstream_host::{HostError, Tenant};
 use runstream_protocol::{
-    Message, PartKind, Role, RunId, RunOptions, SessionId, ToolDefinition,
-    api::{OnBusy, RunInfo, RunQuery},
+    Decision, InputRequest, Message, Part, PartKind, Role, RunId, RunOptions, SessionId,
+    api::{CallDecision, OnBusy, RunInfo, RunQuery},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::follow::{Follower, Format, Leash};
+use super::{
+    context,
+    follow::{CancelOnDrop, Follower, Format, decided},
+};
 use crate::{
     auth::Scope,
-    bodies::{InputBody, SendRequest},
+    bodies::{InputBody, ResumeRequest, SendRequest, SteerRequest},
     caller::Caller,
     error::ApiError,
     extract::{Query, header},
@@ -58,6 +61,7 @@ pub(super) struct Thread<'a> {
     id: &'a SessionId,
     /// The run whose turn it is, or else the last one.
     pub(super) latest: Option<RunInfo>,
+    decided: Vec<InputRequest>,
 }
 
 impl<'a> Thread<'a> {
@@ -83,7 +87,7 @@ impl<'a> Thread<'a> {
                 }
             },
         };
-        Ok(Self { visitor, tenant, agent, id, latest })
+        Ok(Self { visitor, tenant, agent, id, latest, decided: Vec::new() })
     }
 
     /// Which of the client's messages, given with their ids, the session does not have yet.
@@ -102,9 +106,10 @@ impl<'a> Thread<'a> {
             }
         };
         messages.drain(..from);
-        let imports = self.latest.is_none() && self.visitor.caller.key().is_ok();
+        let has_key = self.visitor.caller.key().is_ok();
         messages.retain(|message| match role(message) {
-            "assistant" | "system" | "developer" => imports,
+            "assistant" => has_key && self.latest.is_none(),
+            "system" | "developer" => has_key,
             role => role == "user",
         });
         messages
@@ -113,20 +118,48 @@ impl<'a> Thread<'a> {
     /// A new message stops an unfinished run, if the caller may stop it.
     pub(super) async fn send(
         &self,
-        input: Vec<Message>,
-        tools: Vec<ToolDefinition>,
+        mut input: Vec<Message>,
+        context: Option<Part>,
+        options: RunOptions,
     ) -> Result<RunId, ApiError> {
+        // A blank message is refused, which the context must not hide.
+        if let Some(last) = input.last_mut().filter(|last| !is_blank(last)) {
+            last.parts.extend(context);
+        }
         let Visitor { caller, idempotency_key, .. } = self.visitor;
-        let options = (!tools.is_empty()).then(|| {
-            let mut options = RunOptions::default();
-            options.client_tools = tools;
-            options
-        });
+        let options = (options != RunOptions::default()).then_some(options);
         let may_cancel = caller.require(Scope::Cancel).is_ok();
         let on_busy = Some(if may_cancel { OnBusy::Interrupt } else { OnBusy::Reject });
         let input = InputBody::Messages(input);
         let request = SendRequest { input, context: None, options, on_busy };
         Ok(caller.send_to(Some(self.agent), self.id, request, idempotency_key.as_deref()).await?.id)
+    }
+
+    /// Decides calls of the latest run. What the client `says` with its decisions joins the run,
+    /// and so does its context if that has changed, as it often does when its tools have run.
+    pub(super) async fn resume(
+        &mut self,
+        decisions: Vec<CallDecision>,
+        mut says: Vec<Part>,
+        context: Option<Part>,
+    ) -> Result<(), ApiError> {
+        let Some(run) = self.latest.as_ref().filter(|_| !decisions.is_empty()) else {
+            return Ok(());
+        };
+        let caller = &self.visitor.caller;
+        // A decision that would be refused must leave no message behind.
+        if decisions.iter().any(|one| !matches!(one.decision, Decision::Answer { .. })) {
+            caller.require(Scope::Approve)?;
+        }
+        if caller.require(Scope::Send).is_ok() {
+            says.extend(context::change(self.tenant, &run.id, context).await?);
+        }
+        if !says.is_empty() {
+            let input = InputBody::Messages(vec![Message::new(Role::User, says)]);
+            caller.steer(&run.id, SteerRequest { input }).await?;
+        }
+        self.decided = decided(&run.pending, &decisions);
+        caller.resume(&run.id, ResumeRequest { decisions }).await.map(drop)
     }
 
     /// Streams a run of this session, from the event that follows `after`.
@@ -137,14 +170,15 @@ impl<'a> Thread<'a> {
         format: impl FnOnce(&RunInfo) -> F,
     ) -> Result<Response, ApiError> {
         let Visitor { app, caller, cancels, .. } = self.visitor;
-        let leash = cancels.then(|| Leash::new(self.tenant, run));
+        let on_drop = cancels.then(|| CancelOnDrop::new(app, self.tenant, run));
         let mut reader = self.tenant.read(run, 0).await?;
         if self.latest.as_ref().is_some_and(|latest| latest.id == *run) {
             reader = reader.without_replaced_deltas();
         }
         let (format, after) = (format(reader.run()), after.min(reader.run().last_seq));
         let mut follower = Follower::new(reader, format);
-        (follower.after, follower.expires, follower.leash) = (after, caller.expires(), leash);
+        (follower.after, follower.expires, follower.on_drop) = (after, caller.expires(), on_drop);
+        follower.decided.clone_from(&self.decided);
         Ok(follower.respond(app))
     }
 }
@@ -157,11 +191,6 @@ pub(super) fn input_of(
 ) -> Result<Vec<Message>, ApiError> {
     let (mut unseen, mut input) = (unseen.peekable(), Vec::<Message>::new());
     while let Some(read) = unseen.next() {
-        let is_blank = |message: &Message| {
-            message.role == Role::User
-                && message.text().trim().is_empty()
-                && message.parts.iter().all(|part| !matches!(part.kind, PartKind::File(_)))
-        };
         match read {
             last if unseen.peek().is_none() => input.push(last?),
             Ok(message) if !is_blank(&message) => input.push(message),
@@ -169,6 +198,12 @@ pub(super) fn input_of(
         }
     }
     Ok(input)
+}
+
+fn is_blank(message: &Message) -> bool {
+    message.role == Role::User
+        && message.text().trim().is_empty()
+        && message.parts.iter().all(|part| !matches!(part.kind, PartKind::File(_)))
 }
 
 pub(super) fn role(name: &str) -> Role {

@@ -5,11 +5,13 @@
 mod access;
 mod agents;
 mod client;
+mod json;
 mod limits;
 mod openapi;
 mod opening;
 mod operating;
 mod runs;
+mod schemas;
 mod sessions;
 mod support;
 #[cfg(feature = "otel")]

@@ -2,15 +2,19 @@
 
 use runstream_protocol::{
     CallId, DelegationId, ErrorInfo, Event, EventKind, InputReason, InputRequest, MessageSource,
-    RunId, SessionId, StopReason, ToolCall, Usage, api::RunInfo,
+    RunId, SessionId, StopReason, Usage, api::RunInfo,
 };
 use serde_json::{Value, json};
 
-use super::request::{Held, field};
+use super::{
+    lane::{Lane, block_events, interrupt},
+    request::{Held, field, message as read_message},
+};
 use crate::formats::{
     content::without_nulls,
+    context,
     follow::{End, Format},
-    step::{Block, Piece, Step, Voice},
+    step::{Block, Piece, Voice},
 };
 
 pub(super) struct Events {
@@ -29,48 +33,6 @@ pub(super) struct Events {
     /// Since the response began.
     usage: Usage,
     output: Option<String>,
-}
-
-/// One agent's part of the stream.
-#[derive(Default)]
-struct Lane {
-    subagent: Option<DelegationId>,
-    /// A sub-agent's `SUBAGENT_STARTED`.
-    start: Option<Value>,
-    step: Step,
-    steps: u32,
-    /// The messages of the step in flight.
-    drafts: Vec<String>,
-    /// The one among them that carries the step's calls.
-    speaker: Option<String>,
-    asked: Vec<CallId>,
-}
-
-fn block_events(block: &Block, opens: bool) -> Vec<Value> {
-    let id = &block.id;
-    let plain = |kind: &str| json!({"type": kind, "messageId": id});
-    let start = |kind: &str, role: &str| json!({"type": kind, "messageId": id, "role": role});
-    match (block.voice, opens) {
-        (Voice::Text, true) => vec![start("TEXT_MESSAGE_START", "assistant")],
-        (Voice::Text, false) => vec![plain("TEXT_MESSAGE_END")],
-        (Voice::Reasoning, true) => {
-            vec![plain("REASONING_START"), start("REASONING_MESSAGE_START", "reasoning")]
-        }
-        (Voice::Reasoning, false) => vec![plain("REASONING_MESSAGE_END"), plain("REASONING_END")],
-    }
-}
-
-impl Lane {
-    fn step_event(&self, kind: &str) -> Value {
-        json!({"type": kind, "stepName": format!("step {}", self.steps)})
-    }
-
-    fn own(&self, mut object: Value) -> Value {
-        if let Some(subagent) = &self.subagent {
-            object["subagentRunId"] = json!(subagent);
-        }
-        object
-    }
 }
 
 impl Events {
@@ -124,7 +86,7 @@ impl Events {
         let lane = &mut self.lanes[at];
         let events = match piece {
             Piece::Begin => {
-                lane.steps += 1;
+                (lane.steps, lane.drafts, lane.speaker) = (lane.steps + 1, Vec::new(), None);
                 vec![lane.step_event("STEP_STARTED")]
             }
             Piece::Open(block) => {
@@ -145,11 +107,8 @@ impl Events {
             // A client may act on a call as soon as it ends, so only whole ones are sent.
             Piece::Arguments { .. } => return,
             Piece::Void => return frames.extend(self.take_back(at)),
-            Piece::Call(call) => self.call(at, call),
-            Piece::End => {
-                (lane.drafts, lane.speaker) = (Vec::new(), None);
-                vec![lane.step_event("STEP_FINISHED")]
-            }
+            Piece::Call(call) => return lane.unsent.push(call.clone()),
+            Piece::End => vec![lane.step_event("STEP_FINISHED")],
         };
         frames.extend(events.into_iter().map(|event| self.lanes[at].own(event)));
     }
@@ -172,9 +131,20 @@ impl Events {
         (!drafts.is_empty()).then(|| self.snapshot())
     }
 
-    fn call(&mut self, at: usize, call: &ToolCall) -> Vec<Value> {
-        let lane = &self.lanes[at];
-        let parent = lane.speaker.clone().unwrap_or_else(|| lane.step.attempt().to_owned());
+    /// Sends a call when its turn has come, which is at the first event about it.
+    fn call(&mut self, at: usize, event: &Event) -> Option<Vec<Value>> {
+        let (EventKind::InputRequested { call_id, .. }
+        | EventKind::ToolCalled { call_id, .. }
+        | EventKind::ToolCompleted { call_id, .. }
+        | EventKind::ToolFailed { call_id, .. }
+        | EventKind::ToolDenied { call_id, .. }) = &event.kind
+        else {
+            return None;
+        };
+        let lane = &mut self.lanes[at];
+        let call = lane.unsent.remove(lane.unsent.iter().position(|it| it.call_id == *call_id)?);
+        let new_message = || format!("{}-calls-{}", lane.step.attempt(), event.seq);
+        let parent = lane.speaker.clone().unwrap_or_else(new_message);
         if lane.speaker.is_none() {
             self.draft(at, &parent, Voice::Text);
         }
@@ -186,7 +156,7 @@ impl Events {
             Some(none) => *none = json!([held]),
             None => {}
         }
-        vec![
+        let events = [
             json!({
                 "type": "TOOL_CALL_START",
                 "toolCallId": id,
@@ -195,7 +165,8 @@ impl Events {
             }),
             json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}),
             json!({"type": "TOOL_CALL_END", "toolCallId": id}),
-        ]
+        ];
+        Some(events.map(|event| self.lanes[at].own(event)).into())
     }
 
     /// Nothing for a result that the client gave itself.
@@ -225,7 +196,10 @@ impl Events {
             Some(subagent) => lane.step.read(&format!("{}-{subagent}", self.run), event),
         };
         pieces.into_iter().for_each(|piece| self.piece(at, piece, frames));
+        frames.extend(self.call(at, event).into_iter().flatten());
         match &event.kind {
+            // Clients look for calls to run only in the messages that are new in a response.
+            EventKind::RunPaused { .. } => self.lanes.iter_mut().for_each(|it| it.speaker = None),
             EventKind::ToolCompleted { call_id, output: content, .. }
             | EventKind::ToolFailed {
                 call_id, error: ErrorInfo { message: content, .. }, ..
@@ -235,10 +209,12 @@ impl Events {
             }
             EventKind::InputRequested { call_id, .. } => self.lanes[at].asked.push(call_id.clone()),
             EventKind::UserMessage { message, source: MessageSource::User, .. } => {
-                let (id, text) = (format!("{}-{}", self.run, event.seq), message.text());
+                let id = format!("{}-{}", self.run, event.seq);
+                let text = context::written(message).text();
                 let sent = self.held.iter().rfind(|held| field(held, "role") == "user");
-                let sent = sent.map(|held| field(held, "content")).filter(|it| !it.is_empty());
-                if !text.is_empty() && !sent.is_some_and(|sent| text.starts_with(sent)) {
+                let sent = sent.and_then(|held| read_message(held).ok()).map(|sent| sent.text());
+                let is_held = sent.is_some_and(|sent| !sent.is_empty() && text.ends_with(&sent));
+                if !text.is_empty() && !is_held {
                     self.shown.push(json!({"id": id, "role": "user", "content": text}));
                     frames.extend([
                         json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "user"}),
@@ -311,28 +287,6 @@ impl Events {
     }
 }
 
-fn interrupt(request: &InputRequest) -> Value {
-    let (reason, message, schema) = if request.reason == InputReason::Approval {
-        let properties = json!({
-            "approved": {"type": "boolean"},
-            "editedArgs": {"type": "object"},
-            "reason": {"type": "string"},
-        });
-        let schema = json!({"type": "object", "properties": properties, "required": ["approved"]});
-        ("tool_call", format!("Allow {}?", request.tool), schema)
-    } else {
-        let question = request.arguments["question"].as_str().unwrap_or(&request.tool);
-        ("input_required", question.to_owned(), json!({"type": "string"}))
-    };
-    json!({
-        "id": request.call_id,
-        "toolCallId": request.call_id,
-        "reason": reason,
-        "message": message,
-        "responseSchema": schema,
-    })
-}
-
 impl Format for Events {
     const TRAILER: &[u8] = b"";
 
@@ -378,6 +332,13 @@ impl Format for Events {
         let mut last = match end {
             End::Paused(pending) => finished(self.pause(pending, frames), None),
             End::Stopped(StopReason::Cancelled) => finished(json!({"type": "cancelled"}), None),
+            // The format has no outcome for it, and a success with no text would show nothing.
+            End::Stopped(StopReason::Refusal)
+                if self.output.as_ref().is_none_or(String::is_empty) =>
+            {
+                let message = "The model's provider declined to answer.";
+                json!({"type": "RUN_ERROR", "code": "refusal", "message": message})
+            }
             End::Stopped(_) => finished(json!({"type": "success"}), self.output.as_ref()),
             End::Failed(error) => {
                 json!({"type": "RUN_ERROR", "code": error.code, "message": error.message})

@@ -1,6 +1,7 @@
 //! AG-UI 1.0. A thread is a session, and one of its runs is a run of ours as far as its next pause.
 
 mod events;
+mod lane;
 mod request;
 
 use axum::response::Response;
@@ -9,7 +10,6 @@ use runstream_protocol::api::{RunInfo, RunStatus};
 
 use super::thread::{Leaving, Thread, Visitor};
 use crate::{
-    bodies::{InputBody, ResumeRequest, SteerRequest},
     error::ApiError,
     extract::{Body, Named},
     openapi::Api,
@@ -27,28 +27,23 @@ async fn run(
     Named(agent): Named<String>,
     Body(mut request): Body<AgUiRequest>,
 ) -> Result<Response, ApiError> {
-    let id = request.thread_id.clone();
-    let thread = Thread::open(&visitor, &agent, &id).await?;
-    let input = request.input(&thread)?;
-    let decisions = request.decisions(thread.latest.as_ref().map_or(&[], |run| &run.pending))?;
-    let going_on = thread.latest.as_ref().filter(|_| input.is_empty() || !decisions.is_empty());
+    let (id, options) = (request.thread_id.clone(), request.take_options()?);
+    let mut thread = Thread::open(&visitor, &agent, &id).await?;
+    let pending = thread.latest.as_ref().map_or(&[][..], |run| &run.pending);
+    request.drop_results_of_approvals(pending);
+    let (input, (decisions, mut says)) = (request.input(&thread)?, request.decisions(pending)?);
+    let going_on = thread.latest.clone().filter(|_| input.is_empty() || !decisions.is_empty());
     let (run, after) = match going_on {
-        None => (thread.send(input, request.take_tools()).await?, 0),
+        None => (thread.send(input, request.context(), options).await?, 0),
         Some(run) => {
             if let Some(unknown) = request.unknown_interrupt(&run.pending)
                 && run.status == RunStatus::Paused
             {
                 return Err(HostError::NotPending(unknown.into()).into());
             }
-            // A message that comes with results joins the run, so that neither is lost.
-            if !input.is_empty() {
-                let input = InputBody::Messages(input);
-                visitor.caller.steer(&run.id, SteerRequest { input }).await?;
-            }
-            if !decisions.is_empty() {
-                visitor.caller.resume(&run.id, ResumeRequest { decisions }).await?;
-            }
-            (run.id.clone(), run.last_seq)
+            says.extend(input.into_iter().flat_map(|message| message.parts));
+            thread.resume(decisions, says, request.context()).await?;
+            (run.id, run.last_seq)
         }
     };
     let events = |run: &RunInfo| Events::new(run, id.clone(), request.run_id, request.messages);

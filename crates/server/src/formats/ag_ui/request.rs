@@ -1,7 +1,7 @@
 //! AG-UI's `RunAgentInput`.
 
 use runstream_protocol::{
-    Decision, InputReason, InputRequest, Message, Part, SessionId, ToolDefinition,
+    Decision, InputReason, InputRequest, Message, Part, PartKind, RunOptions, SessionId,
     api::CallDecision,
 };
 use schemars::JsonSchema;
@@ -12,6 +12,7 @@ use crate::{
     error::ApiError,
     formats::{
         content::{ClientTool, Content, file, file_at, unsupported_part},
+        context, settings,
         thread::{Thread, input_of, role},
     },
 };
@@ -23,7 +24,7 @@ pub(super) fn field<'a>(message: &'a Held, name: &str) -> &'a str {
     message.get(name).and_then(Value::as_str).unwrap_or_default()
 }
 
-/// AG-UI's `RunAgentInput`. `state` and `forwardedProps` are ignored.
+/// AG-UI's `RunAgentInput`. Any other field is refused if its value could change the answer.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct AgUiRequest {
@@ -40,6 +41,15 @@ pub(super) struct AgUiRequest {
     /// Answers to interrupts.
     #[schemars(with = "Option<Vec<Value>>")]
     resume: Option<Vec<Resume>>,
+    /// The application's state, which the model is told with the `context`.
+    #[serde(default)]
+    state: Value,
+    /// `toolChoice`, `temperature`, `maxOutputTokens` and `stopSequences` are honoured, and other
+    /// model settings refused. The rest is for the middleware on the way, and is not read.
+    #[serde(default)]
+    forwarded_props: Value,
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -65,21 +75,38 @@ enum ResumeStatus {
 }
 
 impl AgUiRequest {
-    pub(super) fn take_tools(&mut self) -> Vec<ToolDefinition> {
-        self.tools.take().into_iter().flatten().map(Into::into).collect()
+    pub(super) fn take_options(&mut self) -> Result<RunOptions, ApiError> {
+        let mut options = RunOptions::default();
+        options.client_tools = self.tools.take().into_iter().flatten().map(Into::into).collect();
+        let mut others = std::mem::take(&mut self.others);
+        others.retain(|name, _| !matches!(name.as_str(), "protocolVersion" | "parentRunId"));
+        settings::apply("", others, &mut options)?;
+        if let Value::Object(mut forwarded) = self.forwarded_props.take() {
+            forwarded.retain(|name, _| settings::is_setting(name));
+            settings::apply("forwardedProps.", forwarded, &mut options)?;
+        }
+        Ok(options)
+    }
+
+    pub(super) fn context(&self) -> Option<Part> {
+        let state = (!settings::is_unset(&self.state)).then(|| self.state.to_string());
+        let facts = self.context.iter().flatten().map(|fact| (&*fact.description, &*fact.value));
+        context::part(facts.chain(state.as_deref().map(|state| ("State", state))))
     }
 
     /// The messages that are new to the session.
     pub(super) fn input(&self, thread: &Thread<'_>) -> Result<Vec<Message>, ApiError> {
         let held = self.messages.iter().collect();
         let unseen = thread.unseen(held, |one| field(one, "id"), |one| field(one, "role"));
-        let mut input = input_of(unseen.into_iter().map(message))?;
-        if let (Some(last), Some(facts @ [_, ..])) = (input.last_mut(), self.context.as_deref()) {
-            let lines = facts.iter().map(|fact| format!("\n{}: {}", fact.description, fact.value));
-            let lines: String = lines.collect();
-            last.parts.push(Part::text(format!("\n\nContext from the application:{lines}")));
+        input_of(unseen.into_iter().map(message))
+    }
+
+    /// CopilotKit writes the answer to an approval down as the call's result too. The real one is
+    /// yet to come, and takes its place.
+    pub(super) fn drop_results_of_approvals(&mut self, pending: &[InputRequest]) {
+        for approval in pending.iter().filter(|it| it.reason == InputReason::Approval) {
+            self.messages.retain(|one| field(one, "toolCallId") != approval.call_id.as_str());
         }
-        Ok(input)
     }
 
     pub(super) fn unknown_interrupt(&self, pending: &[InputRequest]) -> Option<&str> {
@@ -87,29 +114,33 @@ impl AgUiRequest {
         ids.find(|id| pending.iter().all(|request| request.call_id.as_str() != *id))
     }
 
-    /// An interrupt is answered in `resume`, and a client's tool by a tool message.
+    /// An interrupt is answered in `resume`, and a client's tool by a tool message. A decision
+    /// carries no file, so the results' files are given apart.
     pub(super) fn decisions(
         &self,
         pending: &[InputRequest],
-    ) -> Result<Vec<CallDecision>, ApiError> {
-        let mut decisions = Vec::new();
+    ) -> Result<(Vec<CallDecision>, Vec<Part>), ApiError> {
+        let (mut decisions, mut files) = (Vec::new(), Vec::new());
         for request in pending {
             let id = request.call_id.as_str();
             let entry = self.resume.iter().flatten().find(|entry| entry.interrupt_id == id);
             let result = self.messages.iter().rfind(|one| field(one, "toolCallId") == id);
             let decision = match (entry, result) {
                 (Some(entry), _) => entry.decision(request.reason)?,
-                (_, Some(result)) if request.reason != InputReason::Approval => {
-                    match field(result, "error") {
-                        "" => Decision::answer(message(result)?.text()),
-                        error => Decision::fail(error),
-                    }
+                (_, Some(result)) if !field(result, "error").is_empty() => {
+                    Decision::fail(field(result, "error"))
+                }
+                (_, Some(result)) => {
+                    let result = message(result)?;
+                    let is_file = |part: &&Part| matches!(part.kind, PartKind::File(_));
+                    files.extend(result.parts.iter().filter(is_file).cloned());
+                    Decision::answer(result.text())
                 }
                 _ => continue,
             };
             decisions.push(CallDecision::new(id, decision));
         }
-        Ok(decisions)
+        Ok((decisions, files))
     }
 }
 
@@ -133,7 +164,7 @@ impl Resume {
     }
 }
 
-fn message(held: &Held) -> Result<Message, ApiError> {
+pub(super) fn message(held: &Held) -> Result<Message, ApiError> {
     let content =
         Option::<Content<Value>>::deserialize(held.get("content").unwrap_or(&Value::Null))
             .map_err(|error| ApiError::invalid(format!("A `content` is not valid: {error}.")))?;
@@ -146,7 +177,8 @@ fn part(part: Value) -> Result<Part, ApiError> {
     match (kind, part["text"].as_str(), source["value"].as_str()) {
         ("text", Some(text), _) => Ok(Part::text(text)),
         ("image" | "document", _, Some(data)) if source["type"] == "data" => {
-            file(source["mimeType"].as_str().unwrap_or_default(), data, None)
+            let name = part["metadata"]["filename"].as_str().map(str::to_owned);
+            file(source["mimeType"].as_str().unwrap_or_default(), data, name)
         }
         ("image" | "document", _, Some(url)) => file_at(url, None),
         _ => Err(unsupported_part(kind)),

@@ -1,44 +1,53 @@
 //! A run as a chat completion.
 
+use std::{collections::HashSet, time::Duration};
+
 use runstream_protocol::{
-    ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Usage, api::RunInfo,
+    CallId, ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Usage, api::RunInfo,
 };
 use serde_json::{Value, json};
 
-use super::{error_body, status_of};
+use super::{
+    call_id::{Asked, Fingerprint, Origin},
+    error_body, status_of,
+};
 use crate::formats::{
     follow::{End, Format},
     usage_of,
 };
 
+/// How long calls that wait behind the caller's are kept for its results.
+const TIME_FOR_RESULTS: Duration = Duration::from_secs(60 * 60);
+
 #[derive(Clone, Copy)]
 pub(super) struct Delivery {
     pub(super) streamed: bool,
     pub(super) with_usage: bool,
+    /// The answer must fit a schema, so no text is sent until it is known to.
+    pub(super) only_output: bool,
+    /// The caller takes one call at a time.
+    pub(super) one_call: bool,
 }
 
 /// Streamed, its frames are chunks. Otherwise its one frame is the whole completion.
 pub(super) struct Completion {
     run: RunId,
+    /// The events up to this one were in earlier responses.
+    after: u64,
+    request: Fingerprint,
     model: String,
     created: i64,
     delivery: Delivery,
     /// Text has been sent, at all and in this step.
     has_spoken: bool,
     step_has_spoken: bool,
+    /// A step's leading white space, which is not sent until it is known to begin an answer.
+    blank: String,
     last_text: String,
+    asked: Asked,
+    /// The latest response's calls that have no result.
+    open: HashSet<CallId>,
     usage: Usage,
-}
-
-/// Names the run and the call's place among those that it paused for, in at most 40 characters.
-fn public_id(run: &RunId, index: usize) -> String {
-    format!("call_{}_{index}", run.as_str().trim_start_matches("run_"))
-}
-
-/// The inverse of [`public_id`].
-pub(super) fn origin_of(id: &str) -> Option<(RunId, usize)> {
-    let (run, index) = id.strip_prefix("call_")?.split_once('_')?;
-    Some((format!("run_{run}").into(), index.parse().ok()?))
 }
 
 /// The format has no finish reason for a run that failed or was cancelled.
@@ -53,15 +62,20 @@ pub(super) fn failure(end: &End) -> Option<ErrorInfo> {
 }
 
 impl Completion {
-    pub(super) fn new(run: &RunInfo, delivery: Delivery) -> Self {
+    pub(super) fn new(run: &RunInfo, after: u64, request: Fingerprint, delivery: Delivery) -> Self {
         Self {
             run: run.id.clone(),
+            after,
+            request,
             model: run.agent.clone(),
             created: run.created_at.unix_millis() / 1000,
             delivery,
             has_spoken: false,
             step_has_spoken: false,
+            blank: String::new(),
             last_text: String::new(),
+            asked: Asked::default(),
+            open: HashSet::new(),
             usage: Usage::default(),
         }
     }
@@ -69,8 +83,10 @@ impl Completion {
     fn frame(&self, choices: Value, usage: Value) -> Value {
         let object =
             if self.delivery.streamed { "chat.completion.chunk" } else { "chat.completion" };
+        // Clients merge messages that have one id.
+        let part = if self.after == 0 { String::new() } else { format!("-{}", self.after) };
         let mut frame = json!({
-            "id": format!("chatcmpl-{}", self.run),
+            "id": format!("chatcmpl-{}{part}", self.run),
             "object": object,
             "created": self.created,
             "model": self.model,
@@ -88,16 +104,45 @@ impl Completion {
     }
 
     fn say(&mut self, text: &str, frames: &mut Vec<Value>) {
-        if self.delivery.streamed && !text.is_empty() {
-            let gap = if self.has_spoken && !self.step_has_spoken { "\n\n" } else { "" };
-            frames.push(self.chunk(json!({"content": format!("{gap}{text}")}), None));
-            (self.has_spoken, self.step_has_spoken) = (true, true);
+        if !self.delivery.streamed || self.delivery.only_output || text.is_empty() {
+            return;
+        }
+        if !self.step_has_spoken && text.trim().is_empty() {
+            return self.blank.push_str(text);
+        }
+        let gap = if self.has_spoken && !self.step_has_spoken { "\n\n" } else { "" };
+        let blank = std::mem::take(&mut self.blank);
+        frames.push(self.chunk(json!({"content": format!("{gap}{blank}{text}")}), None));
+        (self.has_spoken, self.step_has_spoken) = (true, true);
+    }
+
+    /// The calls that the caller is given now.
+    fn given<'a>(&self, end: &'a End) -> &'a [InputRequest] {
+        match end {
+            End::Paused(pending) if self.delivery.one_call => pending.get(..1).unwrap_or_default(),
+            End::Paused(pending) => pending,
+            _ => &[],
         }
     }
 
-    fn call(&self, index: usize, request: &InputRequest) -> Value {
+    fn call(&self, request: &InputRequest) -> Value {
+        let index = self.asked.0.iter().position(|id| *id == request.call_id).unwrap_or(usize::MAX);
+        let id = Origin { run: self.run.clone(), request: self.request, index }.to_id();
         let function = json!({"name": request.tool, "arguments": request.arguments.to_string()});
-        json!({"id": public_id(&self.run, index), "type": "function", "function": function})
+        json!({"id": id, "type": "function", "function": function})
+    }
+
+    fn track_calls(&mut self, event: &Event) {
+        self.asked.note(event);
+        match &event.kind {
+            EventKind::AssistantMessage { message, .. } => {
+                self.open = message.tool_calls().map(|call| call.call_id.clone()).collect();
+            }
+            EventKind::ToolCompleted { call_id, .. }
+            | EventKind::ToolFailed { call_id, .. }
+            | EventKind::ToolDenied { call_id, .. } => drop(self.open.remove(call_id)),
+            _ => {}
+        }
     }
 
     fn usage(&self) -> Value {
@@ -119,16 +164,25 @@ impl Format for Completion {
     }
 
     fn event(&mut self, event: &Event, frames: &mut Vec<Value>) -> Result<(), ErrorInfo> {
+        self.track_calls(event);
+        if event.seq <= self.after {
+            return Ok(());
+        }
         self.usage += usage_of(event);
         match &event.kind {
             EventKind::TextDelta { text, .. } => self.say(text, frames),
             EventKind::AssistantMessage { message, .. } => {
-                self.last_text = message.text();
+                if !self.delivery.only_output {
+                    self.last_text = message.text();
+                }
                 if !self.step_has_spoken {
+                    self.blank.clear();
                     self.say(&message.text(), frames);
                 }
                 self.step_has_spoken = false;
             }
+            EventKind::StepStarted { .. } => self.blank.clear(),
+            EventKind::RunCompleted { output, .. } => self.last_text.clone_from(output),
             // Text that has been sent cannot be taken back, so it is not tried again.
             EventKind::StepDiscarded { error, .. } if self.step_has_spoken => {
                 return Err(error.clone());
@@ -145,14 +199,18 @@ impl Format for Completion {
         if let Some(error) = failure(end) {
             return frames.push(error_body(status_of(&error), &error));
         }
-        let (finish, pending) = match end {
-            End::Paused(pending) => ("tool_calls", pending.as_slice()),
-            End::Stopped(StopReason::Length | StopReason::MaxSteps) => ("length", &[][..]),
-            End::Stopped(StopReason::Refusal) => ("content_filter", &[][..]),
-            _ => ("stop", &[][..]),
+        let finish = match end {
+            End::Paused(_) => "tool_calls",
+            End::Stopped(StopReason::Length | StopReason::MaxSteps) => "length",
+            End::Stopped(StopReason::Refusal) => "content_filter",
+            _ => "stop",
         };
-        let calls = pending.iter().enumerate().map(|(index, request)| self.call(index, request));
+        let pending = self.given(end);
+        let calls = pending.iter().map(|request| self.call(request));
         if self.delivery.streamed {
+            if self.delivery.only_output && !self.last_text.is_empty() {
+                frames.push(self.chunk(json!({"content": self.last_text}), None));
+            }
             for (index, mut call) in calls.enumerate() {
                 call["index"] = index.into();
                 frames.push(self.chunk(json!({"tool_calls": [call]}), None));
@@ -169,5 +227,13 @@ impl Format for Completion {
                 json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish});
             frames.push(self.frame(json!([choice]), self.usage()));
         }
+    }
+
+    /// The request with the results starts a new run, unless more calls of the step wait for them.
+    fn time_to_return(&self, end: &End) -> Option<Duration> {
+        let given = self.given(end);
+        let waits = |id: &CallId| given.iter().all(|request| request.call_id != *id);
+        let goes_on = !given.is_empty() && self.open.iter().any(waits);
+        Some(if goes_on { TIME_FOR_RESULTS } else { Duration::ZERO })
     }
 }

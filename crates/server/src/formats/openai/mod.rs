@@ -1,6 +1,9 @@
 //! OpenAI's Chat Completions, with an agent as the model.
 
+mod call_id;
 mod chunks;
+mod history;
+mod messages;
 mod request;
 
 use std::sync::Arc;
@@ -17,7 +20,7 @@ use runstream_host::HostError;
 use runstream_protocol::{Ending, ErrorInfo};
 use serde_json::{Value, json};
 
-use super::follow::{Follower, Leash};
+use super::follow::{CancelOnDrop, Follower, decided};
 use crate::{
     caller::Caller,
     error::ApiError,
@@ -26,6 +29,7 @@ use crate::{
     server::App,
 };
 use chunks::Completion;
+use history::Plan;
 use request::ChatCompletionRequest;
 
 pub(super) fn add(api: &mut Api) {
@@ -74,20 +78,33 @@ async fn complete(
     headers: HeaderMap,
     Body(request): Body<ChatCompletionRequest>,
 ) -> Result<Response, ApiError> {
-    let (tenant, delivery) = (caller.everything()?.clone(), request.delivery());
+    let (tenant, chat) = (caller.everything()?.clone(), request.read()?);
+    let mut delivery = chat.delivery;
+    delivery.only_output |= app.host.agent(&chat.agent)?.has_output_schema();
     let key = header(&headers, "idempotency-key")?.map(str::to_owned);
-    let run = request.into_run(&tenant).await?.idempotency_key(key);
+    let (plan, fingerprint) = history::plan(chat, &tenant, key.is_none()).await?;
+    let shared = app.clone();
     // In a task, so that a run is cancelled even if its client leaves while it is being stored.
     let starting = tokio::spawn(async move {
-        let id = tenant.start(run).await?.run.id;
-        let leash = Leash::new(&tenant, &id);
-        tenant.read(&id, 0).await.map(|reader| (reader, leash))
+        let (id, after, decided) = match plan {
+            Plan::Start(run) => {
+                (tenant.start(run.idempotency_key(key)).await?.run.id, 0, Vec::new())
+            }
+            Plan::Resume(run, decisions) => {
+                let decided = decided(&run.pending, &decisions);
+                (tenant.decide(&run.id, decisions).await?.id, run.last_seq, decided)
+            }
+        };
+        let on_drop = CancelOnDrop::new(&shared, &tenant, &id);
+        let reader = tenant.read(&id, 0).await?;
+        let completion = Completion::new(reader.run(), after, fingerprint, delivery);
+        let mut follower = Follower::new(reader, completion);
+        (follower.after, follower.pauses_from) = (after, after + 1);
+        (follower.decided, follower.on_drop) = (decided, Some(on_drop));
+        Ok::<_, HostError>((id, follower))
     });
-    let (reader, leash) = starting.await.map_err(|_| HostError::ShuttingDown)??;
-    let named = [("runstream-run-id", reader.run().id.to_string())];
-    let completion = Completion::new(reader.run(), delivery);
-    let mut follower = Follower::new(reader, completion);
-    (follower.pauses_from, follower.leash, follower.is_only_response) = (0, Some(leash), true);
+    let (id, mut follower) = starting.await.map_err(|_| HostError::ShuttingDown)??;
+    let named = [("runstream-run-id", id.to_string())];
     if delivery.streamed {
         return Ok(follower.respond(&app));
     }

@@ -8,8 +8,10 @@ use runstream_protocol::{
 };
 use serde_json::{Value, json};
 
+use super::replay::Replay;
 use crate::formats::{
     content::without_nulls,
+    context,
     follow::{End, Format},
     step::{Block, Piece, Step, Voice},
 };
@@ -22,15 +24,17 @@ pub(super) struct Chunks {
     step: Step,
     /// A step lasts until the next, so that it holds the results of its calls.
     step_is_open: bool,
+    replay: Replay,
     calls: HashMap<CallId, Call>,
     seq: u64,
     /// What the run came to, for the message's metadata.
     outcome: Value,
 }
 
-/// A call that has a part in the message, and no result yet.
+/// A call that has no result yet.
 #[derive(Default)]
 struct Call {
+    has_part: bool,
     /// The model's arguments, until they have been sent whole.
     unsent: Option<Value>,
     asked_approval: bool,
@@ -40,6 +44,7 @@ struct Call {
 
 /// A message's text and files as UI parts.
 pub(super) fn parts_of(message: &Message) -> Vec<Value> {
+    let message = context::written(message);
     let parts = message.parts.iter().filter_map(|part| match &part.kind {
         PartKind::Text { text, .. } => Some(json!({"type": "text", "text": text})),
         PartKind::File(file) => Some(without_nulls(json!({
@@ -77,6 +82,7 @@ impl Chunks {
             waiting: run.pending.iter().map(|request| request.call_id.clone()).collect(),
             step: Step::default(),
             step_is_open: false,
+            replay: Replay::default(),
             calls: HashMap::new(),
             seq: 0,
             outcome: json!({}),
@@ -97,10 +103,25 @@ impl Chunks {
     }
 
     fn show_call(&mut self, id: &CallId, tool: &str, frames: &mut Vec<Value>) -> &mut Call {
-        self.calls.entry(id.clone()).or_insert_with(|| {
+        let call = self.calls.entry(id.clone()).or_default();
+        if !std::mem::replace(&mut call.has_part, true) {
             frames.push(json!({"type": "tool-input-start", "toolCallId": id, "toolName": tool}));
-            Call::default()
-        })
+        }
+        call
+    }
+
+    /// The SDK sends a decision or a result by itself only when every call of the step is settled.
+    /// So calls whose turn has not come lose their parts, until it does.
+    fn hide_calls_behind(&mut self, asking: &CallId, frames: &mut Vec<Value>) {
+        let mut hidden = Vec::new();
+        for (id, call) in &mut self.calls {
+            if id != asking && call.unsent.is_some() && std::mem::take(&mut call.has_part) {
+                hidden.push(id.as_str());
+            }
+        }
+        if !hidden.is_empty() {
+            self.replay.reset(frames, |chunk| !hidden.iter().any(|id| chunk["toolCallId"] == *id));
+        }
     }
 
     fn piece(&mut self, piece: Piece<'_>, frames: &mut Vec<Value>) {
@@ -125,7 +146,9 @@ impl Chunks {
             }
             Piece::Void => {
                 self.calls.clear();
-                frames.push(json!({"type": "reset-step"}));
+                let is_not_the_models =
+                    |it: &Value| it["type"] == "data-notice" || it["type"] == "steering-message";
+                self.replay.reset(frames, is_not_the_models);
             }
             Piece::Call(call) => {
                 let shown = self.show_call(&call.call_id, &call.tool, frames);
@@ -140,6 +163,7 @@ impl Chunks {
         let (call_id, tool) = match kind {
             EventKind::InputRequested { call_id, tool, arguments, reason, .. } => {
                 let is_open = self.seq > self.settled || self.waiting.contains(call_id);
+                self.hide_calls_behind(call_id, frames);
                 let call = self.show_call(call_id, tool, frames);
                 let is_approval = *reason == InputReason::Approval;
                 call.unsent = None;
@@ -165,7 +189,8 @@ impl Chunks {
                 return None;
             }
             EventKind::ToolCalled { call_id, tool, arguments, .. } => {
-                self.calls.get_mut(call_id)?.unsent = None;
+                self.calls.get(call_id)?;
+                self.show_call(call_id, tool, frames).unsent = None;
                 frames.push(input(call_id, tool, arguments, false));
                 return None;
             }
@@ -174,6 +199,8 @@ impl Chunks {
             | EventKind::ToolDenied { call_id, tool, .. } => (call_id, tool),
             _ => return None,
         };
+        self.calls.get(call_id)?;
+        self.show_call(call_id, tool, frames);
         let call = self.calls.remove(call_id)?;
         frames.extend(call.unsent.map(|arguments| input(call_id, tool, &arguments, false)));
         let mut result = match kind {
@@ -223,8 +250,9 @@ impl Format for Chunks {
         frames.push(json!({"type": "start", "messageId": self.run}));
     }
 
-    fn event(&mut self, event: &Event, frames: &mut Vec<Value>) -> Result<(), ErrorInfo> {
+    fn event(&mut self, event: &Event, all: &mut Vec<Value>) -> Result<(), ErrorInfo> {
         self.seq = event.seq;
+        let frames = &mut Vec::new();
         for piece in self.step.read(self.run.as_str(), event) {
             self.piece(piece, frames);
         }
@@ -232,7 +260,9 @@ impl Format for Chunks {
         match &event.kind {
             EventKind::UserMessage { message, source: MessageSource::User, .. } => {
                 let (id, parts) = (format!("{}-{}", self.run, event.seq), parts_of(message));
-                frames.push(json!({"type": "steering-message", "id": id, "parts": parts}));
+                if !parts.is_empty() {
+                    frames.push(json!({"type": "steering-message", "id": id, "parts": parts}));
+                }
             }
             // A part would be sent whole for each delta, so progress goes to `onData` instead.
             EventKind::ToolOutputDelta { .. }
@@ -244,11 +274,14 @@ impl Format for Chunks {
                 frames.push(json!({"type": "data-runstream", "transient": true, "data": event}));
             }
             EventKind::RunSummary { usage, .. } => self.outcome["usage"] = json!(usage),
-            EventKind::RunCompleted { status, error, .. } => {
+            EventKind::RunCompleted { status, stop_reason, error, .. } => {
+                self.outcome["stop_reason"] = json!(stop_reason);
                 (self.outcome["status"], self.outcome["error"]) = (json!(status), json!(error));
             }
             _ => {}
         }
+        self.replay.record(frames);
+        all.append(frames);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //! assistant message is a run.
 
 mod chunks;
+mod replay;
 mod request;
 mod stored;
 
@@ -13,7 +14,7 @@ use axum::{
 };
 use runstream_host::HostError;
 use runstream_protocol::{
-    RunId, SessionId,
+    Part, RunId, SessionId,
     api::{MessageQuery, Page, RunInfo, RunStatus},
 };
 use schemars::JsonSchema;
@@ -25,7 +26,6 @@ use super::{
     thread::{Leaving, Thread, Visitor, input_of},
 };
 use crate::{
-    bodies::ResumeRequest,
     error::{ApiError, Code},
     extract::{Body, Named, Query},
     openapi::Api,
@@ -44,7 +44,8 @@ type ChatPath = Result<Path<(String, SessionId)>, PathRejection>;
 pub(super) fn add(api: &mut Api) {
     const CHUNKS: &str = "A UI message stream.";
     let route = api.route("POST /v1/agents/{agent}/chat", "sendChat", "AI SDK: take a turn", send);
-    streams(route.body::<UiChatRequest>().query::<Leaving>(), CHUNKS);
+    // The transport has one address, so it sends the query for resuming here too.
+    streams(route.body::<UiChatRequest>().query::<Resuming>().query::<Leaving>(), CHUNKS);
     let path = "GET /v1/agents/{agent}/chat/{id}/stream";
     let route = api.route(path, "resumeChat", "AI SDK: replay the unfinished answer", resume);
     streams(route.query::<Resuming>().query::<Leaving>(), CHUNKS).answers(204, "There is none.");
@@ -69,10 +70,10 @@ async fn send(
     Named(agent): Named<String>,
     Body(mut request): Body<UiChatRequest>,
 ) -> Result<Response, ApiError> {
-    let (mut messages, tools) = (request.take_messages(), request.take_tools());
-    let thread = Thread::open(&visitor, &agent, &request.id).await?;
+    let (mut messages, options) = (request.take_messages(), request.take_options()?);
+    let mut thread = Thread::open(&visitor, &agent, &request.id).await?;
     if let Some(answer) = messages.pop_if(|last| last.role == "assistant") {
-        return go_on(&visitor, &thread, answer).await;
+        return go_on(&mut thread, answer, request.context()).await;
     }
     let is_dropped = |run: &&RunInfo| messages.iter().all(|kept| kept.id != run.id.as_str());
     if let Some(run) = thread.latest.as_ref().filter(is_dropped).filter(|_| request.rewrites()) {
@@ -89,7 +90,7 @@ async fn send(
     let new = unseen.pop();
     while unseen.pop_if(|message| message.role == "user").is_some() {}
     let input = input_of(unseen.into_iter().chain(new).map(UiMessage::into_message))?;
-    stream(&thread, &thread.send(input, tools).await?, 0).await
+    stream(&thread, &thread.send(input, request.context(), options).await?, 0).await
 }
 
 fn append_only() -> ApiError {
@@ -100,18 +101,15 @@ fn append_only() -> ApiError {
 
 /// Takes the approvals and tool results that the client has put in an answer, and continues it.
 async fn go_on(
-    visitor: &Visitor,
-    thread: &Thread<'_>,
+    thread: &mut Thread<'_>,
     answer: UiMessage,
+    context: Option<Part>,
 ) -> Result<Response, ApiError> {
     let run =
-        thread.latest.as_ref().filter(|run| run.id.as_str() == answer.id).ok_or_else(|| {
+        thread.latest.clone().filter(|run| run.id.as_str() == answer.id).ok_or_else(|| {
             ApiError::invalid("The last message must be the user's, or the chat's latest answer.")
         })?;
-    let decisions = answer.decisions(&run.pending);
-    if !decisions.is_empty() {
-        visitor.caller.resume(&run.id, ResumeRequest { decisions }).await?;
-    }
+    thread.resume(answer.decisions(&run.pending), Vec::new(), context).await?;
     stream(thread, &run.id, answer.metadata["seq"].as_u64().unwrap_or(run.last_seq)).await
 }
 

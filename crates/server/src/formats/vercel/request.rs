@@ -3,21 +3,23 @@
 use std::collections::BTreeMap;
 
 use runstream_protocol::{
-    Decision, InputRequest, Message, Part, SessionId, ToolDefinition, api::CallDecision,
+    Decision, InputRequest, Message, Part, RunOptions, SessionId, api::CallDecision,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{
     error::ApiError,
     formats::{
         content::{ClientTool, file_at},
+        context, settings,
         thread::role,
     },
 };
 
-/// The body that the AI SDK's `DefaultChatTransport` sends.
+/// The body that the AI SDK's `DefaultChatTransport` sends, with what assistant-ui adds to it.
+/// Any other field is refused if its value could change the answer.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct UiChatRequest {
@@ -33,6 +35,12 @@ pub(super) struct UiChatRequest {
     /// Tools that the client runs, by name, each with `description` and `parameters`.
     #[schemars(with = "Option<BTreeMap<String, Value>>")]
     tools: Option<BTreeMap<String, ClientTool>>,
+    /// What the page tells the model, which follows the user's message.
+    system: Option<String>,
+    /// `temperature`, `maxOutputTokens`, `stopSequences` and `toolChoice`, for this turn.
+    call_settings: Option<Map<String, Value>>,
+    #[serde(flatten)]
+    settings: Map<String, Value>,
 }
 
 impl UiChatRequest {
@@ -40,12 +48,21 @@ impl UiChatRequest {
         self.messages.take().into_iter().flatten().chain(self.message.take()).collect()
     }
 
-    pub(super) fn take_tools(&mut self) -> Vec<ToolDefinition> {
-        let named = self.tools.take().into_iter().flatten().map(|(name, mut tool)| {
+    pub(super) fn take_options(&mut self) -> Result<RunOptions, ApiError> {
+        let mut options = RunOptions::default();
+        for (name, mut tool) in self.tools.take().into_iter().flatten() {
             tool.name = name;
-            tool.into()
-        });
-        named.collect()
+            options.client_tools.push(tool.into());
+        }
+        settings::apply("", std::mem::take(&mut self.settings), &mut options)?;
+        let call_settings = self.call_settings.take().unwrap_or_default();
+        settings::apply("callSettings.", call_settings, &mut options)?;
+        Ok(options)
+    }
+
+    pub(super) fn context(&self) -> Option<Part> {
+        let system = self.system.as_deref().filter(|text| !text.trim().is_empty());
+        context::part(system.map(|text| ("Instructions", text)))
     }
 
     /// Whether the client regenerates or edits a message, and has dropped all that followed it.

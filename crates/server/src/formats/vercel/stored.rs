@@ -7,18 +7,14 @@ use runstream_protocol::EventKind;
 use serde_json::{Value, json};
 
 use super::chunks::{Chunks, parts_of};
-use crate::formats::follow::Format;
+use crate::formats::follow::{Format, Stored};
 
 /// The run's input, and then its answer as far as it has come.
 pub(super) async fn messages_of(reader: Reader) -> Result<Vec<Value>, HostError> {
     let (run, mut chunks) = (reader.run().clone(), Chunks::new(reader.run()));
-    let mut events = reader.without_replaced_deltas().into_events();
+    let mut log = Stored::new(reader);
     let (mut messages, mut parts, mut frames) = (Vec::new(), Parts::default(), Vec::new());
-    let mut seq = 0;
-    while seq < run.last_seq
-        && let Some(event) = events.next().await.transpose()?
-    {
-        seq = event.seq;
+    while let Some(event) = log.next().await? {
         if let EventKind::RunStarted { input, .. } = &event.kind {
             for (index, message) in input.iter().enumerate() {
                 let (id, parts) = (format!("input-{index}-{}", run.id), parts_of(message));
@@ -54,7 +50,7 @@ impl Parts {
         let id = id.unwrap_or_default().to_owned();
         let part = match kind.as_str() {
             "start-step" => json!({"type": "step-start"}),
-            "steering-message" => chunk,
+            "steering-message" | "data-notice" => chunk,
             "text-start" => json!({"type": "text", "text": "", "state": "streaming"}),
             "reasoning-start" => {
                 json!({"type": "reasoning", "id": id, "text": "", "state": "streaming"})

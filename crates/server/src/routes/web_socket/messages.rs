@@ -24,7 +24,9 @@ pub(super) enum CommandId {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+// In the schema, the `id` beside these fields would count as unknown.
+#[schemars(!deny_unknown_fields)]
 pub(super) enum Action {
     /// Follow a run's events, in place of any earlier subscription to it.
     Subscribe {

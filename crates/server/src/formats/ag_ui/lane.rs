@@ -1,0 +1,72 @@
+//! The state of one agent in an AG-UI stream, and the events that need no other.
+
+use runstream_protocol::{CallId, DelegationId, InputReason, InputRequest, ToolCall};
+use serde_json::{Value, json};
+
+use crate::formats::step::{Block, Step, Voice};
+
+/// One agent's part of the stream.
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) subagent: Option<DelegationId>,
+    /// A sub-agent's `SUBAGENT_STARTED`.
+    pub(super) start: Option<Value>,
+    pub(super) step: Step,
+    pub(super) steps: u32,
+    /// The messages of the step in flight.
+    pub(super) drafts: Vec<String>,
+    /// The one among them that carries the step's calls.
+    pub(super) speaker: Option<String>,
+    /// The step's calls whose turn has not come. A client runs any call of its own that it sees.
+    pub(super) unsent: Vec<ToolCall>,
+    pub(super) asked: Vec<CallId>,
+}
+
+pub(super) fn block_events(block: &Block, opens: bool) -> Vec<Value> {
+    let id = &block.id;
+    let plain = |kind: &str| json!({"type": kind, "messageId": id});
+    let start = |kind: &str, role: &str| json!({"type": kind, "messageId": id, "role": role});
+    match (block.voice, opens) {
+        (Voice::Text, true) => vec![start("TEXT_MESSAGE_START", "assistant")],
+        (Voice::Text, false) => vec![plain("TEXT_MESSAGE_END")],
+        (Voice::Reasoning, true) => {
+            vec![plain("REASONING_START"), start("REASONING_MESSAGE_START", "reasoning")]
+        }
+        (Voice::Reasoning, false) => vec![plain("REASONING_MESSAGE_END"), plain("REASONING_END")],
+    }
+}
+
+impl Lane {
+    pub(super) fn step_event(&self, kind: &str) -> Value {
+        json!({"type": kind, "stepName": format!("step {}", self.steps)})
+    }
+
+    pub(super) fn own(&self, mut object: Value) -> Value {
+        if let Some(subagent) = &self.subagent {
+            object["subagentRunId"] = json!(subagent);
+        }
+        object
+    }
+}
+
+pub(super) fn interrupt(request: &InputRequest) -> Value {
+    let (reason, message, schema) = if request.reason == InputReason::Approval {
+        let properties = json!({
+            "approved": {"type": "boolean"},
+            "editedArgs": {"type": "object"},
+            "reason": {"type": "string"},
+        });
+        let schema = json!({"type": "object", "properties": properties, "required": ["approved"]});
+        ("tool_call", format!("Allow {}?", request.tool), schema)
+    } else {
+        let question = request.arguments["question"].as_str().unwrap_or(&request.tool);
+        ("input_required", question.to_owned(), json!({"type": "string"}))
+    };
+    json!({
+        "id": request.call_id,
+        "toolCallId": request.call_id,
+        "reason": reason,
+        "message": message,
+        "responseSchema": schema,
+    })
+}
