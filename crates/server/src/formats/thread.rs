@@ -71,7 +71,10 @@ impl<'a> Thread<'a> {
         id: &'a SessionId,
     ) -> Result<Self, ApiError> {
         let tenant = visitor.caller.on_session(id, Scope::Read).await?;
-        visitor.app.host.agent(agent)?;
+        // The refusal lists every agent. A token's session is checked against the name below.
+        if visitor.caller.key().is_ok() {
+            visitor.app.host.agent(agent)?;
+        }
         let latest = match tenant.session(id).await {
             Err(HostError::UnknownSession(_)) => None,
             Err(error) => return Err(error.into()),

@@ -1,4 +1,5 @@
-import { AbstractChat } from 'ai';
+import { AbstractChat, validateUIMessages } from 'ai';
+import { expect } from 'vitest';
 
 import { until } from './support.js';
 
@@ -28,4 +29,12 @@ export class Chat extends AbstractChat {
     await this.says(text);
     await until(() => this.status === 'ready');
   }
+}
+
+/** A page that loads now must see what the live one does. */
+export async function expectStored(site, chat) {
+  const plain = (messages) =>
+    JSON.parse(JSON.stringify(messages), (key, value) => (key === 'id' ? undefined : value));
+  const { data } = await site.call(`/v1/agents/default/chat/${chat.id}/messages`);
+  expect(plain(await validateUIMessages({ messages: data }))).toEqual(plain(chat.messages));
 }

@@ -28,7 +28,8 @@ export const WEATHER = {
   parameters: { type: 'object', properties: { city: { type: 'string' } } },
 };
 
-export function useSite() {
+/** `moreConfig` is added to the usual agents. */
+export function useSite(moreConfig = '') {
   const site = {
     get headers() {
       return { authorization: `Bearer ${site.server.apiKey}` };
@@ -49,7 +50,7 @@ export function useSite() {
   beforeAll(async () => {
     site.model = await startModel();
     const files = { 'note.txt': 'The code is 4711.' };
-    site.server = await startServer({ config, model: site.model, files });
+    site.server = await startServer({ config: config + moreConfig, model: site.model, files });
   });
   afterAll(async () => {
     await site.server.close();

@@ -10,7 +10,7 @@ import {
 } from 'ai';
 import { describe, expect, test } from 'vitest';
 
-import { Chat } from './chat.js';
+import { Chat, expectStored } from './chat.js';
 import { noServer, PIXEL, READ, REFUSED, until, useSite, WEATHER, write } from './support.js';
 
 describe.skipIf(noServer)('ai', () => {
@@ -26,14 +26,6 @@ describe.skipIf(noServer)('ai', () => {
       sendAutomaticallyWhen: (state) => hasApprovals(state) || hasResults(state),
       ...init,
     });
-  }
-
-  /** A page that loads now must see what the live one does. */
-  async function expectStored(chat) {
-    const plain = (messages) =>
-      JSON.parse(JSON.stringify(messages), (key, value) => (key === 'id' ? undefined : value));
-    const messages = await validateUIMessages({ messages: await stored(chat.id) });
-    expect(plain(messages)).toEqual(plain(chat.messages));
   }
 
   test('reasoning, tools and files, over two turns of one session', async () => {
@@ -53,7 +45,7 @@ describe.skipIf(noServer)('ai', () => {
     const roles = site.seen().map(({ role }) => role);
     expect(roles).toEqual(['user', 'assistant', 'tool', 'assistant', 'user']);
     expect(JSON.stringify(site.seen().at(-1))).toContain(PIXEL);
-    await expectStored(chat);
+    await expectStored(site, chat);
   });
 
   test('a retried step takes back all that it showed', async () => {
@@ -66,7 +58,7 @@ describe.skipIf(noServer)('ai', () => {
       { input: READ.args },
       { text: 'Right.' },
     ]);
-    await expectStored(chat);
+    await expectStored(site, chat);
   });
 
   test('a failure is an error, and only a failure can be regenerated', async () => {
@@ -87,7 +79,7 @@ describe.skipIf(noServer)('ai', () => {
     site.model.script([write(`${approved}.txt`)], ['Done.']);
     const first = open();
     await first.sendMessage({ text: 'Write' });
-    await expectStored(first);
+    await expectStored(site, first);
     const chat = open({ id: first.id, messages: await stored(first.id) });
     await chat.resumeStream();
     expect(chat.parts).toMatchObject([{ state: 'approval-requested' }]);
@@ -96,12 +88,12 @@ describe.skipIf(noServer)('ai', () => {
     const state = approved ? 'output-available' : 'output-denied';
     expect(chat.parts).toMatchObject([{ state }, { text: 'Done.' }]);
     expect(existsSync(`${site.server.folder}/${approved}.txt`)).toBe(approved);
-    await expectStored(chat);
+    await expectStored(site, chat);
 
     // The tab that decides too late is shown what happened.
     await first.addToolApprovalResponse({ id: first.parts[0].approval.id, approved: !approved });
     await first.endsWith('Done.');
-    await expectStored(first);
+    await expectStored(site, first);
   });
 
   test("a client's tool runs once, even beside an approval and after a replay", async () => {
@@ -121,7 +113,7 @@ describe.skipIf(noServer)('ai', () => {
     await chat.endsWith('Cold.');
     expect(calls).toEqual([{ city: 'Oslo' }]);
     expect(site.seen().at(-2).content).toBe('{"sky":"snow"}');
-    await expectStored(chat);
+    await expectStored(site, chat);
   });
 
   test("a sub-agent's text is no part of the answer, but its approval is asked", async () => {
@@ -138,7 +130,7 @@ describe.skipIf(noServer)('ai', () => {
     await chat.endsWith('Outer.');
     expect(chat.parts).toMatchObject([{ output: 'Inner.' }, { state: 'output-available' }, {}]);
     expect(progress).toContain('Inner.');
-    await expectStored(chat);
+    await expectStored(site, chat);
   });
 
   test('a reload in mid-answer loses and repeats nothing', async () => {
@@ -154,13 +146,13 @@ describe.skipIf(noServer)('ai', () => {
     rest.open();
     await resumed;
     expect(chat.parts).toMatchObject([{ state: 'output-available' }, { text: 'One two.' }]);
-    await expectStored(chat);
+    await expectStored(site, chat);
 
     await first.resumeStream();
     expect(first.parts.at(-1).text).toBe('One ');
     const late = open({ id: chat.id, messages: first.messages, query: '?replay_finished=true' });
     await late.resumeStream();
-    await expectStored(late);
+    await expectStored(site, late);
   });
 
   test.each(['', '?cancel_on_disconnect=true'])('Stop reaches the model %s', async (query) => {
@@ -173,7 +165,7 @@ describe.skipIf(noServer)('ai', () => {
     await site.reaches('cancelled');
     expect(await site.model.requests.at(-1).closed).toBe(false);
     expect(chat.status).toBe('ready');
-    if (!query) await expectStored(chat);
+    if (!query) await expectStored(site, chat);
   });
 
   test('a new message ends a run that waits for an approval', async () => {
