@@ -1,5 +1,7 @@
 //! Reads the parts of a request, within limits, and says what is wrong with them.
 
+mod query;
+
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use axum::{
@@ -15,6 +17,7 @@ use crate::{
     error::{ApiError, Code},
     server::App,
 };
+pub(crate) use query::refuse_unknown_parameters;
 
 pub(crate) const MAX_BODY: usize = 32 * 1024 * 1024;
 /// Half of what a parser takes, to leave room for the events that will wrap the caller's JSON.
@@ -138,7 +141,7 @@ fn check_shape(json: &str) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// The query string. Parameters that `T` does not have are ignored.
+/// The query parameters that `T` has. The route must describe them, or they are refused.
 pub(crate) struct Query<T>(pub(crate) T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {

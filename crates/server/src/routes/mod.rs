@@ -12,12 +12,14 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     http::{Method, Uri, header::CONTENT_TYPE},
+    middleware::from_fn_with_state,
     routing::get,
 };
 use bytes::Bytes;
 
 use crate::{
     error::{ApiError, Code},
+    extract::refuse_unknown_parameters,
     openapi::Api,
     server::App,
 };
@@ -34,8 +36,10 @@ pub(crate) fn all() -> Router<Arc<App>> {
     crate::formats::add(&mut api);
     operations::add(&mut api);
     let (router, document) = api.finish();
+    let paths = Arc::new(document["paths"].clone());
     let document = Bytes::from(format!("{document:#}\n"));
     router
+        .route_layer(from_fn_with_state(paths, refuse_unknown_parameters))
         .route("/openapi.json", get(([(CONTENT_TYPE, "application/json")], document)))
         .fallback(async |method: Method, uri: Uri| {
             crate::console::page(&method, &uri).ok_or_else(|| {

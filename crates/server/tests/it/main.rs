@@ -10,6 +10,7 @@ mod limits;
 mod openapi;
 mod opening;
 mod operating;
+mod queries;
 mod runs;
 mod schemas;
 mod sessions;
