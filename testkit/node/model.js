@@ -10,7 +10,7 @@ import { listen } from './listen.js';
  * - a string is a text delta, and `{ reasoning }` a delta of thinking;
  * - `{ call, args }` calls the tool named `call`;
  * - a promise, such as a `gate()`, holds the rest back until it resolves;
- * - `{ status, message, code }` fails: as an HTTP error if it is first, or else inside the stream;
+ * - `{ status, message }` fails: as an HTTP error if it is first, or else inside the stream;
  * - `{ cut: true }` drops the connection, and `{ finish }` sets the finish reason.
  * @typedef {string | Promise<unknown> | object} Piece
  */
@@ -56,8 +56,7 @@ export async function startModel(respond = () => ['Hello.']) {
 async function play(pieces, response, number) {
   if (pieces[0]?.status) {
     response.writeHead(pieces[0].status, { 'content-type': 'application/json' });
-    const { message, code } = pieces[0];
-    return response.end(JSON.stringify({ error: { message, code } }));
+    return response.end(JSON.stringify({ error: { message: pieces[0].message } }));
   }
   response.writeHead(200, { 'content-type': 'text/event-stream' }).flushHeaders();
   const send = (frame) => response.write(`data: ${JSON.stringify(frame)}\n\n`);

@@ -5,7 +5,18 @@ import { HttpAgent } from '@ag-ui/client';
 import { gate } from '@runstream/testkit';
 import { describe, expect, test } from 'vitest';
 
-import { noServer, READ, REFUSED, until, useSite, WEATHER, write } from './support.js';
+import {
+  FILTERED,
+  noServer,
+  PIXEL,
+  READ,
+  REFUSED,
+  until,
+  useSite,
+  WEATHER,
+  withoutImages,
+  write,
+} from './support.js';
 
 describe.skipIf(noServer)('@ag-ui/client', () => {
   const site = useSite();
@@ -146,6 +157,27 @@ describe.skipIf(noServer)('@ag-ui/client', () => {
     await until(() => said(agent).includes('assistant: Slow'));
     await site.call(`/v1/sessions/${agent.threadId}/cancel`, {});
     expect((await running).at(-1).outcome).toEqual({ type: 'cancelled' });
+  });
+
+  test('a file that is set aside gives a notice, and a declined prompt an error', async () => {
+    site.model.respond = withoutImages;
+    const agent = open();
+    agent.addMessage(user([{ type: 'image', source: { type: 'url', value: PIXEL } }]));
+    const notice = (await run(agent)).find(({ name }) => name === 'runstream.context_set_aside');
+    expect(notice.value.notice).toMatch(/\w/);
+    expect(said(agent).at(-1)).toBe('assistant: Blind.');
+    site.model.script([FILTERED]);
+    agent.addMessage(user('More'));
+    expect((await run(agent)).at(-1)).toMatchObject({ type: 'RUN_ERROR', code: 'refusal' });
+  });
+
+  test('a system message that a key adds later reaches the model', async () => {
+    site.model.script(['One.'], ['Two.']);
+    const agent = open();
+    await run(agent);
+    agent.addMessages([{ id: 's', role: 'system', content: 'Be brief.' }, user('More')]);
+    await run(agent);
+    expect(site.seen()[0]).toMatchObject({ role: 'system', content: 'Be brief.' });
   });
 
   test('a refused request neither fails nor joins the next', async () => {

@@ -71,7 +71,12 @@ describe.skipIf(noServer)('CopilotKit', () => {
   const forwardedProps = { __copilotkitRequestId: 'request-1' };
   // Zod 3's output, from which it strips `$schema`.
   const properties = {
-    at: { type: 'array', minItems: 2, maxItems: 2, items: [{ type: 'number' }, { type: 'number' }] },
+    at: {
+      type: 'array',
+      minItems: 2,
+      maxItems: 2,
+      items: [{ type: 'number' }, { type: 'number' }],
+    },
     file: { type: 'string', pattern: '^[\\w-.]+$' },
   };
   const tools = [{ name: 'go', description: '', parameters: { type: 'object', properties } }];

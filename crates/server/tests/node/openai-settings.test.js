@@ -5,7 +5,7 @@ import { zodResponseFormat } from 'openai/helpers/zod';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 
-import { noServer, READ, useSite, WEATHER } from './support.js';
+import { FILTERED, noServer, READ, useSite, WEATHER } from './support.js';
 
 const config = `
 [agents.brief]
@@ -75,7 +75,7 @@ describe.skipIf(noServer)('openai', () => {
     });
 
     test('a prompt that the provider declines ends with content_filter', async () => {
-      site.model.script([{ status: 400, code: 'content_filter', message: 'Filtered.' }]);
+      site.model.script([FILTERED]);
       const response = await completions().create(ask({ stream })).asResponse();
       expect(await response.text()).toContain('"finish_reason":"content_filter"');
     });

@@ -2,12 +2,14 @@
 
 import { randomUUID } from 'node:crypto';
 import { existsSync } from 'node:fs';
+import { setImmediate } from 'node:timers/promises';
 
 import { HttpAgent } from '@ag-ui/client';
 import {
   DefaultChatTransport,
   lastAssistantMessageIsCompleteWithApprovalResponses as hasApprovals,
   lastAssistantMessageIsCompleteWithToolCalls as hasResults,
+  validateUIMessages,
 } from 'ai';
 import OpenAI from 'openai';
 import { describe, expect, test } from 'vitest';
@@ -27,6 +29,8 @@ const STEPS = [
   'write read',
   'write write',
   'client write client',
+  'write client write',
+  'client write write',
   'read client client write',
 ];
 
@@ -60,28 +64,49 @@ describe.skipIf(noServer)('a mixed step', () => {
     };
   }
 
-  test.each(STEPS)('the AI SDK sends each decision by itself: %s', async (step) => {
-    const { tool, check } = play(step);
-    const api = `${site.server.url}/v1/agents/default/chat`;
-    const body = { tools: { weather: WEATHER } };
-    const chat = new Chat({
-      id: randomUUID(),
-      transport: new DefaultChatTransport({ api, headers: site.headers, body }),
-      sendAutomaticallyWhen: (state) => hasApprovals(state) || hasResults(state),
-      onToolCall: ({ toolCall: { toolCallId, input } }) =>
-        void chat.addToolOutput({ toolCallId, output: tool(input) }),
+  const hasAnyApproval = ({ messages }) =>
+    messages.at(-1).parts.some(({ state }) => state === 'approval-responded');
+
+  describe.each([
+    ["the SDK's helpers", hasApprovals],
+    ["the manual's condition", hasAnyApproval],
+  ])('the AI SDK sends decisions by itself, and only once, with %s', (_, hasDecisions) => {
+    test.each(STEPS)('%s', async (step) => {
+      const { tool, check } = play(step);
+      const api = `${site.server.url}/v1/agents/default/chat`;
+      let requests = 0;
+      const body = () => (requests++, { tools: { weather: WEATHER } });
+      const calls = [];
+      const chat = new Chat({
+        id: randomUUID(),
+        transport: new DefaultChatTransport({ api, headers: site.headers, body }),
+        sendAutomaticallyWhen: (state) => hasDecisions(state) || hasResults(state),
+        onToolCall: ({ toolCall }) => void calls.push(toolCall),
+      });
+      await chat.sendMessage({ text: 'Go' });
+      const asking = () => chat.parts.filter(({ state }) => state === 'approval-requested');
+      const stored = `/v1/agents/default/chat/${chat.id}/messages`;
+      const decisions = step.match(/write|client/g).length;
+      // The user takes the last approval first, and then the client's calls.
+      for (let done = 0; done < decisions; done++) {
+        await until(() => chat.status === 'ready' && asking().length + calls.length > 0);
+        await validateUIMessages({ messages: (await site.call(stored)).data });
+        if (calls.length > 0 && (done > 0 || asking().length === 0)) {
+          const { toolCallId, input } = calls.shift();
+          await chat.addToolOutput({ toolCallId, output: tool(input) });
+        } else {
+          await chat.addToolApprovalResponse({ id: asking().at(-1).approval.id, approved: true });
+        }
+        await setImmediate();
+      }
+      await chat.endsWith('Done.');
+      check();
+      expect(calls).toEqual([]);
+      expect(requests).toBeLessThanOrEqual(decisions + 1);
+      const parts = step.split(' ').map(() => ({ state: 'output-available' }));
+      expect(chat.parts).toMatchObject([{ text: 'Working.' }, ...parts, { text: 'Done.' }]);
+      await expectStored(site, chat);
     });
-    await chat.sendMessage({ text: 'Go' });
-    for (let left = step.match(/write/g).length; left > 0; left--) {
-      const asking = () => chat.parts.find(({ state }) => state === 'approval-requested');
-      const { approval } = await until(() => chat.status === 'ready' && asking());
-      await chat.addToolApprovalResponse({ id: approval.id, approved: true });
-    }
-    await chat.endsWith('Done.');
-    check();
-    const calls = step.split(' ').map(() => ({ state: 'output-available' }));
-    expect(chat.parts).toMatchObject([{ text: 'Working.' }, ...calls, { text: 'Done.' }]);
-    await expectStored(site, chat);
   });
 
   test.each(STEPS)('AG-UI shows a call only when its turn has come: %s', async (step) => {
@@ -101,14 +126,16 @@ describe.skipIf(noServer)('a mixed step', () => {
       }
     }
     check();
-    expect(agent.messages.filter(({ role }) => role === 'tool').length).toBe(step.split(' ').length);
+    expect(agent.messages.filter(({ role }) => role === 'tool').length).toBe(
+      step.split(' ').length,
+    );
   });
 
   const completions = () =>
     new OpenAI({ baseURL: `${site.server.url}/v1`, apiKey: site.server.apiKey }).chat.completions;
   const request = { model: 'writer', messages: [{ role: 'user', content: 'Go' }] };
   const noneIsPaused = () =>
-    until(async () => (await site.call('/v1/runs?status=paused')).data.length === 0);
+    until(async () => (await site.call('/v1/runs?agent=writer&status=paused')).data.length === 0);
 
   describe.each([{ stream: false }, { stream: true }, { parallel_tool_calls: false }])(
     'on the OpenAI route with %j',

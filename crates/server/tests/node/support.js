@@ -21,7 +21,11 @@ retry_delay = "1ms"
 export const READ = { call: 'read_file', args: { path: 'note.txt' } };
 export const write = (path) => ({ call: 'write_file', args: { path, content: 'written' } });
 export const REFUSED = { status: 401, message: 'The upstream key is wrong.' };
+export const FILTERED = { finish: 'content_filter' };
 export const PIXEL = 'data:image/png;base64,iVBORw0KGgo=';
+/** A model that refuses every request with an image in it. */
+export const withoutImages = (request) =>
+  JSON.stringify(request).includes(PIXEL) ? [{ status: 400, message: 'Bad picture.' }] : ['Blind.'];
 export const WEATHER = {
   name: 'weather',
   description: 'The weather in a city.',

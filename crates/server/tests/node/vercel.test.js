@@ -11,7 +11,18 @@ import {
 import { describe, expect, test } from 'vitest';
 
 import { Chat, expectStored } from './chat.js';
-import { noServer, PIXEL, READ, REFUSED, until, useSite, WEATHER, write } from './support.js';
+import {
+  FILTERED,
+  noServer,
+  PIXEL,
+  READ,
+  REFUSED,
+  until,
+  useSite,
+  WEATHER,
+  withoutImages,
+  write,
+} from './support.js';
 
 describe.skipIf(noServer)('ai', () => {
   const site = useSite();
@@ -176,6 +187,40 @@ describe.skipIf(noServer)('ai', () => {
     expect(chat.parts).toMatchObject([{ text: 'Fine.' }]);
     const messages = await validateUIMessages({ messages: await stored(chat.id) });
     expect(messages[1].parts[1].state).toBe('output-error');
+  });
+
+  test('a file that is set aside leaves a notice in the answer', async () => {
+    site.model.respond = withoutImages;
+    const chat = open();
+    const files = [{ type: 'file', mediaType: 'image/png', url: PIXEL }];
+    await chat.sendMessage({ text: 'Look', files });
+    const notice = { type: 'data-notice', data: { text: expect.stringMatching(/\w/) } };
+    expect(chat.parts).toMatchObject([{ text: 'Blind.' }, notice]);
+    await expectStored(site, chat);
+  });
+
+  test('steering that Stop leaves unanswered is shown, and marked', async () => {
+    site.model.script(['Slow', gate()]);
+    const chat = open();
+    const sending = chat.sendMessage({ text: 'Go' });
+    await chat.says('Slow');
+    await site.call(`/v1/runs/${chat.lastMessage.id}/messages`, { input: 'Faster' });
+    await site.call(`/v1/sessions/${chat.id}/cancel`, {});
+    await sending;
+    const steering = chat.parts.find(({ type }) => type === 'steering-message');
+    expect(steering.parts).toEqual([{ type: 'text', text: 'Faster' }]);
+    expect(chat.lastMessage.metadata.unanswered).toEqual([steering.id]);
+    await expectStored(site, chat);
+  });
+
+  test('a blank response is tried again, and a declined prompt says so', async () => {
+    site.model.script([' '], ['Here.'], [FILTERED]);
+    const chat = open();
+    await chat.sendMessage({ text: 'Go' });
+    expect(chat.parts).toMatchObject([{ text: 'Here.' }]);
+    await chat.sendMessage({ text: 'More' });
+    expect(chat.lastMessage.metadata.stop_reason).toBe('refusal');
+    await expectStored(site, chat);
   });
 
   test('a token reaches its own chat, within its scopes', async () => {

@@ -7,7 +7,7 @@ use runstream_protocol::{
 use serde_json::{Value, json};
 
 use super::{
-    lane::{Lane, block_events, interrupt},
+    lane::{Lane, block_events, custom, interrupt},
     request::{Held, field, message as read_message},
 };
 use crate::formats::{
@@ -252,16 +252,9 @@ impl Events {
                     _ => json!({"type": "SUBAGENT_FINISHED", "result": output}),
                 }));
             }
-            EventKind::ToolOutputDelta { .. }
-            | EventKind::Log { .. }
-            | EventKind::StepDiscarded { .. } => {
-                let name = format!("runstream.{}", event.kind.type_name());
-                frames.push(
-                    self.lanes[at].own(json!({"type": "CUSTOM", "name": name, "value": event})),
-                );
-            }
             _ => {}
         }
+        frames.extend(custom(event).and_then(|custom| Some(self.lanes.get(at)?.own(custom))));
         Some(())
     }
 

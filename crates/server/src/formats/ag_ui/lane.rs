@@ -1,6 +1,8 @@
 //! The state of one agent in an AG-UI stream, and the events that need no other.
 
-use runstream_protocol::{CallId, DelegationId, InputReason, InputRequest, ToolCall};
+use runstream_protocol::{
+    CallId, DelegationId, Event, EventKind, InputReason, InputRequest, ToolCall,
+};
 use serde_json::{Value, json};
 
 use crate::formats::step::{Block, Step, Voice};
@@ -69,4 +71,18 @@ pub(super) fn interrupt(request: &InputRequest) -> Value {
         "message": message,
         "responseSchema": schema,
     })
+}
+
+/// Progress and notices, which the format has no events for.
+pub(super) fn custom(event: &Event) -> Option<Value> {
+    let is_custom = matches!(
+        event.kind,
+        EventKind::ToolOutputDelta { .. }
+            | EventKind::Log { .. }
+            | EventKind::StepDiscarded { .. }
+            | EventKind::ContextSetAside { .. }
+            | EventKind::UserMessage { unanswered: true, .. }
+    );
+    let name = || format!("runstream.{}", event.kind.type_name());
+    is_custom.then(|| json!({"type": "CUSTOM", "name": name(), "value": event}))
 }

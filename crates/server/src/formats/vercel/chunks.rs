@@ -1,10 +1,10 @@
 //! A run as the chunks of one UI message.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use runstream_protocol::{
-    CallId, Decision, ErrorInfo, Event, EventKind, InputReason, Message, MessageSource, PartKind,
-    RunId, StopReason, api::RunInfo,
+    CallId, Decision, ErrorInfo, Event, EventKind, InputReason, InputRequest, Message,
+    MessageSource, PartKind, RunId, StopReason, api::RunInfo,
 };
 use serde_json::{Value, json};
 
@@ -25,10 +25,14 @@ pub(super) struct Chunks {
     /// A step lasts until the next, so that it holds the results of its calls.
     step_is_open: bool,
     replay: Replay,
-    calls: HashMap<CallId, Call>,
+    calls: BTreeMap<CallId, Call>,
+    /// They follow the step's response, so that their place is the same with or without deltas.
+    notices: Vec<Value>,
     seq: u64,
     /// What the run came to, for the message's metadata.
     outcome: Value,
+    /// The ids of the steering messages that came too late.
+    unanswered: Vec<String>,
 }
 
 /// A call that has no result yet.
@@ -38,6 +42,8 @@ struct Call {
     /// The model's arguments, until they have been sent whole.
     unsent: Option<Value>,
     asked_approval: bool,
+    /// From its request for approval until it starts: the chunk with its arguments.
+    unstarted: Option<Value>,
     /// The client's own result, which it gets back as it gave it.
     answer: Option<Value>,
 }
@@ -83,9 +89,11 @@ impl Chunks {
             step: Step::default(),
             step_is_open: false,
             replay: Replay::default(),
-            calls: HashMap::new(),
+            calls: BTreeMap::new(),
+            notices: Vec::new(),
             seq: 0,
             outcome: json!({}),
+            unanswered: Vec::new(),
         }
     }
 
@@ -93,6 +101,7 @@ impl Chunks {
     pub(super) fn metadata(&self) -> Value {
         let mut metadata = self.outcome.clone();
         metadata["seq"] = self.seq.into();
+        metadata["unanswered"] = json!(Some(&self.unanswered).filter(|ids| !ids.is_empty()));
         without_nulls(metadata)
     }
 
@@ -112,16 +121,30 @@ impl Chunks {
 
     /// The SDK sends a decision or a result by itself only when every call of the step is settled.
     /// So calls whose turn has not come lose their parts, until it does.
-    fn hide_calls_behind(&mut self, asking: &CallId, frames: &mut Vec<Value>) {
+    fn hide(&mut self, waits: impl Fn(&CallId, &Call) -> bool, frames: &mut Vec<Value>) {
         let mut hidden = Vec::new();
         for (id, call) in &mut self.calls {
-            if id != asking && call.unsent.is_some() && std::mem::take(&mut call.has_part) {
+            if waits(id, call) && std::mem::take(&mut call.has_part) {
                 hidden.push(id.as_str());
             }
         }
+        let is_of =
+            |chunk: &Value, id: &str| chunk["toolCallId"] == id || chunk["approvalId"] == id;
         if !hidden.is_empty() {
-            self.replay.reset(frames, |chunk| !hidden.iter().any(|id| chunk["toolCallId"] == *id));
+            self.replay.reset(frames, |chunk| !hidden.iter().any(|id| is_of(chunk, id)));
         }
+    }
+
+    /// An approved call may wait behind another. Left as `approval-responded`, it would have pages
+    /// send the approval again without end.
+    fn pause(&mut self, pending: &[InputRequest], frames: &mut Vec<Value>) {
+        let waits = |call: &Call| call.unstarted.is_some() && !call.asked_approval;
+        if pending.iter().all(|request| request.reason == InputReason::Approval) {
+            return self.hide(|_, call| waits(call), frames);
+        }
+        // Hiding would take back the client's own calls too, and a result is sent regardless.
+        let shown = self.calls.values().filter(|call| call.has_part && waits(call));
+        frames.extend(shown.filter_map(|call| call.unstarted.clone()));
     }
 
     fn piece(&mut self, piece: Piece<'_>, frames: &mut Vec<Value>) {
@@ -146,9 +169,7 @@ impl Chunks {
             }
             Piece::Void => {
                 self.calls.clear();
-                let is_not_the_models =
-                    |it: &Value| it["type"] == "data-notice" || it["type"] == "steering-message";
-                self.replay.reset(frames, is_not_the_models);
+                self.replay.reset(frames, |chunk| chunk["type"] == "steering-message");
             }
             Piece::Call(call) => {
                 let shown = self.show_call(&call.call_id, &call.tool, frames);
@@ -163,12 +184,14 @@ impl Chunks {
         let (call_id, tool) = match kind {
             EventKind::InputRequested { call_id, tool, arguments, reason, .. } => {
                 let is_open = self.seq > self.settled || self.waiting.contains(call_id);
-                self.hide_calls_behind(call_id, frames);
+                self.hide(|id, call| id != call_id && call.unsent.is_some(), frames);
                 let call = self.show_call(call_id, tool, frames);
                 let is_approval = *reason == InputReason::Approval;
                 call.unsent = None;
                 call.asked_approval |= is_approval;
-                frames.push(input(call_id, tool, arguments, is_open && !is_approval));
+                let input = input(call_id, tool, arguments, is_open && !is_approval);
+                call.unstarted = is_approval.then(|| input.clone());
+                frames.push(input);
                 frames.extend(is_approval.then(|| {
                     json!({"type": "tool-approval-request", "approvalId": call_id, "toolCallId": call_id})
                 }));
@@ -190,7 +213,8 @@ impl Chunks {
             }
             EventKind::ToolCalled { call_id, tool, arguments, .. } => {
                 self.calls.get(call_id)?;
-                self.show_call(call_id, tool, frames).unsent = None;
+                let call = self.show_call(call_id, tool, frames);
+                (call.unsent, call.unstarted) = (None, None);
                 frames.push(input(call_id, tool, arguments, false));
                 return None;
             }
@@ -199,9 +223,10 @@ impl Chunks {
             | EventKind::ToolDenied { call_id, tool, .. } => (call_id, tool),
             _ => return None,
         };
-        self.calls.get(call_id)?;
+        let was_hidden = !self.calls.get(call_id)?.has_part;
         self.show_call(call_id, tool, frames);
         let call = self.calls.remove(call_id)?;
+        frames.extend(call.unstarted.filter(|_| was_hidden));
         frames.extend(call.unsent.map(|arguments| input(call_id, tool, &arguments, false)));
         let mut result = match kind {
             EventKind::ToolCompleted { output, .. } => {
@@ -258,12 +283,17 @@ impl Format for Chunks {
         }
         self.call_event(event.kind.innermost(), frames);
         match &event.kind {
-            EventKind::UserMessage { message, source: MessageSource::User, .. } => {
+            EventKind::UserMessage { message, source: MessageSource::User, unanswered, .. } => {
                 let (id, parts) = (format!("{}-{}", self.run, event.seq), parts_of(message));
                 if !parts.is_empty() {
                     frames.push(json!({"type": "steering-message", "id": id, "parts": parts}));
+                    self.unanswered.extend(unanswered.then_some(id));
                 }
             }
+            EventKind::ContextSetAside { notice, .. } => {
+                self.notices.push(json!({"type": "data-notice", "data": {"text": notice}}));
+            }
+            EventKind::AssistantMessage { .. } => frames.append(&mut self.notices),
             // A part would be sent whole for each delta, so progress goes to `onData` instead.
             EventKind::ToolOutputDelta { .. }
             | EventKind::Log { .. }
@@ -273,7 +303,11 @@ impl Format for Chunks {
             | EventKind::DelegationCompleted { .. } => {
                 frames.push(json!({"type": "data-runstream", "transient": true, "data": event}));
             }
-            EventKind::RunSummary { usage, .. } => self.outcome["usage"] = json!(usage),
+            EventKind::RunPaused { pending, .. } => self.pause(pending, frames),
+            EventKind::RunSummary { usage, .. } => {
+                frames.append(&mut self.notices);
+                self.outcome["usage"] = json!(usage);
+            }
             EventKind::RunCompleted { status, stop_reason, error, .. } => {
                 self.outcome["stop_reason"] = json!(stop_reason);
                 (self.outcome["status"], self.outcome["error"]) = (json!(status), json!(error));

@@ -27,6 +27,12 @@ impl Replay {
     pub(super) fn reset(&mut self, frames: &mut Vec<Value>, keep: impl Fn(&Value) -> bool) {
         self.record(frames);
         frames.push(json!({"type": "reset-step"}));
-        frames.extend(self.0.drain(..).filter(keep));
+        for mut chunk in self.0.drain(..).filter(keep) {
+            // The client must not run a call of its own a second time.
+            if let Some(by_server) = chunk.get_mut("providerExecuted") {
+                *by_server = true.into();
+            }
+            frames.push(chunk);
+        }
     }
 }

@@ -28,6 +28,11 @@ pub(super) async fn messages_of(reader: Reader) -> Result<Vec<Value>, HostError>
             parts.apply(frame);
         }
     }
+    // The SDK's validator takes no approval on a call that has yet to end.
+    let unfinished = parts.all.iter_mut().filter(|part| part["state"] == "input-available");
+    for part in unfinished.filter_map(Value::as_object_mut) {
+        part.shift_remove("approval");
+    }
     if !parts.all.is_empty() {
         let (parts, metadata) = (parts.all, chunks.metadata());
         messages
