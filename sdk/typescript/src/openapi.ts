@@ -399,7 +399,7 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
-        /** @description AG-UI's `RunAgentInput`. `state` and `forwardedProps` are ignored. */
+        /** @description AG-UI's `RunAgentInput`. Any other field is refused if its value could change the answer. */
         AgUiRequest: {
             /** @description The thread, which is a session. */
             threadId: string;
@@ -413,6 +413,15 @@ export interface components {
             context?: unknown[];
             /** @description Answers to interrupts. */
             resume?: unknown[];
+            /** @description The application's state, which the model is told with the `context`. */
+            state?: unknown;
+            /**
+             * @description `toolChoice`, `temperature`, `maxOutputTokens` and `stopSequences` are honoured, and other
+             *     model settings refused. The rest is for the middleware on the way, and is not read.
+             */
+            forwardedProps?: unknown;
+        } & {
+            [key: string]: unknown;
         };
         /** @description An agent that a host offers. */
         AgentInfo: {
@@ -550,7 +559,10 @@ export interface components {
             /** @description The run whose turn it was, if there was one. */
             run: components["schemas"]["RunInfo"] | null;
         };
-        /** @description OpenAI's request. Sampling settings are the agent's, so those given here are ignored. */
+        /**
+         * @description OpenAI's request. `temperature`, `max_tokens`, `max_completion_tokens`, `stop` and `tool_choice`
+         *     are honoured too. Any other parameter is refused if its value could change the answer.
+         */
         ChatCompletionRequest: {
             /** @description The agent's name. */
             model: string;
@@ -559,13 +571,11 @@ export interface components {
             stream_options?: unknown;
             /** @description Functions that the caller runs. */
             tools?: unknown[];
-            tool_choice?: unknown;
+            /** @description `false` gives the caller one call in each response. */
+            parallel_tool_calls?: boolean;
             response_format?: unknown;
-            /**
-             * Format: int64
-             * @description Only 1.
-             */
-            n?: number;
+        } & {
+            [key: string]: unknown;
         };
         /** @description What a client asks over the WebSocket. Each gets one `reply` or `error`, in order. */
         Command: components["schemas"]["SubscribeCommand"] | components["schemas"]["UnsubscribeCommand"] | components["schemas"]["StartCommand"] | components["schemas"]["SendCommand"] | components["schemas"]["SteerCommand"] | components["schemas"]["ResumeCommand"] | components["schemas"]["CancelCommand"] | components["schemas"]["CancelSessionCommand"];
@@ -2081,7 +2091,10 @@ export interface components {
             /** @description What tracing vendors add. */
             tracestate?: string;
         };
-        /** @description The body that the AI SDK's `DefaultChatTransport` sends. */
+        /**
+         * @description The body that the AI SDK's `DefaultChatTransport` sends, with what assistant-ui adds to it.
+         *     Any other field is refused if its value could change the answer.
+         */
         UiChatRequest: {
             /** @description The chat, which is a session. */
             id: string;
@@ -2094,6 +2107,14 @@ export interface components {
             tools?: {
                 [key: string]: unknown;
             };
+            /** @description What the page tells the model, which follows the user's message. */
+            system?: string;
+            /** @description `temperature`, `maxOutputTokens`, `stopSequences` and `toolChoice`, for this turn. */
+            callSettings?: {
+                [key: string]: unknown;
+            };
+        } & {
+            [key: string]: unknown;
         };
         /** @description Stop following a run. The run goes on. */
         UnsubscribeCommand: {
@@ -2786,6 +2807,8 @@ export interface operations {
     sendChat: {
         parameters: {
             query?: {
+                /** @description `true` also replays the latest run if it has ended, for a client that may have missed that. */
+                replay_finished?: boolean;
                 /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
                 cancel_on_disconnect?: boolean;
             };
