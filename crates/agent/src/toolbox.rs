@@ -116,7 +116,8 @@ impl Toolbox {
         let schema = Schema::compile(parameters.clone())
             .map_err(|why| format!("The parameters of tool `{name}` are no valid schema: {why}"))?;
         self.bytes += name.len() + description.len() + parameters.to_string().len();
-        self.definitions.push(spec.definition.clone());
+        // Providers refuse the loose forms that the schema no longer has.
+        self.definitions.push(ToolDefinition::new(name, description, schema.json.clone()));
         self.entries.insert(name.clone(), Arc::new(Entry { spec, schema, runner, has_taken_name }));
         Ok(())
     }

@@ -105,11 +105,14 @@ impl Engine {
     /// that the model can answer. The agent's own choice is a nudge, and holds for the first step.
     fn tool_choice(&self, step: u32) -> &ToolChoice {
         let mut calls = self.state.new_messages().iter().flat_map(Message::tool_calls);
+        // A caller that has tools, and requires a call, waits for a call of one of them.
+        let wanted = &self.state.options().client_tools;
+        let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|it| it.name == name);
         match &self.settings().tool_choice {
             _ if step > self.max_steps => &ToolChoice::None,
             ToolChoice::None => &ToolChoice::None,
             _ if step > 1 && self.state.options().tool_choice.is_none() => &ToolChoice::Auto,
-            ToolChoice::Required if calls.next().is_some() => &ToolChoice::Auto,
+            ToolChoice::Required if calls.any(|call| is_wanted(&call.tool)) => &ToolChoice::Auto,
             ToolChoice::Tool(name) if calls.any(|call| call.tool == *name) => &ToolChoice::Auto,
             choice => choice,
         }

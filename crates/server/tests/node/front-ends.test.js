@@ -103,6 +103,8 @@ describe.skipIf(noServer)('CopilotKit', () => {
       await agent.runAgent({ tools, context, forwardedProps });
       told.push(JSON.stringify(site.seen().at(-1).content).match(/Page: \w+|none now|Done/)[0]);
     }
+    const offered = site.model.requests.at(-1).tools.at(-1).function.parameters;
+    expect(offered.properties.file.pattern).toBe('^[\\w\\-.]+$');
     expect(told).toEqual(['Page: Home', 'Page: Cart', 'Done', 'none now']);
     expect(agent.messages.filter(({ role }) => role === 'user')).toMatchObject([user('Go')]);
     expect(agent.messages.at(-1).content).toBe('There.');

@@ -111,6 +111,12 @@ describe.skipIf(noServer)('openai', () => {
     expect(offered().filter((name) => ['weather', 'clock'].includes(name))).toEqual(own);
   });
 
+  test("a required call is one of the caller's, after any of the agent's own", async () => {
+    site.model.script([READ], ['It is 4711.'], [{ call: 'clock' }]);
+    const { choices } = await completions().create(ask({ tools, tool_choice: 'required' }));
+    expect(choices[0].message.tool_calls).toMatchObject([named('clock')]);
+  });
+
   test('tool_choice none leaves the model no tool to call', async () => {
     site.model.script(['Hello.']);
     await completions().create(ask({ tools, tool_choice: 'none' }));
