@@ -69,13 +69,14 @@ describe.skipIf(!findRunstream())('the API', () => {
   test('repeats steering whose answer is lost, and the run gets it once', async () => {
     site.model.script([write('a.txt', 'A')]);
     const direct = site.client();
-    const stream = await direct.agents.executeStream('default', { task: 'Go' });
+    const stream = await direct.agents.stream('default', { task: 'Go' });
+    const ended = stream.wait();
     await next(stream, 'runPaused');
     let lost = 0;
-    const proxy = await site.proxy(() => (lost++ < 2 ? { cutAfter: 0 } : {}));
+    const proxy = await site.proxy(() => (lost++ < 2 ? { cutAfter: 20 } : {}));
     await site.client({}, proxy).executions.steer(stream.executionId, 'Again');
     await stream.cancel();
-    await stream.wait().catch(() => {});
+    await ended;
     const { events } = await direct.executions.events(stream.executionId);
     expect(proxy.requests).toHaveLength(3);
     expect(events.filter((event) => event.type === 'user_message')).toHaveLength(1);
