@@ -31,7 +31,7 @@ pub fn skip(reason: &str) {
     skip_even_in_ci(reason);
 }
 
-/// As [`skip`], for a test whose data a fresh clone cannot have.
+/// As [`skip`], for a test that needs what CI cannot provide.
 pub fn skip_even_in_ci(reason: &str) {
     let thread = std::thread::current();
     let test = thread.name().unwrap_or("a test");

@@ -1,5 +1,5 @@
 use std::{
-    collections::VecDeque,
+    collections::{HashMap, VecDeque},
     io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Dialect, Reply, Request, check_request, render::render, reply::Action};
+use crate::{Dialect, Reply, Request, legal::check_with_headers, render::render, reply::Action};
 
 /// How long a test waits for something that should happen at once.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 /// A model provider on a loopback port that speaks all four dialects, chosen by each request's path.
 ///
 /// It runs on its own threads, so it serves async and blocking tests alike. Like a real provider,
-/// it answers 400 to a request that [`check_request`] refuses.
+/// it answers 400 to a request that [`check_request`](crate::check_request) refuses.
 pub struct MockUpstream {
     address: SocketAddr,
     shared: Arc<Shared>,
@@ -31,6 +31,8 @@ struct Shared {
 struct State {
     queue: VecDeque<Reply>,
     requests: Vec<Request>,
+    pages: HashMap<String, Reply>,
+    other_targets: Vec<String>,
     connections: usize,
     hang_ups: usize,
     stopped: bool,
@@ -67,6 +69,16 @@ impl MockUpstream {
     /// Queues a reply. Queued replies come before those of the function given to [`Self::with`].
     pub fn push(&self, reply: Reply) {
         self.shared.state().queue.push_back(reply);
+    }
+
+    /// Answers each request for a path that belongs to no dialect with `reply`, in place of a 404.
+    pub fn page(&self, path: &str, reply: Reply) {
+        self.shared.state().pages.insert(path.into(), reply);
+    }
+
+    /// The paths and queries of the requests that belonged to no dialect, oldest first.
+    pub fn other_targets(&self) -> Vec<String> {
+        self.shared.state().other_targets.clone()
     }
 
     /// The base URL for any dialect: `http://127.0.0.1:PORT/v1`.
@@ -145,7 +157,7 @@ impl Shared {
         assert!(!timed_out, "the mock upstream waited a minute in vain");
     }
 
-    fn serve(&self, mut socket: &TcpStream) -> io::Result<()> {
+    fn serve(&self, socket: &TcpStream) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let mut reader = BufReader::new(socket);
         loop {
@@ -153,16 +165,7 @@ impl Shared {
             if self.state().stopped {
                 return Ok(());
             }
-            let Some(request) = request else {
-                socket.write_all(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")?;
-                continue;
-            };
-            let queued = match check_request(request.dialect, &request.body) {
-                Ok(()) => self.state().queue.pop_front(),
-                Err(fault) => Some(Reply::error(400, format!("illegal request: {fault}"))),
-            };
-            self.update(|state| state.requests.push(request.clone()));
-            let reply = queued.unwrap_or_else(|| (self.otherwise)(&request));
+            let reply = self.reply_to(&request);
             match self.play(&reply, &request, socket) {
                 Ok(true) => {}
                 Ok(false) => return Ok(()),
@@ -172,6 +175,21 @@ impl Shared {
                 }
             }
         }
+    }
+
+    fn reply_to(&self, request: &Request) -> Reply {
+        if Dialect::of_target(&request.target).is_none() {
+            let mut state = self.state();
+            state.other_targets.push(request.target.clone());
+            let page = state.pages.get(request.target.split('?').next().unwrap_or_default());
+            return page.cloned().unwrap_or_else(|| Reply::raw("").status(404));
+        }
+        let queued = match check_with_headers(request) {
+            Ok(()) => self.state().queue.pop_front(),
+            Err(fault) => Some(Reply::error(400, format!("illegal request: {fault}"))),
+        };
+        self.update(|state| state.requests.push(request.clone()));
+        queued.unwrap_or_else(|| (self.otherwise)(request))
     }
 
     /// True if the connection stays open; an error if the client left.
@@ -226,8 +244,8 @@ impl Shared {
     }
 }
 
-/// `None` for a path that belongs to no dialect.
-fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Option<Request>> {
+/// A path that belongs to no dialect is answered as in Chat Completions.
+fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
     let mut head = Vec::new();
     while !head.ends_with(b"\r\n\r\n") {
         if reader.read_until(b'\n', &mut head)? == 0 {
@@ -249,5 +267,6 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Option<Request
     reader.read_exact(&mut body)?;
     let target = parsed.path.unwrap_or_default().to_owned();
     let body = serde_json::from_slice(&body).unwrap_or_default();
-    Ok(Dialect::of_target(&target).map(|dialect| Request { dialect, target, headers, body }))
+    let dialect = Dialect::of_target(&target).unwrap_or(Dialect::Chat);
+    Ok(Request { dialect, target, headers, body })
 }

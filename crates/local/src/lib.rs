@@ -19,7 +19,7 @@ use std::{fmt, sync::Arc, thread};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use runstream_agent::{Model, ModelRequest, ModelStream};
-use runstream_protocol::Usage;
+use runstream_protocol::{File, Usage};
 use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 
 use crate::{checkpoint::Checkpoint, engine::Engine, generate::Job, source::Source};
@@ -106,6 +106,10 @@ impl Model for LocalModel {
 
     fn context_window(&self) -> Option<u64> {
         Some(self.0.engine.get()?.network.context_window as u64)
+    }
+
+    fn accepts(&self, _: &File) -> bool {
+        false
     }
 
     fn cost_usd(&self, _: &Usage) -> Option<f64> {

@@ -8,18 +8,22 @@ use reqwest::{
 };
 
 use crate::{
-    Dialect, Provider, ProviderError,
-    preset::Vendor,
+    Dialect, Profile, Provider, ProviderError,
+    preset::{ANTHROPIC_TOKEN, Vendor},
+    profile::look_up,
     provider::{Key, trimmed},
     secrets::Secrets,
     transport::Deadlines,
     wire::Target,
 };
 
+#[derive(Clone)]
 pub(crate) struct Endpoint {
     /// `provider:model`.
     pub(crate) name: String,
     pub(crate) target: Target,
+    /// The user's corrections, which the target has had.
+    pub(crate) profile: Profile,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
     pub(crate) secrets: Secrets,
@@ -33,16 +37,18 @@ impl Endpoint {
         let (base, chosen) = base_url(provider)?;
         let host = base.host_str().unwrap_or_default();
         let assumed = provider.preset.map_or(Vendor::Unknown, |preset| preset.vendor);
-        let vendor = Vendor::of_host(host).unwrap_or(assumed);
+        let vendor = Vendor::of_url(&base).unwrap_or(assumed);
         let needs_key = !chosen && !vendor.is_self_hosted();
         let (key, key_advice) = key(provider, &base, needs_key)?;
+        let is_token = key_variable(provider) == Some(ANTHROPIC_TOKEN);
 
         let dialect = provider.dialect;
         let target = Target {
             dialect,
             vendor,
             model: model.to_owned(),
-            origin: format!("{}/{dialect}@{host}", provider.name).into(),
+            server: format!("{}/{dialect}@{host}", provider.name),
+            traits: look_up(dialect, vendor, model),
             streaming: provider.streaming,
             prompt_caching: provider.prompt_caching,
         };
@@ -52,7 +58,7 @@ impl Endpoint {
         if let Some(key) = key {
             secrets.add(&key);
             let (name, value) = match (dialect, vendor) {
-                (Dialect::Anthropic, _) => ("x-api-key", key),
+                (Dialect::Anthropic, _) if !is_token => ("x-api-key", key),
                 (Dialect::Gemini, _) => ("x-goog-api-key", key),
                 (_, Vendor::Azure) => ("api-key", key),
                 _ => ("authorization", format!("Bearer {key}")),
@@ -70,7 +76,15 @@ impl Endpoint {
             idle: provider.idle_timeout,
         };
         let (name, url) = (format!("{}:{model}", provider.name), request_url(base, &target));
-        Ok(Self { name, target, url, headers, secrets, key_advice, deadlines })
+        let profile = Profile::default();
+        Ok(Self { name, target, profile, url, headers, secrets, key_advice, deadlines })
+    }
+
+    pub(crate) fn correct(&mut self, profile: Profile) {
+        self.profile.merge(profile);
+        let Target { dialect, vendor, model, traits, .. } = &mut self.target;
+        *traits = look_up(*dialect, *vendor, self.profile.like.as_ref().unwrap_or(model));
+        traits.apply(&self.profile);
     }
 
     /// The URL without the parts that may hold a key.
@@ -141,6 +155,18 @@ fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
     )))
 }
 
+/// The variable that the key is read from.
+fn key_variable(provider: &Provider) -> Option<&str> {
+    match &provider.key {
+        Key::Given(_) => None,
+        Key::Variable(variable) => Some(variable),
+        Key::Usual => {
+            let mut usual = provider.preset?.key_variables.iter().copied();
+            usual.find(|variable| provider.variable(variable).is_some())
+        }
+    }
+}
+
 /// The key to send, and what to say if the server wants another.
 fn key(
     provider: &Provider,
@@ -156,8 +182,7 @@ fn key(
             (Some(key), format!("the key in {variable}"))
         }
         Key::Usual => {
-            let found =
-                usual.iter().find_map(|variable| Some((variable, provider.variable(variable)?)));
+            let found = key_variable(provider).and_then(|it| Some((it, provider.variable(it)?)));
             match (found, usual.first()) {
                 (Some((variable, _)), _) if base.scheme() == "http" && !is_loopback(base) => {
                     let advice = format!(

@@ -1,15 +1,21 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use runstream_agent::{Model, ModelRequest, ModelStream};
-use runstream_protocol::Usage;
+use runstream_protocol::{File, Usage};
 
 use crate::{
-    Price, Provider, ProviderError,
+    Price, Profile, Provider, ProviderError,
     endpoint::Endpoint,
+    images,
     preset::PRESETS,
-    price::Listing,
+    price::{Extras, Listing},
     provider::{process_environment, trimmed},
     transport,
+    window::Window,
+    wire::Target,
 };
 
 /// A model behind a [`Provider`]. Clones are cheap, and all models share their connections.
@@ -17,11 +23,29 @@ use crate::{
 pub struct HttpModel {
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) listing: Arc<Listing>,
+    pub(crate) learnt: Arc<Learnt>,
+}
+
+/// What the provider has shown of a model. Its clones share this.
+#[derive(Default)]
+pub(crate) struct Learnt {
+    pub(crate) window: Window,
+    profile: Mutex<Profile>,
+}
+
+impl Learnt {
+    pub(crate) fn correct(&self, profile: Profile) {
+        self.profile().merge(profile);
+    }
+
+    fn profile(&self) -> MutexGuard<'_, Profile> {
+        self.profile.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl HttpModel {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint: Arc::new(endpoint), listing: Arc::default() }
+        Self { endpoint: Arc::new(endpoint), listing: Arc::default(), learnt: Arc::default() }
     }
 
     /// Sets the price, in place of the price table's and of any cost that the provider reports.
@@ -31,9 +55,35 @@ impl HttpModel {
     }
 
     /// Sets how many tokens a prompt and its response can hold, in place of the price table's figure.
+    /// If the server shows that it takes fewer, its figure counts.
     pub fn context_window(mut self, tokens: u64) -> Self {
         Arc::make_mut(&mut self.listing).context_window = Some(tokens);
         self
+    }
+
+    /// Corrects what the model is believed to take, as in
+    /// `model.profile(Profile::from_json(json!({"like": "gpt-5.2"}))?)`.
+    pub fn profile(mut self, profile: Profile) -> Self {
+        Arc::make_mut(&mut self.endpoint).correct(profile);
+        Self { listing: Arc::new(self.listing.given()), learnt: Arc::default(), ..self }
+    }
+
+    /// The target with what has been learnt, and then `guesses`. The user has the last word.
+    pub(crate) fn target<'a>(&self, guesses: impl IntoIterator<Item = &'a Profile>) -> Target {
+        let mut target = self.endpoint.target.clone();
+        target.traits.apply(&self.learnt.profile());
+        guesses.into_iter().for_each(|guess| target.traits.apply(guess));
+        target.traits.apply(&self.endpoint.profile);
+        target
+    }
+
+    /// The window by the server's word or the table's. The user's may be smaller on purpose.
+    pub(crate) fn real_window(&self) -> Option<u64> {
+        let listed = || self.listing.listed_window(&self.endpoint);
+        self.learnt
+            .window
+            .tokens()
+            .or_else(|| Some(listed()?.max(self.listing.context_window.unwrap_or(0))))
     }
 }
 
@@ -47,11 +97,18 @@ impl Model for HttpModel {
     }
 
     fn context_window(&self) -> Option<u64> {
-        self.listing.context_window(&self.endpoint)
+        let known = [self.listing.context_window, self.learnt.window.tokens()];
+        known.into_iter().flatten().min().or_else(|| self.listing.listed_window(&self.endpoint))
+    }
+
+    fn accepts(&self, file: &File) -> bool {
+        let traits = &self.endpoint.target.traits;
+        !file.data.is_empty()
+            && (traits.takes_file(&file.media_type) || images::can_convert(traits, file))
     }
 
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {
-        self.listing.cost_usd(&self.endpoint, usage)
+        self.listing.cost_usd(&self.endpoint, usage, Extras::default())
     }
 }
 

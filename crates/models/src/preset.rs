@@ -1,9 +1,16 @@
 //! The providers that are known by name.
 
+use reqwest::Url;
+use serde::Deserialize;
+
 use crate::Dialect::{self, Anthropic, Gemini, OpenAiChat, OpenAiResponses};
 
+/// Holds a bearer token, where Anthropic's other variable holds a key for `x-api-key`.
+pub(crate) const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+
 /// Whose server it is, where that changes what a request may hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub(crate) enum Vendor {
     OpenAi,
     Azure,
@@ -20,7 +27,8 @@ pub(crate) enum Vendor {
 }
 
 impl Vendor {
-    pub(crate) fn of_host(host: &str) -> Option<Self> {
+    pub(crate) fn of_url(url: &Url) -> Option<Self> {
+        let host = url.host_str()?;
         let azure = [".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
         Some(match host {
             "api.openai.com" => Self::OpenAi,
@@ -32,6 +40,7 @@ impl Vendor {
             "api.mistral.ai" => Self::Mistral,
             "api.x.ai" => Self::XAi,
             _ if azure.iter().any(|suffix| host.ends_with(suffix)) => Self::Azure,
+            _ if url.port() == Some(11434) => Self::Ollama,
             _ => return None,
         })
     }
@@ -94,7 +103,7 @@ pub(crate) static PRESETS: &[Preset] = &[
     Preset::new("anthropic", Anthropic, Vendor::Unknown)
         .at("https://api.anthropic.com")
         .url_in("ANTHROPIC_BASE_URL")
-        .key_in(&["ANTHROPIC_API_KEY"])
+        .key_in(&["ANTHROPIC_API_KEY", ANTHROPIC_TOKEN])
         .default_model("claude-sonnet-5-5"),
     Preset::new("gemini", Gemini, Vendor::Unknown)
         .at("https://generativelanguage.googleapis.com")

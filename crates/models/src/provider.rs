@@ -106,7 +106,8 @@ impl Provider {
         Self { streaming, ..self }
     }
 
-    /// Whether requests to Anthropic's models mark the prompt for caching. On by default.
+    /// Whether requests carry the cache key or the marks that the provider's prompt cache needs.
+    /// On by default.
     pub fn prompt_caching(self, prompt_caching: bool) -> Self {
         Self { prompt_caching, ..self }
     }

@@ -67,7 +67,7 @@ pub use runstream_host::{
 #[cfg(feature = "local")]
 pub use runstream_local::{LoadError, LoadOptions, LocalModel};
 pub use runstream_models::{
-    Dialect, HttpModel, Price, Provider, ProviderError, default_model_name, model,
+    Dialect, HttpModel, Price, Profile, Provider, ProviderError, default_model_name, model,
 };
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::{FutureExt, StreamExt, stream};
 use runstream::{
-    Finish, Model, ModelError, ModelErrorKind, ModelRequest, ModelStream, Price, Provider, Reply,
-    Usage, internal::Time,
+    Finish, Model, ModelError, ModelErrorKind, ModelRequest, ModelStream, Price, Profile, Provider,
+    Reply, Usage, internal::Time,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -32,6 +32,7 @@ pub(crate) struct Http {
     headers: BTreeMap<String, String>,
     context_window: Option<u64>,
     price: Option<(f64, f64)>,
+    profile: Option<serde_json::Value>,
     first_token_timeout: Option<Time>,
     idle_timeout: Option<Time>,
 }
@@ -54,6 +55,9 @@ impl Http {
         model = self.context_window.iter().fold(model, |it, tokens| it.context_window(*tokens));
         if let Some((input, output)) = self.price {
             model = model.price(Price::per_million_tokens(input, output));
+        }
+        if let Some(profile) = self.profile.clone() {
+            model = model.profile(Profile::from_json(profile)?);
         }
         Ok(Arc::new(model))
     }

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Calls, Verdict, check_tool, filled, has_text, is_word};
+use super::{Calls, Verdict, check_tool, filled, has_text, images, is_word, settings};
 use crate::request::list;
 
 pub(super) fn check(body: &Value) -> Verdict {
@@ -9,7 +9,12 @@ pub(super) fn check(body: &Value) -> Verdict {
     let tools = list(&body["tools"]);
     for tool in tools.iter().filter(|tool| tool.get("type").is_none()) {
         check_tool(&tool["name"], &tool["input_schema"])?;
+        for name in tool["input_schema"]["properties"].as_object().iter().flat_map(|it| it.keys()) {
+            let is_legal = is_word(&name.replace('.', "_").into(), 64);
+            require!(is_legal, "{name} is not a legal name for a parameter");
+        }
     }
+    settings::check_claude(body)?;
     require!(!tools.is_empty() || body.get("tool_choice").is_none(), "tool_choice needs tools");
     list(&body["system"]).iter().try_for_each(check_block)?;
 
@@ -45,6 +50,9 @@ pub(super) fn check(body: &Value) -> Verdict {
         let text = blocks().last().and_then(|block| block["text"].as_str()).unwrap_or_default();
         require!(text.trim_end() == text, "the final assistant text ends with white space");
     }
+    let within_results = blocks().flat_map(|block| list(&block["content"]));
+    let pictures = blocks().chain(within_results).filter(|block| block["type"] == "image");
+    images::check(&pictures.map(|block| &block["source"]).collect::<Vec<_>>())?;
     let marked = blocks().chain(tools).chain(list(&body["system"]));
     let breakpoints = marked.filter(|block| block.get("cache_control").is_some()).count();
     require!(breakpoints <= 4, "there are {breakpoints} cache breakpoints");

@@ -22,8 +22,11 @@ pub(super) fn check(body: &Value) -> Verdict {
 
     let contents = filled(&body["contents"], "contents")?;
     let mut calls: Vec<&Value> = Vec::new();
+    let (mut role, mut follows_results) = ("model", false);
     for (index, content) in contents.iter().enumerate() {
-        let role = ["user", "model"][index % 2];
+        // What the user says after results is a content of its own.
+        let goes_on = follows_results && content["role"] == "user";
+        role = if role == "model" || goes_on { "user" } else { "model" };
         require!(content["role"] == role, "turn {index} should be from the {role}");
         let parts = filled(&content["parts"], "parts")?;
         for part in parts {
@@ -33,6 +36,11 @@ pub(super) fn check(body: &Value) -> Verdict {
         let results: Vec<_> =
             parts.iter().filter_map(|part| part.get("functionResponse")).collect();
         require!(results.len() == calls.len(), "turn {index} does not answer each call once");
+        follows_results = !results.is_empty();
+        require!(
+            !follows_results || results.len() == parts.len(),
+            "turn {index} has more than results"
+        );
         for (call, result) in calls.iter().zip(results) {
             let same = call["name"] == result["name"] && call["id"] == result["id"];
             require!(same, "the result for {} does not match its call", result["name"]);
@@ -51,7 +59,7 @@ pub(super) fn check(body: &Value) -> Verdict {
         let signed = first_call.is_none_or(|part| has_text(&part["thoughtSignature"]));
         require!(signed, "the first call of turn {index} has no thought signature");
     }
-    require!(!contents.len().is_multiple_of(2), "the last turn must be the user's");
+    require!(role == "user", "the last turn must be the user's");
     Ok(())
 }
 

@@ -12,13 +12,15 @@ macro_rules! require {
 
 mod anthropic;
 mod gemini;
+mod images;
 mod openai;
+mod settings;
 
 use std::{collections::HashSet, fmt::Display};
 
 use serde_json::Value;
 
-use crate::Dialect;
+use crate::{Dialect, Request};
 
 type Verdict = Result<(), String>;
 
@@ -40,6 +42,17 @@ pub fn check_request(dialect: impl Display, body: &Value) -> Result<(), String> 
         Some(Dialect::Gemini) => gemini::check(body),
         None => Err(format!("no dialect is called {name}")),
     }
+}
+
+/// As [`check_request`], and the rules that tie a body to its headers.
+pub(crate) fn check_with_headers(request: &Request) -> Verdict {
+    let betas = request.header("anthropic-beta").unwrap_or_default();
+    require!(
+        request.body["thinking"].get("block_binding").is_none()
+            || betas.contains("thinking-binding-controls-2026-08-01"),
+        "the thinking settings need a header that is missing"
+    );
+    check_request(request.dialect, &request.body)
 }
 
 /// Calls that wait for their results.

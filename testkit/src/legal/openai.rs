@@ -1,6 +1,6 @@
 use serde_json::{Map, Value};
 
-use super::{Calls, Verdict, check_tool, filled, has_text};
+use super::{Calls, Verdict, check_tool, filled, has_text, settings};
 use crate::request::list;
 
 pub(super) fn check_chat(body: &Value) -> Verdict {
@@ -79,6 +79,7 @@ pub(super) fn check_responses(body: &Value) -> Verdict {
 
 fn check_common(body: &Value, function: &str) -> Verdict {
     require!(has_text(&body["model"]), "there is no model");
+    settings::check_openai(body)?;
     let Some(tools) = body.get("tools") else {
         require!(body.get("tool_choice").is_none(), "tool_choice needs tools");
         return Ok(());

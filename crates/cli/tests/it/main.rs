@@ -4,6 +4,7 @@
 
 mod chat;
 mod configuration;
+mod models;
 mod replay;
 mod rules;
 mod run;

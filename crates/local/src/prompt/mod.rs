@@ -61,7 +61,6 @@ impl Prompter {
         job: &'a Job,
         vocabulary: &Vocabulary,
     ) -> Result<Prompt<'a>, Cause> {
-        refuse_new_files(&job.messages)?;
         let notes = job.messages.iter().filter(|message| message.role == Role::System);
         let system =
             paragraphs([job.instructions.clone()].into_iter().chain(notes.map(Message::text)));
@@ -119,29 +118,6 @@ fn escape(value: Value, vocabulary: &Vocabulary) -> Value {
             .collect(),
         other => other,
     }
-}
-
-/// Someone who has just attached a file is told that it cannot be read. Older files and those from
-/// tools become notes, so that the conversation can go on.
-fn refuse_new_files(messages: &[Message]) -> Result<(), ModelError> {
-    match messages.last().and_then(|message| files(message).next()) {
-        Some(file) => Err(ModelError::new(
-            ModelErrorKind::InvalidRequest,
-            format!(
-                "a local model reads only text, and the message has a file of type {}. Leave the \
-                 file out, or choose a model that can read it",
-                file.media_type
-            ),
-        )),
-        None => Ok(()),
-    }
-}
-
-fn files(message: &Message) -> impl Iterator<Item = &File> {
-    message.parts.iter().filter_map(|part| match &part.kind {
-        PartKind::File(file) => Some(file),
-        _ => None,
-    })
 }
 
 fn visible_text(message: &Message) -> String {

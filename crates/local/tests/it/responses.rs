@@ -115,11 +115,11 @@ async fn a_structured_answer_fits_its_schema() {
 }
 
 #[tokio::test]
-async fn a_new_attachment_is_refused() {
-    let file = json!({"type": "file", "media_type": "image/png", "data": "AA=="});
-    let message = serde_json::from_value(json!({"role": "user", "parts": [file]})).unwrap();
-    let outcome = respond(&model().await, ModelRequest::new(&[message], &at_most(8))).await;
-    assert_says(outcome.unwrap_err(), "image/png");
+async fn a_file_is_not_accepted_and_does_not_stop_the_answer() {
+    let (model, file) = (model().await, runstream_protocol::File::new("image/png", "AA=="));
+    assert!(!model.accepts(&file));
+    let messages = [Message::user("Go").with(file)];
+    respond(&model, ModelRequest::new(&messages, &at_most(8))).await.unwrap();
 }
 
 /// Only sixteen responses run at once, so one that outlived its stream would block the last.

@@ -6,7 +6,14 @@ use reqwest::Url;
 use runstream_agent::{ModelError, ModelErrorKind as Kind};
 
 use super::{reader::MOST_UNSEEN, sse::LONGEST_EVENT};
-use crate::{endpoint::Endpoint, failure, secrets::Secrets, wire::Fault};
+use crate::{
+    endpoint::Endpoint,
+    failure::{self, Sent},
+    profile,
+    secrets::Secrets,
+    window::Window,
+    wire::Fault,
+};
 
 /// The text in these may echo a key.
 #[derive(Debug)]
@@ -19,7 +26,10 @@ pub(super) enum Trouble {
         status: Option<u16>,
         body: String,
         retry_after: Option<Duration>,
+        sent: Sent,
     },
+    /// The server would cut the prompt to this many tokens, or has done so.
+    Cut(u64),
     /// The response gave this as its reason for stopping.
     GaveUp(Kind, String),
     NoFirstToken(Duration),
@@ -38,7 +48,9 @@ impl From<Fault> for Trouble {
     fn from(fault: Fault) -> Self {
         match fault {
             Fault::Malformed(error) => Self::Malformed(error),
-            Fault::Reported(body) => Self::Refused { status: None, body, retry_after: None },
+            Fault::Reported(body) => {
+                Self::Refused { status: None, body, retry_after: None, sent: Sent::default() }
+            }
             Fault::GaveUp(kind, reason) => Self::GaveUp(kind, reason),
         }
     }
@@ -47,6 +59,8 @@ impl From<Fault> for Trouble {
 pub(super) struct Explainer<'a> {
     pub(super) endpoint: &'a Endpoint,
     pub(super) secrets: &'a Secrets,
+    /// Is told of a limit that a refusal states.
+    pub(super) window: &'a Window,
 }
 
 impl Explainer<'_> {
@@ -55,9 +69,15 @@ impl Explainer<'_> {
         let dialect = self.endpoint.target.dialect;
         let check_url = format!("Check the base URL, and that {address} speaks {dialect}.");
         let (kind, what) = match trouble {
-            Trouble::Refused { status, body, retry_after } => {
-                return self.refusal(status, &body, retry_after);
+            Trouble::Refused { status, body, retry_after, sent } => {
+                return self.refusal(status, &body, retry_after, sent);
             }
+            Trouble::Cut(window) => (
+                Kind::ContextTooLong,
+                format!(
+                    "holds {window} tokens, and its server cuts a longer prompt such as this one. Shorten the input, or start the server with a larger window (for Ollama, set OLLAMA_CONTEXT_LENGTH)."
+                ),
+            ),
             Trouble::NoClient(error) => (
                 Kind::InvalidRequest,
                 format!(
@@ -147,8 +167,12 @@ impl Explainer<'_> {
         status: Option<u16>,
         body: &str,
         retry_after: Option<Duration>,
+        sent: Sent,
     ) -> ModelError {
-        let failure = failure::sort(status, body);
+        let failure = failure::sort(status, body, sent);
+        if let Some(tokens) = failure.window {
+            self.window.learn(tokens);
+        }
         let advice = match (failure.kind, status) {
             (Kind::Auth, _) => self.endpoint.key_advice.clone(),
             (Kind::Quota, _) => {
@@ -163,7 +187,12 @@ impl Explainer<'_> {
                     self.endpoint.address()
                 )
             }
-            (Kind::InvalidRequest, _) => "Check the model's name and settings.".into(),
+            (Kind::InvalidRequest, _) if failure.names_no_model() => {
+                "Check the model's name.".into()
+            }
+            (Kind::InvalidRequest, _) => profile::advice(&failure.words)
+                .unwrap_or("Check the model's name and settings.")
+                .into(),
             _ => String::new(),
         };
         let what = status.map_or("reported an error".into(), |status| format!("answered {status}"));

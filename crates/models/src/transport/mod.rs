@@ -6,9 +6,11 @@ mod explain;
 #[cfg(feature = "fuzzing")]
 mod play;
 mod reader;
+mod send;
 mod sse;
 
 use std::{
+    collections::VecDeque,
     future::poll_fn,
     pin::Pin,
     task::{Context, Poll},
@@ -18,7 +20,7 @@ use std::{
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use http_body::Body as _;
-use reqwest::{Body, Response};
+use reqwest::Body;
 use runstream_agent::{ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelStream};
 use tokio::time::timeout;
 
@@ -27,15 +29,14 @@ use self::{
     deadline::Watch,
     explain::{Explainer, Trouble},
     reader::Reader,
+    send::{Accepted, Prompt, send},
 };
-use crate::{HttpModel, endpoint::set_header, failure, secrets::Secrets};
+use crate::{HttpModel, endpoint::set_header, secrets::Secrets, window::PromptSize, wire::Aliases};
 
-const LONGEST_ERROR_BODY: usize = 64 * 1024;
-const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
 /// How long the end of a body may follow the end marker, for its connection to be used again.
 const DRAIN_WAIT: Duration = Duration::from_secs(1);
 
-type Opening = Pin<Box<dyn Future<Output = Result<Body, Trouble>> + Send>>;
+type Opening = Pin<Box<dyn Future<Output = Result<Accepted, Trouble>> + Send>>;
 
 pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStream {
     let endpoint = &model.endpoint;
@@ -53,46 +54,8 @@ pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStre
             }
         }
     }
-    let body = endpoint.target.encode(request);
-    let (url, connect) = (endpoint.url.clone(), endpoint.deadlines.connect);
-    let opening = Box::pin(async move {
-        let client = client::shared(&url, connect).map_err(Trouble::NoClient)?;
-        let sent = client.post(url).headers(headers).body(body).send();
-        accept(sent.await.map_err(Trouble::Unreachable)?).await
-    });
-    Box::pin(Exchange {
-        phase: Phase::Opening(opening),
-        reader: Reader::new(&endpoint.target),
-        watch: Watch::new(endpoint.deadlines),
-        model,
-        secrets,
-    })
-}
-
-async fn accept(mut response: Response) -> Result<Body, Trouble> {
-    let status = response.status();
-    if status.is_success() {
-        return Ok(response.into());
-    }
-    if status.is_redirection() {
-        let location = response.headers().get("location").and_then(|value| value.to_str().ok());
-        return Err(Trouble::Redirected(
-            location.and_then(|to| response.url().join(to).ok()).map(Box::new),
-        ));
-    }
-    let retry_after = failure::retry_after(response.headers());
-    let mut body = Vec::new();
-    // The status is the news; a body that is slow, endless or cut only adds less to it.
-    let _ = timeout(ERROR_BODY_WAIT, async {
-        while body.len() < LONGEST_ERROR_BODY
-            && let Ok(Some(chunk)) = response.chunk().await
-        {
-            body.extend_from_slice(&chunk);
-        }
-    })
-    .await;
-    let body = String::from_utf8_lossy(&body).into_owned();
-    Err(Trouble::Refused { status: Some(status.as_u16()), body, retry_after })
+    let opening = Box::pin(send(model.clone(), Prompt::new(request, headers)));
+    Box::pin(Exchange { secrets, ..Exchange::new(model, Phase::Opening(opening)) })
 }
 
 struct Exchange {
@@ -102,6 +65,11 @@ struct Exchange {
     model: HttpModel,
     /// In place of the endpoint's, if the request added to them.
     secrets: Option<Secrets>,
+    aliases: Aliases,
+    /// Events whose aliases have been taken out.
+    restored: VecDeque<ModelEvent>,
+    /// Known only for a server that cuts prompts.
+    size: Option<PromptSize>,
 }
 
 enum Phase {
@@ -118,14 +86,24 @@ impl Stream for Exchange {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let this = self.get_mut();
         loop {
+            if let Some(event) = this.restored.pop_front() {
+                return Poll::Ready(Some(Ok(event)));
+            }
             if let Some(mut event) = this.reader.next_event() {
                 this.note(&mut event);
-                return Poll::Ready(Some(Ok(event)));
+                if this.aliases.is_empty() {
+                    return Poll::Ready(Some(Ok(event)));
+                }
+                this.aliases.restore(event, &mut this.restored);
+                continue;
             }
             let progress = match &mut this.phase {
                 Phase::Over(error) => return Poll::Ready(error.take().map(Err)),
                 Phase::Opening(opening) => opening.as_mut().poll(cx).map(|opened| match opened {
-                    Ok(body) => this.phase = Phase::Reading(body),
+                    Ok(Accepted { body, aliases, size }) => {
+                        (this.phase, this.aliases, this.size) =
+                            (Phase::Reading(body), aliases, size);
+                    }
                     Err(trouble) => this.end(Err(trouble)),
                 }),
                 Phase::Reading(body) => match this.reader.advance() {
@@ -152,6 +130,19 @@ impl Stream for Exchange {
 }
 
 impl Exchange {
+    fn new(model: HttpModel, phase: Phase) -> Self {
+        Self {
+            phase,
+            reader: Reader::new(&model.endpoint.target),
+            watch: Watch::new(model.endpoint.deadlines),
+            model,
+            secrets: None,
+            aliases: Aliases::default(),
+            restored: VecDeque::new(),
+            size: None,
+        }
+    }
+
     fn take(&mut self, chunk: Option<reqwest::Result<Bytes>>) {
         match chunk {
             Some(Ok(chunk)) => {
@@ -173,10 +164,10 @@ impl Exchange {
             ModelEvent::Text { text, .. } | ModelEvent::Reasoning { text, .. }
                 if text.is_empty() => {}
             ModelEvent::Usage(usage) => {
-                let HttpModel { endpoint, listing } = &self.model;
+                let HttpModel { endpoint, listing, .. } = &self.model;
                 if listing.price.is_some() || usage.cost_usd.is_none() {
-                    usage.cost_usd =
-                        self.reader.billed().and_then(|all| listing.cost_usd(endpoint, &all));
+                    let (tokens, extras) = self.reader.billed();
+                    usage.cost_usd = listing.cost_usd(endpoint, &tokens.unwrap_or(*usage), extras);
                 }
             }
             _ => self.watch.saw_token(),
@@ -200,11 +191,23 @@ impl Exchange {
     }
 
     fn end(&mut self, outcome: Result<(), Trouble>) {
-        let endpoint = &self.model.endpoint;
-        let explainer =
-            Explainer { endpoint, secrets: self.secrets.as_ref().unwrap_or(&endpoint.secrets) };
+        let outcome = outcome.and_then(|()| self.check_usage());
+        let HttpModel { endpoint, learnt, .. } = &self.model;
+        let secrets = self.secrets.as_ref().unwrap_or(&endpoint.secrets);
+        let explainer = Explainer { endpoint, secrets, window: &learnt.window };
         self.phase =
             Phase::Over(self.reader.close(outcome).err().map(|trouble| explainer.explain(trouble)));
+    }
+
+    /// An answer to a prompt that was cut is no answer.
+    fn check_usage(&self) -> Result<(), Trouble> {
+        let (window, usage) = (&self.model.learnt.window, self.reader.usage());
+        if usage.input_tokens == 0 {
+            return Ok(());
+        }
+        window.confirm(&usage);
+        let cut = self.size.and_then(|size| window.cut(size, &usage));
+        cut.map_or(Ok(()), |window| Err(Trouble::Cut(window)))
     }
 }
 

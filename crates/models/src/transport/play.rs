@@ -10,13 +10,8 @@ impl HttpModel {
     pub fn play<'a>(&self, reads: impl IntoIterator<Item = &'a [u8]>) -> ModelStream {
         let reads: Vec<Result<_, Infallible>> =
             reads.into_iter().map(|read| Ok(read.to_vec())).collect();
-        Box::pin(Exchange {
-            phase: Phase::Reading(Body::wrap_stream(stream::iter(reads))),
-            reader: Reader::new(&self.endpoint.target),
-            watch: Watch::new(self.endpoint.deadlines),
-            model: self.clone(),
-            secrets: None,
-        })
+        let body = Body::wrap_stream(stream::iter(reads));
+        Box::pin(Exchange::new(self.clone(), Phase::Reading(body)))
     }
 
     /// What would be sent for a request.

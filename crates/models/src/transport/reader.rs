@@ -10,7 +10,10 @@ use super::{
     explain::Trouble,
     sse::{LONGEST_EVENT, Name, Splitter},
 };
-use crate::wire::{Decoder, Fault, Flow, Output, Surrogates, Target};
+use crate::{
+    price::Extras,
+    wire::{Decoder, Fault, Flow, Output, Surrogates, Target},
+};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 /// How much of a body that is not a model's response is read, to say what it is.
@@ -47,7 +50,7 @@ impl Reader {
         Self {
             form: Form::Unknown(Vec::new()),
             decoder: target.decoder(),
-            output: Output::new(target.origin.clone()),
+            output: Output::new(target.origin().into()),
             surrogates: Surrogates::default(),
             unseen: 0,
         }
@@ -62,9 +65,13 @@ impl Reader {
         self.output.finish.is_some() && self.decoder.finish_is_final()
     }
 
-    /// The tokens to pay for, if they are more than the usage shows.
-    pub(super) fn billed(&self) -> Option<Usage> {
-        self.output.billed
+    pub(super) fn usage(&self) -> Usage {
+        self.output.usage
+    }
+
+    /// The tokens to pay for, if they are more than the usage shows, and what else there is to pay.
+    pub(super) fn billed(&self) -> (Option<Usage>, Extras) {
+        (self.output.billed, self.output.extras)
     }
 
     /// Gives it more bytes, after [`Step::NeedsBytes`].

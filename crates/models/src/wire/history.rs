@@ -5,7 +5,7 @@ use std::{
     collections::{HashSet, VecDeque},
 };
 
-use runstream_agent::ModelRequest;
+use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::{File, Part, PartKind, Role, ToolCall, ToolResult};
 use serde_json::Value;
 
@@ -67,6 +67,7 @@ impl<'a> History<'a> {
         let mut system = vec![request.instructions];
         let mut builder = Builder {
             target,
+            origin: target.origin(),
             turns: Vec::new(),
             ids: HashSet::new(),
             open: VecDeque::new(),
@@ -96,8 +97,23 @@ impl<'a> History<'a> {
             Some(Turn::Assistant(_)) if !builder.paused => builder.user(Piece::Text(GO_ON.into())),
             Some(_) => {}
         }
+        let tool = match &request.settings.tool_choice {
+            _ if request.tools.is_empty() || target.traits.forces_a_call(request) => None,
+            ToolChoice::Required => Some("one of your tools"),
+            ToolChoice::Tool(name) => Some(name.as_str()),
+            _ => None,
+        };
+        if let Some(tool) = tool.filter(|_| !builder.paused) {
+            builder.user(Piece::Text(format!("Start by calling {tool}.").into()));
+        }
         system.retain(|text| !is_blank(text));
-        Self { system: (!system.is_empty()).then(|| system.join("\n\n")), turns: builder.turns }
+        let mut system = (!system.is_empty()).then(|| system.join("\n\n"));
+        if let Some(Turn::User { content, .. }) = builder.turns.first_mut()
+            && let Some(text) = system.take_if(|_| !target.traits.system_prompt)
+        {
+            content.insert(0, Piece::Text(text.into()));
+        }
+        Self { system, turns: builder.turns }
     }
 
     /// Everything that the assistant said, oldest first.
@@ -111,6 +127,7 @@ impl<'a> History<'a> {
 
 struct Builder<'a, 't> {
     target: &'t Target,
+    origin: String,
     turns: Vec<Turn<'a>>,
     ids: HashSet<String>,
     /// Results come in call order, which pairs them even if a caller's ids repeat.
@@ -120,6 +137,7 @@ struct Builder<'a, 't> {
 
 impl<'a> Builder<'a, '_> {
     fn user(&mut self, piece: Piece<'a>) {
+        self.paused = false;
         match self.turns.last_mut() {
             Some(Turn::User { content, .. }) => content.push(piece),
             _ => self.turns.push(Turn::User { answers: Vec::new(), content: vec![piece] }),
@@ -128,6 +146,7 @@ impl<'a> Builder<'a, '_> {
 
     fn answer(&mut self, result: &'a ToolResult) {
         let Some(call) = self.open.pop_front() else { return };
+        self.paused = false;
         let mut text = if is_blank(&result.output) { NO_OUTPUT } else { &result.output }.to_owned();
         let mut files = Vec::new();
         for file in &result.files {
@@ -147,7 +166,7 @@ impl<'a> Builder<'a, '_> {
         let mut said = Vec::new();
         self.paused = false;
         for part in parts {
-            let data = part.data_from(&self.target.origin).unwrap_or(&Value::Null);
+            let data = self.data_of(part).unwrap_or(&Value::Null);
             match &part.kind {
                 PartKind::Text { text, .. }
                     if !is_blank(text) || data.get("thoughtSignature").is_some() =>
@@ -180,6 +199,13 @@ impl<'a> Builder<'a, '_> {
         }
     }
 
+    /// Older logs name no family. That is safe to overlook except where families are mixed.
+    fn data_of(&self, part: &'a Part) -> Option<&'a Value> {
+        let Target { server, vendor, .. } = self.target;
+        let untagged = || part.data_from(server).filter(|_| *vendor != Vendor::OpenRouter);
+        part.data_from(&self.origin).or_else(untagged)
+    }
+
     fn call(&mut self, call: &'a ToolCall, data: &Value) -> Call<'a> {
         let theirs = data["id"].as_str().filter(|id| {
             let legal =
@@ -198,7 +224,7 @@ impl<'a> Builder<'a, '_> {
     /// The runtime's own id where that is legal; otherwise a number, which earlier turns fix.
     fn new_id(&self, ours: &str) -> String {
         let legal = (1..=40).contains(&ours.len()) && ours.chars().all(is_word_character);
-        if legal && !self.target.is_mistral() && !self.ids.contains(ours) {
+        if legal && !self.target.traits.short_call_ids && !self.ids.contains(ours) {
             return ours.to_owned();
         }
         // Mistral takes exactly nine letters and digits.
@@ -212,25 +238,11 @@ impl Target {
     fn takes_block(&self, block: &Value) -> bool {
         block.is_object() && (self.dialect == Dialect::Gemini || block["type"].is_string())
     }
-
-    /// Mistral's rules come with its models' chat templates, whoever serves them.
-    pub(super) fn is_mistral(&self) -> bool {
-        let model = self.model.to_ascii_lowercase();
-        self.vendor == Vendor::Mistral
-            || ["stral", "xtral"].iter().any(|ending| model.contains(ending))
-    }
 }
 
-/// The file, or a note in its place if the dialect would refuse it and so the whole conversation.
+/// The file, or a note in its place if the model would refuse it and so the whole conversation.
 fn piece<'a>(target: &Target, file: &'a File) -> Piece<'a> {
-    let is_gemini = target.dialect == Dialect::Gemini;
-    let accepted = match file.media_type.as_str() {
-        "image/png" | "image/jpeg" | "image/webp" | "application/pdf" => true,
-        "image/gif" => !is_gemini,
-        "image/heic" | "image/heif" => is_gemini,
-        other => is_gemini && (other.starts_with("audio/") || other.starts_with("video/")),
-    };
-    if accepted && !file.data.is_empty() {
+    if target.traits.takes_file(&file.media_type) && !file.data.is_empty() {
         return Piece::File(file);
     }
     let name = file.name.as_deref().unwrap_or("A file");

@@ -1,8 +1,8 @@
 //! For each dialect, a request encoder and a response decoder. Neither does any I/O.
 
+mod aliases;
 mod anthropic;
 mod chat;
-mod family;
 mod gemini;
 mod history;
 mod json;
@@ -11,22 +11,22 @@ mod output;
 mod responses;
 mod schema;
 
-use std::sync::Arc;
-
 use reqwest::header::{HeaderMap, HeaderValue};
 use runstream_agent::{ModelErrorKind, ModelRequest};
 use serde_json::{Map, Value, value::RawValue};
 
-pub(crate) use self::{family::Family, json::Surrogates, output::Output};
-use crate::{Dialect, preset::Vendor};
+pub(crate) use self::{aliases::Aliases, json::Surrogates, output::Output};
+use crate::{Dialect, preset::Vendor, profile::Traits};
 
 /// What an encoder knows of where its request goes.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) dialect: Dialect,
     pub(crate) vendor: Vendor,
     pub(crate) model: String,
-    /// The tag on this provider's data in messages.
-    pub(crate) origin: Arc<str>,
+    /// The provider, dialect and host.
+    pub(crate) server: String,
+    pub(crate) traits: Traits,
     pub(crate) streaming: bool,
     pub(crate) prompt_caching: bool,
 }
@@ -43,11 +43,28 @@ impl Target {
         );
         if self.dialect == Dialect::Anthropic {
             set("anthropic-version", "2023-06-01");
-            if anthropic::binds_thinking(self) {
-                set("anthropic-beta", anthropic::BINDING_BETA);
-            }
         }
         headers
+    }
+
+    /// Adds the beta features that the body uses to any that the user asks for.
+    pub(crate) fn add_betas(&self, headers: &mut HeaderMap) {
+        if self.dialect != Dialect::Anthropic || !self.traits.thinking_binding {
+            return;
+        }
+        let given = headers.get("anthropic-beta").and_then(|value| value.to_str().ok());
+        let others = given.into_iter().flat_map(|list| list.split(',')).map(str::trim);
+        let ours = anthropic::BINDING_BETA;
+        let betas: Vec<_> = others.filter(|it| !["", ours].contains(it)).chain([ours]).collect();
+        if let Ok(betas) = HeaderValue::try_from(betas.join(",")) {
+            headers.insert("anthropic-beta", betas);
+        }
+    }
+
+    /// The tag on this model's data in messages. One server may offer several families, and none
+    /// can read another's reasoning.
+    pub(crate) fn origin(&self) -> String {
+        format!("{}#{}", self.server, self.traits.family)
     }
 
     pub(crate) fn encode(&self, request: ModelRequest<'_>) -> Vec<u8> {
@@ -69,10 +86,6 @@ impl Target {
             Dialect::Anthropic => Box::<anthropic::AnthropicDecoder>::default(),
             Dialect::Gemini => Box::<gemini::GeminiDecoder>::default(),
         }
-    }
-
-    fn family(&self) -> Family {
-        Family::of(&self.model)
     }
 }
 

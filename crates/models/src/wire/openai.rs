@@ -1,59 +1,27 @@
 //! What Chat Completions and Responses have in common.
 
-use runstream_agent::{ModelRequest, ModelSettings, ReasoningEffort as Effort, ToolChoice};
+use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::{File, ToolDefinition, Usage};
 use serde_json::{Value, json};
 
-use super::{Family, Target, json::count, schema};
-use crate::preset::Vendor;
+use super::{Target, json::count, schema, set};
+use crate::profile::CacheKey;
 
-impl Target {
-    /// Whether it is one of OpenAI's models that can reason; `None` if it is not OpenAI's.
-    pub(super) fn gpt_reasons(&self) -> Option<bool> {
-        match self.family() {
-            Family::Gpt(version) => Some(version >= (5, 0) && !self.model.contains("-chat")),
-            Family::OSeries => Some(true),
-            _ => None,
-        }
-    }
+/// Lets the provider send a conversation's requests to the machine that has it cached.
+pub(super) fn add_cache_key(target: &Target, request: ModelRequest<'_>, body: &mut Value) {
+    let field = match target.traits.cache_key {
+        CacheKey::None => return,
+        CacheKey::PromptCacheKey => "prompt_cache_key",
+        CacheKey::SessionId => "session_id",
+    };
+    set(body, field, request.cache_key.filter(|_| target.prompt_caching));
 }
 
-/// The nearest effort that the model takes.
-pub(super) fn effort(target: &Target, settings: &ModelSettings) -> Option<Effort> {
-    let asked = settings.reasoning_effort.filter(|_| target.gpt_reasons() != Some(false))?;
-    let is_named = |words: &[&str]| target.model.split('-').any(|word| words.contains(&word));
-    // The lowest effort above none; whether there is none; whether there is one above high.
-    let (lowest, can_stop, has_extra) = match (target.family(), target.vendor) {
-        (Family::OSeries, _) => (Effort::Low, false, false),
-        (Family::Gpt((5, 0)), _) => (Effort::Minimal, false, false),
-        (Family::Gpt((5, 1)), _) => (Effort::Low, !is_named(&["codex"]), false),
-        (Family::Gpt((5, _)), _) => (Effort::Low, !is_named(&["codex", "pro"]), true),
-        (Family::Gpt(version), _) => (
-            Effort::Low,
-            is_named(&["luna", "terra"]) || version == (6, 0) && is_named(&["sol"]),
-            true,
-        ),
-        (_, Vendor::Mistral) if asked != Effort::None => return Some(Effort::High),
-        (_, Vendor::Groq | Vendor::Ollama | Vendor::DeepSeek | Vendor::XAi) => {
-            (Effort::Low, !target.model.contains("gpt-oss"), false)
-        }
-        _ => return Some(asked),
-    };
-    Some(match asked {
-        Effort::None if can_stop => Effort::None,
-        Effort::None | Effort::Minimal => lowest,
-        Effort::XHigh if !has_extra => Effort::High,
-        asked => asked,
-    })
-}
-
-/// OpenAI's models refuse a temperature while they reason.
-pub(super) fn temperature(target: &Target, settings: &ModelSettings) -> Option<f64> {
-    let reasons = match effort(target, settings) {
-        Some(effort) => effort != Effort::None,
-        None => !matches!(target.family(), Family::Gpt((5, 1..=4))),
-    };
-    settings.temperature.filter(|_| !(reasons && target.gpt_reasons() == Some(true)))
+/// The tools to declare. A model that cannot be told to call none is shown none.
+pub(super) fn tools<'a>(target: &Target, request: ModelRequest<'a>) -> &'a [ToolDefinition] {
+    let hidden =
+        request.settings.tool_choice == ToolChoice::None && !target.traits.tool_choice_none;
+    if hidden { &[] } else { request.tools }
 }
 
 pub(super) fn function(target: &Target, tool: &ToolDefinition) -> Value {
@@ -70,18 +38,10 @@ pub(super) fn tool_choice(choice: &ToolChoice, named: fn(&str) -> Value) -> Opti
     }
 }
 
-/// The answer's format, where asking for it is safe. Servers other than OpenAI's enforce it on the
-/// whole response, which rules out tool calls; DeepSeek and most of Groq's models refuse it.
 pub(super) fn answer_format(target: &Target, request: ModelRequest<'_>) -> Option<Value> {
-    let schema = request.output_schema.filter(|schema| schema["type"] == "object")?;
-    let is_old = matches!(target.family(), Family::Gpt(version) if version <= (4, 0))
-        && !target.model.contains("4o");
-    let safe = match target.vendor {
-        Vendor::OpenAi | Vendor::Azure => true,
-        Vendor::DeepSeek | Vendor::Groq => false,
-        _ => request.tools.is_empty(),
-    };
-    let schema = (safe && !is_old).then(|| schema::parameters(target.dialect, schema))?;
+    let schema =
+        target.traits.answer_schema(request).filter(|schema| schema["type"] == "object")?;
+    let schema = schema::parameters(target.dialect, schema);
     Some(json!({"name": "answer", "strict": false, "schema": schema}))
 }
 

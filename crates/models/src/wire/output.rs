@@ -4,6 +4,8 @@ use runstream_agent::ModelEvent;
 use runstream_protocol::{Finish, ProviderData, Usage};
 use serde_json::Value;
 
+use crate::price::Extras;
+
 /// What a decoder has made of a response so far.
 pub(crate) struct Output {
     pub(crate) events: VecDeque<ModelEvent>,
@@ -11,9 +13,12 @@ pub(crate) struct Output {
     pub(crate) finish: Option<Finish>,
     /// The tokens to pay for, if they are more than the usage shows.
     pub(crate) billed: Option<Usage>,
+    pub(crate) extras: Extras,
+    pub(crate) usage: Usage,
+    /// The extras when the usage was last given out, with a cost that includes them.
+    priced: Extras,
     origin: Arc<str>,
     blocks: usize,
-    usage: Usage,
 }
 
 impl Output {
@@ -22,6 +27,8 @@ impl Output {
             events: VecDeque::new(),
             finish: None,
             billed: None,
+            extras: Extras::default(),
+            priced: Extras::default(),
             origin,
             blocks: 0,
             usage: Usage::default(),
@@ -79,8 +86,8 @@ impl Output {
 
     /// Nothing but zeros is no report: servers that do not count send them.
     pub(super) fn usage(&mut self, usage: Usage) {
-        if usage != self.usage && usage.total_tokens() > 0 {
-            self.usage = usage;
+        if (usage, self.extras) != (self.usage, self.priced) && usage.total_tokens() > 0 {
+            (self.usage, self.priced) = (usage, self.extras);
             self.events.push_back(ModelEvent::Usage(usage));
         }
     }

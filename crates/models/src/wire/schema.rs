@@ -107,8 +107,8 @@ fn for_gemini(node: &mut Object) {
 }
 
 /// Whether Anthropic can enforce the schema as it is: objects are closed, and nothing is bounded
-/// or referred to.
-pub(super) fn is_plain(schema: &Value) -> bool {
+/// or referred to. `most_optional` limits the properties that are not required, unless it is 0.
+pub(super) fn is_plain(schema: &Value, most_optional: usize) -> bool {
     const KEYWORDS: &[&str] = &[
         "$schema",
         "type",
@@ -120,8 +120,10 @@ pub(super) fn is_plain(schema: &Value) -> bool {
         "items",
         "enum",
     ];
-    let mut plain = true;
+    let (mut plain, mut optional) = (true, 0);
     walk(&mut schema.clone(), &mut |node| {
+        let properties = node.get("properties").and_then(Value::as_object).map_or(0, Map::len);
+        optional += properties.saturating_sub(node.get("required").map_or(0, |it| list(it).len()));
         let is_closed = node.get("additionalProperties") == Some(&false.into());
         plain &= node.keys().all(|keyword| KEYWORDS.contains(&keyword.as_str()))
             && match node.get("type").and_then(Value::as_str) {
@@ -130,11 +132,11 @@ pub(super) fn is_plain(schema: &Value) -> bool {
                 kind => kind.is_some(),
             };
     });
-    plain
+    plain && (most_optional == 0 || optional <= most_optional)
 }
 
 /// Visits each schema within a schema, and never a property's name or a value such as a default.
-fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
+pub(super) fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Object)) {
     match schema {
         // Several servers cannot read `true` as a schema.
         Value::Bool(true) => {

@@ -160,25 +160,6 @@ async fn what_is_not_a_models_answer_is_described() {
 }
 
 #[tokio::test]
-async fn errors_are_sorted_by_what_they_say_as_well_as_their_status() {
-    let daily = json!([{"violations": [{"quotaId": "GenerateRequestsPerDayPerProject"}]}]);
-    for (status, error, kind) in [
-        (429, json!({"code": "insufficient_quota", "message": "See billing."}), Kind::Quota),
-        (429, json!({"status": "RESOURCE_EXHAUSTED", "details": daily}), Kind::Quota),
-        (400, json!({"message": "Your credit balance is too low."}), Kind::Quota),
-        (400, json!({"details": [{"reason": "API_KEY_INVALID"}]}), Kind::Auth),
-        (400, json!({"code": "context_length_exceeded"}), Kind::ContextTooLong),
-        (400, json!({"type": "exceed_context_size_error"}), Kind::ContextTooLong),
-        (413, json!("Too big"), Kind::ContextTooLong),
-        (408, json!("Too slow"), Kind::Timeout),
-        (422, json!("Unknown field"), Kind::InvalidRequest),
-    ] {
-        let reply = Reply::raw(json!({"error": error}).to_string()).status(status);
-        assert_eq!(failure_of(reply).await.kind, kind, "{error}");
-    }
-}
-
-#[tokio::test]
 async fn every_form_of_retry_after_is_read() {
     let busy = || Reply::error(503, "Busy");
     let dated = busy()
@@ -188,6 +169,13 @@ async fn every_form_of_retry_after_is_read() {
     for (reply, millis) in [
         (busy().header("retry-after", "3"), Some(3_000)),
         (busy().header("retry-after", "3").header("retry-after-ms", "250"), Some(250)),
+        (busy().header("retry-after", "1").header("retry-after-ms", "0"), Some(1_000)),
+        (Reply::new().error_event(429, "Busy. Please try again in 12.0s. Thanks."), Some(12_000)),
+        (Reply::error(429, "Try again in 1m26.5s"), Some(86_500)),
+        (Reply::error(429, "Try again in 250ms."), Some(250)),
+        (Reply::error(429, "Please retry after 6 seconds."), Some(6_000)),
+        (Reply::error(429, "Please wait 2 minutes, then retry."), Some(120_000)),
+        (Reply::error(429, "Try again in a while."), None),
         (dated, Some(9_000)),
         (Reply::raw(google.to_string()).status(429), Some(1_500)),
         (busy().header("retry-after", "-1"), None),

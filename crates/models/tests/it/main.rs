@@ -7,13 +7,20 @@
     reason = "tests fail by panicking"
 )]
 
+mod asking;
 mod conformance;
+mod corrections;
 mod failures;
 mod growth;
+mod images;
 mod live;
+mod prices;
+mod profiles;
 mod properties;
 mod quirks;
 mod recordings;
+mod refusals;
 mod requests;
 mod setup;
 mod support;
+mod windows;

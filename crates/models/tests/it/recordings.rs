@@ -6,20 +6,24 @@ use std::{
 };
 
 use runstream_protocol::Message;
-use runstream_testkit::{Dialect, MockUpstream, Reply, assert_legal_request, skip_even_in_ci};
+use runstream_testkit::{Dialect, MockUpstream, Reply, assert_legal_request, skip};
 use serde_json::{Value, json};
 
 use crate::support::{agent, in_pieces, model, model_events, play};
 
+pub(crate) fn folder() -> Option<PathBuf> {
+    let folder = std::env::var_os("RUNSTREAM_RECORDINGS").filter(|path| !path.is_empty());
+    if folder.is_none() {
+        skip("RUNSTREAM_RECORDINGS names no folder of recordings");
+    }
+    folder.map(PathBuf::from)
+}
+
 fn recordings() -> Vec<(Dialect, PathBuf)> {
-    let Some(folder) = std::env::var_os("RUNSTREAM_RECORDINGS").filter(|path| !path.is_empty())
-    else {
-        skip_even_in_ci("RUNSTREAM_RECORDINGS names no folder of recorded streams");
-        return Vec::new();
-    };
+    let Some(folder) = folder() else { return Vec::new() };
     let mut found = Vec::new();
     for dialect in Dialect::ALL {
-        let folder = Path::new(&folder).join(dialect.name());
+        let folder = folder.join(dialect.name());
         let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
         let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
         paths.retain(|path| path.extension().is_some_and(|extension| extension == "sse"));
@@ -35,7 +39,7 @@ fn beside(path: &Path, extension: &str) -> Option<Value> {
 }
 
 #[track_caller]
-fn report(what: &str, checked: usize, faults: &[String]) {
+pub(crate) fn report(what: &str, checked: usize, faults: &[String]) {
     println!("{} of {checked} {what}", checked - faults.len());
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));
 }

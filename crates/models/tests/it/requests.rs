@@ -1,56 +1,14 @@
 //! What is sent.
 
-use runstream_agent::{ModelRequest, ModelSettings, ReasoningEffort as Effort, ToolChoice};
-use runstream_protocol::{File, Message, Part, Role, ToolCall, ToolDefinition, ToolResult};
+use runstream_agent::{ReasoningEffort as Effort, ToolChoice};
+use runstream_protocol::{File, Message, Part};
 use runstream_testkit::{Dialect, MockUpstream, Reply, check_request};
 use serde_json::{Value, json};
 
-use crate::support::{agent, provider, run, sent};
-
-/// A request with one tool, to be changed by a test.
-struct Asking {
-    messages: Vec<Message>,
-    tools: Vec<ToolDefinition>,
-    settings: ModelSettings,
-    answer: Option<Value>,
-}
-
-impl Asking {
-    fn new() -> Self {
-        Self {
-            messages: vec![Message::user("Go.")],
-            tools: vec![ToolDefinition::new("echo", "Repeats.", json!({"type": "object"}))],
-            settings: ModelSettings::default(),
-            answer: None,
-        }
-    }
-
-    async fn of(&self, preset: impl ToString, model: &str) -> Value {
-        let mut request = ModelRequest::new(&self.messages, &self.settings);
-        request.instructions = "Be brief.";
-        request.tools = &self.tools;
-        request.output_schema = self.answer.as_ref();
-        sent(preset, model, request).await
-    }
-}
-
-/// `expected` maps JSON pointers to their values, with null for none.
-#[track_caller]
-fn assert_has(body: &Value, expected: Value) {
-    for (pointer, value) in expected.as_object().unwrap() {
-        assert_eq!(body.pointer(pointer).unwrap_or(&Value::Null), value, "{pointer} in {body:#}");
-    }
-}
-
-fn step(id: &str, tool: &str, output: &str, files: Vec<File>) -> [Message; 2] {
-    let mut result = ToolResult::new(id, tool, output, false);
-    result.files = files;
-    let call = ToolCall::new(id, tool, json!({}));
-    [
-        Message::new(Role::Assistant, vec![call.into()]),
-        Message::new(Role::Tool, vec![result.into()]),
-    ]
-}
+use crate::{
+    asking::{Asking, assert_has, step},
+    support::{agent, provider, run},
+};
 
 #[tokio::test]
 async fn settings_take_each_dialects_form() {
@@ -170,7 +128,7 @@ async fn files_go_as_each_dialect_takes_them() {
         assert!(body.contains("(application/zip) is left out") && !body.contains("WklQ"), "{body}");
     }
     let older = asking.of("gemini", "gemini-2.5-flash").await;
-    assert_has(&older, json!({"/contents/2/parts/1/inlineData/data": "SlBH"}));
+    assert_has(&older, json!({"/contents/3/parts/0/inlineData/data": "SlBH"}));
 }
 
 #[tokio::test]

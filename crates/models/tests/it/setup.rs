@@ -1,20 +1,18 @@
-//! Names, addresses, keys and prices.
+//! Names, addresses and keys.
 
 use runstream_agent::Model;
-use runstream_models::{Dialect, Price, Provider, default_model_name_with};
-use runstream_protocol::Usage;
+use runstream_models::{Dialect, Provider, default_model_name_with};
 use runstream_testkit::{MockUpstream, Reply};
-use serde_json::json;
 
-use crate::support::{agent, chat_finish, model_events, provider, run, sse};
+use crate::support::model_events;
 
-fn variables(set: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> + use<> {
+pub(crate) fn variables(set: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> + use<> {
     let set: Vec<_> =
         set.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
     move |wanted| set.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.clone())
 }
 
-fn preset(name: &str, set: &[(&str, &str)]) -> Provider {
+pub(crate) fn preset(name: &str, set: &[(&str, &str)]) -> Provider {
     Provider::preset(name).unwrap().environment(variables(set))
 }
 
@@ -142,43 +140,19 @@ fn the_default_is_the_named_model_or_the_first_vendor_with_a_key() {
     assert_eq!(default(&[keys[1], ("RUNSTREAM_MODEL", "ollama:m")]).unwrap(), "ollama:m");
 }
 
-#[test]
-fn every_default_model_has_a_price_and_a_window() {
-    let names = Provider::preset_key_variables()
-        .filter_map(|variable| default_model_name_with(variables(&[(variable, "k")])));
-    let unlisted = names.filter(|name| {
-        let (provider, model) = name.split_once(':').unwrap();
-        let model = preset(provider, &[]).api_key("k").model(model).unwrap();
-        model.cost_usd(&Usage::new(1, 1)).is_none() || Model::context_window(&model).is_none()
-    });
-    assert_eq!(unlisted.collect::<Vec<_>>(), [""; 0]);
-}
-
-#[test]
-fn prices_come_from_the_table_unless_given_and_unknown_is_not_zero() {
-    let model = |provider, name| preset(provider, &[]).api_key("k").model(name).unwrap();
-    let mut usage = Usage::new(100_000, 10_000);
-    (usage.cache_read_tokens, usage.cache_write_tokens) = (50_000, 20_000);
-    let cents = |model: &dyn Model| model.cost_usd(&usage).map(|cost| (cost * 1e4).round() / 1e2);
-
-    // $1 for input, $0.10 and $1.25 for the cache, and $5 for output.
-    let haiku = model("anthropic", "claude-haiku-4-5-20251001");
-    assert_eq!((cents(&haiku), Model::context_window(&haiku)), (Some(11.0), Some(200_000)));
-    let given = haiku.price(Price::per_million_tokens(2.0, 10.0).cache_read(0.0)).context_window(9);
-    assert_eq!((cents(&given), Model::context_window(&given)), (Some(20.0), Some(9)));
-    for unknown in [model("openai", "no-such-model"), model("ollama", "gpt-oss:20b")] {
-        assert_eq!((cents(&unknown), Model::context_window(&unknown)), (None, None));
-    }
-}
-
 #[tokio::test]
-async fn a_cost_that_the_provider_reports_yields_only_to_a_given_price() {
-    let usage =
-        json!({"usage": {"prompt_tokens": 1_000_000, "completion_tokens": 1, "cost": 0.25}});
-    let mock = MockUpstream::with(move |_| Reply::raw(sse([chat_finish("stop"), usage.clone()])));
-    let model = provider("openrouter", &mock).model("openai/gpt-4o").unwrap();
-    let priced = model.clone().price(Price::per_million_tokens(3.0, 0.0));
-    for (model, cost) in [(model, 0.25), (priced, 3.0)] {
-        assert_eq!(run(agent(model)).await.first_response().2.cost_usd, Some(cost));
+async fn anthropics_token_is_a_bearer_token_and_yields_to_its_key() {
+    let mock = MockUpstream::with(|_| Reply::error(401, "No t0ken"));
+    let (token, key) = (("ANTHROPIC_AUTH_TOKEN", "t0ken"), ("ANTHROPIC_API_KEY", "k3y"));
+    for (set, sent) in
+        [(&[token][..], (Some("Bearer t0ken"), None)), (&[token, key], (None, Some("k3y")))]
+    {
+        let model = preset("anthropic", set).base_url(mock.url()).model("m").unwrap();
+        let error = model_events(&model).await.pop().unwrap().unwrap_err();
+        let request = mock.requests().pop().unwrap();
+        assert_eq!((request.header("authorization"), request.header("x-api-key")), sent);
+        assert_eq!(error.message.contains("[redacted]"), sent.0.is_some(), "{error}");
     }
+    assert!(default_model_name_with(variables(&[token])).unwrap().starts_with("anthropic:"));
+    assert!(Provider::preset_key_variables().any(|known| known == token.0));
 }

@@ -7,7 +7,7 @@ use runstream_agent::{
 };
 use runstream_models::{HttpModel, Provider};
 use runstream_protocol::{Event, EventKind, Finish, Message, PartKind, Usage, check_finished_log};
-use runstream_testkit::{Dialect, MockUpstream, Reply, assert_legal_request};
+use runstream_testkit::{Dialect, MockUpstream, Reply};
 use serde_json::{Value, json};
 
 /// A preset pointed at the mock. It sees none of the machine's variables.
@@ -114,15 +114,6 @@ pub(crate) async fn play(dialect: Dialect, body: impl Into<Vec<u8>>) -> (Finishe
 pub(crate) async fn model_events(model: &HttpModel) -> Vec<Result<ModelEvent, ModelError>> {
     let (messages, settings) = ([Message::user("Go.")], ModelSettings::default());
     model.stream(ModelRequest::new(&messages, &settings)).collect().await
-}
-
-/// The body that a preset's model sends for a request, once the vendor's rules have passed it.
-pub(crate) async fn sent(preset: impl ToString, name: &str, request: ModelRequest<'_>) -> Value {
-    let mock = MockUpstream::start([Reply::new().text("Done.")]);
-    provider(preset, &mock).model(name).unwrap().stream(request).count().await;
-    let request = mock.requests().remove(0);
-    assert_legal_request(request.dialect, &request.body);
-    request.body
 }
 
 /// An event stream of these events. A string stands for itself, as `[DONE]` does.

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::file::{Time, Variable};
-use crate::Dialect;
+use crate::{Dialect, Profile};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table")]
@@ -29,6 +29,7 @@ pub(super) struct ProviderSection {
 pub(super) struct ModelSection {
     pub(super) context_window: Option<u64>,
     pub(super) price: Option<Spanned<PriceSection>>,
+    pub(super) profile: Option<Profile>,
 }
 
 #[derive(Deserialize)]

@@ -118,7 +118,11 @@ impl Config {
                 set!(price { cache_read: given.cache_read, cache_write: given.cache_write });
                 price
             });
-            set!(model { price: price, context_window: listing.context_window });
+            set!(model {
+                price: price,
+                context_window: listing.context_window,
+                profile: listing.profile.clone()
+            });
         }
         Ok(Arc::new(model))
     }

@@ -25,6 +25,8 @@ class Model:
     context_window: int | None = field(default=None, kw_only=True)
     price: tuple[float, float] | None = field(default=None, kw_only=True)
     """US dollars for a million input tokens, and for a million output tokens."""
+    profile: Mapping[str, Any] | None = field(default=None, kw_only=True)
+    """Corrects what the model is believed to take, with the keys of `profile` under `[models]`."""
     first_token_timeout: Seconds | None = field(default=None, kw_only=True)
     idle_timeout: Seconds | None = field(default=None, kw_only=True)
 

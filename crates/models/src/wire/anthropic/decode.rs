@@ -270,6 +270,9 @@ impl AnthropicDecoder {
             iterations.iter().for_each(|iteration| all += usage(iteration));
             all
         });
+        let figure = |group: &str, field: &str| count(&report[group][field]).unwrap_or(0);
+        output.extras.web_searches = figure("server_tool_use", "web_search_requests");
+        output.extras.one_hour_writes = figure("cache_creation", "ephemeral_1h_input_tokens");
         output.usage(usage(&report));
     }
 }

@@ -4,7 +4,7 @@ use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::File;
 use serde_json::{Value, json};
 
-use super::thinking::{self, Limits};
+use super::thinking;
 use crate::wire::{
     Target,
     history::{Answer, History, Piece, Said, Turn, is_image},
@@ -18,29 +18,16 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     set(&mut body, "system", history.system.as_deref().map(|text| json!([text_block(text)])));
     let mut messages = messages(target, &history);
 
-    let choice =
-        if request.tools.is_empty() { &ToolChoice::None } else { &request.settings.tool_choice };
-    let demand = match choice {
-        ToolChoice::Required => Some((json!({"type": "any"}), "one of your tools")),
-        ToolChoice::Tool(name) => Some((json!({"type": "tool", "name": name}), name.as_str())),
-        _ => None,
-    };
-    let forces_a_call = demand.is_some() && thinking::can_force_a_call(target);
+    let traits = &target.traits;
     if let Some(tools) = tools(target, request, &history) {
         body["tools"] = tools;
-        match demand {
-            Some((choice, _)) if forces_a_call => body["tool_choice"] = choice,
-            Some((_, tool)) => {
-                if let Some(("user", blocks)) = messages.last_mut() {
-                    blocks.push(text_block(&format!("Start by calling {tool}.")));
-                }
-            }
-            None => set(
-                &mut body,
-                "tool_choice",
-                (*choice == ToolChoice::None).then(|| json!({"type": "none"})),
-            ),
-        }
+        let choice = match traits.tool_choice(request) {
+            ToolChoice::None => Some(json!({"type": "none"})),
+            ToolChoice::Required => Some(json!({"type": "any"})),
+            ToolChoice::Tool(name) => Some(json!({"type": "tool", "name": name})),
+            _ => None,
+        };
+        set(&mut body, "tool_choice", choice);
     }
 
     let asked = messages
@@ -48,21 +35,15 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
         .rposition(|(role, blocks)| *role == "user" && blocks[0]["type"] != "tool_result");
     let reply = asked.and_then(|asked| messages.get(asked + 1));
     let began_without_thinking = reply.is_some_and(|(_, blocks)| !is_thinking(&blocks[0]));
-    thinking::add_settings(
-        target,
-        request.settings,
-        &Limits { forces_a_call, began_without_thinking },
-        &mut body,
-    );
-    if let Some(answer) = request.output_schema
-        && thinking::version(target) >= Some((4, 5))
-        && schema::is_plain(answer)
+    thinking::add_settings(traits, request, began_without_thinking, &mut body);
+    if let Some(answer) = traits.answer_schema(request)
+        && schema::is_plain(answer, traits.answer_optional_properties)
     {
         body["output_config"]["format"] =
             json!({"type": "json_schema", "schema": schema::adapted(target.dialect, answer)});
     }
 
-    if target.prompt_caching {
+    if target.prompt_caching && traits.cache_marks {
         mark_for_caching(&mut body, &mut messages);
     }
     let messages = messages.into_iter().map(|(role, blocks)| {
@@ -127,7 +108,7 @@ fn said_block(target: &Target, said: &Said<'_>) -> Option<Value> {
         Said::Reasoning(text, data) => match (data.get("redacted"), string(&data["signature"])) {
             (Some(sealed), _) => json!({"type": "redacted_thinking", "data": sealed}),
             // Other models behind this API do not sign, yet want their thinking back.
-            (None, "") if thinking::version(target).is_some() => return None,
+            (None, "") if !target.traits.unsigned_reasoning => return None,
             (None, signature) => {
                 json!({"type": "thinking", "thinking": text, "signature": signature})
             }

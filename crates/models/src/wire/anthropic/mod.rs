@@ -4,8 +4,4 @@ mod decode;
 mod encode;
 mod thinking;
 
-pub(super) use self::{
-    decode::AnthropicDecoder,
-    encode::encode,
-    thinking::{BINDING_BETA, binds_thinking},
-};
+pub(super) use self::{decode::AnthropicDecoder, encode::encode, thinking::BINDING_BETA};

@@ -1,107 +1,61 @@
-//! Thinking and the settings that depend on it, which differ with each generation of Claude.
+//! Thinking and the settings that depend on it.
 
-use runstream_agent::{ModelSettings, ReasoningEffort as Effort};
+use runstream_agent::ModelRequest;
 use serde_json::{Value, json};
 
 use crate::{
-    preset::Vendor,
-    wire::{Family, Target, family::Version, set},
+    profile::{Effort, EffortValue, Traits},
+    wire::set,
 };
 
 pub(crate) const BINDING_BETA: &str = "thinking-binding-controls-2026-08-01";
 const SMALLEST_BUDGET: u32 = 1024;
 
-/// From 5.1 on, thinking is bound to all that came before it. A request in which that has changed,
-/// as it does after compaction, is refused unless it asks for such thinking to be dropped.
-pub(crate) fn binds_thinking(target: &Target) -> bool {
-    target.vendor == Vendor::Anthropic && version(target) >= Some((5, 1))
-}
-
-pub(super) fn can_force_a_call(target: &Target) -> bool {
-    version(target) < Some((5, 1)) || target.model.contains("haiku")
-}
-
-pub(super) fn version(target: &Target) -> Option<Version> {
-    match target.family() {
-        Family::Claude(version) => Some(version),
-        _ => None,
-    }
-}
-
-/// What rules out thinking with a budget.
-pub(super) struct Limits {
-    pub(super) forces_a_call: bool,
-    /// The turn in progress did not open with thinking, as when another model began it.
-    pub(super) began_without_thinking: bool,
-}
-
 /// Sets `thinking`, the effort, `max_tokens` and `temperature`.
+///
+/// `began_without_thinking` says that the turn in progress did not open with thinking, as when
+/// another model began it. That rules out a budget.
 pub(super) fn add_settings(
-    target: &Target,
-    settings: &ModelSettings,
-    limits: &Limits,
+    traits: &Traits,
+    request: ModelRequest<'_>,
+    began_without_thinking: bool,
     body: &mut Value,
 ) {
-    let version = version(target);
-    let usual_limit = match version {
-        Some(version) if version < (3, 5) => 4_096,
-        None | Some((3, 5)) => 8_192,
-        Some(version) if version < (4, 5) => 16_384,
-        Some(_) => 64_000,
-    };
-    body["max_tokens"] = settings.max_output_tokens.unwrap_or(usual_limit).into();
-    match version {
-        Some(version) if version >= (4, 6) => adaptive(target, version, settings, limits, body),
-        Some(version) if version < (3, 7) => {}
-        _ if limits.forces_a_call || limits.began_without_thinking => {}
-        _ => budgeted(settings, usual_limit, body),
+    let limit = request.settings.max_output_tokens;
+    body["max_tokens"] = limit.unwrap_or(traits.output_limit).into();
+    let effort = traits.effort(request);
+    match effort.map(|effort| traits.effort_value(effort)) {
+        Some(EffortValue::Budget(wanted)) if wanted == 0 || began_without_thinking => {}
+        Some(EffortValue::Budget(wanted)) => {
+            // The budget is part of the output limit, and must leave room for an answer.
+            let limit = limit.unwrap_or(traits.output_limit.max(wanted.saturating_add(8_000)));
+            if limit > SMALLEST_BUDGET {
+                let budget = wanted.min(limit / 4 * 3).max(SMALLEST_BUDGET);
+                body["max_tokens"] = limit.into();
+                body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
+            }
+        }
+        // No other field is taken beside a type that turns thinking off.
+        Some(EffortValue::Level(off)) if effort == Some(Effort::None) => {
+            body["thinking"] = json!({"type": if off == "none" { "disabled" } else { &off }});
+        }
+        Some(EffortValue::Level(level)) => {
+            body["thinking"] = adaptive(traits);
+            body["output_config"]["effort"] = level.into();
+        }
+        None if traits.reasons_by_default => body["thinking"] = adaptive(traits),
+        None => {}
     }
-    let thinks = body.get("thinking").is_some_and(|thinking| thinking["type"] != "disabled");
-    set(body, "temperature", settings.temperature.filter(|_| !thinks && version < Some((4, 7))));
+    let thinks = matches!(body["thinking"]["type"].as_str(), Some("enabled" | "adaptive"));
+    let effort = if thinks { effort } else { Some(Effort::None) };
+    set(body, "temperature", traits.temperature(request, effort));
 }
 
-fn adaptive(
-    target: &Target,
-    version: Version,
-    settings: &ModelSettings,
-    limits: &Limits,
-    body: &mut Value,
-) {
-    let effort = settings.reasoning_effort;
-    let always_thinks = version >= (5, 1) && !target.model.contains("haiku")
-        || ["fable", "mythos"].iter().any(|line| target.model.contains(line));
-    if (effort == Some(Effort::None) || limits.forces_a_call) && !always_thinks {
-        body["thinking"] = json!({"type": "disabled"});
-        return;
-    }
-    if let Some(effort) = effort {
-        body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
-        body["output_config"]["effort"] = match effort {
-            Effort::None | Effort::Minimal => "low".into(),
-            Effort::XHigh if version < (4, 7) => "max".into(),
-            effort => effort.to_string().into(),
-        };
-    }
-    if binds_thinking(target) {
-        body["thinking"]["type"] = "adaptive".into();
-        body["thinking"]["block_binding"] = json!({"prefix_mismatch_behavior": "drop_block"});
-    }
-}
-
-fn budgeted(settings: &ModelSettings, usual_limit: u32, body: &mut Value) {
-    let wanted = match settings.reasoning_effort {
-        None | Some(Effort::None) => return,
-        Some(Effort::Minimal) => SMALLEST_BUDGET,
-        Some(Effort::Low) => 2_048,
-        Some(Effort::Medium) => 8_192,
-        Some(Effort::High) => 16_384,
-        Some(_) => 24_000,
-    };
-    // The budget is part of the output limit, and must leave room for an answer.
-    let limit = settings.max_output_tokens.unwrap_or(usual_limit.max(wanted + 8_000));
-    if limit > SMALLEST_BUDGET {
-        let budget = wanted.min(limit / 4 * 3).max(SMALLEST_BUDGET);
-        body["max_tokens"] = limit.into();
-        body["thinking"] = json!({"type": "enabled", "budget_tokens": budget});
-    }
+/// What newer models write between calls is thinking too, and is hidden unless it is asked for.
+fn adaptive(traits: &Traits) -> Value {
+    let mut thinking = json!({"type": "adaptive"});
+    set(&mut thinking, "display", traits.reasoning_summary.then_some("summarized"));
+    let binding = json!({"prefix_mismatch_behavior": "drop_block"});
+    set(&mut thinking, "block_binding", traits.thinking_binding.then_some(binding));
+    thinking
 }

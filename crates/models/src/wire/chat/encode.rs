@@ -1,12 +1,12 @@
-use runstream_agent::{ModelRequest, ModelSettings, ReasoningEffort};
+use runstream_agent::ModelRequest;
 use runstream_protocol::File;
 use serde_json::{Value, json};
 
 use super::place;
 use crate::{
-    preset::Vendor,
+    profile::{Effort, EffortField, OutputLimitField, Traits},
     wire::{
-        Family, Target,
+        Target,
         gemini::FOREIGN_SIGNATURE,
         history::{Answer, History, Piece, Said, Turn, is_image},
         json::{list, string},
@@ -24,61 +24,56 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
             Turn::Assistant(said) => messages.push(assistant(target, &said)),
         }
     }
-    if target.prompt_caching
-        && target.vendor == Vendor::OpenRouter
-        && matches!(target.family(), Family::Claude(_))
-    {
+    let traits = &target.traits;
+    if target.prompt_caching && traits.cache_marks {
         messages.first_mut().into_iter().for_each(mark_for_caching);
         messages.last_mut().into_iter().for_each(mark_for_caching);
     }
 
     let mut body = json!({"model": target.model, "stream": target.streaming});
     body["messages"] = messages.into();
-    // Mistral reports usage unasked, and refuses fields that it does not know.
-    if target.streaming && target.vendor != Vendor::Mistral {
+    if target.streaming && traits.stream_usage {
         body["stream_options"] = json!({"include_usage": true});
     }
-    if !request.tools.is_empty() {
-        let tools = request
-            .tools
+    let tools = openai::tools(target, request);
+    if !tools.is_empty() {
+        let tools = tools
             .iter()
             .map(|tool| json!({"type": "function", "function": openai::function(target, tool)}));
         body["tools"] = tools.collect();
         let named = |name: &str| json!({"type": "function", "function": {"name": name}});
-        set(&mut body, "tool_choice", openai::tool_choice(&request.settings.tool_choice, named));
+        set(&mut body, "tool_choice", openai::tool_choice(traits.tool_choice(request), named));
     }
     if let Some(format) = openai::answer_format(target, request) {
         body["response_format"] = json!({"type": "json_schema", "json_schema": format});
     }
-    add_settings(target, request.settings, &mut body);
+    openai::add_cache_key(target, request, &mut body);
+    add_settings(traits, request, &mut body);
     body
 }
 
-fn add_settings(target: &Target, settings: &ModelSettings, body: &mut Value) {
-    set(body, "temperature", openai::temperature(target, settings));
+fn add_settings(traits: &Traits, request: ModelRequest<'_>, body: &mut Value) {
+    let effort = traits.effort(request);
+    set(body, "temperature", traits.temperature(request, effort));
     // OpenAI's reasoning models refuse the old name, and many other servers ignore the new one.
-    let takes_new_name = match target.vendor {
-        Vendor::OpenAi | Vendor::Azure => true,
-        Vendor::Unknown => target.gpt_reasons() == Some(true),
-        _ => false,
+    let limit = match traits.output_limit_field {
+        OutputLimitField::MaxTokens => "max_tokens",
+        OutputLimitField::MaxCompletionTokens => "max_completion_tokens",
     };
-    set(
-        body,
-        if takes_new_name { "max_completion_tokens" } else { "max_tokens" },
-        settings.max_output_tokens,
-    );
+    set(body, limit, request.settings.max_output_tokens);
 
-    let Some(effort) = openai::effort(target, settings) else { return };
-    match target.vendor {
-        Vendor::OpenRouter => body["reasoning"] = json!({"effort": effort.to_string()}),
-        Vendor::DeepSeek if effort == ReasoningEffort::None => {
+    let Some(effort) = effort else { return };
+    let level = traits.effort_level(effort);
+    match traits.effort_field {
+        EffortField::ReasoningEffort => body["reasoning_effort"] = level.into(),
+        EffortField::Reasoning => body["reasoning"] = json!({"effort": level}),
+        EffortField::Thinking if effort == Effort::None => {
             body["thinking"] = json!({"type": "disabled"})
         }
-        Vendor::DeepSeek => {
+        EffortField::Thinking => {
             body["thinking"] = json!({"type": "enabled"});
-            body["reasoning_effort"] = effort.to_string().into();
+            body["reasoning_effort"] = level.into();
         }
-        _ => body["reasoning_effort"] = effort.to_string().into(),
     }
 }
 
@@ -106,7 +101,7 @@ fn user<'a>(
         return;
     }
     // Mistral refuses a user message straight after a tool's.
-    if follows_results && target.is_mistral() {
+    if follows_results && !target.traits.user_after_results {
         messages.push(json!({"role": "assistant", "content": "I have the results."}));
     }
     let texts = pieces.iter().map(|piece| match piece {
@@ -131,7 +126,7 @@ fn file_part(target: &Target, file: &File) -> Value {
     let url = openai::data_url(file);
     if is_image(file) {
         json!({"type": "image_url", "image_url": {"url": url}})
-    } else if target.vendor == Vendor::Mistral {
+    } else if target.traits.pdf_as_url {
         json!({"type": "document_url", "document_url": url})
     } else {
         json!({"type": "file", "file": {"filename": openai::file_name(file), "file_data": url}})
@@ -152,7 +147,7 @@ fn assistant(target: &Target, said: &[Said<'_>]) -> Value {
             Said::Call(call, data) => {
                 let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
                 let mut entry = json!({"id": call.id, "type": "function", "function": function});
-                let stand_in = (target.vendor == Vendor::Google && calls.is_empty())
+                let stand_in = (target.traits.signed_calls && calls.is_empty())
                     .then(|| json!({"google": {"thought_signature": FOREIGN_SIGNATURE}}));
                 set(&mut entry, "extra_content", data.get("extra_content").cloned().or(stand_in));
                 calls.push(entry);
@@ -172,8 +167,7 @@ fn assistant(target: &Target, said: &[Said<'_>]) -> Value {
             let answer = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
             message["content"] = [thinking].into_iter().chain(answer).collect();
         }
-        // DeepSeek refuses calls that lack the field, even those of another model.
-        _ if target.vendor == Vendor::DeepSeek && !calls.is_empty() => {
+        _ if target.traits.reasoning_on_calls && !calls.is_empty() => {
             message[place::REASONING_CONTENT] = "".into()
         }
         _ => {}

@@ -28,6 +28,7 @@ struct Candidate<'a> {
     content: Option<Parts<'a>>,
     finish_reason: Str<'a>,
     finish_message: Str<'a>,
+    grounding_metadata: Option<&'a RawValue>,
 }
 
 impl Alternative for Candidate<'_> {
@@ -134,9 +135,9 @@ impl GeminiDecoder {
         for (index, part) in parts.into_iter().enumerate() {
             self.part(part, &wholes[index], output)?;
         }
-        if let Some(counts) = chunk.usage_metadata {
-            output.usage(counts.usage());
-        }
+        let searches = list(&value(candidate.grounding_metadata)?["webSearchQueries"]).len();
+        output.extras.web_searches = output.extras.web_searches.max(searches as u64);
+        output.usage(chunk.usage_metadata.map_or(output.usage, |counts| counts.usage()));
         Fault::check(chunk.error)?;
         if value(chunk.prompt_feedback)?["blockReason"].is_string() {
             output.finish = Some(Finish::Refusal);

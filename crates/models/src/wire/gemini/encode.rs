@@ -1,35 +1,35 @@
-use runstream_agent::{ModelRequest, ReasoningEffort as Effort, ToolChoice};
+use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::File;
 use serde_json::{Value, json};
 
 use super::{FOREIGN_SIGNATURE, NAME_PREFIX};
-use crate::wire::{
-    Family, Target,
-    family::Version,
-    history::{Answer, Call, History, Piece, Said, Turn, is_blank},
-    schema, set,
+use crate::{
+    profile::{Effort, EffortValue, Traits},
+    wire::{
+        Target,
+        history::{Answer, Call, History, Piece, Said, Turn, is_blank},
+        schema, set,
+    },
 };
 
 pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
-    let version = match target.family() {
-        Family::Gemini(version) => version,
-        _ => (3, 0),
-    };
+    let (settings, traits) = (request.settings, &target.traits);
     let History { system, turns } = History::new(target, request);
     let mut body = json!({});
     set(&mut body, "systemInstruction", system.map(|text| json!({"parts": [{"text": text}]})));
-    let contents = turns.iter().map(|turn| {
-        let (role, parts) = match turn {
-            Turn::User { answers, content } => ("user", user(version, answers, content)),
-            Turn::Assistant(said) => ("model", model(said)),
+    let contents = turns.iter().flat_map(|turn| {
+        let (role, contents) = match turn {
+            Turn::User { answers, content } => ("user", user(traits, answers, content)),
+            Turn::Assistant(said) => ("model", [model(said), Vec::new()]),
         };
-        let mut content = json!({"role": role});
-        content["parts"] = parts.into();
-        content
+        contents.into_iter().filter(|parts| !parts.is_empty()).map(move |parts| {
+            let mut content = json!({"role": role});
+            content["parts"] = parts.into();
+            content
+        })
     });
     body["contents"] = contents.collect();
 
-    let settings = request.settings;
     if !request.tools.is_empty() {
         let declarations = request.tools.iter().map(|tool| {
             let parameters = schema::parameters(target.dialect, &tool.parameters);
@@ -37,7 +37,7 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
                 "parametersJsonSchema": parameters})
         });
         body["tools"] = json!([{"functionDeclarations": declarations.collect::<Value>()}]);
-        let calling = match &settings.tool_choice {
+        let calling = match traits.tool_choice(request) {
             ToolChoice::None => Some(json!({"mode": "NONE"})),
             ToolChoice::Required => Some(json!({"mode": "ANY"})),
             ToolChoice::Tool(tool) => {
@@ -53,17 +53,19 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     }
 
     let mut config = Value::Null;
-    set(&mut config, "temperature", settings.temperature);
+    let effort = traits.effort(request);
+    set(&mut config, "temperature", traits.temperature(request, effort));
     set(&mut config, "maxOutputTokens", settings.max_output_tokens);
+    let shows_thoughts = traits.reasoning_summary
+        && settings.reasoning_effort.map(Effort::from) != Some(Effort::None);
     set(
         &mut config,
         "thinkingConfig",
-        settings.reasoning_effort.and_then(|effort| thinking(target, version, effort)),
+        effort.map(|effort| thinking(traits, effort, shows_thoughts)),
     );
-    // Only Gemini 3 and later take a schema beside tools, and not beside a forced call.
-    if let Some(answer) = request.output_schema
-        && (request.tools.is_empty()
-            || version >= (3, 0) && settings.tool_choice == ToolChoice::Auto)
+    // A schema is refused beside a choice of tool.
+    if let Some(answer) = traits.answer_schema(request)
+        && (request.tools.is_empty() || *traits.tool_choice(request) == ToolChoice::Auto)
     {
         config["responseMimeType"] = "application/json".into();
         config["responseJsonSchema"] = schema::adapted(target.dialect, answer);
@@ -72,42 +74,26 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     body
 }
 
-fn thinking(target: &Target, version: Version, effort: Effort) -> Option<Value> {
-    let is_pro = target.model.contains("-pro");
-    let mut config = json!({"includeThoughts": effort != Effort::None});
-    if version >= (3, 0) {
-        config["thinkingLevel"] = match effort {
-            Effort::None | Effort::Minimal if !is_pro && version < (3, 7) => "MINIMAL",
-            Effort::None | Effort::Minimal | Effort::Low => "LOW",
-            Effort::Medium if !(is_pro && version == (3, 0)) => "MEDIUM",
-            _ => "HIGH",
-        }
-        .into();
-    } else {
-        config["thinkingBudget"] = match effort {
-            Effort::None if is_pro => 128,
-            Effort::None => 0,
-            Effort::Minimal => 512,
-            Effort::Low => 2_048,
-            Effort::Medium => 8_192,
-            Effort::XHigh if is_pro => 32_768,
-            _ => 24_576,
-        }
-        .into();
-    }
-    (version >= (2, 5)).then_some(config)
+fn thinking(traits: &Traits, effort: Effort, shows_thoughts: bool) -> Value {
+    let mut config = match traits.effort_value(effort) {
+        EffortValue::Level(level) => json!({"thinkingLevel": level.to_uppercase()}),
+        EffortValue::Budget(tokens) => json!({"thinkingBudget": tokens}),
+    };
+    set(&mut config, "includeThoughts", shows_thoughts.then_some(true));
+    config
 }
 
-fn user(version: Version, answers: &[Answer<'_>], content: &[Piece<'_>]) -> Vec<Value> {
+/// The results, and then all else: Vertex AI refuses a content that mixes the two.
+fn user(traits: &Traits, answers: &[Answer<'_>], content: &[Piece<'_>]) -> [Vec<Value>; 2] {
     let (mut parts, mut beside) = (Vec::new(), Vec::new());
     for answer in answers {
         let mut response = identify(&answer.call);
         response["response"] =
             json!({if answer.is_error { "error" } else { "output" }: answer.text});
-        // From Gemini 3 on, some kinds of file can be part of the response itself.
+        // Only some kinds of file can be part of the response itself.
         let (within, apart): (Vec<&File>, Vec<&File>) = answer.files.iter().partition(|file| {
             let kinds = ["image/png", "image/jpeg", "image/webp", "application/pdf"];
-            version >= (3, 0) && kinds.contains(&file.media_type.as_str())
+            traits.files_in_results && kinds.contains(&file.media_type.as_str())
         });
         if !within.is_empty() {
             response["parts"] = within.into_iter().map(file_part).collect();
@@ -115,12 +101,11 @@ fn user(version: Version, answers: &[Answer<'_>], content: &[Piece<'_>]) -> Vec<
         beside.extend(apart.into_iter().map(file_part));
         parts.push(json!({"functionResponse": response}));
     }
-    parts.append(&mut beside);
-    parts.extend(content.iter().map(|piece| match piece {
+    beside.extend(content.iter().map(|piece| match piece {
         Piece::Text(text) => json!({"text": text}),
         Piece::File(file) => file_part(file),
     }));
-    parts
+    [parts, beside]
 }
 
 fn model(said: &[Said<'_>]) -> Vec<Value> {

@@ -160,7 +160,16 @@ impl ResponsesDecoder {
                 .collect()
         };
         let data = match item.kind {
-            Kind::Other => return output.opaque(whole),
+            Kind::Other => {
+                // Opening a page that a search found is free.
+                let searches = matches!(string(&whole["action"]["type"]), "search" | "");
+                match string(&whole["type"]) {
+                    "web_search_call" if searches => output.extras.web_searches += 1,
+                    "file_search_call" => output.extras.file_searches += 1,
+                    _ => {}
+                }
+                return output.opaque(whole);
+            }
             Kind::Message => {
                 self.refused |=
                     list(&whole["content"]).iter().any(|part| part["type"] == "refusal");

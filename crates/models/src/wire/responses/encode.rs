@@ -1,13 +1,16 @@
 use std::collections::HashSet;
 
-use runstream_agent::{ModelRequest, ReasoningEffort};
+use runstream_agent::ModelRequest;
 use runstream_protocol::File;
 use serde_json::{Value, json};
 
-use crate::wire::{
-    Target,
-    history::{Answer, History, Piece, Said, Turn, is_blank, is_image},
-    openai, set,
+use crate::{
+    profile::Effort,
+    wire::{
+        Target,
+        history::{Answer, History, Piece, Said, Turn, is_blank, is_image},
+        openai, set,
+    },
 };
 
 /// The API refuses a lower output limit.
@@ -27,15 +30,16 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
         }
     }
 
-    let settings = request.settings;
+    let (settings, traits) = (request.settings, &target.traits);
     let mut body = json!({"model": target.model, "stream": target.streaming, "store": false});
     set(&mut body, "instructions", system);
     body["input"] = input.into();
-    if target.gpt_reasons() != Some(false) {
+    if traits.encrypted_reasoning {
         body["include"] = json!(["reasoning.encrypted_content"]);
     }
-    if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| {
+    let tools = openai::tools(target, request);
+    if !tools.is_empty() {
+        let tools = tools.iter().map(|tool| {
             let mut tool = openai::function(target, tool);
             tool["type"] = "function".into();
             // Strict mode, the default here, would make every optional parameter required.
@@ -44,21 +48,24 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
         });
         body["tools"] = tools.collect();
         let named = |name: &str| json!({"type": "function", "name": name});
-        set(&mut body, "tool_choice", openai::tool_choice(&settings.tool_choice, named));
+        set(&mut body, "tool_choice", openai::tool_choice(traits.tool_choice(request), named));
     }
     if let Some(mut format) = openai::answer_format(target, request) {
         format["type"] = "json_schema".into();
         body["text"] = json!({"format": format});
     }
-    set(&mut body, "temperature", openai::temperature(target, settings));
+    openai::add_cache_key(target, request, &mut body);
+    let effort = traits.effort(request);
+    set(&mut body, "temperature", traits.temperature(request, effort));
     set(
         &mut body,
         "max_output_tokens",
         settings.max_output_tokens.map(|most| most.max(FEWEST_OUTPUT_TOKENS)),
     );
-    if let Some(effort) = openai::effort(target, settings) {
-        body["reasoning"] = json!({"effort": effort.to_string()});
-        set(&mut body["reasoning"], "summary", (effort != ReasoningEffort::None).then_some("auto"));
+    if let Some(effort) = effort {
+        body["reasoning"] = json!({"effort": traits.effort_level(effort)});
+        let summarised = traits.reasoning_summary && effort != Effort::None;
+        set(&mut body["reasoning"], "summary", summarised.then_some("auto"));
     }
     body
 }

@@ -1,0 +1,162 @@
+//! From a request to the body of a response that was accepted.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::{Body, Response, header::HeaderMap};
+use runstream_agent::{ModelErrorKind, ModelRequest, ModelSettings};
+use runstream_protocol::{Message, ToolDefinition};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{client, explain::Trouble};
+use crate::{
+    HttpModel,
+    failure::{self, Sent},
+    images,
+    profile::{Correction, corrections},
+    window::{PromptSize, Server},
+    wire::{Aliases, Target},
+};
+
+const LONGEST_ERROR_BODY: usize = 64 * 1024;
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
+/// How often one request is sent again without a setting that was refused.
+const MOST_CORRECTIONS: usize = 6;
+
+/// A copy of a request, which can be changed and encoded again.
+pub(super) struct Prompt {
+    instructions: String,
+    messages: Vec<Message>,
+    tools: Vec<ToolDefinition>,
+    settings: ModelSettings,
+    output_schema: Option<Value>,
+    cache_key: Option<String>,
+    /// The endpoint's and the agent's.
+    headers: HeaderMap,
+    aliases: Aliases,
+}
+
+pub(super) struct Accepted {
+    pub(super) body: Body,
+    pub(super) aliases: Aliases,
+    /// Measured only for a server that cuts prompts.
+    pub(super) size: Option<PromptSize>,
+}
+
+impl Prompt {
+    pub(super) fn new(request: ModelRequest<'_>, headers: HeaderMap) -> Self {
+        Self {
+            instructions: request.instructions.to_owned(),
+            messages: request.messages.to_vec(),
+            tools: request.tools.to_vec(),
+            settings: request.settings.clone(),
+            output_schema: request.output_schema.cloned(),
+            cache_key: request.cache_key.map(str::to_owned),
+            headers,
+            aliases: Aliases::default(),
+        }
+    }
+
+    fn request(&self) -> ModelRequest<'_> {
+        let mut request = ModelRequest::new(&self.messages, &self.settings);
+        request.instructions = &self.instructions;
+        request.tools = &self.tools;
+        request.output_schema = self.output_schema.as_ref();
+        request.cache_key = self.cache_key.as_deref();
+        request
+    }
+
+    fn encode(&mut self, target: &Target) -> (HeaderMap, Bytes) {
+        if target.traits.plain_property_names {
+            self.aliases.rename(&mut self.tools, &mut self.messages);
+        }
+        let mut headers = self.headers.clone();
+        target.add_betas(&mut headers);
+        (headers, target.encode(self.request()).into())
+    }
+}
+
+pub(super) async fn send(model: HttpModel, mut prompt: Prompt) -> Result<Accepted, Trouble> {
+    let (endpoint, window) = (&*model.endpoint, &model.learnt.window);
+    let client =
+        client::shared(&endpoint.url, endpoint.deadlines.connect).map_err(Trouble::NoClient)?;
+    let traits = &endpoint.target.traits;
+    let size = traits.cuts_prompts.then(|| PromptSize::of(prompt.request()));
+    let check_size = || match size.and_then(|size| window.too_small_for(size)) {
+        Some(window) => Err(Trouble::Cut(window)),
+        None => Ok(()),
+    };
+    if check_size().is_err() {
+        // The window may have been raised since it was learnt.
+        window.probe(Server::Ollama, &client, endpoint).await;
+        check_size()?;
+    }
+    images::fit(traits, &mut prompt.messages).await;
+
+    let mut made: Vec<Correction> = Vec::new();
+    let mut target = model.target([]);
+    let mut encoded = prompt.encode(&target);
+    loop {
+        let (headers, body) = encoded.clone();
+        let sending = client.post(endpoint.url.clone()).headers(headers).body(body).send();
+        let response = sending.await.map_err(Trouble::Unreachable)?;
+        let server = Server::of(endpoint, response.headers());
+        let (status, body, retry_after) = match accept(response).await {
+            Ok(body) => {
+                let lasting = made.into_iter().filter(|correction| correction.lasts);
+                lasting.for_each(|correction| model.learnt.correct(correction.profile));
+                // Only now is the model sure to be loaded, and its window settled.
+                if let Some(server) = server {
+                    window.probe(server, &client, endpoint).await;
+                }
+                check_size()?;
+                return Ok(Accepted { body, aliases: prompt.aliases, size });
+            }
+            Err(Trouble::Refused { status, body, retry_after, .. }) => (status, body, retry_after),
+            Err(trouble) => return Err(trouble),
+        };
+        let tokens = size.unwrap_or_else(|| PromptSize::of(prompt.request())).likely;
+        let sent = Sent { tokens, window: model.real_window() };
+        let failure = failure::sort(status, &body, sent);
+        let may_correct =
+            failure.kind == ModelErrorKind::InvalidRequest && made.len() < MOST_CORRECTIONS;
+        let guesses = corrections(&target.traits, &failure.words).into_iter();
+        let next = guesses.filter(|guess| may_correct && !made.contains(guess)).find_map(|guess| {
+            let corrected = model.target(made.iter().chain([&guess]).map(|it| &it.profile));
+            let next = prompt.encode(&corrected);
+            (next != encoded).then_some((guess, corrected, next))
+        });
+        let correction;
+        (correction, target, encoded) =
+            next.ok_or(Trouble::Refused { status, body, retry_after, sent })?;
+        made.push(correction);
+    }
+}
+
+async fn accept(mut response: Response) -> Result<Body, Trouble> {
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response.into());
+    }
+    if status.is_redirection() {
+        let location = response.headers().get("location").and_then(|value| value.to_str().ok());
+        return Err(Trouble::Redirected(
+            location.and_then(|to| response.url().join(to).ok()).map(Box::new),
+        ));
+    }
+    let retry_after = failure::retry_after(response.headers());
+    let mut body = Vec::new();
+    // The status is the news; a body that is slow, endless or cut only adds less to it.
+    let _ = timeout(ERROR_BODY_WAIT, async {
+        while body.len() < LONGEST_ERROR_BODY
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
+            body.extend_from_slice(&chunk);
+        }
+    })
+    .await;
+    let body = String::from_utf8_lossy(&body).into_owned();
+    let status = Some(status.as_u16());
+    Err(Trouble::Refused { status, body, retry_after, sent: Sent::default() })
+}
