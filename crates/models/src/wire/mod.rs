@@ -99,7 +99,11 @@ fn merge(body: &mut Value, patch: &Map<String, Value>) {
         match value {
             Value::Null => drop(fields.shift_remove(name)),
             Value::Object(patch) => merge(fields.entry(name).or_insert(Value::Null), patch),
-            value => drop(fields.insert(name.clone(), value.clone())),
+            // It goes last, so that the body is the same whether or not it replaced a field of ours.
+            value => {
+                fields.shift_remove(name);
+                fields.insert(name.clone(), value.clone());
+            }
         }
     }
 }

@@ -67,11 +67,12 @@ async fn fitted(profile: Value, image: File) -> File {
 
 #[tokio::test]
 async fn an_image_that_fits_or_cannot_be_read_goes_as_it_is() {
-    let mut cut = png(9_000, 4);
-    cut.data.truncate(80);
-    for image in [png(8_000, 4), cut, File::new("image/png", "not base64")] {
+    for image in [png(8_000, 4), File::new("image/png", "not base64")] {
         assert_eq!(fitted(json!({}), image.clone()).await, image);
     }
+    let mut cut = noise(100, 4);
+    cut.data.truncate(400);
+    assert_eq!(fitted(json!({"images": {"side": 50}}), cut.clone()).await, cut);
 }
 
 #[tokio::test]
