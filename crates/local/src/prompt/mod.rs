@@ -4,7 +4,6 @@ mod native;
 mod taught;
 mod template;
 
-use runstream_agent::{ModelError, ModelErrorKind};
 use runstream_protocol::{File, Message, PartKind, Role, ToolDefinition, ToolResult};
 use serde_json::{Value, json};
 

@@ -13,7 +13,7 @@ use image::{
 
 pub(super) const FORMATS: [ImageFormat; 4] = [Png, Jpeg, WebP, Gif];
 /// A small file can declare any size, so this is checked before a pixel is decoded.
-const MOST_DECODED_BYTES: u64 = 256 << 20;
+const MOST_DECODED_BYTES: u64 = 384 << 20;
 const JPEG_QUALITY: u8 = 85;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,28 +38,47 @@ pub(super) struct Fitted {
     pub(super) data: Option<String>,
 }
 
-pub(super) fn fit(data: &str, bounds: Bounds) -> Option<Fitted> {
-    let bytes = BASE64_STANDARD.decode(data).ok()?;
-    let format = image::guess_format(&bytes).ok()?;
-    let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
+/// An image whose header has been read.
+struct Opened<D> {
+    decoder: D,
+    format: ImageFormat,
+    /// Providers ignore the tag that says which way up a photograph is.
+    orientation: Orientation,
+    fits: bool,
+}
+
+fn open(bytes: &[u8], bounds: Bounds) -> Option<Opened<impl ImageDecoder>> {
+    let format = image::guess_format(bytes).ok()?;
+    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     reader.limits(limits());
     let mut decoder = reader.into_decoder().ok()?;
     let (width, height) = decoder.dimensions();
-    // Providers ignore the tag that says which way up a photograph is.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let fits = width.max(height) <= bounds.side
-        && data.len() <= bounds.bytes
+        && bytes.len().div_ceil(3) * 4 <= bounds.bytes
         && bounds.takes(format)
-        && orientation == Orientation::NoTransforms
-        && !(format == Gif && is_animated(&bytes));
-    if fits {
+        && orientation == Orientation::NoTransforms;
+    Some(Opened { decoder, format, orientation, fits })
+}
+
+/// What [`fit`] would give, if the header alone shows that the image can stay as it is.
+pub(super) fn keep(data: &str, bounds: Bounds) -> Option<Fitted> {
+    let bytes = BASE64_STANDARD.decode(data).ok()?;
+    let Opened { format, fits, .. } = open(&bytes, bounds)?;
+    (fits && format != Gif).then(|| Fitted { media_type: format.to_mime_type(), data: None })
+}
+
+pub(super) fn fit(data: &str, bounds: Bounds) -> Option<Fitted> {
+    let bytes = BASE64_STANDARD.decode(data).ok()?;
+    let Opened { decoder, format, orientation, fits } = open(&bytes, bounds)?;
+    if fits && !(format == Gif && is_animated(&bytes)) {
         return Some(Fitted { media_type: format.to_mime_type(), data: None });
     }
     if decoder.total_bytes() > MOST_DECODED_BYTES {
         return None;
     }
     let mut image = DynamicImage::from_decoder(decoder).ok()?;
-    if width.max(height) > bounds.side {
+    if image.width().max(image.height()) > bounds.side {
         image = image.thumbnail(bounds.side, bounds.side);
     }
     image.apply_orientation(orientation);

@@ -67,8 +67,14 @@ async fn fitted(image: &File, bounds: Bounds) -> Option<Arc<Fitted>> {
     if let Some(known) = cache::get(key) {
         return known;
     }
-    let turn = DECODERS.acquire().await.ok()?;
+    // An image that needs no work does not wait behind those that do.
     let data = image.data.clone();
+    let (kept, data) = spawn_blocking(move || (convert::keep(&data, bounds), data)).await.ok()?;
+    if let Some(kept) = kept.map(Arc::new) {
+        cache::put(key, Some(kept.clone()));
+        return Some(kept);
+    }
+    let turn = DECODERS.acquire().await.ok()?;
     let work = move || {
         let _turn = turn;
         // Another request may have had the same image while this one waited.

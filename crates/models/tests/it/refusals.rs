@@ -176,3 +176,11 @@ async fn a_call_that_the_server_rejects_in_mid_stream_is_tried_again() {
     let agent = agent(model("groq", &mock)).retry_delay(Duration::ZERO);
     assert_eq!(run(agent).await.output(), "Done.");
 }
+
+#[tokio::test]
+async fn a_prompt_that_a_filter_declines_ends_as_a_refusal() {
+    let filtered = json!({"error": {"code": "content_filter", "message": "No."}}).to_string();
+    let mock = MockUpstream::with(move |_| Reply::raw(&*filtered).status(400));
+    let run = run(agent(model("azure", &mock))).await;
+    assert_eq!(run.response().stop_reason, Some(runstream_protocol::StopReason::Refusal));
+}

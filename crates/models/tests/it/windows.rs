@@ -1,11 +1,16 @@
 //! Learning a local server's window, and noticing a prompt that it cut.
 
-use runstream_agent::{Model, ModelErrorKind as Kind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use runstream_agent::{Agent, Model, ModelErrorKind as Kind, dynamic_tool};
 use runstream_models::HttpModel;
 use runstream_testkit::{MockUpstream, Reply};
 use serde_json::{Value, json};
 
-use crate::{asking::Asking, support::provider};
+use crate::{
+    asking::Asking,
+    support::{provider, run},
+};
 
 fn page(document: Value) -> Reply {
     Reply::raw(document.to_string())
@@ -146,4 +151,33 @@ async fn a_window_that_has_grown_is_learnt_again() {
     tokio::time::resume();
     words(5_000).to(&model).await.unwrap();
     assert_eq!(window(&model), Some(32_768));
+}
+
+#[tokio::test]
+async fn a_run_that_reads_large_files_on_ollama_stays_inside_the_window() {
+    for tells_its_window in [true, false] {
+        let reads = AtomicUsize::new(0);
+        let tokens = |body: &Value| body["messages"].to_string().len() as u64 / 4;
+        let mock = MockUpstream::with(move |request| {
+            let reply = match request.tools().is_empty() {
+                true => Reply::new().text("A summary."),
+                false if tokens(&request.body) > 4_096 => Reply::new().text("From a cut prompt."),
+                false if reads.fetch_add(1, Ordering::SeqCst) < 3 => {
+                    Reply::new().call("read", json!({}))
+                }
+                false => Reply::new().text("Done."),
+            };
+            reply.usage(tokens(&request.body).min(4_096), 5)
+        });
+        if tells_its_window {
+            mock.page("/api/ps", loaded(4_096));
+        }
+        let read = dynamic_tool("read", "Reads.", json!({"type": "object"}), |_, _| async {
+            Ok("One line of a long file. ".repeat(2_300))
+        });
+        let model = provider("ollama", &mock).model("m").unwrap();
+        assert_eq!(run(Agent::builder(model).tool(read)).await.output(), "Done.");
+        let cut = mock.requests().into_iter().filter(|request| tokens(&request.body) > 4_096);
+        assert_eq!(cut.count(), usize::from(!tells_its_window));
+    }
 }
