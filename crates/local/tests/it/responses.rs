@@ -7,7 +7,7 @@ use runstream_protocol::{Finish, Message, ToolDefinition};
 use serde_json::{Value, json};
 
 use crate::{
-    support::{ask, assert_says, at_most, respond},
+    support::{ask, at_most, respond},
     toy::{Toy, WINDOW},
 };
 

@@ -3,7 +3,7 @@
 //! These are only guesses from a provider's words. One is tried only if it changes the request, and
 //! kept only if that request is accepted.
 
-use super::{AnswerSchema, CacheKey, Effort, OutputLimitField, Profile, Temperature, Traits};
+use super::{AnswerSchema, CacheField, Effort, OutputLimitField, Profile, Temperature, Traits};
 use crate::failure::{Words, phrases::UNSUPPORTED};
 
 #[derive(PartialEq)]
@@ -43,7 +43,7 @@ pub(crate) fn corrections(traits: &Traits, words: &Words) -> Vec<Correction> {
     let names = |fields: &[&str]| words.has(fields);
     let unsupported = words.has(UNSUPPORTED);
 
-    suggest!(names(&["prompt_cache_key", "session_id"]) => cache_key = CacheKey::None);
+    suggest!(names(&["prompt_cache_key", "session_id"]) => cache_key = CacheField::None);
     suggest!(names(&["cache_control"]) => cache_marks = false);
     suggest!(names(&["stream_options", "include_usage"]) => stream_usage = false);
     // A stale signature's message advises the binding, and bad encrypted content is the history's.

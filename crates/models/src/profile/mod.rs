@@ -86,7 +86,7 @@ profile! {
     files_in_results: bool,
     pdf_as_url: bool,
     images: ImageLimits,
-    cache_key: CacheKey,
+    cache_key: CacheField,
     cache_marks: bool,
     stream_usage: bool,
     system_prompt: bool,
@@ -130,7 +130,7 @@ choices! {
     OutputLimitField { MaxTokens, MaxCompletionTokens }
     /// Most servers enforce a schema on the whole response, which rules out tool calls.
     AnswerSchema { WithoutTools, Always, Never }
-    CacheKey { None, PromptCacheKey, SessionId }
+    CacheField { None, PromptCacheKey, SessionId }
 }
 
 /// Sizes are those of the base64 text. A limit that is left out does not apply.

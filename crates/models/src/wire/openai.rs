@@ -5,14 +5,14 @@ use runstream_protocol::{File, ToolDefinition, Usage};
 use serde_json::{Value, json};
 
 use super::{Target, json::count, schema, set};
-use crate::profile::CacheKey;
+use crate::profile::CacheField;
 
 /// Lets the provider send a conversation's requests to the machine that has it cached.
 pub(super) fn add_cache_key(target: &Target, request: ModelRequest<'_>, body: &mut Value) {
     let field = match target.traits.cache_key {
-        CacheKey::None => return,
-        CacheKey::PromptCacheKey => "prompt_cache_key",
-        CacheKey::SessionId => "session_id",
+        CacheField::None => return,
+        CacheField::PromptCacheKey => "prompt_cache_key",
+        CacheField::SessionId => "session_id",
     };
     set(body, field, request.cache_key.filter(|_| target.prompt_caching));
 }
