@@ -30,7 +30,7 @@ fn text_reasoning_and_arguments_cost_in_line_with_their_length() {
     for dialect in Dialect::ALL {
         assert_linear(dialect, |deltas| Reply::new().deltas(vec![PIECE; deltas]));
         assert_linear(dialect, |deltas| {
-            (0..deltas).fold(Reply::new(), |it, _| it.reasoning(PIECE))
+            (0..deltas).fold(Reply::new(), |it, _| it.reasoning(PIECE)).text("Done.")
         });
     }
     assert_linear(Dialect::Chat, |deltas| {

@@ -283,7 +283,7 @@ async fn usage_is_counted_the_same_way_in_every_dialect() {
         (Dialect::Gemini, gemini),
     ] {
         let mock = MockUpstream::start([Reply::raw(body.to_string())]);
-        let usage = run(agent(model(dialect, &mock))).await.first_response().2;
+        let usage = run(agent(model(dialect, &mock)).max_retries(0)).await.first_response().2;
         assert_eq!((usage.input_tokens, usage.cache_read_tokens), (100, 60), "{body}");
         assert_eq!((usage.output_tokens, usage.reasoning_tokens), (30, 20), "{body}");
     }

@@ -51,6 +51,10 @@ async fn each_decodes_to_its_expected_result() {
         let expected = beside(path, "expected.json").unwrap();
         let (run, _) = play(*dialect, fs::read(path).unwrap()).await;
         let (mut decoded, usage) = (run.decoded(), json!(run.first_response().2));
+        // The loop fails a response that decodes well and holds nothing.
+        if run.outcome.as_ref().is_err_and(|error| error.code() == "empty_response") {
+            decoded["finish"] = "stop".into();
+        }
         match expected["usage"].as_object() {
             Some(figures) => {
                 figures.keys().for_each(|key| decoded["usage"][key] = usage[key].clone())
