@@ -59,6 +59,7 @@ pub(super) struct Draft {
     reported: Option<Usage>,
     /// How many bytes had been written when the usage was reported.
     reported_at: usize,
+    is_unpriced: bool,
     finish: Option<Finish>,
 }
 
@@ -99,6 +100,7 @@ impl Draft {
             calls: 0,
             reported,
             reported_at: 0,
+            is_unpriced: false,
             finish,
         }
     }
@@ -172,6 +174,7 @@ impl Draft {
             ModelEvent::Usage(usage) => {
                 (self.reported, self.reported_at) = (Some(usage), self.bytes)
             }
+            ModelEvent::Unpriced => self.is_unpriced = true,
             ModelEvent::Finish(finish) => self.finish = Some(finish),
         }
         Ok(())
@@ -325,7 +328,8 @@ impl Draft {
         if !stands && may_be_short && usage.output_tokens < written {
             (usage.output_tokens, usage.estimated, usage.cost_usd) = (written, true, None);
         }
-        usage.cost_usd = usage.cost_usd.or_else(|| model.cost_usd(&usage));
+        usage.cost_usd =
+            usage.cost_usd.or_else(|| model.cost_usd(&usage)).filter(|_| !self.is_unpriced);
         usage
     }
 

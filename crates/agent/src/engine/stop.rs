@@ -92,6 +92,13 @@ impl Engine {
             (_, Some(limit)) if usage.cost_usd.unwrap_or(0.0) >= limit => {
                 Err(Stop::over_budget(format_args!("${limit}")))
             }
+            (_, Some(limit)) if usage.cost_usd.is_none() && usage.total_tokens() > 0 => {
+                let message = format!(
+                    "The run used something that has no known price, so its budget of ${limit} \
+                     cannot be kept. Budget in tokens."
+                );
+                Err(Stop::failed(Ending::BUDGET, message))
+            }
             _ => Ok(()),
         }
     }

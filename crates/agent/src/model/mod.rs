@@ -161,6 +161,8 @@ pub enum ModelEvent {
     /// Usage so far, in place of any earlier figures. If it has no cost, the loop asks
     /// [`Model::cost_usd`].
     Usage(Usage),
+    /// The response used something that has no known price, such as a search, so its cost is unknown.
+    Unpriced,
     /// The response is whole: `Stop`, `Length`, `Refusal` or `Continue`. The loop works out
     /// `ToolCalls` from the content. It reads on to the end of the stream, for usage and errors.
     Finish(Finish),

@@ -55,3 +55,13 @@ async fn time_spent_paused_does_not_count() {
     let done = play_after(paused.events, agent.start(request), |_, _| {}).await;
     assert_eq!((done.ending().1, done.response().summary.duration_ms), (StopReason::Answer, 4000));
 }
+
+#[tokio::test]
+async fn a_cost_that_cannot_be_known_is_not_taken_for_the_tokens_price_or_for_nothing() {
+    let searches = Reply::new().call("act", what("it")).event(ModelEvent::Unpriced);
+    let agent = Agent::builder(two_steps(searches, "Done.").priced(1.0));
+    let agent = agent.tool(Effects::default().tool("act")).build().unwrap();
+    assert_eq!(agent.run("Go").await.unwrap().usage().cost_usd, None);
+    let played = play(agent.start(RunRequest::new("Go").budget(Budget::new().cost_usd(9.0)))).await;
+    assert!(played.error().message().contains("no known price"), "{}", played.error());
+}

@@ -168,6 +168,9 @@ impl Exchange {
                 if listing.price.is_some() || usage.cost_usd.is_none() {
                     let (tokens, extras) = self.reader.billed();
                     usage.cost_usd = listing.cost_usd(endpoint, &tokens.unwrap_or(*usage), extras);
+                    if usage.cost_usd.is_none() && extras != Default::default() {
+                        self.restored.push_back(ModelEvent::Unpriced);
+                    }
                 }
             }
             _ => self.watch.saw_token(),

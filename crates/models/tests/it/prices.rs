@@ -101,6 +101,10 @@ async fn searches_and_one_hour_cache_writes_are_paid_for() {
     assert_eq!(cost(&mock, &haiku.price(free), claude(0, 3)).await, Some(300.0));
     let unlisted = provider("anthropic", &mock).model("m").unwrap().price(free);
     assert_eq!(cost(&mock, &unlisted, claude(0, 3)).await, None);
+    let mut answer = claude(0, 3);
+    answer["content"] = json!([{"type": "text", "text": "Found."}]);
+    mock.push(Reply::raw(answer.to_string()).header("content-type", "application/json"));
+    assert_eq!(run(agent(unlisted)).await.response().usage().cost_usd, None);
 
     let call = |action| json!({"type": "web_search_call", "action": {"type": action}});
     let response = json!({"output": [call("search"), call("open_page"), call("search")],
