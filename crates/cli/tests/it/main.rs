@@ -4,6 +4,8 @@
 
 mod chat;
 mod configuration;
+mod going_on;
+mod live;
 mod models;
 mod replay;
 mod rules;

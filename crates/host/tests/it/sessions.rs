@@ -1,3 +1,5 @@
+use runstream_agent::{ModelError, ModelErrorKind};
+
 use crate::support::*;
 
 async fn transcript(tenant: &Tenant) -> Vec<String> {
@@ -169,4 +171,22 @@ async fn steering_messages_that_race_into_an_idle_session_make_one_run() {
     let racing = (0..8).map(|_| say(&tenant, "hang", OnBusy::Steer));
     let runs = futures_util::future::join_all(racing).await;
     assert!(runs.iter().all(|run| *run == runs[0]), "{runs:?}");
+}
+
+#[tokio::test]
+async fn what_one_turn_set_aside_stays_out_of_later_ones() {
+    let model =
+        Script::from_fn(|request| match request.messages.iter().any(|it| it.files().count() > 0) {
+            true => Reply::new().fail(ModelError::new(ModelErrorKind::InvalidRequest, "E1")),
+            false => Reply::new().text("Fine."),
+        });
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&plain(&model)).await;
+    log(&tenant, &say(&tenant, "one", OnBusy::Queue).await).await;
+    let attached = Message::user("two").with(File::new("image/png", "AAAA"));
+    log(&tenant, &tenant.start(NewRun::in_session("s", attached)).await.unwrap().run.id).await;
+    let last = log(&tenant, &say(&tenant, "three", OnBusy::Queue).await).await;
+    assert_eq!((count(&last, "step_started"), count(&last, "step_discarded")), (1, 0));
+    let stored = tenant.messages(&"s".into(), MessageQuery::default()).await.unwrap().data;
+    assert_eq!(stored[2].message.files().count(), 1, "the session still shows the file");
 }
