@@ -204,3 +204,15 @@ pub async fn any_text_is_kept_as_it_is(mut rig: Rig) {
     assert_eq!(refusal(rig.store.run("a", &run).await), Refusal::UnknownRun(run));
     rig.assert_log(ODD, 0, 2).await;
 }
+
+pub async fn the_events_that_a_run_is_said_to_have_can_be_read(rig: Rig) {
+    for number in 0..100 {
+        let id = format!("r{number}");
+        let lease = rig.begin(&id, None).await;
+        let reader = async || {
+            while rig.run(&id).await.last_seq == 0 {}
+            rig.assert_log(&id, 0, 3).await;
+        };
+        tokio::join!(rig.end(&lease), reader(), reader());
+    }
+}

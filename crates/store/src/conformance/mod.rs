@@ -16,6 +16,7 @@ macro_rules! conformance_suite {
     ($store:expr) => {
         $crate::conformance_suite! { $store;
             logs::a_log_reads_the_same_from_every_cursor,
+            logs::the_events_that_a_run_is_said_to_have_can_be_read,
             logs::a_repeated_commit_or_claim_changes_nothing,
             logs::an_old_owner_is_fenced_and_its_run_moves,
             logs::claims_keep_to_room_agents_and_versions,

@@ -115,11 +115,12 @@ pub(super) fn list(
     Ok(rules::page(runs, size))
 }
 
-/// Memory is looked at first: whatever leaves it has been sealed before.
+/// Memory is looked at first: whatever leaves it has been sealed before. It learns of a commit just
+/// after the file does, so only the file can say that there is nothing more.
 pub(super) fn read(db: &Connection, owned: &OwnedRuns, id: &RunId, after: u64) -> Result<Chunk> {
     let mut known_seq = 0;
     if let Some(run) = owned.read().get(id) {
-        if after >= run.sealed_seq {
+        if (run.sealed_seq..run.last_seq).contains(&after) {
             let lines = Lines::new(run.sealed_seq, run.tail.clone()).slice(after, u64::MAX);
             return Ok(Chunk { lines, last_seq: run.last_seq, finished: false });
         }
