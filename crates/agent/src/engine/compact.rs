@@ -14,7 +14,7 @@ use super::{
     unless,
 };
 use crate::{
-    ModelErrorKind, ModelRequest, ModelSettings, ModelStream, ReasoningEffort, ToolChoice,
+    Model, ModelErrorKind, ModelRequest, ModelSettings, ModelStream, ReasoningEffort, ToolChoice,
     excerpt::clip,
 };
 
@@ -92,14 +92,32 @@ impl Engine {
         share(self.prompt_tokens(), COMPACT_ABOVE).min(self.context_window().unwrap_or(u64::MAX))
     }
 
+    /// If the model that is set to write summaries cannot, the agent's own does.
+    pub(super) async fn compact(&mut self, window: u64) -> Result<Compacted, Stop> {
+        if let Some(model) = self.agent.setup.compaction_model.clone() {
+            let compacted = self.compact_with(&*model, ModelSettings::default(), window).await?;
+            if compacted.has_shrunk {
+                return Ok(compacted);
+            }
+        }
+        let model = self.model(self.fallback_to_use()).clone();
+        self.compact_with(&*model, self.agent.setup.settings.clone(), window).await
+    }
+
     /// A history far larger than the window is summarised in several rounds, oldest first.
-    pub(super) async fn compact(&mut self, mut window: u64) -> Result<Compacted, Stop> {
+    async fn compact_with(
+        &mut self,
+        model: &dyn Model,
+        settings: ModelSettings,
+        mut window: u64,
+    ) -> Result<Compacted, Stop> {
+        let settings = summary_settings(settings, model.context_window().unwrap_or(window));
         let (mut compacted, mut failures) = (Compacted::default(), Vec::new());
         while self.prompt_tokens() > self.threshold(window)
             && let Some(through) = cut(self.state.view(), window)
         {
             self.check_may_go_on()?;
-            match self.summarise(through, window).await {
+            match self.summarise(model, &settings, through, window).await {
                 Ok(true) => compacted.has_shrunk = true,
                 Err(Break::Stopped(stop)) => return Err(stop),
                 Err(Break::Failed(error)) if is_transient(error.kind) => {
@@ -115,30 +133,38 @@ impl Engine {
                 {
                     window = (window / 2).min(self.context_window().unwrap_or(u64::MAX));
                 }
-                Ok(false) | Err(Break::Failed(_)) => break,
+                Err(Break::Failed(error)) => {
+                    let is_account =
+                        matches!(error.kind, ModelErrorKind::Auth | ModelErrorKind::Quota);
+                    return Ok(Compacted {
+                        may_work_later: is_account && error.status != Some(403),
+                        ..compacted
+                    });
+                }
+                Ok(false) => break,
             }
         }
         Ok(compacted)
     }
 
     /// Logs one attempt at a summary, and says whether the view became smaller.
-    async fn summarise(&mut self, through: usize, window: u64) -> Result<bool, Break> {
-        let setup = &self.agent.setup;
-        let model =
-            setup.compaction_model.as_ref().unwrap_or(self.model(self.fallback_to_use())).clone();
+    async fn summarise(
+        &mut self,
+        model: &dyn Model,
+        settings: &ModelSettings,
+        through: usize,
+        window: u64,
+    ) -> Result<bool, Break> {
         let (older, kept) = self.state.view().split_at(through);
         let prompt = [summary_request(older, window)];
-        let own = setup.compaction_model.is_none().then(|| setup.settings.clone());
-        let settings =
-            summary_settings(own.unwrap_or_default(), model.context_window().unwrap_or(window));
         let request =
-            ModelRequest { instructions: INSTRUCTIONS, ..ModelRequest::new(&prompt, &settings) };
+            ModelRequest { instructions: INSTRUCTIONS, ..ModelRequest::new(&prompt, settings) };
         let mut draft = Draft::new(&self.guards.answer);
         let written = unless(self.interruption(), read_quietly(model.stream(request), &mut draft));
         let outcome = written.await.unwrap_or_else(|stop| Err(stop.into()));
 
         let asked = estimate_tokens(INSTRUCTIONS.len()) + prompt[0].estimated_tokens();
-        let usage = draft.usage(&*model, asked, &outcome);
+        let usage = draft.usage(model, asked, &outcome);
         let whole = draft.finish() == Some(Finish::Stop);
         let summary = draft.into_partial().text();
         let summary_tokens = RunState::summary_message(&summary).estimated_tokens();

@@ -24,7 +24,10 @@ impl Engine {
         {
             let hopeless = reason != StopReason::Answer || !self.has_steps_left();
             if hopeless || self.state.corrections() >= MAX_CORRECTIONS {
-                let message = format!("{problem} (the model stopped with: {reason})");
+                let message = match self.has_steps_left() {
+                    true => format!("{problem} (the model stopped with: {reason})"),
+                    false => format!("{problem} (the run is at its step limit)"),
+                };
                 return Err(Stop::failed("invalid_output", message));
             }
             self.tell_model(format!("{problem}\n{remedy}")).await;

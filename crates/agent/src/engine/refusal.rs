@@ -17,6 +17,8 @@ use crate::{Model, ModelError, ModelErrorKind, ModelStream, excerpt::clip};
 
 /// How often one step is compacted because of a refusal.
 const MAX_COMPACTIONS: u32 = 3;
+const LONG_MESSAGE_TOKENS: u64 = 2000;
+const LEFT_OUT: &str = "A part of the conversation was left out";
 const NOTICE_BYTES: usize = 600;
 
 pub(super) struct Search {
@@ -65,7 +67,7 @@ impl Engine {
         let files = unaccepted(view, new, model);
         if !files.is_empty() {
             let content = format!("{} does not take {}.", model.name(), describe(&files, view));
-            self.emit(EventKind::new_log(Level::Warn, "A file was left out", content, None)).await;
+            self.emit(EventKind::new_log(Level::Warn, LEFT_OUT, content, None)).await;
         }
     }
 
@@ -73,24 +75,25 @@ impl Engine {
     /// left, it gives the error that the step fails with.
     pub(super) fn next_remedy(&mut self, error: &ModelError) -> Result<(), ModelError> {
         use ModelErrorKind::*;
-        let may_be_the_content = match error.kind {
-            InvalidRequest | ContextTooLong | ContentFilter => true,
-            Server | Connection | Truncated | InvalidResponse | EmptyResponse => {
-                self.agent.setup.max_retries != Some(0)
-            }
-            _ => false,
-        };
         let search = self.search.take();
-        if !may_be_the_content {
-            return Err(error.clone());
-        }
+        let kind = match (error.kind, error.status) {
+            // Firewalls forbid requests for what is in them, and credit may not cover a large one.
+            (Auth, Some(403)) => InvalidRequest,
+            (Quota, Some(402)) | (InvalidRequest | ContextTooLong | ContentFilter, _) => error.kind,
+            (Server | Connection | Truncated | InvalidResponse | EmptyResponse, _)
+                if self.agent.setup.max_retries != Some(0) =>
+            {
+                error.kind
+            }
+            _ => return Err(error.clone()),
+        };
         let mut search = search.unwrap_or_else(|| {
             let (plan, planned) = (VecDeque::new(), Vec::new());
             Box::new(Search { cause: error.clone(), plan, planned, compactions: 0 })
         });
         search.advance(false);
         // One thing that is refused can hide another, which shows as another kind of refusal.
-        if search.plan.is_empty() && !search.planned.contains(&error.kind) {
+        if search.plan.is_empty() && !search.planned.contains(&kind) {
             let refused = Refused {
                 view: self.state.view(),
                 turn: self.state.turn_start(),
@@ -98,14 +101,34 @@ impl Engine {
                 may_shorten: self.agent.setup.compaction,
                 may_compact: search.compactions < MAX_COMPACTIONS && self.can_compact(),
             };
-            search.plan = refused.remedies(error.kind).into();
-            search.planned.push(error.kind);
+            search.plan = refused.remedies(kind).into();
+            search.planned.push(kind);
         }
         if search.plan.is_empty() {
-            return Err(search.cause);
+            return Err(self.with_advice(search.cause));
         }
         self.search = Some(search);
         Ok(())
+    }
+
+    /// Names the suspects that a search may not leave out.
+    fn with_advice(&self, mut error: ModelError) -> ModelError {
+        let (earlier, own) = self.state.view().split_at(self.state.turn_start());
+        let is_unexplained = error.kind == ModelErrorKind::InvalidRequest;
+        if is_unexplained
+            && own.first().is_some_and(|it| it.estimated_tokens() > LONG_MESSAGE_TOKENS)
+        {
+            error.message += " Your message is long, and may be too large for the model.";
+        }
+        let has_turns = earlier.iter().any(|message| message.role == Role::Assistant);
+        if has_turns
+            && !self.agent.setup.compaction
+            && (is_unexplained || error.kind == ModelErrorKind::ContextTooLong)
+        {
+            error.message +=
+                " Earlier turns may be the cause, and `compaction = false` keeps them.";
+        }
+        error
     }
 
     /// Compacts if that is the remedy in turn. A summary that failed for a passing reason must not
@@ -167,7 +190,8 @@ impl Engine {
         self.prompt_tokens().saturating_sub(left_out)
     }
 
-    /// Ends the search with a whole response, and makes lasting what that was asked without.
+    /// Ends the search with a whole response, and makes lasting what that was asked without. What a
+    /// fallback model refuses is not, since the first choice may be back for the next turn.
     pub(super) async fn keep_remedy(&mut self) {
         let Some(Search { cause, mut plan, .. }) = self.search.take().map(|search| *search) else {
             return;
@@ -176,6 +200,11 @@ impl Engine {
             && !parts.is_empty()
         {
             let what = describe(&parts, self.state.view());
+            if self.state.fallback() > 0 {
+                let content =
+                    format!("The fallback model refused the request, and answered without {what}.");
+                return self.emit(EventKind::new_log(Level::Warn, LEFT_OUT, content, None)).await;
+            }
             let notice =
                 format!("The provider refused the request, so the model no longer sees {what}.");
             self.emit(EventKind::new_context_set_aside(parts, notice, Some(cause.into()))).await;

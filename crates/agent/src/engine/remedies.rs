@@ -10,8 +10,8 @@ use runstream_protocol::{Message, Role, SetAside};
 
 use crate::ModelErrorKind;
 
-/// Up to this many new files are tried one by one, and up to this many kinds of file.
-const SINGLY: usize = 4;
+/// Up to this many old files are tried one by one, as many new ones, and as many kinds of file.
+const SINGLY: usize = 6;
 /// Unanswered text is a suspect for a prompt's size if it is at least this part of it.
 const LARGE_SHARE: u64 = 10;
 
@@ -46,9 +46,14 @@ impl Refused<'_> {
             ModelErrorKind::ContextTooLong => self.for_size(),
             ModelErrorKind::ContentFilter => self.for_filter(),
             ModelErrorKind::InvalidRequest => self.for_anything(),
+            ModelErrorKind::Quota => self.texts_by_size(self.large_abandoned()).into(),
             _ => self.for_failing_server(),
         };
         drop_repeats(&mut plan, &mut Vec::new());
+        // A refusal that names no cause may be a fluke, and is believed when it has come twice.
+        if kind == ModelErrorKind::InvalidRequest && !plan.is_empty() {
+            plan.insert(0, Remedy::Without(Vec::new()));
+        }
         plan
     }
 
@@ -78,12 +83,16 @@ impl Refused<'_> {
         plan
     }
 
-    /// Each try shows the provider what it objects to once more, so there are few. Earlier turns go
-    /// only if they were refused before too: this turn's message alone is then not the cause.
+    /// Each try shows the provider what it objects to once more, so there are few. All earlier turns
+    /// go only if one was refused before too: this turn's message alone is then not the cause.
     fn for_filter(&self) -> Vec<Remedy> {
         let abandoned = self.abandoned();
         let was_refused_before = !abandoned.is_empty();
-        let mut plan = vec![self.content(abandoned), self.content(self.latest_results())];
+        let mut plan = vec![
+            self.content(abandoned),
+            self.content(self.latest_results()),
+            self.last_exchange(),
+        ];
         plan.extend(was_refused_before.then(|| self.earlier_turns()));
         plan.into_iter().map(Remedy::Without).collect()
     }
@@ -99,13 +108,13 @@ impl Refused<'_> {
         let results = self.texts(self.latest_results());
         let all = [attached.clone(), results.clone(), self.earlier_turns()].concat();
         let mut if_older = self.shortenings();
+        let is_result = |place: &usize| self.view[*place].role == Role::Tool;
+        let old_results =
+            (0..self.turn).filter(is_result).map(|message| SetAside::Text { message });
+        if_older.insert(usize::from(self.may_compact), Remedy::Without(old_results.collect()));
         if_older.push(Remedy::Without([attached.clone(), self.earlier_turns()].concat()));
         let if_latest = vec![Remedy::Without(results), Remedy::Without(all)];
         plan.extend(self.probe(attached, if_older, if_latest));
-        // The probe may have passed only because the refusal was a fluke.
-        if let Some(Remedy::Probe { accepted, .. }) = plan.last_mut() {
-            accepted.insert(0, Remedy::Without(Vec::new()));
-        }
         plan
     }
 
@@ -133,7 +142,7 @@ impl Refused<'_> {
     ) -> Vec<Remedy> {
         let older = [self.steps(self.turn + 1..self.latest_step().start), self.earlier_turns()];
         if older.iter().all(Vec::is_empty) {
-            return refused;
+            return [refused, accepted].concat();
         }
         let without = [also_without, older.concat()].concat();
         drop_repeats(&mut accepted, &mut Vec::new());
@@ -148,20 +157,22 @@ impl Refused<'_> {
     fn shortenings(&self) -> Vec<Remedy> {
         let is_step = |place: &usize| self.view[*place].role != Role::Tool;
         let half = (self.turn / 2..self.turn).find(is_step).unwrap_or(self.turn);
-        let is_question = |place: &usize| self.view[*place].role == Role::User;
-        let last_turn = (0..self.abandoned().start).rfind(is_question).unwrap_or(0);
-        let spans = [0..half, last_turn..self.turn, 0..self.turn];
-        let spans = spans.map(|span| Remedy::Without(self.steps(span)));
+        let spans =
+            [self.steps(0..half), self.last_exchange(), self.earlier_turns()].map(Remedy::Without);
         self.may_compact.then_some(Remedy::Compact).into_iter().chain(spans).collect()
     }
 
     /// Too many files are made few enough by leaving out the old ones, which the model has seen.
     fn files_by_age(&self) -> Vec<Remedy> {
         let (answered, end) = (self.answered(), self.view.len());
-        let new: Vec<_> = self.each_file(answered..end).collect();
-        let singly = new.iter().rev().filter(|_| new.len() <= SINGLY);
-        let mut tries: Vec<_> = singly.map(|one| group([*one])).collect();
-        tries.insert(0, if new.is_empty() { Vec::new() } else { self.files(0..answered) });
+        let singly = |range: Range<usize>| {
+            let files: Vec<_> = self.each_file(range).map(|one| group([one])).collect();
+            if files.len() <= SINGLY { files } else { Vec::new() }
+        };
+        let has_new = self.each_file(answered..end).next().is_some();
+        let mut tries = singly(0..answered);
+        tries.extend(has_new.then(|| self.files(0..answered)));
+        tries.extend(singly(answered..end));
         let mut kinds = Vec::new();
         for (.., kind) in self.each_file(0..end) {
             kinds.extend((!kinds.contains(&kind) && kinds.len() < SINGLY).then_some(kind));
@@ -244,6 +255,12 @@ impl Refused<'_> {
         let mut span = self.view.get(start..end).into_iter().flatten();
         let wanted = self.may_shorten && span.any(|message| message.role != Role::System);
         wanted.then_some(SetAside::Messages { start, end }).into_iter().collect()
+    }
+
+    /// The latest message that got an answer, and all from there to this turn.
+    fn last_exchange(&self) -> Vec<SetAside> {
+        let is_question = |place: &usize| self.view[*place].role == Role::User;
+        self.steps((0..self.abandoned().start).rfind(is_question).unwrap_or(0)..self.turn)
     }
 
     fn earlier_turns(&self) -> Vec<SetAside> {

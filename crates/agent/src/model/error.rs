@@ -48,12 +48,14 @@ pub struct ModelError {
     pub message: String,
     /// How long the provider asks the caller to wait.
     pub retry_after: Option<Duration>,
+    /// The HTTP status, if there was one.
+    pub status: Option<u16>,
 }
 
 impl ModelError {
     /// A failure that asks for no particular wait.
     pub fn new(kind: ModelErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self { kind, message: message.into(), retry_after: None, status: None }
     }
 
     /// Sets the wait that the provider asks for.

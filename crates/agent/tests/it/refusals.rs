@@ -148,7 +148,7 @@ async fn a_filtered_prompt_is_a_refusal_and_the_next_turn_works() {
         let agent = agent(&model).build().unwrap();
         let refused = turn(&agent, &earlier(3), "POISON").await;
         assert_eq!(refused.ending(), (Status::Completed, StopReason::Refusal));
-        assert_eq!(model.requests().len(), 1, "the filter is not tried again");
+        assert_eq!(model.requests().len(), 2, "the filter is tried only once more");
         let next = turn(&agent, &refused.response().history, "Hi").await;
         assert_eq!(
             (&*next.response().output, &next.response().history[..6]),
@@ -167,6 +167,7 @@ async fn earlier_turns_go_only_when_nothing_else_helps() {
 
     let kept = turn(&agent(&model).compaction(false).build().unwrap(), &history, "Hi").await;
     assert_eq!((kept.error().code(), kept.remembers("Q0 ")), ("invalid_request", true));
+    assert!(kept.error().message().contains("compaction = false"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -216,12 +217,80 @@ async fn a_file_that_the_model_is_known_not_to_take_is_not_sent_and_stays_for_an
 }
 
 #[tokio::test]
-async fn a_refusal_that_was_a_fluke_costs_no_earlier_turn() {
-    let model = Script::new().fails(InvalidRequest, "E1").says("Probed.").says("Fine.");
-    let played = turn(&agent(&model).build().unwrap(), &earlier(20), "Hi").await;
+async fn a_refusal_that_was_a_fluke_costs_nothing() {
+    let history = [earlier(20), vec![Message::user("Look").with(file("a.png"))]].concat();
+    let model = Script::new().fails(InvalidRequest, "E1").says("Fine.");
+    let played = turn(&agent(&model).build().unwrap(), &history, "Hi").await;
+    assert_eq!(played.outcome.unwrap().history[..41], history);
+}
+
+#[tokio::test]
+async fn one_bad_file_among_old_ones_goes_alone() {
+    let names = ["a.png", "bad.png", "c.png"];
+    let looked = names.map(file).into_iter().fold(Message::user("Look"), Message::with);
+    let agent = agent(&picky(InvalidRequest, |wire| wire.contains("DATA-bad"))).build().unwrap();
+    let played = turn(&agent, &[looked, Message::assistant("Seen.")], "Hi").await;
+    assert_eq!(names.map(|name| played.remembers(&format!("DATA-{name}"))), [true, false, true]);
+}
+
+#[tokio::test]
+async fn an_answer_that_a_filter_cut_takes_only_its_own_exchange_with_it() {
+    let history = [earlier(6), vec![Message::user("How?"), Message::assistant("POISON")]].concat();
+    let agent = agent(&picky(ContentFilter, |wire| wire.contains("POISON"))).build().unwrap();
+    let played = turn(&agent, &history, "Hi").await;
     assert_eq!(
-        (&*played.response().output, &played.response().history[..40]),
-        ("Fine.", &earlier(20)[..])
+        (&*played.response().output, &played.response().history[..12]),
+        ("Fine.", &earlier(6)[..])
     );
-    assert!(!played.wire().contains("Probed") && played.response().usage().input_tokens > 2000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_only_a_fallback_refuses_stays_for_the_first_choice() {
+    let spare = picky(InvalidRequest, |wire| wire.contains("DATA"));
+    let agent = agent(&picky(Server, |_| true)).fallback(spare).build().unwrap();
+    let played = turn(&agent, &[], Message::user("Look").with(file("a.png"))).await;
+    assert!(played.response().output == "Fine." && played.remembers("DATA-a.png"));
+    assert!(played.joined("log", "/content").ends_with("without the file a.png (image/png)."));
+}
+
+#[tokio::test]
+async fn a_summariser_that_does_not_work_costs_no_earlier_turn() {
+    for kind in [Auth, InvalidRequest] {
+        let agent = agent(&picky(ContextTooLong, |wire| wire.len() > 8000));
+        let agent = agent.compaction_model(picky(kind, |_| true)).build().unwrap();
+        let played = turn(&agent, &earlier(20), "Hi").await;
+        assert!(played.count("context_compacted") > 0 && played.count("context_set_aside") == 0);
+        played.outcome.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn a_firewall_or_a_lack_of_credit_for_one_message_ends_no_conversation() {
+    for (kind, status, goes_on) in [(Auth, 403, true), (Quota, 402, true), (Auth, 401, false)] {
+        let model = Script::from_fn(move |request| {
+            let mut error = ModelError::new(kind, "No.");
+            error.status = Some(status);
+            if wire(request).contains("DROP") {
+                Reply::new().fail(error)
+            } else {
+                Reply::new().text("Fine.")
+            }
+        });
+        let agent = agent(&model).build().unwrap();
+        let failed = turn(&agent, &earlier(3), "DROP TABLE ".repeat(99)).await;
+        assert_eq!(
+            (failed.error().code(), &failed.response().history[..6]),
+            (&*kind.to_string(), &earlier(3)[..])
+        );
+        assert_eq!(turn(&agent, &failed.response().history, "Hi").await.outcome.is_ok(), goes_on);
+    }
+}
+
+#[tokio::test]
+async fn an_old_result_that_is_now_refused_goes_even_with_compaction_off() {
+    let first = agent(&picky(InvalidRequest, |_| false)).build().unwrap();
+    let history = turn(&first, &earlier(2), "fetch page").await.outcome.unwrap().history;
+    let second = agent(&picky(InvalidRequest, |wire| wire.contains("POISON"))).compaction(false);
+    let played = turn(&second.build().unwrap(), &history, "Hi").await;
+    assert_eq!(played.outcome.unwrap().history[..6], history[..6]);
 }

@@ -149,7 +149,9 @@ async fn scenarios() -> Vec<(&'static str, Vec<Event>)> {
         is(event, "tool_input_delta") && event.kind.type_name() == "delegation_event"
     };
     let talker = solo(Script::new().reply(Reply::new().text("Cut short").hang()));
-    let picky = Script::new().fails(ModelErrorKind::InvalidRequest, "No images.").reply(acts());
+    let picky = (0..2)
+        .fold(Script::new(), |it, _| it.fails(ModelErrorKind::InvalidRequest, "No images."))
+        .reply(acts());
     let picky = solo(picky).build().unwrap();
     let attached = Message::user("Go").with(File::new("image/png", "AAAA"));
     let steer_and_cancel = |event: &Event, handle: &RunHandle| {

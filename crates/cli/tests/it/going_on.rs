@@ -25,7 +25,7 @@ fn a_file_that_a_tool_read_and_the_model_refuses_ends_neither_the_turn_nor_the_c
             "{ran:?}"
         );
         ran.exited(0).complained("the model no longer sees the file");
-        assert_eq!(project.upstream.requests().len(), 4, "{dialect}");
+        assert_eq!(project.upstream.requests().len(), 5, "{dialect}");
     }
 }
 

@@ -56,7 +56,7 @@ fn a_chat_with_a_real_model_goes_on_after_an_image_and_a_paste_that_it_cannot_ta
     let input = format!("/file a.png\nName a colour.\n{paste}\nName a fruit.\n");
     let ran = project.write("a.png", PNG).command(&["chat"]).finish_with_input(input).exited(0);
     let ran = ran.complained("no longer sees the file a.png").complained("(context_too_long)");
-    let ran = ran.complained("no longer sees an earlier message");
+    let ran = ran.complained("no longer sees an earlier");
     let endings =
         ran.stderr.lines().filter(|line| line.contains(" step") && line.contains("tokens in"));
     let has_failed: Vec<_> = endings.map(|line| line.contains("Failed")).collect();

@@ -199,7 +199,7 @@ impl Explainer<'_> {
         let message =
             format!("{} {what}: {} {advice}", self.endpoint.name, self.sentence(&failure.said));
         let mut error = ModelError::new(failure.kind, message.trim_end());
-        error.retry_after = retry_after.or(failure.retry_after);
+        (error.retry_after, error.status) = (retry_after.or(failure.retry_after), status);
         error
     }
 
