@@ -6,7 +6,8 @@ use std::{
 };
 
 use globset::{GlobBuilder, GlobMatcher};
-use grep_regex::RegexMatcherBuilder;
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use ignore::WalkBuilder;
 use runstream_agent::{ToolContext, ToolOutput, ToolSpec};
@@ -153,7 +154,7 @@ impl FileCall for Grep {
             }
             let relative = entry.path().strip_prefix(&root.path).map_err(io::Error::other)?;
             let searched = root.open_file(relative).and_then(|file| {
-                let sink = FileMatches { name: &name, results: &mut results };
+                let sink = FileMatches { name: &name, matcher: &matcher, results: &mut results };
                 searcher.search_reader(&matcher, Cancellable(file, context), sink)
             });
             if let Err(error) = searched {
@@ -234,17 +235,24 @@ impl Results {
 
 struct FileMatches<'a> {
     name: &'a str,
+    matcher: &'a RegexMatcher,
     results: &'a mut Results,
 }
 
 impl FileMatches<'_> {
-    fn push(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
+    /// Of a long line, shows the part around the byte at `focus`.
+    fn push(&mut self, mark: char, number: Option<u64>, line: &[u8], focus: usize) -> bool {
+        let focus = String::from_utf8_lossy(&line[..focus]).len();
         let line = String::from_utf8_lossy(line);
         let line = line.trim_end_matches(['\r', '\n']);
-        let shown = &line[..line.floor_char_boundary(MAX_SHOWN_LINE_BYTES)];
-        let cut = if shown.len() < line.len() { " [line cut]" } else { "" };
-        let number = number.unwrap_or_default();
-        self.results.push(&format!("{}{mark}{number}{mark}{shown}{cut}", self.name))
+        let latest_start = line.len().saturating_sub(MAX_SHOWN_LINE_BYTES);
+        let start = focus.saturating_sub(MAX_SHOWN_LINE_BYTES / 3).min(latest_start);
+        let start = line.ceil_char_boundary(start);
+        let end = line.floor_char_boundary(start + MAX_SHOWN_LINE_BYTES);
+        let before = if start > 0 { "[line cut] " } else { "" };
+        let after = if end < line.len() { " [line cut]" } else { "" };
+        let (name, number, shown) = (self.name, number.unwrap_or_default(), &line[start..end]);
+        self.results.push(&format!("{name}{mark}{number}{mark}{before}{shown}{after}"))
     }
 }
 
@@ -252,10 +260,11 @@ impl Sink for FileMatches<'_> {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, line: &SinkMatch<'_>) -> io::Result<bool> {
-        Ok(self.push(':', line.line_number(), line.bytes()))
+        let first = self.matcher.find(line.bytes()).map_err(io::Error::other)?;
+        Ok(self.push(':', line.line_number(), line.bytes(), first.map_or(0, |it| it.start())))
     }
 
     fn context(&mut self, _: &Searcher, line: &SinkContext<'_>) -> io::Result<bool> {
-        Ok(self.push('-', line.line_number(), line.bytes()))
+        Ok(self.push('-', line.line_number(), line.bytes(), 0))
     }
 }

@@ -38,6 +38,32 @@ const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 const MAX_PIPE_BYTES: u64 = MIB as u64;
 /// How programs report the error that Landlock gives, whether or not they capitalise it.
 const REFUSAL: &str = "ermission denied";
+/// Nobody is there to close an editor or a pager, or to answer a prompt. An editor that is `true`
+/// accepts the text as it stands. Each program's own variable is set, as it beats its settings.
+const UNATTENDED: &[(&str, &str)] = &[
+    ("EDITOR", "true"),
+    ("VISUAL", "true"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GH_EDITOR", "true"),
+    ("HGEDITOR", "true"),
+    ("JJ_EDITOR", "true"),
+    ("KUBE_EDITOR", "true"),
+    ("SVN_EDITOR", "true"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GH_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("AWS_PAGER", ""),
+    ("GIT_ASKPASS", ""),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GCM_INTERACTIVE", "never"),
+    ("GH_PROMPT_DISABLED", "1"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    // Python would hold its output back until the end, since a pipe is not a terminal.
+    ("PYTHONUNBUFFERED", "1"),
+];
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ShellSettings {
@@ -116,8 +142,7 @@ impl Bash {
         let mut command = Command::new("bash");
         command.args(["-c", "--", script]).current_dir(&self.root).env("PWD", &self.root);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        // Python would hold its output back until the end, since a pipe is not a terminal.
-        command.env("PYTHONUNBUFFERED", "1");
+        command.envs(UNATTENDED.iter().copied());
         self.environment.apply(&mut command);
 
         // Landlock binds a thread and its children for good, so each command gets a new thread.

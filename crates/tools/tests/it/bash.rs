@@ -45,6 +45,34 @@ async fn keys_are_not_inherited() {
     assert!(kept.iter().all(|(name, value)| outcome.text().contains(&format!("{name}={value}"))));
 }
 
+#[tokio::test]
+async fn no_editor_pager_or_prompt_is_waited_for() {
+    // It stands for a program that waits for a person.
+    const WAITS: &str = "touch waited; false";
+    let names = ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "PAGER", "GIT_ASKPASS"];
+    if !in_own_process(&names.map(|name| (name, WAITS))) {
+        return;
+    }
+    let project = Project::new().with(|it| it.sandbox(false).env("GIT_CONFIG_GLOBAL", "/dev/null"));
+    let script = format!(
+        "git init -qb main; git config user.name A; git config user.email a@example.com
+         for key in core.editor sequence.editor core.pager; do git config $key '{WAITS}'; done
+         save() {{ echo $1 >a; git add a; git commit -qm $1; }}
+         save base; git branch side; save ours; git checkout -q side; save theirs
+         git rebase -i main; echo both >a; git add a; git rebase --continue
+         git commit --amend; $EDITOR a; $PAGER a
+         printf 'protocol=https\\nhost=example.invalid\\n' | git -c credential.helper= credential fill
+         git log --format=%s"
+    );
+    let outcome = project.bash(&script).await;
+    assert!(
+        outcome.text().ends_with("prompts disabled\ntheirs\nours\nbase\n"),
+        "{}",
+        outcome.text()
+    );
+    assert!(!project.root.join("waited").exists());
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_gigabyte_of_output_costs_bounded_memory_and_log() {

@@ -75,6 +75,19 @@ async fn long_results_are_cut_with_a_note() {
 }
 
 #[tokio::test]
+async fn a_long_line_is_shown_around_its_match() {
+    let project = Project::new();
+    let filler = "é".repeat(600);
+    let lines = format!("{filler}<needle>{filler}\n{filler}<needle>\r\n");
+    project.write("a", [lines.as_bytes(), &[0xFF; 700], b"<needle>"].concat());
+    let found = project.call("grep", json!({"pattern": "needle"})).await;
+    let lines: Vec<_> = found.text().lines().collect();
+    assert!(lines[0].starts_with("a:1:[line cut] é") && lines[0].ends_with("é [line cut]"));
+    assert!(lines[0].contains("é<needle>é") && lines[1].ends_with("é<needle>"), "{lines:?}");
+    assert!(lines[2].ends_with("\u{FFFD}<needle>") && lines.iter().all(|line| line.len() < 530));
+}
+
+#[tokio::test]
 async fn a_search_does_not_show_what_rules_hide() {
     let project = Project::new();
     project.write("secret/key", "private");
