@@ -54,7 +54,12 @@ fn draw_known(request: &InputRequest, page: &mut Page) -> &'static [&'static str
     let tool = request.tool.as_str();
     if let ("bash", Some(command)) = (tool, text("command")) {
         draw_text(command, "", PLAIN, page);
-        &["command"]
+        if request.arguments["outside_sandbox"] != true {
+            return &["command"];
+        }
+        let warning = "Runs outside the sandbox, with your files, variables and network.";
+        page.push_hanging(&Line::new("  ", PLAIN), Line::new(warning, YELLOW), usize::MAX);
+        &["command", "outside_sandbox"]
     } else if let ("ask_user", Some(question)) = (tool, text("question")) {
         for line in sanitize(question).lines() {
             page.push_barred(&Line::new("  │ ", DIM), Line::new(line, PLAIN), usize::MAX);

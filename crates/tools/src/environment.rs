@@ -1,8 +1,6 @@
 //! Which of our environment variables a child process gets.
 
-use std::{collections::BTreeMap, env, ffi::OsString, fmt};
-
-use tokio::process::Command;
+use std::{collections::BTreeMap, ffi::OsString, fmt};
 
 /// A variable is a provider's if one of the words of its name is here, and a secret if another is
 /// in `SECRET_WORDS`.
@@ -53,8 +51,9 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    pub(crate) fn apply(&self, command: &mut Command) {
-        for (name, _) in env::vars_os() {
+    #[cfg(feature = "mcp")]
+    pub(crate) fn apply(&self, command: &mut tokio::process::Command) {
+        for (name, _) in std::env::vars_os() {
             if self.hides(&name.to_string_lossy()) {
                 command.env_remove(name);
             }
@@ -62,7 +61,8 @@ impl Environment {
         command.envs(&self.set);
     }
 
-    fn hides(&self, name: &str) -> bool {
+    /// Whether it is a key that the child must not get.
+    pub(crate) fn hides(&self, name: &str) -> bool {
         let listed = |names: &[String]| names.iter().any(|listed| listed == name);
         !listed(&self.passed) && (listed(&self.hidden) || is_provider_key(name))
     }

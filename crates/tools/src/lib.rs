@@ -11,9 +11,12 @@ mod files;
 mod http;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod paths;
 mod process;
+mod protection;
 #[cfg(any(feature = "http", feature = "mcp"))]
 mod remote;
+mod sandbox;
 mod shell;
 mod workspace;
 

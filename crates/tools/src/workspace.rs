@@ -17,7 +17,7 @@ use crate::{
 
 /// A folder to work in, and the built-in tools that work there.
 ///
-/// A tool has the shell settings that were in force when it was made. Attached and
+/// A tool has the settings that were in force when it was made. Attached and
 /// [`readable`](Self::readable) files are shared by all clones and all their tools.
 #[derive(Clone, Debug)]
 pub struct Workspace {
@@ -30,6 +30,9 @@ impl Workspace {
     /// The names that [`tool`](Self::tool) takes.
     pub const TOOL_NAMES: &'static [&'static str] =
         &["read_file", "write_file", "edit_file", "glob", "grep", "bash", "ask_user"];
+
+    /// The files that hold keys, unless [`secret_files`](Self::secret_files) says otherwise.
+    pub const SECRET_FILES: &'static [&'static str] = crate::protection::SECRET_FILES;
 
     /// Opens a folder that exists.
     pub fn open(root: impl AsRef<Path>) -> Result<Self, SetupError> {
@@ -52,10 +55,54 @@ impl Workspace {
         self
     }
 
-    /// Lets `read_file` also open this file, or those under this folder. A relative path starts at
+    /// Lets `read_file` and `bash` also read this file, or those under this folder. A relative path starts at
     /// the root, and `~` is the home folder.
     pub fn readable(self, path: impl AsRef<Path>) -> Self {
         self.root.grant_reading(path.as_ref());
+        self
+    }
+
+    /// Lets `bash` alone also read this file or folder, even one that holds keys.
+    pub fn shell_readable(mut self, path: impl AsRef<Path>) -> Self {
+        self.shell.readable.push(self.root.absolute(path.as_ref()));
+        self
+    }
+
+    /// Adds entries to [`SECRET_FILES`](Self::SECRET_FILES). Such a file asks before it is read or
+    /// changed, is left out of searches, and is hidden from commands in the sandbox.
+    ///
+    /// An entry is a glob that matches at any depth, unless it starts with `./`, `/` or `~/`. One
+    /// that ends in `/` matches all that a folder holds, and one that starts with `!` takes files
+    /// off the list. `GLOB:REGEX` counts only the text that the expression matches as secret. The
+    /// last entry that matches a file decides.
+    pub fn secret_files(
+        mut self,
+        entries: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self, SetupError> {
+        let secrets = &mut Arc::make_mut(&mut self.root).protection.secrets;
+        *secrets = secrets.with(entries).map_err(SetupError)?;
+        Ok(self)
+    }
+
+    /// Checks the syntax of an entry for [`secret_files`](Self::secret_files).
+    #[doc(hidden)]
+    pub fn check_secret_file(entry: &str) -> Result<(), SetupError> {
+        crate::protection::check_entry(entry).map_err(SetupError)
+    }
+
+    /// Counts this file or folder among those that other programs run later, as Git hooks are: no
+    /// command in the sandbox can write it, and the file tools always ask.
+    pub fn runs_later(mut self, path: impl AsRef<Path>) -> Self {
+        let path = self.root.absolute(path.as_ref());
+        Arc::make_mut(&mut self.root).protection.add_run_later(path);
+        self
+    }
+
+    /// Keeps every tool from this file or folder, and from a file's companions such as `NAME-wal`.
+    #[doc(hidden)]
+    pub fn private(mut self, path: impl AsRef<Path>) -> Self {
+        let path = self.root.absolute(path.as_ref());
+        Arc::make_mut(&mut self.root).protection.add_private(&path);
         self
     }
 
@@ -67,7 +114,27 @@ impl Workspace {
         self.readable(path)
     }
 
-    /// Turns the limit on where `bash` can write on or off. It is on by default.
+    /// Lets commands in the sandbox use this machine's network, with its local ports.
+    pub fn network(mut self, enabled: bool) -> Self {
+        self.shell.network = enabled;
+        self
+    }
+
+    /// Stops a command in the sandbox whose processes and temporary files together take more bytes
+    /// of memory than this. The default is half of the machine's.
+    pub fn shell_memory(mut self, bytes: u64) -> Self {
+        self.shell.limits.memory = Some(bytes);
+        self
+    }
+
+    /// Stops a command in the sandbox that has more processes and threads than this at one time.
+    /// The default is 4,096.
+    pub fn shell_processes(mut self, count: u32) -> Self {
+        self.shell.limits.processes = Some(count);
+        self
+    }
+
+    /// Turns the sandbox of `bash` on or off. It is on by default.
     pub fn sandbox(mut self, enabled: bool) -> Self {
         self.shell.unconfined = !enabled;
         self
@@ -79,13 +146,14 @@ impl Workspace {
         self
     }
 
-    /// Keeps one more environment variable from `bash`, beside the providers' keys.
+    /// Keeps one more environment variable from `bash`, even outside the sandbox.
     pub fn hide_env(mut self, name: impl Into<String>) -> Self {
         self.shell.environment.hidden.push(name.into());
         self
     }
 
-    /// Lets `bash` inherit a variable that would be hidden.
+    /// Lets `bash` inherit a variable. A name that ends in `*` stands for all that start so, except
+    /// for providers' keys and what [`hide_env`](Self::hide_env) names.
     pub fn pass_env(mut self, name: impl Into<String>) -> Self {
         self.shell.environment.passed.push(name.into());
         self
@@ -106,7 +174,7 @@ impl Workspace {
             "edit_file" => files::tool::<files::EditFile>(root),
             "glob" => files::tool::<files::Glob>(root),
             "grep" => files::tool::<files::Grep>(root),
-            "bash" => Arc::new(Bash::new(root.path.clone(), self.shell.clone())),
+            "bash" => Arc::new(Bash::new(root, self.shell.clone())),
             "ask_user" => ask_user(),
             _ => {
                 let names = Self::TOOL_NAMES.join(", ");

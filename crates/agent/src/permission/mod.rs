@@ -47,6 +47,21 @@ pub struct PermissionRequest {
     pub by_rules: Permission,
 }
 
+/// Why a call asks though its tool or a broad allow rule would let it run.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Caution {
+    pub(crate) consent: Consent,
+    pub(crate) why: String,
+}
+
+/// The least that lets such a call run. Each is stricter than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Consent {
+    NarrowRule,
+    ExactRule,
+    Person,
+}
+
 pub(crate) type Callback =
     Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, Permission> + Send + Sync>;
 
@@ -136,7 +151,7 @@ impl<'a> Case<'a> {
         let first = first.and_then(|name| arguments.get(name));
         let subject =
             own.unwrap_or_else(|| Subject::new(first.map(value_text).unwrap_or_default()));
-        let needs_approval = entry.spec.needs_approval;
+        let needs_approval = entry.spec.needs_approval || subject.caution.is_some();
         Self { tool: &definition.name, arguments, needs_approval, subject, parsed, first }
     }
 
@@ -147,7 +162,9 @@ impl<'a> Case<'a> {
 
     /// Whether the rules together permit everything that the call does.
     pub(crate) fn is_covered_by(&self, rules: &[Rule]) -> bool {
-        let rules = || rules.iter().filter(|rule| rule.names(self.tool));
+        let consent = self.subject.caution.as_ref().map(|caution| caution.consent);
+        let counts = |rule: &&Rule| consent.is_none_or(|consent| rule.can_give(consent));
+        let rules = || rules.iter().filter(|rule| rule.names(self.tool)).filter(counts);
         let whole = rules().any(|rule| match &rule.scope {
             Scope::EveryCall => true,
             Scope::Subject(pattern) => {

@@ -4,7 +4,7 @@ use std::{fmt, path::Path, str::FromStr, sync::Arc};
 
 use serde_json::{Number, Value};
 
-use super::path::PathPattern;
+use super::{Consent, path::PathPattern};
 use crate::Subject;
 
 /// `name`, `name(pattern)` or `name.argument(pattern)`.
@@ -64,6 +64,18 @@ impl Rule {
                 .as_ref()
                 .zip(subject.place.as_ref())
                 .is_some_and(|(path, at)| path.covers(at))
+    }
+
+    /// Whether, as an allow rule, it is specific enough to stand for this consent.
+    pub(super) fn can_give(&self, consent: Consent) -> bool {
+        let Scope::Subject(pattern) = &self.scope else { return false };
+        match consent {
+            Consent::NarrowRule => !pattern.first.trim().is_empty(),
+            Consent::ExactRule => {
+                pattern.after_wildcards.is_empty() && !pattern.first.ends_with('/')
+            }
+            Consent::Person => false,
+        }
     }
 
     /// Fixes where its paths start, unless an agent further up has.

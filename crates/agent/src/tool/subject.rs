@@ -1,5 +1,7 @@
 use std::path::PathBuf;
 
+use crate::permission::{Caution, Consent};
+
 /// What a call acts on, in the terms that permission rules match.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -19,6 +21,7 @@ pub struct Subject {
     /// put to a person if the tool has any deny or ask rule that it might be slipping past.
     pub opaque: bool,
     pub(crate) place: Option<Place>,
+    pub(crate) caution: Option<Caution>,
 }
 
 /// Where a file or folder is. Every path is absolute.
@@ -35,7 +38,39 @@ impl Subject {
     pub fn new(text: impl Into<String>) -> Self {
         let text = text.into();
         let parts = vec![text.clone()];
-        Self { text, parts, aliases: Vec::new(), exceeds_parts: false, opaque: false, place: None }
+        Self {
+            text,
+            parts,
+            aliases: Vec::new(),
+            exceeds_parts: false,
+            opaque: false,
+            place: None,
+            caution: None,
+        }
+    }
+
+    /// Has the call ask, unless an allow rule whose pattern does not start with `*` covers it.
+    /// `why` is a sentence or two for whoever is asked.
+    #[must_use]
+    pub fn needs_narrow_rule(self, why: impl Into<String>) -> Self {
+        self.needs(Consent::NarrowRule, why.into())
+    }
+
+    /// Has the call ask, unless an allow rule names this very subject, with no wildcard.
+    #[must_use]
+    pub fn needs_exact_rule(self, why: impl Into<String>) -> Self {
+        self.needs(Consent::ExactRule, why.into())
+    }
+
+    /// Has the call ask each time, whatever the allow rules and earlier approvals say.
+    #[must_use]
+    pub fn needs_person(self, why: impl Into<String>) -> Self {
+        self.needs(Consent::Person, why.into())
+    }
+
+    fn needs(mut self, consent: Consent, why: String) -> Self {
+        self.caution = self.caution.max(Some(Caution { consent, why }));
+        self
     }
 
     /// Has patterns read as paths that start at `root`. `real` has no links, and `written` is the

@@ -18,7 +18,12 @@ impl Tool for Shell {
         subject.parts = line.split("; ").map(str::to_owned).collect();
         subject.aliases = subject.parts.iter().map(|part| part.replace("/bin/", "")).collect();
         (subject.exceeds_parts, subject.opaque) = (line.contains('>'), line.contains('$'));
-        Some(subject)
+        Some(match line.split(' ').next() {
+            Some("narrow") => subject.needs_narrow_rule("Careful."),
+            Some("exact") => subject.needs_exact_rule("Careful."),
+            Some("person") => subject.needs_person("Careful.").needs_exact_rule("Less so."),
+            _ => subject,
+        })
     }
 }
 
@@ -61,6 +66,13 @@ async fn deny_wins_then_ask_then_allow_then_the_tools_default() {
         ("+sh,-sh(rm *)", "sh", "ls; /bin/rm x", "denied"),
         ("+sh,-sh(rm *)", "sh", "$X", "asks"),
         ("+sh", "sh", "$X", "runs"),
+        ("+sh,+*,+sh(*),+sh(* *),+sh.what(n*)", "sh", "narrow x", "asks"),
+        ("+sh(narrow*)", "sh", "narrow x", "runs"),
+        ("+sh,+sh(narrow*)", "sh", "narrow x; ls", "asks"),
+        ("+sh,+sh(exact*)", "sh", "exact x", "asks"),
+        ("+sh(exact x)", "sh", "exact x", "runs"),
+        ("+sh,+sh(person*),+sh(person x)", "sh", "person x", "asks"),
+        ("-sh(person*)", "sh", "person x", "denied"),
     ] {
         let mut builder = agent(tool, slow(subject, 0));
         for rule in rules.split_terminator(',') {

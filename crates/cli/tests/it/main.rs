@@ -10,6 +10,7 @@ mod models;
 mod replay;
 mod rules;
 mod run;
+mod sandbox;
 mod screens;
 mod serving;
 mod starter;

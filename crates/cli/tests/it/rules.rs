@@ -123,5 +123,5 @@ fn the_template_keeps_env_files_back_at_any_depth() {
     project.write("a.env.md", "Notes").command(&["init"]).finish().exited(0);
     project.mocked(&["run", "Go"]).finish().exited(0);
     let told = project.upstream.requests()[1].tool_results();
-    assert!(told[0].contains("forbids") && told[1].contains("forbids") && told[2] == "Notes");
+    assert!(told[..2].iter().all(|it| it.contains("needs approval")) && told[2] == "Notes");
 }

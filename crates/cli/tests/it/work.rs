@@ -30,15 +30,14 @@ fn an_agent_runs_failing_tests_mends_the_code_and_runs_them_again() {
 #[test]
 fn no_process_outlives_a_stopped_run() {
     for signal in [Signal::INT, Signal::KILL] {
-        let project = Project::new([bash(
-            "sleep 600 & a=$!; (trap '' INT TERM; sleep 600) & echo $$ $a $!; wait",
-        )]);
+        let project =
+            Project::new([bash("sleep 600 & (trap '' INT TERM; sleep 600) & echo started; wait")]);
         let mut live = project.mocked(&["run", "Go", "--json", "--allow", "bash"]).live();
-        let pids = live.until("tool_output_delta")["text"].as_str().unwrap().to_owned();
-        assert_eq!(pids.split_whitespace().filter(|pid| is_running(pid)).count(), 3);
+        live.until("tool_output_delta");
+        assert!(project.commands() >= 3);
         live.signal(signal);
         let ran = live.finish();
-        eventually("the command is gone", || !pids.split_whitespace().any(is_running));
+        eventually("the command is gone", || project.commands() == 0);
         if signal == Signal::INT {
             assert_eq!(ran.exited(130).first("tool_failed", "/kind"), "cancelled");
         }
@@ -83,7 +82,7 @@ fn a_flag_beats_no_deny_rule_and_covers_no_second_command() {
 fn a_command_gets_no_key_that_the_file_names() {
     let project = Project::new([bash("env"), says("Done.")]);
     project.configure(
-        "[agents.default]\nmodel = 'lab:m'\ntools = ['bash']\nshell.env = { GIVEN = 'yes' }",
+        "[agents.default]\nmodel = 'lab:m'\ntools = ['bash']\nshell.env = { GIVEN = 'yes' }\nshell.pass_env = ['*']",
     );
     project.write("runstream.toml", project.read("runstream.toml") + "api_key_env = 'LAB_PASS'\n");
     let mut command = project.command(&["run", "Go", "--json", "--allow", "bash"]);

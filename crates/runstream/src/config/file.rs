@@ -1,6 +1,6 @@
 //! The shape of `runstream.toml`.
 
-use std::{fmt, path::PathBuf, time::Duration};
+use std::{fmt, num::NonZeroU32, path::PathBuf, time::Duration};
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de};
@@ -41,6 +41,7 @@ pub(super) struct AgentSection {
     pub(super) delegates: Vec<Name>,
     pub(super) root: Option<Spanned<PathBuf>>,
     pub(super) readable: Vec<PathBuf>,
+    pub(super) secret_files: Vec<SecretEntry>,
     pub(super) shell: ShellSection,
     pub(super) allow: Vec<Name>,
     pub(super) ask: Vec<Name>,
@@ -71,7 +72,11 @@ pub(super) struct AgentSection {
 pub(super) struct ShellSection {
     pub(super) timeout: Option<Time>,
     pub(super) sandbox: Option<bool>,
+    pub(super) network: Option<bool>,
+    pub(super) readable: Vec<PathBuf>,
     pub(super) writable: Vec<PathBuf>,
+    pub(super) memory: Option<Size>,
+    pub(super) processes: Option<NonZeroU32>,
     pub(super) env: IndexMap<String, String>,
     pub(super) hide_env: Vec<String>,
     pub(super) pass_env: Vec<String>,
@@ -168,6 +173,41 @@ impl TryFrom<String> for Variable {
             false => Err("This takes the name of an environment variable, such as \"MY_KEY\", \
                 with no `$`, and never the secret itself."),
         }
+    }
+}
+
+/// An entry of `secret_files` that has been checked.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct SecretEntry(pub(super) String);
+
+impl TryFrom<String> for SecretEntry {
+    type Error = crate::SetupError;
+
+    fn try_from(entry: String) -> Result<Self, Self::Error> {
+        crate::Workspace::check_secret_file(&entry).map(|()| Self(entry))
+    }
+}
+
+/// An amount of memory, such as `512MiB` or `4 GB`, in bytes.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Size(pub(super) u64);
+
+impl TryFrom<Value> for Size {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        const UNITS: [(&str, f64); 4] =
+            [("mb", 1e6), ("gb", 1e9), ("mib", (1 << 20) as f64), ("gib", (1 << 30) as f64)];
+        let text = value.as_str().unwrap_or_default().trim().to_ascii_lowercase();
+        let bytes = UNITS.iter().find_map(|(unit, bytes)| {
+            Some(text.strip_suffix(unit)?.trim().parse::<f64>().ok()? * bytes)
+        });
+        let bytes = bytes.filter(|bytes| (1e6..1e18).contains(bytes));
+        bytes.map(|bytes| Self(bytes as u64)).ok_or(
+            "This takes an amount of 1 MB or more with its unit, such as \"512MiB\" or \"4GB\".",
+        )
     }
 }
 

@@ -75,13 +75,28 @@ impl Config {
             _ => ConfigError::new(why),
         })?;
         let shell = &section.shell;
-        set!(workspace { shell_timeout: shell.timeout.map(|time| time.0), sandbox: shell.sandbox });
+        set!(workspace {
+            shell_timeout: shell.timeout.map(|time| time.0),
+            sandbox: shell.sandbox,
+            network: shell.network,
+            shell_memory: shell.memory.map(|size| size.0),
+            shell_processes: shell.processes.map(u32::from),
+        });
+        // What an agent counts as secret stays so for the agents under it.
+        let lineage = self.lineage(agent)?;
+        let secrets = lineage.iter().rev().flat_map(|(_, section)| &section.secret_files);
+        workspace = workspace.secret_files(secrets.map(|it| &it.0)).map_err(ConfigError::new)?;
         let absolute = |path| {
             let path = self.source.resolve(path);
             std::path::absolute(&path).unwrap_or(path)
         };
         workspace = section.readable.iter().map(absolute).fold(workspace, Workspace::readable);
         workspace = shell.writable.iter().map(absolute).fold(workspace, Workspace::writable);
+        workspace = shell.readable.iter().map(absolute).fold(workspace, Workspace::shell_readable);
+        let own_file = self.path().and_then(|path| std::path::absolute(path).ok());
+        let imported = self.file.mcp_files.iter().map(Spanned::get_ref).map(absolute);
+        workspace = own_file.into_iter().chain(imported).fold(workspace, Workspace::runs_later);
+        workspace = self.overrides.store.iter().fold(workspace, Workspace::private);
         let hidden = self.secret_variables().into_iter().chain(shell.hide_env.iter().cloned());
         workspace = hidden.fold(workspace, Workspace::hide_env);
         workspace = shell.pass_env.iter().fold(workspace, Workspace::pass_env);

@@ -64,7 +64,8 @@ impl<C: FileCall> Tool for FileTool<C> {
     }
 
     fn subject(&self, arguments: &Value) -> Option<Subject> {
-        Some(self.root.subject(&C::deserialize(arguments).ok()?.path()))
+        let path = C::deserialize(arguments).ok()?.path();
+        Some(self.root.subject(&path, !self.spec.read_only))
     }
 }
 

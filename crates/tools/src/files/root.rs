@@ -5,13 +5,12 @@
 //! a link has changed in between.
 
 use std::{
-    collections::HashSet,
-    env,
+    collections::HashMap,
     fs::{self, File},
     io,
     os::unix::fs::OpenOptionsExt as _,
-    path::{Component, Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use cap_std::{
@@ -22,37 +21,46 @@ use runstream_agent::Subject;
 use rustix::fs::OFlags;
 use tempfile::TempPath;
 
-/// As many links as Linux follows in one path.
-const MAX_LINKS: usize = 40;
-const MAX_PATH_BYTES: usize = 4096;
+use crate::{
+    paths::{resolve, tidy},
+    protection::Protection,
+};
+
 /// Opening a FIFO or a terminal with these neither waits nor has an effect.
 const NEVER_WAIT: i32 = OFlags::NONBLOCK.union(OFlags::NOCTTY).bits().cast_signed();
+const RUNS_LATER: &str =
+    "Other programs run what this file says, outside the sandbox, so each change to it asks.";
+const HOLDS_KEYS: &str = "This file may hold keys. If it does not, list it in `secret_files` \
+                          with a `!` before its name.";
 
-#[derive(Debug)]
+/// Clones share what was made readable.
+#[derive(Clone, Debug)]
 pub(crate) struct Root {
     /// Absolute, with no links.
     pub(crate) path: PathBuf,
-    pub(super) dir: Dir,
-    outside: Mutex<Outside>,
+    pub(super) dir: Arc<Dir>,
+    pub(crate) protection: Protection,
+    outside: Arc<Mutex<Outside>>,
 }
 
-/// What `read_file` may open beside the root.
+/// What may be read beside the root.
 #[derive(Debug, Default)]
 struct Outside {
-    readable: HashSet<PathBuf>,
+    /// From the real path to the one that was given.
+    readable: HashMap<PathBuf, PathBuf>,
     temporary: Vec<TempPath>,
 }
 
 impl Root {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let path = fs::canonicalize(path)?;
-        let dir = Dir::open_ambient_dir(&path, ambient_authority())?;
-        Ok(Self { path, dir, outside: Mutex::default() })
+        let dir = Arc::new(Dir::open_ambient_dir(&path, ambient_authority())?);
+        Ok(Self { protection: Protection::new(&path), path, dir, outside: Arc::default() })
     }
 
     /// Makes a configured path absolute.
     pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
-        match (path.strip_prefix("~"), env::home_dir()) {
+        match (path.strip_prefix("~"), std::env::home_dir()) {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.path.join(path),
         }
@@ -60,8 +68,13 @@ impl Root {
 
     pub(crate) fn grant_reading(&self, path: &Path) {
         let path = self.absolute(path);
-        let real = resolve(&path).unwrap_or(path);
-        self.outside().readable.insert(real);
+        let real = resolve(&path).unwrap_or_else(|_| path.clone());
+        self.outside().readable.insert(real, path);
+    }
+
+    /// What was made readable, as it was named.
+    pub(crate) fn readable(&self) -> Vec<PathBuf> {
+        self.outside().readable.values().cloned().collect()
     }
 
     /// Makes a file readable, and deletes it when the root is dropped.
@@ -78,14 +91,46 @@ impl Root {
         }
     }
 
-    pub(super) fn subject(&self, path: &str) -> Subject {
+    pub(super) fn subject(&self, path: &str, writes: bool) -> Subject {
         let written = self.path.join(path);
         let tidied = tidy(&written);
         let real = resolve(&written);
         let target = real.as_ref().unwrap_or(&tidied);
         let mut subject = self.subject_at(target, tidied.clone(), target.is_dir());
         subject.opaque = real.is_err();
-        subject
+        let spellings = [target, &tidied];
+        if !self.can_open(target) || self.protection.is_private(target) {
+            // The call will fail, so nobody need be asked about it.
+            subject
+        } else if writes && spellings.iter().any(|it| self.protection.runs_later_near(it).holds(it))
+        {
+            subject.needs_person(RUNS_LATER)
+        } else if spellings.iter().any(|it| self.is_secret(it)) {
+            subject.needs_exact_rule(HOLDS_KEYS)
+        } else {
+            subject
+        }
+    }
+
+    pub(super) fn is_secret(&self, path: &Path) -> bool {
+        self.protection.secrets.covers(path)
+    }
+
+    fn can_open(&self, real: &Path) -> bool {
+        real.starts_with(&self.path) || self.grant_for(real).is_some()
+    }
+
+    fn grant_for<'a>(&self, real: &'a Path) -> Option<&'a Path> {
+        real.ancestors().find(|path| self.outside().readable.contains_key(*path))
+    }
+
+    /// The real path of what a model wrote, unless no tool may touch it.
+    fn real(&self, path: &str) -> io::Result<PathBuf> {
+        let real = resolve(&self.path.join(path))?;
+        match self.protection.is_private(&real) {
+            true => Err(io::Error::other("it is among Runstream's own files")),
+            false => Ok(real),
+        }
     }
 
     /// `real` is absolute and has no links.
@@ -99,14 +144,13 @@ impl Root {
 
     /// The real path, relative to the root, of something that need not exist yet.
     pub(super) fn inside(&self, path: &str) -> io::Result<PathBuf> {
-        self.relative(&resolve(&self.path.join(path))?)
+        self.relative(&self.real(path)?)
     }
 
     /// Opens a regular file that is under the root or was made readable.
     pub(super) fn open_readable(&self, path: &str) -> io::Result<File> {
-        let real = resolve(&self.path.join(path))?;
-        let granted = real.ancestors().find(|path| self.outside().readable.contains(*path));
-        match (self.relative(&real), granted) {
+        let real = self.real(path)?;
+        match (self.relative(&real), self.grant_for(&real)) {
             (Ok(relative), _) => self.open_file(&relative),
             (Err(outside), None) => Err(outside),
             (Err(_), Some(granted)) => {
@@ -150,43 +194,5 @@ fn regular(file: File) -> io::Result<File> {
         kind if kind.is_file() => Ok(file),
         kind if kind.is_dir() => Err(io::Error::other("it is a folder, not a file")),
         _ => Err(io::Error::other("it is a pipe or a device, not a regular file")),
-    }
-}
-
-/// Follows the links and `..` of an absolute path whose end, or a link's target, may not exist.
-fn resolve(path: &Path) -> io::Result<PathBuf> {
-    if path.as_os_str().len() > MAX_PATH_BYTES {
-        return Err(io::Error::other("the path is too long"));
-    }
-    let mut path = path.to_owned();
-    'restart: for _ in 0..=MAX_LINKS {
-        let mut real = PathBuf::new();
-        let mut components = path.components();
-        while let Some(component) = components.next() {
-            step(&mut real, component);
-            if let Ok(target) = fs::read_link(&real) {
-                real.pop();
-                path = real.join(target).join(components.as_path());
-                continue 'restart;
-            }
-        }
-        // A file system that ignores case gives its own spelling here.
-        return Ok(fs::canonicalize(&real).unwrap_or(real));
-    }
-    Err(io::Error::other("its links go round in a loop"))
-}
-
-/// Removes `.` and `..` without looking at the disk.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    path.components().for_each(|component| step(&mut tidied, component));
-    tidied
-}
-
-fn step(path: &mut PathBuf, component: Component<'_>) {
-    match component {
-        Component::CurDir => {}
-        Component::ParentDir => _ = path.pop(),
-        other => path.push(other),
     }
 }

@@ -65,6 +65,7 @@ impl FileCall for Glob {
         let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
         let (start, mut walk) = walk(root, &self.path())?;
         let mut results = Results::new(context);
+        let is_approved = root.is_secret(&start);
         for entry in walk.hidden(false).max_depth(depth).build().flatten() {
             stop_if_over(context)?;
             let path = entry.path();
@@ -73,6 +74,8 @@ impl FileCall for Glob {
                 let slash = if is_folder { "/" } else { "" };
                 if context.is_restricted("glob", &root.subject_of_real(path, is_folder)) {
                     results.withheld += 1;
+                } else if !is_approved && root.is_secret(path) {
+                    results.secret += 1;
                 } else if !results.push(&format!("{}{slash}", root.display(path))) {
                     break;
                 }
@@ -139,7 +142,10 @@ impl FileCall for Grep {
             .build();
 
         let mut results = Results::new(context);
-        for entry in walk(root, &self.path())?.1.build().flatten() {
+        let (start, walk) = walk(root, &self.path())?;
+        // The gate has asked about a search that starts at a secret.
+        let is_approved = root.is_secret(&start);
+        for entry in walk.build().flatten() {
             stop_if_over(context)?;
             let name = root.display(entry.path());
             if !entry.file_type().is_some_and(|kind| kind.is_file())
@@ -150,6 +156,10 @@ impl FileCall for Grep {
             let subject = root.subject_of_real(entry.path(), false);
             if ["read_file", "grep"].iter().any(|tool| context.is_restricted(tool, &subject)) {
                 results.withheld += 1;
+                continue;
+            }
+            if !is_approved && root.is_secret(entry.path()) {
+                results.secret += 1;
                 continue;
             }
             let relative = entry.path().strip_prefix(&root.path).map_err(io::Error::other)?;
@@ -183,7 +193,9 @@ fn walk(root: &Root, path: &str) -> io::Result<(PathBuf, WalkBuilder)> {
     root.dir.metadata(&relative)?;
     let start: PathBuf = root.path.join(relative).components().collect();
     let mut walk = WalkBuilder::new(&start);
-    walk.sort_by_file_name(Ord::cmp).filter_entry(|entry| entry.file_name() != ".git");
+    let protection = root.protection.clone();
+    walk.sort_by_file_name(Ord::cmp)
+        .filter_entry(move |it| it.file_name() != ".git" && !protection.is_private(it.path()));
     Ok((start, walk))
 }
 
@@ -195,6 +207,8 @@ struct Results {
     is_full: bool,
     /// How many files the permission rules kept out.
     withheld: usize,
+    /// How many were left out because they may hold keys.
+    secret: usize,
 }
 
 impl Results {
@@ -205,6 +219,7 @@ impl Results {
             size: page_size(context),
             is_full: false,
             withheld: 0,
+            secret: 0,
         }
     }
 
@@ -225,9 +240,11 @@ impl Results {
         } else if self.lines == 0 {
             self.text.push_str(if_empty);
         }
-        if self.withheld > 0 {
+        let left_out =
+            [("by permission rules", self.withheld), ("as they may hold keys", self.secret)];
+        for (why, count) in left_out.into_iter().filter(|(_, count)| *count > 0) {
             let gap = if self.text.ends_with('\n') { "" } else { "\n" };
-            self.text += &format!("{gap}[Files left out by permission rules: {}.]", self.withheld);
+            self.text += &format!("{gap}[Files left out {why}: {count}.]");
         }
         self.text.into()
     }

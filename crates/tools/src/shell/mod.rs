@@ -1,23 +1,26 @@
 //! `bash`.
 
-mod sandbox;
+mod environment;
+mod notes;
+mod output;
 mod subject;
 mod words;
 mod wrappers;
 
 use std::{
-    env,
     fs::File,
-    io::{self, Read},
-    os::unix::process::ExitStatusExt,
+    io::{self, PipeWriter, Read},
     path::PathBuf,
     process::{ExitStatus, Stdio},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     thread,
     time::Duration,
 };
 
-use encoding_rs::UTF_8;
+pub(crate) use environment::Variables;
 use runstream_agent::{
     InvalidArguments, Subject, Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec,
 };
@@ -25,49 +28,27 @@ use runstream_protocol::Level;
 use serde_json::{Value, json};
 use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command, runtime::Handle, sync::oneshot};
 
+use self::{environment::Inherit, output::Output};
 use crate::{
-    content::{MIB, TextStream},
+    content::MIB,
     environment::Environment,
-    process::{ProcessTree, Watchdog},
+    files::Root,
+    process::Watchdog,
+    sandbox::{self, Limits, Policy},
 };
-use sandbox::Confinement;
 
 /// Linux takes no longer argument.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 /// The most that a pipe can be made to hold without privileges.
 const MAX_PIPE_BYTES: u64 = MIB as u64;
-/// How programs report the error that Landlock gives, whether or not they capitalise it.
-const REFUSAL: &str = "ermission denied";
-/// Nobody is there to close an editor or a pager, or to answer a prompt. An editor that is `true`
-/// accepts the text as it stands. Each program's own variable is set, as it beats its settings.
-const UNATTENDED: &[(&str, &str)] = &[
-    ("EDITOR", "true"),
-    ("VISUAL", "true"),
-    ("GIT_EDITOR", "true"),
-    ("GIT_SEQUENCE_EDITOR", "true"),
-    ("GH_EDITOR", "true"),
-    ("HGEDITOR", "true"),
-    ("JJ_EDITOR", "true"),
-    ("KUBE_EDITOR", "true"),
-    ("SVN_EDITOR", "true"),
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("GH_PAGER", "cat"),
-    ("MANPAGER", "cat"),
-    ("AWS_PAGER", ""),
-    ("GIT_ASKPASS", ""),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GCM_INTERACTIVE", "never"),
-    ("GH_PROMPT_DISABLED", "1"),
-    ("SSH_ASKPASS_REQUIRE", "never"),
-    ("DEBIAN_FRONTEND", "noninteractive"),
-    // Python would hold its output back until the end, since a pipe is not a terminal.
-    ("PYTHONUNBUFFERED", "1"),
-];
+const OUTSIDE: &str = "outside_sandbox";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ShellSettings {
+    pub(crate) readable: Vec<PathBuf>,
     pub(crate) writable: Vec<PathBuf>,
+    pub(crate) network: bool,
+    pub(crate) limits: Limits,
     pub(crate) unconfined: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) environment: Environment,
@@ -75,92 +56,164 @@ pub(crate) struct ShellSettings {
 
 pub(crate) struct Bash {
     spec: ToolSpec,
-    root: PathBuf,
-    environment: Environment,
-    /// `None` if the sandbox is off.
-    writable: Option<Vec<PathBuf>>,
+    root: Arc<Root>,
+    settings: ShellSettings,
     has_warned: AtomicBool,
 }
 
+/// How one call runs.
+enum Mode {
+    Sandboxed,
+    /// It has asked to leave the sandbox.
+    Outside,
+    /// The settings turn the sandbox off.
+    Unconfined,
+    /// The system has no sandbox, for this reason.
+    Unavailable(String),
+}
+
 impl Bash {
-    pub(crate) fn new(root: PathBuf, settings: ShellSettings) -> Self {
-        let ShellSettings { writable, unconfined, timeout, environment } = settings;
-        let parameters = json!({
+    pub(crate) fn new(root: Arc<Root>, settings: ShellSettings) -> Self {
+        let mut parameters = json!({
             "type": "object",
             "properties": {"command": {"type": "string"}},
             "required": ["command"],
         });
+        if !settings.unconfined {
+            let description = "Ask the user to let it run outside the sandbox, if that stopped it";
+            parameters["properties"][OUTSIDE] =
+                json!({"type": "boolean", "description": description});
+        }
         let description = "Run a bash command. Each call starts afresh in the root folder, has no \
                            input, and stops whatever it left in the background when it ends.";
         let mut spec = ToolSpec::new("bash", description, parameters);
-        (spec.needs_approval, spec.timeout) = (true, timeout);
-        let temporary = environment.set.get("TMPDIR").map_or_else(env::temp_dir, PathBuf::from);
-        let writable = (!unconfined).then(|| [vec![root.clone(), temporary], writable].concat());
-        Self { spec, root, environment, writable, has_warned: AtomicBool::new(false) }
+        (spec.needs_approval, spec.timeout) = (true, settings.timeout);
+        Self { spec, root, settings, has_warned: AtomicBool::new(false) }
     }
 
-    async fn run(&self, script: &str, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        if script.len() > MAX_COMMAND_BYTES {
-            return Err("The command is over 128 KiB. Write it to a file, and run that.".into());
+    fn mode(&self, arguments: &Value) -> Mode {
+        if self.settings.unconfined {
+            Mode::Unconfined
+        } else if arguments[OUTSIDE] == true {
+            Mode::Outside
+        } else {
+            sandbox::check().map_or_else(Mode::Unavailable, |()| Mode::Sandboxed)
         }
-        let (mut tree, mut pipe, confinement) = self
-            .start(script)
-            .await
-            .map_err(|error| format!("Cannot start bash in {}: {error}.", self.root.display()))?;
-        if let Some(warning) = confinement.warning()
-            && !self.has_warned.swap(true, Ordering::Relaxed)
-        {
-            context.log(Level::Warn, "The shell is not fully sandboxed", warning);
-        }
-
-        let mut output = Output::new(context);
-        let mut buffer = vec![0; 64 * 1024];
-        let mut is_open = true;
-        let status = loop {
-            tokio::select! {
-                status = tree.wait() => break status?,
-                read = pipe.read(&mut buffer), if is_open => match read? {
-                    0 => is_open = false,
-                    length => output.push(&buffer[..length]),
-                },
-            }
-        };
-        tree.kill().await;
-        // Takes only what is in the pipe now: a process that got away may hold it open for ever.
-        let mut rest = File::from(pipe.into_nonblocking_fd()?).take(MAX_PIPE_BYTES);
-        while let Ok(length @ 1..) = rest.read(&mut buffer) {
-            output.push(&buffer[..length]);
-        }
-        let writable = self.writable.as_deref().filter(|_| confinement.limits_writes());
-        Ok(output.finish(status, writable))
     }
 
-    /// Both output streams go into one pipe, which keeps them in order.
-    async fn start(&self, script: &str) -> io::Result<(ProcessTree, pipe::Receiver, Confinement)> {
+    async fn run(&self, script: &str, mode: Mode, context: &ToolContext) -> io::Result<ToolOutput> {
+        let ShellSettings { environment, network, .. } = &self.settings;
+        let mut variables = environment::for_command(
+            environment,
+            match mode {
+                Mode::Outside => Inherit::AllButKeys,
+                Mode::Sandboxed if !network => Inherit::Harmless,
+                _ => Inherit::HarmlessAndProxies,
+            },
+        );
+        variables.insert("PWD".into(), self.root.path.clone().into());
+        let withheld = environment::withheld(environment, &variables);
+
+        // Both output streams go into one pipe, which keeps them in order.
         let (reader, writer) = io::pipe()?;
-        let reader = pipe::Receiver::from_owned_fd(reader.into())?;
+        let mut output = Output::new(context);
+        let mut notes = Vec::new();
+        let status = if let Mode::Sandboxed = mode {
+            let running = sandbox::run(self.policy(), script.to_owned(), variables, writer);
+            let ending = follow(running, reader, &mut output).await?;
+            notes.extend(notes::on_sandbox(&ending, output.end(), *network, true));
+            ending.status
+        } else {
+            let mut writable = None;
+            if let Mode::Unavailable(why) = &mode {
+                if !self.has_warned.swap(true, Ordering::Relaxed) {
+                    context.log(Level::Warn, "The shell is not sandboxed", no_sandbox(why));
+                }
+                writable = Some(self.policy().writable_without_sandbox());
+            }
+            let running = self.run_directly(script, variables, writer, writable);
+            follow(running, reader, &mut output).await?
+        };
+        let complaint = if status.success() { "" } else { output.end() };
+        notes.extend(notes::on_variables(&withheld, script, complaint));
+        Ok(output.finish(status, notes))
+    }
+
+    fn policy(&self) -> Policy {
+        let ShellSettings { readable, writable, network, limits, environment, .. } = &self.settings;
+        Policy {
+            root: self.root.path.clone(),
+            protection: self.root.protection.clone(),
+            readable: self.root.readable(),
+            revealed: readable.clone(),
+            writable: writable.clone(),
+            temporary: environment.set.get("TMPDIR").map(|it| self.root.path.join(it)),
+            network: *network,
+            limits: *limits,
+        }
+    }
+
+    /// With `writable`, the command can write only there, as far as the system can see to that.
+    async fn run_directly(
+        &self,
+        script: &str,
+        variables: Variables,
+        output: PipeWriter,
+        writable: Option<Vec<PathBuf>>,
+    ) -> io::Result<ExitStatus> {
         let mut command = Command::new("bash");
-        command.args(["-c", "--", script]).current_dir(&self.root).env("PWD", &self.root);
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        command.envs(UNATTENDED.iter().copied());
-        self.environment.apply(&mut command);
+        command.args(["-c", "--", script]).current_dir(&self.root.path).env_clear().envs(variables);
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
         // Landlock binds a thread and its children for good, so each command gets a new thread.
-        let (runtime, writable) = (Handle::current(), self.writable.clone());
+        let runtime = Handle::current();
         let (sender, receiver) = oneshot::channel();
         thread::Builder::new().name("runstream-spawn".into()).spawn(move || {
             let _runtime = runtime.enter();
             let _ = sender.send(Watchdog::start().and_then(|watchdog| {
-                let confinement = match writable {
-                    Some(writable) => sandbox::confine_thread(&writable)?,
-                    None => Confinement::Off,
-                };
-                Ok((watchdog.spawn(command)?, confinement))
+                writable.as_deref().map(sandbox::limit_writes_of_thread).transpose()?;
+                watchdog.spawn(command)
             }));
         })?;
-        let (tree, confinement) = receiver.await.map_err(io::Error::other)??;
-        Ok((tree, reader, confinement))
+        let mut tree = receiver.await.map_err(io::Error::other)??;
+        let status = tree.wait().await;
+        tree.kill().await;
+        status
     }
+}
+
+/// Streams what comes through the pipe until the command is over.
+async fn follow<T>(
+    command: impl Future<Output = io::Result<T>>,
+    reader: io::PipeReader,
+    output: &mut Output<'_>,
+) -> io::Result<T> {
+    let mut pipe = pipe::Receiver::from_owned_fd(reader.into())?;
+    let mut command = std::pin::pin!(command);
+    let mut buffer = vec![0; 64 * 1024];
+    let mut is_open = true;
+    let ending = loop {
+        tokio::select! {
+            ending = &mut command => break ending?,
+            read = pipe.read(&mut buffer), if is_open => match read? {
+                0 => is_open = false,
+                length => output.push(&buffer[..length]),
+            },
+        }
+    };
+    // Takes only what is in the pipe now: a process that got away may hold it open for ever.
+    let mut rest = File::from(pipe.into_nonblocking_fd()?).take(MAX_PIPE_BYTES);
+    while let Ok(length @ 1..) = rest.read(&mut buffer) {
+        output.push(&buffer[..length]);
+    }
+    Ok(ending)
+}
+
+fn no_sandbox(why: &str) -> String {
+    format!(
+        "This system has no sandbox: {why}. A command can read what you can and use the network, \
+         so a rule that allows every command counts only with the setting `shell.sandbox = false`."
+    )
 }
 
 impl Tool for Bash {
@@ -171,63 +224,28 @@ impl Tool for Bash {
     fn call(&self, arguments: Value, context: ToolContext) -> ToolFuture<'_> {
         Box::pin(async move {
             let missing = || InvalidArguments("`command` must be a string.".into());
-            self.run(arguments["command"].as_str().ok_or_else(missing)?, &context).await
+            let script = arguments["command"].as_str().ok_or_else(missing)?;
+            if script.len() > MAX_COMMAND_BYTES {
+                return Err("The command is over 128 KiB. Write it to a file, and run that.".into());
+            }
+            self.run(script, self.mode(&arguments), &context).await.map_err(|error| {
+                ToolError::from(format!(
+                    "Cannot run bash in {}: {error}.",
+                    self.root.path.display()
+                ))
+            })
         })
     }
 
     fn subject(&self, arguments: &Value) -> Option<Subject> {
-        arguments["command"].as_str().map(subject::of_script)
-    }
-}
-
-/// Streams a command's output, and remembers only what the result's ending depends on.
-struct Output<'a> {
-    context: &'a ToolContext,
-    stream: TextStream,
-    /// The last few characters, since a phrase may be split between reads.
-    recent: String,
-    saw_refusal: bool,
-}
-
-impl<'a> Output<'a> {
-    fn new(context: &'a ToolContext) -> Self {
-        Self { context, stream: TextStream::new(UTF_8), recent: String::new(), saw_refusal: false }
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        let text = self.stream.push(bytes);
-        if text.is_empty() {
-            return;
-        }
-        self.context.output(&text);
-        self.recent.push_str(&text);
-        self.saw_refusal |= self.recent.contains(REFUSAL);
-        let old = self.recent.len().saturating_sub(REFUSAL.len());
-        self.recent.drain(..self.recent.floor_char_boundary(old));
-    }
-
-    fn finish(self, status: ExitStatus, writable: Option<&[PathBuf]>) -> ToolOutput {
-        let cut_character = self.stream.finish();
-        let last = self.recent + &cut_character;
-        let mut notes = Vec::new();
-        if let Some(writable) = writable.filter(|_| self.saw_refusal) {
-            let paths: Vec<_> = writable.iter().map(|path| path.to_string_lossy()).collect();
-            let note = format!(
-                "If a write was denied: the sandbox lets commands write only under {}. The user \
-                 can add a path to the agent's writable paths.",
-                paths.join(", ")
-            );
-            notes.push(format!("[{note}]"));
-            self.context.log(Level::Info, "The sandbox may have refused a write", note);
-        }
-        match (status.code(), status.signal()) {
-            (Some(0), _) if !last.is_empty() => {}
-            (Some(0), _) => notes.push("[no output; exit status 0]".to_owned()),
-            (Some(code), _) => notes.push(format!("[exit status {code}]")),
-            (None, signal) => notes.push(format!("[killed by signal {}]", signal.unwrap_or(0))),
-        }
-        let is_mid_line = !last.is_empty() && !last.ends_with('\n');
-        let gap = if is_mid_line && !notes.is_empty() { "\n" } else { "" };
-        ToolOutput::streamed(format!("{cut_character}{gap}{}", notes.join("\n")))
+        let subject = subject::of_script(arguments["command"].as_str()?);
+        Some(match self.mode(arguments) {
+            Mode::Sandboxed | Mode::Unconfined => subject,
+            Mode::Unavailable(why) => subject.needs_narrow_rule(no_sandbox(&why)),
+            Mode::Outside => subject.needs_person(
+                "It would run outside the sandbox, with your files, variables and network. The \
+                 settings `shell.network`, `shell.readable` and `shell.writable` widen the sandbox.",
+            ),
+        })
     }
 }

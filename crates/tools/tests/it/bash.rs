@@ -20,29 +20,36 @@ async fn the_result_says_how_the_command_ended() {
         ("echo a; echo b >&2; echo c >/dev/stdout", "a\nb\nc\n"),
         ("printf failed; exit 3", "failed\n[exit status 3]"),
         ("cat", "[no output; exit status 0]"),
-        ("kill -9 $$", "[killed by signal 9]"),
         (r"printf '\377'", "\u{FFFD}"),
         ("pwd", &format!("{}\n", project.root.display())),
     ] {
         assert_eq!(project.bash(command).await.text(), result);
     }
     project.bash(&"#".repeat(128 << 10)).await.assert_ended("error", "128 KiB");
+    let project = project.with(|it| it.sandbox(false));
+    assert_eq!(project.bash("kill -9 $$").await.text(), "[killed by signal 9]");
 }
 
 #[tokio::test]
-async fn keys_are_not_inherited() {
-    let hidden =
-        ["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "GOOGLE_API_KEY", "RUNSTREAM_TOKEN", "LAB_KEY"];
-    let kept = [("WANTED_API_KEY", "passed-on"), ("COLOUR", "plain-value")];
-    if !in_own_process(&[&hidden.map(|name| (name, "made-up-key"))[..], &kept].concat()) {
+async fn only_harmless_and_named_variables_are_inherited() {
+    let keys = ["OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN", "RUNSTREAM_TOKEN", "APP_KEY"];
+    let others = [("WANTED_API_KEY", "a"), ("APP_MODE", "b"), ("LC_TIME", "C"), ("COLOUR", "red")];
+    if !in_own_process(&[&keys.map(|name| (name, "made-up-key"))[..], &others].concat()) {
         return;
     }
-    let project = Project::new().with(|it| it.hide_env("LAB_KEY").pass_env("WANTED_API_KEY"));
-    let outcome = project.bash("env").await;
-    let parent = project.bash("tr '\\0' '\\n' </proc/$PPID/environ | grep LAB_KEY").await.log();
-    assert!(!parent.contains("made-up-key") || parent.contains("not fully sandboxed"));
-    assert!(!outcome.log().contains("made-up-key"));
-    assert!(kept.iter().all(|(name, value)| outcome.text().contains(&format!("{name}={value}"))));
+    for sandbox in [true, false] {
+        let project = Project::new().with(|it| {
+            it.sandbox(sandbox).hide_env("APP_KEY").pass_env("WANTED_API_KEY").pass_env("APP_*")
+        });
+        let outcome = project.bash("env; echo $COLOUR").await;
+        assert!(!outcome.log().contains("made-up-key"));
+        let is_kept =
+            others.map(|(name, value)| outcome.text().contains(&format!("{name}={value}")));
+        assert_eq!(is_kept, [true, true, true, false]);
+        outcome.assert_ended("completed", "not inherit COLOUR. The setting `shell.pass_env`");
+    }
+    let everything = Project::new().with(|it| it.pass_env("*")).bash("env").await;
+    assert!(everything.text().contains("COLOUR=red") && !everything.log().contains("OPENAI"));
 }
 
 #[tokio::test]
@@ -91,37 +98,4 @@ async fn a_gigabyte_of_output_costs_bounded_memory_and_log() {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     let peak = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap();
     assert!(peak.parse::<usize>().unwrap() < 100 << 10, "{peak} KiB");
-}
-
-#[tokio::test]
-async fn the_sandbox_lets_commands_write_only_where_it_should() {
-    let project = Project::new().with(|it| it.writable("../cache").writable("../absent"));
-    project.write("../cache/old", "");
-    project.write("../outside/file", "private");
-    project.link("link", "../outside");
-    let allowed = "set -e; mkdir d; echo >a; mv a d; echo >$TMPDIR/a; echo >../cache/a; \
-                   echo >/dev/null; cat ../outside/file";
-    let outcome = project.bash(allowed).await;
-    assert_eq!(outcome.text(), "private");
-    if outcome.log().contains("not fully sandboxed") {
-        return crate::support::skip("this system has no Landlock, or an old one");
-    }
-    for command in [
-        "echo >../outside/new",
-        "echo >>link/file",
-        "truncate -s 0 ../outside/file",
-        "rm ../outside/file",
-        "mv ../outside/file .",
-        "mkdir ../outside/folder",
-    ] {
-        project.bash(command).await.assert_ended("completed", "the sandbox lets commands write");
-    }
-    project.bash("ln ../outside/file hard").await.assert_ended("completed", "[exit status 1]");
-    assert_eq!(project.read("../outside/file"), b"private");
-    assert_eq!(std::fs::read_dir(&project.outside).unwrap().count(), 1);
-
-    // The limit binds the command, and not the program that runs it.
-    project.write("../outside/ours", "");
-    let project = project.with(|it| it.sandbox(false));
-    assert_eq!(project.bash("echo free >link/new; cat link/new").await.text(), "free\n");
 }

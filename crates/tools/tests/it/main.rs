@@ -18,6 +18,9 @@ mod mcp_python;
 mod mcp_replies;
 #[cfg(target_os = "linux")]
 mod processes;
+mod protection;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod search;
 mod shell_rules;
 mod support;

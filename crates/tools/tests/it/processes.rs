@@ -10,42 +10,49 @@ use crate::support::{Project, Trial, eventually, is_running, own_process};
 /// A shell that ignores SIGTERM, a child, one in a session of its own, and one with no environment
 /// in a group of its own. All hold the output pipe.
 fn family(ending: &str) -> Value {
-    let start = "trap '' TERM; sleep 300 & a=$!; setsid sleep 300 & b=$!; set -m; \
-                 env -i sleep 300 & echo $$ $a $b $! >new; mv new pids; echo started";
+    let start = "trap '' TERM; sleep 300 & setsid sleep 300 & set -m; env -i sleep 300 & \
+                 touch started; echo started";
     json!({"command": format!("{start}; {ending}")})
 }
 
-async fn members(project: &Project) -> Vec<String> {
-    let pids = eventually("the ids", || fs::read_to_string(project.root.join("pids")).ok()).await;
-    let pids: Vec<_> = pids.split_whitespace().map(str::to_owned).collect();
-    assert_eq!(pids.len(), 4);
-    pids
+/// One with the sandbox, and one without.
+fn projects() -> [Project; 2] {
+    [true, false].map(|sandbox| Project::new().with(|it| it.sandbox(sandbox)))
+}
+
+/// How many processes work in the root. The ids that a command sees in the sandbox are not ours.
+fn members(project: &Project) -> usize {
+    let all = fs::read_dir("/proc").unwrap().flatten();
+    let here =
+        all.filter(|it| it.path().join("cwd").read_link().is_ok_and(|at| at == project.root));
+    here.filter(|it| is_running(it.file_name().to_str().unwrap())).count()
 }
 
 async fn all_die(project: &Project) {
-    let pids = members(project).await;
-    eventually("no process left", || (!pids.iter().any(|pid| is_running(pid))).then_some(())).await;
+    eventually("no process left", || (members(project) == 0).then_some(())).await;
 }
 
 async fn running(project: &Project) -> Trial {
     let mut trial = project.start("bash", family("wait"));
     trial.until_output("started").await;
-    assert!(members(project).await.iter().all(|pid| is_running(pid)));
+    assert!(members(project) >= 4);
     trial
 }
 
 #[tokio::test]
 async fn a_cancel_kills_the_tree() {
-    let project = Project::new();
-    running(&project).await.cancel().await.assert_ended("cancelled", "started");
-    all_die(&project).await;
+    for project in projects() {
+        running(&project).await.cancel().await.assert_ended("cancelled", "started");
+        all_die(&project).await;
+    }
 }
 
 #[tokio::test]
 async fn dropping_the_run_kills_the_tree() {
-    let project = Project::new();
-    drop(running(&project).await);
-    all_die(&project).await;
+    for project in projects() {
+        drop(running(&project).await);
+        all_die(&project).await;
+    }
 }
 
 #[tokio::test]
@@ -64,32 +71,40 @@ async fn a_time_out_kills_the_tree_and_keeps_the_output() {
 
 #[tokio::test]
 async fn background_children_neither_hold_up_the_result_nor_outlive_it() {
-    let project = Project::new();
-    assert_eq!(project.call("bash", family("exit")).await.text(), "started\n");
-    assert!(!members(&project).await.iter().any(|pid| is_running(pid)));
+    for project in projects() {
+        assert_eq!(project.call("bash", family("exit")).await.text(), "started\n");
+        assert_eq!(members(&project), 0);
+    }
 }
 
 #[tokio::test]
-async fn a_child_that_got_away_does_not_hold_up_the_result() {
-    let project = Project::new();
-    let command = "env -i setsid sh -c 'echo $$ >pid; exec sleep 300' & \
-                   until [ -s pid ]; do sleep 0.02; done; cat pid";
-    let outcome = project.bash(command).await;
-    let pid = rustix::process::Pid::from_raw(outcome.text().trim().parse().unwrap()).unwrap();
-    rustix::process::kill_process(pid, rustix::process::Signal::KILL).unwrap();
+async fn a_child_gets_away_only_without_the_sandbox_and_does_not_hold_up_the_result() {
+    let command = "env -i setsid sh -c 'touch away; while [ -e away ]; do sleep 0.02; done' & \
+                   until [ -e away ]; do sleep 0.02; done";
+    for (project, gets_away) in projects().iter().zip([false, true]) {
+        project.bash(command).await.assert_ended("completed", "exit status 0");
+        assert_eq!(members(project) > 0, gets_away);
+        fs::remove_file(project.root.join("away")).unwrap();
+        all_die(project).await;
+    }
 }
 
 #[tokio::test]
 async fn the_tree_dies_when_its_owner_is_killed() {
     let Some(mut command) = own_process() else {
-        let tools = Workspace::open(env::var("ROOT").unwrap()).unwrap().tools();
+        let workspace = Workspace::open(env::var("ROOT").unwrap()).unwrap();
+        let tools = workspace.sandbox(env::var("SANDBOX").unwrap() == "true").tools();
         Trial::of(tools, "bash", family("wait")).finish().await;
         return;
     };
-    let project = Project::new();
-    let mut owner = command.env("ROOT", &project.root).stdout(Stdio::null()).spawn().unwrap();
-    assert!(members(&project).await.iter().all(|pid| is_running(pid)));
-    owner.kill().unwrap();
-    owner.wait().unwrap();
-    all_die(&project).await;
+    for sandbox in ["true", "false"] {
+        let project = Project::new();
+        command.env("ROOT", &project.root).env("SANDBOX", sandbox).stdout(Stdio::null());
+        let mut owner = command.spawn().unwrap();
+        eventually("the start", || project.root.join("started").exists().then_some(())).await;
+        assert!(members(&project) >= 4);
+        owner.kill().unwrap();
+        owner.wait().unwrap();
+        all_die(&project).await;
+    }
 }

@@ -5,7 +5,7 @@ use crate::support::{Project, savings};
 
 fn repository() -> Project {
     let project = Project::new();
-    for path in [".git/config", ".env", "target/out.rs", "src/a.rs", "src/deep/b.rs", "README"] {
+    for path in [".git/config", ".hidden", "target/out.rs", "src/a.rs", "src/deep/b.rs", "README"] {
         project.write(path, "first\nNeedle\nlast\n");
     }
     project.write(".gitignore", "target\n");
@@ -17,7 +17,7 @@ fn repository() -> Project {
 async fn glob_lists_in_order_and_leaves_out_what_git_ignores() {
     let project = repository();
     for (arguments, listed) in [
-        (json!({"pattern": "*"}), ".env\n.gitignore\nREADME\nprogram\nsrc/\n"),
+        (json!({"pattern": "*"}), ".gitignore\n.hidden\nREADME\nprogram\nsrc/\n"),
         (json!({"pattern": "**/*.rs"}), "src/a.rs\nsrc/deep/b.rs\n"),
         (json!({"pattern": "./src/*.{rs,py}"}), "src/a.rs\n"),
         (json!({"pattern": "*/*.rs", "path": "src"}), "src/deep/b.rs\n"),
@@ -43,8 +43,8 @@ async fn grep_finds_lines() {
             "src/deep/b.rs:2:Needle\n",
         ),
         (
-            json!({"pattern": "N", "path": ".env", "context": 1}),
-            ".env-1-first\n.env:2:Needle\n.env-3-last\n",
+            json!({"pattern": "N", "path": ".hidden", "context": 1}),
+            ".hidden-1-first\n.hidden:2:Needle\n.hidden-3-last\n",
         ),
     ] {
         assert_eq!(project.call("grep", arguments).await.text(), found);

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 const PATIENCE: Duration = Duration::from_secs(90);
 pub(crate) const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR";
 
-/// A root folder, with a folder `outside` and the shell's temporary folder beside it.
+/// A root folder, with a folder `outside` beside it.
 pub(crate) struct Project {
     _folder: TempDir,
     pub(crate) root: PathBuf,
@@ -27,11 +27,11 @@ pub(crate) struct Project {
 impl Project {
     pub(crate) fn new() -> Self {
         let folder = TempDir::new().unwrap();
-        let [root, outside, temporary] = ["root", "outside", "tmp"].map(|name| {
+        let [root, outside] = ["root", "outside"].map(|name| {
             fs::create_dir(folder.path().join(name)).unwrap();
             folder.path().join(name).canonicalize().unwrap()
         });
-        let workspace = Workspace::open(&root).unwrap().env("TMPDIR", temporary);
+        let workspace = Workspace::open(&root).unwrap();
         Self { _folder: folder, root, outside, workspace }
     }
 

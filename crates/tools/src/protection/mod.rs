@@ -1,0 +1,78 @@
+//! The files that get more care than the rest of a workspace. The file tools and the sandbox both
+//! ask here, so that they agree.
+
+mod run_later;
+mod secrets;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use run_later::*;
+pub(crate) use secrets::*;
+
+use crate::paths::{from_variable, home, is_within, resolve};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Protection {
+    root: PathBuf,
+    pub(crate) secrets: Secrets,
+    /// What runs later because of where it is, and not because of its name.
+    run_later: Vec<PathBuf>,
+    /// What no tool may read or write, by its real path.
+    pub(crate) private: Vec<PathBuf>,
+}
+
+impl Protection {
+    pub(crate) fn new(root: &Path) -> Self {
+        let mut protection = Self {
+            root: root.to_owned(),
+            secrets: Secrets::new(root),
+            run_later: usual_places(root),
+            private: Vec::new(),
+        };
+        // These hold the record of trusted folders, and what was typed in chats.
+        let at_home = [".local/state", ".config"].map(|it| home().map(|home| home.join(it)));
+        let named = ["XDG_STATE_HOME", "XDG_CONFIG_HOME"].map(from_variable);
+        for folder in at_home.into_iter().chain(named).flatten() {
+            protection.add_private(&folder.join("runstream"));
+        }
+        protection
+    }
+
+    pub(crate) fn add_run_later(&mut self, path: PathBuf) {
+        self.run_later.push(path);
+    }
+
+    /// A root that lies inside the folder stays in reach of its own tools.
+    pub(crate) fn add_private(&mut self, path: &Path) {
+        let real = resolve(path).unwrap_or_else(|_| path.to_owned());
+        if !self.is_root_inside(&real) {
+            self.run_later.push(path.to_owned());
+        }
+        self.private.push(real);
+    }
+
+    fn is_root_inside(&self, folder: &Path) -> bool {
+        self.root.parent().is_some_and(|parent| parent.starts_with(folder))
+    }
+
+    pub(crate) fn is_private(&self, real: &Path) -> bool {
+        self.private.iter().any(|private| match is_within(real, private) {
+            true => !(self.is_root_inside(private) && real.starts_with(&self.root)),
+            false => is_companion(real, private),
+        })
+    }
+
+    /// What runs later as things stand, with what the repositories that hold `path` refer to.
+    pub(crate) fn runs_later_near(&self, path: &Path) -> RunLater {
+        let mut found = RunLater::default();
+        self.run_later.iter().for_each(|place| found.add(place));
+        path.ancestors().for_each(|folder| found.add_project(folder));
+        found
+    }
+}
+
+/// SQLite keeps a file's latest changes in others whose names start with its name.
+fn is_companion(path: &Path, of: &Path) -> bool {
+    let [bytes, start] = [path, of].map(|it| it.as_os_str().as_encoded_bytes());
+    matches!(bytes.strip_prefix(start), Some([b'-' | b'.', ..])) && of.is_file()
+}

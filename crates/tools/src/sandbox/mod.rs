@@ -1,0 +1,91 @@
+//! The sandbox that commands run in.
+//!
+//! It uses only what the Linux kernel has, so there is no program to install:
+//!
+//! - Namespaces give a command its own file tree, processes and network. `layout` decides what is in
+//!   the tree, and mounts keep the files that exist from being read or changed.
+//! - A mount cannot guard a name that does not exist yet. So Landlock forbids the command to create
+//!   any file, seccomp hands each attempt to the `broker`, and that creates the file if its name is
+//!   harmless.
+//! - One thread for each command is the broker, and measures its `usage`.
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+use std::{env, path::PathBuf, process::ExitStatus};
+
+#[cfg(target_os = "linux")]
+pub(crate) use linux::{check, limit_writes_of_thread, run};
+#[cfg(not(target_os = "linux"))]
+pub(crate) use unsupported::{check, limit_writes_of_thread, run};
+
+use crate::protection::Protection;
+
+/// What a command may do, beside reading the system and toolchains.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+pub(crate) struct Policy {
+    pub(crate) root: PathBuf,
+    pub(crate) protection: Protection,
+    pub(crate) readable: Vec<PathBuf>,
+    /// Readable too, even if they are on the list of secrets.
+    pub(crate) revealed: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
+    /// In place of a private temporary folder.
+    pub(crate) temporary: Option<PathBuf>,
+    pub(crate) network: bool,
+    pub(crate) limits: Limits,
+}
+
+impl Policy {
+    pub(crate) fn writable_without_sandbox(self) -> Vec<PathBuf> {
+        [vec![self.root, self.temporary.unwrap_or_else(env::temp_dir)], self.writable].concat()
+    }
+}
+
+/// `None` is the default.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Limits {
+    pub(crate) memory: Option<u64>,
+    pub(crate) processes: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+pub(crate) enum Limit {
+    Memory(u64),
+    Processes(u32),
+}
+
+/// How a command ended. All of its processes are gone.
+pub(crate) struct Ending {
+    pub(crate) status: ExitStatus,
+    /// What it was stopped for.
+    pub(crate) exceeded: Option<Limit>,
+    /// The first path that it was not allowed to create or move.
+    pub(crate) refused: Option<PathBuf>,
+}
+
+#[cfg(not(target_os = "linux"))]
+mod unsupported {
+    use std::{io, path::PathBuf};
+
+    use super::{Ending, Policy};
+    use crate::shell::Variables;
+
+    pub(crate) fn check() -> Result<(), String> {
+        Err("it needs Linux".into())
+    }
+
+    pub(crate) fn limit_writes_of_thread(_: &[PathBuf]) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) async fn run(
+        _: Policy,
+        _: String,
+        _: Variables,
+        _: io::PipeWriter,
+    ) -> io::Result<Ending> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
