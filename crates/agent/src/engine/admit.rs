@@ -20,7 +20,7 @@ enum Admission {
     /// With what the rules alone said of it.
     Run(Permission),
     /// With the rule that would allow it.
-    Ask(String),
+    Ask(Option<String>),
     Deny(String),
     Fail(FailureKind, String),
 }
@@ -36,9 +36,7 @@ impl Engine {
         };
         match admission {
             Admission::Run(by_rules) => return Ok(Some(by_rules)),
-            Admission::Ask(rule) => {
-                self.request_input(call, InputReason::Approval, Some(rule)).await
-            }
+            Admission::Ask(rule) => self.request_input(call, InputReason::Approval, rule).await,
             Admission::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
             Admission::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
         }
@@ -118,11 +116,13 @@ impl Engine {
         let nobody_to_ask = self.ask == AskMode::Deny;
         match (permission, entry.spec.answered_by) {
             (Permission::Deny(reason), _) => Admission::Deny(reason),
-            (Permission::Ask, _) if !approved && nobody_to_ask => Admission::Deny(format!(
-                "This call needs approval, and there is nobody to ask. The allow rule `{}` would \
-                 permit it.",
-                clip(case.rule(), QUOTED_BYTES, 0)
-            )),
+            (Permission::Ask, _) if !approved && nobody_to_ask => {
+                let refusal = "This call needs approval, and there is nobody to ask.".to_owned();
+                let rule = case.rule().map(|rule| clip(rule, QUOTED_BYTES, 0));
+                let rule = rule.map(|rule| format!("The allow rule `{rule}` would permit it."));
+                let sentences = [Some(refusal), case.caution(), rule].into_iter().flatten();
+                Admission::Deny(sentences.collect::<Vec<_>>().join(" "))
+            }
             (Permission::Ask, _) if !approved => Admission::Ask(case.rule()),
             (_, Some(InputReason::Question)) if nobody_to_ask => {
                 Admission::Deny("There is nobody to ask. Use your own judgement.".into())

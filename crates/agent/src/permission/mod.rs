@@ -155,9 +155,19 @@ impl<'a> Case<'a> {
         Self { tool: &definition.name, arguments, needs_approval, subject, parsed, first }
     }
 
-    /// The narrowest rule that is sure to say what a person means by allowing this call.
-    pub(crate) fn rule(&self) -> String {
-        if self.parsed { Rule::exactly(self.tool, &self.subject.text) } else { self.tool.into() }
+    /// The narrowest rule that is sure to say what a person means by allowing this call, if any
+    /// rule could allow it.
+    pub(crate) fn rule(&self) -> Option<String> {
+        match &self.subject.caution {
+            Some(Caution { consent: Consent::Person, .. }) => None,
+            _ if self.parsed => Some(Rule::exactly(self.tool, &self.subject.text)),
+            _ => Some(self.tool.into()),
+        }
+    }
+
+    /// Why it asks though a rule may seem to allow it.
+    pub(crate) fn caution(&self) -> Option<String> {
+        self.subject.caution.as_ref().map(|caution| caution.why.clone())
     }
 
     /// Whether the rules together permit everything that the call does.

@@ -8,7 +8,6 @@ use std::{
     os::unix::{
         fs::{PermissionsExt, symlink},
         net::UnixListener,
-        process::CommandExt,
     },
     process::Command,
     sync::{Arc, Mutex},
@@ -17,20 +16,18 @@ use std::{
 use crate::{support::*, terminal::Terminal};
 
 const SECRET: &str = "made-up-secret";
-const NOBODY: u32 = 65_534;
 
 /// A project, the account that runs in it, and a model that makes the call that it is handed.
 struct Bench {
     project: Project,
-    is_nobody: bool,
+    account: Account,
     call: Arc<Mutex<Reply>>,
     variables: Vec<(&'static str, String)>,
 }
 
 /// One for each account that this one can be. The home folder is the project's parent.
 fn benches() -> impl Iterator<Item = Bench> {
-    let accounts = if rustix::process::geteuid().is_root() { 2 } else { 1 };
-    [false, true].into_iter().take(accounts).map(|is_nobody| {
+    Account::available().iter().map(|&account| {
         let call = Arc::new(Mutex::new(Reply::new()));
         let next = call.clone();
         let project = Project::on(MockUpstream::with(move |request| {
@@ -43,7 +40,7 @@ fn benches() -> impl Iterator<Item = Bench> {
         fs::hard_link(BINARY, project.path("../runstream"))
             .or_else(|_| fs::copy(BINARY, project.path("../runstream")).map(drop))
             .unwrap();
-        let bench = Bench { project, is_nobody, call, variables: Vec::new() };
+        let bench = Bench { project, account, call, variables: Vec::new() };
         bench.configure("");
         bench
     })
@@ -66,20 +63,16 @@ impl Bench {
     /// A program of this account's, which is first given all that was written for it.
     fn program(&self, name: &str) -> Command {
         let home = self.project.path("..").canonicalize().unwrap();
-        let mut command = Command::new(name);
-        command.current_dir(self.project.path("")).env_clear();
-        command.env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", &home);
-        command.envs(self.variables.iter().cloned());
-        command.stdin(std::process::Stdio::null());
-        command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped());
-        if self.is_nobody {
+        let mut command = self.project.program(name, &[]);
+        command.env("PATH", "/usr/local/bin:/usr/bin:/bin").envs(self.variables.iter().cloned());
+        if self.account == Account::Nobody {
             // A file with more links is shared with this machine, and must keep its owner.
             let own = "( -type d -o -links 1 ) ! -user 65534 -exec chown -h 65534:65534 {} +";
             assert!(
                 Command::new("find").arg(home).args(own.split(' ')).status().unwrap().success()
             );
-            command.uid(NOBODY).gid(NOBODY);
         }
+        self.account.assume(&mut command);
         command
     }
 
@@ -111,7 +104,7 @@ impl Bench {
     #[track_caller]
     fn expect(&self, command: &str, phrase: &str) {
         let told = self.told(bash(command));
-        assert!(told.contains(phrase), "nobody: {}; {command}: {told}", self.is_nobody);
+        assert!(told.contains(phrase), "{:?}: {command}: {told}", self.account);
     }
 
     fn repository(&self) {
@@ -255,7 +248,7 @@ fn no_tool_writes_the_record_of_trusted_folders_or_the_file_in_use() {
         bench.expect("mkdir -p .local/state/runstream", "refused");
         bench.project.write(&format!("../{record}"), SECRET);
         bench.expect(&format!("cat {record}; echo >{record}; mv .local moved"), "refused");
-        bench.expect("echo >>agent.toml", "Read-only");
+        bench.expect("echo >>agent.toml || truncate -c -s 0 agent.toml", "Read-only");
         for tool in ["read_file", "write_file"] {
             let told = bench.told(calls(tool, json!({"path": record, "content": ""})));
             assert!(told.contains("Runstream's own files"), "{told}");
@@ -312,7 +305,7 @@ fn only_a_person_lets_one_call_out_of_the_sandbox() {
         let rules = ["bash", "bash(cat *)", "bash(cat ~/diary)", "bash.outside_sandbox(true)"];
         bench.run(outside()).args(rules.iter().flat_map(|it| ["--allow", it])).finish().exited(0);
         assert!(bench.last_result().contains("needs approval"), "{}", bench.last_result());
-        if !bench.is_nobody {
+        if bench.account == Account::Own {
             let mut terminal = Terminal::open(&bench.run(outside()), 80);
             terminal.wait_for("Runs outside the sandbox").answer("n]", "y").exited(0);
             assert_eq!(bench.last_result(), "Dear diary");

@@ -89,6 +89,18 @@ async fn what_a_command_does_to_the_tree_does_not_open_it_to_the_next() {
 }
 
 #[tokio::test]
+async fn commands_and_file_tools_agree_on_what_is_secret() {
+    let project = Project::new().with(|it| it.secret_files(["./a/top", "b/c.txt"]).unwrap());
+    project
+        .write(".git/config", "[remote \"a\"]\nurl = https://me:made-up@example.com\nkept = 1\n");
+    for path in ["a/top", "deep/b/c.txt", "deep/.docker/config.json"] {
+        project.write(path, "made-up");
+    }
+    let found = project.bash("grep -rhE 'made|kept' .").await;
+    assert_eq!(found.text(), "kept = 1\n");
+}
+
+#[tokio::test]
 async fn a_git_file_opens_no_repository_that_does_not_name_the_root() {
     let project = Project::new();
     for name in ["HEAD", "config", "worktrees/a/HEAD", "worktrees/a/gitdir"] {

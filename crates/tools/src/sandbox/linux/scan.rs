@@ -111,7 +111,8 @@ impl Scan<'_> {
                 }
             };
             for entry in entries {
-                let (path, kind) = match entry.and_then(|it| Ok((it.path(), it.file_type()?))) {
+                let entry = entry.and_then(|it| Ok((folder.join(it.file_name()), it.file_type()?)));
+                let (path, kind) = match entry {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                     entry => entry?,
                 };
