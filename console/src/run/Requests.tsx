@@ -58,7 +58,7 @@ const FORMS = {
 const WISHES = { approval: 'wants to run', question: 'asks', client_tool: 'needs the result of' };
 
 function Request(props: { call: PendingCall; executionId: string; agent: string }) {
-  const { callId, toolName, args, reason, rule } = props.call;
+  const { callId, toolName, args, reason, rule, caution } = props.call;
   const { client } = useServer();
   const usual = reason === 'approval' ? 'approve' : 'answer';
   const [mode, setMode] = useState<Mode>(usual);
@@ -116,6 +116,7 @@ function Request(props: { call: PendingCall; executionId: string; agent: string 
       ) : (
         mode !== 'edit' && <Arguments args={args} exact />
       )}
+      {caution && <Problem error={{ message: caution }} />}
       {hasInexactNumber(args) && <Problem error={{ message: INEXACT }} />}
       {mode !== 'approve' && (
         <label className="field">

@@ -37,6 +37,6 @@ pub use script::{Reply, Script, ScriptRequest};
 pub use session::Session;
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
-    FunctionTool, InvalidArguments, Json, Subject, Tool, ToolContext, ToolError, ToolFuture,
-    ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
+    FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError,
+    ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
 };

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use runstream_agent::Agent;
 use runstream_store::Store;
@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 use crate::{
     Host, HostError, Observer, commit,
     node::{self, Limits, Node},
+    workspaces::{self, Workspaces},
 };
 
 /// Sets up a [`Host`].
@@ -19,6 +20,7 @@ pub struct HostBuilder {
     recover: bool,
     commit_interval: Option<Duration>,
     observers: Vec<Box<dyn Observer>>,
+    workspaces: workspaces::Settings,
 }
 
 impl HostBuilder {
@@ -31,6 +33,11 @@ impl HostBuilder {
             recover: true,
             commit_interval: None,
             observers: Vec::new(),
+            workspaces: workspaces::Settings {
+                folder: None,
+                sole_owner: Some("default".into()),
+                is_shared: false,
+            },
         }
     }
 
@@ -84,6 +91,27 @@ impl HostBuilder {
         Self { commit_interval: Some(interval), ..self }
     }
 
+    /// Names the owner whose runs work in their agent's root, which is `default` at first. Every
+    /// other owner's work in a private workspace, and can only read the root. A server sets this
+    /// from its keys.
+    pub fn sole_owner(mut self, owner: Option<&str>) -> Self {
+        self.workspaces.sole_owner = owner.map(String::from);
+        self
+    }
+
+    /// Has every new run work in its agent's root, where each can read what the others write.
+    pub fn shared_workspace(mut self, is_shared: bool) -> Self {
+        self.workspaces.is_shared = is_shared;
+        self
+    }
+
+    /// Keeps private workspaces in this folder, which should hold nothing else. The default is
+    /// beside an SQLite store, or else `~/.local/state/runstream/workspaces`.
+    pub fn workspaces(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.workspaces.folder = Some(folder.into());
+        self
+    }
+
     /// Adds an observer.
     pub fn observer(mut self, observer: impl Observer) -> Self {
         self.observers.push(Box::new(observer));
@@ -101,13 +129,22 @@ impl HostBuilder {
             }
         }
         let member = self.store.join(self.limits.running).await?;
-        let node = Node::new(self.store, self.agents, self.limits, self.observers, self.recover);
+        let workspaces = Workspaces::new(self.workspaces, self.store.file(), &member.secret);
+        let node = Node::new(
+            self.store,
+            self.agents,
+            workspaces,
+            self.limits,
+            self.observers,
+            self.recover,
+        );
         let (node, mut work, mut upkeep) = (Arc::new(node), JoinSet::new(), JoinSet::new());
         work.spawn(node::work(node.clone(), member.node));
         upkeep.spawn(node::listen(node.clone(), member.notices));
         let interval = self.commit_interval.unwrap_or(member.commit_interval);
         upkeep.spawn(commit::commit_drafts(node.clone(), interval));
         upkeep.spawn(node::warn_of_stranded_runs(node.clone()));
+        upkeep.spawn(workspaces::sweep_now_and_then(node.clone()));
         if let Some(age) = self.retention {
             upkeep.spawn(node::expire(node.clone(), age));
         }

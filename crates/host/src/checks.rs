@@ -54,6 +54,9 @@ pub(crate) fn check_options(agent: &Agent, options: &RunOptions) -> Result<(), H
     if *options == RunOptions::default() {
         return Ok(());
     }
+    if options.workspace.is_some() {
+        return Err(invalid("`options.workspace` is the server's to choose. Leave it out."));
+    }
     let mut trial = agent.start(RunRequest::new(Vec::new()).options(options.clone()));
     match trial.next().now_or_never() {
         Some(Some(Err(error))) => Err(invalid(error.message())),

@@ -23,6 +23,7 @@ pub(crate) async fn may_steer(
         return Ok(false);
     }
     let mut wanted = message.options.clone();
+    (wanted.workspace, options.workspace) = (None, None);
     if wanted == RunOptions::default() || wanted == options {
         return Ok(true);
     }

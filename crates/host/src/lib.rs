@@ -22,6 +22,7 @@ mod replaced;
 mod request;
 mod tenant;
 mod trace;
+mod workspaces;
 
 pub use batch::Batch;
 pub use builder::HostBuilder;

@@ -7,6 +7,8 @@ use runstream_protocol::{
 };
 use runstream_store::{Lines, Result, Store, StoreError, Turn};
 
+use crate::workspaces::is_of_session;
+
 /// Whether this event replaces, or voids, every provisional event of its run before it.
 pub(crate) fn replaces_all(kind: &EventKind) -> bool {
     matches!(
@@ -85,6 +87,8 @@ pub(crate) struct Past {
     pub(crate) history: Vec<Message>,
     /// The rules that a decision approved for good.
     pub(crate) approved: Vec<String>,
+    /// One of them worked in the session's own workspace.
+    pub(crate) has_own_workspace: bool,
 }
 
 impl Past {
@@ -119,6 +123,7 @@ impl Past {
         let history =
             if events.iter().any(changes) { std::mem::take(&mut self.history) } else { Vec::new() };
         let state = fold(run, history, events);
+        self.has_own_workspace |= state.options().workspace.as_deref().is_some_and(is_of_session);
         self.approved.extend_from_slice(&state.approved()[state.options().approved.len()..]);
         self.history.extend(state.into_messages().0);
     }

@@ -20,6 +20,7 @@ use crate::{
     driver::{Driver, Probation},
     feed::Feeds,
     patience::Backoff,
+    workspaces::Workspaces,
 };
 
 /// How far a shutdown has come.
@@ -44,6 +45,7 @@ pub(crate) struct Limits {
 pub(crate) struct Node {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) agents: Vec<Agent>,
+    pub(crate) workspaces: Workspaces,
     pub(crate) guests: Mutex<HashMap<SessionId, (Agent, Caller)>>,
     /// On whose behalf its own agents run.
     caller: Caller,
@@ -65,6 +67,7 @@ impl Node {
     pub(crate) fn new(
         store: Arc<dyn Store>,
         agents: Vec<Agent>,
+        workspaces: Workspaces,
         limits: Limits,
         observers: Vec<Box<dyn Observer>>,
         recover: bool,
@@ -72,6 +75,7 @@ impl Node {
         Self {
             store,
             agents,
+            workspaces,
             guests: Mutex::default(),
             caller: Caller::current(),
             limits,
@@ -291,10 +295,15 @@ pub(crate) async fn warn_of_stranded_runs(node: Arc<Node>) {
 /// Deletes what has been unused for `age`: within a tenth of that, and an hour at most.
 pub(crate) async fn expire(node: Arc<Node>, age: Duration) {
     let pause = (age / 10).clamp(Duration::from_millis(100), Duration::from_secs(3600));
+    let mut has_deleted = false;
     loop {
         match node.store.expire(age).await {
+            Ok(0) if std::mem::take(&mut has_deleted) => node.workspaces.sweep(&*node.store).await,
             Ok(0) => tokio::time::sleep(pause).await,
-            Ok(count) => tracing::debug!(count, "Deleted sessions and runs past their retention."),
+            Ok(count) => {
+                has_deleted = true;
+                tracing::debug!(count, "Deleted sessions and runs past their retention.");
+            }
             Err(error) => {
                 tracing::warn!(%error, "Old sessions could not be deleted.");
                 tokio::time::sleep(pause).await;

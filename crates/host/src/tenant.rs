@@ -20,6 +20,7 @@ use crate::{
     node::Phase,
     patience::through_outage,
     redact::Redact,
+    workspaces::OF_SESSION,
 };
 
 /// One owner's runs and sessions. A change is on disk when its method returns, and one whose wait
@@ -37,7 +38,7 @@ impl Tenant {
     }
 
     /// The same runs and sessions as an end user may see them: without `context`, instructions or
-    /// the details of failures. What is stored, and what tools and models get, is unchanged.
+    /// the details of failures. A session that it sends to gets a workspace of its own.
     #[must_use]
     pub fn redacted(self) -> Self {
         Self { redacts: true, ..self }
@@ -194,6 +195,7 @@ impl Tenant {
         loop {
             let unfinished = self.wrote(self.store().delete_session(&self.owner, id).await)?;
             if unfinished.is_empty() {
+                self.host.node.workspaces.tidy_session(self.store(), &self.owner, id).await;
                 return Ok(());
             }
             unfinished.iter().for_each(|run| self.host.node.adopt(run));
@@ -301,6 +303,7 @@ impl Tenant {
             options.ask = AskMode::Pause;
         }
         check_options(agent, &options)?;
+        options.workspace = self.redacts.then(|| OF_SESSION.into());
         let input = legal_history(input);
         if input.is_empty() && history.is_empty() {
             return Err(invalid("The input is blank. Give the agent a prompt."));

@@ -158,6 +158,10 @@ pub enum EventKind {
         /// For an approval, the narrowest permission rule that covers the call.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rule: Option<String>,
+        /// For an approval, why the call asks though a rule may seem to allow it.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        caution: Option<String>,
     },
     /// A request for input was decided. The first decision wins.
     #[non_exhaustive]
@@ -489,11 +493,19 @@ impl EventKind {
 
     /// The request that this event makes, at any depth.
     pub fn input_request(&self) -> Option<InputRequest> {
-        let Self::InputRequested { call_id, tool, arguments, reason, rule } = self.innermost()
+        let Self::InputRequested { call_id, tool, arguments, reason, rule, caution } =
+            self.innermost()
         else {
             return None;
         };
         let request = InputRequest::new(call_id.clone(), tool, arguments.clone(), *reason);
-        Some(InputRequest { rule: rule.clone(), ..request })
+        Some(InputRequest { rule: rule.clone(), caution: caution.clone(), ..request })
+    }
+}
+
+impl From<InputRequest> for EventKind {
+    fn from(request: InputRequest) -> Self {
+        let InputRequest { call_id, tool, arguments, reason, rule, caution } = request;
+        Self::InputRequested { call_id, tool, arguments, reason, rule, caution }
     }
 }

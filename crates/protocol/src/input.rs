@@ -35,6 +35,10 @@ pub struct InputRequest {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
+    /// For an approval, why the call asks though a rule may seem to allow it.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caution: Option<String>,
 }
 
 /// The answer to an [`InputRequest`].

@@ -143,4 +143,7 @@ pub struct RunOptions {
     /// A JSON Schema that the answer must fit, as well as the agent's if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_schema: Option<Value>,
+    /// Names the private workspace that the server gave the run. A request cannot set it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
 }

@@ -36,6 +36,9 @@ pub fn format_input_request(request: &InputRequest, options: &RenderOptions) -> 
         Some(arguments) if !shown.is_empty() => draw_others(arguments, shown, &mut page),
         _ => draw_text(&format!("{:#}", request.arguments), "", PLAIN, &mut page),
     }
+    if let Some(caution) = &request.caution {
+        page.push_hanging(&Line::new("! ", YELLOW.bold()), reveal(caution, YELLOW), usize::MAX);
+    }
     if page.total() + PROMPT_ROWS > height {
         let warning = format!("This is {} rows long: scroll up for its start.", page.total());
         page.push_hanging(&Line::new("↑ ", YELLOW), Line::new(&warning, YELLOW), usize::MAX);
@@ -54,12 +57,7 @@ fn draw_known(request: &InputRequest, page: &mut Page) -> &'static [&'static str
     let tool = request.tool.as_str();
     if let ("bash", Some(command)) = (tool, text("command")) {
         draw_text(command, "", PLAIN, page);
-        if request.arguments["outside_sandbox"] != true {
-            return &["command"];
-        }
-        let warning = "Runs outside the sandbox, with your files, variables and network.";
-        page.push_hanging(&Line::new("  ", PLAIN), Line::new(warning, YELLOW), usize::MAX);
-        &["command", "outside_sandbox"]
+        &["command"]
     } else if let ("ask_user", Some(question)) = (tool, text("question")) {
         for line in sanitize(question).lines() {
             page.push_barred(&Line::new("  │ ", DIM), Line::new(line, PLAIN), usize::MAX);

@@ -121,7 +121,7 @@ pub mod internal {
     pub use runstream_agent::check_rule;
 
     #[cfg(feature = "config")]
-    pub use crate::config::{Finding, Time, Variable};
+    pub use crate::config::{Finding, Sharing, Time, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice};
     #[cfg(feature = "terminal")]

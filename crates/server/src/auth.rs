@@ -139,7 +139,12 @@ impl Keys {
     }
 
     pub(crate) fn have_one_owner(&self) -> bool {
-        self.keys.iter().all(|key| key.owner == self.keys[0].owner)
+        self.sole_owner().is_some()
+    }
+
+    pub(crate) fn sole_owner(&self) -> Option<&str> {
+        let first = &*self.keys.first()?.owner;
+        self.keys.iter().all(|key| *key.owner == *first).then_some(first)
     }
 
     pub(crate) fn is_metrics_key_in(&self, parts: &Parts) -> bool {

@@ -128,7 +128,7 @@ impl ServerBuilder {
         let guard =
             Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
         let telemetry = Telemetry::new(traces).map_err(ServerError::Config)?;
-        let host = telemetry.observe(host).start().await?;
+        let host = telemetry.observe(host).sole_owner(keys.sole_owner()).start().await?;
         let closing = Default::default();
         Ok(Server { app: Arc::new(App { host, keys, guard, limits, telemetry, closing }) })
     }

@@ -12,7 +12,7 @@ use std::{
 
 use runstream::{
     Config, HostBuilder,
-    internal::{Time, Variable},
+    internal::{Sharing, Time, Variable},
 };
 use runstream_store::Location;
 use serde::Deserialize;
@@ -31,6 +31,8 @@ pub struct Section {
     /// Where to listen.
     pub listen: Option<Address>,
     store: Option<PathBuf>,
+    workspace: Option<Sharing>,
+    workspaces: Option<PathBuf>,
     /// For each owner, the variable that holds its key.
     keys: BTreeMap<String, Variable>,
     allowed_origins: Vec<String>,
@@ -77,6 +79,8 @@ impl Section {
         Self {
             listen: self.listen.or(other.listen),
             store: self.store.or(other.store),
+            workspace: self.workspace.or(other.workspace),
+            workspaces: self.workspaces.or(other.workspaces),
             keys: other.keys,
             allowed_origins: [self.allowed_origins, other.allowed_origins].concat(),
             allowed_hosts: [self.allowed_hosts, other.allowed_hosts].concat(),
@@ -140,7 +144,15 @@ impl Section {
     }
 
     /// A server with these settings, whose keys are each given after their owner.
-    pub fn server(&self, mut host: HostBuilder, keys: Vec<(String, String)>) -> ServerBuilder {
+    pub fn server(
+        &self,
+        config: &Config,
+        mut host: HostBuilder,
+        keys: Vec<(String, String)>,
+    ) -> ServerBuilder {
+        host = host.shared_workspace(self.workspace == Some(Sharing::Shared));
+        host =
+            self.workspaces.iter().fold(host, |it, path| it.workspaces(config.resolve_path(path)));
         host = self.max_running.into_iter().fold(host, HostBuilder::max_running);
         host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);

@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use runstream_protocol::{
@@ -20,6 +20,11 @@ use crate::{
 /// Its methods are internal to Runstream, and change between versions.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
+    /// The file that it is kept in, if any, which no tool may reach.
+    fn file(&self) -> Option<&Path> {
+        None
+    }
+
     /// Makes the caller a member that works on up to `capacity` runs at once.
     async fn join(&self, capacity: usize) -> Result<Membership>;
 
@@ -108,6 +113,10 @@ macro_rules! forward {
     ($($method:ident($($name:ident: $type:ty),*) -> $output:ty;)*) => {
         #[async_trait]
         impl<S: Store + ?Sized> Store for Arc<S> {
+            fn file(&self) -> Option<&Path> {
+                (**self).file()
+            }
+
             $(async fn $method(&self, $($name: $type),*) -> Result<$output> {
                 (**self).$method($($name),*).await
             })*

@@ -43,7 +43,7 @@ impl Workspace {
             let file = open_ambient(&real)?;
             let size = file.metadata()?.len();
             part(&name, file, SHORT_TEXT, |start| {
-                self.root.grant_reading(&real);
+                self.root.grant_attachment(&real);
                 Ok(preview(&name, size, start, &self.root.display(&real)))
             })
         };

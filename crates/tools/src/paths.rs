@@ -13,7 +13,6 @@ pub(crate) const MAX_PATH_BYTES: usize = 4096;
 pub(crate) struct Link {
     /// Where the link is. The folders above it are real.
     pub(crate) at: PathBuf,
-    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) target: PathBuf,
     /// What is left of the path after it.
     rest: PathBuf,

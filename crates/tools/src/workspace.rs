@@ -18,7 +18,8 @@ use crate::{
 /// A folder to work in, and the built-in tools that work there.
 ///
 /// A tool has the settings that were in force when it was made. Attached and
-/// [`readable`](Self::readable) files are shared by all clones and all their tools.
+/// [`readable`](Self::readable) files are shared by all clones and all their tools, but a run
+/// that a host has given a private workspace reads no attached file.
 #[derive(Clone, Debug)]
 pub struct Workspace {
     pub(crate) root: Arc<Root>,
@@ -98,11 +99,10 @@ impl Workspace {
         self
     }
 
-    /// Keeps every tool from this file or folder, and from a file's companions such as `NAME-wal`.
-    #[doc(hidden)]
-    pub fn private(mut self, path: impl AsRef<Path>) -> Self {
-        let path = self.root.absolute(path.as_ref());
-        Arc::make_mut(&mut self.root).protection.add_private(&path);
+    /// Has every run work in the root, also those to which a host would give a private workspace.
+    /// Each can then read what the others write and attach.
+    pub fn shared(mut self, is_shared: bool) -> Self {
+        Arc::make_mut(&mut self.root).is_shared = is_shared;
         self
     }
 
@@ -111,7 +111,8 @@ impl Workspace {
     pub fn upload_dir(mut self, path: impl AsRef<Path>) -> Self {
         let path: PathBuf = self.root.absolute(path.as_ref());
         self.uploads = Uploads::Kept(path.clone());
-        self.readable(path)
+        self.root.grant_attachment(&path);
+        self
     }
 
     /// Lets commands in the sandbox use this machine's network, with its local ports.

@@ -54,7 +54,8 @@ pub(crate) fn serve(
             host = host.agent(blueprint.agent(file.as_deref()).await?);
         }
         let Address(address) = section.listen.unwrap_or_default();
-        let listening = section.server(host, keys).listen(address).await.map_err(explain)?;
+        let listening =
+            section.server(&config, host, keys).listen(address).await.map_err(explain)?;
         let url = json!(format!("http://{}", listening.address()));
         feed.obey(move |_| ready(Ok(url.clone())));
         let stop = async {

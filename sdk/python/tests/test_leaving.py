@@ -266,16 +266,18 @@ async def test_a_wait_for_one_event_can_time_out_with_the_run_left_going():
 
 
 def test_leaving_kills_a_command():
-    script = Script().calls("bash", {"command": "echo $$; exec sleep 600"})
+    # The ids that a command sees in the sandbox are not ours, so it is known by its argument.
+    command = f"sleep 600.{os.getpid()}"
+    script = Script().calls("bash", {"command": f"{command} & echo started; wait"})
     for event in Agent.with_builtins(model=script, allow=["bash"]).stream("Go"):
         if is_working(event):
+            assert is_alive(command)
             break
-    eventually(lambda: not is_alive(int(event.payload["text"])))
+    eventually(lambda: not is_alive(command))
 
 
-def is_alive(process):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(process)], capture_output=True).stdout
-    return state.strip()[:1] not in (b"", b"Z")
+def is_alive(command):
+    return command.encode() in subprocess.run(["ps", "-Awwo", "args="], capture_output=True).stdout
 
 
 ALIVE = """

@@ -10,11 +10,13 @@ export interface PendingCall {
   reason: InputRequest['reason'];
   /** For an approval, the rule that `always` would approve from now on. */
   rule: string | undefined;
+  /** For an approval, why the call asks though a rule may seem to allow it. */
+  caution?: string | undefined;
 }
 
 export function pendingCall(request: InputRequest): PendingCall {
-  const { call_id: callId, tool: toolName, arguments: args, reason, rule } = request;
-  return { callId, toolName, args, reason, rule };
+  const { call_id: callId, tool: toolName, arguments: args, reason, rule, caution } = request;
+  return { callId, toolName, args, reason, rule, caution };
 }
 
 /** The event inside any number of `delegation_event` wrappers. */

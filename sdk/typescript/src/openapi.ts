@@ -970,6 +970,8 @@ export interface components {
             reason: components["schemas"]["InputReason"];
             /** @description For an approval, the narrowest permission rule that covers the call. */
             rule?: string;
+            /** @description For an approval, why the call asks though a rule may seem to allow it. */
+            caution?: string;
         };
         /** @description A call waits for a decision. Those that need not wait for its effects go on. */
         InputRequestedEvent: {
@@ -1000,6 +1002,8 @@ export interface components {
             reason: components["schemas"]["InputReason"];
             /** @description For an approval, the narrowest permission rule that covers the call. */
             rule?: string;
+            /** @description For an approval, why the call asks though a rule may seem to allow it. */
+            caution?: string;
         };
         /**
          * @description How much a `log` event matters.
@@ -1319,6 +1323,8 @@ export interface components {
             tool_choice?: components["schemas"]["ToolChoice"];
             /** @description A JSON Schema that the answer must fit, as well as the agent's if it has one. */
             output_schema?: unknown;
+            /** @description Names the private workspace that the server gave the run. A request cannot set it. */
+            workspace?: string;
         };
         /** @description Nothing can go on without input. */
         RunPausedEvent: {

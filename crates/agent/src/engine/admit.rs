@@ -19,10 +19,16 @@ const QUOTED_BYTES: usize = 400;
 enum Admission {
     /// With what the rules alone said of it.
     Run(Permission),
-    /// With the rule that would allow it.
-    Ask(Option<String>),
+    Ask(Grounds),
     Deny(String),
     Fail(FailureKind, String),
+}
+
+/// What a request for approval says beside the call.
+#[derive(Default)]
+pub(super) struct Grounds {
+    rule: Option<String>,
+    caution: Option<String>,
 }
 
 impl Engine {
@@ -36,7 +42,9 @@ impl Engine {
         };
         match admission {
             Admission::Run(by_rules) => return Ok(Some(by_rules)),
-            Admission::Ask(rule) => self.request_input(call, InputReason::Approval, rule).await,
+            Admission::Ask(grounds) => {
+                self.request_input(call, InputReason::Approval, grounds).await
+            }
             Admission::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
             Admission::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
         }
@@ -123,7 +131,9 @@ impl Engine {
                 let sentences = [Some(refusal), case.caution(), rule].into_iter().flatten();
                 Admission::Deny(sentences.collect::<Vec<_>>().join(" "))
             }
-            (Permission::Ask, _) if !approved => Admission::Ask(case.rule()),
+            (Permission::Ask, _) if !approved => {
+                Admission::Ask(Grounds { rule: case.rule(), caution: case.caution() })
+            }
             (_, Some(InputReason::Question)) if nobody_to_ask => {
                 Admission::Deny("There is nobody to ask. Use your own judgement.".into())
             }
@@ -135,14 +145,13 @@ impl Engine {
         &mut self,
         call: &Call,
         reason: InputReason,
-        rule: Option<String>,
+        grounds: Grounds,
     ) {
         let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
         let mut request = InputRequest::new(call_id, tool, call.arguments().clone(), reason);
-        request.rule = rule;
+        (request.rule, request.caution) = (grounds.rule, grounds.caution);
         self.inbox.open(&request);
-        let InputRequest { call_id, tool, arguments, reason, rule, .. } = request.clone();
-        self.emit(EventKind::new_input_requested(call_id, tool, arguments, reason, rule)).await;
+        self.emit(request.clone().into()).await;
         self.inbox.consult_handler(request);
     }
 }

@@ -158,7 +158,7 @@ impl Engine {
         let (call_id, name) = (call.request.call_id.clone(), &call.request.tool);
         let Some(entry) = self.toolbox().get(name).cloned() else { return };
         if let Some(reason) = entry.spec.answered_by {
-            return self.request_input(call, reason, None).await;
+            return self.request_input(call, reason, Default::default()).await;
         }
         let arguments = call.arguments().clone();
         let retry_safe = entry.spec.retry_safe;
@@ -191,6 +191,7 @@ impl Engine {
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
             checks: self.guards.tool_output(&spec.definition.name),
             restrictions: gate.restrictions(entry, call.arguments(), &self.inherited_deny),
+            placement: crate::Placement::current(),
             stop: work.stop.clone(),
             reports: work.reports.clone(),
             name,

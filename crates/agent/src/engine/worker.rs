@@ -9,7 +9,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::sink::{Note, Sink};
 use crate::{
-    InvalidArguments, Stage, Tool, ToolContext, ToolError, ToolOutput,
+    InvalidArguments, Placement, Stage, Tool, ToolContext, ToolError, ToolOutput,
     excerpt::{Ends, clip},
     guardrail::Checks,
     permission::Rule,
@@ -35,6 +35,7 @@ pub(super) struct Job {
     pub(super) result_limit: usize,
     pub(super) live_limit: usize,
     pub(super) checks: Checks,
+    pub(super) placement: Option<Arc<Placement>>,
     pub(super) restrictions: Arc<[Rule]>,
     pub(super) stop: CancellationToken,
     /// Bounded by `live_limit`, not by the channel, so that a slow reader never stalls a tool.
@@ -88,7 +89,14 @@ impl Job {
             sink: sink.clone(),
         };
         let (tool, over) = (self.tool.clone(), over.drop_guard());
-        let call = crate::caller::spawn(async move { tool.call(arguments, context).await });
+        let placement = self.placement.clone();
+        let call = crate::caller::spawn(async move {
+            let call = async { tool.call(arguments, context).await };
+            match placement {
+                Some(placement) => placement.scope(call).await,
+                None => call.await,
+            }
+        });
         let mut call = AbortOnDropHandle::new(call);
         let stopped = tokio::select! {
             biased;

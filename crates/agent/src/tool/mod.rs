@@ -3,6 +3,7 @@
 mod context;
 mod function;
 mod output;
+mod placement;
 mod subject;
 
 use std::{path::PathBuf, pin::Pin, sync::Arc, time::Duration};
@@ -14,6 +15,7 @@ pub use context::ToolContext;
 pub(crate) use context::ToolSink;
 pub use function::{FunctionTool, dynamic_tool, schema_for, tool, tool_with_context};
 pub use output::{Json, ToolOutput};
+pub use placement::Placement;
 pub(crate) use subject::Place;
 pub use subject::Subject;
 

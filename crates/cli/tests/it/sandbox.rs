@@ -107,6 +107,15 @@ impl Bench {
         assert!(told.contains(phrase), "{:?}: {command}: {told}", self.account);
     }
 
+    /// What is printed, and what the model is told, when Runstream runs as root in a namespace of
+    /// our own that `script` has set up.
+    fn told_in_namespace(&self, script: &str, command: &str, flags: &[&str]) -> String {
+        let run = self.run(bash(command));
+        let mut wrapped = self.program("unshare");
+        wrapped.args(["-Urm", "sh", "-c", script, "sh"]).arg(run.get_program());
+        wrapped.args(run.get_args()).args(flags).finish().exited(0).stderr + &self.last_result()
+    }
+
     fn repository(&self) {
         self.project.write("../.gitconfig", "[user]\nname = Ada L\nemail = ada@example.com\n");
         self.user("git init -qb main; echo 1 >a; git add a; git commit -qm first");
@@ -162,7 +171,7 @@ fn a_command_reads_no_key_at_home_or_in_the_project() {
         bench.expect("cat .env", "Hidden by the sandbox");
         bench
             .expect("ln .env b; mv .env c; cp -r a e; mv a f; cat b c {e,f}/b/c/d/.env", "refused");
-        bench.expect("echo >.env; rm .env; wc -c </etc/shadow; grep -c root: /etc/shadow", "\n0\n");
+        bench.expect("echo >.env; rm .env", "Read-only");
         assert!(project.read(".env").contains(SECRET));
 
         // The home folder can be the root, too.
@@ -173,10 +182,19 @@ fn a_command_reads_no_key_at_home_or_in_the_project() {
 }
 
 #[test]
+fn of_the_systems_settings_root_reads_only_what_every_account_can() {
+    let bench = benches().next().unwrap();
+    bench.project.write("../etc/open", "for all").write("../etc/closed", SECRET);
+    let script = "chmod 600 ../etc/closed; mount --bind ../etc /usr/local/etc && exec \"$@\"";
+    let told = bench.told_in_namespace(script, "cat /usr/local/etc/*", &[]);
+    assert!(told.ends_with("for all") && !told.contains(SECRET), "{told}");
+}
+
+#[test]
 fn a_command_gets_no_variable_and_sees_no_process_of_the_users() {
     for mut bench in benches() {
         bench.variables = ["GITHUB_TOKEN", "DATABASE_URL"].map(|it| (it, SECRET.into())).into();
-        bench.expect("env; cat /proc/[0-9]*/environ; echo $DATABASE_URL", "`shell.pass_env`");
+        bench.expect("env; cat /proc/$PPID/environ; echo $DATABASE_URL", "`shell.pass_env`");
         assert_eq!(bench.told(bash("cat /proc/[0-9]*/comm")), "sh\ncat\n");
         bench.configure("shell.pass_env = ['DATABASE_URL']");
         bench.run(bash("echo $DATABASE_URL")).finish().exited(0);
@@ -188,8 +206,9 @@ fn a_command_gets_no_variable_and_sees_no_process_of_the_users() {
 fn a_command_writes_only_its_root_and_a_temporary_folder_of_its_own() {
     for bench in benches() {
         bench.project.write("../data/a", "read me").write("../cache/a", "");
-        bench.expect("mkdir d; echo ok >/tmp/a; mv /tmp/a d; cp d/a $TMPDIR/b; cat /tmp/b", "ok");
-        bench.expect("cat /tmp/b", "No such file");
+        bench
+            .expect("mkdir d; echo ok >/tmp/a; mv /tmp/a d; cp d/a $TMPDIR/b; cat $TMPDIR/b", "ok");
+        bench.expect("cat $TMPDIR/b", "No such file");
         bench.configure("shell.readable = ['~/data']\nshell.writable = ['cache']");
         bench.expect("echo kept >~/cache/b; cat ~/data/a", "read me");
         for command in ["echo >~/new", "echo >>~/data/a", "rm ~/data/a", "chmod 0 ~/data/a"] {
@@ -307,7 +326,7 @@ fn only_a_person_lets_one_call_out_of_the_sandbox() {
         assert!(bench.last_result().contains("needs approval"), "{}", bench.last_result());
         if bench.account == Account::Own {
             let mut terminal = Terminal::open(&bench.run(outside()), 80);
-            terminal.wait_for("Runs outside the sandbox").answer("n]", "y").exited(0);
+            terminal.wait_for("It would run outside the sandbox").answer("[y/n]", "y").exited(0);
             assert_eq!(bench.last_result(), "Dear diary");
         }
     }
@@ -316,16 +335,10 @@ fn only_a_person_lets_one_call_out_of_the_sandbox() {
 #[test]
 fn with_no_sandbox_a_rule_for_every_command_asks_all_the_same() {
     for bench in benches() {
-        // A user namespace of our own, in which no more can be made.
-        let told = |command: &str, flags: &[&str]| {
-            let run = bench.run(bash(command));
-            let script = "echo 0 >/proc/sys/user/max_user_namespaces && exec \"$@\"";
-            let mut limited = bench.program("unshare");
-            limited.args(["-Ur", "sh", "-c", script, "sh"]).arg(run.get_program());
-            let ran = limited.args(run.get_args()).args(flags).finish().exited(0);
-            ran.stderr + &bench.last_result()
-        };
-        assert!(told("touch a", &["--allow", "bash(*)"]).contains("needs approval"));
+        // The limit is that of the new namespace alone.
+        let script = "echo 0 >/proc/sys/user/max_user_namespaces && exec \"$@\"";
+        let told = |command, flags: &[&str]| bench.told_in_namespace(script, command, flags);
+        assert!(told("touch a", &["--allow", "bash(*)"]).contains("`shell.sandbox = false`"));
         assert!(!bench.project.path("a").exists());
         let warned = told("touch a", &["--allow", "bash(touch *)"]);
         assert!(warned.contains("not sandboxed") && bench.project.path("a").exists(), "{warned}");

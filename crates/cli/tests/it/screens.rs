@@ -43,13 +43,13 @@ fn no_color_turns_styles_off() {
 
 #[test]
 fn output_shows_while_a_command_runs_and_ctrl_c_stops_it() {
-    let project = Project::new([bash("echo $$ > pid; echo compiling; sleep 600")]);
+    let project = Project::new([bash("echo compiling; sleep 600")]);
     let mut terminal = Terminal::open(&project.mocked(&["run", "Go", "--allow", "bash"]), 80);
     terminal.wait_until(|screen| screen.matches("compiling").count() == 2);
     let running = terminal.screen();
     let stopped = terminal.press("stray keys\r\x03").exited(130).screen();
     insta::assert_snapshot!(format!("{running}\n--- after Ctrl-C ---\n{stopped}"));
-    eventually("the command is gone", || !is_running(project.read("pid").trim()));
+    eventually("the command is gone", || project.commands() == 0);
 }
 
 #[test]

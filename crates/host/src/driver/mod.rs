@@ -88,7 +88,7 @@ impl Driver {
     /// Pulls the run to its release. Nothing has happened to a run that is `rewound`, so its
     /// `run_resumed` is left out.
     async fn follow(&mut self, mut rewound: bool) -> Result<(), Exit> {
-        let mut run = Box::pin(self.open()).await?;
+        let (mut run, placement) = Box::pin(self.open()).await?;
         let (handle, slot) = (run.handle(), self.slot.clone());
         let mut signal = pin!(slot.signal.notified());
         self.obey_phase(&handle)?;
@@ -101,7 +101,7 @@ impl Driver {
                     Box::pin(self.look_around(&handle)).await?;
                     continue;
                 }
-                event = pull(&mut run) => event?,
+                event = placement.clone().scope(pull(&mut run)) => event?,
             };
             if event.kind.is_provisional() {
                 if self.draft_delta(event) >= AHEAD_BYTES {

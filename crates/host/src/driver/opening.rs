@@ -1,6 +1,8 @@
 //! Setting the loop going, from a request or from a log.
 
-use runstream_agent::{Checkpoint, Run, RunRequest};
+use std::sync::Arc;
+
+use runstream_agent::{Checkpoint, Placement, Run, RunRequest};
 use runstream_protocol::{Ending, Event, EventKind, Message, RunOptions, StopReason, TraceContext};
 use runstream_store::{Result, StoreError};
 use serde::{Deserialize, Serialize};
@@ -24,7 +26,7 @@ pub(crate) struct Request {
 
 impl Driver {
     /// All that was drafted must have been committed.
-    pub(super) async fn open(&mut self) -> Result<Run, Exit> {
+    pub(super) async fn open(&mut self) -> Result<(Run, Arc<Placement>), Exit> {
         if self.node.phase() != Phase::Serving {
             return Err(Exit::Handover);
         }
@@ -36,11 +38,30 @@ impl Driver {
         let agent = agent.ok_or_else(cancelled)?;
         let events = self.committed_events().await?;
         let (request, past) = patiently(|| self.beginning()).await?;
-        let request = match request {
-            Some(request) => self.first_request(request, past),
-            None => RunRequest::resume(Checkpoint::new(past.history, events)),
+        let (workspace, request) = match request {
+            Some(mut request) => {
+                let is_sessions = past.has_own_workspace || request.options.workspace.is_some();
+                request.options.workspace = patiently(|| self.new_workspace(is_sessions)).await?;
+                (request.options.workspace.clone(), self.first_request(request, past))
+            }
+            None => {
+                let logged = events.first().and_then(|first| match &first.kind {
+                    EventKind::RunStarted { options, .. } => options.workspace.clone(),
+                    _ => None,
+                });
+                (logged, RunRequest::resume(Checkpoint::new(past.history, events)))
+            }
         };
-        Ok(agent.start(request))
+        Ok((agent.start(request), self.node.workspaces.place(workspace.as_deref())))
+    }
+
+    async fn new_workspace(&self, is_sessions: bool) -> Result<Option<String>, StoreError> {
+        let owner = &self.claimed.owner;
+        let session = match self.claimed.session.as_ref().filter(|_| is_sessions) {
+            Some(id) => Some(self.node.store.session(owner, id).await?),
+            None => None,
+        };
+        Ok(self.node.workspaces.choose(owner, session.as_ref()))
     }
 
     pub(super) async fn committed_events(&mut self) -> Result<Vec<Event>, Exit> {

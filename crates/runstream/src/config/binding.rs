@@ -21,7 +21,7 @@ fn section(settings: Value) -> Result<AgentSection, ConfigError> {
 
 #[doc(hidden)]
 impl Config {
-    /// No file, and an agent with just these built-in tools. `workspace` has `readable` and `shell`.
+    /// No file, and an agent with just these built-in tools. `workspace` has their settings.
     pub fn with_builtins(tools: Vec<String>, workspace: Value) -> Result<Self, ConfigError> {
         let tools = tools.into_iter().map(|name| Spanned::new(0..0, name)).collect();
         let agent = Spanned::new(0..0, AgentSection { tools, ..section(workspace)? });

@@ -40,6 +40,7 @@ pub(super) struct AgentSection {
     pub(super) mcp: Vec<Name>,
     pub(super) delegates: Vec<Name>,
     pub(super) root: Option<Spanned<PathBuf>>,
+    pub(super) workspace: Option<Sharing>,
     pub(super) readable: Vec<PathBuf>,
     pub(super) secret_files: Vec<SecretEntry>,
     pub(super) shell: ShellSection,
@@ -174,6 +175,16 @@ impl TryFrom<String> for Variable {
                 with no `$`, and never the secret itself."),
         }
     }
+}
+
+/// Whether a server's owners and tokens each get a workspace, or all work in the root.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Sharing {
+    /// Each has its own.
+    Private,
+    /// All work in the root.
+    Shared,
 }
 
 /// An entry of `secret_files` that has been checked.

@@ -27,7 +27,7 @@ use toml::Spanned;
 
 pub use self::{
     check::Finding,
-    file::{Time, Variable},
+    file::{Sharing, Time, Variable},
     source::ConfigError,
 };
 use self::{

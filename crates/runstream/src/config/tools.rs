@@ -5,7 +5,11 @@ use std::{path::Path, sync::Arc};
 use serde_json::json;
 use toml::Spanned;
 
-use super::{Config, ConfigError, file::ToolSection, set};
+use super::{
+    Config, ConfigError,
+    file::{Sharing, ToolSection},
+    set,
+};
 use crate::{FunctionTool, HttpTool, Part, Tool, Workspace};
 
 impl Config {
@@ -82,8 +86,10 @@ impl Config {
             shell_memory: shell.memory.map(|size| size.0),
             shell_processes: shell.processes.map(u32::from),
         });
-        // What an agent counts as secret stays so for the agents under it.
+        // These two hold for the agents under it too.
         let lineage = self.lineage(agent)?;
+        let sharing = lineage.iter().find_map(|(_, section)| section.workspace);
+        workspace = workspace.shared(sharing == Some(Sharing::Shared));
         let secrets = lineage.iter().rev().flat_map(|(_, section)| &section.secret_files);
         workspace = workspace.secret_files(secrets.map(|it| &it.0)).map_err(ConfigError::new)?;
         let absolute = |path| {
@@ -96,7 +102,6 @@ impl Config {
         let own_file = self.path().and_then(|path| std::path::absolute(path).ok());
         let imported = self.file.mcp_files.iter().map(Spanned::get_ref).map(absolute);
         workspace = own_file.into_iter().chain(imported).fold(workspace, Workspace::runs_later);
-        workspace = self.overrides.store.iter().fold(workspace, Workspace::private);
         let hidden = self.secret_variables().into_iter().chain(shell.hide_env.iter().cloned());
         workspace = hidden.fold(workspace, Workspace::hide_env);
         workspace = shell.pass_env.iter().fold(workspace, Workspace::pass_env);

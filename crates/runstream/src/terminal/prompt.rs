@@ -46,16 +46,19 @@ async fn approval(keyboard: &Keyboard, request: &InputRequest) -> Option<Decisio
         rule.len() <= SHOWN_RULE_CHARS.min(room) && rule.bytes().all(|b| (b' '..=b'~').contains(&b))
     };
     let scope = match request.rule.as_deref() {
-        Some(rule) if is_plain(rule) => rule,
-        Some(rule) if rule == request.tool => "this tool",
-        Some(_) if request.arguments.get("path").is_some() => "this tool on this path",
-        _ => "this very call",
+        None => None,
+        Some(rule) if is_plain(rule) => Some(rule),
+        Some(rule) if rule == request.tool => Some("this tool"),
+        Some(_) if request.arguments.get("path").is_some() => Some("this tool on this path"),
+        Some(_) => Some("this very call"),
     };
     say(&choice('y', ["allow once"], room));
-    say(&choice('a', ["always allow", scope, "in this conversation"], room));
+    if let Some(scope) = scope {
+        say(&choice('a', ["always allow", scope, "in this conversation"], room));
+    }
     say(&choice('n', ["deny,", "with any reason", "after it"], room));
     loop {
-        say("Allow? [y/a/n] ");
+        say(if scope.is_some() { "Allow? [y/a/n] " } else { "Allow? [y/n] " });
         if let Some(decision) = read_choice(&keyboard.line().await?) {
             return Some(decision);
         }
@@ -99,15 +102,16 @@ async fn answer(keyboard: &Keyboard, prompt: &str) -> Option<Decision> {
 /// What becomes of a request when there is no terminal. `flag` is how this program takes a rule.
 pub(super) fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
     const NOBODY: &str = "This call needs approval, and there is no terminal to ask on.";
+    let nobody = request.caution.iter().fold(NOBODY.to_owned(), |text, why| text + " " + why);
     Decision::deny(match (request.reason, &request.rule, flag) {
         (InputReason::Approval, Some(rule), Some(flag)) => {
             let rule = shlex::try_quote(rule).unwrap_or(rule.into());
-            format!("{NOBODY} The user can permit it with {flag} {rule}")
+            format!("{nobody} The user can permit it with {flag} {rule}")
         }
         (InputReason::Approval, Some(rule), None) => {
-            format!("{NOBODY} The allow rule `{rule}` would permit it.")
+            format!("{nobody} The allow rule `{rule}` would permit it.")
         }
-        (InputReason::Approval, None, _) => NOBODY.into(),
+        (InputReason::Approval, None, _) => nobody,
         (InputReason::Question, ..) => "There is nobody to ask. Use your own judgement.".into(),
         _ => "A client runs this tool, and there is none.".into(),
     })

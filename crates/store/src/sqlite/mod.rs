@@ -202,6 +202,10 @@ impl Drop for Presence {
 
 #[async_trait]
 impl Store for SqliteStore {
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
     async fn join(&self, capacity: usize) -> Result<Membership> {
         let node = NodeId(self.nodes.fetch_add(1, Ordering::Relaxed));
         let presence =

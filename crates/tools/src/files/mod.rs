@@ -1,5 +1,6 @@
 //! The tools that read, write and search files under a root.
 
+mod placed;
 mod read;
 mod root;
 mod search;
@@ -25,6 +26,8 @@ const NOTE_ROOM: usize = 256;
 pub(crate) trait FileCall: DeserializeOwned + Send + 'static {
     /// Fills the gap in "Cannot … PATH".
     const VERB: &str;
+    /// Whether it uses what is at its path.
+    const READS: bool = true;
 
     fn spec() -> ToolSpec;
 
@@ -53,19 +56,21 @@ impl<C: FileCall> Tool for FileTool<C> {
     }
 
     fn call(&self, arguments: Value, context: ToolContext) -> ToolFuture<'_> {
-        let root = self.root.clone();
+        let root = self.root.placed();
         Box::pin(async move {
             let call: C = serde_json::from_value(arguments)
                 .map_err(|error| InvalidArguments(error.to_string()))?;
             let path = call.path();
-            let result = tokio::task::spawn_blocking(move || call.run(&root, &context)).await?;
+            let result = tokio::task::spawn_blocking(move || call.run(&*root?, &context)).await?;
             Ok(result.map_err(|error| format!("Cannot {} {path:?}: {error}.", C::VERB))?)
         })
     }
 
     fn subject(&self, arguments: &Value) -> Option<Subject> {
         let path = C::deserialize(arguments).ok()?.path();
-        Some(self.root.subject(&path, !self.spec.read_only))
+        let root = self.root.placed().unwrap_or_else(|_| self.root.clone());
+        let (root, path) = if C::READS { root.layer_of(&path) } else { (&*root, path.into()) };
+        Some(root.subject(&path, !self.spec.read_only))
     }
 }
 

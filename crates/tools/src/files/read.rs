@@ -42,7 +42,8 @@ impl FileCall for ReadFile {
     }
 
     fn run(self, root: &Root, context: &ToolContext) -> io::Result<ToolOutput> {
-        let file = root.open_readable(&self.path)?;
+        let (root, path) = root.layer_of(&self.path);
+        let file = root.open_readable(&path)?;
         match content::read(&self.path, Cancellable(file, context))? {
             Content::Text(text) => self.page(text, page_size(context)).map(ToolOutput::text),
             Content::Media(file) => {

@@ -5,7 +5,7 @@
 //! a link has changed in between.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     io,
     os::unix::fs::OpenOptionsExt as _,
@@ -40,6 +40,10 @@ pub(crate) struct Root {
     pub(crate) path: PathBuf,
     pub(super) dir: Arc<Dir>,
     pub(crate) protection: Protection,
+    /// No run gets a private workspace in its place.
+    pub(crate) is_shared: bool,
+    /// For a private workspace, the root that lies under it.
+    pub(crate) common: Option<Arc<Root>>,
     outside: Arc<Mutex<Outside>>,
 }
 
@@ -48,6 +52,8 @@ pub(crate) struct Root {
 struct Outside {
     /// From the real path to the one that was given.
     readable: HashMap<PathBuf, PathBuf>,
+    /// Those of them that hold what someone attached.
+    attached: HashSet<PathBuf>,
     temporary: Vec<TempPath>,
 }
 
@@ -55,7 +61,14 @@ impl Root {
     pub(crate) fn open(path: &Path) -> io::Result<Self> {
         let path = fs::canonicalize(path)?;
         let dir = Arc::new(Dir::open_ambient_dir(&path, ambient_authority())?);
-        Ok(Self { protection: Protection::new(&path), path, dir, outside: Arc::default() })
+        Ok(Self {
+            protection: Protection::new(&path),
+            path,
+            dir,
+            is_shared: false,
+            common: None,
+            outside: Arc::default(),
+        })
     }
 
     /// Makes a configured path absolute.
@@ -72,14 +85,34 @@ impl Root {
         self.outside().readable.insert(real, path);
     }
 
+    pub(crate) fn grant_attachment(&self, path: &Path) {
+        let real = resolve(path).unwrap_or_else(|_| path.to_owned());
+        let mut outside = self.outside();
+        outside.readable.insert(real.clone(), path.to_owned());
+        outside.attached.insert(real);
+    }
+
+    /// Keeps this clone from attachments, and from a folder for them that lies in the root.
+    pub(super) fn forget_attachments(&mut self) {
+        let (mut readable, attached) = {
+            let outside = self.outside();
+            (outside.readable.clone(), outside.attached.clone())
+        };
+        readable.retain(|real, _| !attached.contains(real));
+        attached.iter().filter(|it| it.is_dir()).for_each(|it| self.protection.add_private(it));
+        self.outside = Arc::new(Mutex::new(Outside { readable, ..Outside::default() }));
+    }
+
     /// What was made readable, as it was named.
     pub(crate) fn readable(&self) -> Vec<PathBuf> {
-        self.outside().readable.values().cloned().collect()
+        let common =
+            self.common.iter().flat_map(|it| [it.path.clone()].into_iter().chain(it.readable()));
+        self.outside().readable.values().cloned().chain(common).collect()
     }
 
     /// Makes a file readable, and deletes it when the root is dropped.
     pub(crate) fn adopt(&self, file: TempPath) {
-        self.grant_reading(&file);
+        self.grant_attachment(&file);
         self.outside().temporary.push(file);
     }
 
@@ -91,7 +124,7 @@ impl Root {
         }
     }
 
-    pub(super) fn subject(&self, path: &str, writes: bool) -> Subject {
+    pub(super) fn subject(&self, path: &Path, writes: bool) -> Subject {
         let written = self.path.join(path);
         let tidied = tidy(&written);
         let real = resolve(&written);
@@ -125,7 +158,7 @@ impl Root {
     }
 
     /// The real path of what a model wrote, unless no tool may touch it.
-    fn real(&self, path: &str) -> io::Result<PathBuf> {
+    fn real(&self, path: &Path) -> io::Result<PathBuf> {
         let real = resolve(&self.path.join(path))?;
         match self.protection.is_private(&real) {
             true => Err(io::Error::other("it is among Runstream's own files")),
@@ -139,16 +172,17 @@ impl Root {
     }
 
     fn subject_at(&self, real: &Path, written: PathBuf, is_folder: bool) -> Subject {
-        Subject::new(self.display(real)).at(self.path.clone(), real.to_owned(), written, is_folder)
+        let [root, seen, written] = [&self.path, real, &written].map(|it| self.as_rules_see(it));
+        Subject::new(self.display(real)).at(root, seen, written, is_folder)
     }
 
     /// The real path, relative to the root, of something that need not exist yet.
-    pub(super) fn inside(&self, path: &str) -> io::Result<PathBuf> {
-        self.relative(&self.real(path)?)
+    pub(super) fn inside(&self, path: impl AsRef<Path>) -> io::Result<PathBuf> {
+        self.relative(&self.real(path.as_ref())?)
     }
 
     /// Opens a regular file that is under the root or was made readable.
-    pub(super) fn open_readable(&self, path: &str) -> io::Result<File> {
+    pub(super) fn open_readable(&self, path: &Path) -> io::Result<File> {
         let real = self.real(path)?;
         match (self.relative(&real), self.grant_for(&real)) {
             (Ok(relative), _) => self.open_file(&relative),

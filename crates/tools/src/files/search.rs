@@ -1,9 +1,6 @@
 //! `glob` and `grep`.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::{io, path::Path};
 
 use globset::{GlobBuilder, GlobMatcher};
 use grep_matcher::Matcher;
@@ -63,20 +60,25 @@ impl FileCall for Glob {
         let pattern = self.split().1;
         let matcher = compile(pattern)?;
         let depth = (!pattern.contains("**")).then(|| pattern.split('/').count());
-        let (start, mut walk) = walk(root, &self.path())?;
         let mut results = Results::new(context);
-        let is_approved = root.is_secret(&start);
-        for entry in walk.hidden(false).max_depth(depth).build().flatten() {
-            stop_if_over(context)?;
-            let path = entry.path();
-            if entry.depth() > 0 && matcher.is_match(path.strip_prefix(&start).unwrap_or(path)) {
+        for (layer, start) in root.layers_of(&self.path())? {
+            let is_approved = layer.is_secret(&start);
+            for entry in walk(layer, &start).hidden(false).max_depth(depth).build().flatten() {
+                stop_if_over(context)?;
+                let path = entry.path();
+                if entry.depth() == 0
+                    || !matcher.is_match(path.strip_prefix(&start).unwrap_or(path))
+                    || root.has_replaced(layer, path)
+                {
+                    continue;
+                }
                 let is_folder = entry.file_type().is_some_and(|it| it.is_dir());
                 let slash = if is_folder { "/" } else { "" };
-                if context.is_restricted("glob", &root.subject_of_real(path, is_folder)) {
+                if context.is_restricted("glob", &layer.subject_of_real(path, is_folder)) {
                     results.withheld += 1;
-                } else if !is_approved && root.is_secret(path) {
+                } else if !is_approved && layer.is_secret(path) {
                     results.secret += 1;
-                } else if !results.push(&format!("{}{slash}", root.display(path))) {
+                } else if !results.push(&format!("{}{slash}", layer.display(path))) {
                     break;
                 }
             }
@@ -142,28 +144,32 @@ impl FileCall for Grep {
             .build();
 
         let mut results = Results::new(context);
-        let (start, walk) = walk(root, &self.path())?;
+        let layers = root.layers_of(&self.path())?;
         // The gate has asked about a search that starts at a secret.
-        let is_approved = root.is_secret(&start);
-        for entry in walk.build().flatten() {
+        let is_approved = layers.first().is_some_and(|(layer, start)| layer.is_secret(start));
+        let entries = layers.iter().flat_map(|(layer, start)| {
+            walk(layer, start).build().flatten().map(move |entry| (*layer, entry))
+        });
+        for (layer, entry) in entries {
             stop_if_over(context)?;
-            let name = root.display(entry.path());
+            let name = layer.display(entry.path());
             if !entry.file_type().is_some_and(|kind| kind.is_file())
+                || root.has_replaced(layer, entry.path())
                 || filter.as_ref().is_some_and(|filter| !filter.is_match(&name))
             {
                 continue;
             }
-            let subject = root.subject_of_real(entry.path(), false);
+            let subject = layer.subject_of_real(entry.path(), false);
             if ["read_file", "grep"].iter().any(|tool| context.is_restricted(tool, &subject)) {
                 results.withheld += 1;
                 continue;
             }
-            if !is_approved && root.is_secret(entry.path()) {
+            if !is_approved && layer.is_secret(entry.path()) {
                 results.secret += 1;
                 continue;
             }
-            let relative = entry.path().strip_prefix(&root.path).map_err(io::Error::other)?;
-            let searched = root.open_file(relative).and_then(|file| {
+            let relative = entry.path().strip_prefix(&layer.path).map_err(io::Error::other)?;
+            let searched = layer.open_file(relative).and_then(|file| {
                 let sink = FileMatches { name: &name, matcher: &matcher, results: &mut results };
                 searcher.search_reader(&matcher, Cancellable(file, context), sink)
             });
@@ -187,16 +193,15 @@ fn compile(pattern: &str) -> io::Result<GlobMatcher> {
     Ok(glob.compile_matcher())
 }
 
-/// A walk in name order that follows no link and leaves out what Git ignores, and where it starts.
-fn walk(root: &Root, path: &str) -> io::Result<(PathBuf, WalkBuilder)> {
-    let relative = root.inside(path)?;
-    root.dir.metadata(&relative)?;
-    let start: PathBuf = root.path.join(relative).components().collect();
-    let mut walk = WalkBuilder::new(&start);
+/// A walk in name order that follows no link and leaves out what Git ignores.
+fn walk(root: &Root, start: &Path) -> WalkBuilder {
+    let mut walk = WalkBuilder::new(start);
+    // A private workspace lies in a folder that the repository around it ignores.
+    walk.parents(root.common.is_none());
     let protection = root.protection.clone();
     walk.sort_by_file_name(Ord::cmp)
         .filter_entry(move |it| it.file_name() != ".git" && !protection.is_private(it.path()));
-    Ok((start, walk))
+    walk
 }
 
 /// Lines for the model, up to the limits.

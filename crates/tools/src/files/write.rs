@@ -29,6 +29,7 @@ pub(crate) struct WriteFile {
 
 impl FileCall for WriteFile {
     const VERB: &str = "write";
+    const READS: bool = false;
 
     fn spec() -> ToolSpec {
         let parameters = json!({
@@ -98,7 +99,9 @@ impl FileCall for EditFile {
     fn run(self, root: &Root, context: &ToolContext) -> io::Result<ToolOutput> {
         let path = root.inside(&self.path)?;
         let _turn = take_turn(root, &path);
-        let file: File = root.open_file(&path)?;
+        // An edit of a common file makes a copy in the workspace.
+        let (layer, source) = root.layer_of(&self.path);
+        let file: File = layer.open_file(&layer.inside(source)?)?;
         let bytes = read_up_to(&file, EDIT_LIMIT + 1)?;
         check_size(bytes.len())?;
 

@@ -35,31 +35,40 @@ impl Protection {
         for folder in at_home.into_iter().chain(named).flatten() {
             protection.add_private(&folder.join("runstream"));
         }
+        // A server's store holds approved commands, which run when it next starts.
+        protection.add_private(&root.join(".runstream"));
         protection
+    }
+
+    /// The same, for a private workspace over this root.
+    pub(crate) fn for_workspace(&self, folder: &Path) -> Self {
+        let mut own = Self::new(folder);
+        own.run_later.retain(|place| place.starts_with(folder));
+        own.secrets = self.secrets.also_from(folder);
+        own.private.extend(self.private.iter().cloned());
+        own
     }
 
     pub(crate) fn add_run_later(&mut self, path: PathBuf) {
         self.run_later.push(path);
     }
 
-    /// A root that lies inside the folder stays in reach of its own tools.
+    /// A root that lies inside it stays in reach of its own tools.
     pub(crate) fn add_private(&mut self, path: &Path) {
         let real = resolve(path).unwrap_or_else(|_| path.to_owned());
-        if !self.is_root_inside(&real) {
+        if !self.root.starts_with(&real) {
             self.run_later.push(path.to_owned());
         }
         self.private.push(real);
     }
 
-    fn is_root_inside(&self, folder: &Path) -> bool {
-        self.root.parent().is_some_and(|parent| parent.starts_with(folder))
-    }
-
     pub(crate) fn is_private(&self, real: &Path) -> bool {
-        self.private.iter().any(|private| match is_within(real, private) {
-            true => !(self.is_root_inside(private) && real.starts_with(&self.root)),
-            false => is_companion(real, private),
-        })
+        let holds =
+            |private: &Path, path: &Path| is_within(path, private) || is_companion(path, private);
+        let is_own = |private: &Path| {
+            real.starts_with(&self.root) && self.root.parent().is_some_and(|it| holds(private, it))
+        };
+        self.private.iter().any(|private| holds(private, real) && !is_own(private))
     }
 
     /// What runs later as things stand, with what the repositories that hold `path` refer to.
@@ -74,5 +83,6 @@ impl Protection {
 /// SQLite keeps a file's latest changes in others whose names start with its name.
 fn is_companion(path: &Path, of: &Path) -> bool {
     let [bytes, start] = [path, of].map(|it| it.as_os_str().as_encoded_bytes());
-    matches!(bytes.strip_prefix(start), Some([b'-' | b'.', ..])) && of.is_file()
+    let is_suffix = |rest: &[u8]| rest.starts_with(b"-") || rest.starts_with(b".rescued-");
+    bytes.strip_prefix(start).is_some_and(is_suffix) && of.is_file()
 }

@@ -36,7 +36,7 @@ pub(crate) const SECRET_FILES: &[&str] = &[
     "{.claude/.credentials.json,.codex/auth.json,.terraform.d/credentials.tfrc.json}",
     // Settings that only sometimes hold a login
     r"{.npmrc,npmrc,.yarnrc.yml,pip.conf,.condarc,.cargo/config,.cargo/config.toml}:(?im)^.*((auth|token|password)\w*\W?\s*[=:]|://[^/\s]*:[^/\s]*@).*",
-    r"{.gitconfig,.git/config,.git/modules/**/config}:(?im)^.*(extraheader|password|https?://[^/\s]*@).*",
+    r"{.gitconfig,*.git/config,.bare/config,.git/modules/**/config}:(?im)^.*(extraheader|password|https?://[^/\s]*@).*",
     // Samples, and the test data of dependencies
     "!*.{example,sample,template,dist,defaults}",
     "!{example,sample,template,.example,.sample,.template}.env",
@@ -51,7 +51,8 @@ static USUAL: LazyLock<Result<Arc<List>, String>> =
 
 #[derive(Clone)]
 pub(crate) struct Secrets {
-    root: PathBuf,
+    /// Where paths start: at the first of these that holds them.
+    roots: Vec<PathBuf>,
     /// `None` for the usual list, which is compiled when it is first needed.
     list: Option<Arc<List>>,
 }
@@ -83,7 +84,11 @@ pub(crate) enum Secrecy {
 
 impl Secrets {
     pub(super) fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), list: None }
+        Self { roots: vec![root.to_owned()], list: None }
+    }
+
+    pub(super) fn also_from(&self, root: &Path) -> Self {
+        Self { roots: [&[root.to_owned()], &self.roots[..]].concat(), list: self.list.clone() }
     }
 
     pub(crate) fn with(
@@ -95,7 +100,7 @@ impl Secrets {
             return Ok(self.clone());
         }
         let written = self.list()?.written.iter().cloned().chain(more).collect();
-        Ok(Self { root: self.root.clone(), list: Some(List::new(written)?) })
+        Ok(Self { roots: self.roots.clone(), list: Some(List::new(written)?) })
     }
 
     fn list(&self) -> Result<&List, String> {
@@ -146,7 +151,7 @@ impl Secrets {
         let last = |(globs, entries): &Globs, path: &Path| {
             globs.matches(path).into_iter().map(|glob| entries[glob]).max()
         };
-        let from_root = path.strip_prefix(&self.root).unwrap_or(path);
+        let from_root = self.roots.iter().find_map(|it| path.strip_prefix(it).ok()).unwrap_or(path);
         let entry = last(&list.relative, from_root).max(last(&list.absolute, path));
         entry.map_or(&Verdict::Public, |entry| &list.verdicts[entry])
     }

@@ -10,7 +10,7 @@ mod wrappers;
 use std::{
     fs::File,
     io::{self, PipeWriter, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
     sync::{
         Arc,
@@ -22,7 +22,7 @@ use std::{
 
 pub(crate) use environment::Variables;
 use runstream_agent::{
-    InvalidArguments, Subject, Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec,
+    InvalidArguments, Subject, Tool, ToolContext, ToolFuture, ToolOutput, ToolSpec,
 };
 use runstream_protocol::Level;
 use serde_json::{Value, json};
@@ -41,6 +41,8 @@ use crate::{
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
 /// The most that a pipe can be made to hold without privileges.
 const MAX_PIPE_BYTES: u64 = MIB as u64;
+/// In a private workspace, names the root that can be read beside it.
+const COMMON_ROOT: &str = "COMMON_ROOT";
 const OUTSIDE: &str = "outside_sandbox";
 
 #[derive(Clone, Debug, Default)]
@@ -102,6 +104,9 @@ impl Bash {
     }
 
     async fn run(&self, script: &str, mode: Mode, context: &ToolContext) -> io::Result<ToolOutput> {
+        let root = self.root.placed()?;
+        let common = root.common.as_ref().map(|common| &*common.path);
+        check_apart(&mode, common.is_some()).map_err(io::Error::other)?;
         let ShellSettings { environment, network, .. } = &self.settings;
         let mut variables = environment::for_command(
             environment,
@@ -111,7 +116,8 @@ impl Bash {
                 _ => Inherit::HarmlessAndProxies,
             },
         );
-        variables.insert("PWD".into(), self.root.path.clone().into());
+        variables.insert("PWD".into(), root.path.clone().into());
+        variables.extend(common.map(|path| (COMMON_ROOT.into(), path.into())));
         let withheld = environment::withheld(environment, &variables);
 
         // Both output streams go into one pipe, which keeps them in order.
@@ -119,9 +125,9 @@ impl Bash {
         let mut output = Output::new(context);
         let mut notes = Vec::new();
         let status = if let Mode::Sandboxed = mode {
-            let running = sandbox::run(self.policy(), script.to_owned(), variables, writer);
+            let running = sandbox::run(self.policy(&root), script.to_owned(), variables, writer);
             let ending = follow(running, reader, &mut output).await?;
-            notes.extend(notes::on_sandbox(&ending, output.end(), *network, true));
+            notes.extend(notes::on_sandbox(&ending, output.end(), *network, common.is_some()));
             ending.status
         } else {
             let mut writable = None;
@@ -129,9 +135,9 @@ impl Bash {
                 if !self.has_warned.swap(true, Ordering::Relaxed) {
                     context.log(Level::Warn, "The shell is not sandboxed", no_sandbox(why));
                 }
-                writable = Some(self.policy().writable_without_sandbox());
+                writable = Some(self.policy(&root).writable_without_sandbox());
             }
-            let running = self.run_directly(script, variables, writer, writable);
+            let running = Self::run_directly(&root.path, script, variables, writer, writable);
             follow(running, reader, &mut output).await?
         };
         let complaint = if status.success() { "" } else { output.end() };
@@ -139,15 +145,15 @@ impl Bash {
         Ok(output.finish(status, notes))
     }
 
-    fn policy(&self) -> Policy {
+    fn policy(&self, root: &Root) -> Policy {
         let ShellSettings { readable, writable, network, limits, environment, .. } = &self.settings;
         Policy {
-            root: self.root.path.clone(),
-            protection: self.root.protection.clone(),
-            readable: self.root.readable(),
+            root: root.path.clone(),
+            protection: root.protection.clone(),
+            readable: root.readable(),
             revealed: readable.clone(),
             writable: writable.clone(),
-            temporary: environment.set.get("TMPDIR").map(|it| self.root.path.join(it)),
+            temporary: environment.set.get("TMPDIR").map(|it| root.path.join(it)),
             network: *network,
             limits: *limits,
         }
@@ -155,14 +161,14 @@ impl Bash {
 
     /// With `writable`, the command can write only there, as far as the system can see to that.
     async fn run_directly(
-        &self,
+        folder: &Path,
         script: &str,
         variables: Variables,
         output: PipeWriter,
         writable: Option<Vec<PathBuf>>,
     ) -> io::Result<ExitStatus> {
         let mut command = Command::new("bash");
-        command.args(["-c", "--", script]).current_dir(&self.root.path).env_clear().envs(variables);
+        command.args(["-c", "--", script]).current_dir(folder).env_clear().envs(variables);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
         // Landlock binds a thread and its children for good, so each command gets a new thread.
@@ -209,6 +215,21 @@ async fn follow<T>(
     Ok(ending)
 }
 
+/// Only the sandbox keeps a command in a private workspace from the others, and whoever approves a
+/// call there may be the very user whom it is to keep out.
+fn check_apart(mode: &Mode, is_private: bool) -> Result<(), String> {
+    match mode {
+        Mode::Outside if is_private => {
+            Err("a run with a private workspace cannot leave the sandbox".into())
+        }
+        Mode::Unavailable(why) if is_private => Err(format!(
+            "this system has no sandbox ({why}), so a command could read others' files. If that is \
+             meant, set `shell.sandbox = false`"
+        )),
+        _ => Ok(()),
+    }
+}
+
 fn no_sandbox(why: &str) -> String {
     format!(
         "This system has no sandbox: {why}. A command can read what you can and use the network, \
@@ -228,19 +249,18 @@ impl Tool for Bash {
             if script.len() > MAX_COMMAND_BYTES {
                 return Err("The command is over 128 KiB. Write it to a file, and run that.".into());
             }
-            self.run(script, self.mode(&arguments), &context).await.map_err(|error| {
-                ToolError::from(format!(
-                    "Cannot run bash in {}: {error}.",
-                    self.root.path.display()
-                ))
-            })
+            let ran = self.run(script, self.mode(&arguments), &context).await;
+            ran.map_err(|error| format!("Cannot run the command: {error}.").into())
         })
     }
 
     fn subject(&self, arguments: &Value) -> Option<Subject> {
         let subject = subject::of_script(arguments["command"].as_str()?);
+        let is_private = || self.root.placed().map_or(true, |root| root.common.is_some());
         Some(match self.mode(arguments) {
             Mode::Sandboxed | Mode::Unconfined => subject,
+            // The call will fail, so nobody need be asked about it.
+            _ if is_private() => subject,
             Mode::Unavailable(why) => subject.needs_narrow_rule(no_sandbox(&why)),
             Mode::Outside => subject.needs_person(
                 "It would run outside the sandbox, with your files, variables and network. The \

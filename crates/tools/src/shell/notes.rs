@@ -35,7 +35,7 @@ pub(super) fn on_sandbox(
     ending: &Ending,
     output: &str,
     has_network: bool,
-    can_leave: bool,
+    is_private: bool,
 ) -> Option<String> {
     let output = output.to_ascii_lowercase();
     let mut causes = Vec::new();
@@ -63,12 +63,17 @@ pub(super) fn on_sandbox(
         let seen = signs.filter(|(_, signs)| signs.iter().any(|sign| output.contains(sign)));
         causes.extend(seen.map(|(cause, _)| (*cause).to_owned()));
     }
-    let way_out = "If the command needs more, call it with outside_sandbox set to true, and the \
-                   user will be asked.";
-    (!causes.is_empty()).then(|| {
-        causes.extend(can_leave.then(|| way_out.to_owned()));
-        causes.join(" ")
-    })
+    let advice = match is_private {
+        true => {
+            "Commands start in a private workspace. The common files, which the file tools show \
+             too, can be read under $COMMON_ROOT."
+        }
+        false => {
+            "If the command needs more, call it with outside_sandbox set to true, and the user \
+             will be asked."
+        }
+    };
+    (!causes.is_empty()).then(|| format!("{} {advice}", causes.join(" ")))
 }
 
 /// Names the `withheld` variables that the script uses, or that it complained of as it failed.

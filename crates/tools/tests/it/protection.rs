@@ -84,6 +84,12 @@ async fn searches_leave_secrets_out_unless_one_is_named_and_allowed() {
     assert_eq!(found.text(), "prod.env:1:word made-up\n");
 }
 
+#[test]
+fn the_manual_shows_the_list() {
+    let list = runstream_tools::Workspace::SECRET_FILES.join("\n");
+    assert!(include_str!("../../../../docs/tools.md").contains(&format!("```text\n{list}\n```")));
+}
+
 #[tokio::test]
 async fn the_list_can_be_changed() {
     let entries = ["vault/", "./top.txt", "*.ini:password", "!.env.test", "!vault/README"];

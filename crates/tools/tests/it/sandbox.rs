@@ -70,7 +70,16 @@ async fn many_processes_make_and_run_files_at_once() {
     let command = "for job in 1 2 3 4; do (for n in $(seq 50); do mkdir -p d/$job/$n; \
                    cp /bin/true d/$job/$n/new; mv d/$job/$n/{new,run}; d/$job/$n/run; done) & done; \
                    wait; find d -name run | wc -l";
-    assert_eq!(project.bash(command).await.text(), "200\n");
+    // A process that we start meanwhile must not hold one of those files open.
+    let others = async {
+        let project = Project::new().with(|it| it.sandbox(false));
+        loop {
+            project.bash("true").await;
+        }
+    };
+    let outcome =
+        tokio::select! { outcome = project.bash(command) => outcome, never = others => never };
+    assert_eq!(outcome.text(), "200\n");
 }
 
 #[tokio::test]
@@ -98,6 +107,24 @@ async fn commands_and_file_tools_agree_on_what_is_secret() {
     }
     let found = project.bash("grep -rhE 'made|kept' .").await;
     assert_eq!(found.text(), "kept = 1\n");
+}
+
+#[tokio::test]
+async fn a_path_that_changes_while_it_is_judged_makes_no_guarded_file() {
+    let project = Project::new();
+    // The broker leaves the first path to the kernel, which may then read the second.
+    let script = "import ctypes, mmap, os
+shared = mmap.mmap(-1, 16)
+path, libc = (ctypes.c_char * 16).from_buffer(shared), ctypes.CDLL(None)
+changer = os.fork()
+while not changer:
+    shared[:10] = b'/dev/null\\0'; shared[:10] = b'.mcp.json\\0'
+for _ in range(3000):
+    libc.close(libc.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
+print('tried')";
+    project.write("race.py", script);
+    project.bash("python3 race.py").await.assert_ended("completed", "tried");
+    assert!(!project.root.join(".mcp.json").exists());
 }
 
 #[tokio::test]

@@ -100,16 +100,21 @@ class Agent(Runner):
         model: AnyModel | None = None,
         builtins: Iterable[str] | None = None,
         readable: Iterable[Path] = (),
+        secret_files: Iterable[str] = (),
         shell: Mapping[str, Any] | None = None,
         **settings: Unpack[AgentSettings],
     ) -> Self:
         """An agent with the built-in tools, or those in `builtins`, that works in `project_root`.
 
-        Those that only read are allowed, and the others ask. `readable` and `shell` are as in
-        runstream.toml.
+        Those that only read are allowed, and the others ask. `readable`, `secret_files` and
+        `shell` are as in runstream.toml.
         """
         tools = _native.BUILTIN_TOOLS if builtins is None else listed(builtins, "builtins")
-        workspace = {"readable": listed(readable, "readable"), "shell": _timed(shell or {})}
+        workspace = {
+            "readable": listed(readable, "readable"),
+            "secret_files": listed(secret_files, "secret_files"),
+            "shell": _timed(shell or {}),
+        }
         source = {"builtins": {"tools": tools, "workspace": workspace}}
         return cls.__new__(cls)._build(source, project_root, model, settings)
 

@@ -16,6 +16,8 @@ class InputRequest:
     """`approval`, or `question` or `client_tool`, which want an answer."""
     rule: str | None = None
     """For an approval, the narrowest allow rule that covers the call."""
+    caution: str | None = None
+    """For an approval, why the call asks though a rule may seem to allow it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from typing_extensions import Self
 
@@ -32,6 +32,8 @@ class ServerSettings(TypedDict, total=False):
     """The key of the owner `default`."""
     listen: str
     store: Path
+    workspace: Literal["private", "shared"]
+    workspaces: Path
     keys: Mapping[str, str]
     allowed_origins: Iterable[str]
     allowed_hosts: Iterable[str]

@@ -72,7 +72,7 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map_err(cannot_listen)?;
     raise_open_file_limit();
 
-    let server = section.server(Host::builder(store).agents(agents), keys);
+    let server = section.server(config, Host::builder(store).agents(agents), keys);
     let Address(address) = args.listen.or(section.listen).unwrap_or_default();
     let listening = server.listen(address).await.map_err(|error| match error {
         ServerError::NeedsKey(_) => Exit::misused(format!(

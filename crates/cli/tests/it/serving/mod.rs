@@ -9,3 +9,4 @@ mod outside;
 mod owners;
 mod surviving;
 mod waiting;
+mod workspaces;

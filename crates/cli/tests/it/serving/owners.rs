@@ -5,26 +5,26 @@ use runstream_protocol::check_finished_log;
 use super::node::{Node, eventually, soon};
 use crate::support::*;
 
-const ALICE: &str = "alice-key-0123456789";
-const BOB: &str = "bob-key-012345678901";
+pub(super) const ALICE: &str = "alice-key-0123456789";
+pub(super) const BOB: &str = "bob-key-012345678901";
 const METRICS: &str = "metrics-key-01234567";
 
-fn serve(project: &Project) -> Node {
+pub(super) fn serve(project: &Project) -> Node {
     let keys = [("ALICE", ALICE), ("BOB", BOB), ("RUNSTREAM_METRICS_KEY", METRICS)];
     Node::start(project.serve_command().envs(keys))
 }
 
-const KEYS: &str = "[server.keys]\nalice = 'ALICE'\nbob = 'BOB'";
+pub(super) const KEYS: &str = "[server.keys]\nalice = 'ALICE'\nbob = 'BOB'";
 
-struct Caller(String, String);
+pub(super) struct Caller(String, String);
 
 impl Caller {
-    fn new(node: &Node, credential: &str) -> Self {
+    pub(super) fn new(node: &Node, credential: &str) -> Self {
         Self(node.url(), credential.into())
     }
 
     /// A GET, or with a body a POST.
-    async fn ask(&self, path: &str, body: Option<Value>, accept: &str) -> (u16, String) {
+    pub(super) async fn ask(&self, path: &str, body: Option<Value>, accept: &str) -> (u16, String) {
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let url = format!("{}{path}", self.0);
         let request = match body {
@@ -44,7 +44,7 @@ impl Caller {
         text
     }
 
-    async fn json(&self, path: &str, body: Option<Value>) -> Value {
+    pub(super) async fn json(&self, path: &str, body: Option<Value>) -> Value {
         serde_json::from_str(&self.text(path, body, "*/*").await).unwrap()
     }
 

@@ -4,7 +4,7 @@ use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::node::*;
-use crate::support::{Finish, Project, is_running};
+use crate::support::{Finish, Project};
 
 fn shell_project(first: Reply, command: &str, more: &str) -> Project {
     let replies = [first.call("bash", json!({"command": command})), Reply::new().text("Done.")];
@@ -24,9 +24,9 @@ async fn shell_commands_die_with_the_server_and_are_not_run_again() {
     eventually(async || std::fs::read(project.path("pids")).is_ok_and(|it| it.ends_with(b"\n")))
         .await;
     let pids = project.read("pids");
-    assert!(pids.split_whitespace().all(is_running));
+    assert!(project.commands() >= 2);
     drop(node);
-    eventually(async || !pids.split_whitespace().any(is_running)).await;
+    eventually(async || project.commands() == 0).await;
 
     let node = project.serve();
     let log = stored_log(&node.client(), run.id()).await;
@@ -144,5 +144,5 @@ async fn the_file_tools_keep_off_a_store_inside_the_root() {
 
     let results = project.upstream.requests()[1].tool_results();
     assert!(results[0].contains("forbids") && results[1].contains("forbids"), "{results:?}");
-    assert!(results[2].contains("permission rules"), "{results:?}");
+    assert!(results[2].contains("Runstream's own files"), "{results:?}");
 }

@@ -16,7 +16,7 @@ use crate::config::{
 const NAMED: [&str; 6] = ["agents", "guardrails", "mcp", "models", "providers", "tools"];
 
 /// Settings that hold paths. Trust is in where these lead, and a link can change that.
-const PATHS: [&str; 8] = [
+const PATHS: [&str; 9] = [
     "cwd",
     "instructions_file",
     "mcp_files",
@@ -25,6 +25,7 @@ const PATHS: [&str; 8] = [
     "shell.readable",
     "shell.writable",
     "store",
+    "workspaces",
 ];
 
 /// In the order shown, which puts the gravest next to the question.

@@ -32,6 +32,10 @@ impl Judge<'_> {
             ("agents", "ask" | "deny" | "shell.hide_env")
             | ("providers", "api")
             | ("tools", "needs_approval" | "read_only" | "retry_safe") => return Class::Qualifier,
+            // The other forms can take a file, or a part of one, off the list.
+            ("agents", "secret_files") if all_texts(value, |it| !it.contains(['!', ':'])) => {
+                return Class::Qualifier;
+            }
 
             (
                 "agents",
@@ -62,10 +66,13 @@ impl Judge<'_> {
                 | "client_timeout" | "shutdown_grace",
             ) => true,
 
-            ("", "mcp_files") | ("agents", "allow" | "readable" | "shell.writable") => {
+            ("", "mcp_files")
+            | ("agents", "allow" | "readable" | "shell.readable" | "shell.writable") => {
                 value.as_array().is_some_and(Vec::is_empty)
             }
             ("agents", "shell.sandbox") => value == true,
+            ("agents", "shell.network") => value == false,
+            ("agents" | "server", "workspace") => value == "private",
             // A preset has its own address, and a provider's section is judged by itself. An
             // embedded model is a download of the file's choice.
             ("agents", "model" | "fallbacks" | "compaction_model") => {

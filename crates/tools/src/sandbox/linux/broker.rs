@@ -53,7 +53,7 @@ struct Entry {
 }
 
 impl<'a> Broker<'a> {
-    /// Leaves the calling thread with the command's rights.
+    /// Leaves the calling thread, which must have a umask of its own, with the command's rights.
     pub(super) fn new(
         listener: &'a OwnedFd,
         root: &'a OwnedFd,
@@ -61,7 +61,6 @@ impl<'a> Broker<'a> {
         protection: &'a Protection,
         mut run_later: RunLater,
     ) -> io::Result<Self> {
-        notification::own_umask()?;
         notification::prefer_direct_wake_up(listener);
         rights::match_command()?;
         run_later.places.retain(|place| layout.is_real(place));
@@ -306,7 +305,7 @@ fn as_descriptor(path: &Path) -> Option<(i32, &Path)> {
 }
 
 fn by_handle(file: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+    format!("/proc/thread-self/fd/{}", file.as_raw_fd()).into()
 }
 
 fn read_link(path: &Path) -> Result<PathBuf> {

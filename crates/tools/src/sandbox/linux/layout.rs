@@ -106,7 +106,12 @@ impl Layout {
             layout.add_scratch(&folder);
         }
         if policy.temporary.is_none() {
-            let is_usable = |it: &&str| layout.mounts.get(Path::new(it)) != Some(&Mount::Read);
+            // A root under /tmp takes up a name there, such as the one that pytest wants.
+            let is_usable = |folder: &&str| {
+                let mut mounts = layout.mounts.iter().filter(|(path, _)| path.starts_with(folder));
+                mounts.next().is_some_and(|(_, it)| *it == Mount::Scratch)
+                    && mounts.next().is_none()
+            };
             let folder = TEMPORARY.into_iter().find(is_usable).unwrap_or("/dev/shm");
             variables.insert("TMPDIR".into(), folder.into());
         }

@@ -1,6 +1,7 @@
 //! Starting a command in the sandbox, and watching over it until it ends.
 
 mod broker;
+mod descriptors;
 mod filter;
 mod git;
 mod layout;
@@ -59,9 +60,7 @@ pub(crate) fn check() -> Result<(), String> {
             false => Err(io::Error::other("a command in it cannot create files")),
         }
     };
-    let tried = thread::Builder::new().name(THREAD.into()).spawn(trial);
-    let tried = tried.and_then(|it| it.join().unwrap_or(Err(io::ErrorKind::Other.into())));
-    tried.map(|()| WORKS.store(true, Ordering::Relaxed)).map_err(|why| why.to_string())
+    trial().map(|()| WORKS.store(true, Ordering::Relaxed)).map_err(|why| why.to_string())
 }
 
 const THREAD: &str = "runstream-sandbox";
@@ -100,9 +99,22 @@ fn is_closed(pipe: &PipeReader) -> bool {
     poll(&mut [PollFd::new(pipe, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }
 
-/// Takes this thread for good: it gives up rights, and the command dies with it. The command is
-/// killed when the other end of `stop` is closed.
+/// Blocks until the command has ended. It is killed when the other end of `stop` is closed.
+#[expect(unsafe_code, reason = "the thread has its own table of open files")]
 fn supervise(
+    launch: &Launch<'_>,
+    protection: &Protection,
+    run_later: RunLater,
+    output: PipeWriter,
+    stop: &PipeReader,
+) -> io::Result<Ending> {
+    let work = |output, stop: &_| watch(launch, protection, run_later, output, stop);
+    // SAFETY: its other arguments and its result are plain data, and it wakes no task.
+    unsafe { descriptors::apart(output, stop, work) }
+}
+
+/// Takes this thread for good: it gives up rights, and the command dies with it.
+fn watch(
     launch: &Launch<'_>,
     protection: &Protection,
     run_later: RunLater,

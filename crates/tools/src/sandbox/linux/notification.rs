@@ -41,12 +41,6 @@ pub(super) fn prefer_direct_wake_up(listener: &OwnedFd) {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1_u64) };
 }
 
-/// Gives this thread a umask of its own.
-pub(super) fn own_umask() -> Result<()> {
-    // SAFETY: unlike the table of open files, nothing in Rust relies on sharing this state.
-    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FS) }
-}
-
 impl<'a> Notification<'a> {
     /// Fails if the caller has been killed or interrupted meanwhile.
     pub(super) fn receive(listener: &'a OwnedFd) -> Result<Self> {

@@ -40,12 +40,15 @@ pub(super) fn protect(
     );
     starts.retain(|(_, depth)| *depth > 0);
     starts.sort();
+    starts.dedup();
     let mut whole: Option<PathBuf> = None;
     for (start, depth) in starts {
         let is_done = whole.as_ref().is_some_and(|folder| start.starts_with(folder));
-        if !is_done && scan.layout.is_real(&start) {
+        // A private workspace lies in a folder that the scan around it leaves out.
+        if (!is_done || start == policy.root && depth == usize::MAX) && scan.layout.is_real(&start)
+        {
             scan.tree(&start, depth, is_stopped)?;
-            whole = if depth == usize::MAX { Some(start) } else { whole };
+            whole = if depth == usize::MAX && !is_done { Some(start) } else { whole };
         }
     }
     for folder in SYSTEM_SETTINGS {

@@ -24,6 +24,7 @@ use rustix::{
 };
 
 use super::{
+    descriptors::close_all_but,
     filter,
     layout::Layout,
     mounts::{self, Step, c_path},
@@ -268,8 +269,6 @@ impl Child {
     fn leave_parent(&self) -> Result<()> {
         process::setsid()?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
-        let mut kept = [&self.channel, &self.ruleset].map(|it| it.as_raw_fd().cast_unsigned());
-        kept.sort_unstable();
         // SAFETY: the owners of the descriptors that this closes are never used or dropped here.
         unsafe {
             for signal in 1..=libc::SIGRTMAX() {
@@ -281,13 +280,8 @@ impl Child {
             for stream in 0..3 {
                 checked(libc::dup2(self.output.as_raw_fd(), stream).into())?;
             }
-            for (first, end) in [(3, kept[0]), (kept[0] + 1, kept[1]), (kept[1] + 1, u32::MAX)] {
-                if first < end {
-                    checked(libc::syscall(libc::SYS_close_range, first, end - 1, 0))?;
-                }
-            }
+            close_all_but([self.channel.as_raw_fd(), self.ruleset.as_raw_fd()])
         }
-        Ok(())
     }
 
     /// Gives up rights for good, and returns the listener of the seccomp filter.

@@ -1,0 +1,193 @@
+//! Whose workspace a run's built-in tools work in, and where that is kept.
+//!
+//! A workspace is named by a key: a relative path that says whose it is, such as `shop/files` or
+//! `shop/sessions/ID/MADE`. A run's key is chosen as it begins and logged in its options, so it is
+//! the same for every later host.
+
+use std::{
+    env, fs, io,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use runstream_agent::Placement;
+use runstream_protocol::{SessionId, api::SessionInfo};
+use runstream_store::{Refusal, Store, StoreError};
+use sha2::{Digest, Sha256};
+
+use crate::node::Node;
+
+/// In the options of a request, in place of a key: the run is to have its session's workspace.
+pub(crate) const OF_SESSION: &str = "session";
+const SESSIONS: &str = "sessions";
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// What a host's builder is told.
+pub(crate) struct Settings {
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) sole_owner: Option<String>,
+    pub(crate) is_shared: bool,
+}
+
+pub(crate) struct Workspaces {
+    settings: Settings,
+    /// Holds those of this store.
+    folder: Option<PathBuf>,
+    in_root: Arc<Placement>,
+}
+
+impl Workspaces {
+    pub(crate) fn new(settings: Settings, store: Option<&Path>, secret: &[u8; 32]) -> Self {
+        let beside_store = store.map(|file| file.with_added_extension("workspaces"));
+        let state = || {
+            let named =
+                env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+            Some(
+                named
+                    .or_else(|| Some(env::home_dir()?.join(".local/state")))?
+                    .join("runstream/workspaces"),
+            )
+        };
+        let all = settings.folder.clone().or(beside_store).or_else(state);
+        let all = all.and_then(|folder| std::path::absolute(folder).ok());
+        // Two stores may be given one folder, and have owners of one name.
+        let id: String =
+            Sha256::digest(secret)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let store = store.and_then(|file| std::path::absolute(file).ok());
+        let private = store.into_iter().chain(all.clone()).collect();
+        let in_root = Arc::new(Placement { workspace: None, private });
+        Self { settings, folder: all.map(|folder| folder.join(id)), in_root }
+    }
+
+    /// The key for a run that is about to begin, or `None` for the root. `session` is given if the
+    /// run is to have that one's own workspace.
+    pub(crate) fn choose(&self, owner: &str, session: Option<&SessionInfo>) -> Option<String> {
+        match session {
+            _ if self.settings.is_shared => None,
+            Some(session) => Some(session_key(owner, session)),
+            None if self.settings.sole_owner.as_deref() == Some(owner) => None,
+            None => Some(format!("{}/files", encode(owner))),
+        }
+    }
+
+    pub(crate) fn place(&self, key: Option<&str>) -> Arc<Placement> {
+        let Some(key) = key else { return self.in_root.clone() };
+        let is_plain = Path::new(key).components().all(|it| matches!(it, Component::Normal(_)));
+        let workspace = match &self.folder {
+            Some(folder) if is_plain => Ok(folder.join(key)),
+            Some(_) => Err("its name in the log is damaged".to_owned()),
+            None => Err("there is no home folder to keep it in".to_owned()),
+        };
+        Arc::new(Placement { workspace: Some(workspace), private: self.in_root.private.clone() })
+    }
+
+    /// Deletes the workspaces of the sessions of this id that are no longer in the store.
+    pub(crate) async fn tidy_session(&self, store: &dyn Store, owner: &str, id: &SessionId) {
+        let Some(all) = &self.folder else { return };
+        let folder = all.join(encode(owner)).join(SESSIONS).join(encode_id(id));
+        // They are listed first, so that none is of a session that was made after we asked.
+        let mut stale = list(&folder).await;
+        if stale.is_empty() {
+            return;
+        }
+        match store.session(owner, id).await {
+            Ok(session) => stale.retain(|it| *it != all.join(session_key(owner, &session))),
+            Err(StoreError::Refused(Refusal::UnknownSession(_))) => {}
+            Err(_) => return,
+        }
+        let deleted = tokio::task::spawn_blocking(move || {
+            stale.iter().try_for_each(|it| delete(it)).map(|()| drop(fs::remove_dir(folder)))
+        });
+        if let Ok(Err(error)) = deleted.await {
+            tracing::warn!(%error, session = %id, "A deleted session's workspace is still there.");
+        }
+    }
+
+    /// As [`Self::tidy_session`], for every session.
+    pub(crate) async fn sweep(&self, store: &dyn Store) {
+        let Some(all) = &self.folder else { return };
+        for of_owner in list(all).await {
+            for of_id in list(&of_owner.join(SESSIONS)).await {
+                if let (Some(owner), Some(id)) = (decode(&of_owner), decode(&of_id)) {
+                    self.tidy_session(store, &owner, &id.into()).await;
+                }
+            }
+        }
+    }
+}
+
+/// Catches what a crash or another host has left behind.
+pub(crate) async fn sweep_now_and_then(node: Arc<Node>) {
+    loop {
+        node.workspaces.sweep(&*node.store).await;
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}
+
+pub(crate) fn is_of_session(key: &str) -> bool {
+    key == OF_SESSION || key.split('/').nth(1) == Some(SESSIONS)
+}
+
+/// A session that is made again under the same id is another session.
+fn session_key(owner: &str, session: &SessionInfo) -> String {
+    let (owner, id) = (encode(owner), encode_id(&session.id));
+    format!("{owner}/{SESSIONS}/{id}/{}", session.created_at.unix_millis())
+}
+
+/// Any text as one file name, which no other text has even where case is ignored.
+fn encode(name: &str) -> String {
+    escape(name, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"_-".contains(&byte))
+}
+
+/// An id can be too long to escape its capitals. The time at which it was made follows it.
+fn encode_id(id: &SessionId) -> String {
+    let has_only_dots = id.as_str().bytes().all(|byte| byte == b'.') && id.as_str().len() <= 2;
+    escape(id.as_str(), |byte| {
+        !has_only_dots && (byte.is_ascii_alphanumeric() || b"_-.:@".contains(&byte))
+    })
+}
+
+fn escape(name: &str, is_plain: impl Fn(u8) -> bool) -> String {
+    let piece =
+        |byte| if is_plain(byte) { char::from(byte).into() } else { format!("%{byte:02x}") };
+    if name.is_empty() { "%".into() } else { name.bytes().map(piece).collect() }
+}
+
+fn decode(path: &Path) -> Option<String> {
+    let mut pieces =
+        path.file_name()?.to_str().map(|it| if it == "%" { "" } else { it })?.split('%');
+    let mut bytes = pieces.next()?.as_bytes().to_vec();
+    for piece in pieces {
+        let (digits, rest) = piece.split_at_checked(2)?;
+        bytes.push(u8::from_str_radix(digits, 16).ok()?);
+        bytes.extend(rest.as_bytes());
+    }
+    String::from_utf8(bytes).ok()
+}
+
+async fn list(folder: &Path) -> Vec<PathBuf> {
+    let folder = folder.to_owned();
+    let read =
+        || fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    tokio::task::spawn_blocking(read).await.unwrap_or_default()
+}
+
+/// Tools such as Go's leave folders that their owner must first be allowed to change.
+fn delete(folder: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    if fs::remove_dir_all(folder).is_err() {
+        let mut folders = vec![folder.to_owned()];
+        while let Some(folder) = folders.pop() {
+            let _ =
+                fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
+            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+            let below = entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()));
+            folders.extend(below.map(|it| it.path()));
+        }
+    }
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}
