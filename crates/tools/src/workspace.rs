@@ -99,6 +99,14 @@ impl Workspace {
         self
     }
 
+    /// Keeps this file or folder from runs in a private workspace, which can read the rest of the
+    /// root. The configuration and the files that it names are kept in this way.
+    pub fn operator_only(mut self, path: impl AsRef<Path>) -> Self {
+        let path = self.root.absolute(path.as_ref());
+        Arc::make_mut(&mut self.root).protection.operators_own.push(path);
+        self
+    }
+
     /// Has every run work in the root, also those to which a host would give a private workspace.
     /// Each can then read what the others write and attach.
     pub fn shared(mut self, is_shared: bool) -> Self {

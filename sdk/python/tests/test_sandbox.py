@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import only
 
-from runstream import Agent, Client, File, Reply, Script
+from runstream import Agent, Client, File, Reply, Script, Store
 
 SECRET = "made-up-secret"
 KEYS = {"alice": "alice-key-0123456789", "bob": "bob-key-012345678901"}
@@ -86,3 +86,11 @@ def test_served_owners_read_neither_each_others_files_nor_attachments(monkeypatc
             call("bash", command=f"grep -ra made $COMMON_ROOT {path}"),
         ]:
             assert SECRET not in bob.run(search).output
+
+
+def test_a_command_cannot_read_a_store_that_its_agent_was_not_told_of():
+    with Store("chats") as store:
+        Agent(Script().says("Noted.")).chat_session(store=store).run("made-up-private")
+        script = Script().calls("bash", {"command": "cat chats* | wc -c"}).says("Done.")
+        Agent.with_builtins(model=script, allow=["bash"]).run("Go")
+    assert script.requests[1].messages[-1]["parts"][0]["output"].strip() == "0"

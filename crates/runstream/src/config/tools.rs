@@ -101,7 +101,12 @@ impl Config {
         workspace = shell.readable.iter().map(absolute).fold(workspace, Workspace::shell_readable);
         let own_file = self.path().and_then(|path| std::path::absolute(path).ok());
         let imported = self.file.mcp_files.iter().map(Spanned::get_ref).map(absolute);
-        workspace = own_file.into_iter().chain(imported).fold(workspace, Workspace::runs_later);
+        let settings: Vec<_> = own_file.into_iter().chain(imported).collect();
+        workspace = settings.iter().fold(workspace, Workspace::runs_later);
+        let instructions = self.file.agents.values().flat_map(|it| &it.get_ref().instructions_file);
+        let instructions = instructions.map(Spanned::get_ref).map(absolute);
+        workspace =
+            settings.into_iter().chain(instructions).fold(workspace, Workspace::operator_only);
         let hidden = self.secret_variables().into_iter().chain(shell.hide_env.iter().cloned());
         workspace = hidden.fold(workspace, Workspace::hide_env);
         workspace = shell.pass_env.iter().fold(workspace, Workspace::pass_env);

@@ -36,6 +36,7 @@ impl Root {
             ))
         })?;
         root.forget_attachments();
+        self.protection.operators_own.iter().for_each(|path| root.protection.add_private(path));
         own.protection = root.protection.for_workspace(&own.path);
         own.common = Some(Arc::new(root));
         Ok(Arc::new(own))

@@ -3,6 +3,7 @@
 
 mod run_later;
 mod secrets;
+mod stores;
 
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,8 @@ pub(crate) struct Protection {
     run_later: Vec<PathBuf>,
     /// What no tool may read or write, by its real path.
     pub(crate) private: Vec<PathBuf>,
+    /// What becomes private for a run in a private workspace.
+    pub(crate) operators_own: Vec<PathBuf>,
 }
 
 impl Protection {
@@ -28,6 +31,7 @@ impl Protection {
             secrets: Secrets::new(root),
             run_later: usual_places(root),
             private: Vec::new(),
+            operators_own: Vec::new(),
         };
         // These hold the record of trusted folders, and what was typed in chats.
         let at_home = [".local/state", ".config"].map(|it| home().map(|home| home.join(it)));
@@ -62,7 +66,13 @@ impl Protection {
         self.private.push(real);
     }
 
+    /// Whether no tool may read or write it.
     pub(crate) fn is_private(&self, real: &Path) -> bool {
+        self.is_private_place(real) || stores::is_store(real)
+    }
+
+    /// The same, whatever the file there holds, and even if there is none.
+    pub(crate) fn is_private_place(&self, real: &Path) -> bool {
         let holds =
             |private: &Path, path: &Path| is_within(path, private) || is_companion(path, private);
         let is_own = |private: &Path| {

@@ -63,6 +63,8 @@ pub(crate) struct Ending {
     pub(crate) exceeded: Option<Limit>,
     /// The first path that it was not allowed to create or move.
     pub(crate) refused: Option<PathBuf>,
+    /// The files that it read as blank, in whole or in part.
+    pub(crate) hidden: Vec<PathBuf>,
 }
 
 #[cfg(not(target_os = "linux"))]

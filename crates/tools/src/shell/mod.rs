@@ -127,7 +127,14 @@ impl Bash {
         let status = if let Mode::Sandboxed = mode {
             let running = sandbox::run(self.policy(&root), script.to_owned(), variables, writer);
             let ending = follow(running, reader, &mut output).await?;
-            notes.extend(notes::on_sandbox(&ending, output.end(), *network, common.is_some()));
+            notes.extend(notes::on_sandbox(
+                &ending,
+                output.end(),
+                &root.path,
+                *network,
+                common.is_some(),
+            ));
+            notes.extend(notes::on_hidden_files(&ending, script, &root.path));
             ending.status
         } else {
             let mut writable = None;

@@ -1,11 +1,23 @@
 //! Saying what held a command back, and which setting would let it through.
 
+use std::path::Path;
+
 use crate::sandbox::{Ending, Limit};
+
+const FILES_NAMED: usize = 5;
 
 const NETWORK: &str = "The sandbox has no network, and its localhost is its own. The setting \
                        `shell.network = true` opens it.";
-const WRITING: &str = "The sandbox lets commands write only under the root and /tmp, and not to \
-                       files that hold keys or run later. The setting `shell.writable` adds a path.";
+const WRITING: &str = "The sandbox lets commands write only under the root and /tmp. The setting \
+                       `shell.writable` adds a path that exists, but opens no file that holds keys \
+                       or runs later.";
+const PROTECTED: &str = "The sandbox keeps files that hold keys or run later from being replaced or \
+                         deleted.";
+const HALF_DONE: &str = "Git could not replace a file that the sandbox protects, so the work tree \
+                         may not match the branch, and changes may be left in the stash. Before any \
+                         commit, look at `git status` and `git stash list` outside the sandbox.";
+const SUBFOLDER: &str = "The sandbox does not show the repository above the root. With `--root` or \
+                         the setting `root` at its top, Git works.";
 const READING: &str = "The sandbox shows only the system, toolchains and the root, and /tmp starts \
                        empty. The setting `shell.readable` adds a path.";
 
@@ -26,7 +38,8 @@ const SIGNS: &[(&str, &[&str])] = &[
             "econnrefused",
         ],
     ),
-    (WRITING, &["read-only file system", "erofs", "resource busy", "permission denied"]),
+    (WRITING, &["read-only file system", "erofs", "permission denied"]),
+    (PROTECTED, &["resource busy"]),
     (READING, &["no such file", "enoent", "not a git repository"]),
 ];
 
@@ -34,6 +47,7 @@ const SIGNS: &[(&str, &[&str])] = &[
 pub(super) fn on_sandbox(
     ending: &Ending,
     output: &str,
+    root: &Path,
     has_network: bool,
     is_private: bool,
 ) -> Option<String> {
@@ -57,6 +71,14 @@ pub(super) fn on_sandbox(
              folders that hold them, must stay as they are."
         ));
     }
+    // Git reports these, and goes on.
+    if ["unable to unlink old", "warning: unable to unlink"].iter().any(|it| output.contains(it)) {
+        causes.push(HALF_DONE.into());
+    }
+    let is_in_repository = || root.ancestors().skip(1).any(|it| it.join(".git").exists());
+    if !is_private && output.contains("not a git repository") && is_in_repository() {
+        causes.push(SUBFOLDER.into());
+    }
     let has_failed = !ending.status.success() || output.contains("read-only file system");
     if causes.is_empty() && has_failed {
         let signs = SIGNS.iter().filter(|(cause, _)| !(has_network && *cause == NETWORK));
@@ -74,6 +96,29 @@ pub(super) fn on_sandbox(
         }
     };
     (!causes.is_empty()).then(|| format!("{} {advice}", causes.join(" ")))
+}
+
+/// Names the hidden files that the script may have needed. A program that reads settings from one
+/// does not say so when it fails for lack of them.
+pub(super) fn on_hidden_files(ending: &Ending, script: &str, root: &Path) -> Option<String> {
+    let words: Vec<_> =
+        script.split(|c: char| c.is_whitespace() || ";&|<>()'\"=/".contains(c)).collect();
+    let commits = words.contains(&"git") && ["add", "commit"].iter().any(|it| words.contains(it));
+    let is_concerned = |path: &&Path| {
+        let is_named = path.file_name().is_some_and(|name| words.iter().any(|word| name == *word));
+        let may_be_loaded = !ending.status.success() && *path == Path::new(".env");
+        is_named || may_be_loaded || commits && !path.starts_with(".git")
+    };
+    let paths = ending.hidden.iter().filter_map(|path| path.strip_prefix(root).ok());
+    let paths: Vec<_> = paths.filter(is_concerned).collect();
+    let (first, shown) = (paths.first()?, &paths[..paths.len().min(FILES_NAMED)]);
+    let more = if paths.len() > shown.len() { " and more" } else { "" };
+    let effect =
+        if commits { "Git leaves them out of commits" } else { "commands read blank lines there" };
+    Some(format!(
+        "The sandbox hides files that may hold keys, so {effect}: {shown:?}{more}. If one is \
+         needed, a setting such as `shell.readable = [{first:?}]` shows it."
+    ))
 }
 
 /// Names the `withheld` variables that the script uses, or that it complained of as it failed.

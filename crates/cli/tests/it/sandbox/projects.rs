@@ -183,3 +183,40 @@ fn git_commit_works_under_the_users_name_and_commits_no_stand_in() {
         bench.expect("cat ../project/a", "No such file");
     }
 }
+
+#[test]
+fn a_hook_or_a_filter_that_the_sandbox_cannot_run_is_not_passed_over() {
+    for bench in benches() {
+        bench.repository();
+        bench.user("mkdir ~/hooks; printf '#!/bin/sh\\necho checked' >~/hooks/pre-commit; chmod +x ~/hooks/*");
+        let commit = "git commit --allow-empty -m x";
+        for setup in ["ln -s ~/hooks/pre-commit .git/hooks/", "git config core.hooksPath ~/hooks"] {
+            bench.configure("");
+            bench.user(setup);
+            bench.expect(commit, "does not show the hook");
+            assert_eq!(bench.user("git log --format=%s | grep -c x || true").trim(), "0");
+        }
+        bench.configure("shell.readable = ['~/hooks']");
+        bench.expect(commit, "checked");
+        bench.user(
+            "git config --global filter.up.clean 'tr a-z A-Z'; echo 'b filter=up' >.gitattributes",
+        );
+        bench.expect("echo quiet >b; git add b; git show :b", "QUIET");
+    }
+}
+
+#[test]
+fn a_note_says_what_a_hidden_or_protected_file_has_done_to_a_command() {
+    for bench in benches() {
+        bench.project.write(".env", "DB=1\n").write("load.sh", ". ./.env; echo ${DB:?}");
+        bench.repository();
+        bench.user("git add .env; git commit -qm one; git checkout -qb other; echo DB=22 >.env; git commit -qam two");
+        bench.expect("sh load.sh", r#"`shell.readable = [".env"]`"#);
+        bench.expect("echo 2 >a; git commit -am three", r#"leaves them out of commits: [".env"]"#);
+        bench.expect("git checkout main", "may not match the branch");
+        assert!(!bench.told(bash("echo fine")).contains("sandbox"));
+        bench.project.write("part/a", "");
+        bench.configure("root = 'project/part'");
+        bench.expect("git status", "With `--root`");
+    }
+}

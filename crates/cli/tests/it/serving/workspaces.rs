@@ -253,3 +253,19 @@ async fn a_shared_workspace_is_the_root_for_everyone_and_still_hides_the_store()
         assert!(exists("runs.db") && !exists("runs.db-journal"));
     }
 }
+
+#[tokio::test]
+async fn a_private_workspace_is_shown_no_backup_and_no_configuration() {
+    for site in sites(KEYS) {
+        site.run(ALICE, says(NOTE)).await;
+        let back_up = ["store", "backup", ".runstream/runs.db", "backup.db"];
+        site.project.command_as(site.account, &back_up).finish().exited(0);
+        let sizes =
+            site.run(BOB, bash("cd $COMMON_ROOT; cat backup.db runstream.toml | wc -c")).await;
+        assert!(sizes.starts_with("0\n"), "{sizes}");
+        for path in ["backup.db", "runstream.toml"] {
+            let read = site.run(BOB, calls("read_file", json!({"path": path}))).await;
+            assert!(read.contains("Runstream's own"), "{read}");
+        }
+    }
+}

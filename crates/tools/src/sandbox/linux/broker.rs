@@ -240,7 +240,7 @@ impl<'a> Broker<'a> {
     /// Refuses what would run later, and anything but a new folder on the way to such a place.
     fn admit(&mut self, path: &Path, is_new_folder: bool) -> Result<()> {
         let leads_there = || self.run_later.places.iter().any(|place| is_within(place, path));
-        let is_guarded = || self.run_later.holds(path) || self.protection.is_private(path);
+        let is_guarded = || self.run_later.holds(path) || self.protection.is_private_place(path);
         if self.layout.is_real(path) && (is_guarded() || !is_new_folder && leads_there()) {
             return self.refuse(path);
         }

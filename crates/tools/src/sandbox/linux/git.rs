@@ -4,7 +4,9 @@
 use std::{
     env,
     fmt::Write,
+    fs,
     io::Read,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -18,7 +20,7 @@ use super::layout::{Layout, Mount};
 use crate::{
     content::MIB,
     paths::{from_variable, home, resolve},
-    protection::{read_small, setting_as_path},
+    protection::{GitDirectories, read_small, setting_as_path},
     sandbox::Policy,
     shell::Variables,
 };
@@ -31,10 +33,13 @@ const FOLDER: &str = "/dev/.git-settings";
 const HARMLESS: &[&str] = &[
     "user.", "author.", "committer.", "init.defaultbranch", "safe.", "commit.gpgsign", "tag.gpgsign",
     "gpg.format", "core.autocrlf", "core.eol", "core.safecrlf", "core.whitespace", "core.quotepath",
-    "core.hookspath", "filter.lfs.", "merge.conflictstyle", "merge.ff", "pull.", "rebase.", "rerere.",
+    "core.hookspath", "filter.", "merge.conflictstyle", "merge.ff", "pull.", "rebase.", "rerere.",
 ];
 /// Git reads a hidden file as the index has it, and refuses to add one that is not there.
 const FILTER: &str = "[filter \"hidden\"]\nclean = git cat-file blob :%f\nsmudge = cat\nrequired\n";
+
+const UNSEEN_HOOK: &str = "#!/bin/sh\necho \"The sandbox does not show the hook $0. The setting \
+                           shell.readable adds its folder.\" >&2\nexit 1\n";
 
 #[derive(Default)]
 pub(super) struct Settings {
@@ -50,9 +55,14 @@ impl Settings {
         let [mut ignore, mut attributes] =
             ["git/ignore", "git/attributes"].map(|name| own.as_ref().map(|it| it.join(name)));
         let mut config = String::new();
-        for (key, value) in list(&policy.root, layout).unwrap_or_default() {
+        let mut hooks = GitDirectories::of(&policy.root).map(|git| git.common.join("hooks"));
+        for Setting { key, value, is_users } in list(&policy.root, layout).unwrap_or_default() {
             let path = setting_as_path(&format!("\"{value}"), &policy.root);
+            if key == "core.hookspath" {
+                hooks = Some(path.clone());
+            }
             match key.as_str() {
+                _ if !is_users => continue,
                 "core.excludesfile" => ignore = Some(path),
                 "core.attributesfile" => attributes = Some(path),
                 "core.hookspath" => layout.show(&path, Mount::Read, usize::MAX),
@@ -62,6 +72,7 @@ impl Settings {
                 write_setting(&mut config, &key, &value);
             }
         }
+        hooks.into_iter().for_each(|folder| fail_unseen_hooks(&folder, layout));
         let read = |path: Option<PathBuf>| {
             // One that commands can write could be made a link to any file.
             let links = crate::paths::trace(path.as_ref()?).ok()?.1;
@@ -89,9 +100,29 @@ impl Settings {
     }
 }
 
-/// The system's and the user's settings. This runs outside the sandbox, so it takes no `git` that
+/// Git passes over a hook that is not there, and so would pass over a check that the repository
+/// relies on. What a repository names is not shown, as it could name any folder.
+fn fail_unseen_hooks(folder: &Path, layout: &mut Layout) {
+    for hook in fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()) {
+        let runs =
+            hook.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0);
+        if let Some(real) = resolve(&hook).ok().filter(|real| runs && !layout.is_real(real)) {
+            layout.follow(&hook);
+            layout.mounts.insert(real, Mount::File(UNSEEN_HOOK.into(), 0o555));
+        }
+    }
+}
+
+struct Setting {
+    key: String,
+    value: String,
+    /// It is the system's or the user's, and not the repository's.
+    is_users: bool,
+}
+
+/// Git's settings, the one that counts last. This runs outside the sandbox, so it takes no `git` that
 /// a command could have written.
-fn list(root: &Path, layout: &Layout) -> Option<Vec<(String, String)>> {
+fn list(root: &Path, layout: &Layout) -> Option<Vec<Setting>> {
     let is_safe = |program: &PathBuf| {
         let writable = |path: &PathBuf| layout.is_writable(path);
         program.is_absolute()
@@ -110,10 +141,9 @@ fn list(root: &Path, layout: &Layout) -> Option<Vec<(String, String)>> {
     let mut fields = output.split('\0');
     let mut settings = Vec::new();
     while let (Some(scope), Some(setting)) = (fields.next(), fields.next()) {
-        if matches!(scope, "system" | "global" | "command") {
-            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
-            settings.push((key.to_owned(), value.to_owned()));
-        }
+        let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+        let is_users = matches!(scope, "system" | "global" | "command");
+        settings.push(Setting { key: key.to_owned(), value: value.to_owned(), is_users });
     }
     Some(settings)
 }

@@ -15,6 +15,7 @@ mod usage;
 
 use std::{
     io::{self, PipeReader, PipeWriter},
+    path::PathBuf,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::Instant,
@@ -26,7 +27,7 @@ use tokio::sync::oneshot;
 
 use self::{
     broker::Broker,
-    layout::Layout,
+    layout::{Layout, Mount},
     spawn::{Init, Launch},
     usage::{Allowance, Meter},
 };
@@ -148,5 +149,10 @@ fn watch(
         }
         exceeded = meter.check_if_due();
     }
-    Ok(Ending { status: init.finish()?, exceeded, refused: broker.refused })
+    let is_secret =
+        |path: &PathBuf| path.starts_with(&launch.folder) && protection.secrets.covers(path);
+    let stand_ins =
+        launch.layout.mounts.iter().filter(|(_, mount)| matches!(mount, Mount::File(..)));
+    let hidden = stand_ins.map(|(path, _)| path.clone()).filter(is_secret).collect();
+    Ok(Ending { status: init.finish()?, exceeded, refused: broker.refused, hidden })
 }
