@@ -1,17 +1,13 @@
 //! From Python's description of an agent to the agent.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
 use runstream::{AgentBuilder, Config, McpConnection, McpServer, Model, Part, internal::Time};
 use runstream_server::section::Section;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::OnceCell;
 
 use crate::{
     callbacks::{self, GuardrailPlan, ToolPlan},
@@ -93,7 +89,7 @@ impl McpServerPlan {
     }
 }
 
-/// All that an agent is made from. It is made again for each store file, which its tools must shun.
+/// All that an agent is made from.
 pub(crate) struct Blueprint {
     plan: Plan,
     pub(crate) config: Config,
@@ -101,7 +97,7 @@ pub(crate) struct Blueprint {
     section: String,
     delegates: Vec<Arc<Blueprint>>,
     connections: OnceCell<Vec<McpConnection>>,
-    built: Mutex<HashMap<Option<PathBuf>, runstream::Agent>>,
+    built: OnceCell<runstream::Agent>,
 }
 
 impl Blueprint {
@@ -136,16 +132,15 @@ impl Blueprint {
         Ok(Self { plan, config, section, delegates, connections, built })
     }
 
-    /// The agent, whose file tools keep away from the `store` at that real path.
-    pub(crate) async fn agent(&self, store: Option<&Path>) -> Outcome<runstream::Agent> {
-        let (mut built, store) = (self.built.lock().await, store.map(PathBuf::from));
-        if let Some(agent) = built.get(&store) {
-            return Ok(agent.clone());
-        }
-        let config = store.iter().cloned().fold(self.config.clone(), Config::guard_store);
+    pub(crate) async fn agent(&self) -> Outcome<runstream::Agent> {
+        self.built.get_or_try_init(|| self.build()).await.cloned()
+    }
+
+    async fn build(&self) -> Outcome<runstream::Agent> {
+        let config = &self.config;
         let mut builder = self.equip(config.builder(&self.section).await?).await?;
         for delegate in &self.delegates {
-            builder = builder.delegate(Box::pin(delegate.agent(store.as_deref())).await?);
+            builder = builder.delegate(Box::pin(delegate.agent()).await?);
         }
         builder = Config::tune(builder, self.plan.settings.clone())?;
         if let Some(target) = self.plan.validate_output {
@@ -154,7 +149,6 @@ impl Blueprint {
         }
         let agent = builder.build()?;
         config.check_rules(&self.section, &agent, &[&*self.plan.ask, &self.plan.deny].concat())?;
-        built.insert(store, agent.clone());
         Ok(agent)
     }
 
@@ -232,7 +226,7 @@ impl Agent {
     fn build(&self) -> Job {
         let blueprint = self.0.clone();
         Job::once(async move {
-            let agent = blueprint.agent(None).await?;
+            let agent = blueprint.agent().await?;
             let mut guarded = blueprint.plan.guardrails.iter().flat_map(|plan| &plan.tools);
             if let Some(tool) = guarded.find(|name| !agent.has_tool(&|tool| tool == *name)) {
                 let why = format!("A guardrail names `{tool}`, and the agent has no such tool.");
@@ -246,8 +240,7 @@ impl Agent {
         let (blueprint, mut turn) = (self.0.clone(), read::<Turn>(turn)?);
         Ok(Job::new(caller, async move |feed: Arc<crate::job::Feed>| {
             turn.attach(&blueprint, &files).await?;
-            crate::turn::pump(blueprint.agent(None).await?.start(turn.into_request(&feed)), &feed)
-                .await
+            crate::turn::pump(blueprint.agent().await?.start(turn.into_request(&feed)), &feed).await
         }))
     }
 

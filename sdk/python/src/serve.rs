@@ -48,10 +48,9 @@ pub(crate) fn serve(
         let place = section.store(&config, store).map_err(Failure::config)?;
         let location = Location::new(place.as_os_str()).map_err(Failure::config)?;
         section.check_against(location).map_err(Failure::config)?;
-        let (store, file) = open_store(&place).await?;
-        let mut host = Host::builder(store);
+        let mut host = Host::builder(open_store(&place).await?);
         for blueprint in &blueprints {
-            host = host.agent(blueprint.agent(file.as_deref()).await?);
+            host = host.agent(blueprint.agent().await?);
         }
         let Address(address) = section.listen.unwrap_or_default();
         let listening =

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -30,37 +30,30 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// The owner that a server with no keys has, so that it can serve these sessions.
 const OWNER: &str = "default";
 
-/// Opens a store, and gives the real path of its file if it has one.
-pub(crate) async fn open_store(
-    place: &std::path::Path,
-) -> Outcome<(Arc<dyn runstream_store::Store>, Option<PathBuf>)> {
+pub(crate) async fn open_store(place: &Path) -> Outcome<Arc<dyn runstream_store::Store>> {
     let location = Location::new(place.as_os_str()).map_err(Failure::config)?;
-    let store = location.open().await.map_err(|why| Failure::request("store_unavailable", why))?;
-    Ok(match location {
-        Location::File(path) => (store, Some(path.canonicalize().unwrap_or(path.into()))),
-        Location::Postgres(_) => (store, None),
-    })
+    location.open().await.map_err(|why| Failure::request("store_unavailable", why))
 }
 
 struct Keeper {
     place: PathBuf,
-    /// With the real path of its file. `None` before its first use, and after it is closed.
-    host: Mutex<Option<(Host, Option<PathBuf>)>>,
+    /// `None` before its first use, and after it is closed.
+    host: Mutex<Option<Host>>,
     turns: parking_lot::Mutex<HashMap<SessionId, Weak<Mutex<()>>>>,
 }
 
 impl Keeper {
-    async fn open(&self) -> Outcome<(Host, Option<PathBuf>)> {
+    async fn open(&self) -> Outcome<Host> {
         let mut open = self.host.lock().await;
         if let Some(open) = &*open {
             return Ok(open.clone());
         }
-        let (store, file) = open_store(&self.place).await?;
-        Ok(open.insert((Host::builder(store).recover(false).start().await?, file)).clone())
+        let store = open_store(&self.place).await?;
+        Ok(open.insert(Host::builder(store).recover(false).start().await?).clone())
     }
 
     async fn tenant(&self) -> Outcome<Tenant> {
-        Ok(self.open().await?.0.tenant(OWNER))
+        Ok(self.open().await?.tenant(OWNER))
     }
 
     fn turn_of(&self, id: &SessionId) -> Arc<Mutex<()>> {
@@ -91,7 +84,7 @@ impl Store {
         let keeper = self.0.clone();
         Job::once(async move {
             let mut open = keeper.host.lock().await;
-            if let Some((host, _)) = open.take() {
+            if let Some(host) = open.take() {
                 host.shutdown(PATIENCE).await;
             }
             Ok(Value::Null)
@@ -124,7 +117,7 @@ impl Conversation {
         history: &[Message],
     ) -> Outcome<&'a runstream::Session> {
         let begin = async || {
-            let agent = self.agent.agent(None).await?;
+            let agent = self.agent.agent().await?;
             Ok(runstream::Session::with_history(agent, history.into()).named(self.id.clone()))
         };
         session.get_or_try_init(begin).await
@@ -154,8 +147,8 @@ impl Conversation {
     }
 
     async fn play_stored(&self, keeper: &Keeper, turn: Turn, feed: &Feed) -> Outcome {
-        let (host, file) = keeper.open().await?;
-        let (agent, tenant) = (self.agent.agent(file.as_deref()).await?, host.tenant(OWNER));
+        let host = keeper.open().await?;
+        let (agent, tenant) = (self.agent.agent().await?, host.tenant(OWNER));
         let _guest = host.invite(self.id.clone(), agent.clone());
         let follow = |id| Followed::new(Owner::Here(tenant.clone()), id);
         let (followed, run) = match turn.input {

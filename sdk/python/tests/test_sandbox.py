@@ -2,6 +2,8 @@
 
 import json
 import re
+import sqlite3
+import subprocess
 import sys
 from pathlib import Path
 
@@ -94,3 +96,14 @@ def test_a_command_cannot_read_a_store_that_its_agent_was_not_told_of():
         script = Script().calls("bash", {"command": "cat chats* | wc -c"}).says("Done.")
         Agent.with_builtins(model=script, allow=["bash"]).run("Go")
     assert script.requests[1].messages[-1]["parts"][0]["output"].strip() == "0"
+
+
+def test_the_search_for_stores_leaves_the_programs_own_database_locked():
+    database = sqlite3.connect("app.db", isolation_level=None)
+    database.executescript("CREATE TABLE orders (id); BEGIN IMMEDIATE")
+    script = Script().calls("bash", {"command": "true"}).says("Done.")
+    Agent.with_builtins(model=script, allow=["bash"]).run("Go")
+    rival = "import sqlite3; sqlite3.connect('app.db', timeout=0).execute('BEGIN IMMEDIATE')"
+    tried = subprocess.run([sys.executable, "-c", rival], capture_output=True, text=True)
+    database.close()
+    assert "database is locked" in tried.stderr

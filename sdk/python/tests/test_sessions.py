@@ -96,7 +96,8 @@ def test_agents_of_one_name_share_a_file_and_keep_their_own_models():
 def test_the_file_tools_cannot_read_the_store():
     script = Script().calls("read_file", {"path": "chats.db"}).says("Done.")
     session = Agent.with_builtins(model=script).chat_session(store="chats.db")
-    assert "tool_denied" in types(session.stream("Read it."))
+    session.run("Read it.")
+    assert "Runstream's own files" in script.requests[1].messages[-1]["parts"][0]["output"]
 
 
 def test_a_stored_turn_survives_a_crash_and_its_tool_is_not_run_again():

@@ -1,9 +1,6 @@
 //! From an `[agents]` section to an agent and its sub-agents.
 
-use std::{
-    ops::Range,
-    path::{Path, PathBuf},
-};
+use std::{ops::Range, path::PathBuf};
 
 use toml::Spanned;
 
@@ -120,7 +117,6 @@ impl Config {
         builder = allowed.fold(builder, AgentBuilder::allow);
         builder = section.ask.iter().map(Spanned::get_ref).fold(builder, AgentBuilder::ask);
         builder = section.deny.iter().map(Spanned::get_ref).fold(builder, AgentBuilder::deny);
-        builder = self.store_rules(&own.root).into_iter().fold(builder, AgentBuilder::deny);
         set!(builder {
             instructions: self.instructions(section)?,
             max_retries: self.overrides.max_retries.or(section.max_retries),
@@ -139,20 +135,6 @@ impl Config {
         let agent = self.finish(name, self.describe(name, &own).await?)?;
         self.check_file_rules_are_used(&agent)?;
         Ok(agent)
-    }
-
-    /// Rules match a path from the root, or an absolute one outside it.
-    fn store_rules(&self, root: &Path) -> Vec<String> {
-        let (Some(store), Ok(root)) = (&self.overrides.store, root.canonicalize()) else {
-            return Vec::new();
-        };
-        let path = store.strip_prefix(root).unwrap_or(store).to_string_lossy();
-        let path = path.replace('\\', "\\\\").replace('*', "\\*");
-        let tools = ["read_file", "write_file", "edit_file"];
-        tools
-            .iter()
-            .flat_map(|tool| [format!("{tool}({path})"), format!("{tool}({path}-*)")])
-            .collect()
     }
 
     fn instructions(&self, section: &AgentSection) -> Result<Option<String>, ConfigError> {

@@ -70,7 +70,6 @@ struct Overrides {
     /// Leaves an embedded model to load on its first use.
     loads_lazily: bool,
     hidden_variables: Vec<String>,
-    store: Option<PathBuf>,
 }
 
 /// What is made once and then shared.
@@ -289,15 +288,6 @@ impl Config {
             server: Option<T>,
         }
         Ok(self.source.parse::<Only<T>>()?.server.unwrap_or_default())
-    }
-
-    /// Keeps the file tools from this SQLite file and its companions, wherever an agent's root is.
-    /// It holds every owner's runs, and to close it would release the process's locks on it.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn guard_store(mut self, real_path: PathBuf) -> Self {
-        self.overrides.store = Some(real_path);
-        self
     }
 
     /// A path written in the file, as a path from the current folder.

@@ -60,9 +60,7 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     section.check_against(location).map_err(Exit::Misused)?;
     let store = location.open().await.map_err(|why| Exit::Failed(why.to_string()))?;
     let guarded = match location {
-        Location::File(path) => {
-            config.clone().guard_store(path.canonicalize().unwrap_or(path.into()))
-        }
+        Location::File(_) => config.clone(),
         Location::Postgres(_) => config.clone().hide_env("PGPASSWORD"),
     };
     let agents = guarded.agents().await?;

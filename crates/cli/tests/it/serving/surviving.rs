@@ -143,6 +143,6 @@ async fn the_file_tools_keep_off_a_store_inside_the_root() {
     stored_log(&node.client(), run.id()).await;
 
     let results = project.upstream.requests()[1].tool_results();
-    assert!(results[0].contains("forbids") && results[1].contains("forbids"), "{results:?}");
-    assert!(results[2].contains("Runstream's own files"), "{results:?}");
+    assert_eq!(results.len(), 3);
+    assert!(results.iter().all(|it| it.contains("Runstream's own files")), "{results:?}");
 }
