@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 
 import { HttpAgent } from '@ag-ui/client';
 import { gate, runSample, samplesOf } from '@runstream/testkit';
@@ -29,7 +29,11 @@ describe.skipIf(noServer)("the manual's sample", () => {
     await chat.says('Written');
     await stop();
     await site.reaches('cancelled');
-    expect(existsSync(`${site.server.folder}/by-chat.txt`)).toBe(true);
+    // What a token's run writes goes to its session's workspace, and not to the root.
+    const files = readdirSync(site.server.folder, { recursive: true });
+    expect(files.filter((file) => file.endsWith('by-chat.txt'))).toEqual([
+      expect.stringContaining('runs.db.workspaces/'),
+    ]);
   });
 
   test('for AG-UI approves', async () => {
