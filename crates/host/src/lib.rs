@@ -31,7 +31,8 @@ pub use guest::Guest;
 pub use host::Host;
 pub use observe::{Health, Observer, RunLabel, Stats};
 pub use reader::{Events, Reader};
-pub use request::{NewRun, NewSession, Started};
+pub use request::{NewSession, Started};
+pub use runstream_protocol::api::NewRun;
 #[cfg(feature = "postgres")]
 pub use runstream_store::PostgresStore;
 #[cfg(feature = "sqlite")]

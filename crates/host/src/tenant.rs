@@ -310,6 +310,7 @@ impl Tenant {
         }
         let steers = session.is_some() && on_busy == OnBusy::Steer;
         let steering = steers.then(|| steering(input.clone())).transpose()?;
+        let trace = trace.or_else(crate::current_trace);
         let request = Request { input, options, context: context.or(own_context.flatten()), trace };
         let joins = match (&session, &active) {
             (Some(id), Some(run)) if steers => {

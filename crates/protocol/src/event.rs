@@ -79,6 +79,10 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "is_default")]
         estimated_input_tokens: u64,
+        /// No later step could answer a steering message, so the run takes none from here on.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        last: bool,
     },
     /// A piece of the answer. Provisional.
     #[non_exhaustive]
@@ -445,8 +449,9 @@ impl EventKind {
 
     /// A `step_started` event with the size of its prompt.
     #[doc(hidden)]
-    pub fn step(step: u32, model: &str, fallback: u32, estimated_input_tokens: u64) -> Self {
-        Self::StepStarted { step, model: model.into(), fallback, estimated_input_tokens }
+    pub fn step(step: u32, model: &str, fallback: u32, prompt_tokens: u64, last: bool) -> Self {
+        let model = model.into();
+        Self::StepStarted { step, model, fallback, estimated_input_tokens: prompt_tokens, last }
     }
 
     /// A `user_message` event for steering.

@@ -4,6 +4,7 @@
 
 pub mod api;
 mod check;
+mod conversation;
 mod describe;
 mod event;
 mod fold;
@@ -20,6 +21,7 @@ mod trace;
 mod usage;
 
 pub use check::{LogFault, check_finished_log, check_log};
+pub use conversation::Conversation;
 pub use event::{Event, EventKind, LOG_VERSION, UnknownEvent};
 pub use fold::{Call, CallPhase, Delegation, Next, RunState};
 pub use history::legal_history;

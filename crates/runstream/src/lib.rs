@@ -61,8 +61,8 @@ pub use runstream_host::PostgresStore;
 pub use runstream_host::SqliteStore;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use runstream_host::{
-    Batch, Events, Health, Host, HostBuilder, HostError, NewRun, NewSession, Reader, Started,
-    Stats, StoreError, Tenant,
+    Batch, Events, Health, Host, HostBuilder, HostError, NewSession, Reader, Started, Stats,
+    StoreError, Tenant,
 };
 #[cfg(feature = "local")]
 pub use runstream_local::{LoadError, LoadOptions, LocalModel};
@@ -71,8 +71,9 @@ pub use runstream_models::{
 };
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
-    AgentInfo, CallDecision, MessageQuery, OnBusy, Page, RunInfo, RunQuery, RunStatus, SessionInfo,
-    SessionMessage, SessionQuery,
+    AgentInfo, CallDecision, MessageQuery, NewRun, OnBusy, Page, Parent, RunInfo, RunQuery,
+    RunStatus, SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, WaitingFor,
+    WaitingMessage,
 };
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,

@@ -15,7 +15,7 @@ use runstream_protocol::{
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Refused, agent::InputHandler, permission::Rule};
+use crate::{Refused, Steering, agent::InputHandler, permission::Rule};
 
 const MAX_WAITING_MESSAGES: usize = 64;
 
@@ -30,6 +30,8 @@ struct Mail {
     decisions: HashMap<CallId, Decision>,
     steering: VecDeque<Steer>,
     steering_closed: bool,
+    /// How many steering inputs have been taken. Each is known by its number.
+    steering_count: u64,
     approved: Vec<Rule>,
     /// The whole tree of runs is polled by one task, so one waker serves them all.
     waker: Option<Waker>,
@@ -41,6 +43,9 @@ struct OpenRequest {
 }
 
 struct Steer {
+    number: u64,
+    /// The loop has begun to log it, so it can no longer be withdrawn.
+    is_read: bool,
     messages: Vec<Message>,
     receipt: oneshot::Sender<Result<(), Refused>>,
 }
@@ -172,10 +177,7 @@ impl Inbox {
         self.mail.lock().steering_closed = true;
     }
 
-    pub(crate) fn steer(
-        &self,
-        messages: Vec<Message>,
-    ) -> Result<oneshot::Receiver<Result<(), Refused>>, Refused> {
+    pub(crate) fn steer(&self, messages: Vec<Message>) -> Result<Steering, Refused> {
         let from_user = messages.iter().all(|message| message.role == Role::User);
         let messages = legal_history(messages);
         let mut mail = self.mail.lock();
@@ -187,14 +189,26 @@ impl Inbox {
             Err(Refused::Full(MAX_WAITING_MESSAGES))
         } else {
             let (receipt, receiver) = oneshot::channel();
-            mail.steering.push_back(Steer { messages, receipt });
-            Ok(receiver)
+            mail.steering_count += 1;
+            let number = mail.steering_count;
+            mail.steering.push_back(Steer { number, is_read: false, messages, receipt });
+            Ok(Steering { number, receipt: receiver })
         }
+    }
+
+    /// True if the steering input was still waiting, and now never joins.
+    pub(crate) fn withdraw_steering(&self, number: u64) -> bool {
+        let steering = &mut self.mail.lock().steering;
+        let place = steering.iter().position(|steer| steer.number == number && !steer.is_read);
+        place.and_then(|place| steering.remove(place)).is_some()
     }
 
     /// The oldest steering input. It stays until it is settled, so that no stop can lose it.
     pub(super) fn peek_steering(&self) -> Option<Vec<Message>> {
-        self.mail.lock().steering.front().map(|steer| steer.messages.clone())
+        let mut mail = self.mail.lock();
+        let steer = mail.steering.front_mut()?;
+        steer.is_read = true;
+        Some(steer.messages.clone())
     }
 
     pub(super) fn settle_steering(&self, outcome: Result<(), Refused>) {

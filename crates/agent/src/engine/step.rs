@@ -46,7 +46,8 @@ impl Engine {
             None => self.compact_if_large().await?,
         }
         self.check_may_go_on()?;
-        if self.is_top && step >= self.max_steps {
+        let is_last = self.is_top && step >= self.max_steps;
+        if is_last {
             self.inbox.close_steering();
         }
         self.join_steering().await?;
@@ -56,7 +57,8 @@ impl Engine {
         if is_new_model || self.state.discards().is_empty() {
             self.report_unaccepted_files(&*model).await;
         }
-        self.emit(EventKind::step(step, model.name(), fallback, self.attempt_tokens())).await;
+        self.emit(EventKind::step(step, model.name(), fallback, self.attempt_tokens(), is_last))
+            .await;
         Ok(model)
     }
 

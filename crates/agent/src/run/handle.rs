@@ -67,7 +67,12 @@ impl RunHandle {
     /// If the run ends first, the message is logged as unanswered, and listed in
     /// [`Response::unanswered`](crate::Response::unanswered).
     pub fn steer(&self, input: impl Into<Input>) -> Result<Steering, Refused> {
-        self.inbox.steer(input.into().into_messages()).map(Steering)
+        self.inbox.steer(input.into().into_messages())
+    }
+
+    /// Takes back a steering message. False if the run has already taken it up.
+    pub fn withdraw(&self, steering: &Steering) -> bool {
+        self.inbox.withdraw_steering(steering.number)
     }
 
     /// Decides a pending call, at any depth. The first decision wins.
@@ -84,12 +89,20 @@ impl fmt::Debug for RunHandle {
 
 /// The receipt for a steering message. Dropping it changes nothing.
 #[derive(Debug)]
-pub struct Steering(oneshot::Receiver<Result<(), Refused>>);
+pub struct Steering {
+    pub(crate) number: u64,
+    pub(crate) receipt: oneshot::Receiver<Result<(), Refused>>,
+}
 
 impl Steering {
     /// Waits until the message is in the log, or a guardrail has blocked it. The run's stream must be
     /// read meanwhile, so do not wait for this in the loop that reads it.
     pub async fn joined(self) -> Result<(), Refused> {
-        self.0.await.unwrap_or(Err(Refused::Stopped))
+        self.receipt.await.unwrap_or(Err(Refused::Stopped))
+    }
+
+    /// What [`Steering::joined`] would give, if that is known by now. It is given once.
+    pub fn try_joined(&mut self) -> Option<Result<(), Refused>> {
+        self.receipt.try_recv().ok()
     }
 }

@@ -70,6 +70,7 @@ struct Step {
     number: u32,
     answered: u32,
     in_flight: bool,
+    is_last: bool,
     /// 0 in a log that does not give it.
     estimated_input_tokens: u64,
     text: String,
@@ -142,6 +143,12 @@ impl RunState {
             Some(Finish::Refusal) => Next::Answered(StopReason::Refusal),
             Some(_) => Next::Answered(StopReason::Answer),
         }
+    }
+
+    /// Whether a steering message that came now would be answered. It would not on the last step,
+    /// nor once the model has stopped, unless the run then goes on.
+    pub fn takes_steering(&self) -> bool {
+        !self.step.is_last && !matches!(self.next(), Next::Answered(_) | Next::End(_))
     }
 
     fn decided_ending(&self) -> Option<Ending> {

@@ -1,0 +1,13 @@
+//! What a host says about its runs and sessions, in process and over HTTP.
+
+mod lists;
+mod new_run;
+mod runs;
+mod sessions;
+
+pub use lists::{MessageQuery, Page, RunQuery, SessionQuery};
+pub use new_run::{NewRun, OptionalKey};
+pub use runs::{AgentInfo, CallDecision, RunInfo, RunStatus, WaitingFor};
+pub use sessions::{
+    OnBusy, Parent, SessionEvent, SessionInfo, SessionMessage, SessionUpdate, WaitingMessage,
+};
