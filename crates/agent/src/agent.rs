@@ -74,7 +74,7 @@ impl Agent {
     /// Starts a run, or continues one. Nothing happens until the stream is polled, which must be
     /// within a Tokio runtime.
     pub fn start(&self, request: RunRequest) -> Run {
-        Run::start(self, request)
+        Run::start(self, request, None)
     }
 
     /// Runs on a prompt or a whole conversation, as a stream of events. The user messages at the

@@ -34,7 +34,7 @@ pub use permission::{Permission, PermissionRequest, check_rule};
 pub use run::{Checkpoint, Refused, Response, Run, RunError, RunHandle, RunRequest, Steering};
 pub use schema::is_valid_schema;
 pub use script::{Reply, Script, ScriptRequest};
-pub use session::Session;
+pub use session::{Session, SessionError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError,

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, EventKind, Message, RunState};
+use crate::{Event, EventKind, Message, Role, RunState};
+
+const TITLE_CHARS: usize = 100;
 
 /// What the finished runs of one branch leave to the next. Stores keep it in this form.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,4 +37,11 @@ impl Conversation {
         self.history.extend(state.into_messages().0);
         rewrites
     }
+}
+
+/// The title of a run with this input: the start of its last user message, on one line.
+pub fn title_of(input: &[Message]) -> Option<String> {
+    let text = input.iter().rev().find(|message| message.role == Role::User)?.text();
+    let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
+    Some(words.skip(1).take(TITLE_CHARS).collect()).filter(|title: &String| !title.is_empty())
 }

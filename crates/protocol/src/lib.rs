@@ -21,7 +21,7 @@ mod trace;
 mod usage;
 
 pub use check::{LogFault, check_finished_log, check_log};
-pub use conversation::Conversation;
+pub use conversation::{Conversation, title_of};
 pub use event::{Event, EventKind, LOG_VERSION, UnknownEvent};
 pub use fold::{Call, CallPhase, Delegation, Next, RunState};
 pub use history::legal_history;

@@ -52,8 +52,9 @@ pub use runstream_agent::{
     GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind, ModelEvent,
     ModelRequest, ModelSettings, ModelStream, Patterns, Permission, PermissionRequest,
     ReasoningEffort, Refused, Reply, Response, Run, RunError, RunHandle, RunRequest, Scanner,
-    Script, ScriptRequest, Session, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
-    ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
+    Script, ScriptRequest, Session, SessionError, Stage, Steering, Subject, Tool, ToolChoice,
+    ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool,
+    tool_with_context,
 };
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
@@ -71,10 +72,10 @@ pub use runstream_models::{
 };
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
-    AgentInfo, CallDecision, MessageQuery, NewRun, OnBusy, Page, Parent, RunInfo, RunQuery,
-    RunStatus, SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, WaitingFor,
-    WaitingMessage,
+    AgentInfo, CallDecision, MessageQuery, NewRun, OnBusy, Page, RunQuery, SessionEvent,
+    SessionInfo, SessionMessage, SessionQuery, SessionUpdate, WaitingFor, WaitingMessage,
 };
+pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
     File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message, MessageSource,

@@ -111,7 +111,6 @@ impl Engine {
             let approved = opening.as_ref().map_or(state.approved(), |_| &options.approved);
             lineage.inbox.approve(parse_rules(approved)?);
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
         let outlet = Outlet::default();
         let engine = Self {
             overrides: Overrides::new(&agent, options)?,
@@ -120,7 +119,7 @@ impl Engine {
             ask: options.ask,
             budget: options.budget.or(agent.setup.budget),
             max_steps: options.max_steps.unwrap_or(agent.setup.max_steps),
-            epoch: ((now as i64).max(state.last_time().unix_millis()), Instant::now()),
+            epoch: (wall_clock().max(state.last_time()).unix_millis(), Instant::now()),
             guards: lineage.guards.with(&agent.setup.guardrails),
             inbox: lineage.inbox,
             is_top: lineage.is_top,
@@ -252,6 +251,11 @@ impl Engine {
         let model = self.model(self.fallback_to_use());
         self.agent.setup.context_window.or_else(|| model.context_window())
     }
+}
+
+pub(crate) fn wall_clock() -> Timestamp {
+    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Timestamp::from_unix_millis(since_epoch.as_millis() as i64)
 }
 
 /// Stops input handlers and refuses senders when a run is dropped before its end.

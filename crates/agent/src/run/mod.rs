@@ -34,16 +34,21 @@ use crate::{
 pub struct Run {
     handle: RunHandle,
     progress: Progress,
-    witness: Option<Witness>,
+    on_exit: Option<OnExit>,
 }
 
-/// Is told how a run came out, before its reader is, and also if the run is dropped.
-type Witness = Box<dyn FnOnce(Report<'_>) + Send>;
+/// Is given the run's log, without provisional events, before its reader hears that it is over.
+type OnExit = Box<dyn FnOnce(Vec<Event>, Exit) + Send>;
 
-pub(crate) enum Report<'a> {
-    Stopped(&'a Response),
-    /// With the steering messages that it had not logged.
-    Dropped(&'a Checkpoint, Vec<Message>),
+pub(crate) enum Exit {
+    /// The run has ended, paused or been suspended, or could not be started.
+    Stopped,
+    /// The run was dropped, with these steering messages not yet logged.
+    Dropped { steering: Vec<Message> },
+}
+
+pub(crate) fn invalid_run(why: impl Into<String>) -> ErrorInfo {
+    ErrorInfo::new("invalid_run", why)
 }
 
 enum Progress {
@@ -56,21 +61,17 @@ enum Progress {
 }
 
 impl Progress {
-    fn refused(why: &str, state: RunState, handle: &RunHandle) -> Self {
+    fn refused(error: ErrorInfo, state: RunState, handle: &RunHandle) -> Self {
         handle.inbox.shut();
         let partial = Response { status: Status::Failed, ..Response::of(state) };
-        let error = RunError::new(ErrorInfo::new("invalid_run", why), partial);
+        let error = RunError::new(error, partial);
         Self::Over { outcome: Some(Box::new(Err(error))), told: false }
     }
 }
 
 impl Run {
-    pub(crate) fn start(agent: &Agent, request: RunRequest) -> Self {
-        if request.context.as_ref().is_some_and(nests_too_deep) {
-            return Self::refused(&format!(
-                "The context has more than {MAX_NESTING} levels of JSON."
-            ));
-        }
+    pub(crate) fn start(agent: &Agent, request: RunRequest, mut on_exit: Option<OnExit>) -> Self {
+        let is_too_deep = request.context.as_ref().is_some_and(nests_too_deep);
         let RunRequest { history, input, options, context, run_id, session_id, .. } = request;
         let (checkpoint, folded, opening) = match request.checkpoint {
             Some(checkpoint) => {
@@ -90,6 +91,9 @@ impl Run {
             inbox: Arc::new(Inbox::new(agent.0.setup.input_handler.clone(), &state.pending())),
         };
         let started = folded.and_then(|state| {
+            if is_too_deep {
+                return Err(format!("The context has more than {MAX_NESTING} levels of JSON."));
+            }
             for (call_id, decision) in request.decisions {
                 handle.decide(&call_id, decision).map_err(|refused| refused.to_string())?;
             }
@@ -98,28 +102,25 @@ impl Run {
         });
         let progress = match started {
             Ok(puller) => Progress::Going(puller, Box::new(checkpoint)),
-            Err(why) => Progress::refused(&why, state, &handle),
+            Err(why) => {
+                if let Some(on_exit) = on_exit.take() {
+                    on_exit(checkpoint.events, Exit::Stopped);
+                }
+                Progress::refused(invalid_run(why), state, &handle)
+            }
         };
-        Self { handle, progress, witness: None }
+        Self { handle, progress, on_exit }
     }
 
-    /// A run that only gives an `invalid_run` error.
-    pub(crate) fn refused(why: &str) -> Self {
+    /// A run that only gives this error.
+    pub(crate) fn refused(error: ErrorInfo) -> Self {
         let state = RunState::new(RunId::from(""), Vec::new());
         let handle = RunHandle {
             run_id: state.run_id().clone(),
             signals: Signals::under(&Default::default()),
             inbox: Arc::new(Inbox::new(None, &[])),
         };
-        Self { progress: Progress::refused(why, state, &handle), handle, witness: None }
-    }
-
-    /// The witness is dropped unheard if the run could not be started.
-    pub(crate) fn witnessed(mut self, witness: impl FnOnce(Report<'_>) + Send + 'static) -> Self {
-        if matches!(self.progress, Progress::Going(..)) {
-            self.witness = Some(Box::new(witness));
-        }
-        self
+        Self { progress: Progress::refused(error, state, &handle), handle, on_exit: None }
     }
 
     /// A handle that steers, decides, cancels and suspends.
@@ -163,7 +164,7 @@ impl Stream for Run {
     type Item = Result<Event, RunError>;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { handle, progress, witness } = self.get_mut();
+        let Self { handle, progress, on_exit } = self.get_mut();
         loop {
             match progress {
                 Progress::Going(puller, checkpoint) => match ready!(puller.poll_pull(cx)) {
@@ -176,11 +177,10 @@ impl Stream for Run {
                     Pulled::Done(state) => {
                         let empty = Checkpoint::new(Vec::new(), Vec::new());
                         let checkpoint = std::mem::replace(&mut **checkpoint, empty);
-                        let outcome = conclude(*state, checkpoint, &handle.inbox);
-                        if let Some(witness) = witness.take() {
-                            let response = outcome.as_ref().unwrap_or_else(RunError::partial);
-                            witness(Report::Stopped(response));
+                        if let Some(on_exit) = on_exit.take() {
+                            on_exit(checkpoint.events.clone(), Exit::Stopped);
                         }
+                        let outcome = conclude(*state, checkpoint, &handle.inbox);
                         *progress =
                             Progress::Over { outcome: Some(Box::new(outcome)), told: false };
                     }
@@ -198,10 +198,11 @@ impl Stream for Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        if let (Some(witness), Progress::Going(_, checkpoint)) =
-            (self.witness.take(), &self.progress)
+        if let (Some(on_exit), Progress::Going(_, checkpoint)) =
+            (self.on_exit.take(), &mut self.progress)
         {
-            witness(Report::Dropped(checkpoint, self.handle.inbox.shut()));
+            let steering = self.handle.inbox.shut();
+            on_exit(std::mem::take(&mut checkpoint.events), Exit::Dropped { steering });
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The loop, driven by the scripted model. Every log passes the log checker on its way here.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod branches;
 mod budgets;
 mod cancelling;
 mod compaction;

@@ -1,0 +1,203 @@
+//! What the clones of a session share: its tree, its head, and the one turn that has not ended.
+
+use runstream_protocol::{
+    Ending, Event, EventKind, Message, RunId, RunOptions, RunState, StopReason, Usage,
+    api::{Parent, RunInfo, RunStatus},
+    title_of,
+};
+
+use super::{
+    SessionError,
+    tree::{Tree, json_len},
+};
+use crate::{Checkpoint, RunRequest};
+
+const DEFAULT_MAX_BYTES: usize = 64 << 20;
+
+pub(super) struct State {
+    pub(super) tree: Tree,
+    pub(super) head: Option<RunId>,
+    pub(super) title: Option<String>,
+    pub(super) max_bytes: usize,
+    /// Of the turns that have ended.
+    pub(super) usage: Usage,
+    pub(super) open: Option<OpenTurn>,
+}
+
+/// A turn that is live, paused or suspended.
+pub(super) struct OpenTurn {
+    /// As of its last stop.
+    pub(super) info: RunInfo,
+    /// Its log, except while it is live.
+    events: Option<Vec<Event>>,
+    /// How many of the approved rules in its options are its own. The rest are its branch's.
+    own_rules: usize,
+    /// Where the head goes back to if the run is dropped before its first event.
+    previous_head: Option<RunId>,
+}
+
+impl State {
+    pub(super) fn new(tree: Tree) -> Self {
+        Self {
+            tree,
+            head: None,
+            title: None,
+            max_bytes: DEFAULT_MAX_BYTES,
+            usage: Usage::default(),
+            open: None,
+        }
+    }
+
+    pub(super) fn is_live(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.events.is_none())
+    }
+
+    fn open_turn(&self, id: Option<&RunId>) -> Option<&OpenTurn> {
+        self.open.as_ref().filter(|open| Some(&open.info.id) == id)
+    }
+
+    pub(super) fn has_run(&self, id: &RunId) -> bool {
+        self.tree.contains(id) || self.open_turn(Some(id)).is_some()
+    }
+
+    pub(super) fn resolve(&self, place: &Parent) -> Result<Option<RunId>, SessionError> {
+        match place.resolve(self.head.as_ref()) {
+            Some(id) if !self.has_run(&id) => Err(SessionError::RunNotFound(id)),
+            found => Ok(found),
+        }
+    }
+
+    /// The head, or its parent if the head has not ended.
+    pub(super) fn last_finished(&self) -> Option<RunId> {
+        self.open_turn(self.head.as_ref()).map_or(&self.head, |open| &open.info.parent).clone()
+    }
+
+    pub(super) fn fork(&self, from: &Parent) -> Result<Self, SessionError> {
+        let head = self.resolve(from)?;
+        if let Some(open) = self.open_turn(head.as_ref()) {
+            return Err(SessionError::Unfinished(open.info.id.clone()));
+        }
+        let empty = Self::new(self.tree.fork(head.as_ref()));
+        Ok(Self { head, title: self.title.clone(), max_bytes: self.max_bytes, ..empty })
+    }
+
+    /// Fills in what a request leaves out from the start of run `id`, and gives that run's parent.
+    pub(super) fn repeat(
+        &self,
+        id: &RunId,
+        request: &mut RunRequest,
+    ) -> Result<Parent, SessionError> {
+        let open = self.open_turn(Some(id));
+        let open = open.and_then(|open| Some((&open.info, open.events.as_ref()?)));
+        let found = open.or_else(|| self.tree.get(id).map(|run| (&run.info, &run.events)));
+        let (info, events) = found.ok_or_else(|| SessionError::RunNotFound(id.clone()))?;
+        if let Some(EventKind::RunStarted { input, options, context, .. }) =
+            events.first().map(|event| &event.kind)
+        {
+            request.input.clone_from(input);
+            request.context = request.context.take().or_else(|| context.clone());
+            if request.options == RunOptions::default() {
+                request.options.clone_from(options);
+                if let Some(open) = self.open_turn(Some(id)) {
+                    request.options.approved.truncate(open.own_rules);
+                }
+            }
+        }
+        Ok(info.parent.clone().into())
+    }
+
+    /// Opens the turn that `info` describes, and gives the request its branch's conversation.
+    pub(super) fn begin(&mut self, info: RunInfo, request: RunRequest) -> RunRequest {
+        let own_rules = request.options.approved.len();
+        let conversation = self.tree.conversation(info.parent.as_ref());
+        let request = request.history(conversation.history.clone());
+        let request = request.approved(conversation.approved.clone()).run_id(info.id.clone());
+        let previous_head = self.head.replace(info.id.clone());
+        self.open = Some(OpenTurn { info, events: None, own_rules, previous_head });
+        request
+    }
+
+    /// Makes the paused turn live again.
+    pub(super) fn resume(&mut self) -> Option<Checkpoint> {
+        let open = self.open.as_mut()?;
+        let events = open.events.take()?;
+        (open.info.status, open.info.pending) = (RunStatus::Running, Vec::new());
+        let history = self.tree.conversation(open.info.parent.as_ref()).history.clone();
+        Some(Checkpoint::new(history, events))
+    }
+
+    pub(super) fn cancel_paused_turn(&mut self) {
+        if let Some(events) = self.open.as_mut().and_then(|open| open.events.take()) {
+            self.record(cancel(events, Vec::new()));
+        }
+    }
+
+    /// Takes the log of the open turn, whose run has stopped.
+    pub(super) fn record(&mut self, mut events: Vec<Event>) {
+        let Some(mut open) = self.open.take() else { return };
+        let Some(state) = fold(&events) else {
+            if self.head.as_ref() == Some(&open.info.id) {
+                self.head = open.previous_head;
+            }
+            return;
+        };
+        describe(&mut open.info, &state);
+        if let EventKind::RunStarted { input, options, .. } = &mut events[0].kind {
+            open.info.title = title_of(input);
+            if state.ending().is_some() {
+                options.approved.truncate(open.own_rules);
+            }
+        }
+        self.title = self.title.take().or_else(|| open.info.title.clone());
+        if state.ending().is_some() {
+            self.usage += open.info.summary.usage;
+            self.tree.insert(open.info, events);
+        } else {
+            self.open = Some(OpenTurn { events: Some(events), ..open });
+        }
+    }
+
+    /// It waits for the open turn to end, since that needs its parent.
+    pub(super) fn trim(&mut self) {
+        if self.open.is_none() {
+            self.tree.trim(self.max_bytes, self.head.as_ref());
+        }
+    }
+
+    pub(super) fn history(&mut self) -> Vec<Message> {
+        self.tree.conversation(self.last_finished().as_ref()).history.clone()
+    }
+
+    pub(super) fn byte_len(&self) -> usize {
+        self.tree.byte_len() + self.open.as_ref().map_or(0, |open| json_len(&open.events))
+    }
+}
+
+/// The fold of a log without its history, if it has begun.
+fn fold(events: &[Event]) -> Option<RunState> {
+    let mut state = RunState::new(events.first()?.run_id.clone(), Vec::new());
+    events.iter().for_each(|event| state.apply(event));
+    Some(state)
+}
+
+/// Ends a log that no loop is writing, after the events for its `unanswered` steering.
+pub(super) fn cancel(mut events: Vec<Event>, unanswered: Vec<EventKind>) -> Vec<Event> {
+    if let Some(mut state) = fold(&events) {
+        let time = state.last_time();
+        events.extend(unanswered.into_iter().map(|kind| state.append(kind, time)));
+        events.extend(state.close(Ending::because(StopReason::Cancelled), time));
+    }
+    events
+}
+
+fn describe(info: &mut RunInfo, state: &RunState) {
+    let ending = state.ending();
+    info.status = state.status().into();
+    info.last_seq = state.last_seq();
+    info.pending = state.pending();
+    info.summary = state.summary();
+    info.output = ending.map(|_| state.output().to_owned());
+    info.error = ending.and_then(|ending| ending.error.clone());
+    info.stop_reason = ending.map(|ending| ending.stop_reason);
+    info.ended_at = ending.map(|_| state.last_time());
+}
