@@ -3,7 +3,7 @@ use std::{fmt, path::Path, sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use runstream_protocol::{
     Budget, CallId, CallPhase, Decision, EventKind, Input, InputRequest, Message, Role, RunState,
-    ToolDefinition,
+    ToolDefinition, Usage,
 };
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -166,6 +166,17 @@ impl Agent {
     pub fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {
         self.tools().iter().any(|tool| matches(&tool.name))
             || self.0.toolbox.delegates().any(|agent| agent.has_tool(matches))
+    }
+}
+
+impl Definition {
+    /// The cost of some usage of the model with this name, be it this agent's or a sub-agent's.
+    pub(crate) fn price(&self, model: &str, usage: &Usage) -> Option<f64> {
+        let mut own = std::iter::once(&self.setup.model).chain(&self.setup.fallbacks);
+        match own.find(|it| it.name() == model) {
+            Some(model) => model.cost_usd(usage),
+            None => self.toolbox.delegates().find_map(|agent| agent.0.price(model, usage)),
+        }
     }
 }
 

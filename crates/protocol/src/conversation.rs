@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Event, EventKind, Message, Role, RunState};
+use crate::{Event, Message, Role, RunState};
 
 const TITLE_CHARS: usize = 100;
 
@@ -24,11 +24,8 @@ impl Conversation {
     /// Adds the next run's log, which needs no provisional events. True if that run rewrote earlier
     /// messages. Only such a run is folded with the history, which keeps a whole branch linear.
     pub fn add(&mut self, events: &[Event]) -> bool {
-        use EventKind::{ContextCompacted, ContextSetAside};
         let Some(first) = events.first() else { return false };
-        let rewrites = events
-            .iter()
-            .any(|event| matches!(event.kind, ContextCompacted { .. } | ContextSetAside { .. }));
+        let rewrites = events.iter().any(|event| event.kind.rewrites_history());
         let history = if rewrites { std::mem::take(&mut self.history) } else { Vec::new() };
         let mut state = RunState::new(first.run_id.clone(), history);
         events.iter().for_each(|event| state.apply(event));

@@ -496,6 +496,11 @@ impl EventKind {
         )
     }
 
+    /// Whether it changes messages that this run's model has already been shown.
+    pub fn rewrites_history(&self) -> bool {
+        matches!(self, Self::ContextCompacted { .. } | Self::ContextSetAside { .. })
+    }
+
     /// The request that this event makes, at any depth.
     pub fn input_request(&self) -> Option<InputRequest> {
         let Self::InputRequested { call_id, tool, arguments, reason, rule, caution } =

@@ -95,16 +95,6 @@ impl Budget {
     pub fn time(self, time: Duration) -> Self {
         Self { time_ms: Some(time.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
     }
-
-    /// These limits, with those of `other` where there are none.
-    #[doc(hidden)]
-    pub fn or(self, other: Self) -> Self {
-        Self {
-            tokens: self.tokens.or(other.tokens),
-            cost_usd: self.cost_usd.or(other.cost_usd),
-            time_ms: self.time_ms.or(other.time_ms),
-        }
-    }
 }
 
 /// What is set for one run alone. It is logged in `run_started`, so a resumed run keeps it.

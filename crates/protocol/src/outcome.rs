@@ -26,8 +26,11 @@ wire_enum! {
 wire_enum! {
     /// Where a run stands. `run_completed` carries one of the last three.
     Status {
-        /// It has not ended and waits for nobody. In a response, it was suspended.
+        /// It has not ended and waits for nobody.
         Running,
+        /// It was stopped with its log left open. Only a response has this.
+        #[cfg_attr(feature = "schema", schemars(skip))]
+        Suspended,
         /// It cannot go on without input.
         Paused,
         /// It ended with an output.

@@ -196,7 +196,7 @@ def test_a_suspended_run_goes_on_from_its_checkpoint():
     for event in (stream := agent.stream("Add.")):
         if event.type == "tool_called":
             stream.suspend()
-    assert stream.result.status == "running"
+    assert stream.result.status == "suspended"
     assert agent.run(resume=json.loads(json.dumps(stream.result.checkpoint))).output == "Done."
 
 

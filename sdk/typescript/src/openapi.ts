@@ -1612,7 +1612,7 @@ export interface components {
         /**
          * @description Where a run stands. `run_completed` carries one of the last three.
          *
-         *     - `running`: It has not ended and waits for nobody. In a response, it was suspended.
+         *     - `running`: It has not ended and waits for nobody.
          *     - `paused`: It cannot go on without input.
          *     - `completed`: It ended with an output.
          *     - `failed`: It ended with an error.

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use runstream_protocol::{
     AskMode, Call, CallPhase, EventKind, FailureKind, InputReason, InputRequest, ToolChoice,
 };
 use serde_json::Value;
 
-use super::{Engine, Stop, unless};
+use super::{Engine, work::Work};
 use crate::{
     Permission, PermissionRequest, agent::Entry, excerpt::clip, nesting::MAX_NESTING,
     permission::Case,
@@ -31,24 +32,33 @@ pub(super) struct Grounds {
     caution: Option<String>,
 }
 
+/// What the rules said of a call, and the last word, which is the callback's if there is one.
+pub(super) struct Ruling {
+    by_rules: Permission,
+    permission: Permission,
+}
+
 impl Engine {
-    /// What the rules said of a call that may start. Of any other, its refusal or its request for
-    /// approval is logged.
-    pub(super) async fn admit(&mut self, call: &Call) -> Result<Option<Permission>, Stop> {
+    /// Admits a call, or logs its refusal or its request for approval. If the permission callback
+    /// has no answer yet, it is left to `work`, and the call comes back here once it has.
+    pub(super) async fn admit(&mut self, call: &Call, work: &mut Work) {
         let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
+        let ruling = work.rulings.remove(&call_id);
         let admission = match self.validate(call) {
-            Ok(entry) => unless(self.termination(), self.judge(call, &entry)).await?,
+            Ok(entry) => match ruling.or_else(|| self.rule_on(call, &entry, work)) {
+                Some(ruling) => self.judge(call, &entry, ruling),
+                None => return,
+            },
             Err(refusal) => refusal,
         };
         match admission {
-            Admission::Run(by_rules) => return Ok(Some(by_rules)),
+            Admission::Run(by_rules) => drop(work.admitted.insert(call_id, by_rules)),
             Admission::Ask(grounds) => {
                 self.request_input(call, InputReason::Approval, grounds).await
             }
             Admission::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
             Admission::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
         }
-        Ok(None)
     }
 
     /// Whether the rules still say of a call what they said when it was admitted. The calls that it
@@ -101,27 +111,36 @@ impl Engine {
         Ok(entry.clone())
     }
 
-    /// An approval answers only the gate's "ask". A denial stands, whoever has approved the call.
-    async fn judge(&self, call: &Call, entry: &Entry) -> Admission {
-        let case = Case::new(entry, call.arguments());
-        let by_rules = self.by_rules(entry, &case);
-        let mut permission = by_rules.clone();
-        if let Some(callback) = &self.agent.gate.callback
-            && !entry.has_taken_name
-            && !matches!(permission, Permission::Deny(_))
-        {
-            permission = callback(PermissionRequest {
-                call_id: call.request.call_id.clone(),
-                tool: entry.spec.definition.name.clone(),
-                arguments: call.arguments().clone(),
-                context: self.state.context().cloned(),
-                by_rules: permission,
-            })
-            .await;
+    /// `None` while the callback is at work.
+    fn rule_on(&self, call: &Call, entry: &Entry, work: &mut Work) -> Option<Ruling> {
+        let by_rules = self.by_rules(entry, &Case::new(entry, call.arguments()));
+        let is_final = entry.has_taken_name || matches!(by_rules, Permission::Deny(_));
+        let Some(callback) = self.agent.gate.callback.as_ref().filter(|_| !is_final) else {
+            return Some(Ruling { permission: by_rules.clone(), by_rules });
+        };
+        let answer = callback(PermissionRequest {
+            call_id: call.request.call_id.clone(),
+            tool: entry.spec.definition.name.clone(),
+            arguments: call.arguments().clone(),
+            context: self.state.context().cloned(),
+            by_rules: by_rules.clone(),
+        });
+        let mut ruling = answer.map(|permission| Ruling { by_rules, permission }).boxed();
+        // Callbacks that answer at once keep the events in call order.
+        let ready = (&mut ruling).now_or_never();
+        if ready.is_none() {
+            work.callbacks.insert(call.request.call_id.clone(), ruling);
         }
+        ready
+    }
+
+    /// An approval answers only the gate's "ask". A denial stands, whoever has approved the call.
+    fn judge(&self, call: &Call, entry: &Entry, ruling: Ruling) -> Admission {
+        let Ruling { by_rules, permission } = ruling;
+        let case = Case::new(entry, call.arguments());
         let approved = !matches!(call.phase, CallPhase::New)
             || self.inbox.with_approved(|rules| case.is_covered_by(rules));
-        let nobody_to_ask = self.ask == AskMode::Deny;
+        let nobody_to_ask = self.config.ask == AskMode::Deny;
         match (permission, entry.spec.answered_by) {
             (Permission::Deny(reason), _) => Admission::Deny(reason),
             (Permission::Ask, _) if !approved && nobody_to_ask => {

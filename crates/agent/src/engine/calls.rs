@@ -8,7 +8,7 @@ use runstream_protocol::{
 };
 
 use super::{
-    Engine, Lineage, Opening, Signals, Stop,
+    Engine, InitialHistory, Lineage, Opening, RunConfig, Signals, Stop,
     order::Overlap,
     work::{Child, Work},
     worker::Job,
@@ -31,6 +31,7 @@ impl Engine {
         let outcome = self.settle_calls(&mut work).await;
         if let Err(Stop::End(_)) = outcome {
             work.stop.cancel();
+            work.callbacks.clear();
             self.wind_up(&mut work).await;
         }
         outcome
@@ -49,7 +50,7 @@ impl Engine {
                 self.advance(&call.clone(), work).await?;
             } else if work.count() == 0 && suspending {
                 return Err(Stop::Suspend);
-            } else if work.count() == 0 && self.may_pause() {
+            } else if work.is_idle() && self.may_pause() {
                 self.join_steering().await?;
                 if !self.is_top || self.inbox.close_if_empty() {
                     return Err(Stop::Pause);
@@ -62,7 +63,7 @@ impl Engine {
     }
 
     fn may_pause(&self) -> bool {
-        self.ask != AskMode::Wait && !self.inbox.expects_decision(&self.state.pending())
+        self.config.ask != AskMode::Wait && !self.inbox.expects_decision(&self.state.pending())
     }
 
     /// The first call for which there is something to do now. Every call goes through the gate at
@@ -72,8 +73,9 @@ impl Engine {
         let mut earlier: Option<Overlap> = None;
         self.state.calls().iter().filter(|call| call.is_open()).find(|call| {
             let call_id = &call.request.call_id;
-            let own =
-                Overlap::of(call, self.toolbox().get(&call.request.tool).map(|entry| &**entry));
+            let entry = self.toolbox().get(&call.request.tool).map(|entry| &**entry);
+            let awaits_callback = work.callbacks.contains_key(call_id);
+            let own = Overlap::of(call, entry, awaits_callback);
             let is_its_turn = earlier.is_none_or(|earlier| earlier.and(own).is_possible());
             earlier = Some(earlier.map_or(own, |earlier| earlier.and(own)));
             match &call.phase {
@@ -89,7 +91,7 @@ impl Engine {
                     _ => true,
                 },
                 _ if work.admitted.contains_key(call_id) => has_room && is_its_turn,
-                _ => !suspending,
+                _ => !suspending && !awaits_callback,
             }
         })
     }
@@ -104,9 +106,8 @@ impl Engine {
         let mut termination = pin!(self.termination());
         let news = poll_fn(|cx| {
             self.inbox.watch(cx.waker());
-            if self.movable_call(work, suspending).is_some()
-                || work.count() == 0 && self.may_pause()
-            {
+            work.poll_callbacks(cx);
+            if self.movable_call(work, suspending).is_some() || work.is_idle() && self.may_pause() {
                 return Poll::Ready(Ok(None));
             }
             let stop = if suspending {
@@ -143,10 +144,7 @@ impl Engine {
                 Some(by_rules) if self.is_judged_alike(call, &by_rules) => {
                     self.start_call(call, work).await;
                 }
-                _ => {
-                    let admitted = self.admit(call).await?;
-                    work.admitted.extend(admitted.map(|by_rules| (call_id.clone(), by_rules)));
-                }
+                _ => self.admit(call, work).await,
             },
         }
         Ok(())
@@ -258,7 +256,7 @@ impl Engine {
         };
         let opening = (delegation.state.last_seq() == 0).then(|| {
             let mut options = RunOptions::default();
-            options.ask = self.ask;
+            options.ask = self.config.ask;
             let (input, context) =
                 (vec![Message::user(&delegation.task)], self.state.context().cloned());
             Opening { input, options, context, session_id: None }
@@ -272,8 +270,10 @@ impl Engine {
             guards: self.guards.for_delegate(agent.name()),
         };
         let signals = Signals::under(&work.stop);
-        let run =
-            Engine::start(agent, delegation.state.clone(), opening, signals.clone(), lineage)?;
+        let options = opening.as_ref().map_or(delegation.state.options(), |new| &new.options);
+        let config = RunConfig::new(&agent.0, options)?;
+        let (state, history) = (delegation.state.clone(), InitialHistory::InView(0));
+        let run = Engine::start(agent, config, state, history, opening, signals.clone(), lineage);
         Ok(Child { call_id: call.request.call_id.clone(), id: delegation.id.clone(), signals, run })
     }
 }

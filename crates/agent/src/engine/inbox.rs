@@ -218,7 +218,7 @@ impl Inbox {
     }
 
     /// Adds rules that stand approved for the whole tree of runs.
-    pub(super) fn approve(&self, rules: impl IntoIterator<Item = Rule>) {
+    pub(crate) fn approve(&self, rules: impl IntoIterator<Item = Rule>) {
         self.mail.lock().approved.extend(rules);
     }
 

@@ -7,6 +7,7 @@ mod compact;
 mod converse;
 mod decisions;
 mod draft;
+mod history;
 mod inbox;
 mod order;
 mod output;
@@ -30,27 +31,22 @@ use std::{
 };
 
 use runstream_protocol::{
-    AskMode, Budget, EventKind, Message, Next, RunOptions, RunState, SessionId, Timestamp,
+    EventKind, Message, Next, RunOptions, RunState, SessionId, Timestamp, Usage,
 };
 use serde_json::Value;
 use tokio::time::Instant;
 
 pub(crate) use converse::{UNCHECKED, steering_events};
+pub(crate) use history::InitialHistory;
 pub(crate) use inbox::Inbox;
-use overrides::Overrides;
+pub(crate) use overrides::RunConfig;
 use pull::Outlet;
 pub(crate) use pull::{Pulled, Puller};
 use refusal::Search;
 pub(crate) use stop::Signals;
 use stop::{Stop, unless};
 
-use crate::{
-    Agent, Model,
-    agent::Definition,
-    builder::check_budget,
-    guardrail::Guards,
-    permission::{Rule, parse_rules},
-};
+use crate::{Agent, Model, agent::Definition, guardrail::Guards, permission::Rule};
 
 /// What a new run's `run_started` will hold.
 pub(crate) struct Opening {
@@ -83,14 +79,12 @@ pub(crate) struct Engine {
     is_top: bool,
     inherited_deny: Vec<Rule>,
     guards: Guards,
-    overrides: Option<Box<Overrides>>,
+    config: RunConfig,
+    history: InitialHistory,
     /// The search for what the provider refuses, while there is one.
     search: Option<Box<Search>>,
     /// After a failed summary, the size of prompt at which another is tried.
     compact_above: u64,
-    ask: AskMode,
-    budget: Budget,
-    max_steps: u32,
     /// The wall clock is read once, so that a run's times never go backwards.
     epoch: (i64, Instant),
 }
@@ -99,26 +93,20 @@ impl Engine {
     /// Begins the run if there is an `opening`, and continues `state` otherwise.
     pub(crate) fn start(
         agent: &Agent,
+        config: RunConfig,
         state: RunState,
+        history: InitialHistory,
         opening: Option<Opening>,
         signals: Signals,
         lineage: Lineage,
-    ) -> Result<Puller, String> {
+    ) -> Puller {
         let agent = agent.0.clone();
-        let options = opening.as_ref().map_or(state.options(), |opening| &opening.options);
-        check_budget(&options.budget, &agent)?;
-        if lineage.is_top {
-            let approved = opening.as_ref().map_or(state.approved(), |_| &options.approved);
-            lineage.inbox.approve(parse_rules(approved)?);
-        }
         let outlet = Outlet::default();
         let engine = Self {
-            overrides: Overrides::new(&agent, options)?,
+            config,
+            history,
             search: None,
             compact_above: 0,
-            ask: options.ask,
-            budget: options.budget.or(agent.setup.budget),
-            max_steps: options.max_steps.unwrap_or(agent.setup.max_steps),
             epoch: (wall_clock().max(state.last_time()).unix_millis(), Instant::now()),
             guards: lineage.guards.with(&agent.setup.guardrails),
             inbox: lineage.inbox,
@@ -130,18 +118,22 @@ impl Engine {
             signals,
         };
         let unattended = ShutOnDrop(engine.is_top.then(|| engine.inbox.clone()));
-        Ok(Puller::new(outlet, Box::pin(Box::new(engine).run(opening, unattended))))
+        Puller::new(outlet, Box::pin(Box::new(engine).run(opening, unattended)))
     }
 
     async fn run(
         mut self: Box<Self>,
         opening: Option<Opening>,
         mut guard: ShutOnDrop,
-    ) -> Box<RunState> {
+    ) -> Box<Self> {
         let Err(stop) = self.go(opening).await;
         Box::pin(self.leave(stop)).await;
         guard.0 = None;
-        Box::new(self.state)
+        self
+    }
+
+    pub(crate) fn into_state(self) -> (RunState, InitialHistory) {
+        (self.state, self.history)
     }
 
     async fn go(&mut self, opening: Option<Opening>) -> Result<Infallible, Stop> {
@@ -219,7 +211,8 @@ impl Engine {
             Stop::End(ending) => {
                 self.inbox.withdraw(&self.state.pending());
                 self.keep_decisions(true).await;
-                for event in self.state.close_step(ending.clone(), self.now()) {
+                let price = |model: &str, usage: &Usage| self.agent.price(model, usage);
+                for event in self.state.close_step_priced(ending.clone(), self.now(), &price) {
                     self.outlet.send(event).await;
                 }
                 self.keep_steering(true).await;
@@ -232,6 +225,9 @@ impl Engine {
 
     /// Logs an event. Await the result at once: it returns when the reader asks for the next one.
     fn emit(&mut self, kind: EventKind) -> impl Future<Output = ()> + use<> {
+        if kind.rewrites_history() {
+            self.history.copy_from(&self.state);
+        }
         let event = self.state.append(kind, self.now());
         self.outlet.send(event)
     }

@@ -19,7 +19,7 @@ pub(super) struct Overlap {
 
 impl Overlap {
     /// A call of a tool that does not exist does nothing.
-    pub(super) fn of(call: &Call, entry: Option<&Entry>) -> Self {
+    pub(super) fn of(call: &Call, entry: Option<&Entry>, awaits_callback: bool) -> Self {
         let Some(Entry { spec, runner, .. }) = entry else {
             return Self { reads: true, delegates: true, is_handed_out: true };
         };
@@ -28,7 +28,7 @@ impl Overlap {
         Self {
             reads: spec.read_only,
             delegates: matches!(runner, Runner::Agent(_)),
-            is_handed_out: spec.answered_by.is_some() && !awaits_approval,
+            is_handed_out: spec.answered_by.is_some() && !awaits_approval && !awaits_callback,
         }
     }
 

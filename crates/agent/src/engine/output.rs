@@ -78,12 +78,12 @@ impl Engine {
     }
 
     pub(super) fn has_steps_left(&self) -> bool {
-        self.state.steps_answered() < self.max_steps
+        self.state.steps_answered() < self.config.max_steps
     }
 
     /// Whether the step that [`Engine::reach_step_limit`] adds has been taken.
     fn is_past_step_limit(&self) -> bool {
-        self.state.steps_answered() > self.max_steps
+        self.state.steps_answered() > self.config.max_steps
     }
 
     /// Gives the fallback message as the answer, through the same events as a model's. That would

@@ -5,22 +5,45 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use runstream_protocol::{Message, Role, RunOptions};
+use runstream_protocol::{AskMode, Budget, Message, Role, RunOptions};
 
 use super::Engine;
 use crate::{
     ModelSettings, ToolChoice,
     agent::{Definition, Toolbox},
-    builder::{ask_for_json, check_settings},
+    builder::{ask_for_json, check_budget, check_settings},
     schema::Schema,
 };
 
 const MAX_STOP_SEQUENCES: usize = 16;
 const MAX_STOP_BYTES: usize = 256;
 
+pub(crate) struct RunConfig {
+    pub(super) ask: AskMode,
+    pub(super) budget: Budget,
+    pub(super) max_steps: u32,
+    overrides: Option<Box<Overrides>>,
+}
+
+impl RunConfig {
+    /// The error says why the agent cannot run with these options.
+    pub(crate) fn new(agent: &Definition, options: &RunOptions) -> Result<Self, String> {
+        check_budget(&options.budget, agent)?;
+        let (mut budget, default) = (options.budget, agent.setup.budget);
+        budget.tokens = budget.tokens.or(default.tokens);
+        budget.cost_usd = budget.cost_usd.or(default.cost_usd);
+        budget.time_ms = budget.time_ms.or(default.time_ms);
+        Ok(Self {
+            ask: options.ask,
+            budget,
+            max_steps: options.max_steps.unwrap_or(agent.setup.max_steps),
+            overrides: Overrides::new(agent, options)?,
+        })
+    }
+}
+
 /// Each is `None` where the agent's own stands.
-#[derive(Default)]
-pub(super) struct Overrides {
+struct Overrides {
     toolbox: Option<Toolbox>,
     settings: Option<ModelSettings>,
     /// With the instructions that ask for it.
@@ -29,10 +52,7 @@ pub(super) struct Overrides {
 
 impl Overrides {
     /// `None` for options that change nothing, so that most runs stay small.
-    pub(super) fn new(
-        agent: &Definition,
-        options: &RunOptions,
-    ) -> Result<Option<Box<Self>>, String> {
+    fn new(agent: &Definition, options: &RunOptions) -> Result<Option<Box<Self>>, String> {
         let is_legal = |stop: &String| (1..=MAX_STOP_BYTES).contains(&stop.len());
         if options.stop.len() > MAX_STOP_SEQUENCES || !options.stop.iter().all(is_legal) {
             return Err(format!(
@@ -80,16 +100,20 @@ fn settings(
 
 impl Engine {
     pub(super) fn toolbox(&self) -> &Toolbox {
-        self.overrides.as_ref().and_then(|it| it.toolbox.as_ref()).unwrap_or(&self.agent.toolbox)
+        self.config
+            .overrides
+            .as_ref()
+            .and_then(|it| it.toolbox.as_ref())
+            .unwrap_or(&self.agent.toolbox)
     }
 
     pub(super) fn settings(&self) -> &ModelSettings {
-        let own = self.overrides.as_ref().and_then(|it| it.settings.as_ref());
+        let own = self.config.overrides.as_ref().and_then(|it| it.settings.as_ref());
         own.unwrap_or(&self.agent.setup.settings)
     }
 
     fn own_output_schema(&self) -> Option<&(Schema, String)> {
-        self.overrides.as_ref()?.output_schema.as_ref()
+        self.config.overrides.as_ref()?.output_schema.as_ref()
     }
 
     pub(super) fn instructions(&self) -> &str {
@@ -109,7 +133,7 @@ impl Engine {
         let wanted = &self.state.options().client_tools;
         let is_wanted = |name: &str| wanted.is_empty() || wanted.iter().any(|it| it.name == name);
         match &self.settings().tool_choice {
-            _ if step > self.max_steps => &ToolChoice::None,
+            _ if step > self.config.max_steps => &ToolChoice::None,
             ToolChoice::None => &ToolChoice::None,
             _ if step > 1 && self.state.options().tool_choice.is_none() => &ToolChoice::Auto,
             ToolChoice::Required if calls.any(|call| is_wanted(&call.tool)) => &ToolChoice::Auto,

@@ -8,7 +8,9 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use runstream_protocol::{Event, RunState};
+use runstream_protocol::Event;
+
+use super::Engine;
 
 /// The loop's end: it hands over one event at a time.
 #[derive(Clone, Default)]
@@ -30,17 +32,17 @@ impl Outlet {
 /// The reader's end.
 pub(crate) struct Puller {
     outlet: Outlet,
-    body: BoxFuture<'static, Box<RunState>>,
+    body: BoxFuture<'static, Box<Engine>>,
 }
 
 pub(crate) enum Pulled {
     Event(Event),
     /// The puller must not be polled again.
-    Done(Box<RunState>),
+    Done(Box<Engine>),
 }
 
 impl Puller {
-    pub(super) fn new(outlet: Outlet, body: BoxFuture<'static, Box<RunState>>) -> Self {
+    pub(super) fn new(outlet: Outlet, body: BoxFuture<'static, Box<Engine>>) -> Self {
         Self { outlet, body }
     }
 

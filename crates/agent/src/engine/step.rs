@@ -46,7 +46,7 @@ impl Engine {
             None => self.compact_if_large().await?,
         }
         self.check_may_go_on()?;
-        let is_last = self.is_top && step >= self.max_steps;
+        let is_last = self.is_top && step >= self.config.max_steps;
         if is_last {
             self.inbox.close_steering();
         }
@@ -92,7 +92,7 @@ impl Engine {
                 self.emit(kind).await;
             }
             // A timer cannot fire while this task does not yield, so time is checked regardless.
-            if interruption.may_be_ready() || self.budget.time_ms.is_some() {
+            if interruption.may_be_ready() || self.config.budget.time_ms.is_some() {
                 self.check_interrupted()?;
             }
         }

@@ -73,7 +73,7 @@ impl Engine {
         if self.signals.halted.is_cancelled() {
             return Err(self.signals.stop());
         }
-        match self.budget.time_ms {
+        match self.config.budget.time_ms {
             Some(limit) if self.state.summary().duration_ms >= limit => {
                 Err(Stop::out_of_time(limit))
             }
@@ -85,7 +85,7 @@ impl Engine {
     pub(super) fn check_may_go_on(&self) -> Result<(), Stop> {
         self.check_interrupted()?;
         let usage = self.state.summary().usage;
-        match (self.budget.tokens, self.budget.cost_usd) {
+        match (self.config.budget.tokens, self.config.budget.cost_usd) {
             (Some(limit), _) if usage.total_tokens() >= limit => {
                 Err(Stop::over_budget(format_args!("{limit} tokens")))
             }
@@ -115,7 +115,7 @@ impl Engine {
 
     fn wait_for(&self, signal: CancellationToken) -> impl Future<Output = Stop> + use<> {
         let signals = self.signals.clone();
-        let limit = self.budget.time_ms.filter(|_| !self.state.waits_only_for_input());
+        let limit = self.config.budget.time_ms.filter(|_| !self.state.waits_only_for_input());
         let timer = limit.map(|limit| {
             let used =
                 self.state.summary().duration_ms + self.now().millis_since(self.state.last_time());

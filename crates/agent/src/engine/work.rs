@@ -5,6 +5,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures_util::future::BoxFuture;
 use runstream_protocol::{CallId, DelegationId, EventKind};
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
@@ -12,11 +13,16 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Pulled, Puller, Signals,
+    admit::Ruling,
     worker::{Job, Report},
 };
 use crate::Permission;
 
 pub(super) struct Work {
+    /// Permission callbacks that have not answered. The other calls go on meanwhile.
+    pub(super) callbacks: HashMap<CallId, BoxFuture<'static, Ruling>>,
+    /// Their answers, until they are acted on.
+    pub(super) rulings: HashMap<CallId, Ruling>,
     /// Calls that have passed the gate and wait for their turn, with what the rules said of each.
     pub(super) admitted: HashMap<CallId, Permission>,
     pub(super) stop: CancellationToken,
@@ -38,13 +44,35 @@ pub(super) struct Child {
 impl Work {
     pub(super) fn new(cancelled: &CancellationToken) -> Self {
         let (reports, received) = unbounded_channel();
-        let (admitted, tools, children) = Default::default();
-        let stop = cancelled.child_token();
-        Self { admitted, stop, reports, received, tools, children, tools_first: false }
+        Self {
+            callbacks: HashMap::new(),
+            rulings: HashMap::new(),
+            admitted: HashMap::new(),
+            stop: cancelled.child_token(),
+            reports,
+            received,
+            tools: HashMap::new(),
+            children: VecDeque::new(),
+            tools_first: false,
+        }
     }
 
+    /// How many tools and sub-agents are running.
     pub(super) fn count(&self) -> usize {
         self.tools.len() + self.children.len()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.count() == 0 && self.callbacks.is_empty()
+    }
+
+    /// Moves the answers that have come to `rulings`.
+    pub(super) fn poll_callbacks(&mut self, cx: &mut Context<'_>) {
+        self.callbacks.retain(|call_id, callback| {
+            let Poll::Ready(ruling) = callback.as_mut().poll(cx) else { return true };
+            self.rulings.insert(call_id.clone(), ruling);
+            false
+        });
     }
 
     pub(super) fn has_child(&self, call_id: &CallId) -> bool {

@@ -12,17 +12,18 @@ use std::{
 };
 
 use futures_util::{Stream, stream::FusedStream};
-use runstream_protocol::{ErrorInfo, Event, Message, RunId, RunState, Status};
+use runstream_protocol::{CallId, Decision, ErrorInfo, Event, Message, RunId, RunState, Status};
 
 pub use handle::{Refused, RunHandle, Steering};
 pub use request::{Checkpoint, RunRequest};
+pub(crate) use response::status_at_stop;
 pub use response::{Response, RunError};
 
 use crate::{
     Agent,
-    engine::{Engine, Inbox, Lineage, Opening, Pulled, Puller, Signals},
-    nesting::{MAX_NESTING, nests_too_deep},
+    engine::{Engine, Inbox, InitialHistory, Lineage, Opening, Pulled, Puller, RunConfig, Signals},
     new_run_id,
+    permission::parse_rules,
 };
 
 /// A run: a stream of its events. The model is read no faster than this is, and dropping it stops
@@ -52,12 +53,10 @@ pub(crate) fn invalid_run(why: impl Into<String>) -> ErrorInfo {
 }
 
 enum Progress {
-    Going(Puller, Box<Checkpoint>),
+    /// With the log so far, without its provisional events.
+    Going(Puller, Vec<Event>),
     /// The outcome is `None` only once `finish` has taken it.
-    Over {
-        outcome: Option<Box<Result<Response, RunError>>>,
-        told: bool,
-    },
+    Over { outcome: Option<Box<Result<Response, RunError>>>, told: bool },
 }
 
 impl Progress {
@@ -70,46 +69,48 @@ impl Progress {
 }
 
 impl Run {
-    pub(crate) fn start(agent: &Agent, request: RunRequest, mut on_exit: Option<OnExit>) -> Self {
-        let is_too_deep = request.context.as_ref().is_some_and(nests_too_deep);
+    pub(crate) fn start(agent: &Agent, request: RunRequest, on_exit: Option<OnExit>) -> Self {
+        if let Err(why) = request.check() {
+            if let Some(on_exit) = on_exit {
+                on_exit(request.checkpoint.map(|it| it.events).unwrap_or_default(), Exit::Stopped);
+            }
+            return Self::refused(invalid_run(why));
+        }
         let RunRequest { history, input, options, context, run_id, session_id, .. } = request;
-        let (checkpoint, folded, opening) = match request.checkpoint {
-            Some(checkpoint) => {
-                let folded = checkpoint.fold();
-                (checkpoint, folded, None)
-            }
-            None => {
-                let state = RunState::new(run_id.unwrap_or_else(new_run_id), history.clone());
-                let opening = Opening { input, options, context, session_id };
-                (Checkpoint::new(history, Vec::new()), Ok(state), Some(opening))
-            }
+        let (history, events, opening) = match request.checkpoint {
+            Some(Checkpoint { history, events, .. }) => (history, events, None),
+            None => (history, Vec::new(), Some(Opening { input, options, context, session_id })),
         };
-        let state = folded.clone().unwrap_or_else(|_| RunState::new("".into(), Vec::new()));
+        let run_id = events.first().map(|first| first.run_id.clone()).or(run_id);
+        let mut state = RunState::new(run_id.unwrap_or_else(new_run_id), history);
+        let mut history = InitialHistory::InView(state.view().len());
+        for event in &events {
+            if event.kind.rewrites_history() {
+                history.copy_from(&state);
+            }
+            state.apply(event);
+        }
         let handle = RunHandle {
             run_id: state.run_id().clone(),
             signals: Signals::under(&request.token.unwrap_or_default()),
             inbox: Arc::new(Inbox::new(agent.0.setup.input_handler.clone(), &state.pending())),
         };
-        let started = folded.and_then(|state| {
-            if is_too_deep {
-                return Err(format!("The context has more than {MAX_NESTING} levels of JSON."));
+        match configure(agent, &state, opening.as_ref(), request.decisions, &handle) {
+            Ok(config) => {
+                let (signals, lineage) =
+                    (handle.signals.clone(), Lineage::top(handle.inbox.clone()));
+                let engine =
+                    Engine::start(agent, config, state, history, opening, signals, lineage);
+                Self { handle, progress: Progress::Going(engine, events), on_exit }
             }
-            for (call_id, decision) in request.decisions {
-                handle.decide(&call_id, decision).map_err(|refused| refused.to_string())?;
-            }
-            let lineage = Lineage::top(handle.inbox.clone());
-            Engine::start(agent, state, opening, handle.signals.clone(), lineage)
-        });
-        let progress = match started {
-            Ok(puller) => Progress::Going(puller, Box::new(checkpoint)),
             Err(why) => {
-                if let Some(on_exit) = on_exit.take() {
-                    on_exit(checkpoint.events, Exit::Stopped);
+                if let Some(on_exit) = on_exit {
+                    on_exit(events, Exit::Stopped);
                 }
-                Progress::refused(invalid_run(why), state, &handle)
+                let progress = Progress::refused(invalid_run(why), state, &handle);
+                Self { handle, progress, on_exit: None }
             }
-        };
-        Self { handle, progress, on_exit }
+        }
     }
 
     /// A run that only gives this error.
@@ -146,9 +147,30 @@ impl Run {
     }
 }
 
-fn conclude(state: RunState, checkpoint: Checkpoint, inbox: &Inbox) -> Result<Response, RunError> {
+/// Checks a run against its agent, and puts the request's decisions and approvals in its inbox.
+fn configure(
+    agent: &Agent,
+    state: &RunState,
+    opening: Option<&Opening>,
+    decisions: Vec<(CallId, Decision)>,
+    handle: &RunHandle,
+) -> Result<RunConfig, String> {
+    for (call_id, decision) in decisions {
+        handle.decide(&call_id, decision).map_err(|refused| refused.to_string())?;
+    }
+    let (options, approved) = match opening {
+        Some(opening) => (&opening.options, &*opening.options.approved),
+        None => (state.options(), state.approved()),
+    };
+    handle.inbox.approve(parse_rules(approved)?);
+    RunConfig::new(&agent.0, options)
+}
+
+fn conclude(engine: Engine, events: Vec<Event>, inbox: &Inbox) -> Result<Response, RunError> {
+    let (state, history) = engine.into_state();
     let error = state.ending().and_then(|ending| ending.error.clone());
-    let checkpoint = state.ending().is_none().then_some(checkpoint);
+    let is_open = state.ending().is_none();
+    let checkpoint = is_open.then(|| Checkpoint::new(history.into_messages(&state), events));
     let mut response = Response { checkpoint, ..Response::of(state) };
     response.unanswered.extend(inbox.shut());
     match (error, response.status) {
@@ -167,20 +189,18 @@ impl Stream for Run {
         let Self { handle, progress, on_exit } = self.get_mut();
         loop {
             match progress {
-                Progress::Going(puller, checkpoint) => match ready!(puller.poll_pull(cx)) {
+                Progress::Going(puller, events) => match ready!(puller.poll_pull(cx)) {
                     Pulled::Event(event) => {
                         if !event.kind.is_provisional() {
-                            checkpoint.events.push(event.clone());
+                            events.push(event.clone());
                         }
                         return Poll::Ready(Some(Ok(event)));
                     }
-                    Pulled::Done(state) => {
-                        let empty = Checkpoint::new(Vec::new(), Vec::new());
-                        let checkpoint = std::mem::replace(&mut **checkpoint, empty);
+                    Pulled::Done(engine) => {
                         if let Some(on_exit) = on_exit.take() {
-                            on_exit(checkpoint.events.clone(), Exit::Stopped);
+                            on_exit(events.clone(), Exit::Stopped);
                         }
-                        let outcome = conclude(*state, checkpoint, &handle.inbox);
+                        let outcome = conclude(*engine, std::mem::take(events), &handle.inbox);
                         *progress =
                             Progress::Over { outcome: Some(Box::new(outcome)), told: false };
                     }
@@ -198,11 +218,11 @@ impl Stream for Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        if let (Some(on_exit), Progress::Going(_, checkpoint)) =
+        if let (Some(on_exit), Progress::Going(_, events)) =
             (self.on_exit.take(), &mut self.progress)
         {
             let steering = self.handle.inbox.shut();
-            on_exit(std::mem::take(&mut checkpoint.events), Exit::Dropped { steering });
+            on_exit(std::mem::take(events), Exit::Dropped { steering });
         }
     }
 }

@@ -1,10 +1,12 @@
 use runstream_protocol::{
     AskMode, Budget, CallId, Decision, Event, EventKind, Input, LOG_VERSION, Message, RunId,
-    RunOptions, RunState, SessionId, ToolDefinition,
+    RunOptions, SessionId, ToolDefinition,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
+
+use crate::nesting::{MAX_NESTING, nests_too_deep};
 
 /// All that is needed to continue a run in another process. It serialises as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,9 +26,13 @@ impl Checkpoint {
         Self { version: LOG_VERSION, history, events }
     }
 
-    pub(crate) fn fold(&self) -> Result<RunState, String> {
-        let Some(Event { kind: EventKind::RunStarted { version, .. }, run_id, .. }) =
-            self.events.first()
+    /// Checks that it can be continued, and that `request` sets nothing which it has already fixed.
+    fn check(&self, request: &RunRequest) -> Result<(), String> {
+        let Some(Event {
+            kind: EventKind::RunStarted { version, options, context, session_id, .. },
+            run_id,
+            ..
+        }) = self.events.first()
         else {
             return Err("The checkpoint's events do not begin with run_started.".into());
         };
@@ -37,23 +43,46 @@ impl Checkpoint {
                  version {LOG_VERSION}. Upgrade it."
             ));
         }
-        let mut state = RunState::new(run_id.clone(), self.history.clone());
-        for event in &self.events {
-            if event.run_id != *run_id || event.seq <= state.last_seq() {
-                let seq = event.seq;
+        let mut last_seq = 0;
+        for Event { seq, run_id: of, .. } in &self.events {
+            if of != run_id || *seq <= std::mem::replace(&mut last_seq, *seq) {
                 return Err(format!(
                     "The checkpoint's event {seq} is out of order, or not this run's."
                 ));
             }
-            state.apply(event);
         }
-        Ok(state)
+
+        let mut changed = changed_options(&request.options, options);
+        let others = [
+            ("history", !request.history.is_empty() && request.history != self.history),
+            ("context", request.context.is_some() && request.context != *context),
+            ("run_id", request.run_id.as_ref().is_some_and(|id| id != run_id)),
+            ("session_id", request.session_id.is_some() && request.session_id != *session_id),
+        ];
+        changed.extend(others.iter().filter(|(_, differs)| *differs).map(|it| it.0.to_owned()));
+        match changed.is_empty() {
+            true => Ok(()),
+            false => Err(format!(
+                "A continued run keeps what it began with. Leave out `{}`.",
+                changed.join("`, `")
+            )),
+        }
     }
+}
+
+/// The names of the options that `given` sets to something other than `logged` has.
+fn changed_options(given: &RunOptions, logged: &RunOptions) -> Vec<String> {
+    let mut given = given.clone();
+    given.approved.retain(|rule| !logged.approved.contains(rule));
+    // An option that is not set is left out of the JSON.
+    let (Value::Object(given), logged) = (json!(given), json!(logged)) else { return Vec::new() };
+    given.into_iter().filter(|(name, value)| logged[name] != *value).map(|(name, _)| name).collect()
 }
 
 /// What [`Agent::start`](crate::Agent::start) is to do: begin a turn, or continue a run.
 ///
-/// A continued run keeps the history, options and context that it began with.
+/// A continued run keeps the history, options and context that it began with. A request that
+/// sets others is refused with `invalid_run`.
 #[derive(Debug, Default)]
 #[must_use]
 pub struct RunRequest {
@@ -145,5 +174,13 @@ impl RunRequest {
     /// Records which conversation the run belongs to.
     pub fn session_id(self, id: impl Into<SessionId>) -> Self {
         Self { session_id: Some(id.into()), ..self }
+    }
+
+    /// Finds the mistakes that no agent could run with.
+    pub(super) fn check(&self) -> Result<(), String> {
+        if self.context.as_ref().is_some_and(nests_too_deep) {
+            return Err(format!("The context has more than {MAX_NESTING} levels of JSON."));
+        }
+        self.checkpoint.as_ref().map_or(Ok(()), |checkpoint| checkpoint.check(self))
     }
 }

@@ -13,7 +13,7 @@ use crate::Checkpoint;
 pub struct Response {
     /// The run.
     pub run_id: RunId,
-    /// `Completed`, `Paused`, or `Running` for a run that was suspended. In an error's
+    /// `Completed`, `Paused` or `Suspended`. In an error's
     /// [`partial`](RunError::partial), `Failed` or `Cancelled`.
     pub status: Status,
     /// Why it ended, if it has.
@@ -41,7 +41,7 @@ impl Response {
     pub(crate) fn of(state: RunState) -> Self {
         let mut response = Self {
             run_id: state.run_id().clone(),
-            status: state.status(),
+            status: status_at_stop(&state),
             stop_reason: state.ending().map(|ending| ending.stop_reason),
             output: state.output().to_owned(),
             new_messages: Vec::new(),
@@ -64,6 +64,14 @@ impl Response {
     /// Reads the output of an agent with an output schema.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
         serde_json::from_str(&self.output)
+    }
+}
+
+/// A run that has stopped, and has neither ended nor paused, was suspended.
+pub(crate) fn status_at_stop(state: &RunState) -> Status {
+    match state.status() {
+        Status::Running => Status::Suspended,
+        status => status,
     }
 }
 

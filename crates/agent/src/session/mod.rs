@@ -169,7 +169,7 @@ impl Session {
         let (agent, session) = (self.agent.name().into(), Some(self.id.clone()));
         let mut info = RunInfo::new(id, agent, session, RunStatus::Running, wall_clock());
         info.parent = state.resolve(parent)?;
-        state.cancel_paused_turn();
+        state.cancel_paused_turn(&self.agent);
         Ok(state.begin(info, request).session_id(self.id.clone()))
     }
 
@@ -191,7 +191,7 @@ impl Session {
                 Exit::Stopped => events,
                 Exit::Dropped { steering } => {
                     let checked = agent.unanswered(steering, std::future::ready(()));
-                    state::cancel(events, checked.now_or_never().unwrap_or_default())
+                    state::cancel(&agent, events, checked.now_or_never().unwrap_or_default())
                 }
             };
             let mut state = state.lock();

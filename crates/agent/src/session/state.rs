@@ -10,7 +10,7 @@ use super::{
     SessionError,
     tree::{Tree, json_len},
 };
-use crate::{Checkpoint, RunRequest};
+use crate::{Agent, Checkpoint, RunRequest, run::status_at_stop};
 
 const DEFAULT_MAX_BYTES: usize = 64 << 20;
 
@@ -126,9 +126,9 @@ impl State {
         Some(Checkpoint::new(history, events))
     }
 
-    pub(super) fn cancel_paused_turn(&mut self) {
+    pub(super) fn cancel_paused_turn(&mut self, agent: &Agent) {
         if let Some(events) = self.open.as_mut().and_then(|open| open.events.take()) {
-            self.record(cancel(events, Vec::new()));
+            self.record(cancel(agent, events, Vec::new()));
         }
     }
 
@@ -181,18 +181,25 @@ fn fold(events: &[Event]) -> Option<RunState> {
 }
 
 /// Ends a log that no loop is writing, after the events for its `unanswered` steering.
-pub(super) fn cancel(mut events: Vec<Event>, unanswered: Vec<EventKind>) -> Vec<Event> {
+pub(super) fn cancel(
+    agent: &Agent,
+    mut events: Vec<Event>,
+    unanswered: Vec<EventKind>,
+) -> Vec<Event> {
     if let Some(mut state) = fold(&events) {
         let time = state.last_time();
         events.extend(unanswered.into_iter().map(|kind| state.append(kind, time)));
-        events.extend(state.close(Ending::because(StopReason::Cancelled), time));
+        let ending = Ending::because(StopReason::Cancelled);
+        let price = |model: &str, usage: &Usage| agent.0.price(model, usage);
+        events.extend(state.close_step_priced(ending.clone(), time, &price));
+        events.extend(state.close(ending, time));
     }
     events
 }
 
 fn describe(info: &mut RunInfo, state: &RunState) {
     let ending = state.ending();
-    info.status = state.status().into();
+    info.status = status_at_stop(state).into();
     info.last_seq = state.last_seq();
     info.pending = state.pending();
     info.summary = state.summary();

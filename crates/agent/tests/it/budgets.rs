@@ -65,3 +65,31 @@ async fn a_cost_that_cannot_be_known_is_not_taken_for_the_tokens_price_or_for_no
     let played = play(agent.start(RunRequest::new("Go").budget(Budget::new().cost_usd(9.0)))).await;
     assert!(played.error().message().contains("no known price"), "{}", played.error());
 }
+
+#[tokio::test]
+async fn ending_a_log_in_mid_step_keeps_its_cost() {
+    let model = two_steps(Reply::new().call("act", what("it")), "Done.").priced(1e6);
+    let agent = Agent::builder(model).tool(Effects::default().tool("act")).build().unwrap();
+    let mut events = play(agent.run_stream("Go")).await.events;
+    events.truncate(events.iter().rposition(|event| is(event, "text_delta")).unwrap() + 1);
+    let is_all_priced = |usage: Usage| {
+        assert!(usage.estimated && usage.total_tokens() > 11);
+        assert_eq!(usage.cost_usd, Some(usage.total_tokens() as f64));
+    };
+
+    let mut with_no_agent = RunState::new(events[0].run_id.clone(), Vec::new());
+    events.iter().for_each(|event| with_no_agent.apply(event));
+    with_no_agent.close(Ending::because(StopReason::Cancelled), events[0].time);
+    is_all_priced(with_no_agent.summary().usage);
+
+    let run = agent.start(RunRequest::resume(Checkpoint::new(Vec::new(), events)));
+    run.handle().cancel();
+    is_all_priced(run.finish().await.unwrap_err().partial().usage());
+
+    let session = Session::new(agent);
+    session.run("Go").await.unwrap();
+    let mut dropped = session.run_stream("Again");
+    while !is(&dropped.next().await.unwrap().unwrap(), "text_delta") {}
+    drop(dropped);
+    is_all_priced(session.usage());
+}

@@ -128,3 +128,34 @@ async fn a_summary_that_fails_is_not_paid_for_again_at_every_step() {
     assert_eq!(played.response().output, "Done.");
     assert!((1..10).contains(&played.count("compaction_failed")), "{}", played.outline());
 }
+
+#[tokio::test]
+async fn a_run_takes_over_its_history_without_a_copy() {
+    let address = |history: &[Message]| match &history[0].parts[0].kind {
+        PartKind::Text { text, .. } => text.as_ptr(),
+        other => panic!("{other:?}"),
+    };
+    let history = vec![Message::user("Earlier"), Message::assistant("Yes.")];
+    let given = address(&history);
+    let agent = Agent::builder(Script::new().says("Done.")).build().unwrap();
+    let response = agent.start(RunRequest::new("Go").history(history)).finish().await.unwrap();
+    assert_eq!(address(&response.history), given);
+}
+
+#[tokio::test]
+async fn a_checkpoint_has_the_history_as_it_was_before_compaction() {
+    let model = Script::from_fn(|request| match request.tools.is_empty() {
+        true => Reply::new().text("So far."),
+        false => Reply::new().call("pay", what("it")),
+    });
+    let agent = Agent::builder(model).tool(Effects::default().tool("pay")).ask("pay");
+    let agent = agent.context_window(1000).build().unwrap();
+    let long = "word ".repeat(200);
+    let turn = [Message::user(&long), Message::assistant(&long)];
+    let history = [turn.clone(), turn].concat();
+    let paused = play(agent.start(RunRequest::new("Go").history(history.clone()))).await;
+    assert!(paused.count("context_compacted") > 0);
+    assert_eq!(paused.response().checkpoint.as_ref().unwrap().history, history);
+    let again = paused.resume(&agent, vec![Decision::approve()]).await;
+    assert_eq!(again.response().checkpoint.as_ref().unwrap().history, history);
+}

@@ -108,3 +108,29 @@ async fn a_callers_tool_may_take_a_name_and_the_rules_stay_with_the_agents_own()
     let twice = RunRequest::new("Go").client_tool(theirs.clone()).client_tool(theirs);
     assert!(agent.start(twice).finish().await.unwrap_err().message().starts_with("Two tools"));
 }
+
+#[tokio::test]
+async fn a_continued_run_refuses_other_options_by_name_and_takes_its_own() {
+    let model = two_steps(Reply::new().call("pay", what("it")), "Done.");
+    let agent = Agent::builder(model).tool(Effects::default().tool("pay")).ask("pay");
+    let agent = agent.build().unwrap();
+    let own = |request: RunRequest| request.max_steps(5).context(json!("ada")).run_id("run_1");
+    let paused = agent.start(own(RunRequest::new("Go"))).finish().await.unwrap();
+    let resume = || {
+        let request = RunRequest::resume(paused.checkpoint.clone().unwrap());
+        own(request).decide(paused.pending[0].call_id.clone(), Decision::approve())
+    };
+    for (request, names) in [
+        (resume().max_steps(6).budget(Budget::new().tokens(1)), "`max_steps`, `budget`"),
+        (resume().ask(AskMode::Deny), "`ask`"),
+        (resume().approved(["pay".into()]), "`approved`"),
+        (resume().context(json!("bob")), "`context`"),
+        (resume().history(vec![Message::user("Hi")]), "`history`"),
+        (resume().run_id("run_2").session_id("ses_1"), "`run_id`, `session_id`"),
+    ] {
+        let error = agent.start(request).finish().await.unwrap_err();
+        assert_eq!(error.code(), "invalid_run");
+        assert!(error.message().ends_with(&format!("Leave out {names}.")), "{error}");
+    }
+    assert_eq!(agent.start(resume()).finish().await.unwrap().output, "Done.");
+}

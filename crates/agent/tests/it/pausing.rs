@@ -172,3 +172,11 @@ async fn a_checkpoint_that_cannot_be_continued_is_refused_whole() {
     }
     assert_eq!(effects.all(), ["look"]);
 }
+
+#[tokio::test]
+async fn a_suspended_run_says_so() {
+    let agent = Agent::builder(Script::new().says("Done.")).build().unwrap();
+    let suspended = play_with(agent.run_stream("Go"), |_, handle| handle.suspend()).await;
+    assert_eq!(suspended.response().status, Status::Suspended);
+    assert_eq!(suspended.resume(&agent, Vec::new()).await.response().status, Status::Completed);
+}

@@ -123,3 +123,53 @@ fn rules_that_name_no_tool_are_listed() {
     let agent = agent("sh", json!({})).allow("sh(ls)").deny("shh").ask("l*").build().unwrap();
     assert_eq!(agent.unused_rules(), ["shh"]);
 }
+
+/// Its callback never answers for the call whose `what` is `slow`, until `release` is cancelled.
+fn slow_to_permit(effects: &Effects, calls: [&str; 2], release: &CancellationToken) -> Agent {
+    let reply = calls.iter().fold(Reply::new(), |reply, it| reply.call("read", what(it)));
+    let release = release.clone();
+    let callback = move |request: PermissionRequest| {
+        let release = release.clone();
+        async move {
+            if request.arguments["what"] == "slow" {
+                release.cancelled().await;
+            }
+            Permission::Allow
+        }
+    };
+    let builder = Agent::builder(two_steps(reply, "Done.")).tool(effects.tool("read").read_only());
+    builder.permission(callback).build().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_callback_holds_up_no_other_call() {
+    for calls in [["slow", "quick"], ["quick", "slow"]] {
+        let (effects, release) = (Effects::default(), CancellationToken::new());
+        let run = slow_to_permit(&effects, calls, &release).run_stream("Go");
+        let played = play_with(run, |event, _| {
+            if is(event, "tool_completed") {
+                release.cancel();
+            }
+        });
+        let played = tokio::time::timeout(seconds(60), played).await.unwrap();
+        assert_eq!(effects.all(), ["quick", "slow"]);
+        assert_eq!(played.results(), calls.map(|it| format!("did {it}")));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_can_be_suspended_or_cancelled_while_a_callback_is_at_work() {
+    let (effects, release) = (Effects::default(), CancellationToken::new());
+    let agent = slow_to_permit(&effects, ["slow", "quick"], &release);
+    let cancelled = play_with(agent.run_stream("Go"), cancel_on("tool_completed")).await;
+    assert!(cancelled.results()[0].contains("It did not run"));
+
+    let suspended = play_with(agent.run_stream("Go"), |event, handle| {
+        if is(event, "tool_completed") {
+            handle.suspend();
+        }
+    });
+    let suspended = suspended.await;
+    release.cancel();
+    assert_eq!(suspended.resume(&agent, Vec::new()).await.results(), ["did slow", "did quick"]);
+}

@@ -41,6 +41,7 @@ impl From<Status> for RunStatus {
     fn from(status: Status) -> Self {
         match status {
             Status::Running => Self::Running,
+            Status::Suspended => Self::Queued,
             Status::Paused => Self::Paused,
             Status::Completed => Self::Completed,
             Status::Failed => Self::Failed,

@@ -48,7 +48,8 @@ impl RunState {
                 self.turn_start =
                     self.view.iter().rposition(|it| it.role == Role::User).unwrap_or(0);
             }
-            EventKind::StepStarted { step, fallback, estimated_input_tokens, last, .. } => {
+            EventKind::StepStarted { step, model, fallback, estimated_input_tokens, last } => {
+                self.step.model.clone_from(model);
                 self.step.is_last = *last;
                 self.step.estimated_input_tokens = *estimated_input_tokens;
                 self.summary.steps += u32::from(*step != self.step.number);

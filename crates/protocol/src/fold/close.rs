@@ -3,8 +3,11 @@
 use super::{Call, CallPhase, RunState};
 use crate::{
     Ending, Event, EventKind, FailureKind, Finish, Message, Part, Role, RunOptions, Status,
-    StopReason, Timestamp,
+    StopReason, Timestamp, Usage,
 };
+
+/// The cost in US dollars of some usage of the model with this name, if that is known.
+type Price<'a> = &'a dyn Fn(&str, &Usage) -> Option<f64>;
 
 impl RunState {
     /// The events that end the log: the step in flight gets its message, sub-agents are cancelled,
@@ -13,39 +16,56 @@ impl RunState {
     /// A call still running is reported as `outcome_unknown`: whoever has stopped a tool, and so
     /// knows better, logs its result first. An ending that the log has already decided stands.
     pub fn close(&mut self, ending: Ending, time: Timestamp) -> Vec<Event> {
-        self.close_until(ending, time, |_| false)
-    }
-
-    /// The events of [`RunState::close`] that come before the summary.
-    pub fn close_step(&mut self, ending: Ending, time: Timestamp) -> Vec<Event> {
-        self.close_until(ending, time, |kind| {
-            matches!(kind, EventKind::RunSummary { .. } | EventKind::RunCompleted { .. })
-        })
-    }
-
-    fn close_until(
-        &mut self,
-        ending: Ending,
-        time: Timestamp,
-        is_too_far: fn(&EventKind) -> bool,
-    ) -> Vec<Event> {
         let ending = self.decided_ending().unwrap_or(ending);
-        let mut events = Vec::new();
-        while let Some(kind) = self.next_closing(&ending, time).filter(|kind| !is_too_far(kind)) {
+        let mut events = self.close_step(ending.clone(), time);
+        while let Some(kind) = self.next_closing(&ending, time, &|_, _| None) {
             events.push(self.append(kind, time));
         }
         events
     }
 
-    fn next_closing(&self, ending: &Ending, time: Timestamp) -> Option<EventKind> {
+    /// The events of [`RunState::close`] that come before the summary. A log has no prices, so a
+    /// model call in flight is estimated at what the run has paid for a token so far.
+    pub fn close_step(&mut self, ending: Ending, time: Timestamp) -> Vec<Event> {
+        let so_far = self.summary.usage;
+        let paid = so_far.cost_usd.filter(|_| so_far.total_tokens() > 0);
+        let per_token = paid.map(|paid| paid / so_far.total_tokens() as f64);
+        self.close_step_priced(ending, time, &|_, usage| {
+            Some(per_token? * usage.total_tokens() as f64)
+        })
+    }
+
+    /// As [`RunState::close_step`], for a caller that knows the price of each model by its name.
+    pub fn close_step_priced(
+        &mut self,
+        ending: Ending,
+        time: Timestamp,
+        price: Price<'_>,
+    ) -> Vec<Event> {
+        let ending = self.decided_ending().unwrap_or(ending);
+        let mut events = Vec::new();
+        while let Some(kind) = self.next_closing(&ending, time, price)
+            && !matches!(kind, EventKind::RunSummary { .. } | EventKind::RunCompleted { .. })
+        {
+            events.push(self.append(kind, time));
+        }
+        events
+    }
+
+    fn next_closing(
+        &self,
+        ending: &Ending,
+        time: Timestamp,
+        price: Price<'_>,
+    ) -> Option<EventKind> {
         if self.ending.is_some() {
             return None;
         }
         if self.step.in_flight || !self.step.text.is_empty() {
-            return Some(self.unfinished_response(ending));
+            return Some(self.unfinished_response(ending, price));
         }
         if let Some(call) = self.calls.iter().find(|call| call.is_open()) {
-            return Some(close_call(call, ending, time));
+            return Some(close_call(call, ending, time, price));
         }
         let (reason, error) = (ending.stop_reason, ending.error.clone());
         if self.summarised.is_some() {
@@ -61,13 +81,14 @@ impl RunState {
         Some(EventKind::new_run_summary(steps, calls, total.usage, total.duration_ms, reason))
     }
 
-    fn unfinished_response(&self, ending: &Ending) -> EventKind {
+    fn unfinished_response(&self, ending: &Ending, price: Price<'_>) -> EventKind {
+        let priced = |usage| Usage { cost_usd: price(&self.step.model, &usage), ..usage };
         let said = Some(&self.step.text).filter(|text| !text.is_empty()).map(Part::text);
         let failed = ending.status() == Status::Failed;
         EventKind::AssistantMessage {
             message: Message::new(Role::Assistant, said.into_iter().collect()),
             finish: if failed { Finish::Error } else { Finish::Cancelled },
-            usage: self.usage_in_flight().unwrap_or_default(),
+            usage: self.usage_in_flight().map(priced).unwrap_or_default(),
             synthetic: false,
             cut_off: Vec::new(),
             error: ending.error.clone(),
@@ -75,7 +96,7 @@ impl RunState {
     }
 }
 
-fn close_call(call: &Call, ending: &Ending, time: Timestamp) -> EventKind {
+fn close_call(call: &Call, ending: &Ending, time: Timestamp, price: Price<'_>) -> EventKind {
     let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
     let why = ending.stop_reason;
     if let Some(result) = call.decided_result(time) {
@@ -89,7 +110,7 @@ fn close_call(call: &Call, ending: &Ending, time: Timestamp) -> EventKind {
                 let options = Box::<RunOptions>::default();
                 Some(EventKind::new_run_started(tool, Vec::new(), options, None, None))
             } else {
-                child.next_closing(&child.decided_ending().unwrap_or(cancelled), time)
+                child.next_closing(&child.decided_ending().unwrap_or(cancelled), time, price)
             };
             if let Some(kind) = inner {
                 let event =

@@ -71,6 +71,7 @@ struct Step {
     answered: u32,
     in_flight: bool,
     is_last: bool,
+    model: String,
     /// 0 in a log that does not give it.
     estimated_input_tokens: u64,
     text: String,
@@ -188,7 +189,7 @@ impl RunState {
         self.last_time
     }
 
-    /// Where the run stands.
+    /// Where the run stands. A suspended one is `Running`, since its log waits for nobody.
     pub fn status(&self) -> Status {
         match (&self.ending, self.rest) {
             (Some(ending), _) => ending.status(),
