@@ -125,9 +125,8 @@ impl Agent {
         unused.map(ToString::to_string).collect()
     }
 
-    /// For hosts: checks arguments against the schema of a call of `state`, at any depth. A call or
+    /// Checks edited arguments against the schema of a call of `state`, at any depth. A call or
     /// tool that is not there passes.
-    #[doc(hidden)]
     pub fn check_edit(&self, state: &RunState, id: &CallId, edit: &Value) -> Result<(), String> {
         let toolbox = self.0.toolbox.with_client_tools(&state.options().client_tools)?;
         let toolbox = toolbox.as_ref().unwrap_or(&self.0.toolbox);
@@ -145,24 +144,22 @@ impl Agent {
     }
 
     /// For whoever ends a log with no loop: the events that keep steering which has come too late.
-    /// The guardrails have until `patience` is ready to check it.
-    #[doc(hidden)]
+    /// The guardrails have until `deadline` is ready to check it.
     pub async fn unanswered(
         &self,
         messages: Vec<Message>,
-        patience: impl Future,
+        deadline: impl Future,
     ) -> Vec<EventKind> {
         let guards = Guards::default().with(&self.0.setup.guardrails);
         let checked = tokio::select! {
             biased;
             checked = guards.input.input(messages) => checked,
-            _ = patience => Err(UNCHECKED.into()),
+            _ = deadline => Err(UNCHECKED.into()),
         };
         steering_events(checked, true)
     }
 
     /// Whether it or a sub-agent has a tool whose name matches.
-    #[doc(hidden)]
     pub fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {
         self.tools().iter().any(|tool| matches(&tool.name))
             || self.0.toolbox.delegates().any(|agent| agent.has_tool(matches))

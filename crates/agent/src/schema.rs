@@ -43,8 +43,7 @@ fn describe(error: jsonschema::ValidationError<'_>) -> String {
 }
 
 impl Agent {
-    /// For servers: whether its answers must fit a schema, and so may be asked for again.
-    #[doc(hidden)]
+    /// Whether its answers must fit a schema, and so may be asked for again.
     pub fn has_output_schema(&self) -> bool {
         self.0.output_schema.is_some()
     }

@@ -42,8 +42,13 @@ pub struct ScriptRequest {
 impl Script {
     /// A script with no replies yet. A request past its last reply fails the run.
     pub fn new() -> Self {
-        let (replies, requests) = Default::default();
-        Self { name: "script".into(), replies, responder: None, requests, dollars_per_token: None }
+        Self {
+            name: "script".into(),
+            replies: Arc::default(),
+            responder: None,
+            requests: Arc::default(),
+            dollars_per_token: None,
+        }
     }
 
     /// A script that works out its reply from each request, once any prepared ones are used up.
@@ -223,7 +228,6 @@ impl Reply {
     }
 
     /// The response, for a model that gets its replies some other way.
-    #[doc(hidden)]
     pub fn play(self) -> ModelStream {
         let moves = stream::iter(self.moves).filter_map(|next| async {
             match next {

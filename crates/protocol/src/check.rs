@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use crate::{CallId, CallPhase, Decision, Event, EventKind, Finish, RunState, Status};
+use crate::{
+    CallId, CallPhase, Decision, Event, EventKind, Finish, RunState, Scope, Status, Supersedes,
+};
 
 /// The first place where a log breaks a rule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -64,11 +66,11 @@ fn check(
             require(between_steps, "the step before is not over")?;
             require(*step == state.steps_answered() + 1, "its number is out of order")
         }
+        // The message at the step limit is text with no step.
         EventKind::TextDelta { .. } => require(state.calls().is_empty(), "calls are open"),
-        EventKind::ReasoningDelta { .. }
-        | EventKind::ReasoningCompleted { .. }
-        | EventKind::ToolInputDelta { .. }
-        | EventKind::StepDiscarded { .. } => require(in_step, "no step is in flight"),
+        kind if kind.provisional_scope() == Some(Scope::Attempt) => {
+            require(in_step, "no step is in flight")
+        }
         EventKind::AssistantMessage { message, finish, .. } => {
             require(state.calls().is_empty(), "calls are open")?;
             let broken_off = matches!(finish, Finish::Error | Finish::Cancelled);
@@ -78,7 +80,9 @@ fn check(
             })
         }
         EventKind::ContextCompacted { .. } => require(between_steps, "a step is not over"),
-        EventKind::ContextSetAside { .. } => require(in_step, "no step is in flight"),
+        EventKind::StepDiscarded { .. } | EventKind::ContextSetAside { .. } => {
+            require(in_step, "no step is in flight")
+        }
         EventKind::RunPaused { pending } => {
             require(state.waits_only_for_input(), "something could still go on")?;
             require(*pending == state.pending(), "pending is not the open requests")
@@ -111,16 +115,17 @@ fn check(
 }
 
 fn check_call(state: &RunState, kind: &EventKind) -> Result<(), &'static str> {
-    let (EventKind::InputRequested { call_id, .. }
-    | EventKind::InputReceived { call_id, .. }
-    | EventKind::ToolCalled { call_id, .. }
-    | EventKind::ToolOutputDelta { call_id, .. }
-    | EventKind::DelegationStarted { call_id, .. }
-    | EventKind::ToolCompleted { call_id, .. }
-    | EventKind::ToolFailed { call_id, .. }
-    | EventKind::ToolDenied { call_id, .. }) = kind
-    else {
-        return Ok(());
+    let scope = kind.provisional_scope().or(kind.supersedes().map(Supersedes::scope));
+    let call_id = match (kind, scope) {
+        (
+            EventKind::InputRequested { call_id, .. }
+            | EventKind::InputReceived { call_id, .. }
+            | EventKind::ToolCalled { call_id, .. }
+            | EventKind::DelegationStarted { call_id, .. },
+            _,
+        ) => call_id,
+        (_, Some(Scope::Call(call_id))) => call_id,
+        _ => return Ok(()),
     };
     let call = state.calls().iter().find(|call| call.request.call_id == *call_id && call.is_open());
     let call = call.ok_or("no such call is open")?;

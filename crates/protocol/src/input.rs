@@ -108,7 +108,6 @@ impl Decision {
     }
 
     /// Whether this kind of decision can settle a request made for `reason`.
-    #[doc(hidden)]
     pub fn fits(&self, reason: InputReason) -> bool {
         match self {
             Self::Approve { .. } => reason == InputReason::Approval,

@@ -5,7 +5,6 @@
 pub mod api;
 mod check;
 mod conversation;
-mod describe;
 mod event;
 mod fold;
 mod history;
@@ -22,7 +21,7 @@ mod usage;
 
 pub use check::{LogFault, check_finished_log, check_log};
 pub use conversation::{Conversation, title_of};
-pub use event::{Event, EventKind, LOG_VERSION, UnknownEvent};
+pub use event::{Event, EventKind, LOG_VERSION, Scope, Supersedes, UnknownEvent};
 pub use fold::{Call, CallPhase, Delegation, Next, RunState};
 pub use history::legal_history;
 pub use ids::{CallId, DelegationId, RunId, SessionId};

@@ -88,7 +88,6 @@ impl Message {
     }
 
     /// A rough count of the tokens that the message adds to a prompt.
-    #[doc(hidden)]
     pub fn estimated_tokens(&self) -> u64 {
         const FRAMING: u64 = 4;
         // Providers count images and pages, not bytes; this is about one large image.
@@ -271,7 +270,6 @@ pub struct File {
 
 impl File {
     /// Its name, if it has one, and its media type.
-    #[doc(hidden)]
     pub fn label(&self) -> String {
         match &self.name {
             Some(name) => format!("{name} ({})", self.media_type),
@@ -286,7 +284,6 @@ pub struct Input(Vec<Message>);
 
 impl Input {
     /// The messages, in order.
-    #[doc(hidden)]
     pub fn into_messages(self) -> Vec<Message> {
         self.0
     }

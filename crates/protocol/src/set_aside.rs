@@ -42,7 +42,6 @@ const WHY: &str = "the model's provider did not accept";
 
 impl SetAside {
     /// Changes the view. A place that the view does not have is passed over.
-    #[doc(hidden)]
     pub fn apply(&self, view: &mut Vec<Message>) {
         match self {
             Self::Files { message, files } => {

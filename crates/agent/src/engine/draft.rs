@@ -88,20 +88,18 @@ struct Thinking {
 
 impl Draft {
     pub(super) fn new(checks: &Checks) -> Self {
-        let (blocks, events, reported, finish) = Default::default();
-        let (screen, checks) = (Screen::new(checks), checks.clone());
         Self {
-            blocks,
-            events,
-            checks,
-            screen,
+            blocks: Vec::new(),
+            events: VecDeque::new(),
+            checks: checks.clone(),
+            screen: Screen::new(checks),
             stops: None,
             bytes: 0,
             calls: 0,
-            reported,
+            reported: None,
             reported_at: 0,
             is_unpriced: false,
-            finish,
+            finish: None,
         }
     }
 

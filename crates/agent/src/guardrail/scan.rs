@@ -65,8 +65,13 @@ struct Threads {
 
 impl Threads {
     fn new(nfa: &NFA) -> Self {
-        let (live, visited, stack) = Default::default();
-        Self { live, seen: vec![false; nfa.states().len()], visited, stack, matched: None }
+        Self {
+            live: Vec::new(),
+            seen: vec![false; nfa.states().len()],
+            visited: Vec::new(),
+            stack: Vec::new(),
+            matched: None,
+        }
     }
 
     /// Assertions such as `\b` are taken to hold, which can only hold text back for longer.
@@ -115,10 +120,16 @@ pub(super) struct Scan {
 
 impl Scan {
     pub(super) fn new(matcher: Arc<Matcher>, on_match: OnMatch) -> Self {
-        let (threads, next_threads) = (Threads::new(&matcher.nfa), Threads::new(&matcher.nfa));
-        let (buffer, candidate) = Default::default();
-        let (buffer_start, released) = (0, 0);
-        Self { matcher, on_match, buffer, buffer_start, released, threads, next_threads, candidate }
+        Self {
+            threads: Threads::new(&matcher.nfa),
+            next_threads: Threads::new(&matcher.nfa),
+            matcher,
+            on_match,
+            buffer: String::new(),
+            buffer_start: 0,
+            released: 0,
+            candidate: None,
+        }
     }
 
     pub(super) fn whole(mut self, text: &str) -> Result<String, String> {

@@ -82,7 +82,6 @@ pub struct ToolSpec {
     /// With `Question` or `ClientTool`, nothing runs: the run asks for the result.
     pub answered_by: Option<InputReason>,
     /// For a file tool, the folder that its paths start at.
-    #[doc(hidden)]
     pub root: Option<PathBuf>,
 }
 

@@ -75,7 +75,6 @@ impl Subject {
 
     /// Has patterns read as paths that start at `root`. `real` has no links, and `written` is the
     /// path before they were followed. All three are absolute, with no `.` or `..`.
-    #[doc(hidden)]
     #[must_use]
     pub fn at(self, root: PathBuf, real: PathBuf, written: PathBuf, is_folder: bool) -> Self {
         Self { place: Some(Place { root, real, written, is_folder }), ..self }

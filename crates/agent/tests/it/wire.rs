@@ -143,3 +143,27 @@ fn a_damaged_log_with_the_largest_numbers_is_still_folded_and_closed() {
     state.close(Ending::because(StopReason::Cancelled), Timestamp::default());
     assert_eq!((state.status(), state.view_tokens()), (Status::Cancelled, u64::MAX));
 }
+
+#[test]
+fn every_provisional_event_of_the_shared_logs_is_superseded() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../testkit/transcripts");
+    let mut seen = 0;
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let is_log = path.extension().is_some_and(|it| it == "jsonl");
+        let text = if is_log { std::fs::read_to_string(&path).unwrap() } else { continue };
+        let lines = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        let events: Vec<Event> =
+            lines.map(|line| serde_json::from_value(line["event"].clone()).unwrap()).collect();
+        let mut open = Vec::new();
+        for kind in events.iter().map(|event| &event.kind) {
+            if let Some(ended) = kind.supersedes().map(Supersedes::scope) {
+                open.retain(|scope| ended != Scope::Run && ended != *scope);
+            }
+            assert!(open.is_empty() || !kind.supersedes_all(), "{path:?}: {open:?} at {kind}");
+            open.extend(kind.provisional_scope());
+            seen += usize::from(kind.is_provisional());
+        }
+        assert_eq!(open, [], "{path:?}");
+    }
+    assert!(seen > 50, "only {seen} provisional events");
+}

@@ -35,6 +35,9 @@ impl RunState {
     }
 
     fn apply_lifecycle(&mut self, event: &Event) {
+        if event.kind.supersedes_all() {
+            (self.step.text, self.step.other_bytes) = (String::new(), 0);
+        }
         match &event.kind {
             EventKind::RunStarted { input, options, context, session_id, .. } => {
                 self.run_id = event.run_id.clone();
@@ -137,7 +140,7 @@ impl RunState {
 
     fn end_attempt(&mut self, usage: Usage) {
         self.summary.usage += usage;
-        (self.step.in_flight, self.step.text, self.step.other_bytes) = (false, String::new(), 0);
+        self.step.in_flight = false;
     }
 
     fn take_response(&mut self, message: &Message, usage: &Usage, time: Timestamp) {

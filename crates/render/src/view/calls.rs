@@ -2,7 +2,9 @@
 
 use std::{collections::HashSet, iter};
 
-use runstream_protocol::{CallId, DelegationId, EventKind, FailureKind, InputReason, Timestamp};
+use runstream_protocol::{
+    CallId, DelegationId, EventKind, FailureKind, InputReason, Scope, Timestamp,
+};
 use serde_json::Value;
 
 use super::{
@@ -99,6 +101,9 @@ fn stand_in(id: &DelegationId) -> CallId {
 impl Agent {
     pub(super) fn apply(&mut self, kind: &EventKind, scene: &mut Scene<'_>) {
         scene.note(kind);
+        if let Some(supersedes) = kind.supersedes() {
+            self.drop_provisional(supersedes.scope());
+        }
         self.follow_step(kind, scene);
         self.follow_calls(kind, scene);
         self.follow_results(kind, scene);
@@ -131,7 +136,6 @@ impl Agent {
             EventKind::RunResumed { .. } => {
                 self.begin(Activity::Working, scene.time);
                 for call in &mut self.calls {
-                    call.output = Recent::default();
                     if matches!(call.phase, Phase::Running) {
                         call.phase = Phase::Queued;
                     }
@@ -149,10 +153,20 @@ impl Agent {
         }
     }
 
-    /// Whatever the model was in the middle of is over.
     fn begin(&mut self, activity: Activity, time: Timestamp) {
-        (self.activity, self.since, self.said) = (activity, time, Recent::default());
+        (self.activity, self.since) = (activity, time);
+    }
+
+    fn drop_provisional(&mut self, scope: Scope<'_>) {
+        // A call's output goes with the call, once its result is drawn.
+        if let Scope::Call(_) = scope {
+            return;
+        }
+        self.said = Recent::default();
         self.calls.retain(|call| !matches!(call.phase, Phase::Drafting { .. }));
+        if scope == Scope::Run {
+            self.calls.iter_mut().for_each(|call| call.output = Recent::default());
+        }
     }
 
     fn follow_calls(&mut self, kind: &EventKind, scene: &mut Scene<'_>) {

@@ -52,6 +52,9 @@ impl Speech {
     }
 
     pub(super) fn apply(&mut self, kind: &EventKind, page: &mut Page) {
+        if kind.voids_attempt() {
+            self.take_back(page);
+        }
         match kind {
             EventKind::UserMessage { .. } if !self.withheld.is_empty() => self.release(page),
             EventKind::StepStarted { .. } => self.release(page),
@@ -71,7 +74,6 @@ impl Speech {
                 }
                 self.end_reasoning(page);
             }
-            EventKind::StepDiscarded { .. } | EventKind::RunResumed { .. } => self.take_back(page),
             EventKind::AssistantMessage { message, .. } => self.complete(message, page),
             _ => {}
         }

@@ -1,33 +1,15 @@
-use derive_new::new;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-use serde_json::{Map, Value};
+//! Every type of event, with its fields.
 
+use derive_new::new;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Event, LOG_VERSION, UnknownEvent};
 use crate::{
     CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
-    InputRequest, Level, Message, MessageSource, ResumeReason, RunId, RunOptions, SessionId,
-    SetAside, Status, StopReason, Timestamp, TraceContext, Usage, is_default, newer,
+    InputRequest, Level, Message, MessageSource, ResumeReason, RunOptions, SessionId, SetAside,
+    Status, StopReason, TraceContext, Usage, is_default, newer,
 };
-
-/// The version of the log format. A log of a newer version can be read but not continued.
-pub const LOG_VERSION: u32 = 1;
-
-/// One entry of a run's log. On the wire it is one flat JSON object.
-///
-/// Its `Display` is a one-line description, such as `Tool called: bash`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Event {
-    /// 1, 2, 3… within the run, with no gaps.
-    pub seq: u64,
-    /// The run that it belongs to.
-    pub run_id: RunId,
-    /// When it was logged.
-    pub time: Timestamp,
-    /// What happened.
-    #[serde(flatten)]
-    pub kind: EventKind,
-}
 
 /// What an [`Event`] says. Provisional events are for showing, and a later event replaces them.
 #[derive(
@@ -396,126 +378,4 @@ pub enum EventKind {
     #[serde(skip)]
     #[strum(serialize = "")]
     Unknown(UnknownEvent),
-}
-
-/// The raw JSON of an event whose type, or kind of decision, this version does not know.
-#[derive(Clone, Debug, PartialEq)]
-pub struct UnknownEvent(Map<String, Value>);
-
-impl UnknownEvent {
-    /// `type` and the type's fields.
-    pub fn fields(&self) -> &Map<String, Value> {
-        &self.0
-    }
-}
-
-impl Serialize for EventKind {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Unknown(unknown) => unknown.0.serialize(serializer),
-            known => Self::serialize(known, serializer),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for EventKind {
-    /// A known type with wrong fields is an error, never an unknown event.
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let fields = Map::deserialize(deserializer)?;
-        let name = fields.get("type");
-        let is_decision = name.is_some_and(|name| name == "input_received");
-        if newer::is_new::<Self>(name)
-            || is_decision && newer::is_new::<Decision>(fields.get("action"))
-        {
-            return Ok(Self::Unknown(UnknownEvent(fields)));
-        }
-        Self::deserialize(Value::Object(fields)).map_err(de::Error::custom)
-    }
-}
-
-impl EventKind {
-    /// A `tool_failed` event whose error code is its kind.
-    #[doc(hidden)]
-    pub fn tool_failure(
-        call_id: CallId,
-        tool: impl Into<String>,
-        kind: FailureKind,
-        message: impl Into<String>,
-        duration_ms: u64,
-    ) -> Self {
-        let error = ErrorInfo::new(kind.to_string(), message);
-        Self::new_tool_failed(call_id, tool, kind, error, duration_ms)
-    }
-
-    /// A `step_started` event with the size of its prompt.
-    #[doc(hidden)]
-    pub fn step(step: u32, model: &str, fallback: u32, prompt_tokens: u64, last: bool) -> Self {
-        let model = model.into();
-        Self::StepStarted { step, model, fallback, estimated_input_tokens: prompt_tokens, last }
-    }
-
-    /// A `user_message` event for steering.
-    #[doc(hidden)]
-    pub fn steering(message: Message, unanswered: bool) -> Self {
-        Self::UserMessage { message, source: MessageSource::User, unanswered }
-    }
-
-    /// The `type` on the wire, such as `text_delta`.
-    pub fn type_name(&self) -> &str {
-        match self {
-            Self::Unknown(unknown) => unknown.0.get("type").and_then(Value::as_str).unwrap_or(""),
-            known => known.into(),
-        }
-    }
-
-    /// The event inside any number of `delegation_event` wrappers.
-    pub fn innermost(&self) -> &Self {
-        match self {
-            Self::DelegationEvent { event, .. } => event.kind.innermost(),
-            other => other,
-        }
-    }
-
-    /// Whether a later event replaces this one, at any depth.
-    pub fn is_provisional(&self) -> bool {
-        matches!(
-            self.innermost(),
-            Self::TextDelta { .. }
-                | Self::ReasoningDelta { .. }
-                | Self::ReasoningCompleted { .. }
-                | Self::ToolInputDelta { .. }
-                | Self::ToolOutputDelta { .. }
-        )
-    }
-
-    /// Whether what this announces, at any depth, starts only when the next event is asked for.
-    pub fn is_barrier(&self) -> bool {
-        matches!(
-            self.innermost(),
-            Self::StepStarted { .. } | Self::ToolCalled { .. } | Self::DelegationStarted { .. }
-        )
-    }
-
-    /// Whether it changes messages that this run's model has already been shown.
-    pub fn rewrites_history(&self) -> bool {
-        matches!(self, Self::ContextCompacted { .. } | Self::ContextSetAside { .. })
-    }
-
-    /// The request that this event makes, at any depth.
-    pub fn input_request(&self) -> Option<InputRequest> {
-        let Self::InputRequested { call_id, tool, arguments, reason, rule, caution } =
-            self.innermost()
-        else {
-            return None;
-        };
-        let request = InputRequest::new(call_id.clone(), tool, arguments.clone(), *reason);
-        Some(InputRequest { rule: rule.clone(), caution: caution.clone(), ..request })
-    }
-}
-
-impl From<InputRequest> for EventKind {
-    fn from(request: InputRequest) -> Self {
-        let InputRequest { call_id, tool, arguments, reason, rule, caution } = request;
-        Self::InputRequested { call_id, tool, arguments, reason, rule, caution }
-    }
 }
