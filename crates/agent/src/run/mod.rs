@@ -21,7 +21,10 @@ pub use response::{Response, RunError};
 
 use crate::{
     Agent,
-    engine::{Engine, Inbox, InitialHistory, Lineage, Opening, Pulled, Puller, RunConfig, Signals},
+    engine::{
+        Engine, Generator, GeneratorState, Inbox, Inherited, InitialHistory, RunConfig, RunInput,
+        Signals,
+    },
     new_run_id,
     permission::parse_rules,
 };
@@ -54,14 +57,14 @@ pub(crate) fn invalid_run(why: impl Into<String>) -> ErrorInfo {
 
 enum Progress {
     /// With the log so far, without its provisional events.
-    Going(Puller, Vec<Event>),
+    Going(Generator, Vec<Event>),
     /// The outcome is `None` only once `finish` has taken it.
     Over { outcome: Option<Box<Result<Response, RunError>>>, told: bool },
 }
 
 impl Progress {
     fn refused(error: ErrorInfo, state: RunState, handle: &RunHandle) -> Self {
-        handle.inbox.shut();
+        handle.inbox.close_and_drain();
         let partial = Response { status: Status::Failed, ..Response::of(state) };
         let error = RunError::new(error, partial);
         Self::Over { outcome: Some(Box::new(Err(error))), told: false }
@@ -77,9 +80,9 @@ impl Run {
             return Self::refused(invalid_run(why));
         }
         let RunRequest { history, input, options, context, run_id, session_id, .. } = request;
-        let (history, events, opening) = match request.checkpoint {
+        let (history, events, run_input) = match request.checkpoint {
             Some(Checkpoint { history, events, .. }) => (history, events, None),
-            None => (history, Vec::new(), Some(Opening { input, options, context, session_id })),
+            None => (history, Vec::new(), Some(RunInput { input, options, context, session_id })),
         };
         let run_id = events.first().map(|first| first.run_id.clone()).or(run_id);
         let mut state = RunState::new(run_id.unwrap_or_else(new_run_id), history);
@@ -95,12 +98,12 @@ impl Run {
             signals: Signals::under(&request.token.unwrap_or_default()),
             inbox: Arc::new(Inbox::new(agent.0.setup.input_handler.clone(), &state.pending())),
         };
-        match configure(agent, &state, opening.as_ref(), request.decisions, &handle) {
+        match configure(agent, &state, run_input.as_ref(), request.decisions, &handle) {
             Ok(config) => {
-                let (signals, lineage) =
-                    (handle.signals.clone(), Lineage::top(handle.inbox.clone()));
+                let (signals, inherited) =
+                    (handle.signals.clone(), Inherited::top(handle.inbox.clone()));
                 let engine =
-                    Engine::start(agent, config, state, history, opening, signals, lineage);
+                    Engine::start(agent, config, state, history, run_input, signals, inherited);
                 Self { handle, progress: Progress::Going(engine, events), on_exit }
             }
             Err(why) => {
@@ -151,15 +154,15 @@ impl Run {
 fn configure(
     agent: &Agent,
     state: &RunState,
-    opening: Option<&Opening>,
+    run_input: Option<&RunInput>,
     decisions: Vec<(CallId, Decision)>,
     handle: &RunHandle,
 ) -> Result<RunConfig, String> {
     for (call_id, decision) in decisions {
         handle.decide(&call_id, decision).map_err(|refused| refused.to_string())?;
     }
-    let (options, approved) = match opening {
-        Some(opening) => (&opening.options, &*opening.options.approved),
+    let (options, approved) = match run_input {
+        Some(run_input) => (&run_input.options, &*run_input.options.approved),
         None => (state.options(), state.approved()),
     };
     handle.inbox.approve(parse_rules(approved)?);
@@ -172,7 +175,7 @@ fn conclude(engine: Engine, events: Vec<Event>, inbox: &Inbox) -> Result<Respons
     let is_open = state.ending().is_none();
     let checkpoint = is_open.then(|| Checkpoint::new(history.into_messages(&state), events));
     let mut response = Response { checkpoint, ..Response::of(state) };
-    response.unanswered.extend(inbox.shut());
+    response.unanswered.extend(inbox.close_and_drain());
     match (error, response.status) {
         (Some(error), _) => Err(RunError::new(error, response)),
         (None, Status::Cancelled) => {
@@ -189,14 +192,14 @@ impl Stream for Run {
         let Self { handle, progress, on_exit } = self.get_mut();
         loop {
             match progress {
-                Progress::Going(puller, events) => match ready!(puller.poll_pull(cx)) {
-                    Pulled::Event(event) => {
+                Progress::Going(engine, events) => match ready!(engine.poll_resume(cx)) {
+                    GeneratorState::Yielded(event) => {
                         if !event.kind.is_provisional() {
                             events.push(event.clone());
                         }
                         return Poll::Ready(Some(Ok(event)));
                     }
-                    Pulled::Done(engine) => {
+                    GeneratorState::Complete(engine) => {
                         if let Some(on_exit) = on_exit.take() {
                             on_exit(events.clone(), Exit::Stopped);
                         }
@@ -221,7 +224,7 @@ impl Drop for Run {
         if let (Some(on_exit), Progress::Going(_, events)) =
             (self.on_exit.take(), &mut self.progress)
         {
-            let steering = self.handle.inbox.shut();
+            let steering = self.handle.inbox.close_and_drain();
             on_exit(std::mem::take(events), Exit::Dropped { steering });
         }
     }

@@ -1,16 +1,17 @@
 //! Assembles a model's events into its response, and into the provisional events that show it.
 
+mod message;
+mod stop_sequences;
+
 use std::collections::VecDeque;
 
-use runstream_protocol::{
-    CallId, ErrorInfo, EventKind, Finish, Message, Part, PartKind, ProviderData, Role, ToolCall,
-    Usage, estimate_tokens,
-};
-use serde_json::{Map, Value};
+use runstream_protocol::{CallId, EventKind, Finish, ProviderData, Usage};
 
-use super::{Stop, output::unwrap_json, stop_sequences::StopSequences};
+use stop_sequences::StopSequences;
+
 use crate::{
-    Model, ModelError, ModelErrorKind, ModelEvent,
+    ModelError, ModelErrorKind, ModelEvent,
+    engine::Stop,
     guardrail::{Checks, Screen},
     ids::new_call_id,
     nesting::{MAX_NESTING, nests_too_deep},
@@ -21,33 +22,33 @@ const MAX_BLOCKS: usize = 4096;
 const MAX_CALLS: usize = 256;
 
 /// Why a response is not whole.
-pub(super) enum Break {
+pub(crate) enum AttemptError {
     Failed(ModelError),
     Stopped(Stop),
 }
 
-impl From<ModelError> for Break {
+impl From<ModelError> for AttemptError {
     fn from(error: ModelError) -> Self {
         Self::Failed(error)
     }
 }
 
-impl From<Stop> for Break {
+impl From<Stop> for AttemptError {
     fn from(stop: Stop) -> Self {
         Self::Stopped(stop)
     }
 }
 
-fn blocked(reason: String) -> Break {
+fn blocked(reason: String) -> AttemptError {
     Stop::blocked("answer", &reason).into()
 }
 
-fn too_large(limit: String) -> Break {
+fn too_large(limit: String) -> AttemptError {
     let message = format!("The model's response has more than {limit}. Set an output limit.");
     ModelError::new(ModelErrorKind::ResponseTooLarge, message).into()
 }
 
-pub(super) struct Draft {
+pub(crate) struct ResponseBuilder {
     blocks: Vec<Block>,
     events: VecDeque<EventKind>,
     checks: Checks,
@@ -86,8 +87,8 @@ struct Thinking {
     announced: usize,
 }
 
-impl Draft {
-    pub(super) fn new(checks: &Checks) -> Self {
+impl ResponseBuilder {
+    pub(crate) fn new(checks: &Checks) -> Self {
         Self {
             blocks: Vec::new(),
             events: VecDeque::new(),
@@ -114,21 +115,21 @@ impl Draft {
     }
 
     /// Whether the model has written anything.
-    pub(super) fn has_begun(&self) -> bool {
+    pub(crate) fn has_begun(&self) -> bool {
         self.bytes > 0 || self.calls > 0
     }
 
     /// Keeps only what the usage is worked out from.
-    pub(super) fn forget_content(&mut self) {
+    pub(crate) fn forget_content(&mut self) {
         self.blocks.clear();
         self.events.clear();
     }
 
-    pub(super) fn next_event(&mut self) -> Option<EventKind> {
+    pub(crate) fn next_event(&mut self) -> Option<EventKind> {
         self.events.pop_front()
     }
 
-    pub(super) fn push(&mut self, event: ModelEvent) -> Result<(), Break> {
+    pub(crate) fn push(&mut self, event: ModelEvent) -> Result<(), AttemptError> {
         match event {
             ModelEvent::Text { block, text } => {
                 let index = self.find_or_open(block, |_| Content::Text)?;
@@ -186,7 +187,7 @@ impl Draft {
         &mut self,
         number: usize,
         content: impl FnOnce(&Checks) -> Content,
-    ) -> Result<usize, Break> {
+    ) -> Result<usize, AttemptError> {
         if let Some(index) = self.find(number) {
             return Ok(index);
         }
@@ -207,7 +208,7 @@ impl Draft {
         Ok(self.blocks.len() - 1)
     }
 
-    fn extend(&mut self, index: usize, text: String) -> Result<(), Break> {
+    fn extend(&mut self, index: usize, text: String) -> Result<(), AttemptError> {
         self.bytes += text.len();
         if self.bytes > MAX_RESPONSE_BYTES {
             return Err(too_large(format!("{} MiB", MAX_RESPONSE_BYTES >> 20)));
@@ -247,7 +248,7 @@ impl Draft {
         }
     }
 
-    fn end_reasoning(&mut self, index: usize) -> Result<(), Break> {
+    fn end_reasoning(&mut self, index: usize) -> Result<(), AttemptError> {
         let Content::Reasoning(thinking) = &mut self.blocks[index].content else { return Ok(()) };
         let rest = thinking.screen.flush().map_err(blocked)?;
         thinking.show(rest, &mut self.events);
@@ -260,7 +261,7 @@ impl Draft {
     }
 
     /// Releases what was held back, now that the model's stream has ended.
-    pub(super) async fn complete(&mut self) -> Result<(), Break> {
+    pub(crate) async fn complete(&mut self) -> Result<(), AttemptError> {
         if self.finish.is_none() && !self.has_met_stop() {
             let message = "The model's response stopped before its end.";
             return Err(ModelError::new(ModelErrorKind::Truncated, message).into());
@@ -278,7 +279,7 @@ impl Draft {
     }
 
     /// Fails a whole response that ended by itself with neither text nor a call.
-    pub(super) fn check_is_answer(&self) -> Result<(), Break> {
+    pub(crate) fn check_is_answer(&self) -> Result<(), AttemptError> {
         let is_text = |block: &&Block| matches!(block.content, Content::Text);
         let has_text = self.blocks.iter().filter(is_text).any(|it| !it.text.trim().is_empty());
         let (kind, message) = match self.finish {
@@ -292,102 +293,8 @@ impl Draft {
         Err(ModelError::new(kind, message).into())
     }
 
-    pub(super) fn finish(&self) -> Option<Finish> {
+    pub(crate) fn finish(&self) -> Option<Finish> {
         self.finish
-    }
-
-    /// What the provider reported, with estimates for what it did not. Only a request that was
-    /// turned down before any output counts as nothing, and that is marked as an estimate too.
-    pub(super) fn usage(
-        &self,
-        model: &dyn Model,
-        prompt: u64,
-        outcome: &Result<(), Break>,
-    ) -> Usage {
-        let mut usage = self.reported.unwrap_or_default();
-        let accepted = match outcome {
-            Err(Break::Failed(error)) => {
-                self.finish.is_some()
-                    || matches!(error.kind, ModelErrorKind::Timeout | ModelErrorKind::Truncated)
-            }
-            _ => true,
-        };
-        // A report that follows all the content stands, unless it has only one of its figures.
-        let stands = self.bytes > 0
-            && self.reported_at == self.bytes
-            && (usage.input_tokens == 0) == (usage.output_tokens == 0);
-        if !stands && usage.input_tokens == 0 {
-            usage.input_tokens = if accepted || !self.blocks.is_empty() { prompt } else { 0 };
-            usage.estimated = true;
-        }
-        // Figures sent before the end of a response may not cover all of it.
-        let written = estimate_tokens(self.bytes);
-        let may_be_short = self.finish.is_none() || usage.output_tokens == 0;
-        if !stands && may_be_short && usage.output_tokens < written {
-            (usage.output_tokens, usage.estimated, usage.cost_usd) = (written, true, None);
-        }
-        usage.cost_usd =
-            usage.cost_usd.or_else(|| model.cost_usd(&usage)).filter(|_| !self.is_unpriced);
-        usage
-    }
-
-    /// The `assistant_message` of a whole response.
-    pub(super) fn into_response(self, usage: Usage, wants_json: bool) -> EventKind {
-        let label = self.finish.unwrap_or(Finish::Stop);
-        let (mut parts, mut cut_off) = (Vec::new(), Vec::new());
-        for Block { content, text, ended, provider, .. } in self.blocks {
-            let mut part = match content {
-                Content::Text if text.is_empty() && provider.is_none() => continue,
-                Content::Text => Part::text(text),
-                Content::Reasoning(_) if provider.is_some() => Part::reasoning(text),
-                Content::Reasoning(thinking) if thinking.shown.is_empty() => continue,
-                Content::Reasoning(thinking) => Part::reasoning(thinking.shown),
-                Content::Opaque if provider.is_none() => continue,
-                Content::Opaque => PartKind::Opaque.into(),
-                Content::Call(..) if label == Finish::Refusal => continue,
-                Content::Call(call_id, tool) => {
-                    let unbegun = text.trim().is_empty() && !ended;
-                    let call = parse_call(call_id, tool, text);
-                    if label == Finish::Length && (unbegun || call.unparsed_arguments.is_some()) {
-                        cut_off.push(call.tool);
-                        continue;
-                    }
-                    call.into()
-                }
-            };
-            part.provider = provider;
-            parts.push(part);
-        }
-        let mut message = Message::new(Role::Assistant, parts);
-        let finish = match label {
-            Finish::Length | Finish::Refusal => label,
-            _ if message.tool_calls().next().is_some() => Finish::ToolCalls,
-            Finish::Continue => label,
-            _ => Finish::Stop,
-        };
-        if wants_json && finish == Finish::Stop {
-            unwrap_json(&mut message);
-        }
-        EventKind::new_assistant_message(message, finish, usage, false, cut_off, None)
-    }
-
-    /// The `assistant_message` of a request that was declined.
-    pub(super) fn into_refusal(self, usage: Usage, error: Option<ErrorInfo>) -> EventKind {
-        let said = self.into_partial();
-        EventKind::new_assistant_message(said, Finish::Refusal, usage, false, Vec::new(), error)
-    }
-
-    /// What was shown of a broken-off response. It has no calls, and no provider data, which a
-    /// provider takes back only as part of a whole response.
-    pub(super) fn into_partial(self) -> Message {
-        let parts = self.blocks.into_iter().filter_map(|block| match block.content {
-            Content::Text if !block.text.is_empty() => Some(Part::text(block.text)),
-            Content::Reasoning(thinking) if !thinking.shown.is_empty() => {
-                Some(Part::reasoning(thinking.shown))
-            }
-            _ => None,
-        });
-        Message::new(Role::Assistant, parts.collect())
     }
 }
 
@@ -398,18 +305,4 @@ impl Thinking {
             events.push_back(EventKind::new_reasoning_delta(text));
         }
     }
-}
-
-/// Broken JSON is kept as it was written, never repaired.
-fn parse_call(call_id: CallId, tool: String, written: String) -> ToolCall {
-    let mut call = ToolCall::new(call_id, tool, Value::Object(Map::new()));
-    match serde_json::from_str(&written) {
-        Ok(arguments @ Value::Object(_)) if !nests_too_deep(&arguments) => {
-            call.arguments = arguments
-        }
-        Ok(Value::Null) => {}
-        _ if written.trim().is_empty() => {}
-        _ => call.unparsed_arguments = Some(written),
-    }
-    call
 }

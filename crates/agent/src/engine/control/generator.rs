@@ -10,16 +10,16 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use runstream_protocol::Event;
 
-use super::Engine;
+use crate::engine::Engine;
 
 /// The loop's end: it hands over one event at a time.
 #[derive(Clone, Default)]
-pub(super) struct Outlet(Arc<Mutex<Option<Event>>>);
+pub(crate) struct Yielder(Arc<Mutex<Option<Event>>>);
 
-impl Outlet {
+impl Yielder {
     /// Returns when the reader asks for the event after this one, which makes every event a
     /// barrier. It must be awaited directly, never raced against another future.
-    pub(super) fn send(&self, event: Event) -> impl Future<Output = ()> + use<> {
+    pub(crate) fn send(&self, event: Event) -> impl Future<Output = ()> + use<> {
         *self.0.lock() = Some(event);
         let mut handed_over = false;
         poll_fn(move |_| match std::mem::replace(&mut handed_over, true) {
@@ -30,27 +30,27 @@ impl Outlet {
 }
 
 /// The reader's end.
-pub(crate) struct Puller {
-    outlet: Outlet,
+pub(crate) struct Generator {
+    yielder: Yielder,
     body: BoxFuture<'static, Box<Engine>>,
 }
 
-pub(crate) enum Pulled {
-    Event(Event),
-    /// The puller must not be polled again.
-    Done(Box<Engine>),
+pub(crate) enum GeneratorState {
+    Yielded(Event),
+    /// The generator must not be polled again.
+    Complete(Box<Engine>),
 }
 
-impl Puller {
-    pub(super) fn new(outlet: Outlet, body: BoxFuture<'static, Box<Engine>>) -> Self {
-        Self { outlet, body }
+impl Generator {
+    pub(crate) fn new(yielder: Yielder, body: BoxFuture<'static, Box<Engine>>) -> Self {
+        Self { yielder, body }
     }
 
-    pub(crate) fn poll_pull(&mut self, cx: &mut Context<'_>) -> Poll<Pulled> {
+    pub(crate) fn poll_resume(&mut self, cx: &mut Context<'_>) -> Poll<GeneratorState> {
         match self.body.as_mut().poll(cx) {
-            Poll::Ready(result) => Poll::Ready(Pulled::Done(result)),
-            Poll::Pending => match self.outlet.0.lock().take() {
-                Some(event) => Poll::Ready(Pulled::Event(event)),
+            Poll::Ready(result) => Poll::Ready(GeneratorState::Complete(result)),
+            Poll::Pending => match self.yielder.0.lock().take() {
+                Some(event) => Poll::Ready(GeneratorState::Yielded(event)),
                 None => Poll::Pending,
             },
         }

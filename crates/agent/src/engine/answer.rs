@@ -1,7 +1,9 @@
-//! Judging the model's answer: a run completes only with one that is fit to use.
+//! Decides whether the run ends with what the model has said. If the answer is not fit to use, or
+//! was cut off, the model is told and the loop goes on.
 
-use runstream_protocol::{EventKind, Finish, Message, PartKind, StopReason, ToolChoice, Usage};
-use serde::de::IgnoredAny;
+use runstream_protocol::{
+    EventKind, Finish, Message, MessageSource, Role, StopReason, ToolChoice, Usage,
+};
 use serde_json::Value;
 
 use super::{Engine, Stop, unless};
@@ -17,9 +19,22 @@ const LAST_STEP_NOTICE: &str =
     "You have reached the step limit. Call no more tools, and answer now with only the JSON.";
 
 impl Engine {
+    /// Adds a notice from the runtime to the conversation.
+    pub(super) fn add_notice(&mut self, notice: String) -> impl Future<Output = ()> + use<> {
+        self.emit(EventKind::new_user_message(Message::user(notice), MessageSource::Runtime))
+    }
+
+    /// As [`Engine::add_notice`], unless the model has had this notice since it last spoke.
+    async fn add_notice_once(&mut self, notice: &str) {
+        let mut unanswered = self.state.view().iter().rev().take_while(|it| it.role == Role::User);
+        if !unanswered.any(|message| message.text() == notice) {
+            self.add_notice(notice.to_owned()).await;
+        }
+    }
+
     /// Ends the run, unless the answer is not fit to use or the user has said more meanwhile.
     pub(super) async fn consider_answer(&mut self, reason: StopReason) -> Result<(), Stop> {
-        if let Err((problem, remedy)) =
+        if let Err((problem, instruction)) =
             unless(self.interruption(), self.check_answer(reason)).await?
         {
             let hopeless = reason != StopReason::Answer || !self.has_steps_left();
@@ -30,11 +45,11 @@ impl Engine {
                 };
                 return Err(Stop::failed("invalid_output", message));
             }
-            self.tell_model(format!("{problem}\n{remedy}")).await;
+            self.add_notice(format!("{problem}\n{instruction}")).await;
             return Ok(());
         }
         let could_go_on = self.is_top && self.has_steps_left();
-        match self.check_may_go_on() {
+        match self.check_limits() {
             Ok(()) | Err(Stop::Suspend) if could_go_on && !self.inbox.close_if_empty() => {
                 self.join_steering().await
             }
@@ -109,13 +124,13 @@ impl Engine {
                 "The run reached its step limit with no answer that fits the output schema.";
             return Err(Stop::failed("invalid_output", message));
         }
-        self.tell_model_once(LAST_STEP_NOTICE).await;
+        self.add_notice_once(LAST_STEP_NOTICE).await;
         Ok(true)
     }
 
-    pub(super) async fn ask_again_if_silent(&mut self) {
+    pub(super) async fn add_notice_if_empty(&mut self) {
         if self.empty_responses() >= EMPTY_BEFORE_NOTICE {
-            self.tell_model_once(EMPTY_NOTICE).await;
+            self.add_notice_once(EMPTY_NOTICE).await;
         }
     }
 
@@ -128,24 +143,7 @@ impl Engine {
              not run. Try again with shorter arguments, or in several calls.",
             tools.join("`, `")
         );
-        self.tell_model(notice).await;
+        self.add_notice(notice).await;
         Ok(())
-    }
-}
-
-/// Leaves only the JSON of an answer that has it in one Markdown code fence.
-pub(super) fn unwrap_json(message: &mut Message) {
-    let is_json = |text: &&str| serde_json::from_str::<IgnoredAny>(text).is_ok();
-    let answer = message.text();
-    let fenced = answer.split_once("```").and_then(|(_, rest)| rest.rsplit_once("```"));
-    let json = fenced.map(|(code, _)| {
-        code.trim_matches('`').trim_start_matches(|c: char| c.is_ascii_alphabetic()).trim()
-    });
-    let Some(json) = json.filter(is_json).filter(|_| !is_json(&&*answer)) else { return };
-    let mut json = json.to_owned();
-    for part in &mut message.parts {
-        if let PartKind::Text { text, .. } = &mut part.kind {
-            *text = std::mem::take(&mut json);
-        }
     }
 }

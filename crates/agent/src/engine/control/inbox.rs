@@ -21,14 +21,14 @@ const MAX_WAITING_MESSAGES: usize = 64;
 
 pub(crate) struct Inbox {
     handler: Option<InputHandler>,
-    mail: Mutex<Mail>,
+    state: Mutex<State>,
 }
 
 #[derive(Default)]
-struct Mail {
+struct State {
     open: HashMap<CallId, OpenRequest>,
     decisions: HashMap<CallId, Decision>,
-    steering: VecDeque<Steer>,
+    steering: VecDeque<QueuedSteering>,
     steering_closed: bool,
     /// How many steering inputs have been taken. Each is known by its number.
     steering_count: u64,
@@ -42,7 +42,7 @@ struct OpenRequest {
     handler: Option<AbortOnDropHandle<()>>,
 }
 
-struct Steer {
+struct QueuedSteering {
     number: u64,
     /// The loop has begun to log it, so it can no longer be withdrawn.
     is_read: bool,
@@ -50,7 +50,7 @@ struct Steer {
     receipt: oneshot::Sender<Result<(), Refused>>,
 }
 
-impl Mail {
+impl State {
     fn wake(&mut self) {
         if let Some(waker) = self.waker.take() {
             waker.wake();
@@ -65,21 +65,21 @@ impl Mail {
 
 impl Inbox {
     pub(crate) fn new(handler: Option<InputHandler>, pending: &[InputRequest]) -> Self {
-        let inbox = Self { handler, mail: Mutex::default() };
+        let inbox = Self { handler, state: Mutex::default() };
         pending.iter().for_each(|request| inbox.open(request));
         inbox
     }
 
     /// From now on, a decision on this request is taken.
-    pub(super) fn open(&self, request: &InputRequest) {
+    pub(crate) fn open(&self, request: &InputRequest) {
         let open = OpenRequest { reason: request.reason, handler: None };
-        self.mail.lock().open.insert(request.call_id.clone(), open);
+        self.state.lock().open.insert(request.call_id.clone(), open);
     }
 
     /// Puts a request to the agent's handler, unless it has been decided already.
-    pub(super) fn consult_handler(self: &Arc<Self>, request: InputRequest) {
-        let mut mail = self.mail.lock();
-        let (Some(handler), Some(open)) = (&self.handler, mail.open.get_mut(&request.call_id))
+    pub(crate) fn ask_handler(self: &Arc<Self>, request: InputRequest) {
+        let mut state = self.state.lock();
+        let (Some(handler), Some(open)) = (&self.handler, state.open.get_mut(&request.call_id))
         else {
             return;
         };
@@ -95,16 +95,16 @@ impl Inbox {
                     Err(_) => Some(Decision::deny("The input handler panicked.")),
                 };
             if decision.is_none_or(|decision| inbox.decide(&call_id, decision).is_err()) {
-                let mut mail = inbox.mail.lock();
-                mail.open.entry(call_id).and_modify(|open| open.handler = None);
-                mail.wake();
+                let mut state = inbox.state.lock();
+                state.open.entry(call_id).and_modify(|open| open.handler = None);
+                state.wake();
             }
         })));
     }
 
     pub(crate) fn decide(&self, call_id: &CallId, decision: Decision) -> Result<(), Refused> {
-        let mut mail = self.mail.lock();
-        let open = mail.open.get(call_id).ok_or_else(|| Refused::NotPending(call_id.clone()))?;
+        let mut state = self.state.lock();
+        let open = state.open.get(call_id).ok_or_else(|| Refused::NotPending(call_id.clone()))?;
         if !decision.fits(open.reason) {
             return Err(Refused::WrongAction(open.reason));
         }
@@ -114,115 +114,115 @@ impl Inbox {
         {
             return Err(Refused::TooDeep);
         }
-        mail.open.remove(call_id);
-        mail.decisions.insert(call_id.clone(), decision);
-        mail.wake();
+        state.open.remove(call_id);
+        state.decisions.insert(call_id.clone(), decision);
+        state.wake();
         Ok(())
     }
 
-    pub(super) fn has_decision(&self, call_id: &CallId) -> bool {
-        self.mail.lock().decisions.contains_key(call_id)
+    pub(crate) fn has_decision(&self, call_id: &CallId) -> bool {
+        self.state.lock().decisions.contains_key(call_id)
     }
 
     /// It stays until it is settled, so that no stop can lose it.
-    pub(super) fn peek_decision(&self, call_id: &CallId) -> Option<Decision> {
-        self.mail.lock().decisions.get(call_id).cloned()
+    pub(crate) fn peek_decision(&self, call_id: &CallId) -> Option<Decision> {
+        self.state.lock().decisions.get(call_id).cloned()
     }
 
-    pub(super) fn settle_decision(&self, call_id: &CallId) {
-        self.mail.lock().decisions.remove(call_id);
+    pub(crate) fn settle_decision(&self, call_id: &CallId) {
+        self.state.lock().decisions.remove(call_id);
     }
 
     /// From now on, no decision on these requests is taken.
     pub(super) fn withdraw(&self, requests: &[InputRequest]) {
-        let mut mail = self.mail.lock();
-        requests.iter().for_each(|request| drop(mail.open.remove(&request.call_id)));
+        let mut state = self.state.lock();
+        requests.iter().for_each(|request| drop(state.open.remove(&request.call_id)));
     }
 
     /// Has `waker` woken by the next change. Look at the inbox only after this, or one may be missed.
-    pub(super) fn watch(&self, waker: &Waker) {
-        self.mail.lock().waker = Some(waker.clone());
+    pub(crate) fn watch(&self, waker: &Waker) {
+        self.state.lock().waker = Some(waker.clone());
     }
 
     /// Whether a decision on any of these has come, or a handler is working on one.
-    pub(super) fn expects_decision(&self, pending: &[InputRequest]) -> bool {
-        let mail = self.mail.lock();
-        pending.iter().any(|request| mail.is_being_decided(request))
+    pub(crate) fn expects_decision(&self, pending: &[InputRequest]) -> bool {
+        let state = self.state.lock();
+        pending.iter().any(|request| state.is_being_decided(request))
     }
 
     /// Refuses all input from now on, unless some is waiting to be read.
-    pub(super) fn close_if_empty(&self) -> bool {
-        let mut mail = self.mail.lock();
-        let empty = mail.steering.is_empty() && mail.decisions.is_empty();
+    pub(crate) fn close_if_empty(&self) -> bool {
+        let mut state = self.state.lock();
+        let empty = state.steering.is_empty() && state.decisions.is_empty();
         if empty {
-            mail.steering_closed = true;
-            mail.open.clear();
+            state.steering_closed = true;
+            state.open.clear();
         }
         empty
     }
 
     /// Refuses all input from now on.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         self.close_steering();
-        self.mail.lock().open.clear();
+        self.state.lock().open.clear();
     }
 
     /// Closes the inbox for good, and gives back the steering messages that were never logged.
-    pub(crate) fn shut(&self) -> Vec<Message> {
+    pub(crate) fn close_and_drain(&self) -> Vec<Message> {
         self.close();
-        self.mail.lock().steering.drain(..).flat_map(|steer| steer.messages).collect()
+        self.state.lock().steering.drain(..).flat_map(|steer| steer.messages).collect()
     }
 
-    pub(super) fn close_steering(&self) {
-        self.mail.lock().steering_closed = true;
+    pub(crate) fn close_steering(&self) {
+        self.state.lock().steering_closed = true;
     }
 
     pub(crate) fn steer(&self, messages: Vec<Message>) -> Result<Steering, Refused> {
         let from_user = messages.iter().all(|message| message.role == Role::User);
         let messages = legal_history(messages);
-        let mut mail = self.mail.lock();
-        if mail.steering_closed {
+        let mut state = self.state.lock();
+        if state.steering_closed {
             Err(Refused::Stopped)
         } else if !from_user || messages.is_empty() {
             Err(Refused::NotAUserMessage)
-        } else if mail.steering.len() >= MAX_WAITING_MESSAGES {
+        } else if state.steering.len() >= MAX_WAITING_MESSAGES {
             Err(Refused::Full(MAX_WAITING_MESSAGES))
         } else {
             let (receipt, receiver) = oneshot::channel();
-            mail.steering_count += 1;
-            let number = mail.steering_count;
-            mail.steering.push_back(Steer { number, is_read: false, messages, receipt });
+            state.steering_count += 1;
+            let number = state.steering_count;
+            state.steering.push_back(QueuedSteering { number, is_read: false, messages, receipt });
             Ok(Steering { number, receipt: receiver })
         }
     }
 
     /// True if the steering input was still waiting, and now never joins.
     pub(crate) fn withdraw_steering(&self, number: u64) -> bool {
-        let steering = &mut self.mail.lock().steering;
+        let steering = &mut self.state.lock().steering;
         let place = steering.iter().position(|steer| steer.number == number && !steer.is_read);
         place.and_then(|place| steering.remove(place)).is_some()
     }
 
     /// The oldest steering input. It stays until it is settled, so that no stop can lose it.
     pub(super) fn peek_steering(&self) -> Option<Vec<Message>> {
-        let mut mail = self.mail.lock();
-        let steer = mail.steering.front_mut()?;
+        let mut state = self.state.lock();
+        let steer = state.steering.front_mut()?;
         steer.is_read = true;
         Some(steer.messages.clone())
     }
 
     pub(super) fn settle_steering(&self, outcome: Result<(), Refused>) {
-        if let Some(steer) = self.mail.lock().steering.pop_front() {
+        if let Some(steer) = self.state.lock().steering.pop_front() {
             steer.receipt.send(outcome).ok();
         }
     }
 
     /// Adds rules that stand approved for the whole tree of runs.
     pub(crate) fn approve(&self, rules: impl IntoIterator<Item = Rule>) {
-        self.mail.lock().approved.extend(rules);
+        self.state.lock().approved.extend(rules);
     }
 
-    pub(super) fn with_approved<T>(&self, read: impl FnOnce(&[Rule]) -> T) -> T {
-        read(&self.mail.lock().approved)
+    pub(crate) fn with_approved<T>(&self, read: impl FnOnce(&[Rule]) -> T) -> T {
+        read(&self.state.lock().approved)
     }
 }

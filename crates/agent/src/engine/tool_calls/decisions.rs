@@ -5,27 +5,31 @@ use std::future::poll_fn;
 use runstream_protocol::{CallPhase, Decision, EventKind, InputRequest};
 use tokio::time::{Instant, timeout_at};
 
-use super::{
-    Engine, Stop, UNCHECKED, converse::LAST_CHECK, unless, work::Work, worker::blocked_reason,
+use super::{in_flight::InFlight, task::blocked_reason};
+use crate::{
+    Stage,
+    engine::{Engine, Stop, UNCHECKED, control::GUARDRAIL_GRACE, unless},
+    excerpt::clip,
+    permission::value_text,
 };
-use crate::{Stage, excerpt::clip, permission::value_text};
 
 impl Engine {
     /// Logs the decision that has come for a request.
     pub(super) async fn receive_input(&mut self, request: &InputRequest) -> Result<(), Stop> {
         let Some(decision) = self.inbox.peek_decision(&request.call_id) else { return Ok(()) };
-        let decision = unless(self.termination(), self.screen(decision, &request.tool)).await?;
+        let decision =
+            unless(self.termination(), self.guard_answer(decision, &request.tool)).await?;
         self.log_decision(request, decision).await;
         Ok(())
     }
 
     /// Logs the decisions that a run which is stopping has acknowledged. A sub-agent that has one is
     /// taken up for just long enough to do the same.
-    pub(super) async fn keep_decisions(&mut self, is_ending: bool) {
-        let (mut work, deadline) =
-            (Work::new(&self.signals.cancelled), Instant::now() + LAST_CHECK);
+    pub(crate) async fn flush_decisions(&mut self, is_ending: bool) {
+        let (mut in_flight, deadline) =
+            (InFlight::new(&self.signals.cancelled), Instant::now() + GUARDRAIL_GRACE);
         if is_ending {
-            work.stop.cancel();
+            in_flight.stop.cancel();
         }
         for call in self.state.calls().to_vec() {
             let pending = call.pending();
@@ -36,26 +40,27 @@ impl Engine {
             };
             match &call.phase {
                 CallPhase::Waiting(request) => {
-                    let checked = timeout_at(deadline, self.screen(decision, &request.tool)).await;
+                    let checked =
+                        timeout_at(deadline, self.guard_answer(decision, &request.tool)).await;
                     let decision = checked.unwrap_or_else(|_| Decision::deny(UNCHECKED));
                     self.log_decision(request, decision).await;
                 }
                 CallPhase::Delegated(delegation) => {
-                    self.start_child(&call, delegation, &work)
+                    self.start_sub_agent(&call, delegation, &in_flight)
                         .into_iter()
-                        .for_each(|child| work.start_child(child));
+                        .for_each(|sub_agent| in_flight.start_sub_agent(sub_agent));
                 }
                 _ => {}
             }
         }
-        work.suspend_children();
-        self.wind_up(&mut work).await;
+        in_flight.suspend_sub_agents();
+        self.drain(&mut in_flight).await;
     }
 
     /// Logs the last events of tools and sub-agents that have been told to stop.
-    pub(super) async fn wind_up(&mut self, work: &mut Work) {
-        while work.count() > 0 {
-            if let Some(kind) = poll_fn(|cx| work.poll_event(cx)).await {
+    pub(super) async fn drain(&mut self, in_flight: &mut InFlight) {
+        while in_flight.count() > 0 {
+            if let Some(kind) = poll_fn(|cx| in_flight.poll_event(cx)).await {
                 self.emit(kind).await;
             }
         }
@@ -75,12 +80,12 @@ impl Engine {
             let tool = &request.tool;
             let notice =
                 format!("The user changed the arguments of your `{tool}` call to {arguments}");
-            self.tell_model(notice).await;
+            self.add_notice(notice).await;
         }
     }
 
     /// An answer is a tool's output, so the same guardrails and size limit apply before it is logged.
-    async fn screen(&self, mut decision: Decision, tool: &str) -> Decision {
+    async fn guard_answer(&self, mut decision: Decision, tool: &str) -> Decision {
         let Decision::Answer { output, .. } = &mut decision else { return decision };
         let (given, tool) = (value_text(output), self.toolbox().own_name(tool));
         match self.guards.tool_output(tool).text(given.clone(), Stage::ToolOutput(tool)).await {

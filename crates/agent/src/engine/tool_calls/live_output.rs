@@ -7,7 +7,7 @@ use runstream_protocol::{CallId, EventKind, Level};
 use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
-use super::worker::{Job, Report};
+use super::task::{TaskEvent, ToolTask};
 use crate::{excerpt::Ends, tool::ToolSink};
 
 /// What an event costs against the live limit beside its text, so that their number is bounded.
@@ -17,39 +17,39 @@ const EVENT_OVERHEAD: usize = 64;
 const GUARDED_MARGIN: usize = 1 << 20;
 
 /// A `log` event's level, title and content.
-pub(super) type Note = (Level, String, String);
+pub(super) type LogEntry = (Level, String, String);
 
-pub(super) struct Sink {
+pub(super) struct LiveOutput {
     call_id: CallId,
     live_limit: usize,
     /// A guardrail must see the whole output first, so nothing goes out live.
     guarded: bool,
-    reports: UnboundedSender<Report>,
+    events: UnboundedSender<TaskEvent>,
     state: Mutex<State>,
 }
 
 struct State {
     streamed: Ends,
-    held_logs: Vec<Note>,
+    held_logs: Vec<LogEntry>,
     /// `None` once the live limit is passed.
     live_left: Option<usize>,
     last_output: Instant,
     closed: bool,
 }
 
-impl Sink {
-    pub(super) fn new(job: &Job) -> Self {
-        let guarded = !job.checks.is_empty();
-        let side = job.result_limit.saturating_add(if guarded { GUARDED_MARGIN } else { 0 });
+impl LiveOutput {
+    pub(super) fn new(task: &ToolTask) -> Self {
+        let guarded = !task.checks.is_empty();
+        let side = task.result_limit.saturating_add(if guarded { GUARDED_MARGIN } else { 0 });
         let state = State {
             streamed: Ends::new(side),
             held_logs: Vec::new(),
-            live_left: Some(job.live_limit),
+            live_left: Some(task.live_limit),
             last_output: Instant::now(),
             closed: false,
         };
-        let (call_id, reports) = (job.call_id.clone(), job.reports.clone());
-        Self { call_id, live_limit: job.live_limit, guarded, reports, state: Mutex::new(state) }
+        let (call_id, events) = (task.call_id.clone(), task.events.clone());
+        Self { call_id, live_limit: task.live_limit, guarded, events, state: Mutex::new(state) }
     }
 
     pub(super) fn idle_time(&self) -> Duration {
@@ -57,7 +57,7 @@ impl Sink {
     }
 
     /// Takes nothing more, even from a context that outlives its call.
-    pub(super) fn close(&self) -> (Ends, Vec<Note>) {
+    pub(super) fn close(&self) -> (Ends, Vec<LogEntry>) {
         let mut state = self.state.lock();
         state.closed = true;
         (std::mem::take(&mut state.streamed), std::mem::take(&mut state.held_logs))
@@ -78,13 +78,13 @@ impl Sink {
         state.live_left.is_some()
     }
 
-    fn send_log(&self, (level, title, content): Note) {
+    fn send_log(&self, (level, title, content): LogEntry) {
         let log = EventKind::new_log(level, title, content, Some(self.call_id.clone()));
-        self.reports.send(Report::Live(log)).ok();
+        self.events.send(TaskEvent::Live(log)).ok();
     }
 }
 
-impl ToolSink for Sink {
+impl ToolSink for LiveOutput {
     fn output(&self, text: &str, metadata: Option<Value>) {
         let metadata = metadata.filter(|metadata| !crate::nesting::nests_too_deep(metadata));
         let mut state = self.state.lock();
@@ -96,7 +96,7 @@ impl ToolSink for Sink {
         let extra = || metadata.as_ref().map_or(0, |metadata| metadata.to_string().len());
         if !self.guarded && self.admit(&mut state, text.len() + extra()) {
             let delta = EventKind::new_tool_output_delta(self.call_id.clone(), text, metadata);
-            self.reports.send(Report::Live(delta)).ok();
+            self.events.send(TaskEvent::Live(delta)).ok();
         }
     }
 

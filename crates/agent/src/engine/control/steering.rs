@@ -1,30 +1,18 @@
-//! What is said to the model in mid-run: steering, and the runtime's own notices.
+//! Logging the messages that a user sends into a live run.
 
 use std::time::Duration;
 
-use runstream_protocol::{EventKind, Level, Message, MessageSource, Role};
+use runstream_protocol::{EventKind, Level, Message};
 
-use super::{Engine, Stop, unless};
-use crate::{Refused, guardrail::Checks};
+use super::{Stop, unless};
+use crate::{Refused, engine::Engine, guardrail::Checks};
 
 /// How long a run that is stopping waits for guardrails to check what it has acknowledged.
-pub(super) const LAST_CHECK: Duration = Duration::from_secs(5);
+pub(crate) const GUARDRAIL_GRACE: Duration = Duration::from_secs(5);
 
 impl Engine {
-    pub(super) fn tell_model(&mut self, notice: String) -> impl Future<Output = ()> + use<> {
-        self.emit(EventKind::new_user_message(Message::user(notice), MessageSource::Runtime))
-    }
-
-    /// As [`Engine::tell_model`], unless the model has had this notice since it last spoke.
-    pub(super) async fn tell_model_once(&mut self, notice: &str) {
-        let mut unanswered = self.state.view().iter().rev().take_while(|it| it.role == Role::User);
-        if !unanswered.any(|message| message.text() == notice) {
-            self.tell_model(notice.to_owned()).await;
-        }
-    }
-
     /// Logs the steering messages that have arrived, once the input guardrails have seen them.
-    pub(super) async fn join_steering(&mut self) -> Result<(), Stop> {
+    pub(crate) async fn join_steering(&mut self) -> Result<(), Stop> {
         while self.is_top
             && let Some(messages) = self.inbox.peek_steering()
         {
@@ -35,8 +23,8 @@ impl Engine {
     }
 
     /// Logs the steering messages that the run will not answer. The inbox must have been closed.
-    pub(super) async fn keep_steering(&mut self, unanswered: bool) {
-        let deadline = tokio::time::Instant::now() + LAST_CHECK;
+    pub(super) async fn flush_steering(&mut self, unanswered: bool) {
+        let deadline = tokio::time::Instant::now() + GUARDRAIL_GRACE;
         while self.is_top
             && !self.state.is_summarised()
             && let Some(messages) = self.inbox.peek_steering()

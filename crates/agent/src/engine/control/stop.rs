@@ -5,25 +5,25 @@ use std::time::Duration;
 use runstream_protocol::{Ending, ErrorInfo, StopReason};
 use tokio_util::sync::CancellationToken;
 
-use super::Engine;
+use crate::engine::Engine;
 
 /// Why the loop leaves off.
-pub(super) enum Stop {
+pub(crate) enum Stop {
     End(Ending),
     Pause,
     Suspend,
 }
 
 impl Stop {
-    pub(super) fn because(reason: StopReason) -> Self {
+    pub(crate) fn because(reason: StopReason) -> Self {
         Self::End(Ending::because(reason))
     }
 
-    pub(super) fn failed(code: &str, message: impl Into<String>) -> Self {
+    pub(crate) fn failed(code: &str, message: impl Into<String>) -> Self {
         Self::End(Ending::failed(ErrorInfo::new(code, message)))
     }
 
-    pub(super) fn blocked(what: &str, reason: &str) -> Self {
+    pub(crate) fn blocked(what: &str, reason: &str) -> Self {
         Self::failed(Ending::GUARDRAIL, format!("A guardrail blocked the {what}: {reason}"))
     }
 
@@ -40,15 +40,15 @@ impl Stop {
 
 #[derive(Clone)]
 pub(crate) struct Signals {
-    pub(super) cancelled: CancellationToken,
+    pub(crate) cancelled: CancellationToken,
     /// Fires on a suspension and on a cancel, so that one wait covers both.
-    pub(super) halted: CancellationToken,
+    pub(super) interrupted: CancellationToken,
 }
 
 impl Signals {
     pub(crate) fn under(parent: &CancellationToken) -> Self {
         let cancelled = parent.child_token();
-        Self { halted: cancelled.child_token(), cancelled }
+        Self { interrupted: cancelled.child_token(), cancelled }
     }
 
     pub(crate) fn cancel(&self) {
@@ -56,7 +56,7 @@ impl Signals {
     }
 
     pub(crate) fn suspend(&self) {
-        self.halted.cancel();
+        self.interrupted.cancel();
     }
 
     fn stop(&self) -> Stop {
@@ -69,8 +69,8 @@ impl Signals {
 
 impl Engine {
     /// Checks what may stop a model call in mid-stream.
-    pub(super) fn check_interrupted(&self) -> Result<(), Stop> {
-        if self.signals.halted.is_cancelled() {
+    pub(crate) fn check_interrupted(&self) -> Result<(), Stop> {
+        if self.signals.interrupted.is_cancelled() {
             return Err(self.signals.stop());
         }
         match self.config.budget.time_ms {
@@ -82,7 +82,7 @@ impl Engine {
     }
 
     /// Checks whether anything more may start.
-    pub(super) fn check_may_go_on(&self) -> Result<(), Stop> {
+    pub(crate) fn check_limits(&self) -> Result<(), Stop> {
         self.check_interrupted()?;
         let usage = self.state.summary().usage;
         match (self.config.budget.tokens, self.config.budget.cost_usd) {
@@ -104,12 +104,12 @@ impl Engine {
     }
 
     /// Resolves when the run is cancelled or suspended, or its time is up.
-    pub(super) fn interruption(&self) -> impl Future<Output = Stop> + use<> {
-        self.wait_for(self.signals.halted.clone())
+    pub(crate) fn interruption(&self) -> impl Future<Output = Stop> + use<> {
+        self.wait_for(self.signals.interrupted.clone())
     }
 
     /// As [`Engine::interruption`], for work that a suspension lets finish.
-    pub(super) fn termination(&self) -> impl Future<Output = Stop> + use<> {
+    pub(crate) fn termination(&self) -> impl Future<Output = Stop> + use<> {
         self.wait_for(self.signals.cancelled.clone())
     }
 
@@ -135,7 +135,7 @@ impl Engine {
 }
 
 /// Does `work`, unless `stop` comes first. Work that needs no waiting is always done.
-pub(super) async fn unless<T>(
+pub(crate) async fn unless<T>(
     stop: impl Future<Output = Stop>,
     work: impl Future<Output = T>,
 ) -> Result<T, Stop> {

@@ -7,14 +7,13 @@ use runstream_protocol::{
     ErrorInfo, EventKind, Finish, Message, PartKind, Role, RunState, estimate_tokens,
 };
 
-use super::{
-    Engine, Stop,
-    draft::{Break, Draft},
-    retry::is_transient,
-    unless,
-};
 use crate::{
     Model, ModelErrorKind, ModelRequest, ModelSettings, ModelStream, ReasoningEffort, ToolChoice,
+    engine::{
+        Engine, Stop,
+        model_call::{AttemptError, ResponseBuilder, is_transient},
+        unless,
+    },
     excerpt::clip,
 };
 
@@ -63,7 +62,7 @@ impl Engine {
     }
 
     /// Nothing is summarised for the sake of messages that would not fit even alone.
-    pub(super) async fn compact_if_large(&mut self) -> Result<(), Stop> {
+    pub(crate) async fn compact_if_large(&mut self) -> Result<(), Stop> {
         let may = self.agent.setup.compaction && !self.state.just_compacted();
         let Some(window) = self.context_window().filter(|_| may) else { return Ok(()) };
         let unanswered = self.state.view().iter().rev().take_while(|it| it.role == Role::User);
@@ -116,24 +115,24 @@ impl Engine {
         while self.prompt_tokens() > self.threshold(window)
             && let Some(through) = cut(self.state.view(), window)
         {
-            self.check_may_go_on()?;
+            self.check_limits()?;
             match self.summarise(model, &settings, through, window).await {
                 Ok(true) => compacted.has_shrunk = true,
-                Err(Break::Stopped(stop)) => return Err(stop),
-                Err(Break::Failed(error)) if is_transient(error.kind) => {
+                Err(AttemptError::Stopped(stop)) => return Err(stop),
+                Err(AttemptError::Failed(error)) if is_transient(error.kind) => {
                     let wait = self.backoff(&error, failures.len() as u32);
                     failures.push(error.kind);
-                    if self.is_spent(failures.iter().copied()) {
+                    if self.is_out_of_retries(failures.iter().copied()) {
                         return Ok(Compacted { may_work_later: true, ..compacted });
                     }
                     unless(self.interruption(), tokio::time::sleep(wait)).await?;
                 }
-                Err(Break::Failed(error))
+                Err(AttemptError::Failed(error))
                     if is_perhaps_too_long(error.kind) && window / 2 >= SMALLEST_WINDOW =>
                 {
                     window = (window / 2).min(self.context_window().unwrap_or(u64::MAX));
                 }
-                Err(Break::Failed(error)) => {
+                Err(AttemptError::Failed(error)) => {
                     let is_account =
                         matches!(error.kind, ModelErrorKind::Auth | ModelErrorKind::Quota);
                     return Ok(Compacted {
@@ -154,29 +153,30 @@ impl Engine {
         settings: &ModelSettings,
         through: usize,
         window: u64,
-    ) -> Result<bool, Break> {
+    ) -> Result<bool, AttemptError> {
         let (older, kept) = self.state.view().split_at(through);
         let prompt = [summary_request(older, window)];
         let request =
             ModelRequest { instructions: INSTRUCTIONS, ..ModelRequest::new(&prompt, settings) };
-        let mut draft = Draft::new(&self.guards.answer);
-        let written = unless(self.interruption(), read_quietly(model.stream(request), &mut draft));
+        let mut response = ResponseBuilder::new(&self.guards.answer);
+        let written =
+            unless(self.interruption(), read_quietly(model.stream(request), &mut response));
         let outcome = written.await.unwrap_or_else(|stop| Err(stop.into()));
 
         let asked = estimate_tokens(INSTRUCTIONS.len()) + prompt[0].estimated_tokens();
-        let usage = draft.usage(model, asked, &outcome);
-        let whole = draft.finish() == Some(Finish::Stop);
-        let summary = draft.into_partial().text();
+        let usage = response.usage(model, asked, &outcome);
+        let whole = response.finish() == Some(Finish::Stop);
+        let summary = response.into_partial().text();
         let summary_tokens = RunState::summary_message(&summary).estimated_tokens();
         let systems = older.iter().filter(|message| message.role == Role::System);
         let staying = tokens(systems.chain(kept));
         let unfit = |why: &str| ErrorInfo::new("invalid_summary", format!("The summary {why}."));
         let error = match &outcome {
-            Err(Break::Failed(error)) => error.clone().into(),
-            Err(Break::Stopped(Stop::End(ending))) if ending.error.is_some() => {
+            Err(AttemptError::Failed(error)) => error.clone().into(),
+            Err(AttemptError::Stopped(Stop::End(ending))) if ending.error.is_some() => {
                 ending.error.clone().unwrap_or_else(|| unfit("was stopped"))
             }
-            Err(Break::Stopped(_)) => ErrorInfo::new("cancelled", "The run was stopped."),
+            Err(AttemptError::Stopped(_)) => ErrorInfo::new("cancelled", "The run was stopped."),
             Ok(()) if !whole => unfit("was cut short or refused"),
             Ok(()) if summary.trim().is_empty() => unfit("was blank"),
             Ok(()) if summary_tokens + staying >= tokens(self.state.view()) => {
@@ -214,12 +214,15 @@ fn summary_settings(own: ModelSettings, window: u64) -> ModelSettings {
     }
 }
 
-async fn read_quietly(mut stream: ModelStream, draft: &mut Draft) -> Result<(), Break> {
+async fn read_quietly(
+    mut stream: ModelStream,
+    response: &mut ResponseBuilder,
+) -> Result<(), AttemptError> {
     while let Some(event) = stream.next().await {
-        draft.push(event?)?;
-        while draft.next_event().is_some() {}
+        response.push(event?)?;
+        while response.next_event().is_some() {}
     }
-    draft.complete().await
+    response.complete().await
 }
 
 fn tokens<'a>(messages: impl IntoIterator<Item = &'a Message>) -> u64 {

@@ -8,10 +8,10 @@ use runstream_protocol::{
 };
 use serde_json::Value;
 
-use super::{Engine, work::Work};
+use super::in_flight::InFlight;
 use crate::{
-    Permission, PermissionRequest, agent::Entry, excerpt::clip, nesting::MAX_NESTING,
-    permission::Case,
+    Permission, PermissionRequest, agent::Entry, engine::Engine, excerpt::clip,
+    nesting::MAX_NESTING, permission::Case,
 };
 
 const QUOTED_BYTES: usize = 400;
@@ -20,41 +20,41 @@ const QUOTED_BYTES: usize = 400;
 enum Admission {
     /// With what the rules alone said of it.
     Run(Permission),
-    Ask(Grounds),
+    Ask(ApprovalDetails),
     Deny(String),
     Fail(FailureKind, String),
 }
 
 /// What a request for approval says beside the call.
 #[derive(Default)]
-pub(super) struct Grounds {
+pub(super) struct ApprovalDetails {
     rule: Option<String>,
     caution: Option<String>,
 }
 
 /// What the rules said of a call, and the last word, which is the callback's if there is one.
-pub(super) struct Ruling {
+pub(super) struct PermissionCheck {
     by_rules: Permission,
     permission: Permission,
 }
 
 impl Engine {
     /// Admits a call, or logs its refusal or its request for approval. If the permission callback
-    /// has no answer yet, it is left to `work`, and the call comes back here once it has.
-    pub(super) async fn admit(&mut self, call: &Call, work: &mut Work) {
+    /// has no answer yet, it is left to `in_flight`, and the call comes back here once it has.
+    pub(super) async fn admit(&mut self, call: &Call, in_flight: &mut InFlight) {
         let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
-        let ruling = work.rulings.remove(&call_id);
+        let check = in_flight.checked.remove(&call_id);
         let admission = match self.validate(call) {
-            Ok(entry) => match ruling.or_else(|| self.rule_on(call, &entry, work)) {
-                Some(ruling) => self.judge(call, &entry, ruling),
+            Ok(entry) => match check.or_else(|| self.check_permission(call, &entry, in_flight)) {
+                Some(check) => self.judge(call, &entry, check),
                 None => return,
             },
             Err(refusal) => refusal,
         };
         match admission {
-            Admission::Run(by_rules) => drop(work.admitted.insert(call_id, by_rules)),
-            Admission::Ask(grounds) => {
-                self.request_input(call, InputReason::Approval, grounds).await
+            Admission::Run(by_rules) => drop(in_flight.admitted.insert(call_id, by_rules)),
+            Admission::Ask(details) => {
+                self.request_input(call, InputReason::Approval, details).await
             }
             Admission::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
             Admission::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
@@ -63,7 +63,7 @@ impl Engine {
 
     /// Whether the rules still say of a call what they said when it was admitted. The calls that it
     /// has waited for may have changed what it acts on, as by making a link.
-    pub(super) fn is_judged_alike(&self, call: &Call, by_rules: &Permission) -> bool {
+    pub(super) fn rules_still_say(&self, call: &Call, by_rules: &Permission) -> bool {
         let entry = self.toolbox().get(&call.request.tool).filter(|_| self.state.calls().len() > 1);
         entry.is_none_or(|entry| {
             self.by_rules(entry, &Case::new(entry, call.arguments())) == *by_rules
@@ -112,11 +112,16 @@ impl Engine {
     }
 
     /// `None` while the callback is at work.
-    fn rule_on(&self, call: &Call, entry: &Entry, work: &mut Work) -> Option<Ruling> {
+    fn check_permission(
+        &self,
+        call: &Call,
+        entry: &Entry,
+        in_flight: &mut InFlight,
+    ) -> Option<PermissionCheck> {
         let by_rules = self.by_rules(entry, &Case::new(entry, call.arguments()));
         let is_final = entry.has_taken_name || matches!(by_rules, Permission::Deny(_));
         let Some(callback) = self.agent.gate.callback.as_ref().filter(|_| !is_final) else {
-            return Some(Ruling { permission: by_rules.clone(), by_rules });
+            return Some(PermissionCheck { permission: by_rules.clone(), by_rules });
         };
         let answer = callback(PermissionRequest {
             call_id: call.request.call_id.clone(),
@@ -125,18 +130,18 @@ impl Engine {
             context: self.state.context().cloned(),
             by_rules: by_rules.clone(),
         });
-        let mut ruling = answer.map(|permission| Ruling { by_rules, permission }).boxed();
+        let mut check = answer.map(|permission| PermissionCheck { by_rules, permission }).boxed();
         // Callbacks that answer at once keep the events in call order.
-        let ready = (&mut ruling).now_or_never();
+        let ready = (&mut check).now_or_never();
         if ready.is_none() {
-            work.callbacks.insert(call.request.call_id.clone(), ruling);
+            in_flight.callbacks.insert(call.request.call_id.clone(), check);
         }
         ready
     }
 
     /// An approval answers only the gate's "ask". A denial stands, whoever has approved the call.
-    fn judge(&self, call: &Call, entry: &Entry, ruling: Ruling) -> Admission {
-        let Ruling { by_rules, permission } = ruling;
+    fn judge(&self, call: &Call, entry: &Entry, check: PermissionCheck) -> Admission {
+        let PermissionCheck { by_rules, permission } = check;
         let case = Case::new(entry, call.arguments());
         let approved = !matches!(call.phase, CallPhase::New)
             || self.inbox.with_approved(|rules| case.is_covered_by(rules));
@@ -151,7 +156,7 @@ impl Engine {
                 Admission::Deny(sentences.collect::<Vec<_>>().join(" "))
             }
             (Permission::Ask, _) if !approved => {
-                Admission::Ask(Grounds { rule: case.rule(), caution: case.caution() })
+                Admission::Ask(ApprovalDetails { rule: case.rule(), caution: case.caution() })
             }
             (_, Some(InputReason::Question)) if nobody_to_ask => {
                 Admission::Deny("There is nobody to ask. Use your own judgement.".into())
@@ -164,13 +169,13 @@ impl Engine {
         &mut self,
         call: &Call,
         reason: InputReason,
-        grounds: Grounds,
+        details: ApprovalDetails,
     ) {
         let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
         let mut request = InputRequest::new(call_id, tool, call.arguments().clone(), reason);
-        (request.rule, request.caution) = (grounds.rule, grounds.caution);
+        (request.rule, request.caution) = (details.rule, details.caution);
         self.inbox.open(&request);
         self.emit(request.clone().into()).await;
-        self.inbox.consult_handler(request);
+        self.inbox.ask_handler(request);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, task::JoinError, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::sink::{Note, Sink};
+use super::live_output::{LiveOutput, LogEntry};
 use crate::{
     InvalidArguments, Placement, Stage, Tool, ToolContext, ToolError, ToolOutput,
     excerpt::{Ends, clip},
@@ -19,12 +19,12 @@ const MAX_FILE_BYTES: usize = 20 << 20;
 /// How long a stopped tool gets to run its clean-up, if it is blocking its thread.
 const CLEAN_UP: Duration = Duration::from_millis(500);
 
-pub(super) enum Report {
+pub(super) enum TaskEvent {
     Live(EventKind),
     Result(CallId, EventKind),
 }
 
-pub(super) struct Job {
+pub(super) struct ToolTask {
     pub(super) tool: Arc<dyn Tool>,
     pub(super) name: String,
     pub(super) call_id: CallId,
@@ -39,31 +39,31 @@ pub(super) struct Job {
     pub(super) restrictions: Arc<[Rule]>,
     pub(super) stop: CancellationToken,
     /// Bounded by `live_limit`, not by the channel, so that a slow reader never stalls a tool.
-    pub(super) reports: UnboundedSender<Report>,
+    pub(super) events: UnboundedSender<TaskEvent>,
 }
 
-enum Ended {
+enum CallOutcome {
     Returned(Result<Result<ToolOutput, ToolError>, JoinError>),
     TimedOut,
     Stopped,
 }
 
 /// A result before guardrails and the size limit.
-struct Raw {
+struct RawResult {
     failure: Option<FailureKind>,
     text: String,
     missing: u64,
     files: Vec<File>,
 }
 
-impl Job {
+impl ToolTask {
     pub(super) async fn run(self, arguments: Value) {
         let started = Instant::now();
-        let sink = Arc::new(Sink::new(&self));
-        let ended = self.supervise(arguments, &sink).await;
+        let live = Arc::new(LiveOutput::new(&self));
+        let outcome = self.supervise(arguments, &live).await;
         let duration_ms = started.elapsed().as_millis() as u64;
-        let (streamed, held_logs) = sink.close();
-        let raw = self.describe(ended, streamed);
+        let (streamed, held_logs) = live.close();
+        let raw = self.describe(outcome, streamed);
         let failure = raw.failure;
         let result = tokio::select! {
             biased;
@@ -73,11 +73,11 @@ impl Job {
                 self.failure(failure.unwrap_or(FailureKind::Cancelled), message.into(), duration_ms)
             }
         };
-        self.reports.send(Report::Result(self.call_id, result)).ok();
+        self.events.send(TaskEvent::Result(self.call_id, result)).ok();
     }
 
     /// The tool has its own task, so that one which blocks or panics cannot take this one along.
-    async fn supervise(&self, arguments: Value, sink: &Arc<Sink>) -> Ended {
+    async fn supervise(&self, arguments: Value, live: &Arc<LiveOutput>) -> CallOutcome {
         let over = CancellationToken::new();
         let context = ToolContext {
             call_id: self.call_id.clone(),
@@ -86,7 +86,7 @@ impl Job {
             cancellation: over.clone(),
             output_limit: self.result_limit,
             restrictions: self.restrictions.clone(),
-            sink: sink.clone(),
+            sink: live.clone(),
         };
         let (tool, over) = (self.tool.clone(), over.drop_guard());
         let placement = self.placement.clone();
@@ -100,9 +100,9 @@ impl Job {
         let mut call = AbortOnDropHandle::new(call);
         let stopped = tokio::select! {
             biased;
-            returned = &mut call => return Ended::Returned(returned),
-            () = self.stop.cancelled() => Ended::Stopped,
-            () = self.time_out(sink) => Ended::TimedOut,
+            returned = &mut call => return CallOutcome::Returned(returned),
+            () = self.stop.cancelled() => CallOutcome::Stopped,
+            () = self.time_out(live) => CallOutcome::TimedOut,
         };
         call.abort();
         drop(over);
@@ -110,11 +110,11 @@ impl Job {
         stopped
     }
 
-    async fn time_out(&self, sink: &Sink) {
+    async fn time_out(&self, live: &LiveOutput) {
         let mut left = self.timeout;
         while !left.is_zero() {
             tokio::time::sleep(left).await;
-            let idle = sink.idle_time();
+            let idle = live.idle_time();
             left = match self.progress_extends_timeout {
                 true => self.timeout.saturating_sub(idle),
                 false => Duration::ZERO,
@@ -122,27 +122,27 @@ impl Job {
         }
     }
 
-    fn describe(&self, ended: Ended, streamed: Ends) -> Raw {
+    fn describe(&self, outcome: CallOutcome, streamed: Ends) -> RawResult {
         let (streamed, missing) = streamed.into_text();
-        let (kind, message) = match ended {
-            Ended::Returned(Ok(Ok(ToolOutput { text, files, after_streamed }))) => {
+        let (kind, message) = match outcome {
+            CallOutcome::Returned(Ok(Ok(ToolOutput { text, files, after_streamed }))) => {
                 let (text, missing) =
                     if after_streamed { (streamed + &text, missing) } else { (text, 0) };
-                return Raw { failure: None, text, missing, files };
+                return RawResult { failure: None, text, missing, files };
             }
-            Ended::Returned(Ok(Err(error))) if error.is::<InvalidArguments>() => {
+            CallOutcome::Returned(Ok(Err(error))) if error.is::<InvalidArguments>() => {
                 (FailureKind::InvalidArguments, format!("Invalid arguments: {error}"))
             }
-            Ended::Returned(Ok(Err(error))) => (FailureKind::Error, with_causes(&*error)),
-            Ended::Returned(Err(panic)) => (FailureKind::Error, panic_message(panic)),
-            Ended::TimedOut => {
+            CallOutcome::Returned(Ok(Err(error))) => (FailureKind::Error, with_causes(&*error)),
+            CallOutcome::Returned(Err(panic)) => (FailureKind::Error, panic_message(panic)),
+            CallOutcome::TimedOut => {
                 let how = if self.progress_extends_timeout { "made no progress" } else { "ran" };
                 (
                     FailureKind::Timeout,
                     format!("The call {how} for {:?} and was stopped.", self.timeout),
                 )
             }
-            Ended::Stopped => {
+            CallOutcome::Stopped => {
                 let message =
                     "The run was stopped during this call. It may have done part of its work.";
                 (FailureKind::Cancelled, message.to_owned())
@@ -153,10 +153,15 @@ impl Job {
             true => (message, 0),
             false => (format!("{message}\n\nIts output so far:\n{streamed}"), missing),
         };
-        Raw { failure: Some(kind), text, missing, files: Vec::new() }
+        RawResult { failure: Some(kind), text, missing, files: Vec::new() }
     }
 
-    async fn check(&self, mut raw: Raw, held_logs: Vec<Note>, duration_ms: u64) -> EventKind {
+    async fn check(
+        &self,
+        mut raw: RawResult,
+        held_logs: Vec<LogEntry>,
+        duration_ms: u64,
+    ) -> EventKind {
         let (call_id, stage) =
             (self.call_id.clone(), Stage::ToolOutput(&self.tool.spec().definition.name));
         if raw.files.iter().map(|file| file.data.len()).sum::<usize>() > MAX_FILE_BYTES {
@@ -174,7 +179,7 @@ impl Job {
                 && let Ok(content) = self.checks.text(content, stage).await
             {
                 let log = EventKind::new_log(level, title, content, Some(call_id.clone()));
-                self.reports.send(Report::Live(log)).ok();
+                self.events.send(TaskEvent::Live(log)).ok();
             }
         }
         match raw.failure {

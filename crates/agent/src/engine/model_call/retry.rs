@@ -1,12 +1,11 @@
 //! What to do after a failed model call. It all follows from the step's discarded attempts, so
 //! it holds across a restart.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use runstream_protocol::ErrorInfo;
 
-use super::Engine;
-use crate::{ModelError, ModelErrorKind};
+use crate::{Model, ModelError, ModelErrorKind, engine::Engine};
 
 const DEFAULT_RETRIES: u32 = 3;
 /// With the default delay these take over a minute, which is how long most rate limits last.
@@ -14,7 +13,7 @@ const RATE_LIMIT_RETRIES: u32 = 8;
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) fn is_transient(kind: ModelErrorKind) -> bool {
+pub(crate) fn is_transient(kind: ModelErrorKind) -> bool {
     use ModelErrorKind::*;
     matches!(
         kind,
@@ -27,10 +26,17 @@ fn kinds(errors: &[ErrorInfo]) -> impl Iterator<Item = ModelErrorKind> {
 }
 
 impl Engine {
+    /// A log may name a fallback that the agent no longer has; the first choice then stands in.
+    pub(crate) fn model(&self, fallback: u32) -> &Arc<dyn Model> {
+        let setup = &self.agent.setup;
+        let chosen = fallback.checked_sub(1).and_then(|index| setup.fallbacks.get(index as usize));
+        chosen.unwrap_or(&setup.model)
+    }
+
     /// How long to wait before the same request is sent again, or `None` if that is of no use.
     pub(super) fn retry_delay(&self, error: &ModelError) -> Option<Duration> {
         let earlier = || kinds(self.state.discards());
-        if self.is_spent(earlier().chain([error.kind])) {
+        if self.is_out_of_retries(earlier().chain([error.kind])) {
             return self.has_fallback_left().then_some(Duration::ZERO);
         }
         let failures = earlier().filter(|kind| is_transient(*kind)).count() as u32;
@@ -39,7 +45,7 @@ impl Engine {
 
     /// Our own wait, or the provider's if that is longer. Jitter only shortens ours, and only
     /// lengthens the provider's.
-    pub(super) fn backoff(&self, error: &ModelError, earlier_failures: u32) -> Duration {
+    pub(crate) fn backoff(&self, error: &ModelError, earlier_failures: u32) -> Duration {
         let doubled = self.agent.setup.retry_delay.saturating_mul(1 << earlier_failures.min(16));
         let own = doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0);
         let asked = error.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
@@ -47,13 +53,14 @@ impl Engine {
     }
 
     /// The model for the next attempt: the one in use, or the next if that one is spent.
-    pub(super) fn fallback_to_use(&self) -> u32 {
-        let move_on = self.is_spent(kinds(self.state.discards())) && self.has_fallback_left();
+    pub(crate) fn fallback_to_use(&self) -> u32 {
+        let move_on =
+            self.is_out_of_retries(kinds(self.state.discards())) && self.has_fallback_left();
         self.state.fallback() + u32::from(move_on)
     }
 
     /// How many of the current step's attempts had an empty response.
-    pub(super) fn empty_responses(&self) -> usize {
+    pub(crate) fn empty_responses(&self) -> usize {
         kinds(self.state.discards()).filter(|kind| *kind == ModelErrorKind::EmptyResponse).count()
     }
 
@@ -63,7 +70,7 @@ impl Engine {
 
     /// Whether these failures leave the model in use no more attempts. A rate limit is waited out
     /// unless there is another model to turn to, or the agent has a limit of its own.
-    pub(super) fn is_spent(&self, failures: impl Iterator<Item = ModelErrorKind>) -> bool {
+    pub(crate) fn is_out_of_retries(&self, failures: impl Iterator<Item = ModelErrorKind>) -> bool {
         let own_limit = self.agent.setup.max_retries;
         let waits_out = own_limit.is_none() && !self.has_fallback_left();
         let (mut limited, mut others) = (0, 0);

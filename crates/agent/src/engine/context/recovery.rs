@@ -1,19 +1,22 @@
-//! Going on after a provider has refused the conversation, by trying one remedy after another.
+//! Going on after a provider has refused the conversation, by trying one reduction after another.
 //!
-//! The search is not in the log. After a restart it begins again, and has lost nothing.
+//! The recovery is not in the log. After a restart it begins again, and has lost nothing.
 
 use std::{borrow::Cow, collections::VecDeque};
 
 use futures_util::StreamExt;
 use runstream_protocol::{Ending, ErrorInfo, EventKind, Level, Message, Role, SetAside};
 
-use super::{
-    Engine, Stop,
-    draft::{Break, Draft},
-    remedies::{Refused, Remedy, group},
-    unless,
+use super::reductions::{Reduction, RefusedRequest, group};
+use crate::{
+    Model, ModelError, ModelErrorKind, ModelStream,
+    engine::{
+        Engine, Stop,
+        model_call::{AttemptError, ResponseBuilder},
+        unless,
+    },
+    excerpt::clip,
 };
-use crate::{Model, ModelError, ModelErrorKind, ModelStream, excerpt::clip};
 
 /// How often one step is compacted because of a refusal.
 const MAX_COMPACTIONS: u32 = 3;
@@ -21,38 +24,40 @@ const LONG_MESSAGE_TOKENS: u64 = 2000;
 const LEFT_OUT: &str = "A part of the conversation was left out";
 const NOTICE_BYTES: usize = 600;
 
-pub(super) struct Search {
+pub(crate) struct Recovery {
     /// The refusal that began it.
     cause: ModelError,
     /// The first is what the next attempt tries. With none, the view is sent as it is.
-    plan: VecDeque<Remedy>,
+    plan: VecDeque<Reduction>,
     /// The kinds of refusal that have had a plan since the view last changed.
     planned: Vec<ModelErrorKind>,
     compactions: u32,
 }
 
-impl Search {
-    /// Is done with the remedy in turn.
+impl Recovery {
+    /// Moves past the current reduction.
     fn advance(&mut self, was_accepted: bool) {
-        if let Some(Remedy::Probe { accepted, refused, .. }) = self.plan.pop_front() {
+        if let Some(Reduction::Probe { accepted, refused, .. }) = self.plan.pop_front() {
             self.plan = if was_accepted { accepted } else { refused }.into();
         }
     }
 }
 
 impl Engine {
-    fn remedy(&self) -> Option<&Remedy> {
-        self.search.as_ref()?.plan.front()
+    fn reduction(&self) -> Option<&Reduction> {
+        self.recovery.as_ref()?.plan.front()
     }
 
-    pub(super) fn is_probing(&self) -> bool {
-        matches!(self.remedy(), Some(Remedy::Probe { .. }))
+    pub(crate) fn is_probing(&self) -> bool {
+        matches!(self.reduction(), Some(Reduction::Probe { .. }))
     }
 
     /// The view as this attempt sends it.
-    pub(super) fn messages_for(&self, model: &dyn Model) -> Cow<'_, [Message]> {
+    pub(crate) fn messages_for(&self, model: &dyn Model) -> Cow<'_, [Message]> {
         let mut view = Cow::Borrowed(self.state.view());
-        if let Some(Remedy::Without(parts) | Remedy::Probe { without: parts, .. }) = self.remedy() {
+        if let Some(Reduction::Without(parts) | Reduction::Probe { without: parts, .. }) =
+            self.reduction()
+        {
             parts.iter().for_each(|part| part.apply(view.to_mut()));
         }
         unaccepted(&view, 0, model).iter().for_each(|part| part.apply(view.to_mut()));
@@ -61,7 +66,7 @@ impl Engine {
 
     /// Tells the user of new files that the model is known not to take. They stay in the view, for
     /// a later model that does.
-    pub(super) async fn report_unaccepted_files(&mut self, model: &dyn Model) {
+    pub(crate) async fn report_unaccepted_files(&mut self, model: &dyn Model) {
         let view = self.state.view();
         let new = view.iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
         let files = unaccepted(view, new, model);
@@ -71,11 +76,11 @@ impl Engine {
         }
     }
 
-    /// Moves on to the next remedy for an attempt that will not be retried as it was. With none
+    /// Moves on to the next reduction for an attempt that will not be retried as it was. With none
     /// left, it gives the error that the step fails with.
-    pub(super) fn next_remedy(&mut self, error: &ModelError) -> Result<(), ModelError> {
+    pub(crate) fn next_reduction(&mut self, error: &ModelError) -> Result<(), ModelError> {
         use ModelErrorKind::*;
-        let search = self.search.take();
+        let recovery = self.recovery.take();
         let kind = match (error.kind, error.status) {
             // Firewalls forbid requests for what is in them, and credit may not cover a large one.
             (Auth, Some(403)) => InvalidRequest,
@@ -87,31 +92,31 @@ impl Engine {
             }
             _ => return Err(error.clone()),
         };
-        let mut search = search.unwrap_or_else(|| {
+        let mut recovery = recovery.unwrap_or_else(|| {
             let (plan, planned) = (VecDeque::new(), Vec::new());
-            Box::new(Search { cause: error.clone(), plan, planned, compactions: 0 })
+            Box::new(Recovery { cause: error.clone(), plan, planned, compactions: 0 })
         });
-        search.advance(false);
+        recovery.advance(false);
         // One thing that is refused can hide another, which shows as another kind of refusal.
-        if search.plan.is_empty() && !search.planned.contains(&kind) {
-            let refused = Refused {
+        if recovery.plan.is_empty() && !recovery.planned.contains(&kind) {
+            let refused = RefusedRequest {
                 view: self.state.view(),
                 turn: self.state.turn_start(),
                 window: self.model(self.fallback_to_use()).context_window(),
                 may_shorten: self.agent.setup.compaction,
-                may_compact: search.compactions < MAX_COMPACTIONS && self.can_compact(),
+                may_compact: recovery.compactions < MAX_COMPACTIONS && self.can_compact(),
             };
-            search.plan = refused.remedies(kind).into();
-            search.planned.push(kind);
+            recovery.plan = refused.plan(kind).into();
+            recovery.planned.push(kind);
         }
-        if search.plan.is_empty() {
-            return Err(self.with_advice(search.cause));
+        if recovery.plan.is_empty() {
+            return Err(self.with_advice(recovery.cause));
         }
-        self.search = Some(search);
+        self.recovery = Some(recovery);
         Ok(())
     }
 
-    /// Names the suspects that a search may not leave out.
+    /// Names the suspects that a recovery may not leave out.
     fn with_advice(&self, mut error: ModelError) -> ModelError {
         let (earlier, own) = self.state.view().split_at(self.state.turn_start());
         let is_unexplained = error.kind == ModelErrorKind::InvalidRequest;
@@ -131,72 +136,74 @@ impl Engine {
         error
     }
 
-    /// Compacts if that is the remedy in turn. A summary that failed for a passing reason must not
-    /// lead to earlier turns being left out, so that ends the search.
-    pub(super) async fn compact_as_remedy(&mut self) -> Result<(), Stop> {
-        let Some(mut search) = self.search.take_if(|it| it.plan.front() == Some(&Remedy::Compact))
+    /// Compacts if that is the current reduction. A summary that failed for a passing reason must not
+    /// lead to earlier turns being left out, so that ends the recovery.
+    pub(crate) async fn compact_to_recover(&mut self) -> Result<(), Stop> {
+        let Some(mut recovery) =
+            self.recovery.take_if(|it| it.plan.front() == Some(&Reduction::Compact))
         else {
             return Ok(());
         };
         let compacted = self.compact(self.window_after_overflow()).await?;
-        search.plan.pop_front();
+        recovery.plan.pop_front();
         if compacted.has_shrunk {
-            search.plan.clear();
-            search.planned.clear();
-            search.compactions += 1;
-        } else if search.plan.is_empty() || compacted.may_work_later {
-            return Err(Stop::End(Ending::failed(search.cause.into())));
+            recovery.plan.clear();
+            recovery.planned.clear();
+            recovery.compactions += 1;
+        } else if recovery.plan.is_empty() || compacted.may_work_later {
+            return Err(Stop::End(Ending::failed(recovery.cause.into())));
         }
-        self.search = Some(search);
+        self.recovery = Some(recovery);
         Ok(())
     }
 
     /// Reads a probe's response as far as its first content, and discards the attempt. It gives back
     /// the outcome of one that failed.
-    pub(super) async fn probe(
+    pub(crate) async fn probe(
         &mut self,
         model: &dyn Model,
         mut stream: ModelStream,
-        draft: &mut Draft,
-    ) -> Result<(), Break> {
+        response: &mut ResponseBuilder,
+    ) -> Result<(), AttemptError> {
         let reading = async {
             while let Some(event) = stream.next().await {
-                draft.push(event?)?;
-                if draft.has_begun() {
+                response.push(event?)?;
+                if response.has_begun() {
                     return Ok(());
                 }
             }
-            draft.complete().await?;
-            draft.check_is_answer()
+            response.complete().await?;
+            response.check_is_answer()
         };
         let outcome = unless(self.interruption(), reading).await;
         drop(stream);
-        draft.forget_content();
+        response.forget_content();
         outcome??;
-        let usage = draft.usage(model, self.attempt_tokens(), &Ok(()));
-        self.search.iter_mut().for_each(|search| search.advance(true));
+        let usage = response.usage(model, self.attempt_tokens(), &Ok(()));
+        self.recovery.iter_mut().for_each(|recovery| recovery.advance(true));
         let found = "The provider takes the request without the earlier parts of the conversation.";
         self.emit(EventKind::new_step_discarded(ErrorInfo::new("probe", found), 0, usage)).await;
         Ok(())
     }
 
     /// The size of the prompt that this attempt sends.
-    pub(super) fn attempt_tokens(&self) -> u64 {
+    pub(crate) fn attempt_tokens(&self) -> u64 {
         let size = |view: &[Message]| view.iter().map(Message::estimated_tokens).sum::<u64>();
-        let left_out = self.remedy().map_or(0, |_| {
+        let left_out = self.reduction().map_or(0, |_| {
             let sent = self.messages_for(&**self.model(self.fallback_to_use()));
             size(self.state.view()).saturating_sub(size(&sent))
         });
         self.prompt_tokens().saturating_sub(left_out)
     }
 
-    /// Ends the search with a whole response, and makes lasting what that was asked without. What a
+    /// Ends the recovery with a whole response, and makes lasting what that was asked without. What a
     /// fallback model refuses is not, since the first choice may be back for the next turn.
-    pub(super) async fn keep_remedy(&mut self) {
-        let Some(Search { cause, mut plan, .. }) = self.search.take().map(|search| *search) else {
+    pub(crate) async fn keep_reduction(&mut self) {
+        let Some(Recovery { cause, mut plan, .. }) = self.recovery.take().map(|recovery| *recovery)
+        else {
             return;
         };
-        if let Some(Remedy::Without(parts)) = plan.pop_front()
+        if let Some(Reduction::Without(parts)) = plan.pop_front()
             && !parts.is_empty()
         {
             let what = describe(&parts, self.state.view());

@@ -15,20 +15,20 @@ const SINGLY: usize = 6;
 /// Unanswered text is a suspect for a prompt's size if it is at least this part of it.
 const LARGE_SHARE: u64 = 10;
 
-/// One thing to try.
+/// One way to make the request smaller.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Remedy {
+pub(super) enum Reduction {
     /// Ask without these parts. They are set aside for good if the model answers.
     Without(Vec<SetAside>),
     /// Find out whether the provider takes the request without these parts, and throw the response
-    /// away. It comes before a remedy that cannot be taken back.
-    Probe { without: Vec<SetAside>, accepted: Vec<Remedy>, refused: Vec<Remedy> },
+    /// away. It comes before a reduction that cannot be taken back.
+    Probe { without: Vec<SetAside>, accepted: Vec<Reduction>, refused: Vec<Reduction> },
     /// Summarise the older steps.
     Compact,
 }
 
 /// A conversation that was refused.
-pub(super) struct Refused<'a> {
+pub(super) struct RefusedRequest<'a> {
     pub(super) view: &'a [Message],
     /// The place of the message that the run is to answer.
     pub(super) turn: usize,
@@ -38,10 +38,10 @@ pub(super) struct Refused<'a> {
     pub(super) may_compact: bool,
 }
 
-impl Refused<'_> {
+impl RefusedRequest<'_> {
     /// The text of the message that the run is to answer is never left out, and nor are the calls
     /// that it has made, which the model would otherwise make again.
-    pub(super) fn remedies(&self, kind: ModelErrorKind) -> Vec<Remedy> {
+    pub(super) fn plan(&self, kind: ModelErrorKind) -> Vec<Reduction> {
         let mut plan = match kind {
             ModelErrorKind::ContextTooLong => self.for_size(),
             ModelErrorKind::ContentFilter => self.for_filter(),
@@ -52,23 +52,23 @@ impl Refused<'_> {
         drop_repeats(&mut plan, &mut Vec::new());
         // A refusal that names no cause may be a fluke, and is believed when it has come twice.
         if kind == ModelErrorKind::InvalidRequest && !plan.is_empty() {
-            plan.insert(0, Remedy::Without(Vec::new()));
+            plan.insert(0, Reduction::Without(Vec::new()));
         }
         plan
     }
 
-    fn for_size(&self) -> Vec<Remedy> {
+    fn for_size(&self) -> Vec<Reduction> {
         let abandoned = self.abandoned();
-        let mut plan = vec![Remedy::Without(self.files(abandoned.clone()))];
+        let mut plan = vec![Reduction::Without(self.files(abandoned.clone()))];
         plan.extend(self.texts_by_size(self.large_abandoned()));
-        plan.push(Remedy::Without(self.content(abandoned.start..self.large_abandoned().end)));
-        plan.push(Remedy::Without(self.files(0..self.turn.max(self.answered()))));
+        plan.push(Reduction::Without(self.content(abandoned.start..self.large_abandoned().end)));
+        plan.push(Reduction::Without(self.files(0..self.turn.max(self.answered()))));
 
         let results = self.latest_results();
         let if_latest_is_too_large = vec![
-            Remedy::Without(self.files(results.clone())),
-            Remedy::Without(self.content(results.clone())),
-            Remedy::Without([self.content(results), self.earlier_turns()].concat()),
+            Reduction::Without(self.files(results.clone())),
+            Reduction::Without(self.content(results.clone())),
+            Reduction::Without([self.content(results), self.earlier_turns()].concat()),
         ];
         let latest = [self.turn..self.turn + 1, self.latest_step()];
         let size: u64 = latest.iter().map(|range| self.tokens(range.clone())).sum();
@@ -85,7 +85,7 @@ impl Refused<'_> {
 
     /// Each try shows the provider what it objects to once more, so there are few. All earlier turns
     /// go only if one was refused before too: this turn's message alone is then not the cause.
-    fn for_filter(&self) -> Vec<Remedy> {
+    fn for_filter(&self) -> Vec<Reduction> {
         let abandoned = self.abandoned();
         let was_refused_before = !abandoned.is_empty();
         let mut plan = vec![
@@ -94,16 +94,17 @@ impl Refused<'_> {
             self.last_exchange(),
         ];
         plan.extend(was_refused_before.then(|| self.earlier_turns()));
-        plan.into_iter().map(Remedy::Without).collect()
+        plan.into_iter().map(Reduction::Without).collect()
     }
 
-    fn for_anything(&self) -> Vec<Remedy> {
+    fn for_anything(&self) -> Vec<Reduction> {
         let new_files = self.answered()..self.view.len();
-        let (mut plan, signatures) = (self.files_by_age(), Remedy::Without(self.provider_data()));
+        let (mut plan, signatures) =
+            (self.files_by_age(), Reduction::Without(self.provider_data()));
         plan.insert(if self.files(new_files).is_empty() { 0 } else { plan.len() }, signatures);
         plan.extend(self.texts_by_size(self.abandoned()));
         let attached = [self.files(0..self.view.len()), self.provider_data()].concat();
-        plan.push(Remedy::Without([attached.clone(), self.texts(self.abandoned())].concat()));
+        plan.push(Reduction::Without([attached.clone(), self.texts(self.abandoned())].concat()));
 
         let results = self.texts(self.latest_results());
         let all = [attached.clone(), results.clone(), self.earlier_turns()].concat();
@@ -111,35 +112,35 @@ impl Refused<'_> {
         let is_result = |place: &usize| self.view[*place].role == Role::Tool;
         let old_results =
             (0..self.turn).filter(is_result).map(|message| SetAside::Text { message });
-        if_older.insert(usize::from(self.may_compact), Remedy::Without(old_results.collect()));
-        if_older.push(Remedy::Without([attached.clone(), self.earlier_turns()].concat()));
-        let if_latest = vec![Remedy::Without(results), Remedy::Without(all)];
+        if_older.insert(usize::from(self.may_compact), Reduction::Without(old_results.collect()));
+        if_older.push(Reduction::Without([attached.clone(), self.earlier_turns()].concat()));
+        let if_latest = vec![Reduction::Without(results), Reduction::Without(all)];
         plan.extend(self.probe(attached, if_older, if_latest));
         plan
     }
 
     /// Some servers fail, or hang up, on what they cannot take. That looks like an outage, so the
     /// whole request gets one more try once the server is known to be up.
-    fn for_failing_server(&self) -> Vec<Remedy> {
+    fn for_failing_server(&self) -> Vec<Reduction> {
         let without = [self.files(0..self.view.len()), self.texts(self.large_abandoned())].concat();
         if without.is_empty() {
             return Vec::new();
         }
         let mut accepted = self.files_by_age();
         accepted.extend(self.texts_by_size(self.large_abandoned()));
-        accepted.push(Remedy::Without(without.clone()));
+        accepted.push(Reduction::Without(without.clone()));
         drop_repeats(&mut accepted, &mut Vec::new());
-        accepted.insert(0, Remedy::Without(Vec::new()));
-        vec![Remedy::Probe { without, accepted, refused: Vec::new() }]
+        accepted.insert(0, Reduction::Without(Vec::new()));
+        vec![Reduction::Probe { without, accepted, refused: Vec::new() }]
     }
 
     /// Tells whether the cause lies before the user's message and the latest step.
     fn probe(
         &self,
         also_without: Vec<SetAside>,
-        mut accepted: Vec<Remedy>,
-        mut refused: Vec<Remedy>,
-    ) -> Vec<Remedy> {
+        mut accepted: Vec<Reduction>,
+        mut refused: Vec<Reduction>,
+    ) -> Vec<Reduction> {
         let older = [self.steps(self.turn + 1..self.latest_step().start), self.earlier_turns()];
         if older.iter().all(Vec::is_empty) {
             return [refused, accepted].concat();
@@ -149,21 +150,21 @@ impl Refused<'_> {
         drop_repeats(&mut refused, &mut vec![without.clone()]);
         match accepted.is_empty() {
             true => refused,
-            false => vec![Remedy::Probe { without, accepted, refused }],
+            false => vec![Reduction::Probe { without, accepted, refused }],
         }
     }
 
     /// A summary, and if none can be had, ever more of the earlier turns.
-    fn shortenings(&self) -> Vec<Remedy> {
+    fn shortenings(&self) -> Vec<Reduction> {
         let is_step = |place: &usize| self.view[*place].role != Role::Tool;
         let half = (self.turn / 2..self.turn).find(is_step).unwrap_or(self.turn);
-        let spans =
-            [self.steps(0..half), self.last_exchange(), self.earlier_turns()].map(Remedy::Without);
-        self.may_compact.then_some(Remedy::Compact).into_iter().chain(spans).collect()
+        let spans = [self.steps(0..half), self.last_exchange(), self.earlier_turns()]
+            .map(Reduction::Without);
+        self.may_compact.then_some(Reduction::Compact).into_iter().chain(spans).collect()
     }
 
     /// Too many files are made few enough by leaving out the old ones, which the model has seen.
-    fn files_by_age(&self) -> Vec<Remedy> {
+    fn files_by_age(&self) -> Vec<Reduction> {
         let (answered, end) = (self.answered(), self.view.len());
         let singly = |range: Range<usize>| {
             let files: Vec<_> = self.each_file(range).map(|one| group([one])).collect();
@@ -180,14 +181,14 @@ impl Refused<'_> {
         tries.push(self.files(answered..end));
         let of_kind = |kind| group(self.each_file(0..end).filter(|file| file.2 == kind));
         tries.extend(kinds.into_iter().map(of_kind).chain([self.files(0..end)]));
-        tries.into_iter().map(Remedy::Without).collect()
+        tries.into_iter().map(Reduction::Without).collect()
     }
 
     /// The largest text alone, and then all of them.
-    fn texts_by_size(&self, range: Range<usize>) -> [Remedy; 2] {
+    fn texts_by_size(&self, range: Range<usize>) -> [Reduction; 2] {
         let largest = range.clone().max_by_key(|place| self.view[*place].estimated_tokens());
         let largest = largest.map_or(0..0, |place| place..place + 1);
-        [largest, range].map(|range| Remedy::Without(self.texts(range)))
+        [largest, range].map(|range| Reduction::Without(self.texts(range)))
     }
 
     /// Where the messages begin that no model has answered.
@@ -281,10 +282,10 @@ pub(super) fn group<T>(places: impl IntoIterator<Item = (usize, usize, T)>) -> V
 }
 
 /// Leaves out the tries that would send a request which has been refused already.
-fn drop_repeats(plan: &mut Vec<Remedy>, tried: &mut Vec<Vec<SetAside>>) {
-    plan.retain(|remedy| match remedy {
-        Remedy::Without(parts) if parts.is_empty() || tried.contains(parts) => false,
-        Remedy::Without(parts) => {
+fn drop_repeats(plan: &mut Vec<Reduction>, tried: &mut Vec<Vec<SetAside>>) {
+    plan.retain(|reduction| match reduction {
+        Reduction::Without(parts) if parts.is_empty() || tried.contains(parts) => false,
+        Reduction::Without(parts) => {
             tried.push(parts.clone());
             true
         }
