@@ -1,8 +1,8 @@
-use std::{fmt, path::Path, sync::Arc, time::Duration};
+use std::{fmt, path::Path, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use runstream_protocol::{
-    Budget, CallId, CallPhase, Decision, EventKind, Input, InputRequest, Message, Role, RunState,
+    CallId, CallPhase, Decision, EventKind, Input, InputRequest, Message, Role, RunState,
     ToolDefinition, Usage,
 };
 use serde_json::Value;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use crate::toolbox::{Entry, Runner, Toolbox};
 use crate::{
-    AgentBuilder, Guardrail, Model, ModelSettings, Response, Run, RunError, RunRequest,
+    AgentBuilder, AgentSpec, Guardrail, Model, Response, Run, RunError, RunRequest,
     engine::{UNCHECKED, steering_events},
     guardrail::Guards,
     permission::Gate,
@@ -29,6 +29,7 @@ pub(crate) type OutputValidator =
     Arc<dyn Fn(String) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
 pub(crate) struct Definition {
+    pub(crate) spec: AgentSpec,
     pub(crate) setup: Setup,
     pub(crate) toolbox: Toolbox,
     pub(crate) gate: Gate,
@@ -37,25 +38,10 @@ pub(crate) struct Definition {
     pub(crate) depth: usize,
 }
 
-/// What the builder collects that needs no compiling.
+/// The parts of an agent that are code, and so in no [`AgentSpec`].
 pub(crate) struct Setup {
-    pub(crate) name: String,
-    pub(crate) description: String,
-    pub(crate) instructions: String,
     pub(crate) model: Arc<dyn Model>,
     pub(crate) fallbacks: Vec<Arc<dyn Model>>,
-    pub(crate) settings: ModelSettings,
-    pub(crate) max_steps: u32,
-    pub(crate) max_steps_message: String,
-    /// `None` leaves it to the loop, which goes by the kind of failure.
-    pub(crate) max_retries: Option<u32>,
-    pub(crate) retry_delay: Duration,
-    pub(crate) max_parallel_tools: usize,
-    pub(crate) tool_timeout: Duration,
-    pub(crate) max_tool_output: usize,
-    pub(crate) budget: Budget,
-    pub(crate) context_window: Option<u64>,
-    pub(crate) compaction: bool,
     pub(crate) compaction_model: Option<Arc<dyn Model>>,
     pub(crate) guardrails: Vec<Arc<dyn Guardrail>>,
     pub(crate) input_handler: Option<InputHandler>,
@@ -100,12 +86,17 @@ impl Agent {
 
     /// The name that events and parent agents know it by.
     pub fn name(&self) -> &str {
-        &self.0.setup.name
+        &self.0.spec.name
     }
 
     /// What it is for.
     pub fn description(&self) -> &str {
-        &self.0.setup.description
+        &self.0.spec.description
+    }
+
+    /// Its settings. With an output schema, the instructions end with the request to fit it.
+    pub fn spec(&self) -> &AgentSpec {
+        &self.0.spec
     }
 
     /// The name of its first-choice model.

@@ -17,11 +17,12 @@ mod run;
 mod schema;
 mod script;
 mod session;
+mod spec;
 mod tool;
 mod toolbox;
 
 pub use agent::{Agent, next_turn};
-pub use builder::{AgentBuilder, BuildError};
+pub use builder::AgentBuilder;
 pub use call_spans::CallSpans;
 pub use caller::Caller;
 pub use guardrail::{Guardrail, GuardrailFuture, Patterns, Scanner, Stage, Verdict};
@@ -35,6 +36,7 @@ pub use run::{Checkpoint, Refused, Response, Run, RunError, RunHandle, RunReques
 pub use schema::is_valid_schema;
 pub use script::{Reply, Script, ScriptRequest};
 pub use session::{Session, SessionError};
+pub use spec::{AgentSpec, BuildError, PathSegment, SettingPath, Time};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError,

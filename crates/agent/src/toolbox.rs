@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use runstream_protocol::ToolDefinition;
 
-use crate::{Agent, FunctionTool, Tool, ToolSpec, schema::Schema};
+use crate::{Agent, BuildError, FunctionTool, SettingPath, Tool, ToolSpec, schema::Schema};
 
 const MAX_NAME: usize = 64;
 
@@ -32,11 +32,11 @@ pub(crate) enum Runner {
 }
 
 impl Toolbox {
-    pub(crate) fn add_tool(&mut self, tool: Arc<dyn Tool>) -> Result<(), String> {
+    pub(crate) fn add_tool(&mut self, tool: Arc<dyn Tool>) -> Result<(), BuildError> {
         self.add(tool.spec().clone(), Runner::Tool(tool))
     }
 
-    pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), String> {
+    pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), BuildError> {
         self.insert(spec, runner, false)
     }
 
@@ -96,25 +96,31 @@ impl Toolbox {
         spec: ToolSpec,
         runner: Runner,
         has_taken_name: bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), BuildError> {
         let ToolDefinition { name, description, parameters, .. } = &spec.definition;
+        let path = || SettingPath::from("tools").key(name);
         let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
         if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(legal) {
-            return Err(format!(
+            let why = format!(
                 "{name:?} cannot name a tool. Use 1 to {MAX_NAME} letters, digits, `_` and `-`."
-            ));
+            );
+            return Err(BuildError::new(path(), why));
         }
         if self.entries.contains_key(name) {
-            return Err(format!("Two tools are named `{name}`. Rename one."));
+            let why = format!("Two tools are named `{name}`. Rename one.");
+            return Err(BuildError::new("tools", why));
         }
+        let bad_parameters = |fault: &str| {
+            let why = format!("The parameters of tool `{name}` {fault}");
+            BuildError::new(path().key("parameters"), why)
+        };
         if !parameters.is_object() || parameters.get("type").is_some_and(|kind| kind != "object") {
-            return Err(format!(
-                "The parameters of tool `{name}` must be a JSON Schema of type `object`. \
-                 In Rust, take a struct with named fields."
+            return Err(bad_parameters(
+                "must be a JSON Schema of type `object`. In Rust, take a struct with named fields.",
             ));
         }
         let schema = Schema::compile(parameters.clone())
-            .map_err(|why| format!("The parameters of tool `{name}` are no valid schema: {why}"))?;
+            .map_err(|why| bad_parameters(&format!("are no valid schema: {why}")))?;
         self.bytes += name.len() + description.len() + parameters.to_string().len();
         // Providers refuse the loose forms that the schema no longer has.
         self.definitions.push(ToolDefinition::new(name, description, schema.json.clone()));

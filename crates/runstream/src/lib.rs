@@ -48,13 +48,13 @@ mod terminal;
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError};
 pub use runstream_agent::{
-    Agent, AgentBuilder, BuildError, CancellationToken, Checkpoint, FunctionTool, Guardrail,
-    GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind, ModelEvent,
-    ModelRequest, ModelSettings, ModelStream, Patterns, Permission, PermissionRequest,
-    ReasoningEffort, Refused, Reply, Response, Run, RunError, RunHandle, RunRequest, Scanner,
-    Script, ScriptRequest, Session, SessionError, Stage, Steering, Subject, Tool, ToolChoice,
-    ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool,
-    tool_with_context,
+    Agent, AgentBuilder, AgentSpec, BuildError, CancellationToken, Checkpoint, FunctionTool,
+    Guardrail, GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind,
+    ModelEvent, ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission,
+    PermissionRequest, ReasoningEffort, Refused, Reply, Response, Run, RunError, RunHandle,
+    RunRequest, Scanner, Script, ScriptRequest, Session, SessionError, SettingPath, Stage,
+    Steering, Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec,
+    Verdict, dynamic_tool, tool, tool_with_context,
 };
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
@@ -120,10 +120,10 @@ pub mod prelude {
 /// What Runstream's own command line and language bindings share. It can change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use runstream_agent::check_rule;
+    pub use runstream_agent::{Time, check_rule};
 
     #[cfg(feature = "config")]
-    pub use crate::config::{Finding, Sharing, Time, Variable};
+    pub use crate::config::{Finding, Sharing, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice};
     #[cfg(feature = "terminal")]

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use runstream::{AgentBuilder, Config, McpConnection, McpServer, Model, Part, internal::Time};
 use runstream_server::section::Section;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -24,8 +24,6 @@ const SUPPLIED: &str = "python:model";
 #[derive(Deserialize)]
 struct Plan {
     source: Source,
-    name: Option<String>,
-    instructions: Option<String>,
     model: Option<ModelPlan>,
     fallbacks: Vec<ModelPlan>,
     compaction_model: Option<ModelPlan>,
@@ -36,13 +34,11 @@ struct Plan {
     mcp: Vec<McpPlan>,
     guardrails: Vec<GuardrailPlan>,
     allow: Vec<String>,
-    ask: Vec<String>,
-    deny: Vec<String>,
     on_input: Option<u64>,
     permission: Option<u64>,
     validate_output: Option<u64>,
-    /// What an `[agents]` section would say.
-    settings: Value,
+    /// What fills its `AgentSpec`.
+    settings: Map<String, Value>,
 }
 
 #[derive(Deserialize)]
@@ -115,6 +111,7 @@ impl Blueprint {
         let server: Section = config.server_section()?;
         config = server.key_variables().chain(["PGPASSWORD"]).fold(config, Config::hide_env);
         config = plan.allow.iter().fold(config, Config::allow);
+        config = plan.settings.iter().fold(config, |it, (name, value)| it.set(name, value.clone()));
         config = plan.base_url.iter().fold(config, Config::base_url);
         config = plan.project_root.iter().fold(config, Config::root);
         config = plan.max_retries.into_iter().fold(config, Config::max_retries);
@@ -142,22 +139,15 @@ impl Blueprint {
         for delegate in &self.delegates {
             builder = builder.delegate(Box::pin(delegate.agent()).await?);
         }
-        builder = Config::tune(builder, self.plan.settings.clone())?;
         if let Some(target) = self.plan.validate_output {
             builder =
                 builder.validate_output(move |answer| callbacks::validate_output(target, answer));
         }
-        let agent = builder.build()?;
-        config.check_rules(&self.section, &agent, &[&*self.plan.ask, &self.plan.deny].concat())?;
-        Ok(agent)
+        Ok(config.build(&self.section, builder)?)
     }
 
     async fn equip(&self, mut builder: AgentBuilder) -> Outcome<AgentBuilder> {
         let plan = &self.plan;
-        builder = plan.name.iter().fold(builder, AgentBuilder::name);
-        builder = plan.instructions.iter().fold(builder, AgentBuilder::instructions);
-        builder = plan.ask.iter().fold(builder, AgentBuilder::ask);
-        builder = plan.deny.iter().fold(builder, AgentBuilder::deny);
         builder = builder.tools(plan.tools.iter().map(ToolPlan::build));
         for guardrail in &plan.guardrails {
             builder = builder.guardrail(guardrail.build()?);

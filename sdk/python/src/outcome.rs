@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use pyo3::{PyErr, exceptions::PyValueError};
 use runstream::{
-    BuildError, ConfigError, HostError, ProviderError, Refused, Response, RunError, SetupError,
-    client::ClientError,
+    BuildError, ConfigError, HostError, ProviderError, Refused, Response, RunError, SettingPath,
+    SetupError, client::ClientError,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -17,7 +17,7 @@ pub(crate) struct Failure {
     kind: Kind,
     code: String,
     message: String,
-    /// The HTTP status of a refusal, or a run's partial result.
+    /// The HTTP status of a refusal, the path of a wrong setting, or a run's partial result.
     detail: Box<Value>,
 }
 
@@ -37,6 +37,10 @@ impl Failure {
 
     pub(crate) fn config(why: impl Display) -> Self {
         Self::new(Kind::Config, "invalid_config", why, Value::Null)
+    }
+
+    fn in_setting(path: &SettingPath, why: impl Display) -> Self {
+        Self::new(Kind::Config, "invalid_config", why, path.to_string().into())
     }
 
     pub(crate) fn request(code: &str, why: impl Display) -> Self {
@@ -63,8 +67,8 @@ macro_rules! failures {
 }
 
 failures! {
-    BuildError => Self::config,
-    ConfigError => Self::config,
+    BuildError => |error: BuildError| Self::in_setting(error.path(), &error),
+    ConfigError => |error: ConfigError| Self::in_setting(error.path(), &error),
     ProviderError => Self::config,
     SetupError => Self::config,
     Refused => |error| Self::request("refused", error),
@@ -79,7 +83,7 @@ failures! {
 
 impl From<Failure> for PyErr {
     fn from(failure: Failure) -> Self {
-        PyValueError::new_err(failure.message)
+        PyValueError::new_err((failure.message, failure.detail.as_str().map(String::from)))
     }
 }
 

@@ -69,6 +69,25 @@ def test_a_mistake_is_reported_at_once_with_its_cause(describe, kind, message):
     assert message in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("describe", "path"),
+    [
+        (lambda: agent(max_steps=0), "max_steps"),
+        (lambda: agent(budget={"tokens": "many"}), "budget.tokens"),
+        (lambda: agent(tools=[add], deny=["add", "ad"]), "deny[1]"),
+        (lambda: Agent.with_builtins(shell={"network": 1}), "shell.network"),
+        (lambda: Agent.from_config("agents.toml", model=Script()), "agents.a.tool_choice"),
+        (lambda: Agent.from_config("agents.toml", model=Script(), tool_choice="y"), "tool_choice"),
+    ],
+)
+def test_a_mistake_has_the_path_of_its_setting(describe, path):
+    Path("agents.toml").write_text("[agents.a]\ntool_choice = 'x'\n")
+    with pytest.raises(ConfigError) as raised:
+        describe()
+    assert raised.value.path == path
+    assert str(raised.value).startswith("agents.toml:2:15") == path.startswith("agents.")
+
+
 def test_the_model_comes_from_the_environment(upstream, monkeypatch):
     monkeypatch.setenv("RUNSTREAM_MODEL", "openai-chat:chosen")
     assert Agent(base_url=upstream.url).run("Hi").output == "Hello."

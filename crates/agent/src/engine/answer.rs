@@ -105,7 +105,7 @@ impl Engine {
     /// fit no output schema, so a run with one gets one more step, with no tools, and this is true.
     pub(super) async fn reach_step_limit(&mut self) -> Result<bool, Stop> {
         if self.output_schemas().next().is_none() {
-            let text = self.agent.setup.max_steps_message.clone();
+            let text = self.agent.spec.max_steps_message.clone();
             self.emit(EventKind::new_text_delta(&text)).await;
             let (message, usage) = (Message::assistant(text), Usage::default());
             self.emit(EventKind::new_assistant_message(

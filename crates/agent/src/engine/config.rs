@@ -29,14 +29,14 @@ impl RunConfig {
     /// The error says why the agent cannot run with these options.
     pub(crate) fn new(agent: &Definition, options: &RunOptions) -> Result<Self, String> {
         check_budget(&options.budget, agent)?;
-        let (mut budget, default) = (options.budget, agent.setup.budget);
+        let (mut budget, default) = (options.budget, agent.spec.budget);
         budget.tokens = budget.tokens.or(default.tokens);
         budget.cost_usd = budget.cost_usd.or(default.cost_usd);
         budget.time_ms = budget.time_ms.or(default.time_ms);
         Ok(Self {
             ask: options.ask,
             budget,
-            max_steps: options.max_steps.unwrap_or(agent.setup.max_steps),
+            max_steps: options.max_steps.unwrap_or(agent.spec.max_steps),
             overrides: Overrides::new(agent, options)?,
         })
     }
@@ -64,7 +64,7 @@ impl Overrides {
         let output_schema = options
             .output_schema
             .clone()
-            .map(|schema| ask_for_json(&agent.setup.instructions, schema));
+            .map(|schema| ask_for_json(&agent.spec.instructions, schema));
         let output_schema = output_schema.transpose()?;
         let differs = toolbox.is_some() || settings.is_some() || output_schema.is_some();
         Ok(differs.then(|| Box::new(Self { toolbox, settings, output_schema })))
@@ -76,7 +76,7 @@ fn settings(
     options: &RunOptions,
     toolbox: &Toolbox,
 ) -> Result<Option<ModelSettings>, String> {
-    let own = &agent.setup.settings;
+    let own = &agent.spec.model_settings;
     let tool_choice = match (&own.tool_choice, &options.tool_choice) {
         (ToolChoice::None, Some(ToolChoice::Required | ToolChoice::Tool(_))) => {
             return Err("tool_choice asks for a call, and the agent may make none.".into());
@@ -109,7 +109,7 @@ impl Engine {
 
     pub(super) fn settings(&self) -> &ModelSettings {
         let own = self.config.overrides.as_ref().and_then(|it| it.settings.as_ref());
-        own.unwrap_or(&self.agent.setup.settings)
+        own.unwrap_or(&self.agent.spec.model_settings)
     }
 
     fn own_output_schema(&self) -> Option<&(Schema, String)> {
@@ -117,7 +117,7 @@ impl Engine {
     }
 
     pub(super) fn instructions(&self) -> &str {
-        self.own_output_schema().map_or(&self.agent.setup.instructions, |(_, text)| text)
+        self.own_output_schema().map_or(&self.agent.spec.instructions, |(_, text)| text)
     }
 
     /// The schemas that the answer must fit: the agent's, and then the run's.
@@ -164,7 +164,7 @@ impl Engine {
     /// A conversation with no session is known by its first message.
     pub(super) fn cache_key(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        self.agent.setup.name.hash(&mut hasher);
+        self.agent.spec.name.hash(&mut hasher);
         match self.state.session_id() {
             Some(session) => session.as_str().hash(&mut hasher),
             None => {

@@ -71,7 +71,7 @@ impl Patterns {
     /// Redacts matches of these expressions, which are in the syntax of the `regex` crate.
     pub fn new<S: AsRef<str>>(patterns: impl IntoIterator<Item = S>) -> Result<Self, BuildError> {
         let patterns: Vec<_> = patterns.into_iter().collect();
-        let matcher = Arc::new(Matcher::new(&patterns).map_err(BuildError)?);
+        let matcher = Arc::new(Matcher::new(&patterns).map_err(BuildError::without_path)?);
         Ok(Self {
             matcher,
             second_pass: None,

@@ -67,7 +67,7 @@ pub(crate) type Callback =
 
 /// Checks the syntax of a permission rule.
 pub fn check_rule(rule: &str) -> Result<(), BuildError> {
-    rule.parse::<Rule>().map(drop).map_err(BuildError)
+    rule.parse::<Rule>().map(drop).map_err(BuildError::without_path)
 }
 
 pub(crate) struct Gate {

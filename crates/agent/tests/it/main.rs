@@ -15,6 +15,7 @@ mod recovery;
 mod refusals;
 mod retries;
 mod sessions;
+mod spec;
 mod steering;
 mod steps;
 mod structured;

@@ -1,11 +1,9 @@
 //! From an `[agents]` section to an agent and its sub-agents.
 
-use std::{ops::Range, path::PathBuf};
+use std::path::PathBuf;
 
-use toml::Spanned;
-
-use super::{Config, ConfigError, file::AgentSection, models::Choice, set, source::read_text};
-use crate::{Agent, AgentBuilder, Budget, ToolChoice};
+use super::{Config, ConfigError, agent_section::AgentSection, models::Choice, source::read_text};
+use crate::{Agent, AgentBuilder, AgentSpec, BuildError, PathSegment, SettingPath};
 
 /// What a sub-agent takes from its parent unless it names its own.
 struct Inherited {
@@ -20,16 +18,20 @@ impl Config {
         let model = self.top_model(name)?;
         let top_provider = model.provider().to_owned();
         let own = Inherited { model, root: self.top_root(name)?, top_provider };
-        let mut builder = self.describe(name, &own).await?;
-        set!(builder { max_steps: self.overrides.max_steps });
+        let mut spec = self.spec(name)?;
+        for (setting, value) in &self.overrides.settings {
+            let mut track = serde_path_to_error::Track::new();
+            let set = spec.set(setting, serde_path_to_error::Deserializer::new(value, &mut track));
+            let path = SettingPath::from(setting.as_str());
+            set.map_err(|why| ConfigError::wrong_value(path, &track.path(), &why))?;
+        }
+        let mut builder = self.describe(name, &own).await?.spec(spec);
         // To call a sub-agent directly is no way round what binds it under its parent.
         let mut guardrails: Vec<_> = self.section(name)?.get_ref().guardrails.iter().collect();
         for (parent, section) in self.lineage(name)?.into_iter().skip(1) {
             let root = self.top_root(parent)?;
-            builder = section
-                .deny
-                .iter()
-                .fold(builder, |it, rule| it.inherit_deny(rule.get_ref(), &root));
+            let denied = section.spec.deny.iter();
+            builder = denied.fold(builder, |it, rule| it.inherit_deny(rule, &root));
             for guardrail in &section.guardrails {
                 if !guardrails.contains(&guardrail) {
                     guardrails.push(guardrail);
@@ -62,44 +64,74 @@ impl Config {
         Ok(self.overrides.root.clone().or(in_file).unwrap_or_else(|| ".".into()))
     }
 
+    /// Builds an agent, and refuses a rule of the file that names no tool: a misspelt deny rule
+    /// would otherwise protect nothing, in silence.
     pub(super) fn finish(&self, name: &str, builder: AgentBuilder) -> Result<Agent, ConfigError> {
-        let section = self.section(name)?;
-        builder.build().map_err(|why| {
-            let span = self.place_of(&why.to_string(), name, section.get_ref());
-            self.source.at(span.unwrap_or(section.span()), format!("Agent `{name}`: {why}"))
-        })
+        let agent = builder.build().map_err(|why| self.locate(name, &why))?;
+        let mut rules = self.section(name)?.get_ref().spec.rules();
+        match rules.find(|(_, rule)| self.is_a_slip(rule, &agent)) {
+            Some((path, rule)) => {
+                let span = self.source.find(&section_path(name).join(&path));
+                Err(self.source.at(span.unwrap_or_default(), no_such_tool(rule, &agent)))
+            }
+            None => Ok(agent),
+        }
     }
 
-    /// Where the rule or setting is that a builder's complaint names.
-    fn place_of(
-        &self,
-        complaint: &str,
-        agent: &str,
-        section: &AgentSection,
-    ) -> Option<Range<usize>> {
-        let mut rules = section.allow.iter().chain(&section.ask).chain(&section.deny);
-        let quoted = |rule: &&Spanned<String>| {
-            complaint.starts_with(&format!("The rule `{}`", rule.get_ref().trim()))
+    /// Refuses a rule that was given in code or on the command line, and names no tool.
+    pub(super) fn check_given_rules(&self, agent: &Agent) -> Result<(), ConfigError> {
+        match agent.spec().rules().find(|(_, rule)| self.is_a_slip(rule, agent)) {
+            Some((path, rule)) => Err(ConfigError::in_setting(path, no_such_tool(rule, agent))),
+            None => Ok(()),
+        }
+    }
+
+    /// A mistake in an agent, with its place if the setting came from the file.
+    pub(super) fn locate(&self, agent: &str, error: &BuildError) -> ConfigError {
+        let path = error.path();
+        let is_replaced = |setting: &str| {
+            !matches!(setting, "allow" | "ask" | "deny")
+                && self.overrides.settings.iter().any(|(name, _)| name == setting)
         };
-        rules.find(quoted).map(Spanned::span).or_else(|| match complaint {
-            _ if complaint.contains("cost budget") => {
-                self.source.find(&["agents", agent, "budget", "cost_usd"])
+        let span = match path.segments() {
+            [PathSegment::Key(setting), ..] if is_replaced(setting) => None,
+            // A tool has a section of its own.
+            [PathSegment::Key(setting), PathSegment::Key(_), ..] if setting == "tools" => {
+                self.source.find(path)
             }
-            _ if complaint.contains("output schema") => {
-                self.source.find(&["agents", agent, "output_schema"])
+            _ => self.source.find(&section_path(agent).join(path)),
+        };
+        match (span, &self.source.path) {
+            (Some(span), _) => self.source.at(span, format!("Agent `{agent}`: {error}")),
+            (None, Some(_)) => {
+                ConfigError::in_setting(path.clone(), format!("Agent `{agent}`: {error}"))
             }
-            _ if complaint.starts_with("The parameters of tool") => {
-                self.source.find(&["tools", complaint.split('`').nth(1)?, "parameters"])
-            }
-            _ => self.source.find(&["agents", agent, complaint.split(' ').next()?]),
-        })
+            (None, None) => ConfigError::in_setting(path.clone(), error),
+        }
     }
 
+    /// An agent's settings in the file, with the overrides that hold for every agent.
+    fn spec(&self, name: &str) -> Result<AgentSpec, ConfigError> {
+        let section = self.section(name)?.get_ref();
+        let mut spec = section.spec.clone();
+        spec.name = name.into();
+        spec.allow.extend_from_slice(&self.overrides.allow);
+        spec.max_retries = self.overrides.max_retries.or(spec.max_retries);
+        if let Some(path) = &section.instructions_file {
+            let text = read_text(&self.source.resolve(path.get_ref()));
+            let text = text.map_err(|why| self.source.at(path.span(), why))?;
+            let both = format!("{}\n\n{}", spec.instructions.trim(), text.trim());
+            spec.instructions = both.trim().into();
+        }
+        Ok(spec)
+    }
+
+    /// An agent's models, tools, sub-agents and guardrails.
     async fn describe(&self, name: &str, own: &Inherited) -> Result<AgentBuilder, ConfigError> {
         let section = self.section(name)?.get_ref();
         let tools = self.tools_of(name, &own.root).await?;
         let open = async |choice: Choice| self.open_model(&choice, &own.top_provider).await;
-        let mut builder = Agent::builder(open(own.model.clone()).await?).name(name).tools(tools);
+        let mut builder = Agent::builder(open(own.model.clone()).await?).tools(tools);
         builder = builder.rule_root(&own.root);
         for fallback in &section.fallbacks {
             builder = builder.fallback(open(fallback.into()).await?);
@@ -113,15 +145,7 @@ impl Config {
         for name in &section.guardrails {
             builder = self.guardrails(name)?.into_iter().fold(builder, AgentBuilder::guardrail);
         }
-        let allowed = section.allow.iter().map(Spanned::get_ref).chain(&self.overrides.allow);
-        builder = allowed.fold(builder, AgentBuilder::allow);
-        builder = section.ask.iter().map(Spanned::get_ref).fold(builder, AgentBuilder::ask);
-        builder = section.deny.iter().map(Spanned::get_ref).fold(builder, AgentBuilder::deny);
-        set!(builder {
-            instructions: self.instructions(section)?,
-            max_retries: self.overrides.max_retries.or(section.max_retries),
-        });
-        Ok(with_settings(builder, section))
+        Ok(builder)
     }
 
     async fn sub_agent(&self, name: &str, parent: &Inherited) -> Result<Agent, ConfigError> {
@@ -132,52 +156,8 @@ impl Config {
             root: root.unwrap_or_else(|| parent.root.clone()),
             top_provider: parent.top_provider.clone(),
         };
-        let agent = self.finish(name, self.describe(name, &own).await?)?;
-        self.check_file_rules_are_used(&agent)?;
-        Ok(agent)
-    }
-
-    fn instructions(&self, section: &AgentSection) -> Result<Option<String>, ConfigError> {
-        let Some(path) = &section.instructions_file else {
-            return Ok(section.instructions.clone());
-        };
-        let text = read_text(&self.source.resolve(path.get_ref()));
-        let text = text.map_err(|why| self.source.at(path.span(), why))?;
-        let parts = section.instructions.iter().chain([&text]).map(|part| part.trim());
-        Ok(Some(parts.collect::<Vec<_>>().join("\n\n")))
-    }
-
-    /// A misspelt deny rule would otherwise protect nothing, in silence.
-    pub(super) fn check_file_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
-        self.check_section_rules(agent.name(), agent)
-    }
-
-    fn check_section_rules(&self, section: &str, agent: &Agent) -> Result<(), ConfigError> {
-        let section = self.section(section)?.get_ref();
-        let mut rules = section.allow.iter().chain(&section.ask).chain(&section.deny);
-        match rules.find(|rule| self.is_a_slip(rule.get_ref(), agent)) {
-            Some(rule) => Err(self.source.at(rule.span(), no_such_tool(rule.get_ref(), agent))),
-            None => Ok(()),
-        }
-    }
-
-    pub(super) fn check_rules_are_used(&self, agent: &Agent) -> Result<(), ConfigError> {
-        self.check_rules(agent.name(), agent, &[])
-    }
-
-    /// Refuses a rule that names no tool of `agent`: one of its section, an override, or of `more`.
-    #[doc(hidden)]
-    pub fn check_rules(
-        &self,
-        section: &str,
-        agent: &Agent,
-        more: &[String],
-    ) -> Result<(), ConfigError> {
-        self.check_section_rules(section, agent)?;
-        match self.overrides.allow.iter().chain(more).find(|rule| self.is_a_slip(rule, agent)) {
-            Some(rule) => Err(ConfigError::new(no_such_tool(rule, agent))),
-            None => Ok(()),
-        }
+        let spec = self.spec(name)?;
+        self.finish(name, self.describe(name, &own).await?.spec(spec))
     }
 
     /// A rule may name a tool that exists but that this agent lacks, as a precaution.
@@ -188,6 +168,10 @@ impl Config {
     }
 }
 
+fn section_path(agent: &str) -> SettingPath {
+    SettingPath::from("agents").key(agent)
+}
+
 fn tool_of(rule: &str) -> &str {
     rule.split(['(', '.']).next().unwrap_or_default().trim()
 }
@@ -196,43 +180,4 @@ fn no_such_tool(rule: &str, agent: &Agent) -> String {
     let tools = agent.tools().iter().map(|tool| tool.name.as_str());
     let hint = super::suggest(tool_of(rule), tools);
     format!("The rule `{rule}` names no tool of agent `{}`. {hint}", agent.name())
-}
-
-pub(super) fn with_settings(mut builder: AgentBuilder, section: &AgentSection) -> AgentBuilder {
-    let mut budget = Budget::new();
-    set!(budget {
-        tokens: section.budget.tokens,
-        cost_usd: section.budget.cost_usd,
-        time: section.budget.time.map(|time| time.0),
-    });
-    let tool_choice = section.tool_choice.as_deref().map(|choice| match choice {
-        "auto" => ToolChoice::Auto,
-        "none" => ToolChoice::None,
-        "required" => ToolChoice::Required,
-        tool => ToolChoice::Tool(tool.into()),
-    });
-    set!(builder {
-        description: &section.description,
-        output_schema: section.output_schema.clone().map(Into::into),
-        temperature: section.temperature,
-        max_output_tokens: section.max_output_tokens,
-        reasoning_effort: section.reasoning_effort,
-        tool_choice: tool_choice,
-        max_steps: section.max_steps,
-        max_steps_message: &section.max_steps_message,
-        retry_delay: section.retry_delay.map(|time| time.0),
-        max_parallel_tools: section.max_parallel_tools,
-        tool_timeout: section.tool_timeout.map(|time| time.0),
-        max_tool_output: section.max_tool_output,
-        context_window: section.context_window,
-        compaction: section.compaction,
-        budget: Some(budget).filter(|budget| *budget != Budget::new()),
-    });
-    for (field, value) in &section.extra_body {
-        builder = builder.extra_body(field, value.clone());
-    }
-    for (name, value) in &section.extra_headers {
-        builder = builder.extra_header(name, value);
-    }
-    builder
 }

@@ -6,25 +6,19 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::{
-    Config, ConfigError, DEFAULT_AGENT,
-    agents::with_settings,
-    file::{AgentSection, File},
-    source::{Source, explain},
+    Config, ConfigError, DEFAULT_AGENT, agent_section::AgentSection, file::File, source::Source,
 };
-use crate::{AgentBuilder, Model};
-
-fn section(settings: Value) -> Result<AgentSection, ConfigError> {
-    serde_path_to_error::deserialize(settings).map_err(|error| {
-        ConfigError::new(format!("`{}`: {}", error.path(), explain(&error.inner().to_string())))
-    })
-}
+use crate::{Model, SettingPath};
 
 #[doc(hidden)]
 impl Config {
     /// No file, and an agent with just these built-in tools. `workspace` has their settings.
     pub fn with_builtins(tools: Vec<String>, workspace: Value) -> Result<Self, ConfigError> {
         let tools = tools.into_iter().map(|name| Spanned::new(0..0, name)).collect();
-        let agent = Spanned::new(0..0, AgentSection { tools, ..section(workspace)? });
+        let section = serde_path_to_error::deserialize(workspace).map_err(|error| {
+            ConfigError::wrong_value(SettingPath::default(), error.path(), error.inner())
+        })?;
+        let agent = Spanned::new(0..0, AgentSection { tools, ..section });
         let file = File { agents: [(DEFAULT_AGENT.into(), agent)].into(), ..File::default() };
         let config = Self::assemble(Source::default(), file, Vec::new());
         config.validate().map(|()| config)
@@ -45,10 +39,5 @@ impl Config {
     ) -> Result<Arc<dyn Model>, ConfigError> {
         self.open_model(&super::models::Choice::given(name), self.top_model(agent)?.provider())
             .await
-    }
-
-    /// Applies those settings of an `[agents]` section that name nothing else in a file.
-    pub fn tune(builder: AgentBuilder, settings: Value) -> Result<AgentBuilder, ConfigError> {
-        Ok(with_settings(builder, &section(settings)?))
     }
 }

@@ -1,14 +1,17 @@
 //! The shape of `runstream.toml`.
 
-use std::{fmt, num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf};
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Deserializer, de};
+use runstream_agent::Time;
+use serde::{Deserialize, de};
 use serde_json::{Map, Value};
 use toml::Spanned;
 
-use super::model_sections::{ModelSection, ProviderSection};
-use crate::ReasoningEffort;
+use super::{
+    agent_section::AgentSection,
+    model_sections::{ModelSection, ProviderSection},
+};
 
 pub(super) type Name = Spanned<String>;
 pub(super) type Sections<T> = IndexMap<String, Spanned<T>>;
@@ -30,46 +33,6 @@ pub(super) struct File {
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a table")]
-pub(super) struct AgentSection {
-    pub(super) model: Option<Name>,
-    pub(super) fallbacks: Vec<Name>,
-    pub(super) description: Option<String>,
-    pub(super) instructions: Option<String>,
-    pub(super) instructions_file: Option<Spanned<PathBuf>>,
-    pub(super) tools: Vec<Name>,
-    pub(super) mcp: Vec<Name>,
-    pub(super) delegates: Vec<Name>,
-    pub(super) root: Option<Spanned<PathBuf>>,
-    pub(super) workspace: Option<Sharing>,
-    pub(super) readable: Vec<PathBuf>,
-    pub(super) secret_files: Vec<SecretEntry>,
-    pub(super) shell: ShellSection,
-    pub(super) allow: Vec<Name>,
-    pub(super) ask: Vec<Name>,
-    pub(super) deny: Vec<Name>,
-    pub(super) guardrails: Vec<Name>,
-    pub(super) budget: BudgetSection,
-    pub(super) output_schema: Option<Map<String, Value>>,
-    pub(super) temperature: Option<f64>,
-    pub(super) max_output_tokens: Option<u32>,
-    pub(super) reasoning_effort: Option<ReasoningEffort>,
-    pub(super) tool_choice: Option<String>,
-    pub(super) extra_body: Map<String, Value>,
-    pub(super) extra_headers: IndexMap<String, String>,
-    pub(super) max_steps: Option<u32>,
-    pub(super) max_steps_message: Option<String>,
-    pub(super) max_retries: Option<u32>,
-    pub(super) retry_delay: Option<Time>,
-    pub(super) max_parallel_tools: Option<usize>,
-    pub(super) tool_timeout: Option<Time>,
-    pub(super) max_tool_output: Option<usize>,
-    pub(super) context_window: Option<u64>,
-    pub(super) compaction: Option<bool>,
-    pub(super) compaction_model: Option<Name>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct ShellSection {
     pub(super) timeout: Option<Time>,
     pub(super) sandbox: Option<bool>,
@@ -81,14 +44,6 @@ pub(super) struct ShellSection {
     pub(super) env: IndexMap<String, String>,
     pub(super) hide_env: Vec<String>,
     pub(super) pass_env: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields, expecting = "a table")]
-pub(super) struct BudgetSection {
-    pub(super) tokens: Option<u64>,
-    pub(super) cost_usd: Option<f64>,
-    pub(super) time: Option<Time>,
 }
 
 #[derive(Deserialize)]
@@ -219,43 +174,5 @@ impl TryFrom<Value> for Size {
         bytes.map(|bytes| Self(bytes as u64)).ok_or(
             "This takes an amount of 1 MB or more with its unit, such as \"512MiB\" or \"4GB\".",
         )
-    }
-}
-
-/// A number of seconds, or text such as `500ms` or `1h 30m`.
-#[derive(Clone, Copy)]
-pub struct Time(pub Duration);
-
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(TimeVisitor).map(Self)
-    }
-}
-
-struct TimeVisitor;
-
-impl de::Visitor<'_> for TimeVisitor {
-    type Value = Duration;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a number of seconds, or a time such as \"500ms\" or \"10m\"")
-    }
-
-    fn visit_i64<E: de::Error>(self, seconds: i64) -> Result<Duration, E> {
-        self.visit_f64(seconds as f64)
-    }
-
-    fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<Duration, E> {
-        self.visit_f64(seconds as f64)
-    }
-
-    fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<Duration, E> {
-        Duration::try_from_secs_f64(seconds)
-            .map_err(|_| E::invalid_value(de::Unexpected::Float(seconds), &self))
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Duration, E> {
-        humantime::parse_duration(text)
-            .map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))
     }
 }

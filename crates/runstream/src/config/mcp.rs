@@ -67,7 +67,8 @@ impl Config {
             Some(_) => "command",
             None => "url",
         };
-        self.source.at(self.source.find(&["mcp", name, setting]).unwrap_or(section.span()), why)
+        let path = crate::SettingPath::from("mcp").key(name).key(setting);
+        self.source.at(self.source.find(&path).unwrap_or(section.span()), why)
     }
 
     fn server(&self, name: &str, given: &McpSection) -> Result<McpServer, ConfigError> {

@@ -1,5 +1,6 @@
 //! Agents assembled from `runstream.toml` and the environment.
 
+mod agent_section;
 mod agents;
 mod binding;
 mod check;
@@ -22,17 +23,19 @@ use std::{
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Mutex;
 use toml::Spanned;
 
+use self::{
+    agent_section::AgentSection,
+    file::File,
+    source::{Source, suggest},
+};
 pub use self::{
     check::Finding,
-    file::{Sharing, Time, Variable},
+    file::{Sharing, Variable},
     source::ConfigError,
-};
-use self::{
-    file::{AgentSection, File},
-    source::{Source, suggest},
 };
 use crate::{Agent, AgentBuilder, McpConnection, Part, Workspace};
 
@@ -64,7 +67,8 @@ struct Overrides {
     base_url: Option<String>,
     root: Option<PathBuf>,
     allow: Vec<String>,
-    max_steps: Option<u32>,
+    /// For the spec of the agent that is asked for, in order.
+    settings: Vec<(String, Value)>,
     max_retries: Option<u32>,
     download_progress: bool,
     /// Leaves an embedded model to load on its first use.
@@ -168,8 +172,15 @@ impl Config {
 
     /// Sets the step limit of the agent that is asked for.
     #[must_use]
-    pub fn max_steps(mut self, steps: u32) -> Self {
-        self.overrides.max_steps = Some(steps);
+    pub fn max_steps(self, steps: u32) -> Self {
+        self.set("max_steps", steps)
+    }
+
+    /// Gives the agent that is asked for a setting, as [`AgentSpec::set`](crate::AgentSpec::set)
+    /// does, after those of the file. A mistake is reported when the agent is made.
+    #[must_use]
+    pub fn set(mut self, setting: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.overrides.settings.push((setting.into(), value.into()));
         self
     }
 
@@ -234,18 +245,14 @@ impl Config {
 
     /// Makes an agent with its sub-agents. Their MCP servers are started and embedded models loaded.
     pub async fn agent(&self, name: &str) -> Result<Agent, ConfigError> {
-        let agent = self.finish(name, self.builder(name).await?)?;
-        self.check_rules_are_used(&agent)?;
-        Ok(agent)
+        self.build(name, self.builder(name).await?)
     }
 
     /// Every agent, in the file's order.
     pub async fn agents(&self) -> Result<Vec<Agent>, ConfigError> {
         let mut agents = Vec::new();
         for name in self.agent_names() {
-            let agent = self.finish(name, self.builder(name).await?)?;
-            self.check_file_rules_are_used(&agent)?;
-            agents.push(agent);
+            agents.push(self.finish(name, self.builder(name).await?)?);
         }
         Ok(agents)
     }
@@ -253,6 +260,14 @@ impl Config {
     /// An agent as the file describes it, to which Rust tools, callbacks and the like can be added.
     pub async fn builder(&self, name: &str) -> Result<AgentBuilder, ConfigError> {
         self.top_builder(name).await
+    }
+
+    /// Builds what [`Config::builder`] gave. Unlike [`AgentBuilder::build`], it gives a mistake's
+    /// place in the file, and refuses a rule that names no tool.
+    pub fn build(&self, name: &str, builder: AgentBuilder) -> Result<Agent, ConfigError> {
+        let agent = self.finish(name, builder)?;
+        self.check_given_rules(&agent)?;
+        Ok(agent)
     }
 
     /// A file as a part of a message for this agent. See [`Workspace::attach`].

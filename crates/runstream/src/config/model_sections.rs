@@ -1,10 +1,11 @@
 //! The shape of `[providers]` and `[models]` in `runstream.toml`.
 
 use indexmap::IndexMap;
+use runstream_agent::Time;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::file::{Time, Variable};
+use super::file::Variable;
 use crate::{Dialect, Profile};
 
 #[derive(Deserialize)]

@@ -9,7 +9,10 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
+use serde_path_to_error::Segment;
 use toml::de::{DeTable, DeValue};
+
+use crate::{PathSegment, SettingPath};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 
@@ -28,12 +31,40 @@ const PLAIN_WORDS: &[(&str, &str)] = &[
 
 /// The configuration cannot be used. The message gives the place and the fix, and holds no key.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
+#[error("{message}")]
+pub struct ConfigError {
+    path: SettingPath,
+    message: String,
+}
 
 impl ConfigError {
     pub(super) fn new(message: impl Display) -> Self {
-        Self(message.to_string())
+        Self::in_setting(SettingPath::default(), message)
+    }
+
+    pub(super) fn in_setting(path: SettingPath, message: impl Display) -> Self {
+        Self { path, message: message.to_string() }
+    }
+
+    /// For a value that was given in code, at `inner` in `outer`.
+    pub(super) fn wrong_value(
+        outer: SettingPath,
+        inner: &serde_path_to_error::Path,
+        error: &serde_json::Error,
+    ) -> Self {
+        let path = inner.iter().fold(outer, |path, segment| match segment {
+            Segment::Map { key } => path.key(key),
+            Segment::Seq { index } => path.index(*index),
+            Segment::Enum { .. } | Segment::Unknown => path,
+        });
+        let message = format!("`{path}`: {}", explain(&error.to_string()));
+        Self { path, message }
+    }
+
+    /// The setting at fault: from the top of the file, such as `agents.default.deny[1]`, or for one
+    /// that was given in code, from the agent. It is empty if no one setting is at fault.
+    pub fn path(&self) -> &SettingPath {
+        &self.path
     }
 }
 
@@ -74,20 +105,34 @@ impl Source {
         })
     }
 
-    /// Where the value is that these keys lead to.
-    pub(super) fn find(&self, keys: &[&str]) -> Option<Range<usize>> {
-        let file = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
-        let (first, rest) = keys.split_first()?;
-        let found = rest.iter().try_fold(file.get(*first)?, |table, key| table.get_ref().get(*key));
-        found.map(toml::Spanned::span)
+    fn tree(&self) -> Option<DeValue<'_>> {
+        Some(DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner()))
     }
 
+    /// Where a setting's value is, if the file has it.
+    pub(super) fn find(&self, path: &SettingPath) -> Option<Range<usize>> {
+        let tree = self.tree()?;
+        let (mut value, mut span) = (&tree, None);
+        for segment in path.segments() {
+            let inner = match segment {
+                PathSegment::Key(name) => value.get(name.as_str())?,
+                PathSegment::Index(position) => value.get(*position)?,
+            };
+            (value, span) = (inner.get_ref(), Some(inner.span()));
+        }
+        span
+    }
+
+    /// An error in what is written at `span`.
     pub(super) fn at(&self, span: Range<usize>, message: impl Display) -> ConfigError {
-        let Some(path) = &self.path else { return ConfigError::new(message) };
+        let Some(file) = &self.path else { return ConfigError::new(message) };
         let before = &self.text[..self.text.floor_char_boundary(span.start)];
         let line = before.split('\n').count();
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        ConfigError(format!("{}:{line}:{column}: {message}", path.display()))
+        let tree = self.tree().filter(|_| !span.is_empty());
+        let path = tree.and_then(|tree| path_at(&tree, &SettingPath::default(), span.start));
+        let message = format!("{}:{line}:{column}: {message}", file.display());
+        ConfigError::in_setting(path.unwrap_or_default(), message)
     }
 
     /// A path in the file starts at the file's folder, and `~` is the home folder.
@@ -97,6 +142,24 @@ impl Source {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.path.as_deref().and_then(Path::parent).unwrap_or(Path::new("")).join(path),
         }
+    }
+}
+
+/// The innermost setting in `value`, which is at `path`, whose name or value covers `offset`.
+fn path_at(value: &DeValue<'_>, path: &SettingPath, offset: usize) -> Option<SettingPath> {
+    let search = |inner: &toml::Spanned<DeValue<'_>>, path: SettingPath, is_in_name: bool| {
+        let is_here = is_in_name || inner.span().contains(&offset);
+        path_at(inner.get_ref(), &path, offset).or(is_here.then_some(path))
+    };
+    match value {
+        DeValue::Table(table) => table.iter().find_map(|(name, inner)| {
+            search(inner, path.clone().key(name.get_ref().as_ref()), name.span().contains(&offset))
+        }),
+        DeValue::Array(items) => {
+            let mut items = items.iter().enumerate();
+            items.find_map(|(index, inner)| search(inner, path.clone().index(index), false))
+        }
+        _ => None,
     }
 }
 
@@ -119,16 +182,22 @@ pub(super) fn read_text(path: &Path) -> Result<String, String> {
 }
 
 /// Adds the likely fix to serde's complaint about a name.
-pub(super) fn explain(message: &str) -> String {
+fn explain(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = message.strip_prefix("unknown ").and_then(|_| quoted.next());
     match unknown {
-        Some(name @ ("api_key" | "key" | "secret" | "token")) => format!(
+        Some(name) => unknown_name(name, quoted),
+        None => PLAIN_WORDS.iter().fold(message.into(), |text, (from, to)| text.replace(from, to)),
+    }
+}
+
+pub(super) fn unknown_name<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    match name {
+        "api_key" | "key" | "secret" | "token" => format!(
             "`{name}` is no setting, because a file never holds a secret. Put it in an environment \
              variable, and name that in `api_key_env` (`secret_env` for a tool)."
         ),
-        Some(name) => format!("`{name}` is not known here. {}", suggest(name, quoted)),
-        None => PLAIN_WORDS.iter().fold(message.into(), |text, (from, to)| text.replace(from, to)),
+        _ => format!("`{name}` is not known here. {}", suggest(name, known)),
     }
 }
 

@@ -1,17 +1,11 @@
 //! Mistakes in a file that show without reading a secret or starting anything.
 
-use runstream_agent::check_rule;
 use toml::Spanned;
 
-use super::{
-    Config, ConfigError,
-    file::{AgentSection, Name},
-    suggest,
-};
-use crate::Workspace;
+use super::{Config, ConfigError, agent_section::AgentSection, file::Name, suggest};
+use crate::{AgentBuilder, Workspace};
 
-/// Levels of sub-agents, as [`AgentBuilder`](crate::AgentBuilder) limits them.
-const MAX_DEPTH: usize = 4;
+const MAX_DEPTH: usize = AgentBuilder::MAX_DEPTH;
 
 impl Config {
     pub(super) fn validate(&self) -> Result<(), ConfigError> {
@@ -29,8 +23,9 @@ impl Config {
             let tools = section.get_ref().tools.iter().filter(|tool| !is_mcp(tool));
             self.require("tool", tools, self.tool_names().chain(self.agent_names()))?;
         }
-        for agent in self.file.agents.values() {
+        for (name, agent) in &self.file.agents {
             self.validate_agent(agent.get_ref())?;
+            agent.get_ref().spec.validate().map_err(|why| self.locate(name, &why))?;
         }
         self.agent_names().try_for_each(|name| self.validate_team(&mut vec![name]))
     }
@@ -107,10 +102,7 @@ impl Config {
         {
             self.guardrails(name)?;
         }
-        let mut rules = agent.allow.iter().chain(&agent.ask).chain(&agent.deny);
-        rules.try_for_each(|rule| {
-            check_rule(rule.get_ref()).map_err(|why| self.source.at(rule.span(), why))
-        })
+        Ok(())
     }
 
     /// `chain` runs from a top agent down to the one whose sub-agents are checked.

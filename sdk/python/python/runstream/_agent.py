@@ -31,9 +31,13 @@ _Reply: TypeAlias = Decision | bool | str | None
 _Permission: TypeAlias = Literal["allow", "ask", "deny"] | Block | bool | None
 
 
-class _Tuning(TypedDict, total=False):
-    """The settings that go to the native module as they would stand in runstream.toml."""
+class _Spec(TypedDict, total=False):
+    """The settings that fill Rust's `AgentSpec`, which has their defaults and checks."""
 
+    name: str
+    instructions: str
+    ask: Iterable[str]
+    deny: Iterable[str]
     description: str
     temperature: float
     max_output_tokens: int
@@ -52,11 +56,9 @@ class _Tuning(TypedDict, total=False):
     output_schema: Mapping[str, Any]
 
 
-class AgentSettings(_Tuning, total=False):
+class AgentSettings(_Spec, total=False):
     """What every way of making an agent takes. Most are named as in runstream.toml."""
 
-    name: str
-    instructions: str
     base_url: str | None
     api_key: str | None
     fallbacks: Iterable[AnyModel]
@@ -68,8 +70,6 @@ class AgentSettings(_Tuning, total=False):
     delegates: Iterable["Agent"]
     guardrails: Iterable[Guardrail | Check]
     allow: Iterable[str]
-    ask: Iterable[str]
-    deny: Iterable[str]
     on_input: Callable[[InputRequest], _Reply | Awaitable[_Reply]]
     permission: Callable[[PermissionRequest], _Permission | Awaitable[_Permission]]
     output: Any
@@ -164,11 +164,9 @@ class Agent(Runner):
         self._kept = (model, given, lists, tools, guards, handlers)
         self._sessions: dict[str, ChatSession] = {}
         plan = {
-            **{
-                name: given.get(name)
-                for name in ("name", "instructions", "base_url", "max_retries")
-            },
-            **{name: lists[name] for name in ("allow", "ask", "deny")},
+            "base_url": given.get("base_url"),
+            "max_retries": given.get("max_retries"),
+            "allow": lists["allow"],
             **{name: handler.key for name, handler in handlers.items()},
             "source": source,
             "project_root": root,
@@ -178,7 +176,7 @@ class Agent(Runner):
             "tools": [it._plan() for it in tools],
             "mcp": [it._plan for it in lists["mcp"]],
             "guardrails": [it._plan for it in guards],
-            "settings": self._tuning(given),
+            "settings": self._spec({**given, "ask": lists["ask"], "deny": lists["deny"]}),
         }
         with describing():
             self._native = _native.Agent(encode(plan), [it._native for it in lists["delegates"]])
@@ -186,14 +184,14 @@ class Agent(Runner):
         self.name, self.model, self.tools = built["name"], built["model"], built["tools"]
         return self
 
-    def _tuning(self, given: dict[str, Any]) -> dict[str, Any]:
-        tuning = _timed({name: given[name] for name in _Tuning.__annotations__ if name in given})
+    def _spec(self, given: dict[str, Any]) -> dict[str, Any]:
+        spec = _timed({name: given[name] for name in _Spec.__annotations__ if name in given})
         if (budget := given.get("budget")) is not None:
             limits = budget if isinstance(budget, Mapping) else vars(budget_of(budget))
-            tuning["budget"] = _timed(limits)
+            spec["budget"] = _timed(limits)
         if self._output:
-            tuning["output_schema"] = self._output.json_schema()
-        return tuning
+            spec["output_schema"] = self._output.json_schema()
+        return spec
 
     def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:
         refuse_unknown(options, RunOptions.__annotations__)

@@ -17,6 +17,8 @@ class ConfigError(RunstreamError, ValueError):
     """An agent, a run or a server cannot be made as it was described."""
 
     code = "invalid_config"
+    path: str = ""
+    """The setting at fault, such as `deny[1]`, or in a file `agents.default.deny[1]`, if one is."""
 
 
 class RequestError(RunstreamError):
@@ -67,12 +69,18 @@ def run_error(code: str, message: str, partial: Result) -> RunError:
     return error
 
 
+def _config_error(message: str, path: str | None = None) -> ConfigError:
+    error = ConfigError(message)
+    error.path = path or ""
+    return error
+
+
 def error_of(failure: dict[str, Any]) -> RunstreamError:
     code, message, detail = failure["code"], failure["message"], failure["detail"]
     if failure["kind"] == "run":
         return run_error(code, message, Result._read(detail))
     if failure["kind"] == "config":
-        return ConfigError(message)
+        return _config_error(message, detail)
     error = RequestError(message)
     error.code, error.status = code, detail
     return error
@@ -80,8 +88,10 @@ def error_of(failure: dict[str, Any]) -> RunstreamError:
 
 @contextmanager
 def describing() -> Iterator[None]:
-    """The native module refuses a description with a plain `ValueError`."""
+    """The native module refuses a description with a `ValueError` of a message and a path."""
     try:
         yield
     except ValueError as error:
-        raise ConfigError(str(error)) from None
+        raise (
+            _config_error(*error.args) if type(error) is ValueError else _config_error(str(error))
+        ) from None

@@ -63,7 +63,7 @@ impl Engine {
 
     /// Nothing is summarised for the sake of messages that would not fit even alone.
     pub(crate) async fn compact_if_large(&mut self) -> Result<(), Stop> {
-        let may = self.agent.setup.compaction && !self.state.just_compacted();
+        let may = self.agent.spec.compaction && !self.state.just_compacted();
         let Some(window) = self.context_window().filter(|_| may) else { return Ok(()) };
         let unanswered = self.state.view().iter().rev().take_while(|it| it.role == Role::User);
         if self.prompt_tokens() > self.threshold(window).max(self.compact_above)
@@ -77,8 +77,7 @@ impl Engine {
     }
 
     pub(super) fn can_compact(&self) -> bool {
-        self.agent.setup.compaction
-            && cut(self.state.view(), self.window_after_overflow()).is_some()
+        self.agent.spec.compaction && cut(self.state.view(), self.window_after_overflow()).is_some()
     }
 
     fn threshold(&self, window: u64) -> u64 {
@@ -100,7 +99,7 @@ impl Engine {
             }
         }
         let model = self.model(self.fallback_to_use()).clone();
-        self.compact_with(&*model, self.agent.setup.settings.clone(), window).await
+        self.compact_with(&*model, self.agent.spec.model_settings.clone(), window).await
     }
 
     /// A history far larger than the window is summarised in several rounds, oldest first.

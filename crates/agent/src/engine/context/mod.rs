@@ -16,6 +16,6 @@ use super::Engine;
 impl Engine {
     pub(super) fn context_window(&self) -> Option<u64> {
         let model = self.model(self.fallback_to_use());
-        self.agent.setup.context_window.or_else(|| model.context_window())
+        self.agent.spec.context_window.or_else(|| model.context_window())
     }
 }

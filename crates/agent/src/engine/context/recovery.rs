@@ -86,7 +86,7 @@ impl Engine {
             (Auth, Some(403)) => InvalidRequest,
             (Quota, Some(402)) | (InvalidRequest | ContextTooLong | ContentFilter, _) => error.kind,
             (Server | Connection | Truncated | InvalidResponse | EmptyResponse, _)
-                if self.agent.setup.max_retries != Some(0) =>
+                if self.agent.spec.max_retries != Some(0) =>
             {
                 error.kind
             }
@@ -103,7 +103,7 @@ impl Engine {
                 view: self.state.view(),
                 turn: self.state.turn_start(),
                 window: self.model(self.fallback_to_use()).context_window(),
-                may_shorten: self.agent.setup.compaction,
+                may_shorten: self.agent.spec.compaction,
                 may_compact: recovery.compactions < MAX_COMPACTIONS && self.can_compact(),
             };
             recovery.plan = refused.plan(kind).into();
@@ -127,7 +127,7 @@ impl Engine {
         }
         let has_turns = earlier.iter().any(|message| message.role == Role::Assistant);
         if has_turns
-            && !self.agent.setup.compaction
+            && !self.agent.spec.compaction
             && (is_unexplained || error.kind == ModelErrorKind::ContextTooLong)
         {
             error.message +=

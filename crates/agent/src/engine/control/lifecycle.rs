@@ -99,7 +99,7 @@ impl Engine {
             Ok(input) => (input, Ok(())),
             Err(stop) => (Vec::new(), Err(stop)),
         };
-        let name = &self.agent.setup.name;
+        let name = &self.agent.spec.name;
         self.emit(EventKind::new_run_started(name, input, options.into(), context, session_id))
             .await;
         outcome?;

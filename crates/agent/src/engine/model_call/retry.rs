@@ -46,7 +46,7 @@ impl Engine {
     /// Our own wait, or the provider's if that is longer. Jitter only shortens ours, and only
     /// lengthens the provider's.
     pub(crate) fn backoff(&self, error: &ModelError, earlier_failures: u32) -> Duration {
-        let doubled = self.agent.setup.retry_delay.saturating_mul(1 << earlier_failures.min(16));
+        let doubled = self.agent.spec.retry_delay.saturating_mul(1 << earlier_failures.min(16));
         let own = doubled.min(MAX_BACKOFF).mul_f64(1.0 - fastrand::f64() / 4.0);
         let asked = error.retry_after.unwrap_or_default().min(MAX_RETRY_AFTER);
         own.max(asked.mul_f64(1.0 + fastrand::f64() / 10.0))
@@ -71,7 +71,7 @@ impl Engine {
     /// Whether these failures leave the model in use no more attempts. A rate limit is waited out
     /// unless there is another model to turn to, or the agent has a limit of its own.
     pub(crate) fn is_out_of_retries(&self, failures: impl Iterator<Item = ModelErrorKind>) -> bool {
-        let own_limit = self.agent.setup.max_retries;
+        let own_limit = self.agent.spec.max_retries;
         let waits_out = own_limit.is_none() && !self.has_fallback_left();
         let (mut limited, mut others) = (0, 0);
         for kind in failures {

@@ -24,8 +24,8 @@ use super::{Engine, Stop};
 use crate::{
     Tool,
     agent::{Entry, Runner},
-    builder::MIN_TOOL_OUTPUT,
     ids,
+    spec::MIN_TOOL_OUTPUT,
 };
 
 const LIVE_OUTPUT_PER_CALL: usize = 1 << 20;
@@ -76,7 +76,7 @@ impl Engine {
     /// The first call for which there is something to do now. Every call goes through the gate at
     /// once, so that approvals are asked for together, and then waits for its turn.
     fn next_ready_call(&self, in_flight: &InFlight, suspending: bool) -> Option<&Call> {
-        let has_room = !suspending && in_flight.count() < self.agent.setup.max_parallel_tools;
+        let has_room = !suspending && in_flight.count() < self.agent.spec.max_parallel_tools;
         let mut earlier: Option<Overlap> = None;
         self.state.calls().iter().filter(|call| call.is_open()).find(|call| {
             let call_id = &call.request.call_id;
@@ -200,7 +200,7 @@ impl Engine {
             call_id: call.request.call_id.clone(),
             run_id: self.state.run_id().clone(),
             context: self.state.context().cloned().map(Arc::new),
-            timeout: spec.timeout.unwrap_or(self.agent.setup.tool_timeout),
+            timeout: spec.timeout.unwrap_or(self.agent.spec.tool_timeout),
             progress_extends_timeout: spec.progress_extends_timeout,
             result_limit: self.result_limit(),
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
@@ -217,7 +217,7 @@ impl Engine {
     /// of the context window, at four bytes a token.
     fn result_limit(&self) -> usize {
         let window = self.context_window().and_then(|tokens| usize::try_from(tokens).ok());
-        self.share_of(self.agent.setup.max_tool_output, window.unwrap_or(usize::MAX))
+        self.share_of(self.agent.spec.max_tool_output, window.unwrap_or(usize::MAX))
     }
 
     fn share_of(&self, per_call: usize, at_most_per_step: usize) -> usize {

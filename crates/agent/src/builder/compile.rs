@@ -1,0 +1,125 @@
+//! From a description to an agent, with the checks that need its models and tools.
+
+use std::sync::Arc;
+
+use runstream_protocol::{Budget, Usage};
+use serde_json::{Value, json};
+
+use super::AgentBuilder;
+use crate::{
+    Agent, BuildError, ModelSettings, SettingPath, ToolChoice, ToolSpec,
+    agent::{Definition, Runner, Toolbox},
+    permission::{Gate, Rule, check_reach},
+    schema::Schema,
+    spec::{cost_budget_path, validate_budget, validate_model_settings},
+};
+
+impl AgentBuilder {
+    pub(super) fn compile(self) -> Result<Definition, BuildError> {
+        let Self { mut spec, mut setup, tools, delegates, inherited_deny, callback } = self;
+        spec.validate()?;
+        let depth = delegates.iter().map(|agent| agent.0.depth + 1).max().unwrap_or(0);
+        if depth > Self::MAX_DEPTH {
+            let (name, limit) = (&spec.name, Self::MAX_DEPTH);
+            let why = format!(
+                "Agent `{name}` has {depth} levels of sub-agents, and the limit is {limit}."
+            );
+            return Err(BuildError::new("delegates", why));
+        }
+
+        let tools_root =
+            || tools.iter().find_map(|tool| tool.spec().root.as_deref().map(Arc::from));
+        setup.rule_root = setup.rule_root.or_else(tools_root);
+        let mut toolbox = Toolbox::default();
+        tools.into_iter().try_for_each(|tool| toolbox.add_tool(tool))?;
+        for (index, agent) in delegates.into_iter().enumerate() {
+            let added = toolbox.add(delegate_spec(&agent), Runner::Agent(agent));
+            added
+                .map_err(|why| BuildError::new(SettingPath::from("delegates").index(index), why))?;
+        }
+        check_settings(&spec.model_settings, &toolbox)?;
+
+        let asked = spec.output_schema.clone().map(|it| ask_for_json(&spec.instructions, it));
+        let (output_schema, instructions) = asked.transpose()?.unzip();
+        spec.instructions = instructions.unwrap_or(spec.instructions);
+
+        let gate = Gate::new(&spec.allow, &spec.ask, &spec.deny, callback);
+        let mut gate = gate.map_err(BuildError::without_path)?;
+        for ((path, _), rule) in spec.rules().zip(gate.rules()) {
+            check_reach(rule, &toolbox).map_err(|why| BuildError::new(path, why))?;
+        }
+        for (rule, root) in inherited_deny {
+            let rule: Rule = rule.parse().map_err(BuildError::without_path)?;
+            gate.deny.push(rule.starting_at(Some(&root)));
+        }
+
+        let definition = Definition { spec, setup, toolbox, gate, output_schema, depth };
+        check_budget(&definition.spec.budget, &definition)?;
+        Ok(definition)
+    }
+}
+
+pub(crate) fn check_settings(
+    settings: &ModelSettings,
+    toolbox: &Toolbox,
+) -> Result<(), BuildError> {
+    validate_model_settings(settings)?;
+    match &settings.tool_choice {
+        ToolChoice::Tool(name) if toolbox.get(name).is_none() => {
+            let why = format!("tool_choice names `{name}`, and the agent has no such tool.");
+            Err(BuildError::new("tool_choice", why))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The compiled schema, and the instructions with the rule that the answer must fit it.
+pub(crate) fn ask_for_json(
+    instructions: &str,
+    schema: Value,
+) -> Result<(Schema, String), BuildError> {
+    let schema = Schema::compile(schema);
+    let schema = schema.map_err(|why| {
+        BuildError::new("output_schema", format!("The output schema is not valid: {why}"))
+    })?;
+    let rule = "Your final answer must be JSON and nothing else, and fit this JSON Schema:";
+    let whole = format!("{instructions}\n\n{rule}\n{}", schema.json);
+    Ok((schema, whole.trim_start().to_owned()))
+}
+
+/// A cost budget that could not count some model's calls would be no limit at all.
+pub(crate) fn check_budget(budget: &Budget, agent: &Definition) -> Result<(), BuildError> {
+    validate_budget(budget)?;
+    if budget.cost_usd.is_none() {
+        return Ok(());
+    }
+    let setup = &agent.setup;
+    let mut models =
+        [&setup.model].into_iter().chain(&setup.fallbacks).chain(&setup.compaction_model);
+    match models.find(|model| model.cost_usd(&Usage::new(1, 1)).is_none()) {
+        Some(model) => Err(BuildError::new(
+            cost_budget_path(),
+            format!(
+                "A cost budget is set, and the price of `{}` is not known. Give the model a price, \
+             or budget in tokens.",
+                model.name()
+            ),
+        )),
+        None => agent.toolbox.delegates().try_for_each(|agent| check_budget(budget, &agent.0)),
+    }
+}
+
+fn delegate_spec(agent: &Agent) -> ToolSpec {
+    let description = match agent.description() {
+        "" => format!("Gives a task to the agent `{}` and returns its answer.", agent.name()),
+        description => description.to_owned(),
+    };
+    let task = "What to do, in full. The agent sees nothing else of this conversation.";
+    let parameters = json!({
+        "type": "object",
+        "properties": {"task": {"type": "string", "description": task}},
+        "required": ["task"],
+    });
+    let read_only = agent.0.toolbox.only_reads();
+    ToolSpec { read_only, retry_safe: true, ..ToolSpec::new(agent.name(), description, parameters) }
+}
