@@ -1,4 +1,5 @@
 use std::{
+    borrow::Cow,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -13,7 +14,7 @@ use crate::{
     preset::PRESETS,
     price::{Extras, Listing},
     provider::{process_environment, trimmed},
-    transport,
+    transport::{self, SharedTools},
     window::Window,
     wire::Target,
 };
@@ -24,6 +25,7 @@ pub struct HttpModel {
     pub(crate) endpoint: Arc<Endpoint>,
     pub(crate) listing: Arc<Listing>,
     pub(crate) learnt: Arc<Learnt>,
+    pub(crate) tools: Arc<SharedTools>,
 }
 
 /// What the provider has shown of a model. Its clones share this.
@@ -45,7 +47,12 @@ impl Learnt {
 
 impl HttpModel {
     pub(crate) fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint: Arc::new(endpoint), listing: Arc::default(), learnt: Arc::default() }
+        Self {
+            endpoint: Arc::new(endpoint),
+            listing: Arc::default(),
+            learnt: Arc::default(),
+            tools: Arc::default(),
+        }
     }
 
     /// Sets the price, in place of the price table's and of any cost that the provider reports.
@@ -69,12 +76,16 @@ impl HttpModel {
     }
 
     /// The target with what has been learnt, and then `guesses`. The user has the last word.
-    pub(crate) fn target<'a>(&self, guesses: impl IntoIterator<Item = &'a Profile>) -> Target {
+    pub(crate) fn target(&self, guesses: &[&Profile]) -> Cow<'_, Target> {
+        let learnt = self.learnt.profile();
+        if guesses.is_empty() && *learnt == Profile::default() {
+            return Cow::Borrowed(&self.endpoint.target);
+        }
         let mut target = self.endpoint.target.clone();
-        target.traits.apply(&self.learnt.profile());
-        guesses.into_iter().for_each(|guess| target.traits.apply(guess));
+        target.traits.apply(&learnt);
+        guesses.iter().for_each(|guess| target.traits.apply(guess));
         target.traits.apply(&self.endpoint.profile);
-        target
+        Cow::Owned(target)
     }
 
     /// The window by the server's word or the table's. The user's may be smaller on purpose.

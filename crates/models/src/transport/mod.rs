@@ -7,6 +7,7 @@ mod explain;
 mod play;
 mod reader;
 mod send;
+mod shared_tools;
 mod sse;
 
 use std::{
@@ -24,7 +25,7 @@ use reqwest::Body;
 use runstream_agent::{ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelStream};
 use tokio::time::timeout;
 
-pub(crate) use self::deadline::Deadlines;
+pub(crate) use self::{deadline::Deadlines, shared_tools::SharedTools};
 use self::{
     deadline::Watch,
     explain::{Explainer, Trouble},
@@ -40,21 +41,23 @@ type Opening = Pin<Box<dyn Future<Output = Result<Accepted, Trouble>> + Send>>;
 
 pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStream {
     let endpoint = &model.endpoint;
-    let mut headers = endpoint.headers.clone();
+    let mut headers = None;
     let mut secrets = None::<Secrets>;
     let settings = request.settings;
     if !settings.extra_headers.is_empty() || !settings.extra_body.is_empty() {
         let secrets = secrets.insert(endpoint.secrets.clone());
+        let headers = headers.insert(Box::new(endpoint.headers.clone()));
         secrets.add_fields(&settings.extra_body);
         for (name, value) in &settings.extra_headers {
             secrets.add_named(name, value);
-            if let Err(error) = set_header(&mut headers, name, value) {
+            if let Err(error) = set_header(headers, name, value) {
                 let error = ModelError::new(ModelErrorKind::InvalidRequest, error.to_string());
                 return Box::pin(stream::iter([Err(error)]));
             }
         }
     }
-    let opening = Box::pin(send(model.clone(), Prompt::new(request, headers)));
+    let prompt = Box::new(Prompt::new(&model, request, headers));
+    let opening = Box::pin(send(model.clone(), prompt));
     Box::pin(Exchange { secrets, ..Exchange::new(model, Phase::Opening(opening)) })
 }
 

@@ -1,6 +1,6 @@
 //! From a request to the body of a response that was accepted.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use reqwest::{Body, Response, header::HeaderMap};
@@ -28,12 +28,12 @@ const MOST_CORRECTIONS: usize = 6;
 pub(super) struct Prompt {
     instructions: String,
     messages: Vec<Message>,
-    tools: Vec<ToolDefinition>,
+    tools: Arc<Vec<ToolDefinition>>,
     settings: ModelSettings,
     output_schema: Option<Value>,
     cache_key: Option<String>,
-    /// The endpoint's and the agent's.
-    headers: HeaderMap,
+    /// In place of the endpoint's, if the agent adds to them.
+    headers: Option<Box<HeaderMap>>,
     aliases: Aliases,
 }
 
@@ -45,11 +45,15 @@ pub(super) struct Accepted {
 }
 
 impl Prompt {
-    pub(super) fn new(request: ModelRequest<'_>, headers: HeaderMap) -> Self {
+    pub(super) fn new(
+        model: &HttpModel,
+        request: ModelRequest<'_>,
+        headers: Option<Box<HeaderMap>>,
+    ) -> Self {
         Self {
             instructions: request.instructions.to_owned(),
             messages: request.messages.to_vec(),
-            tools: request.tools.to_vec(),
+            tools: model.tools.copy_of(request.tools),
             settings: request.settings.clone(),
             output_schema: request.output_schema.cloned(),
             cache_key: request.cache_key.map(str::to_owned),
@@ -67,17 +71,20 @@ impl Prompt {
         request
     }
 
-    fn encode(&mut self, target: &Target) -> (HeaderMap, Bytes) {
+    fn encode(&mut self, model: &HttpModel, target: &Target) -> (HeaderMap, Bytes) {
         if target.traits.plain_property_names {
-            self.aliases.rename(&mut self.tools, &mut self.messages);
+            let tools: &mut Vec<_> = Arc::make_mut(&mut self.tools);
+            self.aliases.rename(tools, &mut self.messages);
         }
-        let mut headers = self.headers.clone();
+        let mut headers = self.headers.as_deref().unwrap_or(&model.endpoint.headers).clone();
         target.add_betas(&mut headers);
         (headers, target.encode(self.request()).into())
     }
 }
 
-pub(super) async fn send(model: HttpModel, mut prompt: Prompt) -> Result<Accepted, Trouble> {
+/// Every run waits in this future until its response begins, so it holds little beside the prompt:
+/// rare waits are boxed, and the encoded request is left to the client, which frees it once sent.
+pub(super) async fn send(model: HttpModel, mut prompt: Box<Prompt>) -> Result<Accepted, Trouble> {
     let (endpoint, window) = (&*model.endpoint, &model.learnt.window);
     let client =
         client::shared(&endpoint.url, endpoint.deadlines.connect).map_err(Trouble::NoClient)?;
@@ -89,26 +96,27 @@ pub(super) async fn send(model: HttpModel, mut prompt: Prompt) -> Result<Accepte
     };
     if check_size().is_err() {
         // The window may have been raised since it was learnt.
-        window.probe(Server::Ollama, &client, endpoint).await;
+        Box::pin(window.probe(Server::Ollama, &client, endpoint)).await;
         check_size()?;
     }
-    images::fit(traits, &mut prompt.messages).await;
+    Box::pin(images::fit(traits, &mut prompt.messages)).await;
 
     let mut made: Vec<Correction> = Vec::new();
-    let mut target = model.target([]);
-    let mut encoded = prompt.encode(&target);
+    let mut target = model.target(&[]);
     loop {
-        let (headers, body) = encoded.clone();
-        let sending = client.post(endpoint.url.clone()).headers(headers).body(body).send();
+        let sending = {
+            let (headers, body) = prompt.encode(&model, &target);
+            client.post(endpoint.url.clone()).headers(headers).body(body).send()
+        };
         let response = sending.await.map_err(Trouble::Unreachable)?;
         let server = Server::of(endpoint, response.headers());
-        let (status, body, retry_after) = match accept(response).await {
+        let (status, body, retry_after) = match Box::pin(accept(response)).await {
             Ok(body) => {
                 let lasting = made.into_iter().filter(|correction| correction.lasts);
                 lasting.for_each(|correction| model.learnt.correct(correction.profile));
                 // Only now is the model sure to be loaded, and its window settled.
                 if let Some(server) = server {
-                    window.probe(server, &client, endpoint).await;
+                    Box::pin(window.probe(server, &client, endpoint)).await;
                 }
                 check_size()?;
                 return Ok(Accepted { body, aliases: prompt.aliases, size });
@@ -122,14 +130,15 @@ pub(super) async fn send(model: HttpModel, mut prompt: Prompt) -> Result<Accepte
         let may_correct =
             failure.kind == ModelErrorKind::InvalidRequest && made.len() < MOST_CORRECTIONS;
         let guesses = corrections(&target.traits, &failure.words).into_iter();
-        let next = guesses.filter(|guess| may_correct && !made.contains(guess)).find_map(|guess| {
-            let corrected = model.target(made.iter().chain([&guess]).map(|it| &it.profile));
-            let next = prompt.encode(&corrected);
-            (next != encoded).then_some((guess, corrected, next))
+        let mut guesses = guesses.filter(|guess| may_correct && !made.contains(guess)).peekable();
+        let refused = guesses.peek().map(|_| prompt.encode(&model, &target));
+        let next = guesses.find_map(|guess| {
+            let profiles: Vec<_> = made.iter().chain([&guess]).map(|it| &it.profile).collect();
+            let corrected = model.target(&profiles);
+            (Some(prompt.encode(&model, &corrected)) != refused).then_some((guess, corrected))
         });
         let correction;
-        (correction, target, encoded) =
-            next.ok_or(Trouble::Refused { status, body, retry_after, sent })?;
+        (correction, target) = next.ok_or(Trouble::Refused { status, body, retry_after, sent })?;
         made.push(correction);
     }
 }

@@ -1,6 +1,8 @@
 //! A delta costs the same however much came before it. Cost is counted in bytes allocated, which a
 //! busy machine cannot change, and which any copying or parsing of the text so far would raise.
 
+use runstream_agent::{Model, ModelRequest, ModelSettings};
+use runstream_protocol::{Message, ToolDefinition};
 use runstream_testkit::{Dialect, MockUpstream, Reply};
 use serde_json::json;
 
@@ -40,4 +42,18 @@ fn text_reasoning_and_arguments_cost_in_line_with_their_length() {
         chunks.extend([fragment(json!({"arguments": "\"]}"})), chat_finish("tool_calls")]);
         Reply::raw(sse(chunks))
     });
+}
+
+#[tokio::test]
+async fn requests_in_flight_share_their_tools_and_hold_little_else() {
+    let mock = MockUpstream::with(|_| Reply::new().text("Done."));
+    let model = model(Dialect::Chat, &mock);
+    let (messages, settings) = ([Message::user("Go.")], ModelSettings::default());
+    let tools = [ToolDefinition::new("long", PIECE.repeat(1000), json!({"type": "object"}))];
+    let mut request = ModelRequest::new(&messages, &settings);
+    request.tools = &tools;
+    let mut streams = Vec::with_capacity(2);
+    streams.push(model.stream(request));
+    let second = allocation_counter::measure(|| streams.push(model.stream(request)));
+    assert!(second.bytes_current < 3000, "{} bytes", second.bytes_current);
 }
