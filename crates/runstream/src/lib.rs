@@ -79,8 +79,8 @@ pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
     File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message, MessageSource,
-    Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, SessionId, Status,
-    StopReason, Summary, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext,
+    Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Status,
+    StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext,
     UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
