@@ -1,12 +1,20 @@
 use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use runstream_agent::Agent;
-use runstream_store::Store;
-use tokio::task::JoinSet;
+use runstream_store::{Repository, Store};
+use tokio::{sync::Mutex, task::JoinSet};
 
 use crate::{
-    Host, HostError, Observer, commit,
-    node::{self, Limits, Node},
+    Host, HostError, Observer,
+    blobs::Blobs,
+    commit::Committer,
+    drive::{Isolation, Phase, Services},
+    host::{Limits, Parts, Tasks},
+    maintenance,
+    observe::Monitor,
+    producer::{AgentProducer, Queues},
+    read::{Feeds, Source},
+    schedule::Scheduler,
     workspaces::{self, Workspaces},
 };
 
@@ -28,7 +36,7 @@ impl HostBuilder {
         Self {
             store,
             agents: Vec::new(),
-            limits: Limits { running: 10_000, queued: 10_000, crashes: 5 },
+            limits: Limits { running: 10_000, queued: 10_000, queued_bytes: 1 << 30, crashes: 5 },
             retention: None,
             recover: true,
             commit_interval: None,
@@ -62,6 +70,13 @@ impl HostBuilder {
     /// Limits the runs that wait in the whole store; more are refused. The default is 10,000.
     pub fn max_queued(mut self, runs: usize) -> Self {
         self.limits.queued = runs;
+        self
+    }
+
+    /// Limits the size of the input that waits in the whole store; once it is passed, large requests
+    /// are refused. The default is 1 GiB.
+    pub fn max_queued_bytes(mut self, bytes: u64) -> Self {
+        self.limits.queued_bytes = bytes;
         self
     }
 
@@ -120,35 +135,54 @@ impl HostBuilder {
 
     /// Starts the host on the current Tokio runtime.
     pub async fn start(self) -> Result<Host, HostError> {
-        for (index, agent) in self.agents.iter().enumerate() {
-            if self.agents[..index].iter().any(|other| other.name() == agent.name()) {
-                let name = agent.name();
+        let queues = Arc::new(Queues::default());
+        for agent in &self.agents {
+            let name = agent.name();
+            if queues.producer(name).is_some() {
                 return Err(HostError::Invalid(format!(
                     "Two agents are named `{name}`. Rename one."
                 )));
             }
+            queues.add(name.into(), AgentProducer::new(agent.clone()));
         }
-        let member = self.store.join(self.limits.running).await?;
-        let workspaces = Workspaces::new(self.workspaces, self.store.file(), &member.secret);
-        let node = Node::new(
-            self.store,
-            self.agents,
-            workspaces,
-            self.limits,
-            self.observers,
-            self.recover,
-        );
-        let (node, mut work, mut upkeep) = (Arc::new(node), JoinSet::new(), JoinSet::new());
-        work.spawn(node::work(node.clone(), member.node));
-        upkeep.spawn(node::listen(node.clone(), member.notices));
+        let (store, limits) = (Repository::new(self.store), self.limits);
+        let member = store.join(limits.running).await?;
+        let blobs = Blobs::new(store.clone(), &member.secret);
+        let (feeds, monitor) = (Arc::new(Feeds::default()), Arc::new(Monitor::new(self.observers)));
+        let services = Arc::new(Services {
+            store: store.clone(),
+            blobs: blobs.clone(),
+            committer: Arc::new(Committer::new(store.clone(), monitor.clone())),
+            monitor: monitor.clone(),
+            queues,
+            workspaces: Workspaces::new(self.workspaces, store.file(), &member.secret),
+            max_crashes: limits.crashes,
+            isolation: Isolation::default(),
+            phase: Phase::Serving.into(),
+        });
+        let scheduler =
+            Arc::new(Scheduler::new(services.clone(), feeds.clone(), limits.running, self.recover));
+
+        let mut tasks = Tasks { scheduler: JoinSet::new(), background: JoinSet::new() };
+        tasks.scheduler.spawn(scheduler.clone().run(member.node));
+        let background = &mut tasks.background;
+        background.spawn(scheduler.clone().listen(member.notices));
         let interval = self.commit_interval.unwrap_or(member.commit_interval);
-        upkeep.spawn(commit::commit_drafts(node.clone(), interval));
-        upkeep.spawn(node::warn_of_stranded_runs(node.clone()));
-        upkeep.spawn(workspaces::sweep_now_and_then(node.clone()));
-        if let Some(age) = self.retention {
-            upkeep.spawn(node::expire(node.clone(), age));
+        background.spawn(services.committer.clone().run(interval));
+        background.spawn(maintenance::purge(services.clone()));
+        background.spawn(maintenance::sweep_workspaces(services.clone()));
+        background.spawn(maintenance::index_old_runs(services.clone()));
+        if self.recover {
+            background.spawn(maintenance::warn_of_stranded_runs(services.clone()));
         }
-        Ok(Host::new(node, member.secret, work, upkeep))
+        if let Some(age) = self.retention {
+            background.spawn(maintenance::expire(services.clone(), age));
+        }
+
+        let tasks = Arc::new(Mutex::new(tasks));
+        let source = Arc::new(Source { store, blobs, feeds, monitor, _tasks: tasks.clone() });
+        let (agents, secret) = (self.agents, member.secret);
+        Ok(Host(Arc::new(Parts { agents, limits, secret, scheduler, services, source, tasks })))
     }
 }
 

@@ -1,5 +1,5 @@
-//! The way from a run to its readers, which leads through the store: each run drafts its next
-//! append, and one task commits the drafts of all runs together and only then publishes them.
+//! The way from a run to its readers, which leads through the store: each run buffers its next
+//! append, and one task commits the buffers of all runs together and only then publishes them.
 
 use std::{
     sync::{
@@ -11,204 +11,223 @@ use std::{
 
 use parking_lot::Mutex;
 use runstream_protocol::{Event, Timestamp, api::RunStatus};
-use runstream_store::{Append, Appended, Lease, LinesWriter, Progress, Release};
+use runstream_store::{Append, Appended, Lease, Lines, LinesWriter, Repository, StoreError};
 use tokio::{
     sync::{Notify, oneshot},
     time::Instant,
 };
-use tokio_util::sync::CancellationToken;
 
-use crate::{RunLabel, feed::Feed, node::Node, patience::Backoff};
+use crate::{RunLabel, backoff::Backoff, observe::Monitor, read::Feed};
 
-/// A run that this host owns.
-pub(crate) struct Slot {
+/// A run whose lease this host holds.
+pub(crate) struct OwnedRun {
     pub(crate) lease: Lease,
     pub(crate) label: RunLabel,
     pub(crate) feed: Arc<Feed>,
-    /// Tells its driver to look at its commands, its lease and the host's phase.
-    pub(crate) signal: Notify,
-    /// Cancelled once its driver has gone.
-    pub(crate) vacated: CancellationToken,
-    fenced: AtomicBool,
-    draft: Mutex<Option<Draft>>,
+    /// Has its driver look at its commands, its lease and whether the host is shutting down.
+    pub(crate) wake: Notify,
+    is_fenced: AtomicBool,
+    buffer: Mutex<Option<Buffer>>,
 }
 
-/// An append that is still growing, and what is to be done when it has been committed.
-pub(crate) struct Draft {
+/// An append that is still growing.
+pub(crate) struct Buffer {
     pub(crate) lines: LinesWriter,
-    pub(crate) progress: Option<Box<Progress>>,
-    pub(crate) attempts: Option<u32>,
-    pub(crate) commands_read: u64,
-    pub(crate) consumed: Vec<u64>,
-    pub(crate) release: Option<Release>,
-    pub(crate) sequel: Sequel,
+    /// All of it but its lines.
+    pub(crate) append: Append,
+    pub(crate) report: Report,
+    waiter: Option<oneshot::Sender<Appended>>,
 }
 
+/// What the host's monitor is told once an append has been committed.
 #[derive(Default)]
-pub(crate) struct Sequel {
-    pub(crate) observed: Vec<Event>,
+pub(crate) struct Report {
+    pub(crate) events: Vec<Event>,
     /// It holds the first delta of a run that was asked for at this time.
     pub(crate) first_delta_since: Option<Timestamp>,
     pub(crate) input_tokens: u64,
     pub(crate) output_tokens: u64,
-    waiter: Option<oneshot::Sender<Appended>>,
 }
 
-impl Slot {
+impl OwnedRun {
     pub(crate) fn new(lease: Lease, label: RunLabel, feed: Arc<Feed>) -> Self {
-        let (signal, vacated, fenced, draft) = Default::default();
-        Self { lease, label, feed, signal, vacated, fenced, draft }
+        Self {
+            lease,
+            label,
+            feed,
+            wake: Notify::new(),
+            is_fenced: AtomicBool::new(false),
+            buffer: Mutex::new(None),
+        }
     }
 
+    /// Whether a commit has found that the run has another owner.
     pub(crate) fn is_fenced(&self) -> bool {
-        self.fenced.load(Ordering::Acquire)
-    }
-
-    fn take_draft(&self) -> Option<(Append, Sequel)> {
-        let Draft { lines, progress, attempts, commands_read, consumed, release, sequel } =
-            self.draft.lock().take()?;
-        let (lease, lines) = (self.lease.clone(), lines.finish());
-        Some((
-            Append { lease, lines, progress, attempts, commands_read, consumed, release },
-            sequel,
-        ))
+        self.is_fenced.load(Ordering::Acquire)
     }
 }
 
-/// The runs that have a draft.
-#[derive(Default)]
-pub(crate) struct Outbox {
-    drafting: Mutex<Vec<Arc<Slot>>>,
+pub(crate) struct Committer {
+    store: Repository,
+    monitor: Arc<Monitor>,
+    /// The runs that have a buffer.
+    buffering: Mutex<Vec<Arc<OwnedRun>>>,
     has_work: Notify,
     has_waiter: Notify,
+    failure: Mutex<Option<String>>,
 }
 
-impl Outbox {
-    /// Changes the run's draft, atomically. A new one is for the events that follow `after`.
-    pub(crate) fn draft<T>(
+impl Committer {
+    pub(crate) fn new(store: Repository, monitor: Arc<Monitor>) -> Self {
+        Self {
+            store,
+            monitor,
+            buffering: Mutex::default(),
+            has_work: Notify::new(),
+            has_waiter: Notify::new(),
+            failure: Mutex::default(),
+        }
+    }
+
+    /// Changes the run's buffer, atomically. A new one is for the events that follow `after`.
+    pub(crate) fn buffer<T>(
         &self,
-        slot: &Arc<Slot>,
+        run: &Arc<OwnedRun>,
         after: u64,
-        edit: impl FnOnce(&mut Draft) -> T,
+        edit: impl FnOnce(&mut Buffer) -> T,
     ) -> T {
-        let mut draft = slot.draft.lock();
-        let is_new = draft.is_none();
-        let value = edit(draft.get_or_insert_with(|| Draft {
+        let mut buffer = run.buffer.lock();
+        let is_new = buffer.is_none();
+        let value = edit(buffer.get_or_insert_with(|| Buffer {
             lines: LinesWriter::new(after),
-            progress: None,
-            attempts: None,
-            commands_read: 0,
-            consumed: Vec::new(),
-            release: None,
-            sequel: Sequel::default(),
+            append: Append::new(run.lease.clone(), Lines::default()),
+            report: Report::default(),
+            waiter: None,
         }));
-        drop(draft);
+        drop(buffer);
         if is_new {
-            let mut drafting = self.drafting.lock();
-            drafting.push(slot.clone());
-            if drafting.len() == 1 {
+            let mut buffering = self.buffering.lock();
+            buffering.push(run.clone());
+            if buffering.len() == 1 {
                 self.has_work.notify_one();
             }
         }
         value
     }
 
-    /// As [`Outbox::draft`], and has the draft committed at once. While the store fails, this waits.
-    pub(crate) fn commit<F: FnOnce(&mut Draft)>(
+    /// As [`Committer::buffer`], and has the buffer committed at once. While the store fails, this waits.
+    pub(crate) fn commit<F: FnOnce(&mut Buffer)>(
         &self,
-        slot: &Arc<Slot>,
+        run: &Arc<OwnedRun>,
         after: u64,
         edit: F,
     ) -> impl Future<Output = Appended> + use<F> {
         let (waiter, outcome) = oneshot::channel();
-        self.draft(slot, after, |draft| {
-            edit(draft);
-            draft.sequel.waiter = Some(waiter);
+        self.buffer(run, after, |buffer| {
+            edit(buffer);
+            buffer.waiter = Some(waiter);
         });
         self.has_waiter.notify_one();
         async { outcome.await.unwrap_or(Appended::Fenced) }
     }
 
-    /// Has the store tested, even if there is nothing to commit.
-    pub(crate) fn probe(&self) {
-        self.has_work.notify_one();
+    /// Why the store cannot be written, if it cannot.
+    pub(crate) fn failure(&self) -> Option<String> {
+        self.failure.lock().clone()
     }
-}
 
-/// Commits for as long as the host lives. Commits are `interval` apart, unless a run waits for one.
-pub(crate) async fn commit_drafts(node: Arc<Node>, interval: Duration) {
-    let outbox = &node.outbox;
-    let mut began: Option<Instant> = None;
-    loop {
-        outbox.has_work.notified().await;
-        if let Some(rest) = began.and_then(|began| interval.checked_sub(began.elapsed())) {
-            tokio::time::timeout(rest, outbox.has_waiter.notified()).await.ok();
+    /// Takes note of a write that failed. The store counts as failing until a commit succeeds, and
+    /// one is tried even if there is nothing to commit.
+    pub(crate) fn note_failure(&self, error: &StoreError) {
+        if matches!(error, StoreError::Failed(_) | StoreError::Closed)
+            && self.failure.lock().replace(error.to_string()) != Some(error.to_string())
+        {
+            tracing::error!(%error, "The store cannot be written. Runs wait until it can.");
+            self.has_work.notify_one();
         }
-        let slots = std::mem::take(&mut *outbox.drafting.lock());
-        let drafts = slots
-            .iter()
-            .filter_map(|slot| slot.take_draft().map(|(append, sequel)| (append, (slot, sequel))));
-        let (appends, sequels): (Vec<_>, Vec<_>) = drafts.unzip();
-        if appends.is_empty() && node.failure().is_none() {
-            continue;
+    }
+
+    /// Commits for as long as the host lives. Commits are `interval` apart, unless a run waits for one.
+    pub(crate) async fn run(self: Arc<Self>, interval: Duration) {
+        let mut began: Option<Instant> = None;
+        loop {
+            self.has_work.notified().await;
+            if let Some(rest) = began.and_then(|began| interval.checked_sub(began.elapsed())) {
+                tokio::time::timeout(rest, self.has_waiter.notified()).await.ok();
+            }
+            let runs = std::mem::take(&mut *self.buffering.lock());
+            if !runs.is_empty() || self.failure().is_some() {
+                self.commit_group(&runs, *began.insert(Instant::now())).await;
+            }
         }
-        let (appends, start) = (Arc::<[Append]>::from(appends), *began.insert(Instant::now()));
-        let outcomes = commit_at_last(&node, &appends).await;
-        let (latency, mut events) = (start.elapsed(), 0);
-        for ((append, (slot, mut sequel)), outcome) in appends.iter().zip(sequels).zip(outcomes) {
+    }
+
+    async fn commit_group(&self, runs: &[Arc<OwnedRun>], began: Instant) {
+        let buffers = runs.iter().filter_map(|run| {
+            let Buffer { lines, append, report, waiter } = run.buffer.lock().take()?;
+            Some((Append { lines: lines.finish(), ..append }, (run, report, waiter)))
+        });
+        let (appends, sources): (Vec<_>, Vec<_>) = buffers.unzip();
+        let appends = Arc::<[Append]>::from(appends);
+        let outcomes = self.commit_until_answered(&appends).await;
+        let (latency, mut events) = (began.elapsed(), 0);
+        for ((append, (run, report, waiter)), outcome) in appends.iter().zip(sources).zip(outcomes)
+        {
             match outcome {
                 Appended::Committed { .. } => {
                     events += append.lines.len() as u64;
-                    announce(&node, slot, append, &sequel);
+                    self.report(&run.label, append, &report);
+                    run.feed.publish(&append.lines, append.status().is_finished());
                 }
                 Appended::Overtaken => {}
                 Appended::Fenced => {
-                    slot.fenced.store(true, Ordering::Release);
-                    slot.signal.notify_one();
+                    run.is_fenced.store(true, Ordering::Release);
+                    run.wake.notify_one();
                 }
             }
-            sequel.waiter.take().map(|waiter| waiter.send(outcome));
+            waiter.map(|waiter| waiter.send(outcome));
         }
         if events > 0 {
-            node.observe(|observer| observer.commit(events, latency));
+            self.monitor.tell(|observer| observer.commit(events, latency));
         }
     }
-}
 
-/// A commit that failed may have taken effect, so the very same one is sent until it is answered.
-async fn commit_at_last(node: &Node, appends: &Arc<[Append]>) -> Vec<Appended> {
-    let mut backoff = Backoff::default();
-    loop {
-        match node.store.commit(appends.clone()).await {
-            Ok(outcomes) => {
-                node.note_recovery();
-                return outcomes;
+    /// A commit that failed may have taken effect, so the very same one is sent again.
+    async fn commit_until_answered(&self, appends: &Arc<[Append]>) -> Vec<Appended> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.store.commit(appends.clone()).await {
+                Ok(outcomes) => {
+                    if self.failure.lock().take().is_some() {
+                        tracing::info!("The store can be written again.");
+                    }
+                    return outcomes;
+                }
+                Err(error) => self.note_failure(&error),
             }
-            Err(error) => node.note_failure(&error),
+            backoff.wait().await;
         }
-        backoff.wait().await;
     }
-}
 
-fn announce(node: &Node, slot: &Slot, append: &Append, sequel: &Sequel) {
-    let status = append.status();
-    {
-        let mut stats = node.stats.lock();
-        stats.events += append.lines.len() as u64;
-        stats.input_tokens = stats.input_tokens.saturating_add(sequel.input_tokens);
-        stats.output_tokens = stats.output_tokens.saturating_add(sequel.output_tokens);
-        stats.completed += u64::from(status == RunStatus::Completed);
-        stats.failed += u64::from(status == RunStatus::Failed);
-        stats.cancelled += u64::from(status == RunStatus::Cancelled);
+    fn report(&self, label: &RunLabel, append: &Append, report: &Report) {
+        let status = append.status();
+        {
+            let mut stats = self.monitor.stats.lock();
+            stats.events += append.lines.len() as u64;
+            stats.input_tokens = stats.input_tokens.saturating_add(report.input_tokens);
+            stats.output_tokens = stats.output_tokens.saturating_add(report.output_tokens);
+            stats.completed += u64::from(status == RunStatus::Completed);
+            stats.failed += u64::from(status == RunStatus::Failed);
+            stats.cancelled += u64::from(status == RunStatus::Cancelled);
+        }
+        if let Some(since) = report.first_delta_since {
+            let wait = Duration::from_millis(now().millis_since(since));
+            self.monitor.tell(|observer| observer.first_token(label, wait));
+        }
+        for event in &report.events {
+            self.monitor.tell(|observer| observer.event(label, event));
+        }
     }
-    if let Some(since) = sequel.first_delta_since {
-        let wait = Duration::from_millis(now().millis_since(since));
-        node.observe(|observer| observer.first_token(&slot.label, wait));
-    }
-    for event in &sequel.observed {
-        node.observe(|observer| observer.event(&slot.label, event));
-    }
-    slot.feed.publish(&append.lines, status.is_finished());
 }
 
 pub(crate) fn now() -> Timestamp {

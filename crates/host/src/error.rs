@@ -1,5 +1,5 @@
 use runstream_protocol::{CallId, InputReason, RunId, SessionId};
-use runstream_store::{Refusal, StoreError};
+use runstream_store::{Refusal, StoreError, words::MAX_SEARCH_WORDS};
 
 /// Why a host did not do what it was asked. Nothing has changed, unless it is `Store`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,6 +46,12 @@ pub enum HostError {
     /// This many runs, or steering messages, are already waiting.
     #[error("The queue is full, at its limit of {0}. Try again shortly.")]
     QueueFull(usize),
+    /// The input that waits would pass this many bytes.
+    #[error("The queue is full, at its limit of {} MiB of waiting input. Try again shortly.", .0 >> 20)]
+    QueueTooLarge(u64),
+    /// The steering message with this id has joined its run, or has been withdrawn.
+    #[error("Steering message {0} is not waiting. The run may have taken it up.")]
+    NotWaiting(u64),
     /// The host is shutting down.
     #[error("The host is shutting down. Try again shortly.")]
     ShuttingDown,
@@ -92,7 +98,8 @@ impl HostError {
             Self::KeyReused => ("idempotency_conflict", ErrorClass::Conflict),
             Self::RunClosed => ("run_closed", ErrorClass::Conflict),
             Self::NotPending(_) => ("not_pending", ErrorClass::Conflict),
-            Self::QueueFull(_) => ("queue_full", ErrorClass::Overloaded),
+            Self::NotWaiting(_) => ("not_waiting", ErrorClass::Conflict),
+            Self::QueueFull(_) | Self::QueueTooLarge(_) => ("queue_full", ErrorClass::Overloaded),
             Self::ShuttingDown => ("shutting_down", ErrorClass::Unavailable),
             Self::Store(_) => ("store_unavailable", ErrorClass::Unavailable),
         }
@@ -112,8 +119,18 @@ impl From<StoreError> for HostError {
                 Refusal::NotPending(id) => Self::NotPending(id),
                 Refusal::WrongAction(id, reason) => Self::WrongAction(id, reason),
                 Refusal::QueueFull(limit) => Self::QueueFull(limit),
+                Refusal::QueueTooLarge(limit) => Self::QueueTooLarge(limit),
+                Refusal::NotWaiting(number) => Self::NotWaiting(number),
+                Refusal::UnknownBlob => {
+                    Self::Store("A file was erased while it was being read. Try again.".into())
+                }
+                Refusal::SearchTooLong => Self::Invalid(format!(
+                    "`q` can have at most {MAX_SEARCH_WORDS} different words."
+                )),
                 Refusal::BadCursor => Self::Invalid(
-                    "The cursor is not valid. Use the `next_cursor` of the page before.".into(),
+                    "The cursor is not valid. Use the `next_cursor` of the page before, or start \
+                     again if the session has switched to another branch."
+                        .into(),
                 ),
             },
             StoreError::Closed => Self::ShuttingDown,

@@ -6,8 +6,11 @@ use runstream_store::Store;
 use tokio::{sync::Mutex, task::JoinSet, time::timeout};
 
 use crate::{
-    Health, HostBuilder, HostError, Stats, Tenant,
-    node::{Node, Phase},
+    Health, HostBuilder, HostError, Offer, Stats, Tenant,
+    drive::{Phase, Services},
+    producer::AgentProducer,
+    read::{Source, View},
+    schedule::Scheduler,
 };
 
 /// How long a shutdown waits for its last commits, once the grace period is over.
@@ -18,20 +21,30 @@ const LAST_COMMITS: Duration = Duration::from_secs(3);
 /// Clones share one host. Dropping the last of them, and of its tenants and readers, stops all work
 /// as a crash would; [`Host::shutdown`] is the gentle way.
 #[derive(Clone)]
-pub struct Host {
-    pub(crate) node: Arc<Node>,
-    life: Arc<Life>,
+pub struct Host(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub(crate) agents: Vec<Agent>,
+    pub(crate) limits: Limits,
+    pub(crate) secret: [u8; 32],
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) services: Arc<Services>,
+    pub(crate) source: Arc<Source>,
+    pub(crate) tasks: Arc<Mutex<Tasks>>,
 }
 
-/// Only handles hold this, and no task, so the last handle to go aborts the tasks.
-struct Life {
-    secret: [u8; 32],
-    tasks: Mutex<Tasks>,
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    pub(crate) running: usize,
+    pub(crate) queued: usize,
+    pub(crate) queued_bytes: u64,
+    pub(crate) crashes: u32,
 }
 
-struct Tasks {
-    work: JoinSet<()>,
-    upkeep: JoinSet<()>,
+/// No task holds this, so the last handle or reader to go aborts them.
+pub(crate) struct Tasks {
+    pub(crate) scheduler: JoinSet<()>,
+    pub(crate) background: JoinSet<()>,
 }
 
 impl Host {
@@ -40,18 +53,19 @@ impl Host {
         HostBuilder::new(Arc::new(store))
     }
 
-    pub(crate) fn new(
-        node: Arc<Node>,
-        secret: [u8; 32],
-        work: JoinSet<()>,
-        upkeep: JoinSet<()>,
-    ) -> Self {
-        Self { node, life: Arc::new(Life { secret, tasks: Mutex::new(Tasks { work, upkeep }) }) }
-    }
-
     /// The runs and sessions of one owner, who can see no others. This is cheap.
     pub fn tenant(&self, owner: impl Into<Arc<str>>) -> Tenant {
-        Tenant::new(self.clone(), owner.into())
+        let source = self.0.source.clone();
+        let view = View { source, owner: owner.into(), redacts: false, keeps_references: false };
+        Tenant::new(self.clone(), view)
+    }
+
+    /// Takes the runs of this queue with this agent, for as long as the offer is kept. The agents that
+    /// the host was built with each take the queue of their name. See [`Tenant::in_queue`].
+    pub fn offer(&self, queue: impl Into<String>, agent: Agent) -> Offer {
+        let offer = self.services().queues.offer(queue.into(), AgentProducer::new(agent));
+        self.scheduler().claim_soon();
+        offer
     }
 
     /// The agents on offer, in the order in which they were added.
@@ -61,60 +75,77 @@ impl Host {
             let (name, description) = (agent.name().into(), agent.description().into());
             AgentInfo::new(name, description, agent.model_name().into(), tools)
         };
-        self.node.agents.iter().map(describe).collect()
+        self.0.agents.iter().map(describe).collect()
     }
 
     /// The agent of that name.
     pub fn agent(&self, name: &str) -> Result<&Agent, HostError> {
-        self.node.agent(name).ok_or_else(|| HostError::UnknownAgent {
-            name: name.into(),
-            known: self.node.agents.iter().map(|agent| agent.name().into()).collect(),
-        })
+        let found = self.0.agents.iter().find(|agent| agent.name() == name);
+        found.ok_or_else(|| self.unknown_agent(name))
     }
 
     /// Random bytes to sign tokens with, the same for every host of this store and every restart.
     pub fn signing_secret(&self) -> &[u8; 32] {
-        &self.life.secret
+        &self.0.secret
     }
 
     /// Whether it can take runs.
     pub fn health(&self) -> Health {
-        match self.node.phase() {
-            Phase::Serving => self.node.failure().map_or(Health::Ready, Health::StoreFailing),
+        match self.services().phase() {
+            Phase::Serving => {
+                self.services().committer.failure().map_or(Health::Ready, Health::StoreFailing)
+            }
             _ => Health::ShuttingDown,
         }
     }
 
     /// Its load and its totals.
     pub async fn stats(&self) -> Stats {
-        let backlog = self.node.store.backlog().await.unwrap_or_default();
+        let backlog = self.services().store.backlog().await.unwrap_or_default();
         let (queued, paused, running) =
-            (backlog.queued, backlog.paused, self.node.running() as u64);
-        Stats { queued, paused, running, ..*self.node.stats.lock() }
+            (backlog.queued, backlog.paused, self.scheduler().running() as u64);
+        Stats { queued, paused, running, ..*self.services().monitor.stats.lock() }
     }
 
     /// Takes no more runs, gives running tools `grace` to finish, and leaves every unfinished run for
     /// the next host. Readers then get [`HostError::ShuttingDown`] after the last committed event.
     pub async fn shutdown(&self, grace: Duration) {
-        self.node.enter(Phase::Draining);
-        let drained = || async { self.life.tasks.lock().await.work.join_next().await };
+        self.scheduler().enter(Phase::Draining);
+        let drained = || async { self.0.tasks.lock().await.scheduler.join_next().await };
         if timeout(grace, drained()).await.is_err() {
-            self.node.enter(Phase::Abandoning);
+            self.scheduler().enter(Phase::Abandoning);
             timeout(LAST_COMMITS, drained()).await.ok();
         }
-        let mut tasks = self.life.tasks.lock().await;
-        tasks.work.shutdown().await;
-        tasks.upkeep.shutdown().await;
-        self.node.feeds.close();
+        let mut tasks = self.0.tasks.lock().await;
+        tasks.scheduler.shutdown().await;
+        tasks.background.shutdown().await;
+        self.0.source.feeds.close();
         // The process may end with a handle still held, and so without closing the store.
-        if let Ok(Err(error)) = timeout(LAST_COMMITS, self.node.store.scrub()).await {
+        if let Ok(Err(error)) = timeout(LAST_COMMITS, self.services().store.scrub()).await {
             tracing::warn!(%error, "The store could not be tidied.");
         }
+    }
+
+    pub(crate) fn unknown_agent(&self, name: &str) -> HostError {
+        let known = self.0.agents.iter().map(|agent| agent.name().into()).collect();
+        HostError::UnknownAgent { name: name.into(), known }
+    }
+
+    pub(crate) fn scheduler(&self) -> &Scheduler {
+        &self.0.scheduler
+    }
+
+    pub(crate) fn services(&self) -> &Services {
+        &self.0.services
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.0.limits
     }
 }
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Host").field("agents", &self.node.agents).finish_non_exhaustive()
+        f.debug_struct("Host").field("agents", &self.0.agents).finish_non_exhaustive()
     }
 }

@@ -1,42 +1,44 @@
-//! Owning runs: their queue, their commits, their readers, their sessions and their recovery.
+//! Making runs durable: their queue, their commits, their readers, their sessions and their recovery.
+//!
+//! A run passes through four modules, each of which uses only those after it:
+//!
+//! - `schedule` claims runs from the store, and starts a driver for each.
+//! - `drive` pulls one run's events from its `producer`, and hands it its commands.
+//! - `commit` writes the events of all runs to the store in groups, and then publishes them.
+//! - `read` gives cursors on what has been committed.
+//!
+//! `tenant` takes callers' requests, and `history` folds stored logs into conversations.
 //!
 //! This crate is internal; use it through `runstream` and `runstream-server`.
 
-mod batch;
+mod backoff;
+mod blobs;
 mod builder;
-mod checks;
 mod commit;
-mod driver;
+mod drive;
 mod error;
-mod feed;
-mod guest;
+mod history;
 mod host;
-mod joining;
-mod logs;
-mod node;
+mod maintenance;
 mod observe;
-mod patience;
-mod reader;
-mod redact;
-mod replaced;
-mod request;
+mod producer;
+mod read;
+mod schedule;
 mod tenant;
 mod trace;
 mod workspaces;
 
-pub use batch::Batch;
 pub use builder::HostBuilder;
 pub use error::{ErrorClass, HostError};
-pub use guest::Guest;
 pub use host::Host;
 pub use observe::{Health, Observer, RunLabel, Stats};
-pub use reader::{Events, Reader};
-pub use request::{NewSession, Started};
+pub use producer::Offer;
+pub use read::{Batch, Events, Reader, SessionBatch, SessionCursor, SessionEvents, SessionReader};
 pub use runstream_protocol::api::NewRun;
 #[cfg(feature = "postgres")]
 pub use runstream_store::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use runstream_store::SqliteStore;
 pub use runstream_store::{Store, StoreError, open_store};
-pub use tenant::Tenant;
+pub use tenant::{NewSession, Started, Tenant};
 pub use trace::{current_trace, in_trace};

@@ -1,7 +1,12 @@
 //! What a host tells whoever operates it.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::OnceLock,
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use runstream_protocol::{CallId, Event, RunId, SessionId, TraceContext};
 
 /// Hears what a host does, for metrics and traces. Its methods are called on the paths that commit
@@ -85,4 +90,27 @@ pub enum Health {
     StoreFailing(String),
     /// It is shutting down, or has.
     ShuttingDown,
+}
+
+/// A host's observers and its totals.
+pub(crate) struct Monitor {
+    observers: Vec<Box<dyn Observer>>,
+    pub(crate) stats: Mutex<Stats>,
+}
+
+impl Monitor {
+    pub(crate) fn new(observers: Vec<Box<dyn Observer>>) -> Self {
+        Self { observers, stats: Mutex::default() }
+    }
+
+    pub(crate) fn has_observers(&self) -> bool {
+        !self.observers.is_empty()
+    }
+
+    /// An observer that panics takes no run with it.
+    pub(crate) fn tell(&self, mut tell: impl FnMut(&dyn Observer)) {
+        for observer in &self.observers {
+            catch_unwind(AssertUnwindSafe(|| tell(&**observer))).ok();
+        }
+    }
 }

@@ -8,20 +8,18 @@ use std::{
     env, fs, io,
     path::{Component, Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
 use runstream_agent::Placement;
 use runstream_protocol::{SessionId, api::SessionInfo};
-use runstream_store::{Refusal, Store, StoreError};
+use runstream_store::Store;
 use sha2::{Digest, Sha256};
 
-use crate::node::Node;
+use crate::blobs::hex;
 
 /// In the options of a request, in place of a key: the run is to have its session's workspace.
 pub(crate) const OF_SESSION: &str = "session";
 const SESSIONS: &str = "sessions";
-const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What a host's builder is told.
 pub(crate) struct Settings {
@@ -52,8 +50,7 @@ impl Workspaces {
         let all = settings.folder.clone().or(beside_store).or_else(state);
         let all = all.and_then(|folder| std::path::absolute(folder).ok());
         // Two stores may be given one folder, and have owners of one name.
-        let id: String =
-            Sha256::digest(secret)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+        let id = hex(&Sha256::digest(secret)[..6]);
         let store = store.and_then(|file| std::path::absolute(file).ok());
         let private = store.into_iter().chain(all.clone()).collect();
         let in_root = Arc::new(Placement { workspace: None, private });
@@ -92,8 +89,8 @@ impl Workspaces {
             return;
         }
         match store.session(owner, id).await {
-            Ok(session) => stale.retain(|it| *it != all.join(session_key(owner, &session))),
-            Err(StoreError::Refused(Refusal::UnknownSession(_))) => {}
+            Ok(Some(row)) => stale.retain(|it| *it != all.join(session_key(owner, &row.info))),
+            Ok(None) => {}
             Err(_) => return,
         }
         let deleted = tokio::task::spawn_blocking(move || {
@@ -114,14 +111,6 @@ impl Workspaces {
                 }
             }
         }
-    }
-}
-
-/// Catches what a crash or another host has left behind.
-pub(crate) async fn sweep_now_and_then(node: Arc<Node>) {
-    loop {
-        node.workspaces.sweep(&*node.store).await;
-        tokio::time::sleep(SWEEP_INTERVAL).await;
     }
 }
 

@@ -88,6 +88,7 @@ fn replace_files(message: &mut Message, which: &[usize]) {
     }
 }
 
+/// The note does not give the size, because a host folds logs without reading their large texts.
 fn replace_text(message: &mut Message) {
     for part in &mut message.parts {
         let (what, text) = match &mut part.kind {
@@ -97,6 +98,6 @@ fn replace_text(message: &mut Message) {
             }
             _ => continue,
         };
-        *text = format!("[{what} of {} bytes was left out: {WHY} it.]", text.len());
+        *text = format!("[{what} was left out: {WHY} it.]");
     }
 }

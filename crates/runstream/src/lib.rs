@@ -62,7 +62,8 @@ pub use runstream_host::PostgresStore;
 pub use runstream_host::SqliteStore;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use runstream_host::{
-    Batch, Events, Health, Host, HostBuilder, HostError, NewSession, Reader, Started, Stats,
+    Batch, Events, Health, Host, HostBuilder, HostError, NewSession, Observer, Offer, Reader,
+    RunLabel, SessionBatch, SessionCursor, SessionEvents, SessionReader, Started, Stats,
     StoreError, Tenant,
 };
 #[cfg(feature = "local")]

@@ -39,8 +39,16 @@ pub enum Refusal {
     NotPending(CallId),
     /// The call needs another kind of decision.
     WrongAction(CallId, InputReason),
+    /// The run has no steering message with this number that still waits.
+    NotWaiting(u64),
     /// This many runs, or steering messages, are already waiting.
     QueueFull(usize),
+    /// The input that waits would pass this many bytes.
+    QueueTooLarge(u64),
+    /// The blob has been erased, with all that referred to it.
+    UnknownBlob,
+    /// A search has too many words.
+    SearchTooLong,
     /// The cursor is not one that this list gave.
     BadCursor,
 }

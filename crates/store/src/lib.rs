@@ -1,33 +1,48 @@
-//! Where logs, commands and leases are kept.
+//! Where sessions, logs, commands and leases are kept.
+//!
+//! A [`Store`] keeps rows, and knows nothing of what they mean. That is written once, in [`rules`],
+//! as decisions with no I/O. A [`Repository`] joins the two: it reads rows, has the rules decide,
+//! and writes the result if the rows are still as it read them.
 //!
 //! This crate is internal; use it through `runstream`.
 
+mod commits;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
+mod leases;
 mod lines;
 mod location;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod packing;
+pub mod paging;
 #[cfg(feature = "postgres")]
 mod postgres;
-mod records;
+mod repository;
+mod rows;
 pub mod rules;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+pub mod words;
+mod write;
 
+pub use commits::{Append, Appended, Progress, Release};
 pub use error::{Refusal, Result, StoreError};
+pub use leases::{Claim, Claimed, Lease, Membership, NodeId, Notice};
 pub use lines::{Line, Lines, LinesWriter};
 pub use location::{Location, open_store};
 #[cfg(feature = "postgres")]
 pub use postgres::PostgresStore;
 #[cfg(all(feature = "postgres", feature = "sqlite"))]
 pub use postgres::{Copied, copy};
-pub use records::{
-    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, IdempotencyKey, Lease,
-    Membership, NodeId, Notice, Origin, Progress, Release, StoredCommand, Submission, Turn,
+pub use repository::{Admission, Repository};
+pub use rows::{
+    BLOB_PART_BYTES, Backlog, Blob, Chunk, Command, CommandRow, Encoded, IdempotencyKey, KeyUse,
+    Origin, PathEnd, RunRow, SessionKey, SessionRow, StoredCommand,
 };
+pub use rules::{Commands, Submission, Terms};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use store::Store;
+pub use write::{Holder, NewRunRow, RunWrite, SessionWrite, Write, Written};

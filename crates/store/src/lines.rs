@@ -137,6 +137,11 @@ impl LinesWriter {
         });
     }
 
+    /// Adds the next event, which is not provisional, and has been encoded already.
+    pub fn push_json(&mut self, json: &str) {
+        self.line(false, |bytes| bytes.extend_from_slice(json.as_bytes()));
+    }
+
     /// The size so far.
     pub fn byte_len(&self) -> usize {
         self.bytes.len()

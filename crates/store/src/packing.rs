@@ -1,10 +1,11 @@
-//! The form of a segment: a stretch of one run's lines, as a Zstandard frame with a checksum.
+//! The form of a segment of a log, a part of a blob and a snapshot: a Zstandard frame with a
+//! checksum.
 
 use std::cell::RefCell;
 
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::{Result, StoreError};
+use crate::{BLOB_PART_BYTES, Blob, Result, StoreError};
 
 /// A segment of this many bytes compresses well.
 pub(crate) const SEGMENT_BYTES: usize = 16 << 10;
@@ -23,6 +24,20 @@ pub(crate) fn pack(bytes: &[u8]) -> Result<Vec<u8>> {
         }
     });
     packed.map_err(|error| StoreError::Failed(format!("Events could not be compressed: {error}.")))
+}
+
+/// The parts of a blob, in order.
+pub(crate) fn pack_parts(blob: &Blob) -> impl Iterator<Item = Result<Vec<u8>>> {
+    blob.content.chunks(BLOB_PART_BYTES).map(pack)
+}
+
+/// Joins consecutive frames whose sizes are not kept.
+pub(crate) fn unpack_all(frames: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for frame in frames {
+        zstd::stream::copy_decode(frame.as_ref(), &mut bytes).map_err(damaged)?;
+    }
+    Ok(bytes)
 }
 
 pub(crate) struct Unpacker(Decompressor<'static>);

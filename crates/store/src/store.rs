@@ -1,18 +1,17 @@
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{ops::Range, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use runstream_protocol::{
     RunId, SessionId,
-    api::{MessageQuery, Page, RunInfo, RunQuery, SessionInfo, SessionQuery},
+    api::{Page, RunQuery, SessionInfo, SessionQuery},
 };
-use serde_json::Value;
 
 use crate::{
-    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, IdempotencyKey, Lease,
-    Membership, Origin, Result, StoredCommand, Submission, Turn,
+    Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Membership, Origin, PathEnd,
+    Result, RunRow, SessionKey, SessionRow, StoredCommand, Write, Written,
 };
 
-/// Keeps runs and sessions for any number of hosts, which meet nowhere else.
+/// Keeps the rows of runs and sessions for any number of hosts, which meet nowhere else.
 ///
 /// A write is atomic, and on disk when it returns. One that fails, or whose future is dropped, may
 /// have taken effect. What belongs to another `owner` is reported as unknown.
@@ -28,19 +27,8 @@ pub trait Store: Send + Sync + 'static {
     /// Makes the caller a member that works on up to `capacity` runs at once.
     async fn join(&self, capacity: usize) -> Result<Membership>;
 
-    /// Queues a run. In a session, only the run whose turn it is can be claimed.
-    async fn submit(&self, submission: Submission) -> Result<Admission>;
-
-    /// Stores all of the commands or none, by [`rules::admit`](crate::rules::admit), and queues the
-    /// run if it is paused. A cancelled run can be claimed out of its turn, and is then no turn.
-    /// With a key that this request has used, it stores nothing, and gives the run as it stands.
-    async fn command(
-        &self,
-        owner: &str,
-        run: &RunId,
-        commands: Vec<Command>,
-        key: Option<IdempotencyKey>,
-    ) -> Result<RunInfo>;
+    /// Makes all of the changes, or none if a row is no longer as it was read.
+    async fn write(&self, write: Write) -> Result<Written>;
 
     /// Gives runs an owner. It may give fewer than it could; ask until it gives none.
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>>;
@@ -60,45 +48,63 @@ pub trait Store: Send + Sync + 'static {
     /// The run's unconsumed commands with numbers above `after`, in order.
     async fn commands(&self, run: &RunId, after: u64) -> Result<Vec<StoredCommand>>;
 
-    /// The events that follow `after`: about [`CHUNK_BYTES`](crate::rules::CHUNK_BYTES) of them, if
+    /// The events that follow `after`: about [`CHUNK_BYTES`](crate::paging::CHUNK_BYTES) of them, if
     /// there are that many.
     async fn read(&self, run: &RunId, after: u64) -> Result<Chunk>;
 
+    /// These parts of a blob, joined. Those past its end are left out.
+    async fn blob(&self, id: &str, parts: Range<u32>) -> Result<Vec<u8>>;
+
     /// One run.
-    async fn run(&self, owner: &str, run: &RunId) -> Result<RunInfo>;
+    async fn run(&self, owner: &str, run: &RunId) -> Result<RunRow>;
 
     /// A page of runs, newest first.
-    async fn runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunInfo>>;
+    async fn runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunRow>>;
 
-    /// Makes a session, unless the very same one is there.
-    async fn create_session(
-        &self,
-        owner: &str,
-        id: &SessionId,
-        agent: &str,
-        context: Option<Value>,
-    ) -> Result<SessionInfo>;
+    /// The request that has used this idempotency key.
+    async fn key_use(&self, owner: &str, key: &str) -> Result<Option<KeyUse>>;
 
-    /// One session.
-    async fn session(&self, owner: &str, id: &SessionId) -> Result<SessionInfo>;
+    /// One session, even if it is being deleted.
+    async fn session(&self, owner: &str, id: &SessionId) -> Result<Option<SessionRow>>;
 
-    /// A page of sessions, the most recently used first.
+    /// A page of the sessions that are not being deleted, the most recently used first.
     async fn sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>>;
 
-    /// A page of a session's turns, in order. It ends early once it holds
-    /// [`TURN_PAGE_BYTES`](crate::rules::TURN_PAGE_BYTES).
-    async fn turns(&self, owner: &str, id: &SessionId, query: MessageQuery) -> Result<Page<Turn>>;
+    /// Whether the run is the session's own, or inherited by it.
+    async fn has_run(&self, session: SessionKey, run: &RunId) -> Result<bool>;
 
-    /// Erases a session with its runs, and returns nothing. If some of them are unfinished, it
-    /// cancels and returns those instead.
-    async fn delete_session(&self, owner: &str, id: &SessionId) -> Result<Vec<RunId>>;
+    /// The session's lowest turn from this one on, and its run, which may be inherited.
+    async fn turn(&self, session: SessionKey, from: u64) -> Result<Option<(u64, RunId)>>;
 
-    /// Erases some of the sessions, and of the runs outside any, that have been finished and unused
-    /// for `age`, and says how many. Ask until it says 0.
+    /// The run and its ancestors as far back as `end`, the oldest first.
+    async fn path(&self, run: &RunId, end: PathEnd) -> Result<Vec<RunId>>;
+
+    /// The conversation as it stood after a finished run, in the host's own encoding, if that was
+    /// saved.
+    async fn snapshot(&self, run: &RunId) -> Result<Option<Vec<u8>>>;
+
+    /// Saves a snapshot, unless the run has one or has gone.
+    async fn save_snapshot(&self, run: &RunId, snapshot: Vec<u8>) -> Result<()>;
+
+    /// Some of the runs that were stored before there was a full-text index, and are not yet in it.
+    async fn unindexed(&self) -> Result<Vec<RunId>>;
+
+    /// Adds the [`Append::words`] of such runs.
+    async fn index(&self, runs: Vec<(RunId, Vec<String>)>) -> Result<()>;
+
+    /// Deletes some of the sessions, and of the runs outside any, that have been finished and unused
+    /// for `age`, and says how many. Ask until it says 0, and then purge.
     async fn expire(&self, age: Duration) -> Result<usize>;
 
-    /// How many unfinished runs each agent has, over every owner. It may leave out the agents whose
-    /// runs some member takes.
+    /// Erases a little of what has been deleted, in this session or anywhere, and says whether it
+    /// found any. A session with an unfinished run is passed over. A run that a fork has inherited
+    /// becomes that fork's own.
+    async fn purge(&self, session: Option<SessionKey>) -> Result<bool>;
+
+    /// The queues from which some member takes runs.
+    async fn offered_queues(&self) -> Result<Vec<String>>;
+
+    /// How many unfinished runs are in the queue of each agent's name, over every owner.
     async fn unfinished_by_agent(&self) -> Result<Vec<(String, u32)>>;
 
     /// Does now what it would do later: clears its copies of what was erased, and frees the runs of
@@ -126,22 +132,29 @@ macro_rules! forward {
 
 forward! {
     join(capacity: usize) -> Membership;
-    submit(submission: Submission) -> Admission;
-    command(owner: &str, run: &RunId, commands: Vec<Command>, key: Option<IdempotencyKey>) -> RunInfo;
+    write(write: Write) -> Written;
     claim(claim: Claim) -> Vec<Claimed>;
     confirm(lease: &Lease) -> bool;
     commit(appends: Arc<[Append]>) -> Vec<Appended>;
     origin(run: &RunId) -> Origin;
     commands(run: &RunId, after: u64) -> Vec<StoredCommand>;
     read(run: &RunId, after: u64) -> Chunk;
-    run(owner: &str, run: &RunId) -> RunInfo;
-    runs(owner: &str, query: RunQuery) -> Page<RunInfo>;
-    create_session(owner: &str, id: &SessionId, agent: &str, context: Option<Value>) -> SessionInfo;
-    session(owner: &str, id: &SessionId) -> SessionInfo;
+    blob(id: &str, parts: Range<u32>) -> Vec<u8>;
+    run(owner: &str, run: &RunId) -> RunRow;
+    runs(owner: &str, query: RunQuery) -> Page<RunRow>;
+    key_use(owner: &str, key: &str) -> Option<KeyUse>;
+    session(owner: &str, id: &SessionId) -> Option<SessionRow>;
     sessions(owner: &str, query: SessionQuery) -> Page<SessionInfo>;
-    turns(owner: &str, id: &SessionId, query: MessageQuery) -> Page<Turn>;
-    delete_session(owner: &str, id: &SessionId) -> Vec<RunId>;
+    has_run(session: SessionKey, run: &RunId) -> bool;
+    turn(session: SessionKey, from: u64) -> Option<(u64, RunId)>;
+    path(run: &RunId, end: PathEnd) -> Vec<RunId>;
+    snapshot(run: &RunId) -> Option<Vec<u8>>;
+    save_snapshot(run: &RunId, snapshot: Vec<u8>) -> ();
+    unindexed() -> Vec<RunId>;
+    index(runs: Vec<(RunId, Vec<String>)>) -> ();
     expire(age: Duration) -> usize;
+    purge(session: Option<SessionKey>) -> bool;
+    offered_queues() -> Vec<String>;
     unfinished_by_agent() -> Vec<(String, u32)>;
     scrub() -> ();
     backlog() -> Backlog;

@@ -149,7 +149,8 @@ impl Conversation {
     async fn play_stored(&self, keeper: &Keeper, turn: Turn, feed: &Feed) -> Outcome {
         let host = keeper.open().await?;
         let (agent, tenant) = (self.agent.agent().await?, host.tenant(OWNER));
-        let _guest = host.invite(self.id.clone(), agent.clone());
+        let queue = format!("python/{}", self.id);
+        let (_offer, tenant) = (host.offer(&queue, agent.clone()), tenant.in_queue(queue));
         let follow = |id| Followed::new(Owner::Here(tenant.clone()), id);
         let (followed, run) = match turn.input {
             Some(input) => {

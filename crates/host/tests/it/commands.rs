@@ -41,7 +41,7 @@ async fn an_approval_holds_no_task_survives_a_kill_and_is_decided_once() {
 }
 
 #[tokio::test]
-async fn a_decision_that_races_the_pause_leaves_no_pause_in_the_log() {
+async fn a_decision_that_races_the_pause_has_the_run_go_on() {
     let (disk, effects) = (Disk::new(), Effects::default());
     let agent = cautious(&Script::new().calls("act", json!({})).says("Done"), &effects);
     let store = overtaking(&disk, "run_paused", |events| match &events[0].kind {
@@ -50,14 +50,14 @@ async fn a_decision_that_races_the_pause_leaves_no_pause_in_the_log() {
     });
     let (_host, tenant) = serve(Host::builder(store).agent(agent)).await;
     let events = log(&tenant, &start(&tenant, "hi").await).await;
-    assert!(outline(&events).contains("input_requested input_received tool_called"));
+    assert!(outline(&events).contains("run_paused run_resumed input_received tool_called"));
     assert_eq!(effects.count(), 1);
 }
 
 #[tokio::test]
 async fn steering_that_races_the_end_is_answered() {
     let disk = Disk::new();
-    let store = overtaking(&disk, "run_completed", |_| Command::Steer(Message::user("more")));
+    let store = overtaking(&disk, "assistant_message", |_| Command::Steer(Message::user("more")));
     let (_host, tenant) = serve(Host::builder(store).agent(plain(&parrot()))).await;
     let id = start(&tenant, "hi").await;
     assert!(
@@ -125,15 +125,19 @@ async fn unanswered(tenant: &Tenant) -> Vec<String> {
 
 #[tokio::test]
 async fn steering_that_races_a_failure_is_checked_and_kept() {
-    let disk = Disk::new();
     let late = |_: &[Event]| Command::Steer(Message::user("late hunter2"));
     let redacts = Patterns::new(["hunter2"]).unwrap().replacement("X").on_input();
-    let agent = named(&Script::new()).guardrail(redacts).build().unwrap();
-    let (_host, tenant) =
-        serve(Host::builder(overtaking(&disk, "run_completed", late)).agent(agent)).await;
-    let id = say(&tenant, "hi", OnBusy::Queue).await;
-    assert_eq!(ended(&tenant, &id).await.status, RunStatus::Failed);
-    assert_eq!(unanswered(&tenant).await, ["late X"]);
+    let blocks = Patterns::new(["forbidden"]).unwrap().block("No.").on_input();
+    let agent = named(&Script::new()).guardrail(redacts).guardrail(blocks).build().unwrap();
+    // The first reaches the loop as it fails, and the second only the host, after the loop has gone.
+    for (input, kind) in [("hi", "assistant_message"), ("forbidden", "run_completed")] {
+        let disk = Disk::new();
+        let host = Host::builder(overtaking(&disk, kind, late)).agent(agent.clone());
+        let (_host, tenant) = serve(host).await;
+        let id = say(&tenant, input, OnBusy::Queue).await;
+        assert_eq!(ended(&tenant, &id).await.status, RunStatus::Failed);
+        assert_eq!(unanswered(&tenant).await, ["late X"]);
+    }
 }
 
 #[tokio::test]

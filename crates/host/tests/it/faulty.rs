@@ -1,7 +1,7 @@
 //! A real store, with faults put in front of it.
 
 use async_trait::async_trait;
-use runstream_store::{IdempotencyKey, Result, *};
+use runstream_store::{Result, *};
 
 use crate::support::*;
 
@@ -11,6 +11,7 @@ pub(crate) enum Op<'a> {
     /// What only a tenant asks for.
     Request,
     ReadLog,
+    ReadBlob,
     Read,
     Confirm,
 }
@@ -67,7 +68,9 @@ impl Faulty {
                 work.await
             }
             Fault::Overtaken(run, command) => {
-                self.inner.command(OWNER, &run, vec![command], None).await.unwrap();
+                let list = vec![Encoded { value: command, blobs: Vec::new(), size: 0 }];
+                let commands = Commands { list, ..Commands::default() };
+                Repository::new(self.inner.clone()).command(OWNER, &run, commands).await.unwrap();
                 work.await
             }
             Fault::Dies { after } => {
@@ -94,22 +97,29 @@ macro_rules! pass_on {
 
 pass_on! {
     join(capacity: usize) -> Membership = Op::Request;
-    submit(run: Submission) -> Admission = Op::Request;
-    command(owner: &str, run: &RunId, all: Vec<Command>, key: Option<IdempotencyKey>) -> RunInfo = Op::Request;
+    write(write: Write) -> Written = Op::Request;
     claim(claim: Claim) -> Vec<Claimed> = Op::Claim;
     confirm(lease: &Lease) -> bool = Op::Confirm;
     commit(appends: Arc<[Append]>) -> Vec<Appended> = Op::Commit(&appends);
     origin(run: &RunId) -> Origin = Op::Read;
     commands(run: &RunId, after: u64) -> Vec<StoredCommand> = Op::Read;
     read(run: &RunId, after: u64) -> Chunk = Op::ReadLog;
-    run(owner: &str, run: &RunId) -> RunInfo = Op::Request;
-    runs(owner: &str, query: RunQuery) -> Page<RunInfo> = Op::Read;
-    create_session(owner: &str, id: &SessionId, agent: &str, data: Option<Value>) -> SessionInfo = Op::Request;
-    session(owner: &str, id: &SessionId) -> SessionInfo = Op::Request;
+    blob(id: &str, parts: std::ops::Range<u32>) -> Vec<u8> = Op::ReadBlob;
+    run(owner: &str, run: &RunId) -> RunRow = Op::Request;
+    runs(owner: &str, query: RunQuery) -> Page<RunRow> = Op::Read;
+    key_use(owner: &str, key: &str) -> Option<KeyUse> = Op::Request;
+    session(owner: &str, id: &SessionId) -> Option<SessionRow> = Op::Request;
     sessions(owner: &str, query: SessionQuery) -> Page<SessionInfo> = Op::Read;
-    turns(owner: &str, id: &SessionId, query: MessageQuery) -> Page<Turn> = Op::Read;
-    delete_session(owner: &str, id: &SessionId) -> Vec<RunId> = Op::Request;
+    has_run(session: SessionKey, run: &RunId) -> bool = Op::Request;
+    turn(session: SessionKey, from: u64) -> Option<(u64, RunId)> = Op::Read;
+    path(run: &RunId, end: PathEnd) -> Vec<RunId> = Op::Read;
+    snapshot(run: &RunId) -> Option<Vec<u8>> = Op::Read;
+    save_snapshot(run: &RunId, snapshot: Vec<u8>) -> () = Op::Read;
+    unindexed() -> Vec<RunId> = Op::Read;
+    index(runs: Vec<(RunId, Vec<String>)>) -> () = Op::Request;
     expire(age: Duration) -> usize = Op::Request;
+    purge(session: Option<SessionKey>) -> bool = Op::Request;
+    offered_queues() -> Vec<String> = Op::Read;
     unfinished_by_agent() -> Vec<(String, u32)> = Op::Request;
     scrub() -> () = Op::Request;
     backlog() -> Backlog = Op::Read;

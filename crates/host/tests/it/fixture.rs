@@ -36,7 +36,9 @@ async fn contents((host, tenant): &(Host, Tenant)) -> Value {
     }
     for session in tenant.sessions(SessionQuery::default()).await.unwrap().data {
         let messages = tenant.messages(&session.id, MessageQuery::default()).await.unwrap().data;
-        sessions.push(json!({"session": session, "messages": messages}));
+        let (waiting, logged): (Vec<_>, Vec<_>) = messages.into_iter().partition(|it| it.waiting);
+        let waiting: Vec<_> = waiting.iter().map(|entry| entry.message.text()).collect();
+        sessions.push(json!({"session": session, "messages": logged, "waiting": waiting}));
     }
     json!({"secret": format!("{:02x?}", host.signing_secret()), "runs": runs, "sessions": sessions})
 }
@@ -77,9 +79,19 @@ async fn contents_at_rest(store: &Arc<impl Store>) -> Value {
 
 async fn assert_whole_and_going_on(store: Arc<impl Store>, original: &Path) {
     let then = serde_json::from_slice(&fs::read(original.with_extension("json")).unwrap()).unwrap();
-    assert_kept(&then, &contents_at_rest(&store).await);
+    let now = contents_at_rest(&store).await;
+    assert_kept(&then, &now);
+    assert_eq!(now["sessions"][0]["waiting"], json!(["Also this", "Afterwards"]));
 
     let (_host, tenant) = serve(Host::builder(store).agent(agent(false))).await;
+    let titles = async |edit: fn(&mut RunQuery)| {
+        let mut query = RunQuery::default();
+        edit(&mut query);
+        Vec::from_iter(tenant.runs(query).await.unwrap().data.into_iter().filter_map(|it| it.title))
+    };
+    assert_eq!(titles(|query| query.pending = Some(true)).await, ["pay"]);
+    eventually(async || titles(|query| query.q = Some("hello seen".into())).await == ["Hello"])
+        .await;
     let paused = tenant.start(keyed()).await.unwrap();
     assert!(paused.repeated);
     tenant.decide(&paused.run.id, approve(&paused.run.pending[0])).await.unwrap();

@@ -5,9 +5,9 @@ use runstream_protocol::{
     api::{CallDecision, RunStatus},
 };
 
-use super::rig::{OWNER, Rig, append, refusal, submission};
+use super::rig::{OWNER, Rig, append, commands, refusal, submission};
 use crate::{
-    Append, Appended, Command, IdempotencyKey, Progress, Refusal, Release, StoredCommand,
+    Append, Appended, Command, Commands, IdempotencyKey, Progress, Refusal, Release, StoredCommand,
     Submission, rules::MAX_STEERING,
 };
 
@@ -23,8 +23,8 @@ pub async fn a_run_neither_pauses_nor_ends_past_a_command(rig: Rig) {
         assert_eq!(rig.commit(early).await, Appended::Overtaken);
     }
     assert_eq!(rig.commit(append(&lease, 0, 0)).await, Appended::Committed { unread: true });
-    let commands = rig.store.commands(&lease.run, 0).await.unwrap();
-    assert_eq!(commands, [StoredCommand { number: 1, command: steer() }]);
+    let stored = rig.store.commands(&lease.run, 0).await.unwrap();
+    assert_eq!(stored, [StoredCommand { number: 1, command: steer() }]);
     assert_eq!(rig.store.commands(&lease.run, 1).await.unwrap(), []);
 
     let (release, consumed) = (Some(Release::Pause), vec![1]);
@@ -55,7 +55,7 @@ pub async fn a_call_is_decided_once(rig: Rig) {
     rig.commit(asking(0)).await;
     let decide = |call, decision| Command::Decide(CallDecision::new(call, decision));
     let unfit = vec![decide("c1", Decision::approve()), decide("c2", Decision::answer(1))];
-    let refused = refusal(rig.store.command(OWNER, &lease.run, unfit, None).await);
+    let refused = refusal(rig.store.command(OWNER, &lease.run, commands(unfit)).await);
     assert_eq!(refused, Refusal::WrongAction("c2".into(), InputReason::Approval));
 
     assert_eq!(
@@ -70,7 +70,7 @@ pub async fn a_call_is_decided_once(rig: Rig) {
 
 pub async fn steering_has_a_limit_and_an_end(rig: Rig) {
     let lease = rig.begin("r", None).await;
-    rig.store.command(OWNER, &lease.run, vec![steer(); MAX_STEERING], None).await.unwrap();
+    rig.store.command(OWNER, &lease.run, commands(vec![steer(); MAX_STEERING])).await.unwrap();
     assert_eq!(refusal(rig.tell("r", steer()).await), Refusal::QueueFull(MAX_STEERING));
     rig.tell("r", Command::Cancel).await.unwrap();
     rig.tell("r", Command::Cancel).await.unwrap();
@@ -88,7 +88,7 @@ pub async fn a_key_names_one_request_of_one_owner(rig: Rig) {
     };
     let (one, two) = tokio::join!(submit("r1", OWNER, 1), submit("r2", OWNER, 1));
     let (one, two) = (one.unwrap(), two.unwrap());
-    assert!(one.run.id == two.run.id && one.repeated != two.repeated);
+    assert!(one.run.info.id == two.run.info.id && one.repeated != two.repeated);
     assert_eq!(refusal(submit("r3", OWNER, 2).await), Refusal::KeyReused);
     assert!(!submit("r4", "bob", 2).await.unwrap().repeated);
 }
@@ -97,12 +97,25 @@ pub async fn steering_with_a_key_is_stored_once(rig: Rig) {
     let lease = rig.begin("r", None).await;
     let send = async |fingerprint| {
         let key = IdempotencyKey { key: "k".into(), fingerprint: [fingerprint; 32] };
-        rig.store.command(OWNER, &lease.run, vec![steer()], Some(key)).await
+        rig.store
+            .command(OWNER, &lease.run, Commands { key: Some(key), ..commands([steer()]) })
+            .await
     };
     let (one, two) = tokio::join!(send(1), send(1));
-    assert_eq!(one.unwrap().id, two.unwrap().id);
+    assert_eq!(one.unwrap().info.id, two.unwrap().info.id);
     assert_eq!(refusal(send(2).await), Refusal::KeyReused);
     assert_eq!(rig.store.commands(&lease.run, 0).await.unwrap().len(), 1);
     rig.end(&lease).await;
-    assert_eq!(send(1).await.unwrap().status, RunStatus::Completed);
+    assert_eq!(send(1).await.unwrap().info.status, RunStatus::Completed);
+}
+
+pub async fn steering_can_be_withdrawn_while_it_waits(rig: Rig) {
+    let lease = rig.begin("r", None).await;
+    rig.store.command(OWNER, &lease.run, commands([steer(), steer()])).await.unwrap();
+    rig.commit(Append { consumed: vec![1], commands_read: 2, ..append(&lease, 0, 2) }).await;
+    assert_eq!(refusal(rig.tell("r", Command::Withdraw(1)).await), Refusal::NotWaiting(1));
+    rig.tell("r", Command::Withdraw(2)).await.unwrap();
+    let left = rig.store.commands(&lease.run, 0).await.unwrap();
+    assert_eq!(left, [StoredCommand { number: 3, command: Command::Withdraw(2) }]);
+    assert_eq!(refusal(rig.tell("r", Command::Withdraw(2)).await), Refusal::NotWaiting(2));
 }

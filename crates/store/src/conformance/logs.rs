@@ -6,7 +6,7 @@ use runstream_protocol::{
 };
 use serde_json::json;
 
-use super::rig::{OWNER, Rig, append, ids, refusal, submission};
+use super::rig::{OWNER, Rig, append, commands, encoded, ids, refusal, submission};
 use crate::{
     Append, Appended, Backlog, Claim, Command, IdempotencyKey, Notice, Progress, Refusal, Release,
     Submission,
@@ -73,8 +73,8 @@ pub async fn an_old_owner_is_fenced_and_its_run_moves(mut rig: Rig) {
     rig.assert_log("r", 0, 4).await;
 }
 
-pub async fn claims_keep_to_room_agents_and_versions(rig: Rig) {
-    rig.store.submit(Submission { agent: "b".into(), ..submission("odd", None) }).await.unwrap();
+pub async fn claims_keep_to_room_queues_and_versions(rig: Rig) {
+    rig.store.submit(Submission { queue: "b".into(), ..submission("odd", None) }).await.unwrap();
     for id in ["r1", "r2", "r3", "r4"] {
         rig.submit(id, None).await;
     }
@@ -109,7 +109,7 @@ pub async fn other_members_hear_of_appends_and_commands(mut rig: Rig) {
 pub async fn the_request_goes_with_the_first_event_and_the_history_stays(rig: Rig) {
     let history = Some("earlier".to_owned());
     rig.store
-        .submit(Submission { history: history.clone(), ..submission("r", None) })
+        .submit(Submission { history: history.clone().map(encoded), ..submission("r", None) })
         .await
         .unwrap();
     let lease = rig.take("r").await;
@@ -144,7 +144,7 @@ pub async fn lists_are_paged_filtered_and_private(rig: Rig) {
         loop {
             let page = rig.store.runs(OWNER, query.clone()).await.unwrap();
             assert!(page.data.len() <= 2);
-            listed.extend(page.data.iter().map(|run| format!("{} ", run.id)));
+            listed.extend(page.data.iter().map(|run| format!("{} ", run.info.id)));
             query.cursor = page.next_cursor;
             if query.cursor.is_none() {
                 break;
@@ -166,7 +166,7 @@ pub async fn the_queue_has_a_limit_beyond_free_room(rig: Rig) {
         submit(id).await.unwrap();
     }
     assert_eq!(refusal(submit("r4").await), Refusal::QueueFull(1));
-    assert!(rig.store.session(OWNER, &"r4".into()).await.is_err(), "a refusal leaves nothing");
+    assert_eq!(rig.store.session(OWNER, &"r4".into()).await, Ok(None), "a refusal leaves nothing");
     let running = rig.store.claim(Claim { room: 2, ..rig.next_claim() }).await.unwrap();
     assert_eq!(refusal(submit("r4").await), Refusal::QueueFull(1));
     rig.end(&running[0].lease).await;
@@ -176,19 +176,20 @@ pub async fn the_queue_has_a_limit_beyond_free_room(rig: Rig) {
 pub async fn any_text_is_kept_as_it_is(mut rig: Rig) {
     const ODD: &str = "a\0b %00 '\"\\ {,} $$\n é 🦀";
     let (run, session, context) = (ODD.into(), ODD.into(), Some(json!({ODD: ODD})));
-    let made = rig.store.create_session(ODD, &session, ODD, context.clone()).await.unwrap();
+    let made = rig.store.create_session(ODD, &session, ODD, context.clone()).await.unwrap().info;
     assert_eq!((made.id.as_str(), &*made.agent, made.context), (ODD, ODD, context));
     let odd = Submission {
         owner: ODD.into(),
         agent: ODD.into(),
-        history: Some(ODD.into()),
+        queue: ODD.into(),
+        history: Some(encoded(ODD.into())),
         key: Some(IdempotencyKey { key: ODD.into(), fingerprint: [0; 32] }),
         ..submission(ODD, Some(ODD))
     };
     for repeated in [false, true] {
         assert_eq!(rig.store.submit(odd.clone()).await.unwrap().repeated, repeated);
     }
-    let claim = Claim { agents: [ODD.to_owned()].into(), ..rig.next_claim() };
+    let claim = Claim { queues: [ODD.to_owned()].into(), ..rig.next_claim() };
     let claimed = rig.store.claim(claim).await.unwrap().remove(0);
     assert_eq!((&*claimed.owner, &claimed.lease.run), (ODD, &run));
     assert_eq!(rig.store.origin(&run).await.unwrap().history.as_deref(), Some(ODD));
@@ -196,10 +197,10 @@ pub async fn any_text_is_kept_as_it_is(mut rig: Rig) {
     let progress = Progress { title: Some(ODD.into()), ..Progress::default() };
     rig.commit(Append { progress: Some(progress.into()), ..append(&claimed.lease, 0, 2) }).await;
     let steer = Command::Steer(Message::user(ODD));
-    let told = rig.store.command(ODD, &run, vec![steer.clone()], None).await.unwrap();
+    let told = rig.store.command(ODD, &run, commands([steer.clone()])).await.unwrap().info;
     rig.hear(Notice::Command(run.clone())).await;
     assert_eq!(rig.store.commands(&run, 0).await.unwrap()[0].command, steer);
-    let titles = [told.title, rig.store.session(ODD, &session).await.unwrap().title];
+    let titles = [told.title, rig.store.open_session(ODD, &session).await.unwrap().info.title];
     assert_eq!(titles, [Some(ODD.into()), Some(ODD.into())]);
     assert_eq!(refusal(rig.store.run("a", &run).await), Refusal::UnknownRun(run));
     rig.assert_log(ODD, 0, 2).await;

@@ -9,23 +9,32 @@ use std::{
 use futures_util::StreamExt;
 use runstream_protocol::{
     Event, EventKind, Message, Timestamp,
-    api::{OnBusy, RunInfo, RunStatus},
+    api::{OnBusy, Parent, RunInfo, RunStatus, SessionInfo},
 };
 
 use crate::{
-    Append, Appended, Claim, Claimed, Command, Lease, Lines, LinesWriter, Membership, Notice,
-    Refusal, Release, Result, Store, StoreError, Submission,
+    Append, Appended, Claim, Claimed, Command, Commands, Encoded, Lease, Lines, LinesWriter,
+    Membership, Notice, Refusal, Release, Repository, Result, Store, StoreError, Submission, Terms,
 };
 
 pub const OWNER: &str = "ada";
 /// Longer than any lease.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A store and one member of it, which has room for two runs.
 pub struct Rig {
-    pub store: Arc<dyn Store>,
+    pub store: Repository,
+    shared: Arc<dyn Store>,
     pub member: Membership,
     serial: AtomicU64,
+}
+
+pub fn encoded<T>(value: T) -> Encoded<T> {
+    Encoded { value, blobs: Vec::new(), size: 1 }
+}
+
+pub fn commands(list: impl IntoIterator<Item = Command>) -> Commands {
+    Commands { list: list.into_iter().map(encoded).collect(), ..Commands::default() }
 }
 
 pub fn submission(id: &str, session: Option<&str>) -> Submission {
@@ -33,15 +42,18 @@ pub fn submission(id: &str, session: Option<&str>) -> Submission {
         owner: OWNER.into(),
         id: id.into(),
         agent: "a".into(),
+        queue: "a".into(),
         session: session.map(Into::into),
         make_session: true,
+        parent: Parent::Head,
         on_busy: OnBusy::Queue,
-        steering: Some(Message::user(id)),
-        steers_only: None,
-        request: format!("request of {id}"),
+        steering: Some(encoded(Command::Steer(Message::user(id)))),
+        terms: Terms::default(),
+        request: encoded(format!("request of {id}")),
         history: None,
         key: None,
         max_queued: 1000,
+        max_queued_bytes: 1 << 30,
     }
 }
 
@@ -59,15 +71,7 @@ pub fn deltas(run: &str, after: u64, last: u64) -> Lines {
 }
 
 pub fn append(lease: &Lease, after: u64, last: u64) -> Append {
-    Append {
-        lease: lease.clone(),
-        lines: deltas(lease.run.as_str(), after, last),
-        progress: None,
-        attempts: None,
-        commands_read: 0,
-        consumed: Vec::new(),
-        release: None,
-    }
+    Append::new(lease.clone(), deltas(lease.run.as_str(), after, last))
 }
 
 pub(super) fn refusal<T: std::fmt::Debug>(outcome: Result<T>) -> Refusal {
@@ -84,11 +88,12 @@ pub(super) fn ids(claimed: &[Claimed]) -> Vec<&str> {
 impl Rig {
     pub async fn new(store: impl Store) -> Self {
         let member = store.join(2).await.unwrap();
-        Self { store: Arc::new(store), member, serial: AtomicU64::new(0) }
+        let shared: Arc<dyn Store> = Arc::new(store);
+        Self { store: Repository::new(shared.clone()), shared, member, serial: AtomicU64::new(0) }
     }
 
     pub async fn peer(&self) -> Self {
-        Self::new(self.store.clone()).await
+        Self::new(self.shared.clone()).await
     }
 
     pub fn next_claim(&self) -> Claim {
@@ -96,7 +101,7 @@ impl Rig {
             node: self.member.node,
             serial: self.serial.fetch_add(1, Ordering::Relaxed),
             room: 100,
-            agents: ["a".to_owned()].into(),
+            queues: ["a".to_owned()].into(),
             log_version: 1,
             only: None,
             attempts_cap: 2,
@@ -140,11 +145,22 @@ impl Rig {
     }
 
     pub async fn run(&self, id: &str) -> RunInfo {
-        self.store.run(OWNER, &id.into()).await.unwrap()
+        self.store.run(OWNER, &id.into()).await.unwrap().info
+    }
+
+    pub async fn session(&self, id: &str) -> SessionInfo {
+        self.store.open_session(OWNER, &id.into()).await.unwrap().info
+    }
+
+    /// Deletes a session that has no unfinished run.
+    pub async fn erase(&self, id: &str) {
+        let key = self.store.close_session(OWNER, &id.into()).await.unwrap().key;
+        while self.store.purge(Some(key)).await.unwrap() {}
+        self.store.scrub().await.unwrap();
     }
 
     pub async fn tell(&self, id: &str, command: Command) -> Result<RunInfo> {
-        self.store.command(OWNER, &id.into(), vec![command], None).await
+        self.store.command(OWNER, &id.into(), commands([command])).await.map(|run| run.info)
     }
 
     /// Checks that the log from `after` is what [`deltas`] gives, and ends at `last`.
@@ -165,7 +181,7 @@ impl Rig {
 
     pub async fn hear(&mut self, wanted: Notice) {
         let heard = async { while self.member.notices.next().await.unwrap() != wanted {} };
-        tokio::time::timeout(PATIENCE, heard).await.unwrap();
+        tokio::time::timeout(TIMEOUT, heard).await.unwrap();
     }
 
     pub async fn claim_orphans(&mut self) -> Vec<Claimed> {

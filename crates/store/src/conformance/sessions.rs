@@ -2,28 +2,14 @@
 
 use std::time::Duration;
 
-use runstream_protocol::api::{MessageQuery, OnBusy, SessionQuery};
+use runstream_protocol::api::{OnBusy, SessionQuery};
 use serde_json::json;
 
-use super::rig::{OWNER, Rig, append, refusal, submission};
-use crate::{Command, Lines, Refusal, Submission};
-
-async fn turns(rig: &Rig) -> Vec<String> {
-    let (mut query, mut turns) = (MessageQuery::default(), Vec::new());
-    query.limit = Some(2);
-    loop {
-        let page = rig.store.turns(OWNER, &"s".into(), query.clone()).await.unwrap();
-        for turn in page.data {
-            let seqs: Vec<_> =
-                turn.outline.iter().flat_map(Lines::iter).map(|line| line.seq).collect();
-            turns.push(format!("{} {seqs:?}", turn.run));
-        }
-        query.cursor = page.next_cursor;
-        if query.cursor.is_none() {
-            return turns;
-        }
-    }
-}
+use super::{
+    rig::{OWNER, Rig, append, commands, refusal, submission},
+    trees::branch,
+};
+use crate::{Command, Notice, Refusal, Submission, Written, rules::Plan};
 
 pub async fn turns_go_one_at_a_time(rig: Rig) {
     for id in ["r1", "r2", "r3", "r4"] {
@@ -36,13 +22,11 @@ pub async fn turns_go_one_at_a_time(rig: Rig) {
     let third = rig.take("r3").await;
     rig.end(&out_of_turn).await;
     assert_eq!(rig.claim().await, []);
-    assert_eq!(
-        rig.store.session(OWNER, &"s".into()).await.unwrap().active_run_id,
-        Some("r3".into())
-    );
+    assert_eq!(rig.session("s").await.active_run_id, Some("r3".into()));
     rig.end(&third).await;
     rig.commit(append(&rig.take("r4").await, 0, 15)).await;
-    assert_eq!(turns(&rig).await, ["r1 [1]", "r3 [1]", "r4 [1, 11]"]);
+    assert_eq!(branch(&rig, "s").await, "r1 r3 r4");
+    assert!(rig.run("r2").await.withdrawn && !rig.run("r3").await.withdrawn);
 }
 
 pub async fn a_busy_session_rejects_steers_or_is_interrupted(rig: Rig) {
@@ -52,7 +36,7 @@ pub async fn a_busy_session_rejects_steers_or_is_interrupted(rig: Rig) {
     let first = rig.begin("r1", Some("s")).await;
     assert_eq!(refusal(send("x", OnBusy::Reject).await), Refusal::SessionBusy("r1".into()));
     let steered = send("x", OnBusy::Steer).await.unwrap();
-    assert!(steered.steered && steered.run.id == first.run);
+    assert!(steered.steered && steered.run.info.id == first.run);
     send("queued", OnBusy::Queue).await.unwrap();
     send("cuts", OnBusy::Interrupt).await.unwrap();
     send("cuts again", OnBusy::Interrupt).await.unwrap();
@@ -65,7 +49,7 @@ pub async fn a_busy_session_rejects_steers_or_is_interrupted(rig: Rig) {
         assert_eq!(rig.store.commands(&lease.run, 0).await.unwrap().len(), commands);
         rig.end(&lease).await;
     }
-    assert_eq!(turns(&rig).await.len(), 5);
+    assert_eq!(branch(&rig, "s").await, "r1 cuts cuts again queued too late");
 }
 
 pub async fn sessions_are_made_once_and_listed_by_use(rig: Rig) {
@@ -101,18 +85,20 @@ pub async fn sessions_are_made_once_and_listed_by_use(rig: Rig) {
 pub async fn deleting_cancels_first(rig: Rig) {
     let (session, first) = ("s".into(), rig.begin("r1", Some("s")).await);
     rig.submit("r2", Some("s")).await;
-    assert!(rig.store.delete_session("bob", &session).await.is_err());
-    assert_eq!(
-        rig.store.delete_session(OWNER, &session).await.unwrap(),
-        ["r1".into(), "r2".into()]
-    );
+    assert!(rig.store.close_session("bob", &session).await.is_err());
+    assert_eq!(rig.store.close_session(OWNER, &session).await.unwrap().unfinished.len(), 2);
+    let late = rig.store.submit(submission("late", Some("s"))).await;
+    assert_eq!(refusal(late), Refusal::UnknownSession(session.clone()));
+    assert_eq!(rig.store.sessions(OWNER, SessionQuery::default()).await.unwrap().data, []);
     rig.end(&rig.take("r2").await).await;
+    assert_eq!(rig.store.purge(None).await, Ok(false));
+    assert_eq!(rig.store.commands(&first.run, 0).await.unwrap()[0].command, Command::Cancel);
     rig.end(&first).await;
-    assert_eq!(rig.store.delete_session(OWNER, &session).await.unwrap(), []);
+    rig.erase("s").await;
     assert_eq!(refusal(rig.store.read(&first.run, 0).await), Refusal::UnknownRun(first.run));
-    assert_eq!(refusal(rig.store.session(OWNER, &session).await), Refusal::UnknownSession(session));
+    assert_eq!(rig.store.session(OWNER, &session).await, Ok(None));
     rig.submit("r3", Some("s")).await;
-    assert_eq!(turns(&rig).await, ["r3 []"]);
+    assert_eq!(branch(&rig, "s").await, "r3");
 }
 
 pub async fn expiry_takes_whole_finished_sessions(rig: Rig) {
@@ -124,9 +110,28 @@ pub async fn expiry_takes_whole_finished_sessions(rig: Rig) {
     assert_eq!(rig.store.expire(Duration::from_secs(3600)).await.unwrap(), 0);
     tokio::time::sleep(Duration::from_millis(2)).await;
     while rig.store.expire(Duration::ZERO).await.unwrap() > 0 {}
+    while rig.store.purge(None).await.unwrap() {}
     let left = rig.store.runs(OWNER, Default::default()).await.unwrap().data;
     assert_eq!(
-        left.iter().map(|run| run.id.as_str()).collect::<Vec<_>>(),
+        left.iter().map(|run| run.info.id.as_str()).collect::<Vec<_>>(),
         ["queued", "live", "earlier"]
     );
+}
+
+pub async fn a_write_on_rows_that_have_changed_is_not_made(mut rig: Rig) {
+    let (active, alone) = (rig.begin("r1", Some("s")).await, rig.begin("alone", None).await);
+    let seen = rig.store.open_session(OWNER, &"s".into()).await.unwrap();
+    let (key, mut queues) = (seen.key, Plan::in_session(OWNER, seen));
+    queues.submit(&submission("r2", Some("s"))).unwrap();
+    let mut cancels = Plan::without_session(OWNER, rig.store.run(OWNER, &alone.run).await.ok());
+    cancels.command(&alone.run, &commands([Command::Cancel])).unwrap();
+
+    rig.end(&active).await;
+    rig.end(&alone).await;
+    rig.hear(Notice::Session(key)).await;
+    for plan in [queues, cancels] {
+        assert_eq!(rig.store.write(plan.finish()).await, Ok(Written::Conflict));
+    }
+    assert_eq!(rig.store.runs(OWNER, Default::default()).await.unwrap().data.len(), 2);
+    assert_eq!(rig.store.commands(&alone.run, 0).await.unwrap(), []);
 }

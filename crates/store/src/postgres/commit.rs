@@ -10,10 +10,10 @@ use super::{
     PostgresStore,
     database::Lane,
     notices,
-    sql::{Params, name, number, params},
+    sql::{Params, blob_parts, name, number, params},
 };
 use crate::{
-    Append, Appended, Claimed, Lease, Result,
+    Append, Appended, Claimed, Holder, Lease, Result,
     packing::{SEGMENT_BYTES, pack},
 };
 
@@ -22,7 +22,7 @@ const APPENDS_PER_STATEMENT: usize = 2000;
 const BYTES_PER_STATEMENT: usize = 16 << 20;
 
 const APPEND: &str = "SELECT * FROM runstream.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
-    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)";
+    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29)";
 
 /// Changed only once a commit is answered, so that its repeat is the same statement.
 #[derive(Default)]
@@ -120,6 +120,7 @@ impl Tail {
         let only_adds = seal == Seal::Nothing
             && lines.after() > 0
             && !lines.is_empty()
+            && append.blobs.is_empty()
             && append.progress.is_none()
             && append.attempts.is_none()
             && append.consumed.is_empty();
@@ -140,6 +141,7 @@ impl PostgresStore {
             let fits = |append: &&Append| {
                 let before = bytes;
                 bytes += append.lines.bytes().len();
+                bytes += append.blobs.iter().map(|blob| blob.content.len()).sum::<usize>();
                 before < BYTES_PER_STATEMENT
             };
             let count = appends.iter().take(APPENDS_PER_STATEMENT).take_while(fits).count();
@@ -160,6 +162,7 @@ impl PostgresStore {
         params.extend(params![column(&changes, |plan| name(plan.append.lease.run.as_str()))]);
         params.extend(events(&changes));
         params.extend(effects(&changes)?);
+        params.extend(contents(&changes)?);
 
         let answer = self.db.one(Lane::Commits, APPEND, params).await?;
         let fenced = BTreeSet::from_iter(answer.get::<Vec<i64>>("fenced")?);
@@ -205,9 +208,15 @@ fn effects(plans: &[&Plan<'_>]) -> Result<Params> {
     let progress =
         column(plans, |plan| plan.append.progress.as_ref().map(serde_json::to_vec).transpose());
     let title = |plan: &Plan<'_>| Some(plan.append.progress.as_ref()?.title.clone()?.into_bytes());
-    let consumed = |plan: &Plan<'_>| {
-        let numbers: Vec<_> = plan.append.consumed.iter().map(u64::to_string).collect();
-        format!("{{{}}}", numbers.join(","))
+    let pending = |plan: &Plan<'_>| {
+        let requests = plan.append.progress.as_ref()?.pending.iter();
+        Some(Vec::from_iter(requests.map(|request| name(request.call_id.as_str()))).join(" "))
+    };
+    let erased = |plan: &Plan<'_>| {
+        let Append { lines, consumed, .. } = plan.append;
+        let request = (lines.after() == 0 && !lines.is_empty()).then_some(Holder::Request);
+        let holders = consumed.iter().copied().map(Holder::Command).chain(request);
+        format!("{{{}}}", Vec::from_iter(holders.map(|it| it.number().to_string())).join(","))
     };
     Ok(params![
         column(plans, |plan| plan.segment.as_ref().map(|(last, _)| number(*last))),
@@ -215,10 +224,23 @@ fn effects(plans: &[&Plan<'_>]) -> Result<Params> {
         packed.into_iter().collect::<Result<Vec<_>>>()?,
         progress.into_iter().collect::<Result<Vec<_>, _>>()?,
         column(plans, title),
-        column(plans, |plan| plan.append.progress.as_ref().map(|it| it.on_last_step)),
+        column(plans, pending),
+        column(plans, |plan| plan.append.progress.as_ref().map(|it| it.refuses_steering)),
         column(plans, |plan| plan.append.attempts.map(number)),
         column(plans, |plan| number(plan.append.commands_read)),
-        column(plans, consumed),
+        column(plans, erased),
         column(plans, |plan| <&str>::from(plan.append.status())),
     ])
+}
+
+/// The blobs and the words, each beside its run's id.
+fn contents(plans: &[&Plan<'_>]) -> Result<Params> {
+    let appends = || plans.iter().map(|plan| (plan.append.lease.run.as_str(), plan.append));
+    let blobs = appends().flat_map(|(run, it)| it.blobs.iter().map(|blob| (name(run), blob)));
+    let words =
+        appends().flat_map(|(run, it)| it.words.iter().map(|words| (name(run), name(words))));
+    let (runs, words): (Vec<_>, Vec<_>) = words.unzip();
+    let mut params = blob_parts(blobs)?;
+    params.extend(params![runs, words]);
+    Ok(params)
 }

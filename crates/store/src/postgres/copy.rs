@@ -20,7 +20,7 @@ use super::{PostgresStore, database::Lane, sql::name};
 use crate::{
     Result, StoreError,
     packing::{Unpacker, damaged},
-    sqlite::open_at_rest,
+    sqlite::{finish_purging, open_at_rest},
 };
 
 /// What a [`copy`] moved.
@@ -35,23 +35,32 @@ pub struct Copied {
 }
 
 /// Each table and its columns. A column with `=` is filled from that expression.
-const TABLES: [(&str, &str); 7] = [
+const TABLES: [(&str, &str); 13] = [
     (
         "sessions",
-        "key owner id agent active turns used=updated_at created_at updated_at title context",
+        "key owner id agent head version deleted turns used=updated_at created_at updated_at title \
+         context",
     ),
     (
         "runs",
-        "key id owner agent session turn interrupts status claimable cancelled token attempts \
-         log_version sealed_seq last_command created_at ended_at progress \
-         on_last_step=coalesce(progress->>'on_last_step',0)",
+        "key id owner agent queue terms session parent turn interrupts status claimable cancelled \
+         token attempts log_version sealed_seq last_command revision refuses_steering pending \
+         created_at ended_at progress",
     ),
-    ("requests", "run request"),
+    ("inherited", "session turn run"),
+    ("requests", "run request size"),
     ("histories", "run history"),
-    ("commands", "run number steers call_id command"),
+    ("commands", "run number steers call_id command size"),
     ("idempotency_keys", "owner name run steered fingerprint"),
     ("segments", "run after_seq last_seq size data"),
+    ("blobs", "id"),
+    ("blob_parts", "blob number data"),
+    ("blob_holders", "run holder blob"),
+    ("message_words", "run words"),
+    ("unindexed", "run"),
 ];
+/// SQLite needs no table of these.
+const BLOBS: &str = "CREATE TEMP VIEW blobs AS SELECT DISTINCT blob AS id FROM blob_holders";
 
 /// Holds off nodes and other copies, and then counts what would be in the way.
 const LOCK: &str = "LOCK runstream.nodes, runstream.sessions, runstream.runs IN EXCLUSIVE MODE";
@@ -77,6 +86,8 @@ pub async fn copy(from: &Path, to: &str) -> Result<Copied> {
     // SQLite's rows cannot move between threads.
     let copying = tokio::task::spawn_blocking(move || {
         let source = open_at_rest(&from).map_err(|why| why.on_opening(from.display()))?;
+        finish_purging(&source.db)?;
+        source.db.execute_batch(BLOBS)?;
         runtime.block_on(copy_all(&source.db, &source.secret, &to))
     });
     copying.await.unwrap_or(Err(StoreError::Closed))
@@ -191,6 +202,7 @@ enum Cell {
     Number(Option<i64>),
     Time(Option<SystemTime>),
     Name(Option<String>),
+    Names(Option<Vec<String>>),
     Bytes(Option<Vec<u8>>),
 }
 
@@ -203,6 +215,11 @@ impl Cell {
             Type::INT8 => Self::Number(number()?),
             Type::TIMESTAMPTZ => Self::Time(number()?.map(time)),
             Type::TEXT => Self::Name(value.as_str_or_null().map_err(damaged)?.map(name)),
+            Type::TEXT_ARRAY => {
+                let json = value.as_str_or_null().map_err(damaged)?.unwrap_or("null");
+                let names: Option<Vec<String>> = serde_json::from_str(json)?;
+                Self::Names(names.map(|names| names.iter().map(|one| name(one)).collect()))
+            }
             _ => Self::Bytes(value.as_bytes_or_null().map_err(damaged)?.map(Vec::from)),
         })
     }
@@ -213,6 +230,7 @@ impl Cell {
             Type::INT8 => Self::Number(row.try_get(index)?),
             Type::TIMESTAMPTZ => Self::Time(row.try_get(index)?),
             Type::TEXT => Self::Name(row.try_get(index)?),
+            Type::TEXT_ARRAY => Self::Names(row.try_get(index)?),
             _ => Self::Bytes(row.try_get(index)?),
         })
     }
@@ -223,6 +241,7 @@ impl Cell {
             Self::Number(value) => value,
             Self::Time(value) => value,
             Self::Name(value) => value,
+            Self::Names(value) => value,
             Self::Bytes(value) => value,
         }
     }

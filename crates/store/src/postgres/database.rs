@@ -18,7 +18,7 @@ use super::{
 use crate::{Result, StoreError};
 
 /// The longest that a statement takes, with its wait for a connection.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Each but the first is one connection, so that no flood of requests holds up a run or a lease.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl Database {
             |size| Pool::builder(Manager::new(config.clone(), tls.clone())).max_size(size).build();
         let pools = [pool_size, 1, 1, 1].into_iter().map(pool).collect::<Result<_, _>>();
         let pools = pools.map_err(|why| StoreError::Failed(why.to_string()))?;
-        let (tickets, silence) = Default::default();
+        let (tickets, silence) = (AtomicI64::new(0), Notify::new());
         Ok(Arc::new(Self { config, tls, lease, tickets, pools, silence }))
     }
 
@@ -106,7 +106,7 @@ impl Database {
                 query(held.insert(connection), &sql, params).await
             };
             let outcome = tokio::select! {
-                outcome = tokio::time::timeout(PATIENCE, work) => outcome.unwrap_or_else(|_| Err(silent())),
+                outcome = tokio::time::timeout(STATEMENT_TIMEOUT, work) => outcome.unwrap_or_else(|_| Err(silent())),
                 () = database.silence.notified() => Err(silent()),
             };
             if let (Err(StoreError::Failed(_)), Some(suspect)) = (&outcome, held) {
@@ -118,7 +118,7 @@ impl Database {
     }
 
     /// Gives up every connection and statement. After a failover they would hang for minutes.
-    pub(super) fn start_afresh(&self) {
+    pub(super) fn reset_connections(&self) {
         self.pools.iter().for_each(|pool| drop(pool.retain(|_, _| false)));
         self.silence.notify_waiters();
     }

@@ -10,12 +10,12 @@ use super::{
     database::{Database, Lane},
     sql::{Fields, name, number, params},
 };
-use crate::{Chunk, Lines, Refusal, Result, StoreError, packing::Unpacker, rules::CHUNK_BYTES};
+use crate::{Chunk, Lines, Refusal, Result, StoreError, packing::Unpacker, paging::CHUNK_BYTES};
 
 const CURSORS_PER_STATEMENT: usize = 2000;
 
 /// A cursor, and who waits for its answer, which bounds their number.
-pub(super) type Question = ((RunId, u64), oneshot::Sender<Result<Head>>);
+pub(super) type ReadRequest = ((RunId, u64), oneshot::Sender<Result<Head>>);
 
 /// Where a log stands, with the events after the cursor unless they must be read from segments.
 #[derive(Clone)]
@@ -30,20 +30,22 @@ pub(super) fn unknown(run: &RunId) -> StoreError {
 }
 
 /// Answers until the store is dropped. Readers at the same place share one answer.
-pub(super) async fn follow(db: Arc<Database>, mut questions: mpsc::UnboundedReceiver<Question>) {
+pub(super) async fn follow(db: Arc<Database>, mut reads: mpsc::UnboundedReceiver<ReadRequest>) {
     let mut waiting = Vec::new();
-    while questions.recv_many(&mut waiting, CURSORS_PER_STATEMENT).await > 0 {
+    while reads.recv_many(&mut waiting, CURSORS_PER_STATEMENT).await > 0 {
         // One notification wakes many readers, and the others are about to ask.
         tokio::task::yield_now().await;
         let room = CURSORS_PER_STATEMENT - waiting.len();
-        waiting.extend(std::iter::from_fn(|| questions.try_recv().ok()).take(room));
-        let mut askers: HashMap<_, Vec<_>> = HashMap::new();
-        waiting.drain(..).for_each(|(cursor, reply)| askers.entry(cursor).or_default().push(reply));
+        waiting.extend(std::iter::from_fn(|| reads.try_recv().ok()).take(room));
+        let mut readers: HashMap<_, Vec<_>> = HashMap::new();
+        waiting
+            .drain(..)
+            .for_each(|(cursor, reply)| readers.entry(cursor).or_default().push(reply));
         let (runs, afters): (Vec<_>, Vec<_>) =
-            askers.keys().map(|(run, after)| (name(run.as_str()), number(*after))).unzip();
+            readers.keys().map(|(run, after)| (name(run.as_str()), number(*after))).unzip();
         let sql = "SELECT * FROM runstream.follow($1, $2)";
         let rows = db.all_on(Lane::Following, sql, params![runs, afters]).await;
-        for (index, ((run, after), replies)) in askers.into_iter().enumerate() {
+        for (index, ((run, after), replies)) in readers.into_iter().enumerate() {
             let row = rows.as_ref().map_err(Clone::clone);
             let row = row.and_then(|rows| rows.get(index).ok_or_else(|| unknown(&run)));
             let head = row.and_then(|row| head(row, &run, after));
@@ -69,7 +71,7 @@ fn head(row: &Fields, run: &RunId, after: u64) -> Result<Head> {
 impl PostgresStore {
     pub(super) async fn read_log(&self, run: &RunId, after: u64) -> Result<Chunk> {
         let (reply, answer) = oneshot::channel();
-        self.questions.send(((run.clone(), after), reply)).map_err(|_| StoreError::Closed)?;
+        self.reads.send(((run.clone(), after), reply)).map_err(|_| StoreError::Closed)?;
         let Head { key, sealed_seq, chunk } = answer.await.unwrap_or(Err(StoreError::Closed))?;
         if after >= sealed_seq || !chunk.lines.is_empty() {
             return Ok(chunk);
@@ -79,7 +81,7 @@ impl PostgresStore {
     }
 
     /// The sealed events that follow `after`, of which there are known to be some.
-    pub(super) async fn read_sealed(&self, run: &RunId, key: i64, after: u64) -> Result<Lines> {
+    async fn read_sealed(&self, run: &RunId, key: i64, after: u64) -> Result<Lines> {
         let sql = "SELECT after_seq, size, plain, data FROM (
                 SELECT *, sum(size) OVER (ORDER BY last_seq) - size AS before FROM runstream.segments
                 WHERE run = $1 AND last_seq > $2 ORDER BY last_seq LIMIT 16

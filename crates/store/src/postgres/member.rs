@@ -16,7 +16,7 @@ use tokio::{
 use super::{
     PostgresStore,
     database::{Database, Lane, silent},
-    notices::Ear,
+    notices::Listener,
     sql::{decode, lease_is_short, name, number, params},
 };
 use crate::{Claim, Claimed, Lease, Membership, NodeId, Notice, Result};
@@ -29,7 +29,7 @@ const RENEWALS_PER_SWEEP: u64 = 10;
 
 struct Member {
     db: Arc<Database>,
-    ear: Arc<Ear>,
+    listener: Arc<Listener>,
     node: i64,
     capacity: i64,
     /// A change shows an eviction, even if the answer to the renewal that undid it was lost.
@@ -40,7 +40,7 @@ struct Member {
 
 impl Database {
     /// The time between renewals.
-    pub(super) fn beat(&self) -> Duration {
+    pub(super) fn renewal_interval(&self) -> Duration {
         (self.lease / 6).min(Duration::from_secs(1))
     }
 }
@@ -50,29 +50,32 @@ impl PostgresStore {
         let (db, sql) = (self.db.clone(), "SELECT nextval('runstream.node_ids') AS id");
         let node: i64 = db.one(Lane::Renewals, sql, params![]).await?.get("id")?;
         let (sender, notices) = broadcast::channel(NOTICE_BACKLOG);
-        let ear = Arc::new(Ear::new(db.clone(), node, sender));
-        let line = ear.connect().await?;
+        let listener = Arc::new(Listener::new(db.clone(), node, sender));
+        let connection = listener.connect().await?;
         let capacity = number(capacity).min(i32::MAX.into());
-        let (joined, commanded) = Default::default();
-        let mut member = Member { db, ear: ear.clone(), node, capacity, joined, commanded };
+        let (joined, commanded) = (None, HashSet::new());
+        let mut member =
+            Member { db, listener: listener.clone(), node, capacity, joined, commanded };
         member.renew().await?;
         tracing::info!(node, "Joined the store.");
 
-        let (presence, gone) = oneshot::channel::<()>();
+        let (subscription, gone) = oneshot::channel::<()>();
         let leaving = self.leaving.clone();
         let (left, has_left) = oneshot::channel::<()>();
         tokio::spawn(async move {
             tokio::select! {
                 _ = gone => {}
-                () = ear.listen(line) => {}
-                () = member.stay() => {}
+                () = listener.listen(connection) => {}
+                () = member.keep_renewing() => {}
             }
             // If this fails, the lease runs out.
             member.db.all("SELECT runstream.leave($1)", params![node]).await.ok();
             drop(left);
         });
-        let presence = Presence { notices, _presence: presence, has_left: Some(has_left), leaving };
-        let notices = stream::unfold(presence, Presence::next).flat_map(stream::iter).boxed();
+        let subscription =
+            Subscription { notices, _alive: subscription, has_left: Some(has_left), leaving };
+        let notices =
+            stream::unfold(subscription, Subscription::next).flat_map(stream::iter).boxed();
         let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(15));
         Ok(Membership { node, secret: self.secret, commit_interval, notices })
     }
@@ -87,12 +90,13 @@ impl PostgresStore {
             number(claim.serial),
             number(claim.room),
             RUNS_PER_CLAIM,
-            claim.agents.iter().map(|agent| name(agent)).collect::<Vec<_>>(),
+            claim.queues.iter().map(|queue| name(queue)).collect::<Vec<_>>(),
             number(claim.log_version),
             claim.only.as_ref().map(only),
             number(claim.attempts_cap),
         ];
-        let sql = "SELECT key, id, token, owner, agent, session_id, last_seq, crashes, created_at
+        let sql = "SELECT key, id, token, owner, agent, session_id, last_seq, crashes, created_at,
+                coalesce(queue, agent) AS queue
             FROM runstream.claim($1, $2, $3, $4, $5, $6, $7, $8, $9)";
         let rows = self.db.all(sql, params).await?;
         let claimed = rows.iter().map(|row| {
@@ -100,6 +104,7 @@ impl PostgresStore {
                 lease: Lease { run: row.name("id")?, token: row.count("token")? },
                 owner: row.name("owner")?,
                 agent: row.name("agent")?,
+                queue: row.name("queue")?,
                 session: row.name_if_any("session_id")?,
                 last_seq: row.count("last_seq")?,
                 crashes: row.count("crashes")? as u32,
@@ -133,23 +138,23 @@ impl PostgresStore {
 }
 
 impl Member {
-    async fn stay(&mut self) {
-        let (beat, patience) = (self.db.beat(), self.db.lease / 2);
-        let mut pause = beat;
+    async fn keep_renewing(&mut self) {
+        let (interval, limit) = (self.db.renewal_interval(), self.db.lease / 2);
+        let mut pause = interval;
         for round in 1_u64.. {
             sleep(pause).await;
-            let renewed = timeout(patience, self.renew()).await.unwrap_or_else(|_| {
-                self.db.start_afresh();
+            let renewed = timeout(limit, self.renew()).await.unwrap_or_else(|_| {
+                self.db.reset_connections();
                 Err(silent())
             });
-            pause = if renewed.is_ok() { beat } else { beat / 4 };
+            pause = if renewed.is_ok() { interval } else { interval / 4 };
             if renewed.is_ok() && round % RENEWALS_PER_SWEEP == 0 {
                 tokio::spawn(end_stranded(self.db.clone()));
             }
             match renewed {
-                Ok(()) if self.ear.hears() && round % RENEWALS_PER_SWEEP != 0 => {}
-                Ok(()) => self.ear.tell(vec![Notice::Unheard]),
-                Err(error) => self.ear.tell(vec![Notice::Unreachable(error)]),
+                Ok(()) if self.listener.is_receiving() && round % RENEWALS_PER_SWEEP != 0 => {}
+                Ok(()) => self.listener.notify(vec![Notice::Unheard]),
+                Err(error) => self.listener.notify(vec![Notice::Unreachable(error)]),
             }
         }
     }
@@ -174,7 +179,7 @@ impl Member {
             );
             notices.push(Notice::Missed);
         }
-        self.ear.tell(notices);
+        self.listener.notify(notices);
         if found.get("sees_expired")? {
             tokio::spawn(evict_expired(self.db.clone()));
         }
@@ -202,14 +207,14 @@ async fn evict_expired(db: Arc<Database>) -> Result<()> {
 pub(super) type Leaving = Arc<parking_lot::Mutex<Vec<oneshot::Receiver<()>>>>;
 
 /// A node is a member for as long as this lives.
-struct Presence {
+struct Subscription {
     notices: broadcast::Receiver<Vec<Notice>>,
-    _presence: oneshot::Sender<()>,
+    _alive: oneshot::Sender<()>,
     has_left: Option<oneshot::Receiver<()>>,
     leaving: Leaving,
 }
 
-impl Presence {
+impl Subscription {
     async fn next(mut self) -> Option<(Vec<Notice>, Self)> {
         match self.notices.recv().await {
             Ok(notices) => Some((notices, self)),
@@ -219,7 +224,7 @@ impl Presence {
     }
 }
 
-impl Drop for Presence {
+impl Drop for Subscription {
     fn drop(&mut self) {
         self.leaving.lock().extend(self.has_left.take());
     }

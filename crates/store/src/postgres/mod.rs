@@ -1,6 +1,6 @@
 //! The store in a PostgreSQL database, which any number of nodes share.
 //!
-//! Every write is one statement, which calls a function in `migrations`. So it needs nothing more
+//! Every write is one statement, which calls a function in `functions`. So it needs nothing more
 //! from a node once it is sent, and a node that freezes or is cut off holds up no other.
 
 mod commit;
@@ -12,20 +12,21 @@ mod member;
 mod notices;
 mod runs;
 mod schema;
+mod search;
 mod sessions;
 mod settings;
 mod sql;
 mod tls;
+mod write;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, ops::Range, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use runstream_protocol::{
     RunId, SessionId,
-    api::{MessageQuery, Page, RunInfo, RunQuery, SessionInfo, SessionQuery},
+    api::{Page, RunQuery, SessionInfo, SessionQuery},
 };
-use serde_json::Value;
 use tokio::sync::mpsc;
 
 #[cfg(feature = "sqlite")]
@@ -33,13 +34,15 @@ pub use copy::{Copied, copy};
 pub(crate) use settings::Settings;
 
 use crate::{
-    Admission, Append, Appended, Backlog, Chunk, Claim, Claimed, Command, IdempotencyKey, Lease,
-    Location, Membership, Origin, Result, Store, StoreError, StoredCommand, Submission, Turn,
+    Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Location, Membership, Origin,
+    PathEnd, Result, RunRow, SessionKey, SessionRow, Store, StoreError, StoredCommand, Write,
+    Written, packing::unpack_all,
 };
 use database::{Database, Lane};
-use sql::{name, number, params};
+use sql::{number, params};
 
 const EXPIRED_PER_ROUND: i64 = 64;
+const PURGED_PER_ROUND: i64 = 16;
 /// Older than anything stored, and yet within the range of PostgreSQL's times.
 const LONGEST_AGE: Duration = Duration::from_secs(1000 * 365 * 24 * 60 * 60);
 
@@ -49,7 +52,7 @@ pub struct PostgresStore {
     db: Arc<Database>,
     secret: [u8; 32],
     tails: commit::Tails,
-    questions: mpsc::UnboundedSender<logs::Question>,
+    reads: mpsc::UnboundedSender<logs::ReadRequest>,
     leaving: member::Leaving,
 }
 
@@ -60,10 +63,10 @@ impl PostgresStore {
         let (settings, label) = (Settings::parse(url)?, Location::Postgres(url).to_string());
         let db = Database::new(settings).map_err(|why| why.on_opening(&label))?;
         let secret = schema::prepare(&db).await.map_err(|why| why.on_opening(&label))?;
-        let (questions, queue) = mpsc::unbounded_channel();
+        let (reads, queue) = mpsc::unbounded_channel();
         tokio::spawn(logs::follow(db.clone(), queue));
-        let (tails, leaving) = Default::default();
-        Ok(Self { label, db, secret, tails, questions, leaving })
+        let (tails, leaving) = (commit::Tails::default(), member::Leaving::default());
+        Ok(Self { label, db, secret, tails, reads, leaving })
     }
 }
 
@@ -79,18 +82,8 @@ impl Store for PostgresStore {
         self.admit_member(capacity).await
     }
 
-    async fn submit(&self, submission: Submission) -> Result<Admission> {
-        self.take_in(submission).await
-    }
-
-    async fn command(
-        &self,
-        owner: &str,
-        run: &RunId,
-        commands: Vec<Command>,
-        key: Option<IdempotencyKey>,
-    ) -> Result<RunInfo> {
-        self.tell(owner, run, &commands, key.as_ref()).await
+    async fn write(&self, write: Write) -> Result<Written> {
+        self.write_rows(write).await
     }
 
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>> {
@@ -106,63 +99,71 @@ impl Store for PostgresStore {
     }
 
     async fn origin(&self, run: &RunId) -> Result<Origin> {
-        let sql = "SELECT (SELECT request FROM runstream.requests WHERE run = key),
-            (SELECT history FROM runstream.histories WHERE run = key)
-            FROM runstream.runs WHERE id = $1";
-        let row = self.db.first(sql, params![name(run.as_str())]).await?;
-        let row = row.ok_or_else(|| logs::unknown(run))?;
-        Ok(Origin { request: row.text("request")?, history: row.text("history")? })
+        self.find_origin(run).await
     }
 
     async fn commands(&self, run: &RunId, after: u64) -> Result<Vec<StoredCommand>> {
-        let sql = "SELECT number, command FROM runstream.commands
-            WHERE run = (SELECT key FROM runstream.runs WHERE id = $1) AND number > $2
-            ORDER BY number";
-        let rows = self.db.all(sql, params![name(run.as_str()), number(after)]).await?;
-        let read = |row: &sql::Fields| {
-            Ok(StoredCommand { number: row.count("number")?, command: row.json("command")? })
-        };
-        rows.iter().map(read).collect()
+        self.find_commands(run, after).await
     }
 
     async fn read(&self, run: &RunId, after: u64) -> Result<Chunk> {
         self.read_log(run, after).await
     }
 
-    async fn run(&self, owner: &str, run: &RunId) -> Result<RunInfo> {
-        runs::describe(&self.find_run(owner, run).await?)
+    async fn blob(&self, id: &str, parts: Range<u32>) -> Result<Vec<u8>> {
+        let sql = "SELECT data FROM runstream.blob_parts
+            WHERE blob = $1 AND number >= $2 AND number < $3 ORDER BY number";
+        let params = params![id.to_owned(), number(parts.start), number(parts.end)];
+        let rows = self.db.all(sql, params).await?;
+        unpack_all(&rows.iter().map(|row| row.get("data")).collect::<Result<Vec<&[u8]>>>()?)
     }
 
-    async fn runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunInfo>> {
+    async fn run(&self, owner: &str, run: &RunId) -> Result<RunRow> {
+        self.find_run(owner, run).await
+    }
+
+    async fn runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunRow>> {
         self.list_runs(owner, query).await
     }
 
-    async fn create_session(
-        &self,
-        owner: &str,
-        id: &SessionId,
-        agent: &str,
-        context: Option<Value>,
-    ) -> Result<SessionInfo> {
-        self.make_session(owner, id, agent, context).await
+    async fn key_use(&self, owner: &str, key: &str) -> Result<Option<KeyUse>> {
+        self.find_key_use(owner, key).await
     }
 
-    async fn session(&self, owner: &str, id: &SessionId) -> Result<SessionInfo> {
-        sessions::describe(&self.find_session(owner, id).await?)
+    async fn session(&self, owner: &str, id: &SessionId) -> Result<Option<SessionRow>> {
+        self.find_session(owner, id).await
     }
 
     async fn sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>> {
         self.list_sessions(owner, query).await
     }
 
-    async fn turns(&self, owner: &str, id: &SessionId, query: MessageQuery) -> Result<Page<Turn>> {
-        self.list_turns(owner, id, query).await
+    async fn has_run(&self, session: SessionKey, run: &RunId) -> Result<bool> {
+        self.holds_run(session, run).await
     }
 
-    async fn delete_session(&self, owner: &str, id: &SessionId) -> Result<Vec<RunId>> {
-        let sql = "SELECT runstream.delete_session($1, $2) AS id";
-        let unfinished = self.db.all(sql, params![name(owner), name(id.as_str())]).await?;
-        unfinished.iter().map(|row| row.name("id")).collect()
+    async fn turn(&self, session: SessionKey, from: u64) -> Result<Option<(u64, RunId)>> {
+        self.find_turn(session, from).await
+    }
+
+    async fn path(&self, run: &RunId, end: PathEnd) -> Result<Vec<RunId>> {
+        self.find_path(run, end).await
+    }
+
+    async fn snapshot(&self, run: &RunId) -> Result<Option<Vec<u8>>> {
+        self.find_snapshot(run).await
+    }
+
+    async fn save_snapshot(&self, run: &RunId, snapshot: Vec<u8>) -> Result<()> {
+        self.insert_snapshot(run, &snapshot).await
+    }
+
+    async fn unindexed(&self) -> Result<Vec<RunId>> {
+        self.unindexed_runs().await
+    }
+
+    async fn index(&self, runs: Vec<(RunId, Vec<String>)>) -> Result<()> {
+        self.backfill(runs).await
     }
 
     async fn expire(&self, age: Duration) -> Result<usize> {
@@ -171,9 +172,20 @@ impl Store for PostgresStore {
         Ok(row.count("expire")? as usize)
     }
 
+    async fn purge(&self, session: Option<SessionKey>) -> Result<bool> {
+        let params = params![session.map(|key| key.0), PURGED_PER_ROUND];
+        self.db.one(Lane::Requests, "SELECT runstream.purge($1, $2)", params).await?.get("purge")
+    }
+
+    async fn offered_queues(&self) -> Result<Vec<String>> {
+        let sql =
+            "SELECT DISTINCT unnest(queues) AS queue FROM runstream.nodes WHERE expires_at > now()";
+        self.db.all(sql, params![]).await?.iter().map(|row| row.name("queue")).collect()
+    }
+
     async fn unfinished_by_agent(&self) -> Result<Vec<(String, u32)>> {
-        let sql = "SELECT agent, count(*) FROM runstream.runs WHERE ended_at IS NULL GROUP BY agent
-            HAVING NOT EXISTS (SELECT FROM runstream.nodes WHERE agent = ANY (agents)) ORDER BY agent";
+        let sql = "SELECT agent, count(*) FROM runstream.runs
+            WHERE ended_at IS NULL AND agent = coalesce(queue, agent) GROUP BY agent ORDER BY agent";
         let rows = self.db.all(sql, params![]).await?;
         rows.iter().map(|row| Ok((row.name("agent")?, row.count("count")? as u32))).collect()
     }

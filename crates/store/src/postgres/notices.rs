@@ -1,8 +1,8 @@
 //! Hearing what other nodes commit.
 //!
 //! A notification is words with spaces between them, each a letter and a name: `q` for a run to
-//! claim, `c` for a command, and `a` and `r` for a run that was added to or released by the node
-//! that `n` names. `b` names the bulletin that holds them instead.
+//! claim, `c` for a command, `s` for a session's new version, and `a` and `r` for a run that was
+//! added to or released by the node that `n` names. `b` names the bulletin that holds them instead.
 
 use std::{
     future::poll_fn,
@@ -24,21 +24,21 @@ use super::{
     database::{Database, silent},
     sql::{decode, name, params},
 };
-use crate::{Append, Notice, Result};
+use crate::{Append, Notice, Result, SessionKey};
 
 /// Each renewal notifies, so a connection that is silent for this many of them does not work.
-const SILENT_BEATS: u32 = 4;
-const CONNECT_PATIENCE: Duration = Duration::from_secs(10);
+const SILENT_RENEWALS: u32 = 4;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 
 /// A connection that listens. It closes without its client.
-pub(super) struct Line(Connection<Socket, Stream>, #[expect(dead_code)] Client);
+pub(super) struct ListenConnection(Connection<Socket, Stream>, #[expect(dead_code)] Client);
 
-pub(super) struct Ear {
+pub(super) struct Listener {
     db: Arc<Database>,
     node: String,
-    hears: AtomicBool,
+    is_receiving: AtomicBool,
     member: broadcast::Sender<Vec<Notice>>,
 }
 
@@ -52,73 +52,73 @@ pub(super) fn describe(node: i64, appends: &[Append]) -> String {
     if words.is_empty() { words } else { format!("n{node}{words}") }
 }
 
-impl Ear {
+impl Listener {
     pub(super) fn new(
         db: Arc<Database>,
         node: i64,
         member: broadcast::Sender<Vec<Notice>>,
     ) -> Self {
-        Self { db, node: node.to_string(), hears: AtomicBool::new(true), member }
+        Self { db, node: node.to_string(), is_receiving: AtomicBool::new(true), member }
     }
 
-    pub(super) fn hears(&self) -> bool {
-        self.hears.load(Relaxed)
+    pub(super) fn is_receiving(&self) -> bool {
+        self.is_receiving.load(Relaxed)
     }
 
-    pub(super) fn tell(&self, notices: Vec<Notice>) {
+    pub(super) fn notify(&self, notices: Vec<Notice>) {
         if !notices.is_empty() {
             self.member.send(notices).ok();
         }
     }
 
-    pub(super) async fn connect(&self) -> Result<Line> {
+    pub(super) async fn connect(&self) -> Result<ListenConnection> {
         let connecting = async {
             let (client, mut connection) = self.db.config.connect(self.db.tls.clone()).await?;
             tokio::select! {
                 listening = client.batch_execute("LISTEN runstream") => listening?,
                 closed = &mut connection => closed.map_err(Into::into).and(Err(silent()))?,
             }
-            Ok(Line(connection, client))
+            Ok(ListenConnection(connection, client))
         };
-        timeout(CONNECT_PATIENCE, connecting).await.map_err(|_| silent())?
+        timeout(CONNECT_TIMEOUT, connecting).await.map_err(|_| silent())?
     }
 
     /// Passes notifications on for ever, on a new connection whenever one stops giving them.
-    pub(super) async fn listen(&self, mut line: Line) {
+    pub(super) async fn listen(&self, mut connection: ListenConnection) {
         loop {
-            let silence = self.db.beat() * SILENT_BEATS;
+            let silence = self.db.renewal_interval() * SILENT_RENEWALS;
             while let Ok(Some(Ok(message))) =
-                timeout(silence, poll_fn(|cx| line.0.poll_message(cx))).await
+                timeout(silence, poll_fn(|cx| connection.0.poll_message(cx))).await
             {
                 if let AsyncMessage::Notification(notification) = message {
-                    self.hear(notification.payload()).await;
+                    self.receive(notification.payload()).await;
                 }
             }
-            if self.hears.swap(false, Relaxed) {
+            if self.is_receiving.swap(false, Relaxed) {
                 tracing::warn!(
                     "No notifications come from PostgreSQL. This node polls until they do."
                 );
             }
-            drop(line);
-            line = loop {
-                sleep(self.db.beat() / 4).await;
-                if let Ok(line) = self.connect().await {
-                    break line;
+            drop(connection);
+            connection = loop {
+                sleep(self.db.renewal_interval() / 4).await;
+                if let Ok(connection) = self.connect().await {
+                    break connection;
                 }
             };
         }
     }
 
-    async fn hear(&self, words: &str) {
-        if !self.hears.swap(true, Relaxed) {
+    async fn receive(&self, words: &str) {
+        if !self.is_receiving.swap(true, Relaxed) {
             tracing::info!("Notifications come from PostgreSQL again.");
-            self.tell(vec![Notice::Unheard]);
+            self.notify(vec![Notice::Unheard]);
         }
         let notices = match words.strip_prefix('b').and_then(|id| id.parse().ok()) {
             Some(id) => self.bulletin(id).await.unwrap_or_else(|| vec![Notice::Unheard]),
             None => self.read(words),
         };
-        self.tell(notices);
+        self.notify(notices);
     }
 
     async fn bulletin(&self, id: i64) -> Option<Vec<Notice>> {
@@ -134,6 +134,9 @@ impl Ear {
                 ("n", node) => is_own = node == self.node,
                 ("q", _) => notices.push(Notice::Claimable),
                 ("c", run) => notices.push(Notice::Command(decode(run).into())),
+                ("s", key) => {
+                    notices.extend(key.parse().map(|key| Notice::Session(SessionKey(key))))
+                }
                 ("a", run) if !is_own => notices.push(Notice::Appended(decode(run).into())),
                 ("r", run) if !is_own => notices.push(Notice::Released(decode(run).into())),
                 _ => {}

@@ -1,170 +1,122 @@
-//! Taking in runs and commands, and describing runs.
+//! Reading runs.
 
 use runstream_protocol::{
     RunId,
-    api::{OnBusy, Page, RunInfo, RunQuery},
+    api::{Page, RunInfo, RunQuery},
 };
 
 use super::{
     PostgresStore,
-    database::Lane,
     logs::unknown,
-    sql::{Fields, name, number, params, time},
+    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES},
+    sql::{Fields, decode, name, number, params, time},
 };
-use crate::{
-    Admission, Command, IdempotencyKey, Progress, Result, Submission,
-    packing::damaged,
-    rules::{self, Gate, MAX_STEERING},
-};
-
-/// Leaves out the requests for which a decision waits.
-fn progress(row: &Fields) -> Result<Progress> {
-    let (mut progress, decided) =
-        (row.json::<Progress>("progress")?, row.get::<Vec<&str>>("decided")?);
-    progress.pending.retain(|request| !decided.contains(&&*name(request.call_id.as_str())));
-    Ok(progress)
-}
+use crate::{CommandRow, KeyUse, Origin, Result, RunRow, StoredCommand, packing::damaged, paging};
 
 /// Reads a row of `run_states`.
-pub(super) fn describe(row: &Fields) -> Result<RunInfo> {
+pub(super) fn describe(row: &Fields) -> Result<RunRow> {
     let status = row.get::<&str>("status")?.parse().map_err(damaged)?;
     let (session, created_at) = (row.name_if_any("session_id")?, row.time("created_at")?);
-    let mut run = RunInfo::new(row.name("id")?, row.name("agent")?, session, status, created_at);
-    run.last_seq = row.count("last_seq")?;
-    run.ended_at = row.get::<Option<_>>("ended_at")?.map(time);
-    progress(row)?.describe(&mut run);
-    Ok(run)
+    let mut info = RunInfo::new(row.name("id")?, row.name("agent")?, session, status, created_at);
+    info.parent = row.name_if_any("parent")?;
+    info.last_seq = row.count("last_seq")?;
+    info.ended_at = row.get::<Option<_>>("ended_at")?.map(time);
+    let mut commands: Vec<CommandRow> =
+        serde_json::from_str(row.get::<Option<&str>>("commands")?.unwrap_or("[]"))?;
+    for call in commands.iter_mut().filter_map(|command| command.call_id.as_mut()) {
+        *call = decode(call.as_str()).into();
+    }
+    let run = RunRow {
+        info,
+        queue: row.name_if_any("queue")?,
+        terms: row.name_if_any("terms")?,
+        turn: row.count_if_any("turn")?,
+        interrupts: row.get("interrupts")?,
+        claimable: row.get("claimable")?,
+        cancelled: row.get("cancelled")?,
+        refuses_steering: row.get("refuses_steering")?,
+        revision: row.count("revision")?,
+        last_command: row.count("last_command")?,
+        request_bytes: row.count_if_any("request_bytes")?,
+        commands,
+    };
+    Ok(run.with_progress(row.json("progress")?))
 }
 
 impl PostgresStore {
-    pub(super) async fn find_run(&self, owner: &str, run: &RunId) -> Result<Fields> {
+    pub(super) async fn find_run(&self, owner: &str, run: &RunId) -> Result<RunRow> {
         let sql = "SELECT * FROM (SELECT * FROM runstream.run_states WHERE id = $1 OFFSET 0) found
             WHERE owner = $2";
-        self.db
-            .first(sql, params![name(run.as_str()), name(owner)])
-            .await?
-            .ok_or_else(|| unknown(run))
+        let row = self.db.first(sql, params![name(run.as_str()), name(owner)]).await?;
+        describe(&row.ok_or_else(|| unknown(run))?)
     }
 
-    pub(super) async fn list_runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunInfo>> {
-        let sql = "SELECT * FROM runstream.run_states
-            WHERE owner = $1 AND key < $2 AND ($3 IS NULL OR agent = $3) AND ($4 IS NULL OR status = $4)
-                AND ($5 IS NULL
-                    OR session = (SELECT key FROM runstream.sessions WHERE owner = $1 AND id = $5))
-            ORDER BY key DESC LIMIT $6";
-        let size = rules::page_size(query.limit);
+    /// The statement is planned with its values, so a filter that is not set costs nothing.
+    pub(super) async fn list_runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunRow>> {
+        let session = "(SELECT key FROM runstream.sessions WHERE owner = $2 AND id = $6)";
+        let sql = format!(
+            "SELECT * FROM runstream.run_states r WHERE owner = $2 AND key < $3
+                AND ($4 IS NULL OR agent = $4) AND ($5 IS NULL OR status = $5)
+                AND ($6 IS NULL OR key = ANY (ARRAY(
+                    SELECT key FROM runstream.runs WHERE session = {session}
+                    UNION ALL SELECT run FROM runstream.inherited WHERE session = {session})))
+                AND ($1 IS NULL OR key = ANY (ARRAY(
+                    SELECT m.run FROM {MATCHES} GROUP BY m.run HAVING {HAS_ALL_WORDS})))
+                AND ($7 IS NULL OR {IS_PENDING} = $7)
+                AND ($8 IS NULL OR created_at >= to_timestamp($8))
+                AND ($9 IS NULL OR created_at < to_timestamp($9))
+            ORDER BY key DESC LIMIT $10"
+        );
+        let size = paging::page_size(query.limit);
         let params = params![
+            search::words_of(query.q.as_deref())?,
             name(owner),
-            rules::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
+            paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
             query.agent.as_deref().map(name),
             query.status.map(<&str>::from),
             query.session_id.map(|id| name(id.as_str())),
+            query.pending,
+            search::seconds(query.since),
+            search::seconds(query.until),
             number(size + 1),
         ];
-        let rows = self.db.all(sql, params).await?;
+        let rows = self.db.all(&sql, params).await?;
         let runs = rows.iter().map(|row| Ok((row.get("key")?, describe(row)?)));
-        Ok(rules::page(runs.collect::<Result<_>>()?, size))
+        Ok(paging::page(runs.collect::<Result<_>>()?, size))
     }
 
-    pub(super) async fn take_in(&self, submission: Submission) -> Result<Admission> {
-        let Submission { steering, steers_only, key, .. } = submission;
-        let on_busy = match submission.on_busy {
-            OnBusy::Reject => "reject",
-            OnBusy::Steer => "steer",
-            OnBusy::Interrupt => "interrupt",
-            _ => "queue",
-        };
-        let params = params![
-            name(&submission.owner),
-            name(submission.id.as_str()),
-            name(&submission.agent),
-            submission.session.map(|id| name(id.as_str())),
-            submission.make_session,
-            on_busy,
-            steering.map(|message| serde_json::to_vec(&Command::Steer(message))).transpose()?,
-            steers_only.map(|id| name(id.as_str())),
-            submission.request.into_bytes(),
-            submission.history.map(String::into_bytes),
-            key.as_ref().map(|key| name(&key.key)),
-            key.map(|key| key.fingerprint.to_vec()),
-            number(submission.max_queued).min(i32::MAX.into()),
-            number(MAX_STEERING),
-        ];
-        let sql = "SELECT (run).*, repeated, steered
-            FROM runstream.submit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)";
-        let row = self.db.one(Lane::Requests, sql, params).await?;
-        Ok(Admission {
-            run: describe(&row)?,
-            repeated: row.get("repeated")?,
-            steered: row.get("steered")?,
-        })
+    pub(super) async fn find_origin(&self, run: &RunId) -> Result<Origin> {
+        let sql = "SELECT (SELECT request FROM runstream.requests WHERE run = key),
+            (SELECT history FROM runstream.histories WHERE run = key),
+            CASE WHEN turn IS NOT NULL THEN parent END AS parent FROM runstream.runs WHERE id = $1";
+        let row = self.db.first(sql, params![name(run.as_str())]).await?;
+        let row = row.ok_or_else(|| unknown(run))?;
+        let parent = row.name_if_any("parent")?;
+        Ok(Origin { request: row.text("request")?, history: row.text("history")?, parent })
     }
 
-    /// The commands are judged here, and stored only if the run is still as it was judged.
-    pub(super) async fn tell(
+    pub(super) async fn find_commands(
         &self,
-        owner: &str,
         run: &RunId,
-        commands: &[Command],
-        key: Option<&IdempotencyKey>,
-    ) -> Result<RunInfo> {
-        loop {
-            let seen = self.find_run(owner, run).await?;
-            let (info, progress) = (describe(&seen)?, progress(&seen)?);
-            // A repeat that is stored after this look has changed the run since it was seen.
-            if let Some(key) = key
-                && self.has_used(owner, key).await?
-            {
-                return Ok(info);
-            }
-            let (cancelled, steering) = (seen.get("cancelled")?, seen.count("steering")? as usize);
-            let mut gate = Gate { status: info.status, cancelled, steering, progress };
-            let (mut kinds, mut calls, mut bodies) = (Vec::new(), Vec::new(), Vec::new());
-            for command in commands {
-                if rules::admit(&mut gate, command)? {
-                    let (kind, call) = match command {
-                        Command::Cancel => ("cancel", None),
-                        Command::Steer(_) => ("steer", None),
-                        Command::Decide(one) => ("decide", Some(name(one.call_id.as_str()))),
-                    };
-                    kinds.push(kind);
-                    calls.push(call);
-                    bodies.push(serde_json::to_vec(command)?);
-                }
-            }
-            if kinds.is_empty() {
-                return Ok(info);
-            }
-            let params = params![
-                seen.get::<i64>("key")?,
-                seen.get::<i64>("last_command")?,
-                seen.get::<bool>("on_last_step")?,
-                kinds.contains(&"decide").then(|| seen.get::<Vec<u8>>("progress")).transpose()?,
-                kinds,
-                calls,
-                bodies,
-                name(owner),
-                key.map(|key| name(&key.key)),
-                key.map(|key| key.fingerprint.to_vec()),
-            ];
-            let sql = "WITH told AS (SELECT * FROM runstream.command($1, $2, $3, $4, $5, $6, $7)),
-                named AS (INSERT INTO runstream.idempotency_keys
-                    SELECT $8, $9, key, true, $10 FROM told WHERE $9 IS NOT NULL)
-                SELECT * FROM told";
-            if let Some(told) = self.db.first(sql, params).await? {
-                return describe(&told);
-            }
-        }
+        after: u64,
+    ) -> Result<Vec<StoredCommand>> {
+        let sql = "SELECT number, command FROM runstream.commands
+            WHERE run = (SELECT key FROM runstream.runs WHERE id = $1) AND number > $2
+            ORDER BY number";
+        let rows = self.db.all(sql, params![name(run.as_str()), number(after)]).await?;
+        let read = |row: &Fields| {
+            Ok(StoredCommand { number: row.count("number")?, command: row.json("command")? })
+        };
+        rows.iter().map(read).collect()
     }
 
-    /// Whether the same request has used the key. One that another has used is refused.
-    async fn has_used(&self, owner: &str, key: &IdempotencyKey) -> Result<bool> {
-        let sql = "SELECT fingerprint = $3 AS is_same FROM runstream.idempotency_keys
-            WHERE owner = $1 AND name = $2";
-        let params = params![name(owner), name(&key.key), key.fingerprint.to_vec()];
-        match self.db.first(sql, params).await?.map(|row| row.get("is_same")).transpose()? {
-            Some(false) => Err(crate::Refusal::KeyReused.into()),
-            used => Ok(used.is_some()),
-        }
+    pub(super) async fn find_key_use(&self, owner: &str, key: &str) -> Result<Option<KeyUse>> {
+        let sql = "SELECT (SELECT id FROM runstream.runs WHERE key = run), steered, fingerprint
+            FROM runstream.idempotency_keys WHERE owner = $1 AND name = $2";
+        let Some(row) = self.db.first(sql, params![name(owner), name(key)]).await? else {
+            return Ok(None);
+        };
+        let (steered, fingerprint) = (row.get("steered")?, row.get("fingerprint")?);
+        Ok(Some(KeyUse { run: row.name("id")?, steered, fingerprint }))
     }
 }

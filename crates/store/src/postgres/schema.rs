@@ -1,21 +1,28 @@
 //! Making and upgrading the schema `runstream`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     database::{Database, Lane},
     sql::params,
 };
-use crate::{Result, StoreError, packing::damaged, rules::new_secret};
+use crate::{Result, StoreError, leases::new_secret, packing::damaged};
 
 /// The format's version is the number of these that have been applied. A released one never
 /// changes. Each sets `settings.format`, and raises `oldest_format` only if it breaks older nodes.
-const MIGRATIONS: [&str; 1] = [concat!(
-    include_str!("migrations/001/tables.sql"),
-    include_str!("migrations/001/admit.sql"),
-    include_str!("migrations/001/leases.sql"),
-    include_str!("migrations/001/logs.sql"),
-)];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
+/// The views and functions of the latest format. To change them, add a migration, even an empty one.
+const FUNCTIONS: &str = concat!(
+    include_str!("functions/common.sql"),
+    include_str!("functions/write.sql"),
+    include_str!("functions/leases.sql"),
+    include_str!("functions/logs.sql"),
+    include_str!("functions/erase.sql"),
+    include_str!("functions/settings.sql"),
+);
+/// How often, and how far apart, a node looks whether the leases of older nodes have run out.
+const OLDER_NODE_CHECKS: (u32, Duration) = (30, Duration::from_millis(500));
 /// "RnSt".
 const MIGRATION_LOCK: i64 = 0x526e_5374;
 
@@ -25,16 +32,37 @@ const RELATIONS: &str = "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c
 /// Brings the schema up to date, and gives the store's secret. What is refused is left as it was.
 pub(super) async fn prepare(db: &Arc<Database>) -> Result<[u8; 32]> {
     let format = check(db).await?;
-    for (done, migration) in MIGRATIONS.iter().enumerate().skip(format) {
-        db.connection(Lane::Requests).await?.batch_execute(&once(done, migration)).await?;
+    if format < MIGRATIONS.len() {
+        if format > 0 {
+            wait_for_older_nodes(db).await?;
+        }
+        db.connection(Lane::Requests).await?.batch_execute(&migration_from(format)).await?;
     }
     let sql = "UPDATE runstream.settings SET secret = coalesce(secret, $1) RETURNING secret";
     let row = db.one(Lane::Requests, sql, params![new_secret()?.to_vec()]).await?;
     row.get::<&[u8]>("secret")?.try_into().map_err(damaged)
 }
 
-/// One message and one transaction. Of the nodes that send it together, the first does the work.
-fn once(done: usize, migration: &str) -> String {
+/// A node of an older format would fail in mid-run once the schema had changed under it.
+async fn wait_for_older_nodes(db: &Arc<Database>) -> Result<()> {
+    let sql =
+        "SELECT FROM runstream.nodes, runstream.settings WHERE expires_at > now() AND format < $1";
+    for _ in 0..OLDER_NODE_CHECKS.0 {
+        if db.all(sql, params![MIGRATIONS.len() as i64]).await?.is_empty() {
+            return Ok(());
+        }
+        tokio::time::sleep(OLDER_NODE_CHECKS.1).await;
+    }
+    let why = "An older Runstream is using it, and could not go on once it is upgraded. Stop every \
+        older node and worker, and then start this one. Their runs will be continued.";
+    Err(StoreError::Failed(why.into()))
+}
+
+/// One message and one transaction, so a migration that is cut short leaves nothing changed. Of the
+/// nodes that send it together, the first does the work.
+fn migration_from(done: usize) -> String {
+    let tables = MIGRATIONS[done..].concat();
+    let migration = [include_str!("functions/drop.sql"), &tables, FUNCTIONS].concat();
     format!(
         "SELECT pg_advisory_xact_lock({MIGRATION_LOCK});
         DO $once$ BEGIN

@@ -1,52 +1,56 @@
-//! Describing sessions and their turns.
+//! Reading sessions and their trees.
 
-use futures_util::{StreamExt, stream};
 use runstream_protocol::{
-    SessionId,
-    api::{MessageQuery, Page, SessionInfo, SessionQuery},
+    RunId, SessionId,
+    api::{Page, SessionInfo, SessionQuery},
 };
-use serde_json::Value;
 
 use super::{
-    PostgresStore,
-    database::Lane,
+    PostgresStore, runs,
+    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES},
     sql::{Fields, name, number, params},
 };
 use crate::{
-    Refusal, Result, Turn,
-    rules::{self, TURN_PAGE_BYTES},
+    PathEnd, Result, SessionKey, SessionRow,
+    packing::{pack, unpack_all},
+    paging,
 };
 
-const TURNS_READ_AT_ONCE: usize = 4;
-
 /// Reads a row of `session_states`.
-pub(super) fn describe(row: &Fields) -> Result<SessionInfo> {
+fn describe(row: &Fields) -> Result<SessionInfo> {
     let (id, agent, context) = (row.name("id")?, row.name("agent")?, row.json("context")?);
     let mut info =
         SessionInfo::new(id, agent, context, row.time("created_at")?, row.time("updated_at")?);
-    (info.title, info.active_run_id) = (row.text("title")?, row.name_if_any("active_id")?);
+    info.title = row.text("title")?;
+    (info.head, info.active_run_id) = (row.name_if_any("head")?, row.name_if_any("active_id")?);
     Ok(info)
 }
 
 impl PostgresStore {
-    pub(super) async fn find_session(&self, owner: &str, id: &SessionId) -> Result<Fields> {
-        let sql = "SELECT * FROM runstream.session_states WHERE owner = $1 AND id = $2";
-        let found = self.db.first(sql, params![name(owner), name(id.as_str())]).await?;
-        found.ok_or_else(|| Refusal::UnknownSession(id.clone()).into())
-    }
-
-    pub(super) async fn make_session(
+    pub(super) async fn find_session(
         &self,
         owner: &str,
         id: &SessionId,
-        agent: &str,
-        context: Option<Value>,
-    ) -> Result<SessionInfo> {
-        let json = context.as_ref().map(serde_json::to_vec).transpose()?;
-        let params = params![name(owner), name(id.as_str()), name(agent), json];
-        let sql = "SELECT * FROM runstream.create_session($1, $2, $3, $4)";
-        let session = describe(&self.db.one(Lane::Requests, sql, params).await?)?;
-        Ok(rules::same_session(session, agent, context)?)
+    ) -> Result<Option<SessionRow>> {
+        let sql = "SELECT *, EXISTS (
+                SELECT FROM runstream.runs WHERE session = s.key AND ended_at IS NULL
+            ) AS is_busy FROM runstream.session_states s WHERE owner = $1 AND id = $2";
+        let Some(row) = self.db.first(sql, params![name(owner), name(id.as_str())]).await? else {
+            return Ok(None);
+        };
+        let key = row.get("key")?;
+        let sql = "SELECT * FROM runstream.run_states WHERE session = $1 AND ended_at IS NULL
+            ORDER BY turn NULLS LAST";
+        let unfinished =
+            if row.get("is_busy")? { self.db.all(sql, params![key]).await? } else { Vec::new() };
+        Ok(Some(SessionRow {
+            key: SessionKey(key),
+            info: describe(&row)?,
+            version: row.count("version")?,
+            turns: row.count("turns")?,
+            deleted: row.get("deleted")?,
+            unfinished: unfinished.iter().map(runs::describe).collect::<Result<_>>()?,
+        }))
     }
 
     pub(super) async fn list_sessions(
@@ -54,56 +58,82 @@ impl PostgresStore {
         owner: &str,
         query: SessionQuery,
     ) -> Result<Page<SessionInfo>> {
-        let sql = "SELECT * FROM runstream.session_states
-            WHERE owner = $1 AND used > 0 AND used < $2 AND ($3 IS NULL OR agent = $3)
-            ORDER BY used DESC LIMIT $4";
-        let before = rules::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
-        let (agent, size) = (query.agent.as_deref().map(name), rules::page_size(query.limit));
-        let rows = self.db.all(sql, params![name(owner), before, agent, number(size + 1)]).await?;
+        let sql = format!(
+            "SELECT * FROM runstream.session_states WHERE owner = $2 AND used > 0 AND used < $3
+                AND NOT deleted AND ($4 IS NULL OR agent = $4)
+                AND ($1 IS NULL OR key = ANY (ARRAY(
+                    SELECT holder.session FROM {MATCHES}, LATERAL (
+                        SELECT session FROM runstream.runs WHERE key = m.run
+                        UNION ALL SELECT session FROM runstream.inherited WHERE run = m.run
+                    ) AS holder GROUP BY holder.session HAVING {HAS_ALL_WORDS})))
+                AND ($5 IS NULL OR $5 = (key = ANY (ARRAY(
+                    SELECT session FROM runstream.runs r
+                    WHERE owner = $2 AND session IS NOT NULL AND {IS_PENDING}))))
+                AND ($6 IS NULL OR updated_at >= to_timestamp($6))
+                AND ($7 IS NULL OR updated_at < to_timestamp($7))
+            ORDER BY used DESC LIMIT $8"
+        );
+        let size = paging::page_size(query.limit);
+        let params = params![
+            search::words_of(query.q.as_deref())?,
+            name(owner),
+            paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
+            query.agent.as_deref().map(name),
+            query.pending,
+            search::seconds(query.since),
+            search::seconds(query.until),
+            number(size + 1),
+        ];
+        let rows = self.db.all(&sql, params).await?;
         let sessions = rows.iter().map(|row| Ok((row.get("used")?, describe(row)?)));
-        Ok(rules::page(sessions.collect::<Result<_>>()?, size))
+        Ok(paging::page(sessions.collect::<Result<_>>()?, size))
     }
 
-    pub(super) async fn list_turns(
+    pub(super) async fn holds_run(&self, session: SessionKey, run: &RunId) -> Result<bool> {
+        let sql = "SELECT FROM (SELECT * FROM runstream.runs WHERE id = $2 OFFSET 0) r
+            WHERE session = $1 OR $1 IN (SELECT session FROM runstream.inherited WHERE run = r.key)";
+        Ok(self.db.first(sql, params![session.0, name(run.as_str())]).await?.is_some())
+    }
+
+    pub(super) async fn find_turn(
         &self,
-        owner: &str,
-        id: &SessionId,
-        query: MessageQuery,
-    ) -> Result<Page<Turn>> {
-        let after = rules::position(query.cursor.as_deref())?.unwrap_or(0);
-        let (session, size) = (self.find_session(owner, id).await?, rules::page_size(query.limit));
-        let sql = "SELECT turn, key, id, sealed_seq, last_seq FROM runstream.run_states
-            WHERE session = $1 AND turn > $2 ORDER BY turn LIMIT $3";
-        let rows =
-            self.db.all(sql, params![session.get::<i64>("key")?, after, number(size + 1)]).await?;
-        let (count, mut turns, mut bytes) = (rows.len(), Vec::new(), 0);
-        let reads = stream::iter(rows).take(size).map(|row| self.read_turn(row));
-        let mut reads = reads.buffered(TURNS_READ_AT_ONCE);
-        let mut last = 0;
-        while bytes < TURN_PAGE_BYTES
-            && let Some((position, turn)) = reads.next().await.transpose()?
-        {
-            bytes += turn.outline.iter().map(|lines| lines.bytes().len()).sum::<usize>();
-            last = position;
-            turns.push(turn);
-        }
-        let next = (turns.len() < count).then(|| last.to_string());
-        Ok(Page::new(turns, next))
+        session: SessionKey,
+        from: u64,
+    ) -> Result<Option<(u64, RunId)>> {
+        let sql = "(SELECT turn, id FROM runstream.runs WHERE session = $1 AND turn >= $2
+                ORDER BY turn LIMIT 1)
+            UNION ALL (SELECT turn, (SELECT id FROM runstream.runs WHERE key = run)
+                FROM runstream.inherited WHERE session = $1 AND turn >= $2 ORDER BY turn LIMIT 1)
+            ORDER BY turn LIMIT 1";
+        let row = self.db.first(sql, params![session.0, number(from)]).await?;
+        row.map(|row| Ok((row.count("turn")?, row.name("id")?))).transpose()
     }
 
-    async fn read_turn(&self, row: Fields) -> Result<(i64, Turn)> {
-        let (mut turn, mut after) = (Turn { run: row.name("id")?, outline: Vec::new() }, 0);
-        while after < row.count("last_seq")? {
-            let lines = match after < row.count("sealed_seq")? {
-                true => self.read_sealed(&turn.run, row.get("key")?, after).await?,
-                false => self.read_log(&turn.run, after).await?.lines,
-            };
-            if lines.is_empty() {
-                break;
-            }
-            turn.outline.extend(lines.filter(|line| !line.provisional));
-            after = lines.last();
-        }
-        Ok((row.get("turn")?, turn))
+    /// `OFFSET 0` has each step look its run up by its id, whatever the statistics say.
+    pub(super) async fn find_path(&self, run: &RunId, end: PathEnd) -> Result<Vec<RunId>> {
+        let sql = "WITH RECURSIVE path AS (
+                SELECT key, id, parent, 0 AS height FROM runstream.runs WHERE id = $1
+                UNION ALL
+                SELECT r.key, r.id, r.parent, height + 1 FROM path,
+                    LATERAL (SELECT * FROM runstream.runs WHERE id = path.parent OFFSET 0) r
+                WHERE path.id IS DISTINCT FROM $2 AND NOT ($3 AND EXISTS (
+                    SELECT FROM runstream.snapshots WHERE run = path.key OFFSET 0))
+            ) SELECT id FROM path ORDER BY height DESC";
+        let last = if let PathEnd::Run(last) = &end { Some(name(last.as_str())) } else { None };
+        let params = params![name(run.as_str()), last, end == PathEnd::Snapshot];
+        self.db.all(sql, params).await?.iter().map(|row| row.name("id")).collect()
+    }
+
+    pub(super) async fn find_snapshot(&self, run: &RunId) -> Result<Option<Vec<u8>>> {
+        let sql = "SELECT data FROM runstream.snapshots
+            WHERE run = (SELECT key FROM runstream.runs WHERE id = $1)";
+        let row = self.db.first(sql, params![name(run.as_str())]).await?;
+        row.map(|row| unpack_all(&[row.get::<&[u8]>("data")?])).transpose()
+    }
+
+    pub(super) async fn insert_snapshot(&self, run: &RunId, snapshot: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO runstream.snapshots SELECT key, $2 FROM runstream.runs WHERE id = $1
+            FOR KEY SHARE ON CONFLICT DO NOTHING";
+        self.db.all(sql, params![name(run.as_str()), pack(snapshot)?]).await.map(drop)
     }
 }

@@ -14,7 +14,10 @@ use tokio_postgres::{
     types::{FromSql, ToSql, Type},
 };
 
-use crate::{Refusal, Result, StoreError, packing::damaged};
+use crate::{
+    Blob, Refusal, Result, StoreError,
+    packing::{damaged, pack_parts},
+};
 
 /// The code with which our functions refuse a request.
 const REFUSED: &str = "RS001";
@@ -71,6 +74,24 @@ pub(super) fn number(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
 
+/// Four arrays with an entry for each part of each blob: its label, its id, the part's number and
+/// the part.
+pub(super) fn blob_parts<'a, L: Clone>(blobs: impl Iterator<Item = (L, &'a Blob)>) -> Result<Params>
+where
+    Vec<L>: Param,
+{
+    let (mut labels, mut ids, mut numbers, mut parts) = (vec![], vec![], vec![], vec![]);
+    for (label, blob) in blobs {
+        for (number, part) in (0_i64..).zip(pack_parts(blob)) {
+            labels.push(label.clone());
+            ids.push(blob.id.clone());
+            numbers.push(number);
+            parts.push(part?);
+        }
+    }
+    Ok(params![labels, ids, numbers, parts])
+}
+
 /// A row's columns, by name.
 pub(super) struct Fields(pub(super) Row);
 
@@ -81,6 +102,10 @@ impl Fields {
 
     pub(super) fn count(&self, column: &str) -> Result<u64> {
         self.get::<i64>(column)?.try_into().map_err(damaged)
+    }
+
+    pub(super) fn count_if_any(&self, column: &str) -> Result<Option<u64>> {
+        self.get::<Option<i64>>(column)?.map(u64::try_from).transpose().map_err(damaged)
     }
 
     pub(super) fn name<T: From<String>>(&self, column: &str) -> Result<T> {
@@ -117,10 +142,7 @@ pub(super) fn lease_is_short() -> StoreError {
 fn refusal(error: &DbError) -> Option<StoreError> {
     let what = decode(error.detail().unwrap_or_default());
     let refusal = match Some(error.message()).filter(|_| error.code().code() == REFUSED)? {
-        "unknown_session" => Refusal::UnknownSession(what.into()),
-        "session_exists" => Refusal::SessionExists(what.into()),
-        "session_busy" => Refusal::SessionBusy(what.into()),
-        "key_reused" => Refusal::KeyReused,
+        "queue_too_large" => Refusal::QueueTooLarge(what.parse().ok()?),
         "queue_full" => Refusal::QueueFull(what.parse().ok()?),
         "lease_expired" => return Some(lease_is_short()),
         _ => return None,

@@ -14,10 +14,11 @@ use crate::{Claim, Claimed, Lease, Lines, NodeId, Notice, Result, StoreError};
 const RUNS_PER_CLAIM: usize = 128;
 
 const CLAIMABLE: &str = "
-    SELECT r.key, r.id, r.token + 1, r.owner, r.agent, s.id, r.sealed_seq, r.attempts, r.created_at
+    SELECT r.key, r.id, r.token + 1, r.owner, r.agent, s.id, r.sealed_seq, r.attempts, r.created_at,
+      coalesce(r.queue, r.agent)
     FROM runs r INDEXED BY runs_claimable LEFT JOIN sessions s ON s.key = r.session
     WHERE r.claimable AND r.cancelled = :cancelled AND r.log_version <= :version
-      AND (:cancelled OR r.agent IN (SELECT value FROM json_each(:agents)))
+      AND (:cancelled OR coalesce(r.queue, r.agent) IN (SELECT value FROM json_each(:queues)))
       AND (:only IS NULL
         OR r.id IN (SELECT value FROM json_each(:only))
         OR r.session IN (SELECT session FROM runs WHERE id IN (SELECT value FROM json_each(:only))))
@@ -33,9 +34,9 @@ pub(super) fn requeue_all(db: &Connection) -> Result<()> {
 
 impl Writer {
     pub(super) fn claim(&mut self, claim: &Claim) -> Result<Vec<Claimed>> {
-        if !self.members.contains_key(&claim.node) {
-            return Err(StoreError::Closed);
-        }
+        let member = self.members.get_mut(&claim.node).ok_or(StoreError::Closed)?;
+        let takes_any = claim.only.is_none() && member.capacity > 0;
+        member.queues = if takes_any { claim.queues.clone() } else { [].into() };
         self.requeue_orphans()?;
         let earlier = self.taken_by(claim);
         if !earlier.is_empty() {
@@ -125,7 +126,7 @@ fn claimable(
     let params = named_params! {
         ":cancelled": cancelled,
         ":version": claim.log_version,
-        ":agents": serde_json::to_string(&claim.agents)?,
+        ":queues": serde_json::to_string(&claim.queues)?,
         ":only": claim.only.as_ref().map(serde_json::to_string).transpose()?,
         ":limit": limit as i64,
     };
@@ -137,6 +138,7 @@ fn claimed(row: &Row<'_>) -> rusqlite::Result<Claimed> {
         lease: Lease { run: row.get::<_, String>(1)?.into(), token: row.get::<_, i64>(2)? as u64 },
         owner: row.get(3)?,
         agent: row.get(4)?,
+        queue: row.get(9)?,
         session: row.get::<_, Option<String>>(5)?.map(Into::into),
         last_seq: row.get::<_, i64>(6)? as u64,
         crashes: row.get(7)?,

@@ -1,18 +1,21 @@
 //! Group commits, and the sealing that keeps the journal short.
 
-use std::{cmp::Reverse, collections::HashSet, time::Instant};
+use std::{cmp::Reverse, time::Instant};
 
 use runstream_protocol::RunId;
 use rusqlite::{Connection, params};
 
 use super::{
-    journal,
+    blobs, journal,
     owned::Owned,
-    sessions,
+    search, sessions,
     sql::{Sql, now_micros, transaction},
     writer::Writer,
 };
-use crate::{Append, Appended, Lines, Notice, Progress, Release, Result, packing::SEGMENT_BYTES};
+use crate::{
+    Append, Appended, Holder, Lines, Notice, Progress, Release, Result, SessionKey,
+    packing::SEGMENT_BYTES,
+};
 
 /// A tail that started this many bytes ago is sealed, however short, so that the journal can go.
 const JOURNAL_BYTES: i64 = 16 << 20;
@@ -29,6 +32,7 @@ struct Written<'a> {
     journalled: Vec<&'a Append>,
     sealed: Vec<&'a Append>,
     sealed_tails: Vec<RunId>,
+    changed_sessions: Vec<SessionKey>,
     erased_input: bool,
 }
 
@@ -38,7 +42,7 @@ impl Writer {
             .then(|| self.find_due(self.journal_end - JOURNAL_BYTES));
         let quota = SEALS_PER_COMMIT + appends.len() / APPENDS_PER_EXTRA_SEAL;
         let mut written = Written::default();
-        let outcomes = self.write(appends, quota, trim, &mut written)?;
+        let outcomes = self.write_appends(appends, quota, trim, &mut written)?;
         self.remember(written);
         Ok(outcomes)
     }
@@ -50,7 +54,7 @@ impl Writer {
             return self.db.change("DELETE FROM journal WHERE true", []).map(|_| true);
         }
         let mut written = Written::default();
-        self.write(&[], 64, Some(needed_from), &mut written)?;
+        self.write_appends(&[], 64, Some(needed_from), &mut written)?;
         self.remember(written);
         Ok(false)
     }
@@ -69,7 +73,7 @@ impl Writer {
         tails().map(|(_, run)| run.tail_position).min().unwrap_or(self.journal_end)
     }
 
-    fn write<'a>(
+    fn write_appends<'a>(
         &mut self,
         appends: &'a [Append],
         seals: usize,
@@ -129,6 +133,9 @@ impl Writer {
         if written.sealed.iter().any(|append| append.release.is_some()) {
             self.announce(None, Notice::Claimable);
         }
+        for session in written.changed_sessions {
+            self.announce(None, Notice::Session(session));
+        }
         self.journal_end += written.frames.len() as i64 + 1;
         if written.erased_input {
             self.unscrubbed.get_or_insert_with(Instant::now);
@@ -148,12 +155,13 @@ fn apply<'a>(
             true => db.number("SELECT max(number) FROM commands WHERE run = ?", [run.key])? as u64,
             false => 0,
         };
-    let committed = Appended::Committed { unread: last_command > append.commands_read };
+    let has_unread = last_command > append.commands_read;
+    let committed = Appended::Committed { unread: has_unread };
     if lines.after() != run.last_seq {
         let repeated = lines.last() == run.last_seq;
         return Ok(if repeated { committed } else { Appended::Fenced });
     }
-    if append.is_overtaken_by(last_command) {
+    if has_unread && matches!(append.release, Some(Release::Pause | Release::End(_))) {
         return Ok(Appended::Overtaken);
     }
     if append.release.is_some() || run.tail.len() + lines.bytes().len() >= 2 * SEGMENT_BYTES {
@@ -163,26 +171,29 @@ fn apply<'a>(
         journal::put_frame(&mut written.frames, run.key, lines.after(), lines.bytes());
         written.journalled.push(append);
     }
-    if lines.after() == 0 && !lines.is_empty() {
+    append.blobs.iter().try_for_each(|blob| blobs::keep(db, run.key, Holder::Run, blob))?;
+    search::add(db, run.key, &append.words)?;
+    let begins = lines.after() == 0 && !lines.is_empty();
+    if begins {
         db.change("DELETE FROM requests WHERE run = ?", [run.key])?;
-        let title = append.progress.as_ref().and_then(|progress| progress.title.as_ref());
-        sessions::offer_title(db, run.key, title)?;
-        written.erased_input = true;
     }
     for number in &append.consumed {
         db.change("DELETE FROM commands WHERE run = ? AND number = ?", [run.key, *number as i64])?;
-        written.erased_input = true;
     }
-    let progress = append.progress.as_ref().map(|it| encode(db, run.key, it)).transpose()?;
     if let Some(attempts) = append.attempts {
         db.change("UPDATE runs SET attempts = ? WHERE key = ?", params![attempts, run.key])?;
     }
     if append.release.is_some() {
         written.erased_input |= release(db, run.key, append)?;
     }
+    let took_input = begins || !append.consumed.is_empty();
+    written.erased_input |= took_input;
+    if run.claimed.session.is_some() && (took_input || append.status().is_finished()) {
+        written.changed_sessions.extend(update_session(db, run.key, append)?);
+    }
     // This comes last, as it may hold a long answer, and each update writes the whole row anew.
-    if let Some(progress) = progress {
-        db.change("UPDATE runs SET progress = ? WHERE key = ?", params![progress, run.key])?;
+    if let Some(progress) = &append.progress {
+        update_progress(db, run.key, progress)?;
     }
     Ok(committed)
 }
@@ -196,15 +207,13 @@ fn after_release(db: &Connection, append: &Append) -> Result<Appended> {
     Ok(if repeated { Appended::Committed { unread: false } } else { Appended::Fenced })
 }
 
-/// Leaves out the requests for input that have been decided meanwhile.
-fn encode(db: &Connection, run: i64, progress: &Progress) -> Result<String> {
-    let mut progress = progress.clone();
-    if !progress.pending.is_empty() {
-        let sql = "SELECT call_id FROM commands WHERE run = ? AND call_id IS NOT NULL";
-        let decided: HashSet<String> = db.all(sql, [run], |row| row.get(0))?.into_iter().collect();
-        progress.pending.retain(|request| !decided.contains(request.call_id.as_str()));
-    }
-    Ok(serde_json::to_string(&progress)?)
+fn update_progress(db: &Connection, run: i64, progress: &Progress) -> Result<()> {
+    let calls: Vec<_> = progress.pending.iter().map(|request| &request.call_id).collect();
+    let calls = (!calls.is_empty()).then(|| serde_json::to_string(&calls)).transpose()?;
+    let sql = "UPDATE runs SET progress = ?1, pending = ?2, refuses_steering = ?3,
+        revision = revision + (pending IS NOT ?2 OR refuses_steering != ?3) WHERE key = ?4";
+    let json = serde_json::to_string(progress)?;
+    db.change(sql, params![json, calls, progress.refuses_steering, run]).map(drop)
 }
 
 /// True if commands were erased.
@@ -212,12 +221,30 @@ fn release(db: &Connection, run: i64, append: &Append) -> Result<bool> {
     let (status, ends) = (append.status(), append.status().is_finished());
     let claimable = append.release == Some(Release::Handover);
     db.change(
-        "UPDATE runs SET status = ?, claimable = ?, attempts = 0, ended_at = ? WHERE key = ?",
+        "UPDATE runs SET status = ?, claimable = ?, attempts = 0, ended_at = ?,
+            revision = revision + 1 WHERE key = ?",
         params![<&str>::from(status), claimable, ends.then(now_micros), run],
     )?;
-    if !ends {
-        return Ok(false);
+    Ok(ends && db.change("DELETE FROM commands WHERE run = ?", [run])? > 0)
+}
+
+/// Raises the version of the run's session, and gives that a title if it has none. If the run has
+/// ended, the one with the next turn becomes claimable.
+fn update_session(db: &Connection, run: i64, append: &Append) -> Result<Option<SessionKey>> {
+    let title = append.progress.as_ref().and_then(|progress| progress.title.as_ref());
+    let ends = append.status().is_finished();
+    let session = db.first(
+        "UPDATE sessions SET version = version + 1, updated_at = coalesce(?1, updated_at),
+            title = coalesce(title, (SELECT ?2 FROM runs WHERE key = ?3 AND turn IS NOT NULL))
+         WHERE key = (SELECT session FROM runs WHERE key = ?3) RETURNING key",
+        params![ends.then(|| sessions::next_moment(db)).transpose()?, title, run],
+        |row| row.get(0),
+    )?;
+    if ends {
+        let sql = "UPDATE runs SET claimable = 1 WHERE status = 'queued' AND key = (
+            SELECT key FROM runs INDEXED BY runs_unfinished
+            WHERE session = ? AND ended_at IS NULL AND turn IS NOT NULL ORDER BY turn LIMIT 1)";
+        db.change(sql, [session])?;
     }
-    sessions::after_end(db, run)?;
-    Ok(db.change("DELETE FROM commands WHERE run = ?", [run])? > 0)
+    Ok(session.map(SessionKey))
 }

@@ -1,78 +1,122 @@
-//! Deleting, so that nothing is left in the file, its journal or its write-ahead log.
+//! Deleting, so that nothing is left in the file or its journal. Commits wait meanwhile, so each
+//! call does only a little.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::HashSet,
+    time::{Duration, Instant},
+};
 
-use runstream_protocol::{RunId, SessionId};
 use rusqlite::Connection;
 
 use super::{
-    journal, sessions,
-    sql::{Sql, now_micros, transaction},
-    writer::{Change, Writer},
+    journal,
+    sql::{Sql, now_micros},
+    writer::Change,
 };
-use crate::{Command, Result};
+use crate::{Notice, Result, SessionKey};
 
-/// Commits wait while anything is erased, so one round takes only so many.
-const EXPIRED_PER_ROUND: i64 = 64;
+const ROWS_PER_ROUND: i64 = 64;
+/// After this long, a round starts on no more of a run's contents.
+const ROUND: Duration = Duration::from_millis(5);
 
-const UNFINISHED: &str =
-    "FROM runs INDEXED BY runs_unfinished WHERE ended_at IS NULL AND session =";
+const IS_AT_REST: &str = "NOT EXISTS (
+    SELECT 1 FROM runs INDEXED BY runs_unfinished WHERE ended_at IS NULL AND session = s.key)";
 
-fn unfinished(db: &Connection, session: i64) -> Result<Vec<(i64, RunId)>> {
-    let sql = format!("SELECT key, id {UNFINISHED} ? ORDER BY key");
-    db.all(&sql, [session], |row| Ok((row.get(0)?, row.get::<_, String>(1)?.into())))
-}
+/// Each erases a little of the run `?1`, and changes nothing once its part is done.
+const CONTENTS: [&str; 5] = [
+    "DELETE FROM segments WHERE rowid IN (SELECT rowid FROM segments WHERE run = ?1 LIMIT 16)",
+    "DELETE FROM blob_holders WHERE (run, holder, blob) IN (
+        SELECT run, holder, blob FROM blob_holders WHERE run = ?1 LIMIT 1)",
+    "DELETE FROM message_words WHERE key IN (SELECT key FROM message_words WHERE run = ?1 LIMIT 1)",
+    "DELETE FROM histories WHERE run = ?1",
+    "DELETE FROM snapshots WHERE run = ?1",
+];
 
 impl Change<'_> {
-    pub(super) fn cancel_all(&mut self, owner: &str, id: &SessionId) -> Result<Vec<RunId>> {
-        let runs = unfinished(self.db, sessions::find(self.db, owner, id)?.key)?;
-        runs.into_iter().map(|(key, id)| self.tell(key, &[Command::Cancel]).map(|()| id)).collect()
-    }
-}
-
-impl Writer {
-    /// False if the session has unfinished runs, and so stays.
-    pub(super) fn delete_session(&mut self, owner: &str, id: &SessionId) -> Result<bool> {
-        let session = sessions::find(&self.db, owner, id)?.key;
-        if !unfinished(&self.db, session)?.is_empty() {
-            return Ok(false);
-        }
-        self.erase(&[session], Vec::new()).map(|()| true)
-    }
-
     pub(super) fn expire(&mut self, age: Duration) -> Result<usize> {
         let before = now_micros().saturating_sub(age.as_micros().try_into().unwrap_or(i64::MAX));
-        let keys = |sql: &str| self.db.all(sql, [before, EXPIRED_PER_ROUND], |row| row.get(0));
+        let keys = |sql: &str| self.db.all(sql, [before, ROWS_PER_ROUND], |row| row.get(0));
         let sessions = keys(&format!(
-            "SELECT s.key FROM sessions s WHERE s.updated_at <= ?
-             AND NOT EXISTS (SELECT 1 {UNFINISHED} s.key) LIMIT ?"
+            "UPDATE sessions SET deleted = 1, version = version + 1 WHERE key IN (
+                SELECT key FROM sessions s WHERE updated_at <= ? AND NOT deleted AND {IS_AT_REST}
+                LIMIT ?
+            ) RETURNING key"
         ))?;
         let runs = keys(
             "SELECT key FROM runs INDEXED BY runs_expiring WHERE session IS NULL AND ended_at <= ?
              LIMIT ?",
         )?;
-        let count = sessions.len() + runs.len();
-        if count > 0 {
-            self.erase(&sessions, runs)?;
-        }
-        Ok(count)
+        erase_runs(self.db, &runs)?;
+        self.notices.extend(sessions.iter().map(|key| Notice::Session(SessionKey(*key))));
+        Ok(sessions.len() + runs.len())
     }
 
-    fn erase(&mut self, sessions: &[i64], runs: Vec<i64>) -> Result<()> {
-        let (db, mut runs) = (&self.db, HashSet::from_iter(runs));
-        transaction(db, || {
-            for session in sessions {
-                let sql = "SELECT key FROM runs WHERE session = ?";
-                runs.extend(db.all(sql, [session], |row| row.get::<_, i64>(0))?);
-                db.change("DELETE FROM sessions WHERE key = ?", [session])?;
-            }
-            for run in &runs {
-                db.change("DELETE FROM runs WHERE key = ?", [run])?;
-            }
-            journal::erase(db, &runs)
-        })?;
-        // The rows are gone either way, and a scrub that fails is tried again.
-        self.scrub().ok();
-        Ok(())
+    pub(super) fn purge(&mut self, session: Option<SessionKey>) -> Result<bool> {
+        let session = session.map(|key| key.0);
+        let found = erase_contents(self.db, session)? || erase_rows(self.db, session)?;
+        self.has_erased |= found;
+        Ok(found)
     }
+}
+
+/// Leaves nothing of a run whose row has gone.
+#[cfg(feature = "postgres")]
+pub(crate) fn finish_purging(db: &Connection) -> Result<()> {
+    while super::sql::transaction(db, || erase_contents(db, None))? {}
+    Ok(())
+}
+
+/// Of runs whose rows have gone.
+fn erase_contents(db: &Connection, session: Option<i64>) -> Result<bool> {
+    let sql = "SELECT run FROM erased WHERE ?1 IS NULL OR session = ?1 LIMIT ?2";
+    let runs: Vec<i64> = db.all(sql, (session, ROWS_PER_ROUND), |row| row.get(0))?;
+    let began = Instant::now();
+    for run in &runs {
+        for sql in CONTENTS {
+            while db.change(sql, [run])? > 0 {
+                if began.elapsed() > ROUND {
+                    return Ok(true);
+                }
+            }
+        }
+        db.change("DELETE FROM erased WHERE run = ?", [run])?;
+    }
+    Ok(!runs.is_empty())
+}
+
+/// Of a deleted session: some of its runs, or itself once it has none.
+fn erase_rows(db: &Connection, session: Option<i64>) -> Result<bool> {
+    let sql = format!(
+        "SELECT key FROM sessions s INDEXED BY sessions_deleted
+         WHERE deleted AND key = coalesce(?, key) AND {IS_AT_REST} LIMIT 1"
+    );
+    let Some(session) = db.first(&sql, [session], |row| row.get::<_, i64>(0))? else {
+        return Ok(false);
+    };
+    let sql = "SELECT key FROM runs WHERE session = ? ORDER BY key DESC LIMIT ?";
+    let runs: Vec<i64> = db.all(sql, [session, ROWS_PER_ROUND], |row| row.get(0))?;
+    if runs.is_empty() {
+        db.change("DELETE FROM inherited WHERE session = ?", [session])?;
+        db.change("DELETE FROM sessions WHERE key = ?", [session])?;
+    }
+    let mut unshared = Vec::new();
+    for run in runs {
+        let sql = "SELECT session, turn FROM inherited WHERE run = ?";
+        let Some((fork, turn)) = db.first(sql, [run], |row| <(i64, i64)>::try_from(row))? else {
+            unshared.push(run);
+            continue;
+        };
+        db.change("UPDATE runs SET session = ?, turn = ? WHERE key = ?", [fork, turn, run])?;
+        db.change("DELETE FROM inherited WHERE session = ? AND turn = ?", [fork, turn])?;
+        db.change("DELETE FROM idempotency_keys WHERE run = ?", [run])?;
+    }
+    erase_runs(db, &unshared).map(|()| true)
+}
+
+fn erase_runs(db: &Connection, runs: &[i64]) -> Result<()> {
+    if runs.is_empty() {
+        return Ok(());
+    }
+    runs.iter().try_for_each(|run| db.change("DELETE FROM runs WHERE key = ?", [run]).map(drop))?;
+    journal::erase(db, &HashSet::from_iter(runs.iter().copied()))
 }

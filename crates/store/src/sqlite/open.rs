@@ -13,14 +13,15 @@ use super::{
     SqliteStore,
     sql::{Sql, transaction},
 };
-use crate::{Result, StoreError, rules::new_secret};
+use crate::{Result, StoreError, leases::new_secret};
 
 /// The format's version is the number of these that have been applied. A released one never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/001.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("migrations/001.sql"), include_str!("migrations/002.sql")];
 /// "RnSt", which tells our files from other SQLite databases.
 const APPLICATION_ID: i64 = 0x526e_5374;
 /// A process that has just been killed may hold its lock a moment longer.
-const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Opened {
@@ -59,7 +60,7 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.set_prepared_statement_cache_capacity(64);
+    db.set_prepared_statement_cache_capacity(128);
     Ok(db)
 }
 
@@ -144,7 +145,7 @@ fn lock(path: &Path) -> Result<File> {
     let name = beside(path, "-lock");
     let failed = |error| StoreError::Failed(format!("Its lock file cannot be used: {error}."));
     let file = private().create(true).truncate(false).open(name).map_err(failed)?;
-    let deadline = Instant::now() + LOCK_PATIENCE;
+    let deadline = Instant::now() + LOCK_TIMEOUT;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),

@@ -4,115 +4,186 @@ use runstream_protocol::{
     RunId, Timestamp,
     api::{Page, RunInfo, RunQuery, RunStatus},
 };
-use rusqlite::{Connection, Row, params, types::Type};
+use rusqlite::{Connection, Row, named_params, params, types::Type};
 use serde::de::DeserializeOwned;
 
-use super::{owned::OwnedRuns, segments, sql::Sql};
+use super::{
+    owned::OwnedRuns,
+    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES},
+    segments,
+    sql::Sql,
+};
 use crate::{
-    Chunk, Lines, Origin, Progress, Refusal, Result, StoreError, StoredCommand,
-    rules::{self, CHUNK_BYTES},
+    Chunk, KeyUse, Lines, Origin, Refusal, Result, RunRow, SessionKey, StoreError, StoredCommand,
+    paging::{self, CHUNK_BYTES},
 };
 
-const COLUMNS: &str = "r.key, r.id, r.agent, (SELECT id FROM sessions WHERE key = r.session),
-    r.status, r.sealed_seq, r.created_at, r.ended_at, r.progress";
+const COLUMNS: &str = "r.*, (SELECT id FROM sessions WHERE key = r.session) AS session_id,
+    (SELECT size FROM requests WHERE run = r.key) AS request_bytes,
+    (SELECT json_group_array(
+        json_array(number, json(iif(steers, 'true', 'false')), call_id, size) ORDER BY number
+    ) FROM commands WHERE run = r.key) AS commands";
 
 pub(super) fn time(micros: i64) -> Timestamp {
     Timestamp::from_unix_millis(micros / 1000)
 }
 
-fn unreadable(
-    column: usize,
-    error: impl std::error::Error + Send + Sync + 'static,
-) -> rusqlite::Error {
-    rusqlite::Error::FromSqlConversionFailure(column, Type::Text, Box::new(error))
+fn unreadable(error: impl std::error::Error + Send + Sync + 'static) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(0, Type::Text, Box::new(error))
 }
 
-pub(super) fn status(row: &Row<'_>, column: usize) -> rusqlite::Result<RunStatus> {
-    row.get_ref(column)?.as_str()?.parse().map_err(|error| unreadable(column, error))
+pub(super) fn json<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str_or_null()?.unwrap_or("null"))
+        .map_err(unreadable)
 }
 
-pub(super) fn json<T: DeserializeOwned>(row: &Row<'_>, column: usize) -> rusqlite::Result<T> {
-    let text = row.get_ref(column)?.as_str_or_null()?.unwrap_or("null");
-    serde_json::from_str(text).map_err(|error| unreadable(column, error))
+pub(super) fn count(row: &Row<'_>, column: &str) -> rusqlite::Result<u64> {
+    row.get::<_, i64>(column).map(|count| count as u64)
 }
 
-fn describe(row: &Row<'_>) -> rusqlite::Result<(i64, RunInfo)> {
-    let (id, session) = (row.get::<_, String>(1)?, row.get::<_, Option<String>>(3)?);
-    let (status, created_at) = (status(row, 4)?, time(row.get(6)?));
-    let mut run = RunInfo::new(id.into(), row.get(2)?, session.map(Into::into), status, created_at);
-    run.last_seq = row.get::<_, i64>(5)? as u64;
-    run.ended_at = row.get::<_, Option<i64>>(7)?.map(time);
-    json::<Progress>(row, 8)?.describe(&mut run);
-    Ok((row.get(0)?, run))
+fn count_if_any(row: &Row<'_>, column: &str) -> rusqlite::Result<Option<u64>> {
+    Ok(row.get::<_, Option<i64>>(column)?.map(|count| count as u64))
+}
+
+pub(super) fn id_if_any<T: From<String>>(
+    row: &Row<'_>,
+    column: &str,
+) -> rusqlite::Result<Option<T>> {
+    Ok(row.get::<_, Option<String>>(column)?.map(Into::into))
+}
+
+fn describe(row: &Row<'_>) -> rusqlite::Result<(i64, RunRow)> {
+    let mut info = RunInfo::new(
+        row.get::<_, String>("id")?.into(),
+        row.get("agent")?,
+        id_if_any(row, "session_id")?,
+        row.get_ref("status")?.as_str()?.parse().map_err(unreadable)?,
+        time(row.get("created_at")?),
+    );
+    info.parent = id_if_any(row, "parent")?;
+    info.last_seq = count(row, "sealed_seq")?;
+    info.ended_at = row.get::<_, Option<i64>>("ended_at")?.map(time);
+    let run = RunRow {
+        info,
+        queue: row.get("queue")?,
+        terms: row.get("terms")?,
+        turn: count_if_any(row, "turn")?,
+        interrupts: row.get("interrupts")?,
+        claimable: row.get("claimable")?,
+        cancelled: row.get("cancelled")?,
+        refuses_steering: row.get("refuses_steering")?,
+        revision: count(row, "revision")?,
+        last_command: count(row, "last_command")?,
+        request_bytes: count_if_any(row, "request_bytes")?,
+        commands: json(row, "commands")?,
+    };
+    Ok((row.get("key")?, run.with_progress(json(row, "progress")?)))
 }
 
 fn unknown(id: &RunId) -> StoreError {
     Refusal::UnknownRun(id.clone()).into()
 }
 
-/// Counts the events that are not sealed yet. If the run has been released since its row was read,
-/// they have been sealed.
-fn catch_up(db: &Connection, owned: &OwnedRuns, key: i64, run: &mut RunInfo) -> Result<()> {
-    if run.status == RunStatus::Running {
-        let in_memory = owned.read().get(&run.id).map(|run| run.last_seq);
-        let sealed = || db.number("SELECT sealed_seq FROM runs WHERE key = ?", [key]);
+/// The runs that `rest` selects as `r`, with their keys.
+fn select(
+    db: &Connection,
+    owned: &OwnedRuns,
+    rest: &str,
+    params: impl rusqlite::Params,
+) -> Result<Vec<(i64, RunRow)>> {
+    let mut runs = db.all(&format!("SELECT {COLUMNS} FROM runs r {rest}"), params, describe)?;
+    // The events that are not sealed yet count too. If a run has been released since its row was
+    // read, they have been sealed.
+    for (key, run) in runs.iter_mut().filter(|(_, run)| run.info.status == RunStatus::Running) {
+        let in_memory = owned.read().get(&run.info.id).map(|run| run.last_seq);
+        let sealed = || db.number("SELECT sealed_seq FROM runs WHERE key = ?", [*key]);
         let last_seq = in_memory.map_or_else(|| sealed().map(|seq| seq as u64), Ok)?;
-        run.last_seq = run.last_seq.max(last_seq);
+        run.info.last_seq = run.info.last_seq.max(last_seq);
     }
-    Ok(())
+    Ok(runs)
 }
 
-pub(super) fn key_of(db: &Connection, owner: &str, id: &RunId) -> Result<i64> {
-    let sql = "SELECT key FROM runs WHERE id = ? AND +owner = ?";
-    db.first(sql, [id.as_str(), owner], |row| row.get(0))?.ok_or_else(|| unknown(id))
+pub(super) fn key_of(db: &Connection, id: &RunId) -> Result<i64> {
+    let sql = "SELECT key FROM runs WHERE id = ?";
+    db.first(sql, [id.as_str()], |row| row.get(0))?.ok_or_else(|| unknown(id))
 }
 
-pub(super) fn by_key(db: &Connection, owned: &OwnedRuns, key: i64) -> Result<RunInfo> {
-    let sql = format!("SELECT {COLUMNS} FROM runs r WHERE r.key = ?");
-    let (_, mut run) = db.prepare_cached(&sql)?.query_row([key], describe)?;
-    catch_up(db, owned, key, &mut run).map(|()| run)
+pub(super) fn one(db: &Connection, owned: &OwnedRuns, owner: &str, id: &RunId) -> Result<RunRow> {
+    let mut found = select(db, owned, "WHERE r.id = ? AND +r.owner = ?", [id.as_str(), owner])?;
+    found.pop().map(|(_, run)| run).ok_or_else(|| unknown(id))
 }
 
-pub(super) fn one(db: &Connection, owned: &OwnedRuns, owner: &str, id: &RunId) -> Result<RunInfo> {
-    let sql = format!("SELECT {COLUMNS} FROM runs r WHERE r.id = ? AND +r.owner = ?");
-    let (key, mut run) =
-        db.first(&sql, [id.as_str(), owner], describe)?.ok_or_else(|| unknown(id))?;
-    catch_up(db, owned, key, &mut run).map(|()| run)
+pub(super) fn unfinished(
+    db: &Connection,
+    owned: &OwnedRuns,
+    session: SessionKey,
+) -> Result<Vec<RunRow>> {
+    let rest = "INDEXED BY runs_unfinished WHERE r.session = ? AND r.ended_at IS NULL
+        ORDER BY r.turn NULLS LAST";
+    Ok(select(db, owned, rest, [session.0])?.into_iter().map(|(_, run)| run).collect())
 }
 
-/// Each mix of filters has an index in the order of the list, so a page costs the same in a store
-/// of any size. Naming the index makes it an error to lose that.
+/// The most telling filter picks the runs to look at. Without words, times or a session, that is
+/// an index in the order of the list, so a page costs the same in a store of any size. Naming the
+/// index makes it an error to lose that.
 pub(super) fn list(
     db: &Connection,
     owned: &OwnedRuns,
     owner: &str,
     query: &RunQuery,
-) -> Result<Page<RunInfo>> {
-    let (index, filter) = match (&query.session_id, &query.agent, query.status) {
-        (Some(_), ..) => (
-            "runs_by_session",
-            "r.session = (SELECT key FROM sessions WHERE owner = ?1 AND id = ?2)
-             AND r.agent = coalesce(?3, r.agent) AND r.status = coalesce(?4, r.status)",
-        ),
-        (None, None, None) => ("runs_by_owner", "r.owner = ?1"),
-        (None, Some(_), None) => ("runs_by_agent", "r.owner = ?1 AND r.agent = ?3"),
-        (None, None, Some(_)) => ("runs_by_status", "r.owner = ?1 AND r.status = ?4"),
-        (None, Some(_), Some(_)) => {
-            ("runs_by_agent_and_status", "r.owner = ?1 AND r.agent = ?3 AND r.status = ?4")
+) -> Result<Page<RunRow>> {
+    let words = search::words_of(query.q.as_deref())?;
+    let found =
+        format!("r.key IN (SELECT m.run FROM {MATCHES} GROUP BY m.run HAVING {HAS_ALL_WORDS})");
+    let session = "(SELECT key FROM sessions WHERE owner = :owner AND id = :session)";
+    let in_session = format!(
+        "r.key IN (SELECT key FROM runs WHERE session = {session}
+            UNION ALL SELECT run FROM inherited WHERE session = {session})"
+    );
+    let in_time = "r.key IN (SELECT key FROM runs INDEXED BY runs_by_time
+        WHERE owner = :owner AND created_at >= :since AND created_at < :until)";
+    let (index, first) = match (&query.agent, query.status) {
+        _ if words.is_some() => ("NOT INDEXED", &*found),
+        _ if query.session_id.is_some() => ("NOT INDEXED", &*in_session),
+        _ if query.pending == Some(true) => ("INDEXED BY runs_pending", "r.pending IS NOT NULL"),
+        _ if query.since.or(query.until).is_some() => ("NOT INDEXED", in_time),
+        (None, None) => ("INDEXED BY runs_by_owner", "true"),
+        (Some(_), None) => ("INDEXED BY runs_by_agent", "r.agent = :agent"),
+        (None, Some(_)) => ("INDEXED BY runs_by_status", "r.status = :status"),
+        (Some(_), Some(_)) => {
+            ("INDEXED BY runs_by_agent_and_status", "r.agent = :agent AND r.status = :status")
         }
     };
-    let sql = format!(
-        "SELECT {COLUMNS} FROM runs r INDEXED BY {index} WHERE {filter} AND r.key < ?5
-         ORDER BY r.key DESC LIMIT ?6"
+    let rest = format!(
+        "{index} WHERE {first} AND r.owner = :owner AND r.key < :before AND (:words IS NULL OR true)
+            AND r.agent = coalesce(:agent, r.agent) AND r.status = coalesce(:status, r.status)
+            AND (:session IS NULL OR {in_session}) AND (:pending IS NULL OR {IS_PENDING} = :pending)
+            AND r.created_at >= :since AND r.created_at < :until
+         ORDER BY r.key DESC LIMIT :limit"
     );
-    let before = rules::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
-    let (session, size) =
-        (query.session_id.as_ref().map(|id| id.as_str()), rules::page_size(query.limit));
-    let status = query.status.map(<&str>::from);
-    let params = params![owner, session, query.agent, status, before, size as i64 + 1];
-    let mut runs = db.all(&sql, params, describe)?;
-    runs.iter_mut().try_for_each(|(key, run)| catch_up(db, owned, *key, run))?;
-    Ok(rules::page(runs, size))
+    let size = paging::page_size(query.limit);
+    let params = named_params! {
+        ":owner": owner,
+        ":session": query.session_id.as_ref().map(|id| id.as_str()),
+        ":agent": query.agent,
+        ":status": query.status.map(<&str>::from),
+        ":words": words,
+        ":pending": query.pending,
+        ":since": search::micros(query.since, i64::MIN),
+        ":until": search::micros(query.until, i64::MAX),
+        ":before": paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
+        ":limit": size as i64 + 1,
+    };
+    Ok(paging::page(select(db, owned, &rest, params)?, size))
+}
+
+pub(super) fn key_use(db: &Connection, owner: &str, key: &str) -> Result<Option<KeyUse>> {
+    let sql = "SELECT (SELECT id FROM runs WHERE key = run), steered, fingerprint
+        FROM idempotency_keys WHERE owner = ? AND name = ?";
+    db.first(sql, [owner, key], |row| {
+        let run = row.get::<_, String>(0)?.into();
+        Ok(KeyUse { run, steered: row.get(1)?, fingerprint: row.get(2)? })
+    })
 }
 
 /// Memory is looked at first: whatever leaves it has been sealed before. It learns of a commit just
@@ -139,8 +210,11 @@ pub(super) fn read(db: &Connection, owned: &OwnedRuns, id: &RunId, after: u64) -
 
 pub(super) fn origin(db: &Connection, id: &RunId) -> Result<Origin> {
     let sql = "SELECT (SELECT request FROM requests WHERE run = key),
-        (SELECT history FROM histories WHERE run = key) FROM runs WHERE id = ?";
-    let read = |row: &Row<'_>| Ok(Origin { request: row.get(0)?, history: row.get(1)? });
+        (SELECT history FROM histories WHERE run = key),
+        iif(turn IS NULL, NULL, parent) AS parent FROM runs WHERE id = ?";
+    let read = |row: &Row<'_>| {
+        Ok(Origin { request: row.get(0)?, history: row.get(1)?, parent: id_if_any(row, "parent")? })
+    };
     db.first(sql, [id.as_str()], read)?.ok_or_else(|| unknown(id))
 }
 
@@ -148,6 +222,6 @@ pub(super) fn commands(db: &Connection, id: &RunId, after: u64) -> Result<Vec<St
     let sql = "SELECT number, command FROM commands
         WHERE run = (SELECT key FROM runs WHERE id = ?) AND number > ? ORDER BY number";
     db.all(sql, params![id.as_str(), after as i64], |row| {
-        Ok(StoredCommand { number: row.get::<_, i64>(0)? as u64, command: json(row, 1)? })
+        Ok(StoredCommand { number: count(row, "number")?, command: json(row, "command")? })
     })
 }

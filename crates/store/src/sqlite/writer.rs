@@ -14,7 +14,7 @@ use rusqlite::Connection;
 use tokio::sync::{broadcast, oneshot};
 
 use super::{
-    anchor::Anchor,
+    files::OpenFiles,
     open::BUSY_TIMEOUT,
     owned::OwnedRuns,
     sql::{Sql, transaction},
@@ -25,6 +25,8 @@ use crate::{NodeId, Notice, Result, StoreError};
 const IDLE: Duration = Duration::from_secs(1);
 /// However busy it is, erased input stays in the write-ahead log no longer than this.
 const SCRUB_WITHIN: Duration = Duration::from_secs(30);
+/// How long that scrub waits for readers to finish, while commits wait for it.
+const SCRUB_TIMEOUT: Duration = Duration::from_millis(250);
 const JOBS_PER_ROUND: usize = 256;
 
 /// A notice, and the node that caused it and need not hear it.
@@ -47,6 +49,8 @@ pub(super) struct Change<'a> {
     pub(super) capacity: usize,
     /// Sent once the transaction is committed.
     pub(super) notices: Vec<Notice>,
+    /// The write-ahead log now holds something that was erased.
+    pub(super) has_erased: bool,
     failure: Option<StoreError>,
 }
 
@@ -86,13 +90,15 @@ impl Change<'_> {
 
 pub(super) struct Member {
     pub(super) capacity: usize,
+    /// Those from which it takes any run.
+    pub(super) queues: Arc<[String]>,
     /// The serial of its latest claim that took any runs.
     pub(super) last_claim: Option<u64>,
 }
 
 pub(super) struct Writer {
     pub(super) db: Connection,
-    pub(super) anchor: Arc<Anchor>,
+    pub(super) files: Arc<OpenFiles>,
     /// What every write is told while the files are gone.
     pub(super) loss: Option<StoreError>,
     pub(super) owned: Arc<OwnedRuns>,
@@ -112,42 +118,40 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) fn new(
         db: Connection,
-        anchor: Arc<Anchor>,
+        files: Arc<OpenFiles>,
         owned: Arc<OwnedRuns>,
         notices: broadcast::Sender<Announcement>,
     ) -> Self {
-        let (members, due, unscrubbed, loss) = Default::default();
-        let (has_orphans, journal_end, trimmed_at) = (false, 0, 0);
         Self {
             db,
-            anchor,
-            loss,
+            files,
+            loss: None,
             owned,
             notices,
-            members,
-            has_orphans,
-            journal_end,
-            trimmed_at,
-            due,
-            unscrubbed,
+            members: HashMap::new(),
+            has_orphans: false,
+            journal_end: 0,
+            trimmed_at: 0,
+            due: Vec::new(),
+            unscrubbed: None,
         }
     }
 
     /// A failure to tidy up loses nothing. It is tried again, and the next write reports its cause.
     pub(super) fn serve(mut self, jobs: &Receiver<Job>) {
-        let (mut patience, mut is_tidy) = (IDLE, false);
+        let (mut timeout, mut is_tidy) = (IDLE, false);
         loop {
-            let first = match jobs.recv_timeout(patience) {
+            let first = match jobs.recv_timeout(timeout) {
                 Ok(job) => job,
                 Err(RecvTimeoutError::Disconnected) => Job::Close,
                 Err(RecvTimeoutError::Timeout) => {
                     let tidied = self.check_files().and_then(|()| Ok(is_tidy || self.tidy()?));
                     is_tidy = tidied == Ok(true);
-                    patience = if tidied == Ok(false) { Duration::ZERO } else { IDLE };
+                    timeout = if tidied == Ok(false) { Duration::ZERO } else { IDLE };
                     continue;
                 }
             };
-            (patience, is_tidy) = (IDLE, false);
+            (timeout, is_tidy) = (IDLE, false);
             let (mut shared, mut closing) = (Vec::new(), false);
             for job in std::iter::once(first).chain(jobs.try_iter().take(JOBS_PER_ROUND)) {
                 match job {
@@ -162,7 +166,8 @@ impl Writer {
                 return;
             }
             if self.unscrubbed.is_some_and(|since| since.elapsed() > SCRUB_WITHIN) {
-                self.scrub().ok();
+                self.unscrubbed = Some(Instant::now());
+                self.scrub(SCRUB_TIMEOUT).ok();
             }
         }
     }
@@ -174,7 +179,8 @@ impl Writer {
         let failure = self.check_files().err();
         let capacity = self.members.values().fold(0, |sum, one| one.capacity.saturating_add(sum));
         let (db, owned) = (&self.db, &*self.owned);
-        let mut change = Change { db, owned, capacity, notices: Vec::new(), failure };
+        let mut change =
+            Change { db, owned, capacity, notices: Vec::new(), has_erased: false, failure };
         let (mut jobs, mut replies) = (jobs.into_iter(), Vec::new());
         let committed = transaction(db, || {
             replies.extend(jobs.by_ref().map(|job| job(&mut change)));
@@ -184,6 +190,9 @@ impl Writer {
         replies.extend(jobs.map(|job| job(&mut change)));
         change.notices.dedup();
         change.notices.into_iter().for_each(|notice| self.announce(None, notice));
+        if change.has_erased {
+            self.unscrubbed.get_or_insert_with(Instant::now);
+        }
         replies.into_iter().for_each(|reply| reply(committed.clone()));
     }
 
@@ -203,14 +212,14 @@ impl Writer {
         if (1..before).contains(&free_pages()?) {
             return Ok(false);
         }
-        self.scrub().map(|()| true)
+        self.scrub(Duration::ZERO).map(|()| true)
     }
 
-    /// Empties the write-ahead log, which holds the old contents of pages. Commits wait meanwhile,
-    /// so it soon gives up on a long reader such as a backup.
-    pub(super) fn scrub(&mut self) -> Result<()> {
-        self.unscrubbed = Some(Instant::now());
-        self.db.busy_timeout(Duration::from_millis(250))?;
+    /// Empties the write-ahead log, which holds the old contents of pages. It fails if anyone, such
+    /// as a backup, is still reading them after `timeout`.
+    pub(super) fn scrub(&mut self, timeout: Duration) -> Result<()> {
+        self.unscrubbed.get_or_insert_with(Instant::now);
+        self.db.busy_timeout(timeout)?;
         let blocked = self.db.number("PRAGMA wal_checkpoint(TRUNCATE)", []);
         self.db.busy_timeout(BUSY_TIMEOUT)?;
         if blocked? != 0 {

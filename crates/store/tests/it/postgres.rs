@@ -5,9 +5,8 @@ use std::{collections::HashSet, time::Duration};
 use futures_util::future::join_all;
 use runstream_protocol::api::RunStatus;
 use runstream_store::{
-    Append, Appended, Claim, Command, IdempotencyKey, Notice, PostgresStore, Release, Store,
-    Submission,
-    conformance::{OWNER, Rig, append, submission},
+    Append, Appended, Claim, Command, IdempotencyKey, Notice, PostgresStore, Release, Submission,
+    conformance::{Rig, append, submission},
 };
 use runstream_testkit::{Postgres, Wire};
 
@@ -165,7 +164,7 @@ async fn racing_nodes_share_out_runs_keys_and_turns() {
     let admitted = join_all(each.map(async |((index, rig), number)| {
         let key = Some(IdempotencyKey { key: format!("key {number}"), fingerprint: [0; 32] });
         let run = submission(&format!("{index}-{number}"), (number < 5).then_some("s"));
-        rig.store.submit(Submission { key, ..run }).await.unwrap().run.id
+        rig.store.submit(Submission { key, ..run }).await.unwrap().run.info.id
     }));
     assert_eq!(HashSet::<_>::from_iter(admitted.await).len(), 20);
 
@@ -173,7 +172,7 @@ async fn racing_nodes_share_out_runs_keys_and_turns() {
     let claimed: Vec<_> = join_all(claims).await.into_iter().flat_map(Result::unwrap).collect();
     let runs: HashSet<_> = claimed.iter().map(|run| &run.lease.run).collect();
     assert_eq!((claimed.len(), runs.len()), (16, 16));
-    assert!(nodes[0].store.session(OWNER, &"s".into()).await.unwrap().active_run_id.is_some());
+    assert!(nodes[0].session("s").await.active_run_id.is_some());
 }
 
 #[tokio::test]
@@ -206,6 +205,7 @@ async fn finding_one_run_never_scans_all_the_live_ones() {
     let Some(cluster) = Postgres::shared() else { return };
     let url = cluster.new_database();
     PostgresStore::connect(&url).await.unwrap();
+    let cancel = r#"{"id": "1", "revision": 0, "cancelled": true, "last_command": 1}"#;
     let script = format!(
         "SET search_path = runstream;
          INSERT INTO runs (id, owner, agent, interrupts, claimable, status, ended_at)
@@ -214,11 +214,10 @@ async fn finding_one_run_never_scans_all_the_live_ones() {
          BEGIN;
          UPDATE runs SET status = 'running', node = 1, ended_at = NULL WHERE key = 1;
          SELECT fenced FROM append('{{1}}', '', '{{1}}', '{{0}}', '{{0}}', '{{1}}', '{{x}}'{});
-         SELECT id FROM command(1, 0, false, NULL, '{{steer}}', '{{NULL}}', '{{x}}');
-         SELECT cancel(1);
+         SELECT id FROM write('', '1', '{{\"runs\": [{cancel}]}}', NULL, NULL, NULL, NULL);
          SELECT pg_stat_get_xact_numscans('runs_by_node'::regclass),
              pg_stat_get_xact_numscans('runs_unfinished'::regclass)",
-        ", '{}'".repeat(15)
+        ", '{}'".repeat(22)
     );
-    assert_eq!(cluster.sql_in(&url, &script), "{}\n1\n c1\n0|0");
+    assert_eq!(cluster.sql_in(&url, &script), "{}\n1\n0|0");
 }

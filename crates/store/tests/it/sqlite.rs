@@ -3,8 +3,8 @@
 use std::{fs, path::Path};
 
 use runstream_store::{
-    SqliteStore, Store, StoreError,
-    conformance::{OWNER, Rig, append, submission},
+    Append, Blob, SqliteStore, Store, StoreError,
+    conformance::{Rig, append, submission},
 };
 use tempfile::{TempDir, tempdir};
 
@@ -74,10 +74,12 @@ async fn a_deleted_session_leaves_no_trace_beside_a_live_run() {
     let (store, folder) = fresh();
     let rig = Rig::new(store).await;
     let (live, secret) = (rig.begin("live", None).await, rig.begin("hush", Some("hush")).await);
-    rig.store.commit([append(&live, 0, 5), append(&secret, 0, 5)].into()).await.unwrap();
+    let blobs = vec![Blob { id: "hush".into(), content: "hush, a file".into() }];
+    let first = Append { blobs, words: vec!["hush says".into()], ..append(&secret, 0, 5) };
+    rig.store.commit([append(&live, 0, 5), first].into()).await.unwrap();
     rig.end(&secret).await;
     assert!(holds(&files(&folder), "hush says"));
-    rig.store.delete_session(OWNER, &"hush".into()).await.unwrap();
+    rig.erase("hush").await;
     assert!(!holds(&files(&folder), "hush"));
     let copy = snapshot(&folder);
     Rig::new(open(&copy)).await.assert_log("live", 0, 5).await;

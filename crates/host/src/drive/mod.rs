@@ -1,0 +1,292 @@
+//! The task that owns one run, from its claim to its release. It pulls the run's producer, buffers
+//! each event for the next commit, and hands over the commands that the store has for it.
+
+mod commands;
+mod crash_loop;
+mod record;
+mod release;
+mod start;
+
+use std::{pin::pin, sync::Arc};
+
+use futures_util::StreamExt;
+use parking_lot::Mutex;
+use runstream_protocol::{Ending, ErrorInfo, Event, EventKind};
+use runstream_store::{Appended, Claimed, Command, Refusal, Release, Repository, StoreError};
+
+use commands::Commands;
+pub(crate) use crash_loop::Isolation;
+use record::Record;
+
+use crate::{
+    backoff::Backoff,
+    blobs::Blobs,
+    commit::{Committer, OwnedRun},
+    observe::Monitor,
+    producer::{Producer, Production, Queues},
+    workspaces::Workspaces,
+};
+
+/// A run is read this far ahead of its last commit, and then waits for the next.
+const READ_AHEAD_BYTES: usize = 64 << 10;
+
+/// What all of a host's drivers use.
+pub(crate) struct Services {
+    pub(crate) store: Repository,
+    pub(crate) blobs: Blobs,
+    pub(crate) committer: Arc<Committer>,
+    pub(crate) monitor: Arc<Monitor>,
+    pub(crate) queues: Arc<Queues>,
+    pub(crate) workspaces: Workspaces,
+    pub(crate) max_crashes: u32,
+    pub(crate) isolation: Isolation,
+    pub(crate) phase: Mutex<Phase>,
+}
+
+/// How far a shutdown has come.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    #[default]
+    Serving,
+    /// Runs start nothing more, and are handed over once their tools have finished.
+    Draining,
+    /// The grace period is over, and runs are handed over as they are.
+    Abandoning,
+}
+
+impl Services {
+    pub(crate) fn phase(&self) -> Phase {
+        *self.phase.lock()
+    }
+
+    pub(crate) fn enter(&self, next: Phase) {
+        let mut phase = self.phase.lock();
+        *phase = next.max(*phase);
+    }
+}
+
+/// Why a run's producer is left before it has stopped by itself.
+enum Exit {
+    /// The run is for another host to continue.
+    Handover,
+    /// Nothing can continue it, so its log is closed.
+    Close(Box<Ending>),
+    /// It has another owner.
+    LeaseLost,
+}
+
+impl Exit {
+    fn failed(code: &str, message: impl Into<String>) -> Self {
+        ErrorInfo::new(code, message).into()
+    }
+}
+
+impl From<ErrorInfo> for Exit {
+    fn from(error: ErrorInfo) -> Self {
+        Self::Close(Box::new(Ending::failed(error)))
+    }
+}
+
+pub(crate) struct Driver {
+    services: Arc<Services>,
+    run: Arc<OwnedRun>,
+    claimed: Claimed,
+    /// `None` if the host does not offer the run's queue.
+    producer: Option<Arc<dyn Producer>>,
+    record: Record,
+    commands: Commands,
+    /// Where the committed log is known to end.
+    flushed_seq: u64,
+    /// Held while this is the one run that is suspected of crashes and is going.
+    isolated: Option<tokio::sync::OwnedMutexGuard<()>>,
+}
+
+impl Driver {
+    pub(crate) fn new(services: Arc<Services>, run: Arc<OwnedRun>, claimed: Claimed) -> Box<Self> {
+        Box::new(Self {
+            producer: services.queues.producer(&claimed.queue),
+            record: Record::new(&claimed, services.monitor.has_observers()),
+            commands: Commands::default(),
+            flushed_seq: claimed.last_seq,
+            isolated: None,
+            services,
+            run,
+            claimed,
+        })
+    }
+
+    /// True if the run has ended. The rarer steps are boxed, so that a run which streams text stays
+    /// small.
+    pub(crate) async fn drive(mut self: Box<Self>) -> bool {
+        let mut outcome = self.produce().await;
+        loop {
+            outcome = match outcome {
+                Ok(release) => return matches!(release, Release::End(_)),
+                Err(Exit::Handover) => Box::pin(self.release(Vec::new(), Release::Handover)).await,
+                Err(Exit::Close(ending)) => Box::pin(self.close(*ending)).await,
+                Err(Exit::LeaseLost) => {
+                    tracing::warn!(run = %self.run.lease.run, "The run has another owner.");
+                    return false;
+                }
+            };
+        }
+    }
+
+    /// Pulls the run's events until it pauses, is suspended or ends, and releases it.
+    async fn produce(&mut self) -> Result<Release, Exit> {
+        Box::pin(self.check_crashes()).await?;
+        let mut production = Box::pin(self.start()).await?;
+        let run = self.run.clone();
+        let mut woken = pin!(run.wake.notified());
+        self.follow_shutdown(&mut *production)?;
+        self.commands.deliver(&mut *production);
+        loop {
+            let event = tokio::select! {
+                biased;
+                () = &mut woken => {
+                    woken.set(run.wake.notified());
+                    Box::pin(self.handle_wake(&mut *production)).await?;
+                    continue;
+                }
+                event = next_event(&mut *production) => event?,
+            };
+            if event.kind.is_provisional() {
+                if self.buffer_delta(event) >= READ_AHEAD_BYTES {
+                    self.flush().await?;
+                }
+            } else if release::release_for(&event.kind).is_some() {
+                return Box::pin(self.finish(event, production)).await;
+            } else {
+                Box::pin(self.log(event, &mut *production)).await?;
+            }
+        }
+    }
+
+    /// The hot path. It gives the size of the buffer.
+    fn buffer_delta(&mut self, event: Event) -> usize {
+        self.services.committer.buffer(&self.run, self.record.last_seq(), |buffer| {
+            self.record.add_delta(event, buffer);
+            buffer.lines.byte_len()
+        })
+    }
+
+    /// Logs an event that is not provisional, in one commit with the commands that it answers.
+    ///
+    /// Two kinds are on disk by the time this returns: a barrier, whose side effect starts with the
+    /// next pull, and one after which the run takes no steering. The store refuses steering from
+    /// that commit on, so what it has acknowledged still reaches the producer in time.
+    async fn log(&mut self, mut event: Event, production: &mut dyn Production) -> Result<(), Exit> {
+        // The request is gone once the run has begun, and a later owner needs this too.
+        if let EventKind::RunStarted { trace, .. } = &mut event.kind {
+            *trace = self.run.label.trace().cloned().map(Box::new);
+        }
+        let starts_tool = matches!(event.kind.innermost(), EventKind::ToolCalled { .. });
+        let (is_barrier, took_steering) = (event.kind.is_barrier(), self.record.takes_steering());
+        let after = self.record.last_seq();
+        let entry = self.record.add(event, &self.services.blobs);
+        let answered = self.commands.take_answered(production, self.record.state());
+        let has_blobs = entry.has_blobs();
+        let buffered = self.services.committer.buffer(&self.run, after, |buffer| {
+            entry.write_to(buffer);
+            buffer.append.consumed.extend(answered);
+            buffer.append.commands_read = self.commands.last_read();
+            buffer.lines.byte_len()
+        });
+        self.commands.deliver(production);
+
+        let stops_steering = took_steering && !self.record.takes_steering();
+        let is_cleared = self.isolated.is_some() && self.record.has_progressed();
+        let is_large = has_blobs || buffered >= READ_AHEAD_BYTES;
+        if (is_barrier || stops_steering || is_cleared || is_large) && self.flush().await? {
+            self.fetch_commands().await?;
+            self.commands.deliver(production);
+        }
+        self.isolated.take_if(|_| is_cleared);
+        if starts_tool {
+            self.confirm_lease().await?;
+        }
+        Ok(())
+    }
+
+    async fn handle_wake(&mut self, production: &mut dyn Production) -> Result<(), Exit> {
+        self.follow_shutdown(production)?;
+        self.confirm_lease().await?;
+        self.fetch_commands().await?;
+        self.commands.deliver(production);
+        Ok(())
+    }
+
+    fn follow_shutdown(&self, production: &mut dyn Production) -> Result<(), Exit> {
+        match self.services.phase() {
+            Phase::Serving => {}
+            Phase::Draining => production.suspend(),
+            Phase::Abandoning => return Err(Exit::Handover),
+        }
+        Ok(())
+    }
+
+    async fn fetch_commands(&mut self) -> Result<(), Exit> {
+        let (Services { store, blobs, .. }, after) = (&*self.services, self.commands.last_read());
+        for mut stored in retry(|| store.commands(&self.run.lease.run, after)).await? {
+            let load = || async {
+                match blobs.load(stored.command.clone()).await {
+                    // It has been withdrawn since it was read, and its blobs have gone with it.
+                    Err(StoreError::Refused(Refusal::UnknownBlob)) => {
+                        Ok(Command::Withdraw(stored.number))
+                    }
+                    loaded => loaded,
+                }
+            };
+            stored.command = retry(load).await?;
+            self.commands.add(stored);
+        }
+        Ok(())
+    }
+
+    async fn confirm_lease(&mut self) -> Result<(), Exit> {
+        let (store, run) = (&self.services.store, &self.run);
+        let holds = !run.is_fenced() && retry(|| store.confirm(&run.lease)).await?;
+        holds.then_some(()).ok_or(Exit::LeaseLost)
+    }
+
+    /// Waits until all that was buffered is committed. True if a command waits to be read.
+    async fn flush(&mut self) -> Result<bool, Exit> {
+        let (read, last_seq) = (self.commands.last_read(), self.record.last_seq());
+        let committer = &self.services.committer;
+        match committer.commit(&self.run, last_seq, |it| it.append.commands_read = read).await {
+            Appended::Committed { unread } => {
+                self.flushed_seq = last_seq;
+                Ok(unread)
+            }
+            Appended::Overtaken | Appended::Fenced => Err(Exit::LeaseLost),
+        }
+    }
+}
+
+async fn next_event(production: &mut dyn Production) -> Result<Event, Exit> {
+    let ended = || Exit::failed("invalid_run", "The run stopped without an ending.");
+    Ok(production.next().await.ok_or_else(ended)??)
+}
+
+/// Reads from the store, for as long as it takes the store to answer.
+async fn retry<T, F>(read: impl Fn() -> F) -> Result<T, Exit>
+where
+    F: Future<Output = Result<T, StoreError>>,
+{
+    let mut backoff = Backoff::default();
+    loop {
+        match read().await {
+            Ok(value) => return Ok(value),
+            Err(StoreError::Failed(error)) => tracing::debug!(error, "A run waits for the store."),
+            Err(error @ StoreError::Damaged(_)) => {
+                return Err(Exit::failed("damaged_store", error.to_string()));
+            }
+            Err(StoreError::Refused(Refusal::UnknownBlob)) => {
+                let error = StoreError::Damaged("a file is missing".into());
+                return Err(Exit::failed("damaged_store", error.to_string()));
+            }
+            Err(StoreError::Refused(_) | StoreError::Closed) => return Err(Exit::LeaseLost),
+        }
+        backoff.wait().await;
+    }
+}

@@ -1,0 +1,123 @@
+//! Starting a run's producer, from its request or from its log.
+
+use runstream_agent::CallSpans;
+use runstream_protocol::{Conversation, Ending, Event, EventKind, StopReason, TraceContext};
+use runstream_store::StoreError;
+
+use super::{Driver, Exit, Phase, Services, record::is_bulky, retry};
+use crate::{
+    history::{self, Request},
+    producer::{Job, Production, Start},
+    workspaces::is_of_session,
+};
+
+impl Driver {
+    pub(super) async fn start(&mut self) -> Result<Box<dyn Production>, Exit> {
+        if self.services.phase() != Phase::Serving {
+            return Err(Exit::Handover);
+        }
+        self.fetch_commands().await?;
+        let producer = match self.producer.clone() {
+            Some(producer) => producer,
+            None if self.commands.has_cancel() => {
+                return Err(Exit::Close(Box::new(Ending::because(StopReason::Cancelled))));
+            }
+            None => return Err(Exit::Handover),
+        };
+        let events = self.restore_record().await?;
+        Ok(producer.start(retry(|| self.job(&events)).await?))
+    }
+
+    /// Reads and folds the committed log, and gives the events that a new owner needs of it.
+    pub(super) async fn restore_record(&mut self) -> Result<Vec<Event>, Exit> {
+        let (Services { store, blobs, .. }, run) = (&*self.services, &self.run.lease.run);
+        let last_seq = self.record.last_seq();
+        let read = || async {
+            let mut events = Vec::new();
+            for event in history::checkpoint(&**store, run, last_seq).await? {
+                events.push(if is_bulky(&event.kind) { event } else { blobs.load(event).await? });
+            }
+            Ok(events)
+        };
+        let events = retry(read).await?;
+        self.record.restore(&events, blobs);
+        if let Some(EventKind::RunStarted { trace, .. }) = events.first().map(|first| &first.kind) {
+            self.join_trace(trace.as_deref().cloned());
+        }
+        Ok(events)
+    }
+
+    async fn job(&self, events: &[Event]) -> Result<Job, StoreError> {
+        let Services { store, blobs, workspaces, .. } = &*self.services;
+        let origin = store.origin(&self.run.lease.run).await?;
+        let mut before = match &origin.parent {
+            Some(parent) => history::conversation_after(&**store, parent).await?,
+            None => Conversation::default(),
+        };
+        if let Some(json) = &origin.history {
+            before.history = serde_json::from_str(json)?;
+        }
+        let (workspace, history, start) = match &origin.request {
+            Some(json) => {
+                let request = self.complete(serde_json::from_str(json)?, &before).await?;
+                let (history, Request { input, options, context, .. }) =
+                    blobs.load((before.history, request)).await?;
+                let (workspace, options) = (options.workspace.clone(), Box::new(options));
+                (workspace, history, Start::New { input, options, context })
+            }
+            None => {
+                let (history, events) =
+                    history::load_for_resuming(blobs, before.history, events.to_vec()).await?;
+                (self.record.state().options().workspace.clone(), history, Start::Resume(events))
+            }
+        };
+        Ok(Job {
+            run: self.run.lease.run.clone(),
+            session: self.claimed.session.clone(),
+            history,
+            start,
+            placement: workspaces.place(workspace.as_deref()),
+            spans: self.call_spans(),
+        })
+    }
+
+    /// Adds what the run takes over from its branch: approvals, and a workspace of the session's own.
+    async fn complete(
+        &self,
+        mut request: Request,
+        before: &Conversation,
+    ) -> Result<Request, StoreError> {
+        self.join_trace(request.trace.take());
+        let options = &mut request.options;
+        for rule in &before.approved {
+            if !options.approved.contains(rule) {
+                options.approved.push(rule.clone());
+            }
+        }
+        let is_sessions =
+            options.workspace.iter().chain(&before.workspaces).any(|it| is_of_session(it));
+        let owner = &self.claimed.owner;
+        let session = match self.claimed.session.as_ref().filter(|_| is_sessions) {
+            Some(id) => self.services.store.session(owner, id).await?.map(|session| session.info),
+            None => None,
+        };
+        options.workspace = self.services.workspaces.choose(owner, session.as_ref());
+        Ok(request)
+    }
+
+    fn join_trace(&self, parent: Option<TraceContext>) {
+        if let Some(parent) = parent {
+            self.run.label.trace.get_or_init(|| parent);
+        }
+    }
+
+    /// Where nothing makes spans, a tool gets the run's parent, so that the trace stays whole.
+    fn call_spans(&self) -> CallSpans {
+        let (monitor, run) = (self.services.monitor.clone(), self.run.clone());
+        CallSpans::new(move |call| {
+            let mut span = None;
+            monitor.tell(|observer| span = observer.call_span(&run.label, call).or(span.take()));
+            span.or_else(|| run.label.trace().cloned())
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! Which producer takes the runs of each queue.
+
+use std::{collections::HashMap, fmt, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::Producer;
+
+/// The queues that a host offers. Of the producers of one, the last is used.
+#[derive(Default)]
+pub(crate) struct Queues(Mutex<HashMap<String, Vec<Arc<dyn Producer>>>>);
+
+/// While this is kept, its host takes the runs of a queue. Those under way outlast it.
+#[must_use = "the offer ends when this is dropped"]
+pub struct Offer {
+    queues: Arc<Queues>,
+    queue: String,
+    producer: Arc<dyn Producer>,
+}
+
+impl Queues {
+    pub(crate) fn offer(self: &Arc<Self>, queue: String, producer: Arc<dyn Producer>) -> Offer {
+        self.add(queue.clone(), producer.clone());
+        Offer { queues: self.clone(), queue, producer }
+    }
+
+    /// Offers the queue for as long as the host lives.
+    pub(crate) fn add(&self, queue: String, producer: Arc<dyn Producer>) {
+        self.0.lock().entry(queue).or_default().push(producer);
+    }
+
+    pub(crate) fn producer(&self, queue: &str) -> Option<Arc<dyn Producer>> {
+        self.0.lock().get(queue)?.last().cloned()
+    }
+
+    pub(crate) fn names(&self) -> Arc<[String]> {
+        self.0.lock().keys().cloned().collect()
+    }
+}
+
+impl Drop for Offer {
+    fn drop(&mut self) {
+        let mut queues = self.queues.0.lock();
+        let Some(producers) = queues.get_mut(&self.queue) else { return };
+        producers.retain(|producer| !Arc::ptr_eq(producer, &self.producer));
+        if producers.is_empty() {
+            queues.remove(&self.queue);
+        }
+    }
+}
+
+impl fmt::Debug for Offer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Offer").field("queue", &self.queue).finish_non_exhaustive()
+    }
+}

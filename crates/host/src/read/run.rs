@@ -1,0 +1,186 @@
+//! Reading a run from any cursor, live or long after.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use runstream_protocol::{Event, RunId, api::RunInfo};
+use runstream_store::{Lines, StoreError, paging::CHUNK_BYTES};
+use tokio::sync::watch;
+
+use super::{
+    Batch, Events, View,
+    feed::{Feed, Tail},
+    replaced::Replaced,
+};
+use crate::{HostError, backoff::retry_briefly, history};
+
+/// A page ends early once it is about this large.
+const PAGE_BYTES: usize = 1 << 20;
+
+/// A cursor in one run's log. It holds no queue, so one that is not read costs nothing and misses
+/// nothing. No event is lost if a wait is abandoned.
+pub struct Reader {
+    view: View,
+    run: Box<RunInfo>,
+    feed: Arc<Feed>,
+    tail: watch::Receiver<Tail>,
+    cursor: u64,
+    skips_replaced: bool,
+    replaced: Option<Box<Replaced>>,
+}
+
+impl Reader {
+    /// The feed is watched before the run is read, so no commit falls between them.
+    pub(crate) async fn open(view: View, id: &RunId, cursor: u64) -> Result<Self, HostError> {
+        let feed = view.source.feeds.of_run(id);
+        let tail = feed.watch();
+        let run = Box::new(view.show(view.store().run(&view.owner, id).await.map(|row| row.info))?);
+        feed.learn(run.last_seq, run.status.is_finished());
+        view.source.monitor.stats.lock().readers += 1;
+        Ok(Self { view, run, feed, tail, cursor, skips_replaced: false, replaced: None })
+    }
+
+    /// Leaves out the deltas that a later event had replaced when the reader was opened, for a quick
+    /// catch-up. Those of a step still in flight, and all later ones, come as usual.
+    #[must_use]
+    pub fn without_replaced_deltas(mut self) -> Self {
+        self.skips_replaced = true;
+        self
+    }
+
+    /// The run as it stood when the reader was opened.
+    pub fn run(&self) -> &RunInfo {
+        &self.run
+    }
+
+    /// The `seq` that the next event follows.
+    pub fn cursor(&self) -> u64 {
+        self.cursor
+    }
+
+    /// Whether the run has ended, and the cursor is at or past its end.
+    pub fn is_done(&self) -> bool {
+        let tail = self.tail.borrow();
+        tail.finished && self.cursor >= tail.last_seq
+    }
+
+    /// Waits for at least one event, through any pause. `None` after the end.
+    pub async fn next(&mut self) -> Result<Option<Batch>, HostError> {
+        loop {
+            let batch = self.gather(usize::MAX, CHUNK_BYTES / 2).await?;
+            if !batch.is_empty() {
+                return Ok(Some(batch));
+            }
+            if !self.more().await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// At most `limit` events, and not much more than a megabyte. If there are none yet, it waits
+    /// up to `wait` for some.
+    pub async fn page(&mut self, limit: usize, wait: Duration) -> Result<Batch, HostError> {
+        let mut timeout = std::pin::pin!(tokio::time::sleep(wait));
+        loop {
+            let batch = self.gather(limit, PAGE_BYTES).await?;
+            if !batch.is_empty() || limit == 0 {
+                return Ok(batch);
+            }
+            tokio::select! {
+                biased;
+                more = self.more() => if !more? { return Ok(batch) },
+                () = &mut timeout => return Ok(batch),
+            }
+        }
+    }
+
+    /// The same events, parsed.
+    pub fn into_events(mut self) -> Events {
+        self.view.keeps_references = false;
+        Events::new(self, |mut reader| async {
+            Some(reader.next().await.transpose()?.and_then(|batch| Ok((parse(&batch)?, reader))))
+        })
+    }
+
+    /// Takes what is known to be there. The cursor moves only once nothing is left to wait for.
+    async fn gather(&mut self, limit: usize, enough_bytes: usize) -> Result<Batch, HostError> {
+        let (store, run) = (&**self.view.store(), &self.feed.run);
+        if self.skips_replaced && self.replaced.is_none() {
+            let found = Box::pin(Replaced::find(store, &self.run, self.cursor)).await;
+            self.replaced = Some(Box::new(found.map_err(|error| self.view.show_error(error))?));
+        }
+        let (mut batch, mut cursor) = (Batch::default(), self.cursor);
+        let end = self.tail.borrow().last_seq;
+        while cursor < end && batch.len() < limit && batch.byte_len() < enough_bytes {
+            let recent = self.tail.borrow().recent_after(cursor);
+            let lines = match recent {
+                Some(lines) => lines,
+                None => {
+                    let read = move || history::following(store, run, cursor);
+                    Box::pin(retry_briefly(read))
+                        .await
+                        .map_err(|error| self.view.show_error(error))?
+                }
+            };
+            let lines = self.view.show_lines(lines, enough_bytes).await?;
+            cursor = self.take(&lines, &mut batch, limit);
+        }
+        self.cursor = cursor;
+        Ok(batch)
+    }
+
+    /// Adds what fits, and gives the `seq` to go on from.
+    fn take(&self, lines: &Lines, batch: &mut Batch, limit: usize) -> u64 {
+        let Some(replaced) = self.replaced.as_ref().filter(|all| all.reaches_past(lines.after()))
+        else {
+            return batch.fill(lines, limit);
+        };
+        for kept in lines.filter(|line| !replaced.covers(line)) {
+            let last = batch.fill(&kept, limit);
+            if batch.len() == limit {
+                return last;
+            }
+        }
+        lines.last()
+    }
+
+    /// Waits until the log goes past the cursor. False if it never will.
+    async fn more(&mut self) -> Result<bool, HostError> {
+        loop {
+            let is_stale = {
+                let tail = self.tail.borrow_and_update();
+                if self.cursor < tail.last_seq || tail.finished {
+                    return Ok(self.cursor < tail.last_seq);
+                }
+                if tail.closed {
+                    return Err(HostError::ShuttingDown);
+                }
+                tail.is_stale()
+            };
+            match is_stale {
+                true => {
+                    let following = self.feed.clone().follow_notices(self.view.store().clone());
+                    Box::pin(following).await.map_err(|error| self.view.show_error(error))?
+                }
+                false => self.tail.changed().await.map_err(|_| HostError::ShuttingDown)?,
+            }
+        }
+    }
+}
+
+fn parse(batch: &Batch) -> Result<Vec<Event>, HostError> {
+    let events = batch.iter().map(|(_, json)| serde_json::from_slice(json));
+    events.collect::<Result<_, _>>().map_err(|error| StoreError::from(error).into())
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.view.source.monitor.stats.lock().readers -= 1;
+    }
+}
+
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Reader");
+        fields.field("run_id", &self.run.id).field("cursor", &self.cursor).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,82 @@
+//! What a request must be, before any of it is stored.
+
+use runstream_protocol::{Message, Role, RunOptions, SessionId, legal_history};
+use runstream_store::{IdempotencyKey, Terms};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{HostError, blobs::hex};
+
+const MAX_KEY_BYTES: usize = 255;
+const MAX_SESSION_ID: usize = 128;
+const MAX_TITLE_CHARS: usize = 200;
+/// The levels of JSON that an event, and the wrappers of sub-agents, may put around a value.
+const DEPTH_IN_LOG: usize = 16;
+
+pub(super) fn invalid(why: impl Into<String>) -> HostError {
+    HostError::Invalid(why.into())
+}
+
+/// JSON is read only to a certain depth, and these values lie a few levels down in a log. What could
+/// not be read back from there is refused now.
+pub(super) fn encode(value: &impl serde::Serialize) -> Result<String, HostError> {
+    let json = serde_json::to_string(value).map_err(|error| invalid(error.to_string()))?;
+    let (open, close) = ("[".repeat(DEPTH_IN_LOG), "]".repeat(DEPTH_IN_LOG));
+    match serde_json::from_str::<Value>(&format!("{open}{json}{close}")) {
+        Ok(_) => Ok(json),
+        Err(_) => Err(invalid("The request's JSON is nested too deeply. Keep to 100 levels.")),
+    }
+}
+
+pub(super) fn idempotency_key(
+    key: Option<String>,
+    request: &impl serde::Serialize,
+) -> Result<Option<IdempotencyKey>, HostError> {
+    let Some(key) = key else { return Ok(None) };
+    if key.is_empty() || key.len() > MAX_KEY_BYTES {
+        return Err(invalid(format!("An idempotency key has 1 to {MAX_KEY_BYTES} bytes.")));
+    }
+    Ok(Some(IdempotencyKey { key, fingerprint: Sha256::digest(encode(request)?).into() }))
+}
+
+pub(super) fn check_session_id(id: &SessionId) -> Result<(), HostError> {
+    let (id, legal) = (id.as_str(), |c: char| c.is_ascii_alphanumeric() || "_-.:@".contains(c));
+    if id.len() > MAX_SESSION_ID || !id.chars().all(legal) || matches!(id, "" | "." | "..") {
+        let rule = format!("1 to {MAX_SESSION_ID} letters, digits and `_-.:@`");
+        return Err(invalid(format!("A session id has {rule}, and is not `.` or `..`.")));
+    }
+    Ok(())
+}
+
+pub(super) fn check_title(title: &str) -> Result<(), HostError> {
+    match title.trim().is_empty() || title.chars().count() > MAX_TITLE_CHARS {
+        true => Err(invalid(format!(
+            "A title has 1 to {MAX_TITLE_CHARS} characters, and is not blank."
+        ))),
+        false => Ok(()),
+    }
+}
+
+/// The order of an object's keys makes no difference to them.
+pub(super) fn terms(context: Option<&Value>, options: &RunOptions) -> Result<Terms, HostError> {
+    let hash = |mut value: Value| {
+        value.sort_all_objects();
+        hex(&Sha256::digest(value.to_string())[..16])
+    };
+    let set = (*options != RunOptions::default()).then(|| serde_json::to_value(options));
+    let set = set.transpose().map_err(|error| invalid(error.to_string()))?;
+    Ok(Terms {
+        context: hash(context.cloned().unwrap_or_default()),
+        options: set.map(hash).unwrap_or_default(),
+    })
+}
+
+/// One message, so that one event answers one command.
+pub(super) fn steering(input: Vec<Message>) -> Result<Message, HostError> {
+    let from_user = input.iter().all(|message| message.role == Role::User);
+    let parts: Vec<_> = legal_history(input).into_iter().flat_map(|one| one.parts).collect();
+    if !from_user || parts.is_empty() {
+        return Err(invalid("A steering message must be a user message that is not blank."));
+    }
+    Ok(Message::new(Role::User, parts))
+}

@@ -1,0 +1,100 @@
+//! What one owner can ask of a host.
+
+mod checks;
+mod messages;
+mod requests;
+mod runs;
+mod sessions;
+mod start;
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::{Stream, TryStreamExt};
+use runstream_store::{Repository, StoreError};
+
+pub use requests::{NewSession, Started};
+
+use crate::{Host, HostError, read::View};
+
+/// One owner's runs and sessions. A change is on disk when its method returns, and one whose wait
+/// is abandoned is made whole or not at all.
+#[derive(Clone)]
+pub struct Tenant {
+    host: Host,
+    view: View,
+    queue: Option<Arc<str>>,
+}
+
+impl Tenant {
+    pub(crate) fn new(host: Host, view: View) -> Self {
+        Self { host, view, queue: None }
+    }
+
+    /// Whose they are.
+    pub fn owner(&self) -> &str {
+        &self.view.owner
+    }
+
+    /// The same runs and sessions as an end user may see them: without `context`, instructions or
+    /// the details of failures. A session that it sends to gets a workspace of its own.
+    #[must_use]
+    pub fn redacted(mut self) -> Self {
+        self.view.redacts = true;
+        self
+    }
+
+    /// Has the runs that it starts go to this queue, so that only a host which
+    /// [offers](Host::offer) it takes them. Otherwise a run's queue is its agent's name.
+    ///
+    /// A run that was stored with no queue goes to this one when it is commanded or adopted.
+    #[must_use]
+    pub fn in_queue(self, queue: impl Into<String>) -> Self {
+        Self { queue: Some(queue.into().into()), ..self }
+    }
+
+    /// Has batches and messages hold a short reference in place of each string of over 32 KiB, such
+    /// as a file. Pass their bytes through [`Tenant::expand`] before anyone else sees them.
+    #[must_use]
+    pub fn by_reference(mut self) -> Self {
+        self.view.keeps_references = true;
+        self
+    }
+
+    /// Whether these bytes need [`Tenant::expand`].
+    pub fn has_references(&self, bytes: &[u8]) -> bool {
+        self.view.source.blobs.has_references(bytes)
+    }
+
+    /// Any bytes that hold JSON, with the content of each reference in its place. That is read from
+    /// the store as the stream is polled, at most 64 KiB at a time.
+    pub fn expand(
+        &self,
+        bytes: Bytes,
+    ) -> impl Stream<Item = Result<Bytes, HostError>> + Send + use<> {
+        let view = self.view.clone();
+        self.view.source.blobs.stream(bytes).map_err(move |error| view.show_error(error))
+    }
+
+    fn store(&self) -> &Repository {
+        self.view.store()
+    }
+
+    /// For the outcome of a read whose value is not itself shown.
+    fn checked<T>(&self, outcome: Result<T, StoreError>) -> Result<T, HostError> {
+        outcome.map_err(|error| self.view.show_error(error))
+    }
+
+    /// For the outcome of a write, whose failure the host's health then shows.
+    fn wrote<T>(&self, outcome: Result<T, StoreError>) -> Result<T, HostError> {
+        self.checked(
+            outcome.inspect_err(|error| self.host.services().committer.note_failure(error)),
+        )
+    }
+}
+
+impl fmt::Debug for Tenant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tenant").field("owner", &self.owner()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,169 @@
+//! From a request for a run to what is stored of it.
+
+use runstream_agent::new_run_id;
+use runstream_protocol::{
+    AskMode, EventKind, Message, RunId, RunOptions,
+    api::{NewRun, OnBusy, SessionInfo},
+    legal_history,
+};
+use runstream_store::{Command, Refusal, StoreError, Submission};
+
+use super::{
+    Started, Tenant,
+    checks::{check_session_id, encode, idempotency_key, invalid, steering, terms},
+};
+use crate::{
+    HostError, current_trace,
+    drive::Phase,
+    history::{self, Request},
+    workspaces::{OF_SESSION, is_of_session},
+};
+
+impl Tenant {
+    /// Starts a run, or sends a message to a session. The run goes on whether or not it is read.
+    pub async fn start(&self, request: NewRun) -> Result<Started, HostError> {
+        if self.host.services().phase() != Phase::Serving {
+            return Err(HostError::ShuttingDown);
+        }
+        let submission = self.submission(request).await?;
+        let (scheduler, id) = (self.host.scheduler(), submission.id.clone());
+        scheduler.adopt(&id);
+        let admitted = self.wrote(self.store().submit(submission).await);
+        if !admitted.as_ref().is_ok_and(|admitted| admitted.run.info.id == id) {
+            scheduler.forget(&id);
+            admitted.iter().for_each(|admitted| self.adopt_unfinished(&admitted.run));
+        }
+        let admitted = admitted?;
+        let run = self.describe(admitted.run).await?;
+        Ok(Started { run, repeated: admitted.repeated, steered: admitted.steered })
+    }
+
+    async fn submission(&self, mut request: NewRun) -> Result<Submission, HostError> {
+        let key = idempotency_key(request.idempotency_key.take(), &request)?;
+        if request.options.workspace.is_some() {
+            return Err(invalid("`options.workspace` is the server's to choose. Leave it out."));
+        }
+        let is_regenerated = request.regenerates.is_some();
+        let make_session = request.agent.is_some() && !is_regenerated;
+        if let Some(original) = request.regenerates.take() {
+            request = self.sibling_of(&original, request).await?;
+        }
+        let session = self.session_for(&request, make_session).await?;
+        let NewRun { agent, input, history, mut options, context, on_busy, trace, .. } = request;
+        let (own_agent, own_context) = session.map(|one| (one.agent, one.context)).unzip();
+        let agent = agent.or(own_agent).unwrap_or_default();
+        let queue = self.queue.as_deref().unwrap_or(&agent).to_owned();
+        let producer = self.host.services().queues.producer(&queue);
+        let producer = producer.ok_or_else(|| self.host.unknown_agent(&agent))?;
+
+        let has_own_workspace = options.workspace.take().is_some_and(|key| is_of_session(&key));
+        if options.ask == AskMode::Wait {
+            options.ask = AskMode::Pause;
+        }
+        if options != RunOptions::default() {
+            producer.check_options(&options).map_err(invalid)?;
+        }
+        let (input, context) = (legal_history(input), context.or(own_context.flatten()));
+        if input.is_empty() && history.is_empty() {
+            return Err(invalid("The input is blank. Give the agent a prompt."));
+        }
+        let steers = request.session.is_some() && on_busy == OnBusy::Steer && !is_regenerated;
+        let steering =
+            steers.then(|| self.encode_command(Command::Steer(steering(input.clone())?)));
+        let terms = terms(context.as_ref(), &options)?;
+        options.workspace = (self.view.redacts || has_own_workspace).then(|| OF_SESSION.into());
+        let stored = Request { input, options, context, trace: trace.or_else(current_trace) };
+        let (blobs, limits) = (&self.view.source.blobs, self.host.limits());
+        Ok(Submission {
+            owner: self.owner().into(),
+            id: new_run_id(),
+            agent,
+            queue,
+            session: request.session,
+            make_session,
+            parent: request.parent,
+            on_busy,
+            steering: steering.transpose()?,
+            terms,
+            request: blobs.extract(encode(&stored)?),
+            history: (!history.is_empty())
+                .then(|| encode(&history))
+                .transpose()?
+                .map(|json| blobs.extract(json)),
+            key,
+            max_queued: limits.queued,
+            max_queued_bytes: limits.queued_bytes,
+        })
+    }
+
+    /// The request's session, if it has one and that is stored.
+    async fn session_for(
+        &self,
+        request: &NewRun,
+        makes: bool,
+    ) -> Result<Option<SessionInfo>, HostError> {
+        let Some(id) = &request.session else {
+            let why = "Only a turn of a session has a `parent`. Name the session.";
+            return if request.parent.is_head() { Ok(None) } else { Err(invalid(why)) };
+        };
+        if !request.history.is_empty() {
+            return Err(invalid("A session keeps its own history. Send only the new messages."));
+        }
+        match self.store().open_session(self.owner(), id).await {
+            Err(StoreError::Refused(Refusal::UnknownSession(_))) if makes => {
+                check_session_id(id).map(|()| None)
+            }
+            found => self.checked(found).map(|session| Some(session.info)),
+        }
+    }
+
+    /// The request for another answer to the input of `original`.
+    async fn sibling_of(&self, original: &RunId, mut request: NewRun) -> Result<NewRun, HostError> {
+        if !request.input.is_empty() || !request.history.is_empty() || !request.parent.is_head() {
+            return Err(invalid("A regenerated run has the input and the parent of its original."));
+        }
+        let run = self.checked(self.store().run(self.owner(), original).await)?.info;
+        if let Some(session) = &request.session
+            && !self.session_has_run(session, original).await?
+        {
+            return Err(HostError::UnknownRun(original.clone()));
+        }
+        let (first, history) = self.checked(self.request_of(original).await)?;
+        if first.input.is_empty() && history.is_empty() {
+            return Err(invalid(
+                "The run's input was blocked or lost, so it cannot be answered again.",
+            ));
+        }
+        if request.options == RunOptions::default() {
+            request.options = first.options.clone();
+        }
+        request.options.workspace = first.options.workspace;
+        request.session = request.session.or(run.session_id);
+        if request.session.is_some() {
+            request.parent = run.parent.into();
+        }
+        (request.agent, request.input, request.history) = (Some(run.agent), first.input, history);
+        request.context = request.context.or(first.context);
+        Ok(request)
+    }
+
+    /// What a run was asked, and the history that came with that. Once it has begun, the input is the
+    /// one that its guardrails have passed.
+    async fn request_of(&self, run: &RunId) -> Result<(Request, Vec<Message>), StoreError> {
+        let origin = self.store().origin(run).await?;
+        let request = match origin.request {
+            Some(json) => serde_json::from_str(&json)?,
+            None => {
+                let first = history::following(&**self.store(), run, 0).await?.slice(0, 1);
+                match history::parse(&[first])?.pop().map(|event| event.kind) {
+                    Some(EventKind::RunStarted { input, options, context, .. }) => {
+                        Request { input, options: *options, context, trace: None }
+                    }
+                    _ => return Err(StoreError::Damaged(format!("`{run}` has no `run_started`"))),
+                }
+            }
+        };
+        let history = serde_json::from_str(origin.history.as_deref().unwrap_or("[]"))?;
+        self.view.source.blobs.load((request, history)).await
+    }
+}

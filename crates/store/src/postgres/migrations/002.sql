@@ -1,0 +1,98 @@
+-- Sessions become trees, large strings get tables of their own, and messages a full-text index.
+
+UPDATE settings SET format = 2, oldest_format = 2;
+ALTER TABLE nodes RENAME agents TO queues;
+
+ALTER TABLE sessions
+    DROP active,
+    ADD head text COLLATE "C",
+    ADD version bigint NOT NULL DEFAULT 0,
+    ADD deleted boolean NOT NULL DEFAULT false;
+CREATE INDEX sessions_deleted ON sessions (key) WHERE deleted;
+
+ALTER TABLE runs RENAME on_last_step TO refuses_steering;
+ALTER TABLE runs
+    ADD parent text COLLATE "C",
+    ADD queue text COLLATE "C",
+    ADD terms text,
+    ADD revision bigint NOT NULL DEFAULT 0,
+    ADD pending text[];                   -- the ids of its pending calls, or null if there are none
+
+-- A run now has its turn from the moment that it is queued, and continues the one before it.
+UPDATE runs SET turn = waiting.turn FROM (
+    SELECT r.key,
+        s.turns + row_number() OVER (PARTITION BY s.key ORDER BY r.interrupts DESC, r.key) AS turn
+    FROM runs r JOIN sessions s ON s.key = r.session
+    WHERE r.ended_at IS NULL AND r.turn IS NULL AND r.token = 0 AND NOT r.claimable
+) AS waiting WHERE runs.key = waiting.key;
+UPDATE runs SET parent = linked.parent FROM (
+    SELECT key, lag(id) OVER (PARTITION BY session ORDER BY turn) AS parent
+    FROM runs WHERE turn IS NOT NULL
+) AS linked WHERE runs.key = linked.key AND linked.parent IS NOT NULL;
+UPDATE sessions SET head = latest.id, turns = latest.turn FROM (
+    SELECT DISTINCT ON (session) session, id, turn FROM runs WHERE turn IS NOT NULL
+    ORDER BY session, turn DESC
+) AS latest WHERE sessions.key = latest.session;
+-- The JSON is searched as text, because it can hold what the database's own types refuse.
+UPDATE runs SET pending = nullif(ARRAY(
+    SELECT found[1]
+    FROM regexp_matches(encode(progress, 'escape'), '\{"call_id":"([^"]*)","tool":', 'g') AS found
+), '{}') WHERE ended_at IS NULL;
+
+DROP INDEX runs_unfinished;
+CREATE INDEX runs_unfinished ON runs (session, turn) WHERE ended_at IS NULL;
+CREATE INDEX runs_pending ON runs (owner, key) WHERE pending IS NOT NULL;
+CREATE INDEX runs_by_time ON runs (owner, created_at);
+
+-- The runs that a fork shares with the session that it was made from.
+CREATE TABLE inherited (
+    session bigint REFERENCES sessions ON DELETE CASCADE,
+    turn bigint,
+    run bigint NOT NULL REFERENCES runs,
+    PRIMARY KEY (session, turn)
+);
+CREATE INDEX inherited_by_run ON inherited (run);
+
+-- Sizes are in bytes, blobs included.
+ALTER TABLE requests ADD size bigint NOT NULL DEFAULT 0;
+UPDATE requests SET size = length(request);
+ALTER TABLE commands ADD size bigint NOT NULL DEFAULT 0;
+UPDATE commands SET size = length(command);
+
+-- The conversation after a finished run, as one Zstandard frame. It can be made again from the logs.
+CREATE TABLE snapshots (
+    run bigint PRIMARY KEY REFERENCES runs ON DELETE CASCADE,
+    data bytea NOT NULL
+);
+
+-- A blob's row is locked by whoever gives it a holder or takes one away.
+CREATE TABLE blobs (id text COLLATE "C" PRIMARY KEY);
+-- Each part is one Zstandard frame.
+CREATE TABLE blob_parts (
+    blob text COLLATE "C" REFERENCES blobs ON DELETE CASCADE,
+    number bigint,
+    data bytea NOT NULL,
+    PRIMARY KEY (blob, number)
+);
+-- `holder` is 0 for the run's log, -1 for its request, or the number of one of its commands.
+CREATE TABLE blob_holders (
+    run bigint REFERENCES runs ON DELETE CASCADE,
+    holder bigint,
+    blob text COLLATE "C" REFERENCES blobs,
+    PRIMARY KEY (run, holder, blob)
+);
+CREATE INDEX blob_holders_by_blob ON blob_holders (blob);
+ALTER TABLE blob_parts ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE snapshots ALTER data SET STORAGE EXTERNAL;
+
+-- One row a message. `words` is encoded as a name is, so `%20` stands between them.
+CREATE TABLE message_words (
+    run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
+    words text NOT NULL
+);
+CREATE INDEX message_words_by_run ON message_words (run);
+-- The commit that finds the pending list full empties it, so that is kept short.
+CREATE INDEX search ON message_words USING gin (array_to_tsvector(string_to_array(words, '%20')))
+WITH (gin_pending_list_limit = 128);
+CREATE TABLE unindexed (run bigint PRIMARY KEY REFERENCES runs ON DELETE CASCADE);
+INSERT INTO unindexed SELECT key FROM runs;

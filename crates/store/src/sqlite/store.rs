@@ -1,0 +1,220 @@
+//! Which connection or thread does each of a store's jobs.
+
+use std::{
+    ops::Range,
+    path::Path,
+    sync::{Arc, atomic::Ordering, mpsc},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use futures_util::stream;
+use runstream_protocol::{
+    RunId, SessionId,
+    api::{Page, RunQuery, RunStatus, SessionInfo, SessionQuery},
+};
+use tokio::sync::broadcast;
+
+use super::{
+    SqliteStore, blobs, runs, search, sessions,
+    sql::Sql,
+    write::total,
+    writer::{Announcement, Job, Member},
+};
+use crate::{
+    Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Membership, NodeId, Notice,
+    Origin, PathEnd, Result, RunRow, SessionKey, SessionRow, Store, StoredCommand, Write, Written,
+};
+
+/// A scrub that a reader is in the way of is tried this often, with this pause, in which commits go on.
+const SCRUB_RETRIES: (u32, Duration) = (50, Duration::from_millis(5));
+
+/// A node is a member for as long as this lives.
+struct Subscription {
+    node: NodeId,
+    jobs: mpsc::Sender<Job>,
+    notices: broadcast::Receiver<Announcement>,
+}
+
+impl Subscription {
+    async fn next(mut self) -> Option<(Notice, Self)> {
+        loop {
+            match self.notices.recv().await {
+                Ok((from, _)) if from == Some(self.node) => {}
+                Ok((_, notice)) => return Some((notice, self)),
+                Err(broadcast::error::RecvError::Lagged(_)) => return Some((Notice::Missed, self)),
+                Err(broadcast::error::RecvError::Closed) => return None,
+            }
+        }
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let node = self.node;
+        self.jobs.send(Job::Alone(Box::new(move |writer| writer.leave(node)))).ok();
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    fn file(&self) -> Option<&Path> {
+        Some(&self.path)
+    }
+
+    async fn join(&self, capacity: usize) -> Result<Membership> {
+        let node = NodeId(self.nodes.fetch_add(1, Ordering::Relaxed));
+        let subscription =
+            Subscription { node, jobs: self.jobs.clone(), notices: self.notices.subscribe() };
+        let member = Member { capacity, queues: [].into(), last_claim: None };
+        self.alone(move |writer| Ok(writer.members.insert(node, member))).await?;
+        let notices = Box::pin(stream::unfold(subscription, Subscription::next));
+        let commit_interval = Duration::from_millis(5);
+        Ok(Membership { node, secret: self.secret, commit_interval, notices })
+    }
+
+    async fn write(&self, write: Write) -> Result<Written> {
+        self.change(move |change| change.write(&write)).await
+    }
+
+    async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>> {
+        self.alone(move |writer| writer.claim(&claim)).await
+    }
+
+    async fn confirm(&self, lease: &Lease) -> Result<bool> {
+        Ok(self.owned.read().get(&lease.run).is_some_and(|run| run.claimed.lease == *lease))
+    }
+
+    async fn commit(&self, appends: Arc<[Append]>) -> Result<Vec<Appended>> {
+        self.alone(move |writer| writer.commit(&appends)).await
+    }
+
+    /// Memory learns of a commit just after the file does. So if the request has only just gone, this
+    /// waits for the writer, and the log then has the event that took its place.
+    async fn origin(&self, run: &RunId) -> Result<Origin> {
+        let id = run.clone();
+        let origin = self.query(move |db, _| runs::origin(db, &id)).await?;
+        let looks_new = self.owned.read().get(run).is_some_and(|run| run.last_seq == 0);
+        if origin.request.is_none() && looks_new {
+            self.alone(|_| Ok(())).await?;
+        }
+        Ok(origin)
+    }
+
+    async fn commands(&self, run: &RunId, after: u64) -> Result<Vec<StoredCommand>> {
+        let run = run.clone();
+        self.query(move |db, _| runs::commands(db, &run, after)).await
+    }
+
+    async fn read(&self, run: &RunId, after: u64) -> Result<Chunk> {
+        let run = run.clone();
+        self.query(move |db, owned| runs::read(db, owned, &run, after)).await
+    }
+
+    async fn blob(&self, id: &str, parts: Range<u32>) -> Result<Vec<u8>> {
+        let id = id.to_owned();
+        self.query(move |db, _| blobs::read(db, &id, parts)).await
+    }
+
+    async fn run(&self, owner: &str, run: &RunId) -> Result<RunRow> {
+        let (owner, run) = (owner.to_owned(), run.clone());
+        self.query(move |db, owned| runs::one(db, owned, &owner, &run)).await
+    }
+
+    async fn runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunRow>> {
+        let owner = owner.to_owned();
+        self.query(move |db, owned| runs::list(db, owned, &owner, &query)).await
+    }
+
+    async fn key_use(&self, owner: &str, key: &str) -> Result<Option<KeyUse>> {
+        let (owner, key) = (owner.to_owned(), key.to_owned());
+        self.query(move |db, _| runs::key_use(db, &owner, &key)).await
+    }
+
+    async fn session(&self, owner: &str, id: &SessionId) -> Result<Option<SessionRow>> {
+        let (owner, id) = (owner.to_owned(), id.clone());
+        self.query(move |db, owned| sessions::one(db, owned, &owner, &id)).await
+    }
+
+    async fn sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>> {
+        let owner = owner.to_owned();
+        self.query(move |db, _| sessions::list(db, &owner, &query)).await
+    }
+
+    async fn has_run(&self, session: SessionKey, run: &RunId) -> Result<bool> {
+        let run = run.clone();
+        self.query(move |db, _| sessions::has_run(db, session, &run)).await
+    }
+
+    async fn turn(&self, session: SessionKey, from: u64) -> Result<Option<(u64, RunId)>> {
+        self.query(move |db, _| sessions::turn(db, session, from)).await
+    }
+
+    async fn path(&self, run: &RunId, end: PathEnd) -> Result<Vec<RunId>> {
+        let run = run.clone();
+        self.query(move |db, _| sessions::path(db, &run, &end)).await
+    }
+
+    async fn snapshot(&self, run: &RunId) -> Result<Option<Vec<u8>>> {
+        let run = run.clone();
+        self.query(move |db, _| sessions::snapshot(db, &run)).await
+    }
+
+    async fn save_snapshot(&self, run: &RunId, snapshot: Vec<u8>) -> Result<()> {
+        let run = run.clone();
+        self.change(move |change| sessions::save_snapshot(change.db, &run, &snapshot)).await
+    }
+
+    async fn unindexed(&self) -> Result<Vec<RunId>> {
+        self.query(|db, _| search::unindexed(db)).await
+    }
+
+    async fn index(&self, runs: Vec<(RunId, Vec<String>)>) -> Result<()> {
+        self.change(move |change| {
+            runs.iter().try_for_each(|(run, words)| search::backfill(change.db, run, words))
+        })
+        .await
+    }
+
+    async fn expire(&self, age: Duration) -> Result<usize> {
+        self.change(move |change| change.expire(age)).await
+    }
+
+    async fn purge(&self, session: Option<SessionKey>) -> Result<bool> {
+        self.change(move |change| change.purge(session)).await
+    }
+
+    async fn offered_queues(&self) -> Result<Vec<String>> {
+        self.alone(|writer| {
+            Ok(writer.members.values().flat_map(|member| member.queues.to_vec()).collect())
+        })
+        .await
+    }
+
+    async fn unfinished_by_agent(&self) -> Result<Vec<(String, u32)>> {
+        let sql = "SELECT agent, count(*) FROM runs INDEXED BY runs_unfinished
+            WHERE ended_at IS NULL AND agent = coalesce(queue, agent) GROUP BY agent ORDER BY agent";
+        self.query(|db, _| db.all(sql, [], |row| row.try_into())).await
+    }
+
+    async fn scrub(&self) -> Result<()> {
+        let scrub = || self.alone(|writer| writer.scrub(Duration::ZERO));
+        for _ in 0..SCRUB_RETRIES.0 {
+            if scrub().await.is_ok() {
+                return Ok(());
+            }
+            tokio::time::sleep(SCRUB_RETRIES.1).await;
+        }
+        scrub().await
+    }
+
+    async fn backlog(&self) -> Result<Backlog> {
+        self.query(|db, _| {
+            Ok(Backlog {
+                queued: total(db, RunStatus::Queued)?,
+                paused: total(db, RunStatus::Paused)?,
+            })
+        })
+        .await
+    }
+}

@@ -1,0 +1,124 @@
+//! What the rules ask a store to write.
+
+use runstream_protocol::{RunId, SessionId};
+use serde_json::Value;
+
+use crate::{Blob, CommandRow, IdempotencyKey, RunRow, SessionKey};
+
+/// Changes to rows that are made together, and only if the rows are still as they were read.
+#[derive(Clone, Debug, Default)]
+pub struct Write {
+    /// Whose rows they are.
+    pub owner: String,
+    /// The session, if there is one. Its version rises.
+    pub session: Option<SessionWrite>,
+    /// The run that the request is about, which is new if there is a `new_run`.
+    pub subject: Option<RunId>,
+    /// The subject, to be queued in `session`.
+    pub new_run: Option<NewRunRow>,
+    /// Changes to unfinished runs.
+    pub runs: Vec<RunWrite>,
+    /// A key that must be unused, and from now on names the subject.
+    pub key: Option<IdempotencyKey>,
+    /// The blobs that the subject now refers to.
+    pub blobs: Vec<(Holder, Blob)>,
+}
+
+/// A session's row, as it is to be.
+#[derive(Clone, Debug)]
+pub struct SessionWrite {
+    /// Its id.
+    pub id: SessionId,
+    /// The key and version that it must still have. With `None` it must not exist, and is made.
+    pub seen: Option<(SessionKey, u64)>,
+    /// Its agent, for making it.
+    pub agent: String,
+    /// Its context, for making it.
+    pub context: Option<Value>,
+    /// For making a fork: a session that must not have been deleted, and those of its runs that
+    /// take the fork's first turns.
+    pub inherits: Option<(SessionKey, Vec<RunId>)>,
+    /// A new title.
+    pub title: Option<String>,
+    /// Its head.
+    pub head: Option<RunId>,
+    /// See [`SessionRow::turns`](crate::SessionRow::turns).
+    pub turns: u64,
+    /// See [`SessionRow::deleted`](crate::SessionRow::deleted).
+    pub deleted: bool,
+    /// It becomes the most recently used.
+    pub is_used: bool,
+}
+
+/// A queued run. Its fields are those of [`RunRow`] and [`Origin`](crate::Origin).
+#[derive(Clone, Debug)]
+#[expect(missing_docs, reason = "the fields are described where they are read")]
+pub struct NewRunRow {
+    pub agent: String,
+    pub queue: String,
+    pub terms: String,
+    pub parent: Option<RunId>,
+    pub turn: Option<u64>,
+    pub interrupts: bool,
+    pub claimable: bool,
+    pub request: String,
+    pub request_bytes: u64,
+    pub history: Option<String>,
+    /// It is refused if this many runs are queued, beyond those for which a member has room if it
+    /// is claimable.
+    pub max_queued: usize,
+    /// It is refused if the stored requests are already larger than this.
+    pub max_queued_bytes: Option<u64>,
+}
+
+/// An unfinished run's row, as it is to be.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RunWrite {
+    /// Its id.
+    pub id: RunId,
+    /// The [`RunRow::revision`] that it must still have.
+    pub revision: u64,
+    /// Its parent.
+    pub parent: Option<RunId>,
+    /// See [`RunRow::turn`]. A queued run that loses its turn becomes claimable.
+    pub turn: Option<u64>,
+    /// See [`RunRow::queue`].
+    pub queue: Option<String>,
+    /// See [`RunRow::cancelled`].
+    pub cancelled: bool,
+    /// Commands to add, with their JSON. A paused run that gets one is queued and claimable.
+    pub commands: Vec<(CommandRow, String)>,
+    /// The numbers of commands to erase.
+    pub erased: Vec<u64>,
+}
+
+/// What of a run refers to a blob. The blob is erased with the last of its holders.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    /// Its log or its history, which last as long as it does.
+    Run,
+    /// Its request.
+    Request,
+    /// Its command with this number.
+    Command(u64),
+}
+
+impl Holder {
+    /// The form in which it is stored.
+    pub fn number(self) -> i64 {
+        match self {
+            Self::Run => 0,
+            Self::Request => -1,
+            Self::Command(number) => number as i64,
+        }
+    }
+}
+
+/// What became of a [`Write`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Written {
+    /// It is on disk. This is its subject, as it left it.
+    Applied(Option<Box<RunRow>>),
+    /// A row has changed since it was read. Nothing was written.
+    Conflict,
+}
