@@ -4,8 +4,8 @@ use reqwest::Method;
 use runstream_protocol::{
     CallId, Decision, Input, RunId, SessionId,
     api::{
-        AgentInfo, CallDecision, MessageQuery, Page, RunInfo, RunQuery, SessionInfo,
-        SessionMessage, SessionQuery,
+        AgentInfo, CallDecision, MessageQuery, NewRun, Page, RunInfo, RunQuery, SessionInfo,
+        SessionMessage, SessionQuery, SessionUpdate,
     },
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,15 +13,14 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    ClientError, RemoteRequest, RemoteRun,
-    request::Target,
+    ClientError, RemoteRun, RemoteSession, request,
     transport::{RetryListener, Timing, Transport},
 };
 
 /// A Runstream server. Clones share their connections.
 ///
 /// Requests that are safe to repeat are tried again after each reconnection delay. Decisions,
-/// steering and deletion are sent once.
+/// withdrawals, forks and deletion are sent once.
 #[derive(Clone, Debug)]
 pub struct Client {
     transport: Arc<Transport>,
@@ -61,8 +60,8 @@ impl ClientBuilder {
         self
     }
 
-    /// Has `listener` told why a request will be sent again, and after how long. A run's stream
-    /// reports to [`RemoteRun::on_connection`] instead.
+    /// Has `listener` told why a request will be sent again, and after how long. A stream
+    /// reports to [`RemoteRun::on_connection`] or [`RemoteSession::on_connection`] instead.
     pub fn on_retry(
         self,
         listener: impl Fn(&ClientError, Duration) + Send + Sync + 'static,
@@ -100,19 +99,24 @@ impl Client {
         agent: &str,
         input: impl Into<Input>,
     ) -> Result<RemoteRun, ClientError> {
-        self.start(RemoteRequest::new(agent, input)).await
+        self.start(NewRun::new(agent, input)).await
     }
 
     /// Starts a run, and gives its events. It goes on whether or not they are read.
-    pub async fn start(&self, request: RemoteRequest) -> Result<RemoteRun, ClientError> {
-        let path = match &request.target {
-            Target::Agent(agent) => ["agents", agent, "runs"],
-            Target::Session(id) => ["sessions", id.as_str(), "messages"],
-        };
-        let key = request.idempotency_key.unwrap_or_else(|| Uuid::new_v4().to_string());
-        let post = self.transport.post(&path, &request.body).header("idempotency-key", key);
+    ///
+    /// A server's session is made by [`Client::create_session`], so a request that names both an
+    /// agent and a session is refused. Without an idempotency key, a random one covers the client's
+    /// own retries.
+    pub async fn start(&self, request: NewRun) -> Result<RemoteRun, ClientError> {
+        let post = request::start(&self.transport, &request)?;
         let run: RunInfo = self.transport.retrying(post).await?;
         Ok(self.attach(&run.id))
+    }
+
+    /// Answers a run's input again, on a new branch of its session. To set more, give
+    /// [`NewRun::regenerate`] to [`Client::start`].
+    pub async fn regenerate(&self, id: &RunId) -> Result<RemoteRun, ClientError> {
+        self.start(NewRun::regenerate(id.clone())).await
     }
 
     /// The events of a run, live or ended, from its first.
@@ -159,6 +163,12 @@ impl Client {
         self.transport.retrying(post.header("idempotency-key", Uuid::new_v4().to_string())).await
     }
 
+    /// Withdraws steering that still waits. A queued run is withdrawn by [`Client::cancel`].
+    pub async fn withdraw(&self, id: &RunId, steering_id: u64) -> Result<RunInfo, ClientError> {
+        let path = ["runs", id.as_str(), "messages", &steering_id.to_string()];
+        self.transport.once(self.transport.request(Method::DELETE, &path, &())).await
+    }
+
     /// The agents that the server offers.
     pub async fn agents(&self) -> Result<Vec<AgentInfo>, ClientError> {
         Ok(self.get::<Page<_>>(&["agents"], &()).await?.data)
@@ -181,12 +191,38 @@ impl Client {
         self.get(&["sessions", id.as_str()], &()).await
     }
 
+    /// Switches a session to another branch, or renames it.
+    pub async fn update_session(
+        &self,
+        id: &SessionId,
+        update: SessionUpdate,
+    ) -> Result<SessionInfo, ClientError> {
+        let patch = self.transport.with_body(Method::PATCH, &["sessions", id.as_str()], &update);
+        self.transport.retrying(patch).await
+    }
+
+    /// Makes a session that continues this one from a finished run, by default its head.
+    pub async fn fork_session(
+        &self,
+        id: &SessionId,
+        from: Option<RunId>,
+    ) -> Result<SessionInfo, ClientError> {
+        let post = self.transport.post(&["sessions", id.as_str(), "fork"], &json!({"from": from}));
+        self.transport.once(post).await
+    }
+
+    /// All that happens in a session. With `None` it begins at the first turn, with `"current"` at
+    /// the active run or else the next, and otherwise after a cursor that such a stream gave.
+    pub fn follow_session(&self, id: &SessionId, after: Option<&str>) -> RemoteSession {
+        RemoteSession::new(self.transport.clone(), id.clone(), after.map(str::to_owned))
+    }
+
     /// A page of sessions, the most recently used first.
     pub async fn sessions(&self, query: &SessionQuery) -> Result<Page<SessionInfo>, ClientError> {
         self.get(&["sessions"], query).await
     }
 
-    /// A page of a session's messages, oldest first.
+    /// A page of the messages of one branch, oldest first.
     pub async fn messages(
         &self,
         id: &SessionId,

@@ -64,6 +64,11 @@ impl ClientError {
         Self { info: ErrorInfo::new("invalid_client", message), origin: Origin::Client }
     }
 
+    /// A request that was not sent, because no server would take it.
+    pub(crate) fn invalid_request(message: String) -> Self {
+        Self { info: ErrorInfo::new("invalid_request", message), origin: Origin::Client }
+    }
+
     pub(crate) fn lost(why: impl std::fmt::Display) -> Self {
         let message = format!("The connection to the server was lost: {why}.");
         Self { info: ErrorInfo::new("connection_lost", message), origin: Origin::Network }

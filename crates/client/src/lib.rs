@@ -4,13 +4,16 @@
 
 mod client;
 mod error;
-mod link;
+mod event_source;
 mod request;
 mod run;
+mod run_events;
+mod session;
 mod transport;
 
 pub use client::{Client, ClientBuilder};
 pub use error::ClientError;
-pub use link::Connection;
-pub use request::RemoteRequest;
+pub use event_source::Connection;
 pub use run::RemoteRun;
+pub use runstream_protocol::api::NewRun as RemoteRequest;
+pub use session::RemoteSession;

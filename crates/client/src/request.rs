@@ -1,79 +1,62 @@
-use runstream_protocol::{Input, Message, RunOptions, SessionId, api::OnBusy};
-use serde::Serialize;
-use serde_json::Value;
+//! A [`NewRun`] as an HTTP request.
 
-/// A run for a server to start, on its own or as the next turn of a session.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct RemoteRequest {
-    pub(crate) target: Target,
-    pub(crate) body: Body,
-    pub(crate) idempotency_key: Option<String>,
+use reqwest::RequestBuilder;
+use runstream_protocol::{
+    RunOptions, TraceContext,
+    api::{NewRun, OnBusy},
+};
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use crate::{ClientError, transport::Transport};
+
+/// The request that starts `run`. It is safe to repeat. A setting that its route does not take is
+/// refused by name.
+pub(crate) fn start(transport: &Transport, run: &NewRun) -> Result<RequestBuilder, ClientError> {
+    let mut body = settings(run);
+    let (path, kind, takes): (_, _, &[&str]) = match (&run.regenerates, &run.session, &run.agent) {
+        (Some(id), ..) => {
+            let takes = &["session_id", "options", "on_busy"];
+            (["runs", id.as_str(), "regenerate"], "A regenerated run", takes)
+        }
+        (_, Some(id), _) => {
+            body.remove("session_id");
+            let takes = &["input", "context", "options", "on_busy", "parent"];
+            (["sessions", id.as_str(), "messages"], "A turn of a session", takes)
+        }
+        (.., Some(agent)) => {
+            body.remove("agent");
+            let takes = &["input", "context", "options", "history"];
+            (["agents", agent, "runs"], "A run outside a session", takes)
+        }
+        _ => return Err(ClientError::invalid_request("Name an `agent` or a `session`.".into())),
+    };
+    if let Some(name) = body.keys().find(|name| !takes.contains(&name.as_str())) {
+        let advice = match name.as_str() {
+            "agent" => " Make the session with `create_session`, and use `in_session`.",
+            _ => "",
+        };
+        let message = format!("{kind} on a server cannot set `{name}`.{advice}");
+        return Err(ClientError::invalid_request(message));
+    }
+    let key = run.idempotency_key.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
+    let request = transport.post(&path, &body).header("idempotency-key", key);
+    let trace = run.trace.iter().flat_map(TraceContext::headers);
+    Ok(trace.fold(request, |request, (name, value)| request.header(name, value)))
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Target {
-    Agent(String),
-    Session(SessionId),
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Body {
-    input: Vec<Message>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    history: Vec<Message>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    context: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    options: Option<RunOptions>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    on_busy: Option<OnBusy>,
-}
-
-impl RemoteRequest {
-    /// A run of the named agent.
-    pub fn new(agent: impl Into<String>, input: impl Into<Input>) -> Self {
-        Self::to(Target::Agent(agent.into()), input.into())
-    }
-
-    /// The next turn of a session.
-    pub fn in_session(session: impl Into<SessionId>, input: impl Into<Input>) -> Self {
-        Self::to(Target::Session(session.into()), input.into())
-    }
-
-    fn to(target: Target, input: Input) -> Self {
-        let body = Body { input: input.into_messages(), ..Body::default() };
-        Self { target, body, idempotency_key: None }
-    }
-
-    /// Sets the conversation before this turn, for a run outside any session.
-    pub fn history(mut self, history: Vec<Message>) -> Self {
-        self.body.history = history;
-        self
-    }
-
-    /// Gives tools data that the model cannot see.
-    pub fn context(mut self, context: Value) -> Self {
-        self.body.context = Some(context);
-        self
-    }
-
-    /// Sets client tools, limits and what ask means.
-    pub fn options(mut self, options: RunOptions) -> Self {
-        self.body.options = Some(options);
-        self
-    }
-
-    /// Says what happens if the session has an unfinished run.
-    pub fn on_busy(mut self, on_busy: OnBusy) -> Self {
-        self.body.on_busy = Some(on_busy);
-        self
-    }
-
-    /// Has a repeat of this request attach to the first, from any process. Without it, a random
-    /// key covers the client's own retries.
-    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
-        self.idempotency_key = Some(key.into());
-        self
-    }
+/// What is not at its default, by its name on the wire.
+fn settings(run: &NewRun) -> Map<String, Value> {
+    let has_input = run.regenerates.is_none() || !run.input.is_empty();
+    let settings = [
+        ("agent", run.agent.as_ref().map(|agent| json!(agent))),
+        ("session_id", run.session.as_ref().map(|id| json!(id))),
+        ("input", has_input.then(|| json!(run.input))),
+        ("history", (!run.history.is_empty()).then(|| json!(run.history))),
+        ("context", run.context.clone()),
+        ("options", (run.options != RunOptions::default()).then(|| json!(run.options))),
+        ("on_busy", (run.on_busy != OnBusy::default()).then(|| json!(run.on_busy))),
+        ("parent", (!run.parent.is_head()).then(|| json!(run.parent))),
+    ];
+    settings.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }

@@ -16,9 +16,7 @@ use runstream_protocol::{
 };
 
 use crate::{
-    ClientError, Connection,
-    link::{Link, Listener},
-    transport::Transport,
+    ClientError, Connection, event_source::Listener, run_events::RunEvents, transport::Transport,
 };
 
 /// A run on a server: a stream of its events, each once and in order. It reconnects by itself and
@@ -35,21 +33,21 @@ pub struct RemoteRun {
 }
 
 enum Phase {
-    Reading(Box<Link>),
+    Reading(Box<RunEvents>),
     Ending(Option<ClientError>),
 }
 
 async fn advance(phase: Phase) -> Result<Option<(Event, Phase)>, ClientError> {
-    let mut link = match phase {
-        Phase::Reading(link) => link,
+    let mut source = match phase {
+        Phase::Reading(source) => source,
         Phase::Ending(error) => return error.map_or(Ok(None), Err),
     };
-    Ok(link.next().await?.map(|event| {
+    Ok(source.next().await?.map(|event| {
         let next = match &event.kind {
             EventKind::RunCompleted { status, error, .. } => {
                 Phase::Ending(ClientError::of_ending(*status, error.as_ref()))
             }
-            _ => Phase::Reading(link),
+            _ => Phase::Reading(source),
         };
         (event, next)
     }))
@@ -58,8 +56,8 @@ async fn advance(phase: Phase) -> Result<Option<(Event, Phase)>, ClientError> {
 impl RemoteRun {
     pub(crate) fn new(transport: Arc<Transport>, id: RunId, after: u64) -> Self {
         let listener = Listener::default();
-        let link = Link::new(transport.clone(), id.clone(), after, listener.clone());
-        let events = stream::try_unfold(Phase::Reading(Box::new(link)), advance).boxed().fuse();
+        let source = RunEvents::new(transport.clone(), id.clone(), after, listener.clone());
+        let events = stream::try_unfold(Phase::Reading(Box::new(source)), advance).boxed().fuse();
         Self { id, transport, listener, events }
     }
 

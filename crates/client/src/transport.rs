@@ -83,8 +83,17 @@ impl Transport {
     }
 
     pub(crate) fn post(&self, path: &[&str], body: &impl Serialize) -> RequestBuilder {
+        self.with_body(Method::POST, path, body)
+    }
+
+    pub(crate) fn with_body(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> RequestBuilder {
         let body = serde_json::to_vec(body).unwrap_or_default();
-        self.request(Method::POST, path, &()).header(CONTENT_TYPE, "application/json").body(body)
+        self.request(method, path, &()).header(CONTENT_TYPE, "application/json").body(body)
     }
 
     /// Sends the request once, and gives a successful response as soon as its headers come.
@@ -93,8 +102,8 @@ impl Transport {
         let (http, request) = request.build_split();
         let request = request.map_err(|error| ClientError::invalid(error.to_string()))?;
         let length = request.body().and_then(|body| body.as_bytes()).map_or(0, <[u8]>::len);
-        let patience = self.timing.timeout + Duration::from_secs(length as u64 >> 16);
-        let response = within(patience, http.execute(request)).await?;
+        let timeout = self.timing.timeout + Duration::from_secs(length as u64 >> 16);
+        let response = within(timeout, http.execute(request)).await?;
         match response.status() {
             status if status.is_success() => Ok(response),
             status => {
@@ -144,11 +153,11 @@ impl Transport {
 }
 
 pub(crate) async fn within<T>(
-    patience: Duration,
+    timeout: Duration,
     work: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, ClientError> {
-    match tokio::time::timeout(patience, work).await {
+    match tokio::time::timeout(timeout, work).await {
         Ok(result) => result.map_err(ClientError::of_network),
-        Err(_) => Err(ClientError::lost(format_args!("it was silent for {patience:?}"))),
+        Err(_) => Err(ClientError::lost(format_args!("it was silent for {timeout:?}"))),
     }
 }

@@ -101,7 +101,7 @@ pub use {schemars, serde_json};
 #[cfg(feature = "client")]
 pub mod client {
     pub use runstream_client::{
-        Client, ClientBuilder, ClientError, Connection, RemoteRequest, RemoteRun,
+        Client, ClientBuilder, ClientError, Connection, RemoteRequest, RemoteRun, RemoteSession,
     };
 }
 

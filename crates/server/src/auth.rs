@@ -7,7 +7,7 @@ use std::{
 
 use axum::{
     extract::FromRequestParts,
-    http::{header::SEC_WEBSOCKET_PROTOCOL, request::Parts},
+    http::{HeaderMap, header::SEC_WEBSOCKET_PROTOCOL, request::Parts},
 };
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
@@ -34,9 +34,10 @@ const SHORTEST_KEY: usize = 16;
 pub(crate) enum Scope {
     /// Read runs, events and messages.
     Read,
-    /// Send user messages, and answer questions and client tools.
+    /// Send, regenerate and withdraw user messages, answer questions and client tools, switch
+    /// branches, and rename the session.
     Send,
-    /// Cancel runs.
+    /// Cancel runs, queued ones too.
     Cancel,
     /// Make any decision on a pending call.
     Approve,
@@ -175,14 +176,19 @@ fn unauthorized(message: &str) -> ApiError {
     ApiError::new(Code::Unauthorized, message)
 }
 
+/// Those that a WebSocket's client offers.
+pub(crate) fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
+    lists.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim)
+}
+
 fn credential(parts: &Parts) -> Result<Option<String>, ApiError> {
     let bearer = header(&parts.headers, "authorization")?.and_then(|value| value.split_once(' '));
     if let Some((_, secret)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
         return Ok(Some(secret.trim().to_owned()));
     }
-    let offers = parts.headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
-    let mut offers = offers.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
-    if let Some(encoded) = offers.find_map(|offer| offer.trim().strip_prefix(SUBPROTOCOL_PREFIX)) {
+    let mut offers = subprotocols(&parts.headers);
+    if let Some(encoded) = offers.find_map(|offer| offer.strip_prefix(SUBPROTOCOL_PREFIX)) {
         let secret = URL_SAFE_NO_PAD.decode(encoded).ok().and_then(|it| String::from_utf8(it).ok());
         let refusal = || unauthorized("The credential in the subprotocol is not base64url.");
         return secret.map(Some).ok_or_else(refusal);

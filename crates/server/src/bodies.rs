@@ -3,8 +3,8 @@
 use std::fmt;
 
 use runstream_protocol::{
-    Decision, Input, Message, RunOptions,
-    api::{CallDecision, OnBusy},
+    Decision, Input, Message, RunId, RunOptions, SessionId,
+    api::{CallDecision, OnBusy, Parent},
 };
 use schemars::JsonSchema;
 use serde::{
@@ -116,6 +116,33 @@ pub(crate) struct SendRequest {
     pub(crate) options: Option<RunOptions>,
     /// What to do if the session has an unfinished run; `queue` by default.
     pub(crate) on_busy: Option<OnBusy>,
+    /// The run that it continues, or null for the start; the session's head by default. To edit a
+    /// message, send the new text with the `parent` of that message's run.
+    #[serde(default)]
+    #[schemars(with = "Option<RunId>")]
+    pub(crate) parent: Parent,
+}
+
+/// Another answer to a run's input.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct RegenerateRequest {
+    /// In place of the run's options. A token cannot set it.
+    #[serde(default, deserialize_with = "strictly")]
+    pub(crate) options: Option<RunOptions>,
+    /// What to do if the session has an unfinished run; `queue` by default.
+    pub(crate) on_busy: Option<OnBusy>,
+    /// The fork to answer in, for a run that it inherited. By default the token's session, or else
+    /// the run's.
+    pub(crate) session_id: Option<SessionId>,
+}
+
+/// Where a fork begins.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ForkRequest {
+    /// The finished run that it continues; the session's head by default.
+    pub(crate) from: Option<RunId>,
 }
 
 /// A message for a live run.

@@ -53,14 +53,21 @@ pub struct ServerBuilder {
 
 impl ServerBuilder {
     pub(crate) fn new(host: HostBuilder) -> Self {
-        let (keys, origins, hosts, traces) = Default::default();
         let limits = Limits {
             connections: 20_000,
             heartbeat: Duration::from_secs(15),
             client_timeout: Duration::from_secs(30),
             grace: Duration::from_secs(25),
         };
-        Self { host, keys, metrics_key: None, origins, hosts, limits, traces }
+        Self {
+            host,
+            keys: Vec::new(),
+            metrics_key: None,
+            origins: Vec::new(),
+            hosts: Vec::new(),
+            limits,
+            traces: None,
+        }
     }
 
     /// Adds an API key of at least 16 characters, which sees the runs and sessions of `owner`.

@@ -1,16 +1,20 @@
 //! What a caller may do. Every transport reaches the host through here.
 
-use runstream_host::{Host, HostError, NewRun, Reader, Tenant};
+use runstream_host::{Host, HostError, NewRun, Reader, SessionReader, Tenant};
 use runstream_protocol::{
-    Decision, Input, Message, PartKind, Role, RunId, SessionId, Timestamp,
-    api::{OnBusy, RunInfo},
+    Decision, Input, Message, PartKind, Role, RunId, RunOptions, SessionId, Timestamp,
+    api::{OnBusy, RunInfo, SessionInfo, SessionUpdate},
 };
 use sha2::{Digest, Sha256};
 
 use crate::{
     auth::{Grant, Key, Scope, Subject, now},
-    bodies::{InputBody, ResumeRequest, SendRequest, StartRequest, SteerRequest},
+    bodies::{
+        ForkRequest, InputBody, RegenerateRequest, ResumeRequest, SendRequest, StartRequest,
+        SteerRequest,
+    },
     error::ApiError,
+    references::Expander,
 };
 
 type Result<T> = std::result::Result<T, ApiError>;
@@ -35,6 +39,10 @@ impl Caller {
 
     pub(crate) fn has_expired(&self) -> bool {
         self.expires().is_some_and(|expires| expires <= now())
+    }
+
+    pub(crate) fn expander(&self) -> Expander {
+        Expander::new(&self.tenant)
     }
 
     pub(crate) fn key(&self) -> Result<&Key> {
@@ -81,20 +89,31 @@ impl Caller {
         let covered = match self.grant.as_ref().map(|grant| &grant.subject) {
             None => true,
             Some(Subject::Run(own)) => own == id,
-            Some(Subject::Session(own, made)) => match self.tenant.run(id).await {
-                Err(HostError::UnknownRun(_)) => false,
-                run => {
-                    run?.session_id.as_ref() == Some(own)
-                        && self.tenant.session(own).await?.created_at == *made
-                }
+            Some(Subject::Session(own, made)) => match self.tenant.session_has_run(own, id).await {
+                Err(HostError::UnknownSession(_) | HostError::UnknownRun(_)) => false,
+                has_run => has_run? && self.tenant.session(own).await?.created_at == *made,
             },
         };
         let refusal = || ApiError::forbidden("The token is not for this run.");
         covered.then_some(&self.tenant).ok_or_else(refusal)
     }
 
+    /// Its events hold references, for [`Self::expander`].
     pub(crate) async fn read(&self, id: &RunId, after: u64, deltas: bool) -> Result<Reader> {
-        let reader = self.on_run(id, Scope::Read).await?.read(id, after).await?;
+        let tenant = self.on_run(id, Scope::Read).await?.clone().by_reference();
+        let reader = tenant.read(id, after).await?;
+        Ok(if deltas { reader } else { reader.without_replaced_deltas() })
+    }
+
+    /// Its entries hold references, for [`Self::expander`].
+    pub(crate) async fn read_session(
+        &self,
+        id: &SessionId,
+        after: Option<&str>,
+        deltas: bool,
+    ) -> Result<SessionReader> {
+        let tenant = self.on_session(id, Scope::Read).await?.clone().by_reference();
+        let reader = tenant.read_session(id, after).await?;
         Ok(if deltas { reader } else { reader.without_replaced_deltas() })
     }
 
@@ -118,44 +137,60 @@ impl Caller {
         request: SendRequest,
         idempotency_key: Option<&str>,
     ) -> Result<RunInfo> {
-        self.send_to(None, id, request, idempotency_key).await
+        let run = NewRun::in_session(id.clone(), self.sendable(request.input)?)
+            .parent(request.parent)
+            .options(request.options.unwrap_or_default())
+            .context(request.context)
+            .on_busy(request.on_busy.unwrap_or_default());
+        self.start_turn(id, run, idempotency_key).await
     }
 
-    /// Given an agent, a key makes the session on first use. A token never makes one.
-    pub(crate) async fn send_to(
+    pub(crate) async fn regenerate(
         &self,
-        agent: Option<&str>,
+        id: &RunId,
+        request: RegenerateRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<RunInfo> {
+        let session = match self.grant.as_ref().map(|grant| &grant.subject) {
+            None => request.session_id,
+            Some(Subject::Session(own, _)) => request.session_id.or_else(|| Some(own.clone())),
+            Some(Subject::Run(_)) => {
+                return Err(ApiError::forbidden("A token for one run cannot start another."));
+            }
+        };
+        let tenant = self.on_run(id, Scope::Send).await?;
+        let run = NewRun::regenerate(id.clone())
+            .options(request.options.unwrap_or_default())
+            .on_busy(request.on_busy.unwrap_or_default());
+        match session {
+            Some(session) => self.start_turn(&session, run, idempotency_key).await,
+            None => {
+                let run = run.idempotency_key(idempotency_key.map(str::to_owned));
+                Ok(tenant.start(run).await?.run)
+            }
+        }
+    }
+
+    /// Starts `run` in this session, if the caller may set all that it sets. Its input is taken
+    /// as it is, so it must hold nothing from a token but user messages.
+    pub(crate) async fn start_turn(
+        &self,
         id: &SessionId,
-        request: SendRequest,
+        run: NewRun,
         idempotency_key: Option<&str>,
     ) -> Result<RunInfo> {
         let tenant = self.on_session(id, Scope::Send).await?;
-        let on_busy = request.on_busy.unwrap_or_default();
-        if on_busy == OnBusy::Interrupt {
+        if run.on_busy == OnBusy::Interrupt {
             self.require(Scope::Cancel)?;
         }
-        if self.grant.is_some() && (request.context.is_some() || request.options.is_some()) {
+        if self.grant.is_some() && (run.context.is_some() || run.options != RunOptions::default()) {
             return Err(ApiError::forbidden("A token cannot set `context` or `options`."));
         }
-        let idempotency_key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
-        let input = self.sendable(request.input)?;
-        let run = match agent.filter(|_| self.grant.is_none()) {
-            Some(agent) => NewRun::new(agent, input).session(id.clone()),
-            None => NewRun::in_session(id.clone(), input),
-        };
-        let run = run
-            .options(request.options.unwrap_or_default())
-            .context(request.context)
-            .on_busy(on_busy)
-            .idempotency_key(idempotency_key);
-        Ok(self.visible(tenant.start(run).await?.run))
+        let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
+        Ok(self.visible(tenant.start(run.session(id.clone()).idempotency_key(key)).await?.run))
     }
 
-    pub(crate) async fn steer(&self, id: &RunId, request: SteerRequest) -> Result<RunInfo> {
-        self.steer_once(id, request, None).await
-    }
-
-    pub(crate) async fn steer_once(
+    pub(crate) async fn steer(
         &self,
         id: &RunId,
         request: SteerRequest,
@@ -164,6 +199,10 @@ impl Caller {
         let input = self.sendable(request.input)?;
         let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
         Ok(self.visible(self.on_run(id, Scope::Send).await?.steer_once(id, input, key).await?))
+    }
+
+    pub(crate) async fn withdraw(&self, id: &RunId, steering_id: u64) -> Result<RunInfo> {
+        Ok(self.visible(self.on_run(id, Scope::Send).await?.withdraw(id, steering_id).await?))
     }
 
     pub(crate) async fn resume(&self, id: &RunId, request: ResumeRequest) -> Result<RunInfo> {
@@ -183,6 +222,32 @@ impl Caller {
         Ok(run.map(|run| self.visible(run)))
     }
 
+    pub(crate) async fn session(&self, id: &SessionId) -> Result<SessionInfo> {
+        Ok(self.on_session(id, Scope::Read).await?.session(id).await?)
+    }
+
+    /// A token that may not read is told neither the title nor the head.
+    pub(crate) async fn update_session(
+        &self,
+        id: &SessionId,
+        update: SessionUpdate,
+    ) -> Result<SessionInfo> {
+        let tenant = self.on_session(id, Scope::Send).await?;
+        let mut session = tenant.update_session(id, update).await?;
+        if !self.may_read() {
+            (session.title, session.head, session.active_run_id) = (None, None, None);
+        }
+        Ok(session)
+    }
+
+    pub(crate) async fn fork(&self, id: &SessionId, request: ForkRequest) -> Result<SessionInfo> {
+        Ok(self.everything()?.fork_session(id, request.from).await?)
+    }
+
+    fn may_read(&self) -> bool {
+        self.grant.as_ref().is_none_or(|grant| grant.scopes.contains(&Scope::Read))
+    }
+
     /// A token's idempotency key holds only for that run or session, so that one end user cannot
     /// use up the keys of another, or of the owner.
     fn own_key(&self, target: &str, key: &str) -> String {
@@ -195,7 +260,7 @@ impl Caller {
 
     /// The run as this caller may see it in the answer to a command.
     fn visible(&self, run: RunInfo) -> RunInfo {
-        if self.grant.as_ref().is_none_or(|grant| grant.scopes.contains(&Scope::Read)) {
+        if self.may_read() {
             return run;
         }
         RunInfo::new(run.id, run.agent, run.session_id, run.status, run.created_at)

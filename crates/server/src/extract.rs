@@ -34,17 +34,42 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, ApiError> {
-        let media_type = header(request.headers(), CONTENT_TYPE.as_str())?.unwrap_or_default();
-        let media_type = media_type.split(';').next().unwrap_or_default().trim();
-        if !media_type.eq_ignore_ascii_case("application/json") {
-            let message = "Send JSON, with the header `Content-Type: application/json`.";
-            return Err(ApiError::new(Code::UnsupportedMediaType, message));
+        require_json(request.headers())?;
+        decode(&read(request.into_body(), app.limits.client_timeout).await?).map(Self)
+    }
+}
+
+/// A JSON request body, or its default if there is none.
+pub(crate) struct OptionalBody<T>(pub(crate) T);
+
+impl<T: DeserializeOwned + Default> FromRequest<Arc<App>> for OptionalBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, ApiError> {
+        let (parts, body) = request.into_parts();
+        let bytes = read(body, app.limits.client_timeout).await?;
+        if bytes.is_empty() {
+            return Ok(Self(T::default()));
         }
-        let bytes = read(request.into_body(), app.limits.client_timeout).await?;
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => parse(&text).map(Self),
-            _ => Err(ApiError::new(Code::InvalidJson, "The body is not UTF-8.")),
-        }
+        require_json(&parts.headers)?;
+        decode(&bytes).map(Self)
+    }
+}
+
+fn require_json(headers: &HeaderMap) -> Result<(), ApiError> {
+    let media_type = header(headers, CONTENT_TYPE.as_str())?.unwrap_or_default();
+    let media_type = media_type.split(';').next().unwrap_or_default().trim();
+    if media_type.eq_ignore_ascii_case("application/json") {
+        return Ok(());
+    }
+    let message = "Send JSON, with the header `Content-Type: application/json`.";
+    Err(ApiError::new(Code::UnsupportedMediaType, message))
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => parse(&text),
+        _ => Err(ApiError::new(Code::InvalidJson, "The body is not UTF-8.")),
     }
 }
 
@@ -154,15 +179,15 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// The one parameter in a route's path.
+/// The parameter in a route's path, or a tuple of them.
 pub(crate) struct Named<T>(pub(crate) T);
 
-impl<T: From<String>, S: Send + Sync> FromRequestParts<S> for Named<T> {
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Named<T> {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, ApiError> {
-        match Path::<String>::from_request_parts(parts, state).await {
-            Ok(Path(name)) => Ok(Self(name.into())),
+        match Path::from_request_parts(parts, state).await {
+            Ok(Path(names)) => Ok(Self(names)),
             Err(rejection) => Err(ApiError::invalid(rejection.body_text())),
         }
     }

@@ -16,6 +16,7 @@ mod formats;
 mod guard;
 mod listen;
 mod openapi;
+mod references;
 mod routes;
 #[cfg(feature = "section")]
 #[doc(hidden)]

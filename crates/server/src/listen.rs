@@ -24,7 +24,7 @@ const BUFFER: usize = 64 * 1024;
 /// Connections that may be in the middle of hearing one kind of refusal. Any more are just closed.
 const REFUSALS: usize = 256;
 /// How long clients get to take the last of their responses, once the host has shut down.
-const FAREWELL: Duration = Duration::from_secs(2);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 const OTHER_ACCOUNT: &str = "This server has no API key, so it serves only the account that \
     started it. To serve other accounts or a proxy, start it with a key in RUNSTREAM_API_KEY.";
 
@@ -64,7 +64,7 @@ impl Listening {
         }
         drop(self.listener);
         connections.close();
-        let _ = time::timeout(FAREWELL, connections.wait()).await;
+        let _ = time::timeout(DRAIN_TIMEOUT, connections.wait()).await;
     }
 
     async fn accept(&self, connections: &TaskTracker) {
@@ -92,7 +92,7 @@ impl Listening {
             if let Some((place, router)) = way {
                 let held = (place, connections.token(), app.telemetry.metrics.connection());
                 let socket = Socket::new(stream, app.limits.client_timeout, held);
-                tokio::spawn(converse(socket, router, app.clone()));
+                tokio::spawn(serve_connection(socket, router, app.clone()));
             }
         }
     }
@@ -104,7 +104,11 @@ fn refusing(code: Code, message: String) -> (Arc<Semaphore>, Router) {
     (Arc::new(Semaphore::new(REFUSALS)), Router::new().fallback(refuse))
 }
 
-async fn converse(socket: Socket<impl Send + Unpin + 'static>, router: Router, app: Arc<App>) {
+async fn serve_connection(
+    socket: Socket<impl Send + Unpin + 'static>,
+    router: Router,
+    app: Arc<App>,
+) {
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(app.limits.client_timeout)

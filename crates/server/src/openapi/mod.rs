@@ -9,7 +9,7 @@ use axum::{
     handler::Handler,
     routing::{MethodFilter, on},
 };
-use runstream_protocol::Event;
+use runstream_protocol::{Event, api::SessionEvent};
 use schemars::JsonSchema;
 use serde_json::{Map, Value, json};
 
@@ -45,6 +45,7 @@ impl Api {
         let (method, path) = route.split_once(' ').unwrap_or(("GET", route));
         let filter = match method {
             "POST" => MethodFilter::POST,
+            "PATCH" => MethodFilter::PATCH,
             "DELETE" => MethodFilter::DELETE,
             _ => MethodFilter::GET,
         };
@@ -116,6 +117,21 @@ impl Operation<'_> {
         self
     }
 
+    pub(crate) fn optional_body<T: JsonSchema>(self) -> Self {
+        let operation = self.body::<T>();
+        operation.fields["requestBody"]["required"] = false.into();
+        operation
+    }
+
+    /// This parameter of the path is a whole number, not text.
+    pub(crate) fn numbered_by(self, name: &str) -> Self {
+        let mut parameters = self.fields["parameters"].as_array_mut().into_iter().flatten();
+        if let Some(parameter) = parameters.find(|parameter| parameter["name"] == name) {
+            parameter["schema"] = json!({"type": "integer", "minimum": 0});
+        }
+        self
+    }
+
     /// Each field of `T` is an optional query parameter.
     pub(crate) fn query<T: JsonSchema>(mut self) -> Self {
         for (name, schema) in self.schemas.fields::<T>() {
@@ -168,6 +184,23 @@ impl Operation<'_> {
             .answers(200, "The run's events.")
             .content(200, "text/event-stream", frames)
             .answers(204, "A stream was asked for, and the run has ended with no later event.")
+    }
+
+    /// It answers with a session's stream.
+    pub(crate) fn session_stream(self) -> Self {
+        let entry = self.schemas.output::<SessionEvent>();
+        let after = json!({
+            "type": "string",
+            "description": "Only entries after this cursor. It overrides `after`.",
+        });
+        let frames = json!({
+            "type": "string",
+            "description": "Frames of `id: CURSOR` and `data: ENTRY`, and comments as heartbeats.",
+            "x-data-schema": entry,
+        });
+        self.parameter("header", "Last-Event-ID", after)
+            .answers(200, "The session's entries. The stream stays open until `session_deleted`.")
+            .content(200, "text/event-stream", frames)
     }
 
     /// It upgrades to a WebSocket that takes `In` and gives `Out`.

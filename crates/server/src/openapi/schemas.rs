@@ -69,8 +69,11 @@ fn tidy(schema: &mut Schema) {
     }
 }
 
-/// An optional field is left out, never written as null.
+/// An optional field is left out, never written as null, unless it says what null means.
 fn forbid_null(property: &mut Value) {
+    if property["description"].as_str().is_some_and(|about| about.contains("or null for")) {
+        return;
+    }
     if let Some([kind, null]) = property["type"].as_array().map(Vec::as_slice)
         && null == "null"
     {

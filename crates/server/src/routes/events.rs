@@ -1,19 +1,15 @@
-//! A run's events, as a stream or in pages.
+//! A run's events, as a stream or in pages, and a session's stream.
 
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use axum::{
     Json,
-    extract::FromRequestParts,
-    http::{
-        StatusCode,
-        header::{ACCEPT, CONTENT_TYPE},
-        request::Parts,
-    },
+    extract::{FromRequestParts, State},
+    http::{HeaderMap, StatusCode, header::ACCEPT, request::Parts},
     response::{IntoResponse, Response},
 };
-use runstream_host::{Batch, Reader};
-use runstream_protocol::{Event, RunId, api::RunInfo};
+use runstream_host::Reader;
+use runstream_protocol::{Event, RunId, SessionId, api::RunInfo};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -37,6 +33,15 @@ const LONGEST_WAIT: f64 = 30.0;
 struct Cursor {
     /// Only events after this `seq`.
     after: Option<u64>,
+    /// `false` leaves out the deltas that a later event has replaced.
+    deltas: Option<bool>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SessionCursor {
+    /// Only entries after this cursor, which the stream gave as an `id`. `current` begins with the
+    /// active run, or else the next. By default the stream begins with the first turn.
+    after: Option<String>,
     /// `false` leaves out the deltas that a later event has replaced.
     deltas: Option<bool>,
 }
@@ -66,23 +71,30 @@ pub(super) fn add(api: &mut Api) {
         .query::<Paging>()
         .json::<EventPage>(200, "")
         .event_stream();
+    let path = "GET /v1/sessions/{id}/events";
+    api.route(path, "getSessionEvents", "Stream all that happens in a session", session_events)
+        .query::<SessionCursor>()
+        .session_stream();
+}
+
+fn last_event_id(headers: &HeaderMap) -> Result<Option<&str>, ApiError> {
+    Ok(header(headers, "last-event-id")?.filter(|id| !id.is_empty()))
 }
 
 /// Where a request wants to read from, and whether as a stream.
-struct Reading {
+struct ReadParameters {
     app: Arc<App>,
     after: u64,
     deltas: bool,
     streamed: bool,
 }
 
-impl FromRequestParts<Arc<App>> for Reading {
+impl FromRequestParts<Arc<App>> for ReadParameters {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
         let Query(Cursor { after, deltas }) = Query::from_request_parts(parts, app).await?;
-        let last = header(&parts.headers, "last-event-id")?.filter(|id| !id.is_empty());
-        let last = last.map(str::parse).transpose();
+        let last = last_event_id(&parts.headers)?.map(str::parse).transpose();
         let last =
             last.map_err(|_| ApiError::invalid("`Last-Event-ID` must be an event's `seq`."))?;
         let mut accepted = parts.headers.get_all(ACCEPT).iter().filter_map(|it| it.to_str().ok());
@@ -95,11 +107,11 @@ impl FromRequestParts<Arc<App>> for Reading {
     }
 }
 
-impl Reading {
+impl ReadParameters {
     async fn stream(&self, caller: &Caller, id: &RunId) -> Result<Response, ApiError> {
         Ok(match caller.read(id, self.after, self.deltas).await? {
             reader if reader.is_done() => StatusCode::NO_CONTENT.into_response(),
-            reader => sse::events(&self.app, caller, reader),
+            reader => sse::run_events(&self.app, caller, reader),
         })
     }
 }
@@ -107,14 +119,26 @@ impl Reading {
 async fn events(
     caller: Caller,
     Named(id): Named<RunId>,
-    reading: Reading,
+    reading: ReadParameters,
     Query(paging): Query<Paging>,
 ) -> Result<Response, ApiError> {
     if reading.streamed {
         return reading.stream(&caller, &id).await;
     }
     let page = page(caller.read(&id, reading.after, reading.deltas).await?, paging).await?;
-    Ok(([(CONTENT_TYPE, "application/json")], page).into_response())
+    Ok(caller.expander().json_response(page))
+}
+
+async fn session_events(
+    State(app): State<Arc<App>>,
+    caller: Caller,
+    Named(id): Named<SessionId>,
+    Query(cursor): Query<SessionCursor>,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let after = last_event_id(&headers)?.or(cursor.after.as_deref());
+    let reader = caller.read_session(&id, after, cursor.deltas.unwrap_or(true)).await?;
+    Ok(sse::session_events(&app, &caller, reader))
 }
 
 async fn page(mut reader: Reader, paging: Paging) -> Result<Vec<u8>, ApiError> {
@@ -122,14 +146,15 @@ async fn page(mut reader: Reader, paging: Paging) -> Result<Vec<u8>, ApiError> {
     let wait = wait.map_err(|_| ApiError::invalid("`wait` must be 0 or more seconds."))?;
     let limit = paging.limit.map_or(USUAL_PAGE, usize::from).min(LONGEST_PAGE);
     let batch = reader.page(limit, wait).await?;
-    Ok(with_events(&format!(r#""done":{}"#, reader.is_done()), &batch))
+    let events: Vec<_> = batch.iter().collect();
+    Ok(with_events(&format!(r#""done":{}"#, reader.is_done()), &events))
 }
 
-/// A JSON object of these fields and `events`.
-pub(super) fn with_events(fields: &str, batch: &Batch) -> Vec<u8> {
+/// A JSON object of these fields and `events`, which come with their cursors.
+pub(super) fn with_events<C>(fields: &str, events: &[(C, &[u8])]) -> Vec<u8> {
     let mut object = format!(r#"{{{fields},"events":["#).into_bytes();
-    object.reserve(batch.byte_len() + batch.len() + 2);
-    for (index, (_, json)) in batch.iter().enumerate() {
+    object.reserve(events.iter().map(|(_, json)| json.len() + 1).sum::<usize>() + 2);
+    for (index, (_, json)) in events.iter().enumerate() {
         object.extend((index > 0).then_some(b','));
         object.extend_from_slice(json);
     }
@@ -142,22 +167,22 @@ pub(super) fn key_schema(description: &str) -> Value {
     json!({"type": "string", "minLength": 1, "maxLength": 255, "description": description})
 }
 
-/// The headers of a request that starts a run, which is answered with the run or with its events.
-pub(super) struct Starting {
-    reading: Reading,
+/// The headers and query of a request that starts a run, which is answered with the run or with its events.
+pub(super) struct StartParameters {
+    reading: ReadParameters,
     pub(super) idempotency_key: Option<String>,
 }
 
-impl FromRequestParts<Arc<App>> for Starting {
+impl FromRequestParts<Arc<App>> for StartParameters {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
         let idempotency_key = header(&parts.headers, "idempotency-key")?.map(str::to_owned);
-        Ok(Self { reading: Reading::from_request_parts(parts, app).await?, idempotency_key })
+        Ok(Self { reading: ReadParameters::from_request_parts(parts, app).await?, idempotency_key })
     }
 }
 
-impl Starting {
+impl StartParameters {
     /// Refuses, before anything starts, a caller who may not have the answer that it asks for.
     pub(super) fn admit(&self, caller: &Caller) -> Result<(), ApiError> {
         if self.reading.streamed { caller.require(Scope::Read) } else { Ok(()) }

@@ -10,14 +10,14 @@ use runstream_protocol::{
 
 use super::{
     Reply,
-    events::{Starting, key_schema},
+    events::{StartParameters, key_schema},
 };
 use crate::{
     auth::Scope,
-    bodies::{ResumeRequest, StartRequest, SteerRequest},
+    bodies::{RegenerateRequest, ResumeRequest, StartRequest, SteerRequest},
     caller::Caller,
     error::ApiError,
-    extract::{Body, Named, Query, header},
+    extract::{Body, Named, OptionalBody, Query, header},
     openapi::Api,
     server::App,
 };
@@ -27,7 +27,7 @@ pub(super) fn add(api: &mut Api) {
     api.route("GET /v1/agents", "listAgents", "List the agents", agents)
         .json::<Page<AgentInfo>>(200, "All of them.");
     let route = api.route("POST /v1/agents/{agent}/runs", "startRun", "Start a run", start);
-    Starting::describe(route.body::<StartRequest>());
+    StartParameters::describe(route.body::<StartRequest>());
     api.route("GET /v1/runs", "listRuns", "List runs, newest first", list)
         .query::<RunQuery>()
         .json::<Page<RunInfo>>(200, "One page.");
@@ -47,6 +47,13 @@ pub(super) fn add(api: &mut Api) {
         .parameter("header", "Idempotency-Key", key_schema("A repeat with this key sends nothing."))
         .body::<SteerRequest>()
         .json::<RunInfo>(200, STORED);
+    let path = "DELETE /v1/runs/{id}/messages/{steering_id}";
+    api.route(path, "withdrawMessage", "Withdraw steering that still waits", withdraw)
+        .numbered_by("steering_id")
+        .json::<RunInfo>(200, STORED);
+    let path = "POST /v1/runs/{id}/regenerate";
+    let route = api.route(path, "regenerateRun", "Answer again, on a new branch", regenerate);
+    StartParameters::describe(route.optional_body::<RegenerateRequest>());
 }
 
 async fn agents(State(app): State<Arc<App>>, caller: Caller) -> Reply<Page<AgentInfo>> {
@@ -57,11 +64,22 @@ async fn agents(State(app): State<Arc<App>>, caller: Caller) -> Reply<Page<Agent
 async fn start(
     caller: Caller,
     Named(agent): Named<String>,
-    starting: Starting,
+    parameters: StartParameters,
     Body(request): Body<StartRequest>,
 ) -> Result<Response, ApiError> {
-    let run = caller.start(&agent, request, starting.idempotency_key.as_deref()).await?;
-    starting.answer(&caller, run).await
+    let run = caller.start(&agent, request, parameters.idempotency_key.as_deref()).await?;
+    parameters.answer(&caller, run).await
+}
+
+async fn regenerate(
+    caller: Caller,
+    Named(id): Named<RunId>,
+    parameters: StartParameters,
+    OptionalBody(request): OptionalBody<RegenerateRequest>,
+) -> Result<Response, ApiError> {
+    parameters.admit(&caller)?;
+    let run = caller.regenerate(&id, request, parameters.idempotency_key.as_deref()).await?;
+    parameters.answer(&caller, run).await
 }
 
 async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Reply<Page<RunInfo>> {
@@ -94,5 +112,10 @@ async fn steer(
     headers: HeaderMap,
     Body(request): Body<SteerRequest>,
 ) -> Reply<RunInfo> {
-    caller.steer_once(&id, request, header(&headers, "idempotency-key")?).await.map(Json)
+    caller.steer(&id, request, header(&headers, "idempotency-key")?).await.map(Json)
+}
+
+async fn withdraw(caller: Caller, Named((id, number)): Named<(RunId, String)>) -> Reply<RunInfo> {
+    let refusal = |_| ApiError::invalid("`steering_id` must be the number of a waiting message.");
+    caller.withdraw(&id, number.parse().map_err(refusal)?).await.map(Json)
 }

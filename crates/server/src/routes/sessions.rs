@@ -4,19 +4,19 @@ use axum::{Json, http::StatusCode, response::Response};
 use runstream_host::NewSession;
 use runstream_protocol::{
     SessionId,
-    api::{MessageQuery, Page, RunInfo, SessionInfo, SessionMessage, SessionQuery},
+    api::{MessageQuery, Page, RunInfo, SessionInfo, SessionMessage, SessionQuery, SessionUpdate},
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Reply, events::Starting};
+use super::{Reply, events::StartParameters};
 use crate::{
     auth::Scope,
-    bodies::SendRequest,
+    bodies::{ForkRequest, SendRequest},
     caller::Caller,
     error::ApiError,
-    extract::{Body, Named, Query},
+    extract::{Body, Named, OptionalBody, Query},
     openapi::Api,
 };
 
@@ -49,13 +49,19 @@ pub(super) fn add(api: &mut Api) {
         .json::<Page<SessionInfo>>(200, "One page.");
     api.route("GET /v1/sessions/{id}", "getSession", "See a session", get)
         .json::<SessionInfo>(200, "The session.");
+    api.route("PATCH /v1/sessions/{id}", "updateSession", "Switch branch, or rename", update)
+        .body::<SessionUpdate>()
+        .json::<SessionInfo>(200, "The session.");
+    api.route("POST /v1/sessions/{id}/fork", "forkSession", "Continue in a new session", fork)
+        .optional_body::<ForkRequest>()
+        .json::<SessionInfo>(201, "The new session.");
     api.route("DELETE /v1/sessions/{id}", "deleteSession", "Delete a session and its runs", delete)
         .answers(204, "It is gone.");
-    api.route("GET /v1/sessions/{id}/messages", "listMessages", "Read a session", messages)
+    api.route("GET /v1/sessions/{id}/messages", "listMessages", "Read one branch", messages)
         .query::<MessageQuery>()
         .json::<Page<SessionMessage>>(200, "One page, oldest first.");
     let route = api.route("POST /v1/sessions/{id}/messages", "sendMessage", "Take a turn", send);
-    Starting::describe(route.body::<SendRequest>());
+    StartParameters::describe(route.body::<SendRequest>());
     api.route("POST /v1/sessions/{id}/cancel", "cancelSession", "Cancel its live run", cancel)
         .json::<CancelledSession>(200, "The command is stored, if there was a run to cancel.");
 }
@@ -74,7 +80,23 @@ async fn list(caller: Caller, Query(query): Query<SessionQuery>) -> Reply<Page<S
 }
 
 async fn get(caller: Caller, Named(id): Named<SessionId>) -> Reply<SessionInfo> {
-    Ok(Json(caller.on_session(&id, Scope::Read).await?.session(&id).await?))
+    caller.session(&id).await.map(Json)
+}
+
+async fn update(
+    caller: Caller,
+    Named(id): Named<SessionId>,
+    Body(update): Body<SessionUpdate>,
+) -> Reply<SessionInfo> {
+    caller.update_session(&id, update).await.map(Json)
+}
+
+async fn fork(
+    caller: Caller,
+    Named(id): Named<SessionId>,
+    OptionalBody(request): OptionalBody<ForkRequest>,
+) -> Result<(StatusCode, Json<SessionInfo>), ApiError> {
+    Ok((StatusCode::CREATED, Json(caller.fork(&id, request).await?)))
 }
 
 async fn delete(caller: Caller, Named(id): Named<SessionId>) -> Result<StatusCode, ApiError> {
@@ -86,19 +108,21 @@ async fn messages(
     caller: Caller,
     Named(id): Named<SessionId>,
     Query(query): Query<MessageQuery>,
-) -> Reply<Page<SessionMessage>> {
-    Ok(Json(caller.on_session(&id, Scope::Read).await?.messages(&id, query).await?))
+) -> Result<Response, ApiError> {
+    let tenant = caller.on_session(&id, Scope::Read).await?.clone().by_reference();
+    let page = tenant.messages(&id, query).await?;
+    Ok(caller.expander().json_response(serde_json::to_vec(&page).unwrap_or_default()))
 }
 
 async fn send(
     caller: Caller,
     Named(id): Named<SessionId>,
-    starting: Starting,
+    parameters: StartParameters,
     Body(request): Body<SendRequest>,
 ) -> Result<Response, ApiError> {
-    starting.admit(&caller)?;
-    let run = caller.send(&id, request, starting.idempotency_key.as_deref()).await?;
-    starting.answer(&caller, run).await
+    parameters.admit(&caller)?;
+    let run = caller.send(&id, request, parameters.idempotency_key.as_deref()).await?;
+    parameters.answer(&caller, run).await
 }
 
 async fn cancel(caller: Caller, Named(id): Named<SessionId>) -> Reply<CancelledSession> {

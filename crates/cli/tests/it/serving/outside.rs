@@ -41,7 +41,8 @@ fn schemathesis_finds_no_5xx_and_no_answer_that_the_document_does_not_describe()
     let output = schemathesis
         .args(["run", &format!("{}/openapi.json", node.url()), "--checks", checks, "--seed", "1"])
         .args(["--max-examples", &examples, "--suppress-health-check", "all", "--no-color"])
-        .args(["--request-timeout", "60"])
+        // A session's stream has no end to wait for.
+        .args(["--request-timeout", "60", "--exclude-operation-id", "getSessionEvents"])
         .current_dir(project.path(""))
         .env("NO_PROXY", "127.0.0.1")
         .output()
