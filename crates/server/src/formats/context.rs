@@ -4,7 +4,7 @@
 use runstream_host::{HostError, Tenant};
 use runstream_protocol::{EventKind, Message, Part, PartKind, RunId};
 
-use super::follow::Stored;
+use super::log::{Load, Stored};
 
 const HEADING: &str = "\n\nContext from the application:";
 
@@ -30,7 +30,7 @@ pub(super) async fn change(
     run: &RunId,
     now: Option<Part>,
 ) -> Result<Option<Part>, HostError> {
-    let (mut log, mut told) = (Stored::new(tenant.read(run, 0).await?), None);
+    let (mut log, mut told) = (Stored::open(tenant, run, Load::AllText).await?, None);
     while let Some(event) = log.next().await? {
         let messages = match event.kind {
             EventKind::RunStarted { input, .. } => input,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::stream;
-use runstream_host::{Events, HostError, Reader, Tenant};
+use runstream_host::{HostError, Tenant};
 use runstream_protocol::{
     ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Timestamp,
     api::{CallDecision, RunStatus},
@@ -13,6 +13,7 @@ use runstream_protocol::{
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::log::LogReader;
 use crate::{auth::now, error::ApiError, server::App, sse};
 
 /// Why a response ends.
@@ -42,29 +43,6 @@ pub(super) trait Format: Send + 'static {
     /// is to be cancelled when it does not.
     fn time_to_return(&self, _end: &End) -> Option<Duration> {
         None
-    }
-}
-
-/// The events that a run has so far, without the deltas that later ones replace.
-pub(super) struct Stored {
-    events: Events,
-    is_read: bool,
-    last: u64,
-}
-
-impl Stored {
-    pub(super) fn new(reader: Reader) -> Self {
-        let last = reader.run().last_seq;
-        Self { events: reader.without_replaced_deltas().into_events(), is_read: last == 0, last }
-    }
-
-    pub(super) async fn next(&mut self) -> Result<Option<Event>, HostError> {
-        if self.is_read {
-            return Ok(None);
-        }
-        let event = self.events.next().await.transpose()?;
-        self.is_read = event.as_ref().is_none_or(|event| event.seq >= self.last);
-        Ok(event)
     }
 }
 
@@ -117,7 +95,7 @@ pub(super) fn decided(pending: &[InputRequest], decisions: &[CallDecision]) -> V
 
 /// One response's way through a log.
 pub(super) struct Follower<F> {
-    reader: Reader,
+    reader: LogReader,
     format: F,
     /// The client has the frames of the events up to this one.
     pub(super) after: u64,
@@ -132,8 +110,7 @@ pub(super) struct Follower<F> {
 }
 
 impl<F: Format> Follower<F> {
-    /// `reader` is at the start of the log.
-    pub(super) fn new(reader: Reader, format: F) -> Self {
+    pub(super) fn new(reader: LogReader, format: F) -> Self {
         let run = reader.run();
         Self {
             pauses_from: run.last_seq + u64::from(run.status != RunStatus::Paused),
@@ -208,21 +185,19 @@ impl<F: Format> Follower<F> {
 
     /// These clients take a stream that just stops for a whole one, so an expiry is an error.
     async fn events(&mut self) -> Result<Vec<Event>, ApiError> {
-        let batch = match self.expires.map(|expires| expires.millis_since(now())) {
+        let events = match self.expires.map(|expires| expires.millis_since(now())) {
             None => Some(self.reader.next().await),
             Some(0) => None,
             Some(left) => {
                 tokio::time::timeout(Duration::from_millis(left), self.reader.next()).await.ok()
             }
         };
-        let batch = batch.ok_or_else(ApiError::token_expired)??.ok_or(HostError::RunClosed)?;
-        let events = batch.iter().map(|(_, json)| serde_json::from_slice(json));
-        let damaged = |error| HostError::Store(format!("The run's log cannot be read: {error}."));
-        Ok(events.collect::<Result<_, _>>().map_err(damaged)?)
+        Ok(events.ok_or_else(ApiError::token_expired)??.ok_or(HostError::RunClosed)?)
     }
 
     pub(super) fn respond(self, app: &App) -> Response {
         let named = [("runstream-run-id", self.reader.run().id.to_string())];
+        let expander = self.reader.expander.clone();
         let chunks = stream::unfold(Box::new(self), async |mut follower| {
             let mut chunk = Vec::new();
             while chunk.is_empty() {
@@ -237,6 +212,6 @@ impl<F: Format> Follower<F> {
             }
             Some((Bytes::from(chunk), follower))
         });
-        (named, sse::respond(app, None, chunks)).into_response()
+        (named, sse::respond(app, expander, None, chunks)).into_response()
     }
 }

@@ -3,7 +3,7 @@
 use runstream_protocol::{CallId, Event, EventKind, Message, PartKind, ToolCall};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Voice {
+pub(super) enum BlockKind {
     Text,
     Reasoning,
 }
@@ -11,7 +11,7 @@ pub(super) enum Voice {
 /// A stretch of text or thinking. Its id begins with that of its run.
 #[derive(Clone)]
 pub(super) struct Block {
-    pub(super) voice: Voice,
+    pub(super) kind: BlockKind,
     pub(super) id: String,
 }
 
@@ -72,10 +72,12 @@ impl Step {
             (self.in_flight, self.attempt) = (true, format!("{run}-{seq}"));
         }
         match &event.kind {
-            EventKind::TextDelta { text, .. } => self.say(Voice::Text, text, &mut pieces),
-            EventKind::ReasoningDelta { text, .. } => self.say(Voice::Reasoning, text, &mut pieces),
+            EventKind::TextDelta { text, .. } => self.say(BlockKind::Text, text, &mut pieces),
+            EventKind::ReasoningDelta { text, .. } => {
+                self.say(BlockKind::Reasoning, text, &mut pieces)
+            }
             EventKind::ReasoningCompleted { .. } => {
-                let thinking = self.open.take_if(|block| block.voice == Voice::Reasoning);
+                let thinking = self.open.take_if(|block| block.kind == BlockKind::Reasoning);
                 pieces.extend(thinking.map(Piece::Close));
             }
             EventKind::ToolInputDelta { call_id, tool, text, .. } => {
@@ -99,16 +101,16 @@ impl Step {
         pieces
     }
 
-    fn say<'a>(&mut self, voice: Voice, text: &'a str, pieces: &mut Vec<Piece<'a>>) {
-        pieces.extend(self.open.take_if(|block| block.voice != voice).map(Piece::Close));
+    fn say<'a>(&mut self, kind: BlockKind, text: &'a str, pieces: &mut Vec<Piece<'a>>) {
+        pieces.extend(self.open.take_if(|block| block.kind != kind).map(Piece::Close));
         let block = self.open.get_or_insert_with(|| {
             self.blocks += 1;
-            let block = Block { voice, id: format!("{}-{}", self.attempt, self.blocks) };
+            let block = Block { kind, id: format!("{}-{}", self.attempt, self.blocks) };
             pieces.push(Piece::Open(block.clone()));
             block
         });
         pieces.push(Piece::Delta(block.clone(), text));
-        self.said += if voice == Voice::Text { text.len() } else { 0 };
+        self.said += if kind == BlockKind::Text { text.len() } else { 0 };
     }
 
     fn close(&mut self, pieces: &mut Vec<Piece<'_>>) {
@@ -138,10 +140,10 @@ impl Step {
         for part in &message.parts {
             match &part.kind {
                 PartKind::Text { text, .. } if !was_shown && !text.is_empty() => {
-                    self.say(Voice::Text, text, pieces);
+                    self.say(BlockKind::Text, text, pieces);
                 }
                 PartKind::Reasoning { text, .. } if !was_shown && !text.is_empty() => {
-                    self.say(Voice::Reasoning, text, pieces);
+                    self.say(BlockKind::Reasoning, text, pieces);
                     self.close(pieces);
                 }
                 PartKind::ToolCall(call) => {

@@ -1,12 +1,14 @@
 //! A front end's conversation as a session: what the two UI formats' routes share.
 
+mod history;
+
 use std::sync::Arc;
 
 use axum::{extract::FromRequestParts, http::request::Parts, response::Response};
-use runstream_host::{HostError, Tenant};
+use runstream_host::{HostError, NewRun, Tenant};
 use runstream_protocol::{
-    Decision, InputRequest, Message, Part, PartKind, Role, RunId, RunOptions, SessionId,
-    api::{CallDecision, OnBusy, RunInfo, RunQuery},
+    Decision, InputRequest, Message, Part, Role, RunId, RunOptions, SessionId,
+    api::{CallDecision, OnBusy, RunInfo, SessionInfo},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -14,36 +16,40 @@ use serde::Deserialize;
 use super::{
     context,
     follow::{CancelOnDrop, Follower, Format, decided},
+    log::{Load, LogReader},
 };
 use crate::{
     auth::Scope,
-    bodies::{InputBody, ResumeRequest, SendRequest, SteerRequest},
+    bodies::{InputBody, ResumeRequest, SteerRequest},
     caller::Caller,
     error::ApiError,
     extract::{Query, header},
     server::App,
 };
+use history::is_blank;
+pub(super) use history::{Coverage, HistoryMessage, Turn, role, run_of};
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Leaving {
+pub(super) struct DisconnectQuery {
     /// `true` cancels the run if the client closes the stream, as its Stop and a reload both do.
     cancel_on_disconnect: Option<bool>,
 }
 
 /// Who asks, and how they want their stream.
-pub(super) struct Visitor {
+pub(super) struct UiClient {
     app: Arc<App>,
     pub(super) caller: Caller,
     cancels: bool,
     idempotency_key: Option<String>,
 }
 
-impl FromRequestParts<Arc<App>> for Visitor {
+impl FromRequestParts<Arc<App>> for UiClient {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
         let caller = Caller::from_request_parts(parts, app).await?;
-        let Query(Leaving { cancel_on_disconnect }) = Query::from_request_parts(parts, app).await?;
+        let Query(DisconnectQuery { cancel_on_disconnect }) =
+            Query::from_request_parts(parts, app).await?;
         let cancels = cancel_on_disconnect.unwrap_or(false);
         if cancels {
             caller.require(Scope::Cancel)?;
@@ -55,25 +61,25 @@ impl FromRequestParts<Arc<App>> for Visitor {
 
 /// A session, which may not have been made yet.
 pub(super) struct Thread<'a> {
-    visitor: &'a Visitor,
+    client: &'a UiClient,
     pub(super) tenant: &'a Tenant,
     agent: &'a str,
     id: &'a SessionId,
-    /// The run whose turn it is, or else the last one.
+    /// On the head's branch, the run whose turn it is, or else the last one.
     pub(super) latest: Option<RunInfo>,
     decided: Vec<InputRequest>,
 }
 
 impl<'a> Thread<'a> {
     pub(super) async fn open(
-        visitor: &'a Visitor,
+        client: &'a UiClient,
         agent: &'a str,
         id: &'a SessionId,
     ) -> Result<Self, ApiError> {
-        let tenant = visitor.caller.on_session(id, Scope::Read).await?;
+        let tenant = client.caller.on_session(id, Scope::Read).await?;
         // The refusal lists every agent. A token's session is checked against the name below.
-        if visitor.caller.key().is_ok() {
-            visitor.app.host.agent(agent)?;
+        if client.caller.key().is_ok() {
+            client.app.host.agent(agent)?;
         }
         let latest = match tenant.session(id).await {
             Err(HostError::UnknownSession(_)) => None,
@@ -81,47 +87,22 @@ impl<'a> Thread<'a> {
             Ok(session) if session.agent != agent => {
                 return Err(HostError::SessionExists(id.clone()).into());
             }
-            Ok(session) => match session.active_run_id {
-                Some(run) => Some(tenant.run(&run).await?),
-                None => {
-                    let mut query = RunQuery::default();
-                    (query.session_id, query.limit) = (Some(id.clone()), Some(1));
-                    tenant.runs(query).await?.data.pop()
-                }
-            },
+            Ok(session) => latest_run(tenant, session).await?,
         };
-        Ok(Self { visitor, tenant, agent, id, latest, decided: Vec::new() })
+        Ok(Self { client, tenant, agent, id, latest, decided: Vec::new() })
     }
 
-    /// Which of the client's messages, given with their ids, the session does not have yet.
-    pub(super) fn unseen<T>(
-        &self,
-        mut messages: Vec<T>,
-        id: fn(&T) -> &str,
-        role: fn(&T) -> &str,
-    ) -> Vec<T> {
-        let last = messages.len().saturating_sub(1);
-        let from = match &self.latest {
-            None => 0,
-            Some(run) => {
-                let is_ours = |message: &T| id(message).starts_with(run.id.as_str());
-                messages.iter().rposition(is_ours).map_or(last, |ours| ours + 1)
-            }
-        };
-        messages.drain(..from);
-        let has_key = self.visitor.caller.key().is_ok();
-        messages.retain(|message| match role(message) {
-            "assistant" => has_key && self.latest.is_none(),
-            "system" | "developer" => has_key,
-            role => role == "user",
-        });
-        messages
+    pub(super) async fn has_run(&self, run: &RunId) -> Result<bool, HostError> {
+        match self.tenant.session_has_run(self.id, run).await {
+            Err(HostError::UnknownSession(_) | HostError::UnknownRun(_)) => Ok(false),
+            has_run => has_run,
+        }
     }
 
     /// A new message stops an unfinished run, if the caller may stop it.
     pub(super) async fn send(
         &self,
-        mut input: Vec<Message>,
+        Turn { parent, mut input }: Turn,
         context: Option<Part>,
         options: RunOptions,
     ) -> Result<RunId, ApiError> {
@@ -129,13 +110,16 @@ impl<'a> Thread<'a> {
         if let Some(last) = input.last_mut().filter(|last| !is_blank(last)) {
             last.parts.extend(context);
         }
-        let Visitor { caller, idempotency_key, .. } = self.visitor;
-        let options = (options != RunOptions::default()).then_some(options);
+        let UiClient { caller, idempotency_key, .. } = self.client;
+        // A key makes the session on first use. A token never makes one.
+        let run = match caller.key() {
+            Ok(_) => NewRun::new(self.agent, input),
+            Err(_) => NewRun::in_session(self.id.clone(), input),
+        };
         let may_cancel = caller.require(Scope::Cancel).is_ok();
-        let on_busy = Some(if may_cancel { OnBusy::Interrupt } else { OnBusy::Reject });
-        let input = InputBody::Messages(input);
-        let request = SendRequest { input, context: None, options, on_busy };
-        Ok(caller.send_to(Some(self.agent), self.id, request, idempotency_key.as_deref()).await?.id)
+        let on_busy = if may_cancel { OnBusy::Interrupt } else { OnBusy::Reject };
+        let run = run.parent(parent).options(options).on_busy(on_busy);
+        Ok(caller.start_turn(self.id, run, idempotency_key.as_deref()).await?.id)
     }
 
     /// Decides calls of the latest run. What the client `says` with its decisions joins the run,
@@ -149,7 +133,7 @@ impl<'a> Thread<'a> {
         let Some(run) = self.latest.as_ref().filter(|_| !decisions.is_empty()) else {
             return Ok(());
         };
-        let caller = &self.visitor.caller;
+        let caller = &self.client.caller;
         // A decision that would be refused must leave no message behind.
         if decisions.iter().any(|one| !matches!(one.decision, Decision::Answer { .. })) {
             caller.require(Scope::Approve)?;
@@ -159,7 +143,7 @@ impl<'a> Thread<'a> {
         }
         if !says.is_empty() {
             let input = InputBody::Messages(vec![Message::new(Role::User, says)]);
-            caller.steer(&run.id, SteerRequest { input }).await?;
+            caller.steer(&run.id, SteerRequest { input }, None).await?;
         }
         self.decided = decided(&run.pending, &decisions);
         caller.resume(&run.id, ResumeRequest { decisions }).await.map(drop)
@@ -172,9 +156,9 @@ impl<'a> Thread<'a> {
         after: u64,
         format: impl FnOnce(&RunInfo) -> F,
     ) -> Result<Response, ApiError> {
-        let Visitor { app, caller, cancels, .. } = self.visitor;
+        let UiClient { app, caller, cancels, .. } = self.client;
         let on_drop = cancels.then(|| CancelOnDrop::new(app, self.tenant, run));
-        let mut reader = self.tenant.read(run, 0).await?;
+        let mut reader = LogReader::open(self.tenant, run, Load::AnswerText).await?;
         if self.latest.as_ref().is_some_and(|latest| latest.id == *run) {
             reader = reader.without_replaced_deltas();
         }
@@ -186,33 +170,13 @@ impl<'a> Thread<'a> {
     }
 }
 
-/// A turn's input, from the unseen messages as they were read. Clients keep a refused message and
-/// send it again, so only the last can be refused. An earlier one that cannot be read is left out,
-/// with the user's messages just before it, which were refused along with it.
-pub(super) fn input_of(
-    unseen: impl Iterator<Item = Result<Message, ApiError>>,
-) -> Result<Vec<Message>, ApiError> {
-    let (mut unseen, mut input) = (unseen.peekable(), Vec::<Message>::new());
-    while let Some(read) = unseen.next() {
-        match read {
-            last if unseen.peek().is_none() => input.push(last?),
-            Ok(message) if !is_blank(&message) => input.push(message),
-            _ => while input.pop_if(|message| message.role == Role::User).is_some() {},
-        }
+async fn latest_run(tenant: &Tenant, session: SessionInfo) -> Result<Option<RunInfo>, HostError> {
+    let Some(head) = session.head else { return Ok(None) };
+    let mut latest = &head;
+    if let Some(active) = session.active_run_id.as_ref().filter(|active| **active != head)
+        && tenant.branch(&session.id, Some(head.clone())).await?.contains(active)
+    {
+        latest = active;
     }
-    Ok(input)
-}
-
-fn is_blank(message: &Message) -> bool {
-    message.role == Role::User
-        && message.text().trim().is_empty()
-        && message.parts.iter().all(|part| !matches!(part.kind, PartKind::File(_)))
-}
-
-pub(super) fn role(name: &str) -> Role {
-    match name {
-        "assistant" => Role::Assistant,
-        "system" | "developer" => Role::System,
-        _ => Role::User,
-    }
+    tenant.run(latest).await.map(Some)
 }

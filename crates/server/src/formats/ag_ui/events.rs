@@ -7,14 +7,15 @@ use runstream_protocol::{
 use serde_json::{Value, json};
 
 use super::{
-    lane::{Lane, block_events, custom, interrupt},
-    request::{Held, field, message as read_message},
+    agent::{AgentState, block_events, custom, interrupt},
+    request::{Held, field},
 };
 use crate::formats::{
     content::without_nulls,
     context,
     follow::{End, Format},
-    step::{Block, Piece, Voice},
+    step::{Block, BlockKind, Piece},
+    thread::HistoryMessage,
 };
 
 pub(super) struct Events {
@@ -27,7 +28,7 @@ pub(super) struct Events {
     /// This run's messages, as a client has them that has read every frame.
     shown: Vec<Value>,
     /// The top agent, then each sub-agent at work, after the one that started it.
-    lanes: Vec<Lane>,
+    agents: Vec<AgentState>,
     time: i64,
     has_events: bool,
     /// Since the response began.
@@ -49,7 +50,7 @@ impl Events {
             run_id,
             held,
             shown: Vec::new(),
-            lanes: vec![Lane::default()],
+            agents: vec![AgentState::default()],
             time: run.created_at.unix_millis(),
             has_events: false,
             usage: Usage::default(),
@@ -72,34 +73,35 @@ impl Events {
     }
 
     /// Begins a message of the step in flight.
-    fn draft(&mut self, at: usize, id: &str, voice: Voice) {
-        let lane = &mut self.lanes[at];
-        let role = if voice == Voice::Text { "assistant" } else { "reasoning" };
-        self.shown.push(lane.own(json!({"id": id, "role": role, "content": ""})));
-        lane.drafts.push(id.to_owned());
-        if voice == Voice::Text {
-            lane.speaker = Some(id.to_owned());
+    fn draft(&mut self, at: usize, id: &str, kind: BlockKind) {
+        let agent = &mut self.agents[at];
+        let role = if kind == BlockKind::Text { "assistant" } else { "reasoning" };
+        self.shown.push(agent.attribute(json!({"id": id, "role": role, "content": ""})));
+        agent.drafts.push(id.to_owned());
+        if kind == BlockKind::Text {
+            agent.parent_message = Some(id.to_owned());
         }
     }
 
     fn piece(&mut self, at: usize, piece: Piece<'_>, frames: &mut Vec<Value>) {
-        let lane = &mut self.lanes[at];
+        let agent = &mut self.agents[at];
         let events = match piece {
             Piece::Begin => {
-                (lane.steps, lane.drafts, lane.speaker) = (lane.steps + 1, Vec::new(), None);
-                vec![lane.step_event("STEP_STARTED")]
+                (agent.steps, agent.drafts, agent.parent_message) =
+                    (agent.steps + 1, Vec::new(), None);
+                vec![agent.step_event("STEP_STARTED")]
             }
             Piece::Open(block) => {
-                self.draft(at, &block.id, block.voice);
+                self.draft(at, &block.id, block.kind);
                 block_events(&block, true)
             }
-            Piece::Delta(Block { voice, id }, text) => {
+            Piece::Delta(Block { kind, id }, text) => {
                 if let Some(Value::String(all)) = self.message(&id).map(|it| &mut it["content"]) {
                     all.push_str(text);
                 }
-                let kind = match voice {
-                    Voice::Text => "TEXT_MESSAGE_CONTENT",
-                    Voice::Reasoning => "REASONING_MESSAGE_CONTENT",
+                let kind = match kind {
+                    BlockKind::Text => "TEXT_MESSAGE_CONTENT",
+                    BlockKind::Reasoning => "REASONING_MESSAGE_CONTENT",
                 };
                 vec![json!({"type": kind, "messageId": id, "delta": text})]
             }
@@ -107,17 +109,17 @@ impl Events {
             // A client may act on a call as soon as it ends, so only whole ones are sent.
             Piece::Arguments { .. } => return,
             Piece::Void => return frames.extend(self.take_back(at)),
-            Piece::Call(call) => return lane.unsent.push(call.clone()),
-            Piece::End => vec![lane.step_event("STEP_FINISHED")],
+            Piece::Call(call) => return agent.unsent.push(call.clone()),
+            Piece::End => vec![agent.step_event("STEP_FINISHED")],
         };
-        frames.extend(events.into_iter().map(|event| self.lanes[at].own(event)));
+        frames.extend(events.into_iter().map(|event| self.agents[at].attribute(event)));
     }
 
     /// A snapshot without the step's messages. Clients keep their reasoning if a snapshot has
     /// none, so void reasoning stays in it, emptied, unless there is other reasoning.
     fn take_back(&mut self, at: usize) -> Option<Value> {
-        self.lanes[at].speaker = None;
-        let drafts = std::mem::take(&mut self.lanes[at].drafts);
+        self.agents[at].parent_message = None;
+        let drafts = std::mem::take(&mut self.agents[at].drafts);
         let is_void = |message: &mut Value| drafts.iter().any(|id| message["id"] == **id);
         let void: Vec<_> = self.shown.extract_if(.., is_void).collect();
         let has_reasoning = self.held.iter().any(|it| field(it, "role") == "reasoning")
@@ -141,12 +143,12 @@ impl Events {
         else {
             return None;
         };
-        let lane = &mut self.lanes[at];
-        let call = lane.unsent.remove(lane.unsent.iter().position(|it| it.call_id == *call_id)?);
-        let new_message = || format!("{}-calls-{}", lane.step.attempt(), event.seq);
-        let parent = lane.speaker.clone().unwrap_or_else(new_message);
-        if lane.speaker.is_none() {
-            self.draft(at, &parent, Voice::Text);
+        let agent = &mut self.agents[at];
+        let call = agent.unsent.remove(agent.unsent.iter().position(|it| it.call_id == *call_id)?);
+        let new_message = || format!("{}-calls-{}", agent.step.attempt(), event.seq);
+        let parent = agent.parent_message.clone().unwrap_or_else(new_message);
+        if agent.parent_message.is_none() {
+            self.draft(at, &parent, BlockKind::Text);
         }
         let (id, arguments) = (&call.call_id, call.arguments.to_string());
         let function = json!({"name": call.tool, "arguments": arguments});
@@ -166,7 +168,7 @@ impl Events {
             json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}),
             json!({"type": "TOOL_CALL_END", "toolCallId": id}),
         ];
-        Some(events.map(|event| self.lanes[at].own(event)).into())
+        Some(events.map(|event| self.agents[at].attribute(event)).into())
     }
 
     /// Nothing for a result that the client gave itself.
@@ -175,8 +177,8 @@ impl Events {
             return None;
         }
         let id = format!("{}-{call_id}", self.run);
-        let mut fields =
-            self.lanes[at].own(json!({"role": "tool", "toolCallId": call_id, "content": content}));
+        let mut fields = self.agents[at]
+            .attribute(json!({"role": "tool", "toolCallId": call_id, "content": content}));
         let mut message = fields.clone();
         message["id"] = json!(id);
         self.shown.push(message);
@@ -184,22 +186,24 @@ impl Events {
         Some(fields)
     }
 
-    fn lane_of(&self, subagent: &DelegationId) -> Option<usize> {
-        self.lanes.iter().position(|lane| lane.subagent.as_ref() == Some(subagent))
+    fn index_of(&self, subagent: &DelegationId) -> Option<usize> {
+        self.agents.iter().position(|agent| agent.subagent.as_ref() == Some(subagent))
     }
 
-    /// Maps an event of the agent in lane `at`.
+    /// Maps an event of the agent at index `at`.
     fn read(&mut self, at: usize, event: &Event, frames: &mut Vec<Value>) -> Option<()> {
-        let lane = &mut self.lanes[at];
-        let pieces = match &lane.subagent {
-            None => lane.step.read(self.run.as_str(), event),
-            Some(subagent) => lane.step.read(&format!("{}-{subagent}", self.run), event),
+        let agent = &mut self.agents[at];
+        let pieces = match &agent.subagent {
+            None => agent.step.read(self.run.as_str(), event),
+            Some(subagent) => agent.step.read(&format!("{}-{subagent}", self.run), event),
         };
         pieces.into_iter().for_each(|piece| self.piece(at, piece, frames));
         frames.extend(self.call(at, event).into_iter().flatten());
         match &event.kind {
             // Clients look for calls to run only in the messages that are new in a response.
-            EventKind::RunPaused { .. } => self.lanes.iter_mut().for_each(|it| it.speaker = None),
+            EventKind::RunPaused { .. } => {
+                self.agents.iter_mut().for_each(|it| it.parent_message = None)
+            }
             EventKind::ToolCompleted { call_id, output: content, .. }
             | EventKind::ToolFailed {
                 call_id, error: ErrorInfo { message: content, .. }, ..
@@ -207,12 +211,14 @@ impl Events {
             | EventKind::ToolDenied { call_id, reason: content, .. } => {
                 frames.extend(self.result(at, call_id, content));
             }
-            EventKind::InputRequested { call_id, .. } => self.lanes[at].asked.push(call_id.clone()),
+            EventKind::InputRequested { call_id, .. } => {
+                self.agents[at].asked.push(call_id.clone())
+            }
             EventKind::UserMessage { message, source: MessageSource::User, .. } => {
                 let id = format!("{}-{}", self.run, event.seq);
                 let text = context::written(message).text();
                 let sent = self.held.iter().rfind(|held| field(held, "role") == "user");
-                let sent = sent.and_then(|held| read_message(held).ok()).map(|sent| sent.text());
+                let sent = sent.and_then(|held| held.read().ok()).map(|sent| sent.text());
                 let is_held = sent.is_some_and(|sent| !sent.is_empty() && text.ends_with(&sent));
                 if !text.is_empty() && !is_held {
                     self.shown.push(json!({"id": id, "role": "user", "content": text}));
@@ -230,19 +236,23 @@ impl Events {
                     "name": agent,
                     "description": task,
                     "parentToolCallId": call_id,
-                    "parentSubagentRunId": self.lanes[at].subagent,
+                    "parentSubagentRunId": self.agents[at].subagent,
                 }));
                 frames.push(start.clone());
                 let subagent = Some(delegation_id.clone());
-                self.lanes.push(Lane { subagent, start: Some(start), ..Lane::default() });
+                self.agents.push(AgentState {
+                    subagent,
+                    start: Some(start),
+                    ..AgentState::default()
+                });
             }
             EventKind::DelegationEvent { delegation_id, event, .. } => {
-                self.read(self.lane_of(delegation_id)?, event, frames);
+                self.read(self.index_of(delegation_id)?, event, frames);
             }
             EventKind::RunCompleted { output, .. } if at == 0 => self.output = Some(output.clone()),
             EventKind::RunCompleted { output, error, stop_reason, .. } => {
-                let lane = self.lanes.remove(at);
-                frames.push(lane.own(match (error, stop_reason) {
+                let agent = self.agents.remove(at);
+                frames.push(agent.attribute(match (error, stop_reason) {
                     (Some(ErrorInfo { code, message, .. }), _) => {
                         json!({"type": "SUBAGENT_ERROR", "code": code, "message": message})
                     }
@@ -254,7 +264,8 @@ impl Events {
             }
             _ => {}
         }
-        frames.extend(custom(event).and_then(|custom| Some(self.lanes.get(at)?.own(custom))));
+        frames
+            .extend(custom(event).and_then(|custom| Some(self.agents.get(at)?.attribute(custom))));
         Some(())
     }
 
@@ -263,13 +274,15 @@ impl Events {
         let (calls, asks): (Vec<_>, Vec<_>) =
             pending.iter().partition(|request| request.reason == InputReason::ClientTool);
         let mut interrupts = Vec::new();
-        for lane in self.lanes.iter().rev() {
-            let own: Vec<_> = asks.iter().filter(|it| lane.asked.contains(&it.call_id)).collect();
-            interrupts.extend(own.iter().map(|request| lane.own(interrupt(request))));
-            if lane.subagent.is_some() {
+        for agent in self.agents.iter().rev() {
+            let own: Vec<_> = asks.iter().filter(|it| agent.asked.contains(&it.call_id)).collect();
+            interrupts.extend(own.iter().map(|request| agent.attribute(interrupt(request))));
+            if agent.subagent.is_some() {
                 let ids: Vec<_> = own.iter().map(|request| &request.call_id).collect();
                 let outcome = json!({"type": "suspended", "interruptIds": ids});
-                frames.push(lane.own(json!({"type": "SUBAGENT_FINISHED", "outcome": outcome})));
+                frames.push(
+                    agent.attribute(json!({"type": "SUBAGENT_FINISHED", "outcome": outcome})),
+                );
             }
         }
         if interrupts.is_empty() {
@@ -293,11 +306,11 @@ impl Format for Events {
             "protocolVersion": "1.0",
         }));
         frames.extend(self.has_events.then(|| self.snapshot()));
-        for lane in &self.lanes {
-            frames.extend(lane.start.clone());
-            let step = lane.step.is_in_flight().then(|| lane.step_event("STEP_STARTED"));
-            let block = lane.step.open_block().into_iter().flat_map(|it| block_events(it, true));
-            frames.extend(step.into_iter().chain(block).map(|event| lane.own(event)));
+        for agent in &self.agents {
+            frames.extend(agent.start.clone());
+            let step = agent.step.is_in_flight().then(|| agent.step_event("STEP_STARTED"));
+            let block = agent.step.open_block().into_iter().flat_map(|it| block_events(it, true));
+            frames.extend(step.into_iter().chain(block).map(|event| agent.attribute(event)));
         }
         self.stamp(frames);
     }

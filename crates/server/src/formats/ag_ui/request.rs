@@ -13,7 +13,7 @@ use crate::{
     formats::{
         content::{ClientTool, Content, file, file_at, unsupported_part},
         context, settings,
-        thread::{Thread, input_of, role},
+        thread::{HistoryMessage, role},
     },
 };
 
@@ -94,13 +94,6 @@ impl AgUiRequest {
         context::part(facts.chain(state.as_deref().map(|state| ("State", state))))
     }
 
-    /// The messages that are new to the session.
-    pub(super) fn input(&self, thread: &Thread<'_>) -> Result<Vec<Message>, ApiError> {
-        let held = self.messages.iter().collect();
-        let unseen = thread.unseen(held, |one| field(one, "id"), |one| field(one, "role"));
-        input_of(unseen.into_iter().map(message))
-    }
-
     /// CopilotKit writes the answer to an approval down as the call's result too. The real one is
     /// yet to come, and takes its place.
     pub(super) fn drop_results_of_approvals(&mut self, pending: &[InputRequest]) {
@@ -131,7 +124,7 @@ impl AgUiRequest {
                     Decision::fail(field(result, "error"))
                 }
                 (_, Some(result)) => {
-                    let result = message(result)?;
+                    let result = result.read()?;
                     let is_file = |part: &&Part| matches!(part.kind, PartKind::File(_));
                     files.extend(result.parts.iter().filter(is_file).cloned());
                     Decision::answer(result.text())
@@ -164,12 +157,22 @@ impl Resume {
     }
 }
 
-pub(super) fn message(held: &Held) -> Result<Message, ApiError> {
-    let content =
-        Option::<Content<Value>>::deserialize(held.get("content").unwrap_or(&Value::Null))
+impl HistoryMessage for Held {
+    fn id(&self) -> &str {
+        field(self, "id")
+    }
+
+    fn role(&self) -> &str {
+        field(self, "role")
+    }
+
+    fn read(&self) -> Result<Message, ApiError> {
+        let content = self.get("content").unwrap_or(&Value::Null);
+        let content = Option::<Content<Value>>::deserialize(content)
             .map_err(|error| ApiError::invalid(format!("A `content` is not valid: {error}.")))?;
-    let parts = content.map(|content| content.into_parts(part)).transpose()?;
-    Ok(Message::new(role(field(held, "role")), parts.unwrap_or_default()))
+        let parts = content.map(|content| content.into_parts(part)).transpose()?;
+        Ok(Message::new(role(self.role()), parts.unwrap_or_default()))
+    }
 }
 
 fn part(part: Value) -> Result<Part, ApiError> {

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 
 use runstream_host::{HostError, NewRun, Tenant};
 use runstream_protocol::{
-    CallId, Decision, Ending, InputRequest, Message, PartKind, Role, RunId, RunState, StopReason,
-    ToolChoice, ToolResult,
+    CallId, Decision, InputRequest, Message, PartKind, Role, RunId, RunState, ToolChoice,
+    ToolResult,
     api::{CallDecision, RunInfo, RunStatus},
 };
 
@@ -14,7 +14,7 @@ use super::{
     call_id::{Asked, Fingerprint, Origin},
     request::Chat,
 };
-use crate::formats::follow::Stored;
+use crate::formats::log::{Load, Stored, steps_of};
 
 /// The most logs that one request has read. Earlier exchanges stay as the caller sent them.
 const MAX_RESTORED: usize = 200;
@@ -116,11 +116,11 @@ impl Replay {
         else {
             return Ok(None);
         };
-        let reader = match tenant.read(run, 0).await {
+        let mut log = match Stored::open(tenant, run, Load::AnswerWithFiles).await {
             Err(HostError::UnknownRun(_)) => return Ok(None),
-            reader => reader?,
+            log => log?,
         };
-        let (info, mut log) = (reader.run().clone(), Stored::new(reader));
+        let info = log.run().clone();
         let (mut state, mut asked) = (RunState::new(run.clone(), Vec::new()), Asked::default());
         while (asked.0.len() <= last || !state.calls().is_empty())
             && let Some(event) = log.next().await?
@@ -157,9 +157,8 @@ impl Replay {
 
     /// The run's own messages, with the caller's results in their places.
     fn into_steps(self) -> Vec<Message> {
-        let Self { mut state, mut results, .. } = self;
-        state.close(Ending::because(StopReason::Cancelled), state.last_time());
-        let mut steps = state.into_messages().1;
+        let Self { state, mut results, .. } = self;
+        let mut steps = steps_of(state);
         for part in steps.iter_mut().flat_map(|step| &mut step.parts) {
             if let PartKind::ToolResult(logged) = &mut part.kind
                 && let Some(at) = results.iter().position(|it| it.call_id == logged.call_id)

@@ -20,7 +20,10 @@ use runstream_host::HostError;
 use runstream_protocol::{Ending, ErrorInfo};
 use serde_json::{Value, json};
 
-use super::follow::{CancelOnDrop, Follower, decided};
+use super::{
+    follow::{CancelOnDrop, Follower, decided},
+    log::{Load, LogReader},
+};
 use crate::{
     caller::Caller,
     error::ApiError,
@@ -96,7 +99,7 @@ async fn complete(
             }
         };
         let on_drop = CancelOnDrop::new(&shared, &tenant, &id);
-        let reader = tenant.read(&id, 0).await?;
+        let reader = LogReader::open(&tenant, &id, Load::AnswerText).await?;
         let completion = Completion::new(reader.run(), after, fingerprint, delivery);
         let mut follower = Follower::new(reader, completion);
         (follower.after, follower.pauses_from) = (after, after + 1);

@@ -13,7 +13,7 @@ use crate::formats::{
     content::without_nulls,
     context,
     follow::{End, Format},
-    step::{Block, Piece, Step, Voice},
+    step::{Block, BlockKind, Piece, Step},
 };
 
 pub(super) struct Chunks {
@@ -65,8 +65,8 @@ pub(super) fn parts_of(message: &Message) -> Vec<Value> {
 }
 
 fn block(block: &Block, phase: &str) -> Value {
-    let voice = if block.voice == Voice::Text { "text" } else { "reasoning" };
-    json!({"type": format!("{voice}-{phase}"), "id": block.id})
+    let kind = if block.kind == BlockKind::Text { "text" } else { "reasoning" };
+    json!({"type": format!("{kind}-{phase}"), "id": block.id})
 }
 
 /// `useChat` runs a call, and waits for its result, only if it is not `providerExecuted`.

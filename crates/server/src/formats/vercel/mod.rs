@@ -7,26 +7,24 @@ mod request;
 mod stored;
 
 use axum::{
-    Json,
-    extract::{Path, rejection::PathRejection},
     http::StatusCode,
     response::{IntoResponse, Response},
 };
 use runstream_host::HostError;
 use runstream_protocol::{
     Part, RunId, SessionId,
-    api::{MessageQuery, Page, RunInfo, RunStatus},
+    api::{MessageQuery, Page, Parent},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     streams,
-    thread::{Leaving, Thread, Visitor, input_of},
+    thread::{Coverage, DisconnectQuery, Thread, UiClient, run_of},
 };
 use crate::{
-    error::{ApiError, Code},
+    error::ApiError,
     extract::{Body, Named, Query},
     openapi::Api,
 };
@@ -34,30 +32,28 @@ use chunks::Chunks;
 use request::{UiChatRequest, UiMessage};
 
 #[derive(Deserialize, JsonSchema)]
-struct Resuming {
+struct ResumeQuery {
     /// `true` also replays the latest run if it has ended, for a client that may have missed that.
     replay_finished: Option<bool>,
 }
-
-type ChatPath = Result<Path<(String, SessionId)>, PathRejection>;
 
 pub(super) fn add(api: &mut Api) {
     const CHUNKS: &str = "A UI message stream.";
     let route = api.route("POST /v1/agents/{agent}/chat", "sendChat", "AI SDK: take a turn", send);
     // The transport has one address, so it sends the query for resuming here too.
-    streams(route.body::<UiChatRequest>().query::<Resuming>().query::<Leaving>(), CHUNKS);
+    streams(
+        route.body::<UiChatRequest>().query::<ResumeQuery>().query::<DisconnectQuery>(),
+        CHUNKS,
+    );
     let path = "GET /v1/agents/{agent}/chat/{id}/stream";
     let route = api.route(path, "resumeChat", "AI SDK: replay the unfinished answer", resume);
-    streams(route.query::<Resuming>().query::<Leaving>(), CHUNKS).answers(204, "There is none.");
+    streams(route.query::<ResumeQuery>().query::<DisconnectQuery>(), CHUNKS)
+        .answers(204, "There is none.");
     let path = "GET /v1/agents/{agent}/chat/{id}/messages";
     api.route(path, "listChatMessages", "AI SDK: read a chat", messages)
         .query::<MessageQuery>()
         .answers(200, "A page, oldest first, with UI messages as `data`, and `next_cursor`.")
         .content(200, "application/json", json!({"type": "object"}));
-}
-
-fn named(path: ChatPath) -> Result<(String, SessionId), ApiError> {
-    Ok(path.map_err(|rejection| ApiError::invalid(rejection.body_text()))?.0)
 }
 
 async fn stream(thread: &Thread<'_>, run: &RunId, after: u64) -> Result<Response, ApiError> {
@@ -66,37 +62,62 @@ async fn stream(thread: &Thread<'_>, run: &RunId, after: u64) -> Result<Response
 }
 
 async fn send(
-    visitor: Visitor,
+    client: UiClient,
     Named(agent): Named<String>,
     Body(mut request): Body<UiChatRequest>,
 ) -> Result<Response, ApiError> {
+    let has_no_history = request.has_no_history();
     let (mut messages, options) = (request.take_messages(), request.take_options()?);
-    let mut thread = Thread::open(&visitor, &agent, &request.id).await?;
+    let mut thread = Thread::open(&client, &agent, &request.id).await?;
     if let Some(answer) = messages.pop_if(|last| last.role == "assistant") {
         return go_on(&mut thread, answer, request.context()).await;
     }
-    let is_dropped = |run: &&RunInfo| messages.iter().all(|kept| kept.id != run.id.as_str());
-    if let Some(run) = thread.latest.as_ref().filter(is_dropped).filter(|_| request.rewrites()) {
-        let is_retry = request.message_id.as_ref().is_none_or(|id| id == run.id.as_str());
-        if !is_retry || run.status == RunStatus::Completed {
-            return Err(append_only());
-        }
-        if !run.status.is_finished() {
-            return stream(&thread, &run.id, 0).await;
-        }
+    // This client adds one message to a request, so any other without an answer was not accepted,
+    // unless it was loaded from the session.
+    let new = messages.pop();
+    let is_refused = |it: &mut UiMessage| it.role == "user" && stored::input_run(&it.id).is_none();
+    while messages.pop_if(is_refused).is_some() {}
+    messages.extend(new);
+    let parent = parent_without_answers(&thread, &request, &messages, has_no_history).await?;
+    let turn = thread.next_turn(&messages, Coverage::Recent(parent)).await?;
+    // Pages offer `regenerate()` as the retry after a broken connection, which stops no run.
+    if let Some(run) = &thread.latest
+        && request.regenerates()
+        && !run.status.is_finished()
+        && request.message_id.as_ref().is_none_or(|id| id == run.id.as_str())
+        && turn.parent == Parent::from(run.parent.clone())
+    {
+        return stream(&thread, &run.id, 0).await;
     }
-    let mut unseen = thread.unseen(messages, |message| &message.id, |message| &message.role);
-    // This client adds one message to a request, so any other without an answer was not accepted.
-    let new = unseen.pop();
-    while unseen.pop_if(|message| message.role == "user").is_some() {}
-    let input = input_of(unseen.into_iter().chain(new).map(UiMessage::into_message))?;
-    stream(&thread, &thread.send(input, request.context(), options).await?, 0).await
+    stream(&thread, &thread.send(turn, request.context(), options).await?, 0).await
 }
 
-fn append_only() -> ApiError {
-    let message = "A chat only grows: a message cannot be edited, and only its last answer can \
-                   be regenerated, if that failed or was stopped. Send a new message instead.";
-    ApiError::new(Code::AppendOnly, message)
+/// What a request continues if none of its messages is an answer of this chat: it is for the
+/// first turn, or its transport leaves the history out.
+async fn parent_without_answers(
+    thread: &Thread<'_>,
+    request: &UiChatRequest,
+    messages: &[UiMessage],
+    has_no_history: bool,
+) -> Result<Parent, ApiError> {
+    if !request.regenerates() && request.message_id.is_none() {
+        return Ok(Parent::Head);
+    }
+    let [message] = messages else { return Ok(Parent::Start) };
+    let named = request.message_id.as_deref().and_then(run_of);
+    if let Some(replaced) = named.or_else(|| stored::input_run(&message.id))
+        && thread.has_run(&replaced).await?
+    {
+        return Ok(thread.tenant.run(&replaced).await?.parent.into());
+    }
+    match thread.latest.as_ref().filter(|_| has_no_history) {
+        None => Ok(Parent::Start),
+        Some(latest) if request.message_id.is_none() => Ok(latest.parent.clone().into()),
+        Some(_) => Err(ApiError::invalid(
+            "`messageId` is an id that only the page knows. To edit that message, send the ones \
+             before it too, as `messages`.",
+        )),
+    }
 }
 
 /// Takes the approvals and tool results that the client has put in an answer, and continues it.
@@ -114,14 +135,13 @@ async fn go_on(
 }
 
 async fn resume(
-    visitor: Visitor,
-    path: ChatPath,
-    Query(resuming): Query<Resuming>,
+    client: UiClient,
+    Named((agent, id)): Named<(String, SessionId)>,
+    Query(query): Query<ResumeQuery>,
 ) -> Result<Response, ApiError> {
-    let (agent, id) = named(path)?;
-    let thread = Thread::open(&visitor, &agent, &id).await?;
+    let thread = Thread::open(&client, &agent, &id).await?;
     match &thread.latest {
-        Some(run) if !run.status.is_finished() || resuming.replay_finished == Some(true) => {
+        Some(run) if !run.status.is_finished() || query.replay_finished == Some(true) => {
             stream(&thread, &run.id, 0).await
         }
         _ => Ok(StatusCode::NO_CONTENT.into_response()),
@@ -130,20 +150,25 @@ async fn resume(
 
 /// A chat that has not been used yet is empty.
 async fn messages(
-    visitor: Visitor,
-    path: ChatPath,
+    client: UiClient,
+    Named((agent, id)): Named<(String, SessionId)>,
     Query(query): Query<MessageQuery>,
-) -> Result<Json<Page<Value>>, ApiError> {
-    let (agent, id) = named(path)?;
-    let tenant = Thread::open(&visitor, &agent, &id).await?.tenant;
-    let mut turns = match tenant.messages(&id, query).await {
+) -> Result<Response, ApiError> {
+    let thread = Thread::open(&client, &agent, &id).await?;
+    let page = match thread.tenant.clone().by_reference().messages(&id, query).await {
         Err(HostError::UnknownSession(_)) => Page::new(Vec::new(), None),
-        turns => turns?,
+        page => page?,
     };
-    turns.data.dedup_by(|later, earlier| later.run_id == earlier.run_id);
     let mut messages = Vec::new();
-    for turn in turns.data {
-        messages.extend(stored::messages_of(tenant.read(&turn.run_id, 0).await?).await?);
+    for turn in page.data.chunk_by(|one, next| one.run_id == next.run_id) {
+        let run = &turn[0].run_id;
+        let logged = stored::messages_of(thread.tenant, run).await?;
+        // The SDK resumes into its last message, so only the latest run's input may come last.
+        if logged.is_empty() && thread.latest.as_ref().is_some_and(|latest| latest.id == *run) {
+            messages.extend(stored::waiting_input(thread.tenant, turn).await?);
+        }
+        messages.extend(logged);
     }
-    Ok(Json(Page::new(messages, turns.next_cursor)))
+    let page = serde_json::to_vec(&Page::new(messages, page.next_cursor)).unwrap_or_default();
+    Ok(client.caller.expander().json_response(page))
 }

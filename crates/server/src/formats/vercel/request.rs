@@ -14,7 +14,7 @@ use crate::{
     formats::{
         content::{ClientTool, file_at},
         context, settings,
-        thread::role,
+        thread::{HistoryMessage, role},
     },
 };
 
@@ -65,9 +65,13 @@ impl UiChatRequest {
         context::part(system.map(|text| ("Instructions", text)))
     }
 
-    /// Whether the client regenerates or edits a message, and has dropped all that followed it.
-    pub(super) fn rewrites(&self) -> bool {
-        self.message_id.is_some() || self.trigger.as_deref() == Some("regenerate-message")
+    /// Whether the request has only `message`, and so says nothing of what came before.
+    pub(super) fn has_no_history(&self) -> bool {
+        self.messages.is_none()
+    }
+
+    pub(super) fn regenerates(&self) -> bool {
+        self.trigger.as_deref() == Some("regenerate-message")
     }
 }
 
@@ -81,9 +85,17 @@ pub(super) struct UiMessage {
     pub(super) metadata: Value,
 }
 
-impl UiMessage {
+impl HistoryMessage for UiMessage {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn role(&self) -> &str {
+        &self.role
+    }
+
     /// Its text and files. The other kinds of part are for showing.
-    pub(super) fn into_message(self) -> Result<Message, ApiError> {
+    fn read(&self) -> Result<Message, ApiError> {
         let parts = self.parts.iter().filter_map(|part| {
             let field = |name: &str| part[name].as_str();
             match field("type")? {
@@ -97,7 +109,9 @@ impl UiMessage {
         });
         Ok(Message::new(role(&self.role), parts.collect::<Result<_, _>>()?))
     }
+}
 
+impl UiMessage {
     /// Only calls that still wait are read, so what the client says of any other changes nothing.
     pub(super) fn decisions(&self, pending: &[InputRequest]) -> Vec<CallDecision> {
         let decided = pending.iter().filter_map(|request| {

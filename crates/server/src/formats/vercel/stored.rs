@@ -2,26 +2,53 @@
 
 use std::collections::HashMap;
 
-use runstream_host::{HostError, Reader};
-use runstream_protocol::EventKind;
+use runstream_host::{HostError, Tenant};
+use runstream_protocol::{EventKind, Message, RunId, api::SessionMessage};
 use serde_json::{Value, json};
 
 use super::chunks::{Chunks, parts_of};
-use crate::formats::follow::{Format, Stored};
+use crate::{
+    formats::{
+        follow::Format,
+        log::{Load, Stored, load_strings},
+        thread::run_of,
+    },
+    references::Expander,
+};
 
-/// The run's input, and then its answer as far as it has come.
-pub(super) async fn messages_of(reader: Reader) -> Result<Vec<Value>, HostError> {
-    let (run, mut chunks) = (reader.run().clone(), Chunks::new(reader.run()));
-    let mut log = Stored::new(reader);
+/// The run whose input has the message with this id, if the client loaded that from here.
+pub(super) fn input_run(id: &str) -> Option<RunId> {
+    run_of(id.strip_prefix("input-")?.split_once('-')?.1)
+}
+
+fn input_messages(run: &RunId, input: &[Message]) -> Vec<Value> {
+    let messages = input.iter().enumerate().filter_map(|(index, message)| {
+        let (id, parts) = (format!("input-{index}-{run}"), parts_of(message));
+        (!parts.is_empty()).then(|| json!({"id": id, "role": message.role, "parts": parts}))
+    });
+    messages.collect()
+}
+
+/// The input of a run that has no log yet, from its messages as they were read by reference.
+pub(super) async fn waiting_input(
+    tenant: &Tenant,
+    turn: &[SessionMessage],
+) -> Result<Vec<Value>, HostError> {
+    let input = turn.iter().filter(|it| it.waiting && it.steering_id.is_none());
+    let mut input: Value = input.map(|it| json!(it.message)).collect();
+    load_strings(&Expander::new(tenant), &mut input, Load::AllText).await?;
+    let input: Vec<Message> = serde_json::from_value(input).unwrap_or_default();
+    Ok(turn.first().map(|first| input_messages(&first.run_id, &input)).unwrap_or_default())
+}
+
+/// The run's input, and then its answer as far as it has come. Files stay references.
+pub(super) async fn messages_of(tenant: &Tenant, run: &RunId) -> Result<Vec<Value>, HostError> {
+    let mut log = Stored::open(tenant, run, Load::AllText).await?;
+    let mut chunks = Chunks::new(log.run());
     let (mut messages, mut parts, mut frames) = (Vec::new(), Parts::default(), Vec::new());
     while let Some(event) = log.next().await? {
         if let EventKind::RunStarted { input, .. } = &event.kind {
-            for (index, message) in input.iter().enumerate() {
-                let (id, parts) = (format!("input-{index}-{}", run.id), parts_of(message));
-                if !parts.is_empty() {
-                    messages.push(json!({"id": id, "role": message.role, "parts": parts}));
-                }
-            }
+            messages.extend(input_messages(run, input));
         }
         chunks.event(&event, &mut frames).map_err(|error| HostError::Store(error.message))?;
         for frame in frames.drain(..) {
@@ -36,7 +63,7 @@ pub(super) async fn messages_of(reader: Reader) -> Result<Vec<Value>, HostError>
     if !parts.all.is_empty() {
         let (parts, metadata) = (parts.all, chunks.metadata());
         messages
-            .push(json!({"id": run.id, "role": "assistant", "parts": parts, "metadata": metadata}));
+            .push(json!({"id": run, "role": "assistant", "parts": parts, "metadata": metadata}));
     }
     Ok(messages)
 }

@@ -5,11 +5,11 @@ use runstream_protocol::{
 };
 use serde_json::{Value, json};
 
-use crate::formats::step::{Block, Step, Voice};
+use crate::formats::step::{Block, BlockKind, Step};
 
-/// One agent's part of the stream.
+/// Where the top agent, or one sub-agent, stands in the stream.
 #[derive(Default)]
-pub(super) struct Lane {
+pub(super) struct AgentState {
     pub(super) subagent: Option<DelegationId>,
     /// A sub-agent's `SUBAGENT_STARTED`.
     pub(super) start: Option<Value>,
@@ -18,7 +18,7 @@ pub(super) struct Lane {
     /// The messages of the step in flight.
     pub(super) drafts: Vec<String>,
     /// The one among them that carries the step's calls.
-    pub(super) speaker: Option<String>,
+    pub(super) parent_message: Option<String>,
     /// The step's calls whose turn has not come. A client runs any call of its own that it sees.
     pub(super) unsent: Vec<ToolCall>,
     pub(super) asked: Vec<CallId>,
@@ -28,22 +28,25 @@ pub(super) fn block_events(block: &Block, opens: bool) -> Vec<Value> {
     let id = &block.id;
     let plain = |kind: &str| json!({"type": kind, "messageId": id});
     let start = |kind: &str, role: &str| json!({"type": kind, "messageId": id, "role": role});
-    match (block.voice, opens) {
-        (Voice::Text, true) => vec![start("TEXT_MESSAGE_START", "assistant")],
-        (Voice::Text, false) => vec![plain("TEXT_MESSAGE_END")],
-        (Voice::Reasoning, true) => {
+    match (block.kind, opens) {
+        (BlockKind::Text, true) => vec![start("TEXT_MESSAGE_START", "assistant")],
+        (BlockKind::Text, false) => vec![plain("TEXT_MESSAGE_END")],
+        (BlockKind::Reasoning, true) => {
             vec![plain("REASONING_START"), start("REASONING_MESSAGE_START", "reasoning")]
         }
-        (Voice::Reasoning, false) => vec![plain("REASONING_MESSAGE_END"), plain("REASONING_END")],
+        (BlockKind::Reasoning, false) => {
+            vec![plain("REASONING_MESSAGE_END"), plain("REASONING_END")]
+        }
     }
 }
 
-impl Lane {
+impl AgentState {
     pub(super) fn step_event(&self, kind: &str) -> Value {
         json!({"type": kind, "stepName": format!("step {}", self.steps)})
     }
 
-    pub(super) fn own(&self, mut object: Value) -> Value {
+    /// Marks an event or a message as this agent's.
+    pub(super) fn attribute(&self, mut object: Value) -> Value {
         if let Some(subagent) = &self.subagent {
             object["subagentRunId"] = json!(subagent);
         }
