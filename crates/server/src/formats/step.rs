@@ -65,8 +65,12 @@ impl Step {
         let is_response =
             matches!(event.kind, EventKind::TextDelta { .. } | EventKind::AssistantMessage { .. });
         // The answer at the step limit has no `step_started`.
-        if matches!(event.kind, EventKind::StepStarted { .. }) || is_response && !self.in_flight {
+        let begins =
+            matches!(event.kind, EventKind::StepStarted { .. }) || is_response && !self.in_flight;
+        if event.kind.voids_attempt() {
             self.void(&mut pieces);
+        }
+        if begins {
             pieces.extend((!self.in_flight).then_some(Piece::Begin));
             let seq = if is_response { 0 } else { event.seq };
             (self.in_flight, self.attempt) = (true, format!("{run}-{seq}"));
@@ -86,9 +90,6 @@ impl Step {
                     self.calls.push(call_id.clone());
                 }
                 pieces.push(Piece::Arguments { call_id, tool, text });
-            }
-            EventKind::StepDiscarded { .. } | EventKind::RunResumed { .. } => {
-                self.void(&mut pieces);
             }
             EventKind::AssistantMessage { message, .. } => self.conclude(message, &mut pieces),
             // The run ended while it waited to try again.

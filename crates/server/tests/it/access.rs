@@ -23,7 +23,12 @@ fn reaching(api: &Api, run: &str, session: &str) -> Vec<RequestBuilder> {
         api.post(&format!("{run}/cancel"), json!({})),
         api.post(&format!("{run}/resume"), denial),
         api.post(&format!("{run}/messages"), json!({"input": "x"})),
+        api.request(Method::DELETE, &format!("{run}/messages/1")),
+        api.post(&format!("{run}/regenerate"), json!({})),
         api.get(session),
+        api.get(&format!("{session}/events")),
+        api.patch(session, json!({"title": "Mine"})),
+        api.post(&format!("{session}/fork"), json!({})),
         api.get(&format!("{session}/messages")),
         api.post(&format!("{session}/messages"), json!({"input": "x"})),
         api.post(&format!("{session}/cancel"), json!({})),
@@ -209,6 +214,11 @@ async fn a_web_page_cannot_drive_the_server_unless_its_origin_is_allowed() {
         let response = request.header("origin", "https://app.example").send().await.unwrap();
         assert_eq!(response.status(), status);
         assert_eq!(response.headers()["access-control-allow-origin"], "https://app.example");
+        let methods = response.headers().get("access-control-allow-methods");
+        assert_eq!(
+            methods.is_some_and(|all| all.to_str().unwrap().contains("PATCH")),
+            status == 204
+        );
         let allowed = response.headers().get("access-control-allow-headers");
         assert_eq!(allowed.is_some_and(|names| names == "a, b"), status == 204);
     }

@@ -25,6 +25,10 @@ fn reply(request: &ScriptRequest) -> Reply {
         "hang" => Reply::new().text("thinking").hang(),
         "fail" => Reply::new().fail(ModelError::new(ModelErrorKind::Auth, "The key is wrong.")),
         "count" => Reply::new().text(request.messages.len().to_string()),
+        "history" => {
+            let asked = request.messages.iter().filter(|message| message.role == Role::User);
+            Reply::new().text(asked.map(|message| message.text()).collect::<Vec<_>>().join(", "))
+        }
         "pay" | "work" | "who" | "question" => Reply::new().reasoning("hm").call(verb, json!({})),
         "helper" => Reply::new().call(verb, json!({"task": rest})),
         _ => Reply::new().text(&text),

@@ -5,7 +5,10 @@ use std::{
 
 use futures_util::StreamExt;
 use runstream_client::{Client, Connection, RemoteRequest, RemoteRun};
-use runstream_protocol::{Decision, Event, EventKind, RunId, api::RunQuery};
+use runstream_protocol::{
+    Decision, Event, EventKind, RunId,
+    api::{NewRun, OnBusy, Parent, RunQuery, SessionEvent, SessionUpdate},
+};
 use runstream_server::Server;
 use runstream_testkit::{Faults, Proxy};
 use serde_json::{Value, json};
@@ -168,4 +171,98 @@ async fn sessions_work_through_the_client() {
     assert_eq!(listed, [client.session(&id).await.unwrap()]);
     client.delete_session(&id).await.unwrap();
     assert_eq!(client.session(&id).await.unwrap_err().code(), "session_not_found");
+}
+
+#[tokio::test]
+async fn a_session_is_branched_forked_and_renamed_through_the_client() {
+    let site = Site::with(with_keys).await;
+    let client = Client::builder(&site.url).api_key(ALICE).build().unwrap();
+    let id = client.create_session("default", None).await.unwrap().id;
+    let token = crate::access::mint(&site.holding(ALICE), &format!("/v1/sessions/{id}"), json!({}));
+    let user = Client::builder(&site.url).api_key(token.await).build().unwrap();
+    let turn = async |run: NewRun| soon(user.start(run).await.unwrap().wait()).await.unwrap();
+    let first = turn(NewRun::in_session(id.clone(), "one")).await;
+    let edit = turn(NewRun::in_session(id.clone(), "history").parent(Parent::Start)).await;
+    let again = soon(user.regenerate(&edit.id).await.unwrap().wait()).await.unwrap();
+    assert_ne!(edit.id, again.id);
+    assert_eq!([edit.output.unwrap(), again.output.unwrap()], ["history"; 2]);
+
+    let update = SessionUpdate::new().head(first.id.clone()).title("Plans");
+    let session = user.update_session(&id, update).await.unwrap();
+    assert_eq!((session.head.unwrap(), session.title.unwrap()), (first.id.clone(), "Plans".into()));
+    let fork = client.fork_session(&id, None).await.unwrap().id;
+    let in_fork = client.start(NewRun::regenerate(first.id).session(fork.clone())).await.unwrap();
+    assert_eq!(soon(in_fork.wait()).await.unwrap().session_id, Some(fork));
+
+    let mut paused = user.start(NewRun::in_session(id.clone(), "pay")).await.unwrap();
+    until(&mut paused, "run_paused").await;
+    user.steer(paused.id(), "never mind").await.unwrap();
+    let mut messages = user.messages(&id, &Default::default()).await.unwrap().data;
+    let number = messages.pop().unwrap().steering_id.unwrap();
+    user.withdraw(paused.id(), number).await.unwrap();
+    assert_eq!(user.withdraw(paused.id(), number).await.unwrap_err().code(), "not_waiting");
+}
+
+#[tokio::test]
+async fn what_no_route_takes_is_refused_by_name_before_it_is_sent() {
+    let nowhere = Proxy::start([], 0, Faults::default());
+    let client = Client::new(nowhere.url()).unwrap();
+    let earlier = || vec![runstream_protocol::Message::user("earlier")];
+    for (run, name) in [
+        (NewRun::default(), "`agent`"),
+        (NewRun::new("default", "hi").session("s"), "`agent`"),
+        (NewRun::new("default", "hi").parent(Parent::Start), "`parent`"),
+        (NewRun::new("default", "hi").on_busy(OnBusy::Steer), "`on_busy`"),
+        (NewRun::in_session("s", "hi").history(earlier()), "`history`"),
+        (NewRun::regenerate("run_1").context(json!(1)), "`context`"),
+        (NewRun::regenerate("run_1").parent(Parent::Start), "`parent`"),
+    ] {
+        let error = client.start(run).await.unwrap_err();
+        assert!(error.code() == "invalid_request" && error.message().contains(name), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_sessions_stream_gives_each_entry_once_through_faults_and_ends_with_the_session() {
+    let site = Site::with(|host| Server::builder(host).heartbeat(Duration::from_millis(40))).await;
+    let none = Faults::default();
+    for (seed, faults) in (1..).zip([
+        Faults { cut_within: Some(6_000), drop_cursor: true, ..none },
+        Faults { stall_within: Some(6_000), ..none },
+    ]) {
+        let (proxy, path) =
+            (Proxy::start([site.address], seed, faults), site.session(json!(1)).await);
+        let (id, changes) = (id_in(&path).into(), Changes::default());
+        let record = changes.clone();
+        let session = hasty(proxy.url()).follow_session(&id, None);
+        let mut session =
+            session.on_connection(move |now| record.lock().unwrap().push(now.clone()));
+        let mut cursor = String::new();
+        for _ in 0..2 {
+            let run = run_path(&site.send(&path, json!({"input": "drip 50"})).await);
+            let (mut events, mut turns) = (Vec::<Value>::new(), 0);
+            while events.last().is_none_or(|event| event["type"] != "run_completed") {
+                let entry;
+                (cursor, entry) = soon(session.next()).await.unwrap().unwrap();
+                match entry {
+                    SessionEvent::Run(event) => events.push(json!(event)),
+                    SessionEvent::TurnStarted { .. } => turns += 1,
+                    _ => {}
+                }
+            }
+            assert_eq!((turns, events), (1, site.log(&run).await), "{faults:?}");
+        }
+        assert!(changes.lock().unwrap().iter().any(|it| matches!(it, Connection::Lost { .. })));
+
+        let client = Client::new(&site.url).unwrap();
+        let mut later = client.follow_session(&id, Some(&cursor));
+        client.update_session(&id, SessionUpdate::new().title("Last")).await.unwrap();
+        let (_, changed) = soon(later.next()).await.unwrap().unwrap();
+        assert!(matches!(changed, SessionEvent::SessionUpdated { .. }), "{changed:?}");
+        client.delete_session(&id).await.unwrap();
+        let mut rest: Vec<_> = soon(later.map(|entry| entry.unwrap().1).collect()).await;
+        assert!(matches!(rest.pop(), Some(SessionEvent::SessionDeleted { .. })));
+        let gone = client.follow_session(&id, None).next().await.unwrap().unwrap_err();
+        assert_eq!(gone.code(), "session_not_found");
+    }
 }

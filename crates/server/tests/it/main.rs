@@ -4,15 +4,19 @@
 
 mod access;
 mod agents;
+mod branches;
 mod client;
 mod json;
+mod large;
 mod limits;
+mod lists;
 mod openapi;
 mod opening;
 mod operating;
 mod queries;
 mod runs;
 mod schemas;
+mod session_stream;
 mod sessions;
 mod support;
 #[cfg(feature = "otel")]

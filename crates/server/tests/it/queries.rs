@@ -37,5 +37,5 @@ async fn a_mounted_route_takes_its_own_parameters_and_not_those_of_another() {
     let page = api.get("/v1/sessions?agent=default&limit=1&").expect(200).await;
     assert_eq!(page["data"], json!([]));
     let message = api.get("/v1/sessions?status=paused").refused(400, "invalid_request").await;
-    assert!(message.contains("`status`") && message.contains("`agent`, `limit`"), "{message}");
+    assert!(message.contains("`status`") && message.contains("`agent`, `q`"), "{message}");
 }

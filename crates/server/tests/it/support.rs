@@ -128,6 +128,31 @@ impl Api {
         format!("/v1/sessions/{}", id(&self.post("/v1/sessions", body).expect(201).await))
     }
 
+    pub(crate) fn patch(&self, path: &str, body: Value) -> RequestBuilder {
+        let request = self.request(Method::PATCH, path).header("content-type", "application/json");
+        request.body(body.to_string())
+    }
+
+    /// Sends a message to a session, and gives its run as it was acknowledged.
+    pub(crate) async fn send(&self, session: &str, body: Value) -> Value {
+        self.post(&format!("{session}/messages"), body).expect(202).await
+    }
+
+    /// Takes a whole turn, and gives its run as it ended.
+    pub(crate) async fn turn(&self, session: &str, body: Value) -> Value {
+        self.finished(&self.send(session, body).await).await
+    }
+
+    pub(crate) async fn finished(&self, run: &Value) -> Value {
+        self.log(&run_path(run)).await;
+        self.get(&run_path(run)).expect(200).await
+    }
+
+    /// The entries of a list's first page.
+    pub(crate) async fn list(&self, path: &str) -> Vec<Value> {
+        serde_json::from_value(self.get(path).expect(200).await["data"].take()).unwrap()
+    }
+
     pub(crate) async fn follow(&self, run: &str) -> Feed {
         self.get(&format!("{run}/events")).stream().await
     }
@@ -159,6 +184,11 @@ pub(crate) fn run_path(run: &Value) -> String {
     format!("/v1/runs/{}", id(run))
 }
 
+/// The id at the end of a run's or a session's path.
+pub(crate) fn id_in(path: &str) -> &str {
+    path.rsplit('/').next().unwrap()
+}
+
 pub(crate) trait Expect {
     async fn expect(self, status: u16) -> Value;
     /// Gives the message.
@@ -185,7 +215,7 @@ impl Expect for RequestBuilder {
     async fn stream(self) -> Feed {
         let response = soon(self.header("accept", "text/event-stream").send()).await.unwrap();
         assert_eq!(response.status(), 200);
-        Feed { response, unread: Vec::new() }
+        Feed { response, unread: Vec::new(), searched: 0 }
     }
 }
 
@@ -193,29 +223,53 @@ impl Expect for RequestBuilder {
 pub(crate) struct Feed {
     pub(crate) response: Response,
     unread: Vec<u8>,
+    /// No frame ends before this place in `unread`.
+    searched: usize,
 }
 
 impl Feed {
     pub(crate) async fn frame(&mut self) -> Option<String> {
         loop {
-            if let Some(end) = self.unread.windows(2).position(|pair| pair == b"\n\n") {
+            let mut pairs = self.unread[self.searched..].windows(2);
+            if let Some(end) = pairs.position(|pair| pair == b"\n\n") {
+                let end = std::mem::take(&mut self.searched) + end;
                 let frame: Vec<_> = self.unread.drain(..end + 2).take(end).collect();
                 return Some(String::from_utf8(frame).unwrap());
             }
+            self.searched = self.unread.len().saturating_sub(1);
             self.unread.extend(soon(self.response.chunk()).await.unwrap()?);
         }
     }
 
-    pub(crate) async fn next(&mut self) -> Option<Value> {
+    /// The next frame's `id` and `data`.
+    pub(crate) async fn entry(&mut self) -> Option<(String, Value)> {
         loop {
             let frame = self.frame().await?;
             if let Some((id, data)) = frame.split_once("\ndata: ") {
-                let event: Value = serde_json::from_str(data).unwrap();
-                assert_eq!(id, format!("id: {}", event["seq"]));
-                return Some(event);
+                let id = id.strip_prefix("id: ").unwrap().to_owned();
+                return Some((id, serde_json::from_str(data).unwrap()));
             }
             assert_eq!(frame, ": heartbeat");
         }
+    }
+
+    /// The entries of a session's stream, up to the first that is `last`.
+    pub(crate) async fn entries_until(
+        &mut self,
+        last: impl Fn(&Value) -> bool,
+    ) -> Vec<(String, Value)> {
+        let mut entries = vec![self.entry().await.unwrap()];
+        while !last(&entries.last().unwrap().1) {
+            entries.push(self.entry().await.unwrap());
+        }
+        entries
+    }
+
+    /// The next event of a run's stream.
+    pub(crate) async fn next(&mut self) -> Option<Value> {
+        let (id, event) = self.entry().await?;
+        assert_eq!(id, event["seq"].to_string());
+        Some(event)
     }
 
     pub(crate) async fn until(&mut self, kind: &str) -> Value {

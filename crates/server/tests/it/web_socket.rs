@@ -3,6 +3,7 @@ use std::{collections::HashMap, time::Duration};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{SinkExt, StreamExt};
 use jsonschema::Validator;
+use reqwest::Method;
 use runstream_server::Server;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
@@ -11,18 +12,19 @@ use tokio_tungstenite::{
     tungstenite::{ClientRequestBuilder, Message},
 };
 
-use crate::{access::mint, openapi::validator, support::*};
+use crate::{access::mint, openapi::validator, session_stream::ends, support::*};
 
-struct Socket {
+pub(crate) struct Socket {
     stream: WebSocketStream<MaybeTlsStream<TcpStream>>,
     schema: Validator,
-    events: HashMap<String, Vec<Value>>,
+    /// By the path of their run or session.
+    pub(crate) events: HashMap<String, Vec<Value>>,
     ends: Vec<Value>,
 }
 
 impl Socket {
     /// Gives its credential as a browser has to.
-    async fn open(site: &Site, credential: &str) -> Self {
+    pub(crate) async fn open(site: &Site, credential: &str) -> Self {
         let request =
             ClientRequestBuilder::new(format!("ws://{}/v1/ws", site.address).parse().unwrap())
                 .with_sub_protocol("runstream.v1")
@@ -30,12 +32,13 @@ impl Socket {
                     "runstream.bearer.{}",
                     URL_SAFE_NO_PAD.encode(credential)
                 ));
-        let (schema, (events, ends)) = (validator(site, "Notice").await, Default::default());
-        Self { stream: connect_async(request).await.unwrap().0, schema, events, ends }
+        let schema = validator(site, "Notice").await;
+        let stream = connect_async(request).await.unwrap().0;
+        Self { stream, schema, events: HashMap::new(), ends: Vec::new() }
     }
 
     /// The next notice, or the reason for closing.
-    async fn read(&mut self) -> Result<Value, String> {
+    pub(crate) async fn read(&mut self) -> Result<Value, String> {
         let notice: Value = loop {
             match soon(self.stream.next()).await.unwrap().unwrap() {
                 Message::Text(text) => break serde_json::from_str(&text).unwrap(),
@@ -45,14 +48,18 @@ impl Socket {
         };
         assert!(self.schema.is_valid(&notice), "{notice}");
         if let Some(events) = notice["events"].as_array() {
-            let run = format!("/v1/runs/{}", notice["run_id"].as_str().unwrap());
-            self.events.entry(run).or_default().extend(events.clone());
+            let path = match notice["run_id"].as_str() {
+                Some(run) => format!("/v1/runs/{run}"),
+                None => format!("/v1/sessions/{}", notice["session_id"].as_str().unwrap()),
+            };
+            self.events.entry(path).or_default().extend(events.clone());
         }
-        self.ends.extend((notice["type"] == "end").then(|| notice.clone()));
+        let is_end = notice["type"] == "end" || notice["type"] == "session_end";
+        self.ends.extend(is_end.then(|| notice.clone()));
         Ok(notice)
     }
 
-    async fn ask(&mut self, mut command: Value) -> Value {
+    pub(crate) async fn ask(&mut self, mut command: Value) -> Value {
         command["id"] = "mine".into();
         self.stream.send(Message::text(command.to_string())).await.unwrap();
         loop {
@@ -68,9 +75,21 @@ impl Socket {
         self.ask(command).await["run"].take()
     }
 
-    async fn until_ends(&mut self, count: usize) {
+    pub(crate) async fn until_ends(&mut self, count: usize) {
         while self.ends.len() < count {
             self.read().await.unwrap();
+        }
+    }
+
+    /// Reads until an entry of a session is `wanted`, and gives the cursor of its message.
+    pub(crate) async fn until_entry(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        loop {
+            let mut notice = self.read().await.unwrap();
+            let entries =
+                notice["events"].as_array().filter(|_| notice["type"] == "session_events");
+            if entries.is_some_and(|entries| entries.iter().any(&wanted)) {
+                return notice["cursor"].take();
+            }
         }
     }
 
@@ -183,4 +202,65 @@ async fn shutdown_ends_each_subscription_and_then_the_socket() {
         (&*reason, &socket.ends[0]["error"]["code"]),
         ("shutting_down", &json!("shutting_down"))
     );
+}
+
+#[tokio::test]
+async fn a_session_is_branched_renamed_and_forked_over_the_socket() {
+    let site = Site::open().await;
+    let mut socket = Socket::open(&site, "").await;
+    let path = site.session(Value::Null).await;
+    let (session, first) = (id_in(&path), site.turn(&path, json!({"input": "one"})).await);
+    let body = json!({"input": "history", "parent": null});
+    let edit = socket.ask(json!({"type": "send", "session_id": session, "body": body})).await;
+    let again = socket.ask(json!({"type": "regenerate", "run_id": edit["run"]["id"]})).await;
+    socket.until_ends(2).await;
+    assert_ne!(edit["run"]["id"], again["run"]["id"]);
+    for reply in [edit, again] {
+        assert_eq!(socket.events[&run_path(&reply["run"])].last().unwrap()["output"], "history");
+    }
+    let body = json!({"head": first["id"], "title": "Plans"});
+    socket.ask(json!({"type": "update_session", "session_id": session, "body": body})).await;
+    let fork = socket.ask(json!({"type": "fork", "session_id": session})).await["session"].take();
+    assert_eq!((&fork["head"], &fork["title"]), (&first["id"], &json!("Plans")));
+    assert_ne!(fork["id"], session);
+
+    let paused = site.send(&path, json!({"input": "pay"})).await;
+    site.follow(&run_path(&paused)).await.until("run_paused").await;
+    site.send(&path, json!({"input": "never mind", "on_busy": "steer"})).await;
+    let number = site.list(&format!("{path}/messages")).await.pop().unwrap()["steering_id"].take();
+    let withdraw = json!({"type": "withdraw", "run_id": paused["id"], "steering_id": number});
+    assert_eq!(socket.ask(withdraw.clone()).await["run"]["id"], paused["id"]);
+    assert_eq!(socket.ask(withdraw).await["error"]["code"], "not_waiting");
+}
+
+#[tokio::test]
+async fn a_session_is_followed_from_its_cursor_until_it_is_deleted() {
+    let site = Site::with(with_keys).await;
+    let alice = site.holding(ALICE);
+    let (path, other) = (alice.session(Value::Null).await, alice.session(Value::Null).await);
+    let mut socket = Socket::open(&site, &mint(&alice, &path, json!({})).await).await;
+    let subscribe = |path: &str, after: Value| json!({"type": "subscribe_session", "session_id": id_in(path), "after": after});
+    for (command, code) in [
+        (subscribe(&other, Value::Null), "forbidden"),
+        (subscribe(&path, json!("x")), "invalid_request"),
+        (json!({"type": "fork", "session_id": id_in(&path)}), "forbidden"),
+    ] {
+        assert_eq!(socket.ask(command).await["error"]["code"], code);
+    }
+    let (mut cursor, mut expected) = (Value::Null, Vec::new());
+    for input in ["many 3", "hello"] {
+        let run = alice.turn(&path, json!({"input": input})).await;
+        assert_eq!(socket.ask(subscribe(&path, cursor)).await["session"]["head"], run["id"]);
+        cursor = socket.until_entry(ends(&run)).await;
+        socket.ask(json!({"type": "unsubscribe_session", "session_id": id_in(&path)})).await;
+        expected.extend(alice.log(&run_path(&run)).await);
+    }
+    socket.ask(subscribe(&path, cursor)).await;
+    alice.request(Method::DELETE, &path).expect(204).await;
+    socket.until_ends(1).await;
+    assert_eq!(socket.ends, [json!({"type": "session_end", "session_id": id_in(&path)})]);
+    let mut entries = socket.events.remove(&path).unwrap();
+    assert_eq!(entries.pop().unwrap()["type"], "session_deleted");
+    entries.retain(|entry| entry["seq"].is_u64());
+    assert_eq!(entries, expected);
 }

@@ -72,18 +72,15 @@ describe.skipIf(noServer)('ai', () => {
     await expectStored(site, chat);
   });
 
-  test('a failure is an error, and only a failure can be regenerated', async () => {
+  test('a failure is an error, and regenerating sends its message once', async () => {
     site.model.script([REFUSED], ['Better.']);
     const chat = open();
     await chat.sendMessage({ text: 'Go' });
     expect(chat.error.message).toContain(REFUSED.message);
     await chat.regenerate();
     expect(chat).toMatchObject({ status: 'ready', parts: [{ text: 'Better.' }] });
-    await chat.regenerate();
-    expect(chat.error.message).toContain('append_only');
-    chat.clearError();
-    await chat.sendMessage({ text: 'Edited', messageId: chat.messages[0].id });
-    expect(chat.error.message).toContain('append_only');
+    expect(site.seen()).toMatchObject([{ content: 'Go' }]);
+    await expectStored(site, chat);
   });
 
   test.each([true, false])('an approval survives a reload (approved: %s)', async (approved) => {

@@ -169,6 +169,16 @@ impl Format for Completion {
             return Ok(());
         }
         self.usage += usage_of(event);
+        if event.kind.voids_attempt() {
+            self.blank.clear();
+            // Text that has been sent cannot be taken back, so it is not tried again.
+            if self.step_has_spoken {
+                return Err(match &event.kind {
+                    EventKind::StepDiscarded { error, .. } => error.clone(),
+                    _ => ErrorInfo::new("truncated", "The answer was cut off by a restart."),
+                });
+            }
+        }
         match &event.kind {
             EventKind::TextDelta { text, .. } => self.say(text, frames),
             EventKind::AssistantMessage { message, .. } => {
@@ -181,15 +191,7 @@ impl Format for Completion {
                 }
                 self.step_has_spoken = false;
             }
-            EventKind::StepStarted { .. } => self.blank.clear(),
             EventKind::RunCompleted { output, .. } => self.last_text.clone_from(output),
-            // Text that has been sent cannot be taken back, so it is not tried again.
-            EventKind::StepDiscarded { error, .. } if self.step_has_spoken => {
-                return Err(error.clone());
-            }
-            EventKind::RunResumed { .. } if self.step_has_spoken => {
-                return Err(ErrorInfo::new("truncated", "The answer was cut off by a restart."));
-            }
             _ => {}
         }
         Ok(())

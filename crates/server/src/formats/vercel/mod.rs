@@ -6,6 +6,8 @@ mod replay;
 mod request;
 mod stored;
 
+use std::time::Duration;
+
 use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
@@ -13,7 +15,7 @@ use axum::{
 use runstream_host::HostError;
 use runstream_protocol::{
     Part, RunId, SessionId,
-    api::{MessageQuery, Page, Parent},
+    api::{MessageQuery, Page, Parent, RunStatus},
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -86,10 +88,18 @@ async fn send(
         && !run.status.is_finished()
         && request.message_id.as_ref().is_none_or(|id| id == run.id.as_str())
         && turn.parent == Parent::from(run.parent.clone())
+        && !is_being_cancelled(&thread, &run.id).await
     {
         return stream(&thread, &run.id, 0).await;
     }
     stream(&thread, &thread.send(turn, request.context(), options).await?, 0).await
+}
+
+/// A cancel is acknowledged just before the run ends, and a page may regenerate in between.
+async fn is_being_cancelled(thread: &Thread<'_>, run: &RunId) -> bool {
+    const TIME_TO_END: Duration = Duration::from_millis(500);
+    let rested = tokio::time::timeout(TIME_TO_END, thread.tenant.wait(run)).await;
+    matches!(rested, Ok(Ok(run)) if run.status == RunStatus::Cancelled)
 }
 
 /// What a request continues if none of its messages is an answer of this chat: it is for the
