@@ -26,6 +26,25 @@ impl Expander {
         self.0.has_references(bytes)
     }
 
+    /// Splits events into groups that each end once they expand to about a megabyte, since clients
+    /// hold a page or a message whole.
+    pub(crate) fn groups<'a, C>(
+        &self,
+        events: &'a [(C, &'a [u8])],
+    ) -> impl Iterator<Item = &'a [(C, &'a [u8])]> {
+        const GROUP_BYTES: usize = 1 << 20;
+        let (mut rest, tenant) = (events, &self.0);
+        std::iter::from_fn(move || {
+            let mut size = 0;
+            let last = rest.iter().position(|(_, json)| {
+                size += tenant.expanded_size(json);
+                size >= GROUP_BYTES
+            });
+            let group = rest.split_off(..last.map_or(rest.len(), |last| last + 1))?;
+            (!group.is_empty()).then_some(group)
+        })
+    }
+
     /// `None` if the bytes can go out as they are.
     pub(crate) fn expand(&self, bytes: &Bytes) -> Option<Pieces> {
         self.has_references(bytes).then(|| self.0.expand(bytes.clone()).boxed())

@@ -66,6 +66,11 @@ impl Tenant {
         self.view.source.blobs.has_references(bytes)
     }
 
+    /// How many bytes [`Tenant::expand`] gives for these.
+    pub fn expanded_size(&self, bytes: &[u8]) -> usize {
+        self.view.source.blobs.expanded_size(bytes)
+    }
+
     /// Any bytes that hold JSON, with the content of each reference in its place. That is read from
     /// the store as the stream is polled, at most 64 KiB at a time.
     pub fn expand(

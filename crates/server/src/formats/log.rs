@@ -73,7 +73,8 @@ impl LogReader {
         if let Some((seq, mut event)) = large {
             Box::pin(load_strings(&self.expander, &mut event, self.load)).await?;
             events.push(serde_json::from_value(event).map_err(damaged)?);
-            self.rest = batch.iter().any(|(later, _)| later > seq).then_some((batch, seq));
+            let has_more = batch.iter().any(|(later, _)| later > seq);
+            self.rest = has_more.then_some((batch, seq));
         }
         Ok(Some(events))
     }

@@ -20,6 +20,7 @@ use crate::{
     error::ApiError,
     extract::{Named, Query, header},
     openapi::{Api, Operation},
+    references::Expander,
     server::App,
     sse,
 };
@@ -125,8 +126,8 @@ async fn events(
     if reading.streamed {
         return reading.stream(&caller, &id).await;
     }
-    let page = page(caller.read(&id, reading.after, reading.deltas).await?, paging).await?;
-    Ok(caller.expander().json_response(page))
+    let reader = caller.read(&id, reading.after, reading.deltas).await?;
+    page(reader, paging, &caller.expander()).await
 }
 
 async fn session_events(
@@ -141,13 +142,19 @@ async fn session_events(
     Ok(sse::session_events(&app, &caller, reader))
 }
 
-async fn page(mut reader: Reader, paging: Paging) -> Result<Vec<u8>, ApiError> {
+async fn page(
+    mut reader: Reader,
+    paging: Paging,
+    expander: &Expander,
+) -> Result<Response, ApiError> {
     let wait = Duration::try_from_secs_f64(paging.wait.unwrap_or(0.0).clamp(-1.0, LONGEST_WAIT));
     let wait = wait.map_err(|_| ApiError::invalid("`wait` must be 0 or more seconds."))?;
     let limit = paging.limit.map_or(USUAL_PAGE, usize::from).min(LONGEST_PAGE);
     let batch = reader.page(limit, wait).await?;
     let events: Vec<_> = batch.iter().collect();
-    Ok(with_events(&format!(r#""done":{}"#, reader.is_done()), &events))
+    let page = expander.groups(&events).next().unwrap_or_default();
+    let done = reader.is_done() && page.len() == events.len();
+    Ok(expander.json_response(with_events(&format!(r#""done":{done}"#), page)))
 }
 
 /// A JSON object of these fields and `events`, which come with their cursors.

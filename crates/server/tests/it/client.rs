@@ -178,8 +178,9 @@ async fn a_session_is_branched_forked_and_renamed_through_the_client() {
     let site = Site::with(with_keys).await;
     let client = Client::builder(&site.url).api_key(ALICE).build().unwrap();
     let id = client.create_session("default", None).await.unwrap().id;
-    let token = crate::access::mint(&site.holding(ALICE), &format!("/v1/sessions/{id}"), json!({}));
-    let user = Client::builder(&site.url).api_key(token.await).build().unwrap();
+    let token =
+        crate::access::mint(&site.holding(ALICE), &format!("/v1/sessions/{id}"), json!({})).await;
+    let user = Client::builder(&site.url).api_key(token).build().unwrap();
     let turn = async |run: NewRun| soon(user.start(run).await.unwrap().wait()).await.unwrap();
     let first = turn(NewRun::in_session(id.clone(), "one")).await;
     let edit = turn(NewRun::in_session(id.clone(), "history").parent(Parent::Start)).await;

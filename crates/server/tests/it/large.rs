@@ -70,11 +70,15 @@ async fn every_transport_gives_them_whole() {
         assert_same(&find(&log, "tool_called")["arguments"]["data"], long_text("argument"));
         assert_same(&find(&log, "run_completed")["output"], long_text("answer"));
 
-        let mut paged = Vec::new();
+        let (mut paged, mut pages) = (Vec::new(), 0);
         while paged.len() < log.len() {
             let page = api.get(&format!("{}/events?after={}", run_path(&run), paged.len()));
-            paged.extend(page.expect(200).await["events"].as_array().unwrap().clone());
+            let page = page.expect(200).await;
+            paged.extend(page["events"].as_array().unwrap().clone());
+            assert_eq!(page["done"], paged.len() == log.len());
+            pages += 1;
         }
+        assert!(pages > 1, "the limit on a page counts the strings that are stored apart");
         socket.ask(json!({"type": "subscribe", "run_id": run["id"]})).await;
         socket.until_ends(1).await;
         socket.ask(json!({"type": "subscribe_session", "session_id": id_in(&session)})).await;

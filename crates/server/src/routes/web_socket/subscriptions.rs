@@ -113,14 +113,13 @@ impl Subscriptions {
     }
 }
 
-/// A batch as messages, each with the `fields` for its last cursor. Clients limit the size of a
-/// message, so one ends after any event that has a large string.
+/// A batch as messages, each with the `fields` for its last cursor.
 fn messages<'a, C: Copy>(
     expander: &Expander,
     batch: impl Iterator<Item = (C, &'a [u8])>,
     fields: impl Fn(C) -> String,
 ) -> Vec<Bytes> {
     let events: Vec<_> = batch.collect();
-    let groups = events.split_inclusive(|(_, json)| expander.has_references(json));
+    let groups = expander.groups(&events);
     groups.filter_map(|group| Some(with_events(&fields(group.last()?.0), group).into())).collect()
 }
