@@ -11,11 +11,11 @@ use tokio::sync::OnceCell;
 
 use crate::{
     callbacks::{self, GuardrailPlan, ToolPlan},
-    job::Job,
+    job::{Channel, Job},
     models::ModelPlan,
     outcome::{Failure, Outcome, read},
     process::Owned,
-    turn::{Attachment, Turn},
+    turn::{Attachment, Turn, forward_events},
 };
 
 /// The name under which a configuration is given a model that Python has made.
@@ -85,18 +85,18 @@ impl McpServerPlan {
     }
 }
 
-/// All that an agent is made from.
-pub(crate) struct Blueprint {
+/// All that an agent is made from, and the agent once it has been built.
+pub(crate) struct LazyAgent {
     plan: Plan,
     pub(crate) config: Config,
     /// The agent's name in the configuration.
     section: String,
-    delegates: Vec<Arc<Blueprint>>,
+    delegates: Vec<Arc<LazyAgent>>,
     connections: OnceCell<Vec<McpConnection>>,
     built: OnceCell<runstream::Agent>,
 }
 
-impl Blueprint {
+impl LazyAgent {
     fn new(plan: Plan, delegates: Vec<Arc<Self>>) -> Outcome<Self> {
         let (mut config, section) = match &plan.source {
             Source::File { path: Some(path), agent } => (Config::load(path)?, agent.clone()),
@@ -125,12 +125,23 @@ impl Blueprint {
                 config.supply_model(SUPPLIED, Arc::new(script.clone())).model(SUPPLIED)
             }
         };
-        let (connections, built) = Default::default();
-        Ok(Self { plan, config, section, delegates, connections, built })
+        Ok(Self {
+            plan,
+            config,
+            section,
+            delegates,
+            connections: OnceCell::new(),
+            built: OnceCell::new(),
+        })
     }
 
     pub(crate) async fn agent(&self) -> Outcome<runstream::Agent> {
         self.built.get_or_try_init(|| self.build()).await.cloned()
+    }
+
+    /// Python builds an agent as it makes it, so any that it can name has been built.
+    pub(crate) fn built(&self) -> Outcome<runstream::Agent> {
+        self.built.get().cloned().ok_or_else(|| Failure::config("The agent has not been built."))
     }
 
     async fn build(&self) -> Outcome<runstream::Agent> {
@@ -202,22 +213,22 @@ impl Blueprint {
 }
 
 #[pyclass(frozen, module = "runstream._native")]
-pub(crate) struct Agent(pub(crate) Owned<Arc<Blueprint>>);
+pub(crate) struct Agent(pub(crate) Owned<Arc<LazyAgent>>);
 
 #[pymethods]
 impl Agent {
     #[new]
     fn new(plan: &str, delegates: Vec<PyRef<'_, Self>>) -> PyResult<Self> {
         let delegates = delegates.iter().map(|agent| agent.0.clone()).collect();
-        Ok(Self(Owned::new(Arc::new(Blueprint::new(read(plan)?, delegates)?))))
+        Ok(Self(Owned::new(Arc::new(LazyAgent::new(read(plan)?, delegates)?))))
     }
 
     /// Starts its MCP servers, checks the description, and says what came of it.
     fn build(&self) -> Job {
-        let blueprint = self.0.clone();
+        let lazy = self.0.clone();
         Job::once(async move {
-            let agent = blueprint.agent().await?;
-            let mut guarded = blueprint.plan.guardrails.iter().flat_map(|plan| &plan.tools);
+            let agent = lazy.agent().await?;
+            let mut guarded = lazy.plan.guardrails.iter().flat_map(|plan| &plan.tools);
             if let Some(tool) = guarded.find(|name| !agent.has_tool(&|tool| tool == *name)) {
                 let why = format!("A guardrail names `{tool}`, and the agent has no such tool.");
                 return Err(Failure::config(why));
@@ -227,20 +238,20 @@ impl Agent {
     }
 
     fn start(&self, caller: u64, turn: &str, files: Vec<Attachment>) -> PyResult<Job> {
-        let (blueprint, mut turn) = (self.0.clone(), read::<Turn>(turn)?);
-        Ok(Job::new(caller, async move |feed: Arc<crate::job::Feed>| {
-            turn.attach(&blueprint, &files).await?;
-            crate::turn::pump(blueprint.agent().await?.start(turn.into_request(&feed)), &feed).await
+        let (lazy, mut turn) = (self.0.clone(), read::<Turn>(turn)?);
+        Ok(Job::new(caller, async move |channel: Arc<Channel>| {
+            turn.attach(&lazy, &files).await?;
+            forward_events(lazy.built()?.start(turn.into_request(&channel)), &channel).await
         }))
     }
 
     /// Stops its MCP servers.
     fn close(&self) -> Job {
-        let blueprint = self.0.clone();
+        let lazy = self.0.clone();
         Job::once(async move {
-            let connections = blueprint.connections.get().into_iter().flatten();
+            let connections = lazy.connections.get().into_iter().flatten();
             futures_util::future::join_all(connections.map(McpConnection::shutdown)).await;
-            blueprint.config.shutdown().await;
+            lazy.config.shutdown().await;
             Ok(Value::Null)
         })
     }

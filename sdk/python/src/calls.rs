@@ -31,6 +31,7 @@ pub(crate) struct Queue {
 enum Message {
     Start(Box<Call>),
     Abandon(u64),
+    Release(u64),
     Log(u8, String),
 }
 
@@ -49,7 +50,7 @@ impl Queue {
     }
 }
 
-/// Waits for a `Call`, the id of one that is no longer wanted, or a level and a line for the log.
+/// Waits for a `Call`, or for `("abandon", call)`, `("release", caller)` or `("log", level, line)`.
 #[pyfunction]
 pub(crate) fn next_message(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
     let queue = &Process::current().calls;
@@ -64,8 +65,9 @@ pub(crate) fn next_message(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
     });
     match message {
         Message::Start(call) => call.into_bound_py_any(py),
-        Message::Abandon(id) => id.into_bound_py_any(py),
-        Message::Log(level, line) => (level, line).into_bound_py_any(py),
+        Message::Abandon(id) => ("abandon", id).into_bound_py_any(py),
+        Message::Release(caller) => ("release", caller).into_bound_py_any(py),
+        Message::Log(level, line) => ("log", level, line).into_bound_py_any(py),
     }
 }
 
@@ -121,6 +123,16 @@ impl Call {
         let (level, title, content): (_, String, String) = read(note)?;
         self.tool.as_ref().inspect(|tool| tool.log(level, title, content));
         Ok(())
+    }
+}
+
+/// Python keeps a caller and its agent's functions alive until this is dropped, since a stored turn
+/// can outlast every Python object that refers to them.
+pub(crate) struct CallerGuard(pub(crate) Caller);
+
+impl Drop for CallerGuard {
+    fn drop(&mut self) {
+        Process::current().calls.push(Message::Release(self.0.0));
     }
 }
 

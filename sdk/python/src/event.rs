@@ -11,7 +11,7 @@ use pythonize::{depythonize, pythonize};
 use runstream::EventKind;
 
 /// One entry of a run's log.
-#[pyclass(frozen, module = "runstream")]
+#[pyclass(frozen, subclass, module = "runstream")]
 pub(crate) struct Event {
     pub(crate) inner: runstream::Event,
     payload: PyOnceLock<Py<PyDict>>,

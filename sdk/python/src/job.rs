@@ -15,10 +15,10 @@ use serde_json::json;
 use tokio::sync::{Notify, SetOnce};
 
 use crate::{
-    bell::{Bell, Wire},
     event::Event,
     outcome::{Failure, Outcome, read},
     process::{Owned, Process},
+    waker::{WakeQueue, Waker},
 };
 
 /// How far a run is read ahead of Python, through deltas only.
@@ -38,9 +38,9 @@ pub(crate) enum Command {
 
 type Control = Box<dyn Fn(Command) -> BoxFuture<'static, Outcome> + Send + Sync>;
 
-/// The work's side of a job.
+/// The work's side of a job: events go to Python, and commands come from it.
 #[derive(Default)]
-pub(crate) struct Feed {
+pub(crate) struct Channel {
     /// The run is to stop. Its events are still wanted.
     pub(crate) cancelled: CancellationToken,
     /// Nobody wants the events.
@@ -48,7 +48,7 @@ pub(crate) struct Feed {
     /// `None` if the work ended before it could take commands.
     control: SetOnce<Option<Control>>,
     state: Mutex<State>,
-    has_news: Condvar,
+    is_ready: Condvar,
     has_room: Notify,
 }
 
@@ -61,12 +61,14 @@ struct State {
     is_left: bool,
     /// The run has been left to reach its pause.
     must_pause: bool,
+    /// Python only watches the run, which is not its to stop by leaving.
+    is_observer: bool,
     outcome: Option<Outcome>,
-    listeners: Vec<(Arc<Wire>, u64)>,
+    listeners: Vec<(Arc<WakeQueue>, u64)>,
 }
 
 impl State {
-    fn has_news(&self) -> bool {
+    fn is_ready(&self) -> bool {
         !self.events.is_empty() || self.outcome.is_some()
     }
 
@@ -75,11 +77,11 @@ impl State {
     }
 }
 
-impl Feed {
+impl Channel {
     /// After any event but a delta, this returns only when Python asks for the next. So what a
     /// barrier announces waits for Python, and what Python does on seeing an event comes in time.
     pub(crate) async fn send(&self, event: runstream::Event) {
-        let mut has_room = self.announce(|state| {
+        let mut has_room = self.update(|state| {
             if state.must_pause && matches!(event.kind, EventKind::StepStarted { .. }) {
                 self.cancelled.cancel();
             }
@@ -95,7 +97,15 @@ impl Feed {
         }
     }
 
-    pub(crate) fn obey<F>(&self, control: impl Fn(Command) -> F + Send + Sync + 'static)
+    pub(crate) fn set_observer(&self, is_observer: bool) {
+        self.state.lock().is_observer = is_observer;
+    }
+
+    pub(crate) fn is_observer(&self) -> bool {
+        self.state.lock().is_observer
+    }
+
+    pub(crate) fn on_command<F>(&self, control: impl Fn(Command) -> F + Send + Sync + 'static)
     where
         F: Future<Output = Outcome> + Send + 'static,
     {
@@ -103,22 +113,22 @@ impl Feed {
     }
 
     fn end(&self, outcome: Outcome) {
-        self.announce(|state| state.outcome = Some(outcome));
+        self.update(|state| state.outcome = Some(outcome));
         let _ = self.control.set(None);
     }
 
     /// Says whether there is room for more.
-    fn announce(&self, change: impl FnOnce(&mut State)) -> bool {
+    fn update(&self, change: impl FnOnce(&mut State)) -> bool {
         let mut state = self.state.lock();
         change(&mut state);
         let has_room = state.has_room();
-        if !state.has_news() {
+        if !state.is_ready() {
             return has_room;
         }
         let listeners = std::mem::take(&mut state.listeners);
         drop(state);
-        listeners.iter().for_each(|(wire, ticket)| wire.ring(*ticket));
-        self.has_news.notify_all();
+        listeners.iter().for_each(|(queue, token)| queue.wake(*token));
+        self.is_ready.notify_all();
         has_room
     }
 }
@@ -137,33 +147,40 @@ fn text_bytes(kind: &EventKind) -> usize {
 /// Python's side of a job. The work starts when it is first waited on.
 #[pyclass(frozen, weakref, module = "runstream._native")]
 pub(crate) struct Job {
-    feed: Owned<Arc<Feed>>,
+    channel: Owned<Arc<Channel>>,
     work: Owned<Mutex<Option<BoxFuture<'static, ()>>>>,
 }
 
 impl Job {
-    pub(crate) fn new<F>(caller: u64, work: impl FnOnce(Arc<Feed>) -> F) -> Self
+    pub(crate) fn new<F>(caller: u64, work: impl FnOnce(Arc<Channel>) -> F) -> Self
     where
         F: Future<Output = Outcome> + Send + 'static,
     {
-        let feed = Arc::new(Feed::default());
-        let (work, ending) = (AssertUnwindSafe(work(feed.clone())).catch_unwind(), feed.clone());
+        let channel = Arc::new(Channel::default());
+        let (work, ending) =
+            (AssertUnwindSafe(work(channel.clone())).catch_unwind(), channel.clone());
         let work = Caller(caller).scope(work.map(move |outcome| {
             let panicked = || Failure::request("panic", "Runstream panicked. Please report it.");
             ending.end(outcome.unwrap_or_else(|_| Err(panicked())));
         }));
-        Self { feed: Owned::new(feed), work: Owned::new(Mutex::new(Some(work.boxed()))) }
+        Self { channel: Owned::new(channel), work: Owned::new(Mutex::new(Some(work.boxed()))) }
     }
 
     /// Work with no events, which is abandoned if Python stops waiting.
     pub(crate) fn once(work: impl Future<Output = Outcome> + Send + 'static) -> Self {
-        Self::new(0, async |feed: Arc<Feed>| {
-            feed.left.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::left()))
+        Self::new(0, async |channel: Arc<Channel>| {
+            channel.left.run_until_cancelled(work).await.unwrap_or_else(|| Err(Failure::left()))
         })
     }
 
+    /// Python only watches the run, and leaving does not stop it.
+    pub(crate) fn observing(self) -> Self {
+        self.channel.set_observer(true);
+        self
+    }
+
     fn start(&self) -> PyResult<()> {
-        if self.feed.is_inherited() {
+        if self.channel.is_inherited() {
             return Err(PyRuntimeError::new_err("A stream cannot be read across a fork."));
         }
         let runtime = Process::current().runtime()?;
@@ -176,14 +193,14 @@ impl Job {
 impl Job {
     /// The events that have come, or `None` after the last. Python has dealt with all earlier ones.
     fn take(&self) -> Option<Vec<Event>> {
-        let mut state = self.feed.state.lock();
+        let mut state = self.channel.state.lock();
         let had_room = state.has_room();
         let events = std::mem::take(&mut state.events);
         (state.bytes, state.is_held) = (0, state.is_held && !events.is_empty());
         let (goes_on, is_over) = (!had_room && state.has_room(), state.outcome.is_some());
         drop(state);
         if goes_on {
-            self.feed.has_room.notify_one();
+            self.channel.has_room.notify_one();
         }
         (!events.is_empty() || !is_over).then(|| events.into_iter().map(Event::new).collect())
     }
@@ -192,19 +209,19 @@ impl Job {
     fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
         self.start()?;
         Ok(py.detach(|| {
-            let (mut state, limit) = (self.feed.state.lock(), Duration::from_secs_f64(seconds));
-            self.feed.has_news.wait_while_for(&mut state, |state| !state.has_news(), limit);
-            state.has_news()
+            let (mut state, limit) = (self.channel.state.lock(), Duration::from_secs_f64(seconds));
+            self.channel.is_ready.wait_while_for(&mut state, |state| !state.is_ready(), limit);
+            state.is_ready()
         }))
     }
 
-    /// Has `bell` call `ticket` when there is something to take.
-    fn listen(&self, bell: &Bell, ticket: u64) -> PyResult<()> {
+    /// Has `waker` give `token` when there is something to take.
+    fn listen(&self, waker: &Waker, token: u64) -> PyResult<()> {
         self.start()?;
-        let mut state = self.feed.state.lock();
-        match state.has_news() {
-            true => bell.0.ring(ticket),
-            false => state.listeners.push((bell.0.clone(), ticket)),
+        let mut state = self.channel.state.lock();
+        match state.is_ready() {
+            true => waker.0.wake(token),
+            false => state.listeners.push((waker.0.clone(), token)),
         }
         Ok(())
     }
@@ -212,49 +229,53 @@ impl Job {
     /// `{"Ok": value}` or `{"Err": failure}`, once the job has ended.
     fn outcome<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         // Making Python objects may run finalizers, which may call this job.
-        let outcome = self.feed.state.lock().outcome.clone();
+        let outcome = self.channel.state.lock().outcome.clone();
         Ok(pythonize::pythonize(py, &outcome)?)
     }
 
     /// Tells the run to stop.
     fn cancel(&self) {
-        if !self.feed.is_inherited() {
-            self.feed.cancelled.cancel();
+        if !self.channel.is_inherited() {
+            self.channel.cancelled.cancel();
         }
     }
 
-    /// Lets a run that has asked for input go on to its pause. If it is decided on after all, and
-    /// would take another step, it is cancelled.
-    fn let_pause(&self) {
-        if !self.feed.is_inherited() {
-            self.feed.state.lock().must_pause = true;
+    /// Cancels the run because Python is leaving it, unless Python only watches. One that `has_asked`
+    /// for input goes on to its pause instead, and is cancelled only if it would take another step.
+    fn abandon(&self, has_asked: bool) {
+        if self.channel.is_inherited() || self.channel.is_observer() {
+            return;
+        }
+        match has_asked {
+            true => self.channel.state.lock().must_pause = true,
+            false => self.channel.cancelled.cancel(),
         }
     }
 
     /// Drops the events, now and from now on. Work that has not started never will.
     fn leave(&self) {
-        if self.feed.is_inherited() {
+        if self.channel.is_inherited() {
             return;
         }
-        self.feed.left.cancel();
-        let mut state = self.feed.state.lock();
+        self.channel.left.cancel();
+        let mut state = self.channel.state.lock();
         (state.is_left, state.events) = (true, Vec::new());
         drop(state);
-        self.feed.has_room.notify_one();
+        self.channel.has_room.notify_one();
         let unstarted = self.work.lock().take();
         if Owned::new(unstarted).is_some() {
-            self.feed.end(Err(Failure::left()));
+            self.channel.end(Err(Failure::left()));
         }
     }
 
     fn command(&self, command: &str) -> PyResult<Self> {
-        let (command, feed) = (read(command)?, self.feed.clone());
+        let (command, channel) = (read(command)?, self.channel.clone());
         self.start()?;
         Ok(Self::once(async move {
-            match feed.control.wait().await {
+            match channel.control.wait().await {
                 Some(control) => control(command).await,
                 None => {
-                    let failure = feed.state.lock().outcome.clone().and_then(Result::err);
+                    let failure = channel.state.lock().outcome.clone().and_then(Result::err);
                     Err(failure.unwrap_or_else(|| runstream::Refused::Stopped.into()))
                 }
             }
@@ -263,7 +284,7 @@ impl Job {
 
     /// Asks on the terminal, or refuses. It gives `None` if this job is cancelled first.
     fn ask(&self, request: &str, color: bool) -> PyResult<Self> {
-        let (request, cancelled) = (read::<InputRequest>(request)?, self.feed.cancelled.clone());
+        let (request, cancelled) = (read::<InputRequest>(request)?, self.channel.cancelled.clone());
         Ok(Self::once(async move {
             let options = RenderOptions::new().color(color);
             Ok(json!(cancelled.run_until_cancelled(ask_or_refuse(&request, &options)).await))

@@ -5,11 +5,10 @@
 //! [`calls::Call`] that a Python thread picks up. Descriptions come in as JSON text.
 
 mod agent;
-mod bell;
 mod callbacks;
 mod calls;
 mod event;
-mod follow;
+mod hosted;
 mod job;
 mod models;
 mod outcome;
@@ -19,20 +18,21 @@ mod render;
 mod serve;
 mod session;
 mod turn;
+mod waker;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
     use crate::{
         agent::Agent,
-        bell::Bell,
         calls::{Call, next_message},
         event::Event,
         job::Job,
         remote::Client,
         render::{HtmlRenderer, TextRenderer, describe_request, read_choice},
         serve::serve,
-        session::{Session, Store},
+        session::{MemorySession, SessionCache, SessionReader, Store, StoredSession},
+        waker::Waker,
     };
 
     #[pymodule_export]

@@ -4,8 +4,8 @@ use std::fmt::Display;
 
 use pyo3::{PyErr, exceptions::PyValueError};
 use runstream::{
-    BuildError, ConfigError, HostError, ProviderError, Refused, Response, RunError, SettingPath,
-    SetupError, client::ClientError,
+    BuildError, ConfigError, HostError, ProviderError, Refused, Response, RunError, SessionError,
+    SettingPath, SetupError, client::ClientError,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -73,6 +73,7 @@ failures! {
     SetupError => Self::config,
     Refused => |error| Self::request("refused", error),
     HostError => |error: HostError| Self::request(error.code(), &error),
+    SessionError => |error: SessionError| Self::request(error.code(), &error),
     ClientError => |error: ClientError| {
         Self::new(Kind::Request, error.code(), &error, error.status().into())
     },

@@ -23,8 +23,12 @@ impl Process {
         let (id, mut slot) = (std::process::id(), &FIRST);
         loop {
             let process = slot.get_or_init(|| {
-                let (runtime, calls, child) = Default::default();
-                Box::new(Self { id, runtime, calls, child })
+                Box::new(Self {
+                    id,
+                    runtime: OnceLock::new(),
+                    calls: Queue::default(),
+                    child: OnceLock::new(),
+                })
             });
             if process.id == id {
                 return process;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use futures_util::TryStreamExt;
 use pyo3::prelude::*;
 use runstream::{
-    CallDecision, Message, MessageQuery, OnBusy, RunId, RunQuery, SessionId, SessionQuery,
-    client::{self, RemoteRequest, RemoteRun},
+    CallDecision, Message, MessageQuery, NewRun, OnBusy, RunId, RunQuery, SessionId, SessionQuery,
+    SessionUpdate,
+    client::{self, RemoteRun},
     inline_attachment,
     internal::Time,
 };
@@ -13,10 +15,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    follow::{Followed, Owner, conclude, conclude_from},
-    job::{Feed, Job},
+    hosted::{Backend, HostedRun, Window, outcome_of_info, outcome_of_state},
+    job::{Channel, Job},
     outcome::{Failure, Outcome, read},
     process::Owned,
+    session::SessionReader,
     turn::Turn,
 };
 
@@ -46,7 +49,11 @@ enum Request {
     Decide(RunId, Vec<CallDecision>),
     Steer(RunId, Vec<Message>),
     CreateSession(String, Option<Value>),
+    Session(SessionId),
     Sessions(SessionQuery),
+    UpdateSession(SessionId, SessionUpdate),
+    Fork(SessionId, Option<RunId>),
+    Withdraw(RunId, u64),
     Messages(SessionId, MessageQuery),
     DeleteSession(SessionId),
 }
@@ -69,32 +76,32 @@ impl Client {
     }
 
     fn start(&self, destination: &str, turn: &str, files: Vec<(String, Vec<u8>)>) -> PyResult<Job> {
-        let (to, turn): (Destination, Turn) = (read(destination)?, read(turn)?);
-        let mut input = turn.input.unwrap_or_default();
+        let (to, mut turn): (Destination, Turn) = (read(destination)?, read(turn)?);
         for (name, bytes) in files {
             let part = inline_attachment(&name, &bytes).map_err(Failure::from)?;
-            if let Some(message) = input.last_mut() {
+            if let Some(message) = turn.input.as_mut().and_then(|input| input.last_mut()) {
                 message.parts.push(part);
             }
         }
-        let mut request = match to.session_id {
-            Some(id) => RemoteRequest::in_session(id, input),
-            None => RemoteRequest::new(to.agent, input),
-        };
-        request = request.history(turn.history).options(turn.options);
-        request = turn.context.into_iter().fold(request, RemoteRequest::context);
-        request = to.on_busy.into_iter().fold(request, RemoteRequest::on_busy);
-        request = to.idempotency_key.into_iter().fold(request, RemoteRequest::idempotency_key);
         let client = self.0.clone();
-        Ok(Job::new(0, async move |feed: Arc<Feed>| {
-            let run = feed.left.run_until_cancelled(client.start(request)).await;
-            follow(client, run.ok_or_else(Failure::left)??, (0, true), &feed).await
-        }))
+        let job = Job::new(0, async move |channel: Arc<Channel>| {
+            let start =
+                async { Outcome::Ok(client.start(new_run(&client, to, turn).await?).await?) };
+            let run = channel.left.run_until_cancelled(start).await.ok_or_else(Failure::left)??;
+            follow(client, run, Window { after: 0, ends_at_pause: true }, &channel).await
+        });
+        Ok(job.observing())
     }
 
     fn attach(&self, run_id: &str, after: u64) -> Job {
         let (client, run) = (self.0.clone(), self.0.attach_after(&run_id.into(), after));
-        Job::new(0, async move |feed: Arc<Feed>| follow(client, run, (after, false), &feed).await)
+        let window = Window { after, ends_at_pause: false };
+        Job::new(0, async move |channel: Arc<Channel>| follow(client, run, window, &channel).await)
+            .observing()
+    }
+
+    fn follow(&self, session_id: &str, after: Option<&str>) -> SessionReader {
+        SessionReader::new(self.0.follow_session(&session_id.into(), after).map_err(Failure::from))
     }
 
     fn request(&self, request: &str) -> PyResult<Job> {
@@ -106,12 +113,18 @@ impl Client {
                 Request::Runs(query) => json!(client.runs(&query).await?),
                 Request::Cancel(id) => json!(client.cancel(&id).await?),
                 Request::Decide(id, decisions) => {
-                    json!(Followed::new(Owner::Server(client), id).decide(decisions).await?)
+                    json!(HostedRun::new(Backend::Server(client), id).decide(decisions).await?)
                 }
                 Request::Steer(id, messages) => json!(client.steer(&id, messages).await?),
                 Request::CreateSession(agent, context) => {
                     json!(client.create_session(&agent, context).await?)
                 }
+                Request::Session(id) => json!(client.session(&id).await?),
+                Request::UpdateSession(id, update) => {
+                    json!(client.update_session(&id, update).await?)
+                }
+                Request::Fork(id, from) => json!(client.fork_session(&id, from).await?),
+                Request::Withdraw(id, steering) => json!(client.withdraw(&id, steering).await?),
                 Request::Sessions(query) => json!(client.sessions(&query).await?),
                 Request::Messages(id, query) => json!(client.messages(&id, &query).await?),
                 Request::DeleteSession(id) => json!(client.delete_session(&id).await?),
@@ -120,12 +133,37 @@ impl Client {
     }
 }
 
-async fn follow(client: client::Client, run: RemoteRun, how: (u64, bool), feed: &Feed) -> Outcome {
+async fn new_run(client: &client::Client, to: Destination, turn: Turn) -> Outcome<NewRun> {
+    let input = turn.input.unwrap_or_default();
+    let request = match (turn.regenerate, turn.edit, to.session_id) {
+        (Some(run), _, session) => {
+            session.into_iter().fold(NewRun::regenerate(run), NewRun::session)
+        }
+        (None, Some(run), session) => {
+            let edited = client.run(&run).await?;
+            let why = "Only a turn of a session can be edited.";
+            let session = session.or(edited.session_id);
+            let session = session.ok_or_else(|| Failure::request("invalid_request", why))?;
+            NewRun::in_session(session, input).parent(edited.parent)
+        }
+        (None, None, Some(session)) => NewRun::in_session(session, input),
+        (None, None, None) => NewRun::new(to.agent, input),
+    };
+    let request = request.history(turn.history).options(turn.options).context(turn.context);
+    Ok(request.on_busy(to.on_busy.unwrap_or_default()).idempotency_key(to.idempotency_key))
+}
+
+async fn follow(
+    client: client::Client,
+    run: RemoteRun,
+    window: Window,
+    channel: &Channel,
+) -> Outcome {
     let id = run.id().clone();
-    let state =
-        Followed::new(Owner::Server(client.clone()), id.clone()).pump(run, how, feed).await?;
-    match how {
-        (0, _) => conclude(state),
-        _ => conclude_from(client.run(&id).await?),
+    let hosted = HostedRun::new(Backend::Server(client.clone()), id.clone());
+    let state = hosted.forward_events(run, window, channel).await?;
+    match window.after {
+        0 => outcome_of_state(state),
+        _ => outcome_of_info(client.run(&id).await?),
     }
 }

@@ -19,7 +19,7 @@ use tracing_subscriber::{
 
 use crate::{
     agent::Agent,
-    job::{Feed, Job},
+    job::{Channel, Job},
     outcome::{Failure, read},
     process::Process,
     session::open_store,
@@ -35,30 +35,30 @@ pub(crate) fn serve(
     api_key: Option<String>,
     verbose: bool,
 ) -> PyResult<Job> {
-    let blueprints: Vec<_> = agents.iter().map(|agent| agent.0.clone()).collect();
+    let lazy_agents: Vec<_> = agents.iter().map(|agent| agent.0.clone()).collect();
     let config =
-        blueprints.first().ok_or_else(|| Failure::config("There is no agent."))?.config.clone();
+        lazy_agents.first().ok_or_else(|| Failure::config("There is no agent."))?.config.clone();
     let section = read::<Section>(settings)?.or(config.server_section().map_err(Failure::from)?);
     let mut keys = section.read_keys().map_err(Failure::config)?;
     keys.extend(
         api_key.filter(|key| keys.iter().all(|it| it.1 != *key)).map(|key| ("default".into(), key)),
     );
     log_to_python(if verbose { Level::INFO } else { Level::WARN });
-    Ok(Job::new(caller, async move |feed: Arc<Feed>| {
+    Ok(Job::new(caller, async move |channel: Arc<Channel>| {
         let place = section.store(&config, store).map_err(Failure::config)?;
         let location = Location::new(place.as_os_str()).map_err(Failure::config)?;
         section.check_against(location).map_err(Failure::config)?;
         let mut host = Host::builder(open_store(&place).await?);
-        for blueprint in &blueprints {
-            host = host.agent(blueprint.agent().await?);
+        for lazy in &lazy_agents {
+            host = host.agent(lazy.agent().await?);
         }
         let Address(address) = section.listen.unwrap_or_default();
         let listening =
             section.server(&config, host, keys).listen(address).await.map_err(explain)?;
         let url = json!(format!("http://{}", listening.address()));
-        feed.obey(move |_| ready(Ok(url.clone())));
+        channel.on_command(move |_| ready(Ok(url.clone())));
         let stop = async {
-            feed.cancelled.run_until_cancelled(feed.left.cancelled()).await;
+            channel.cancelled.run_until_cancelled(channel.left.cancelled()).await;
         };
         listening.serve(stop).await;
         Ok(Value::Null)

@@ -2,13 +2,13 @@
 
 use std::{future::ready, path::PathBuf};
 
-use runstream::{CallDecision, Checkpoint, Message, Run, RunOptions, RunRequest};
+use runstream::{CallDecision, Checkpoint, Message, Run, RunId, RunOptions, RunRequest};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    agent::Blueprint,
-    job::{Command, Feed},
+    agent::LazyAgent,
+    job::{Channel, Command},
     outcome::{Outcome, result_of},
 };
 
@@ -17,8 +17,11 @@ pub(crate) type Attachment = (PathBuf, Option<Vec<u8>>);
 
 #[derive(Deserialize)]
 pub(crate) struct Turn {
-    /// None if a run is to be continued.
+    /// None if a run is to be continued or regenerated.
     pub(crate) input: Option<Vec<Message>>,
+    /// The turn of a session whose place the input takes.
+    pub(crate) edit: Option<RunId>,
+    pub(crate) regenerate: Option<RunId>,
     pub(crate) history: Vec<Message>,
     resume: Option<Checkpoint>,
     pub(crate) decisions: Vec<CallDecision>,
@@ -27,7 +30,7 @@ pub(crate) struct Turn {
 }
 
 impl Turn {
-    pub(crate) async fn attach(&mut self, agent: &Blueprint, files: &[Attachment]) -> Outcome<()> {
+    pub(crate) async fn attach(&mut self, agent: &LazyAgent, files: &[Attachment]) -> Outcome<()> {
         for file in files {
             let last = self.input.as_mut().and_then(|input| input.last_mut());
             if let Some(message) = last {
@@ -37,23 +40,23 @@ impl Turn {
         Ok(())
     }
 
-    pub(crate) fn into_request(self, feed: &Feed) -> RunRequest {
+    pub(crate) fn into_request(self, channel: &Channel) -> RunRequest {
         if let Some(checkpoint) = self.resume {
             let decide = |it: RunRequest, one: CallDecision| it.decide(one.call_id, one.decision);
-            let request = RunRequest::resume(checkpoint).cancel_token(feed.cancelled.clone());
+            let request = RunRequest::resume(checkpoint).cancel_token(channel.cancelled.clone());
             return self.decisions.into_iter().fold(request, decide);
         }
         let request = RunRequest::new(self.input.unwrap_or_default()).history(self.history);
-        let request = request.options(self.options).cancel_token(feed.cancelled.clone());
+        let request = request.options(self.options).cancel_token(channel.cancelled.clone());
         self.context.into_iter().fold(request, RunRequest::context)
     }
 }
 
 /// Hands a run's events to Python. One that Python cancels and leaves is still read to its end, so
 /// that its tools are stopped and its session is left whole.
-pub(crate) async fn pump(mut run: Run, feed: &Feed) -> Outcome {
+pub(crate) async fn forward_events(mut run: Run, channel: &Channel) -> Outcome {
     let handle = run.handle();
-    feed.obey(move |command| {
+    channel.on_command(move |command| {
         let done = match command {
             Command::Describe => Ok(()),
             Command::Steer(messages) => handle.steer(messages).map(drop),
@@ -66,7 +69,7 @@ pub(crate) async fn pump(mut run: Run, feed: &Feed) -> Outcome {
         ready(done.map(|()| json!(handle.run_id())).map_err(Into::into))
     });
     while let Some(Ok(event)) = run.next().await {
-        feed.send(event).await;
+        channel.send(event).await;
     }
     Ok(result_of(&run.finish().await?))
 }

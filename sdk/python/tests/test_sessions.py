@@ -1,12 +1,12 @@
+import asyncio
+import contextvars
+import gc
 import json
-import socket
 import threading
+import weakref
 
-import httpx
 import pytest
-import uvicorn
-from support import PACKAGE, eventually, only, run_program, types
-from websockets.sync.client import connect
+from support import PATIENCE, eventually, only, run_program, types
 
 from runstream import Agent, Reply, RequestError, Script, Store, _packets, tool
 
@@ -147,32 +147,63 @@ async def test_a_silence_has_heartbeats(monkeypatch):
             break
 
 
-def test_the_fastapi_example_serves_both_transports(monkeypatch):
-    monkeypatch.syspath_prepend(PACKAGE / "examples")
-    from chat_app import chat_app, order_status
+async def test_the_packets_of_a_paused_turn_end_with_its_pause(store):
+    session = Agent(Script().calls("refund", {"order": "A"}), tools=[refund]).chat_session(
+        store=store
+    )
+    await session.arun("Go", pause=True)
+    packets = [it async for it in session.astream_packets(None, "websocket")]
+    assert (packets[-1]["type"], packets[-1]["pending"][0]["tool"]) == ("run_paused", "refund")
 
-    script = Script().calls("order_status", {"order_id": 7}).says("Shipped.")
-    script.reply(Reply().text("Well").hang()).says("Again.")
-    app = chat_app(Agent(script, tools=[order_status]), "chats.db")
-    listener = socket.create_server(("127.0.0.1", 0))
-    place = f"127.0.0.1:{listener.getsockname()[1]}/chats/a"
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
-    thread.start()
-    eventually(lambda: server.started)
 
-    with httpx.Client(trust_env=False) as web:
-        body = web.post(f"http://{place}", json={"message": "Order 7?"}).text
-        assert json.loads(body.split("data: ")[-1])["output"] == "Shipped."
-        refused = web.post(f"http://{place}", json={"message": " "})
-        assert refused.status_code == 400 and "blank" in refused.text
-        with web.stream("POST", f"http://{place}", json={"message": "Hang."}) as left:
-            assert any("Well" in line for line in left.iter_lines())
-    with connect(f"ws://{place}", proxy=None) as chat:
-        chat.send(" ")
-        assert "blank" in json.loads(chat.recv())["error"]["message"]
-        chat.send("Again?")
-        last = next(it for it in map(json.loads, chat) if it["type"] == "run_completed")
-    assert (last["output"], len(script.requests[-1].messages)) == ("Again.", 7)
-    server.should_exit = True
-    thread.join()
+def test_a_refused_prompt_leaves_a_stored_turn_paused():
+    agent = Agent(Script().calls("refund", {"order": "A"}), tools=[refund])
+    session = agent.chat_session(store="chats.db")
+    session.run("Go", pause=True)
+    with pytest.raises(RequestError, match="blank"):
+        session.run(" ")
+    assert len(session.pending) == 1
+
+
+def test_a_detached_turn_outlives_its_stream_its_loop_and_every_reference():
+    user, left = contextvars.ContextVar("user"), threading.Event()
+
+    def wait():
+        left.wait(PATIENCE)
+
+    async def who():
+        return user.get()
+
+    async def begin():
+        user.set("ann")
+        script = Script(lambda request: request.messages[-1]["parts"][0]["output"])
+        agent = Agent(script.calls("wait").calls("who"), tools=[wait, who])
+        async for _ in agent.chat_session("a", store="chats.db", detach=True).astream("Go"):
+            return weakref.ref(agent)
+
+    agent = asyncio.run(begin())
+    gc.collect()
+    left.set()
+    assert counting().chat_session("a", store="chats.db").attach().finish().output == "ann"
+    eventually(lambda: gc.collect() >= 0 and agent() is None)
+
+
+def test_the_least_recently_used_session_in_memory_is_forgotten(caplog):
+    agent = counting(max_sessions=2)
+    held = agent.chat_session("held")
+    held.run("One")
+    for name in "abac":
+        agent.chat_session(name).run("One")
+    assert [len(agent.chat_session(name).history) for name in "acb"] == [4, 2, 0]
+    assert agent.chat_session("held") is held and len(held.history) == 2
+    eventually(lambda: "`max_sessions`" in caplog.text)
+
+
+def test_sessions_in_memory_are_bounded_in_bytes():
+    agent = counting(max_session_memory=1_000_000)
+    for name in range(30):
+        agent.chat_session(str(name)).run("x" * 100_000)
+    agent.chat_session("huge").run("x" * 2_000_000)
+    kept = [name for name in range(30) if agent.chat_session(str(name)).history]
+    assert 2 <= len(kept) <= 10 and kept == list(range(30 - len(kept), 30))
+    assert agent.chat_session("huge").history == []

@@ -1,5 +1,6 @@
 """A streaming runtime for AI agents. A run is an append-only log of events."""
 
+from . import events
 from ._agent import Agent, AgentSettings, query
 from ._client import AsyncClient, Client
 from ._errors import (
@@ -32,16 +33,21 @@ from ._query import Query
 from ._render import StreamRenderer, format_event_line
 from ._result import Result, Usage
 from ._server import Server, ServerSettings
-from ._session import ChatSession, Store
+from ._session import ChatSession
+from ._session_stream import AsyncSessionStream, SessionChange, SessionEvent, SessionStream
+from ._store import Store
 from ._streams import AsyncStream, Stream
 from ._tools import Tool, ToolContext, ToolOutputChunk, tool
 from ._turn import Budget, File, RunOptions
+from .events import AnyEvent
 
 __all__ = [
     "Agent",
     "AgentSettings",
+    "AnyEvent",
     "AssistantMessage",
     "AsyncClient",
+    "AsyncSessionStream",
     "AsyncStream",
     "Block",
     "Budget",
@@ -72,6 +78,9 @@ __all__ = [
     "ScriptRequest",
     "Server",
     "ServerSettings",
+    "SessionChange",
+    "SessionEvent",
+    "SessionStream",
     "Store",
     "Stream",
     "StreamEvent",
@@ -86,6 +95,7 @@ __all__ = [
     "Usage",
     "UserMessage",
     "__version__",
+    "events",
     "format_event_line",
     "guardrail",
     "query",

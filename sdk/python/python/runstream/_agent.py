@@ -1,5 +1,8 @@
 """Describing an agent."""
 
+import sys
+import threading
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -8,25 +11,27 @@ from pydantic import TypeAdapter
 from typing_extensions import Self, Unpack
 
 from . import _native, _server
-from ._callbacks import Callback
+from ._callbacks import Callback, Caller
 from ._deciders import InputHandler, PermissionHandler
 from ._encoding import Path, Seconds, encode, listed, refuse_unknown, seconds
-from ._errors import describing
+from ._errors import config_error, describing
 from ._guardrails import Block, Check, Guardrail, guardrail
 from ._input import Decision, InputRequest, PermissionRequest
 from ._jobs import finish
 from ._mcp import McpServer
 from ._models import AnyModel, Model, plan_of
 from ._query import Query
+from ._reader import Source
 from ._result import Message
 from ._runner import Runner
 from ._server import Server, ServerSettings
-from ._session import ChatSession, Store
-from ._streams import Source
+from ._session import ChatSession
+from ._store import Store
 from ._structured import OutputValidator
 from ._tools import Tool
-from ._turn import Budget, Prompt, RunOptions, Turn, budget_of
+from ._turn import Budget, Prompt, RunOptions, Turn, budget_of, messages_of
 
+_sessions_lock = threading.RLock()
 _Reply: TypeAlias = Decision | bool | str | None
 _Permission: TypeAlias = Literal["allow", "ask", "deny"] | Block | bool | None
 
@@ -73,6 +78,10 @@ class AgentSettings(_Spec, total=False):
     on_input: Callable[[InputRequest], _Reply | Awaitable[_Reply]]
     permission: Callable[[PermissionRequest], _Permission | Awaitable[_Permission]]
     output: Any
+    max_sessions: int
+    """How many sessions with no store it keeps: 10,000 by default."""
+    max_session_memory: int
+    """How many bytes those hold together: 256 MiB by default."""
 
 
 class Agent(Runner):
@@ -162,7 +171,11 @@ class Agent(Runner):
         self._has_handler = "on_input" in handlers
         # The native module knows Python's functions only by number, and only while they are alive.
         self._kept = (model, given, lists, tools, guards, handlers)
-        self._sessions: dict[str, ChatSession] = {}
+        self._cache = _native.SessionCache(
+            _count(given, "max_sessions", 10_000), _count(given, "max_session_memory", 256 << 20)
+        )
+        # One that the cache has dropped is still found for as long as the program holds it.
+        self._sessions = weakref.WeakValueDictionary[str, ChatSession]()
         plan = {
             "base_url": given.get("base_url"),
             "max_retries": given.get("max_retries"),
@@ -195,10 +208,12 @@ class Agent(Runner):
 
     def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:
         refuse_unknown(options, RunOptions.__annotations__)
+        if options.get("edit") or options.get("regenerate"):
+            raise TypeError("Only a `chat_session` has turns to edit or regenerate.")
         turn = Turn(prompt, options, keeps_history=False)
-        return self._sourced(lambda key: self._native.start(key, turn.json, turn.files), turn)
+        return self._sourced(lambda it: self._native.start(it.key, turn.json, turn.files), turn)
 
-    def _sourced(self, start: Callable[[int], _native.Job], turn: Turn) -> Source:
+    def _sourced(self, start: Callable[[Caller], _native.Job], turn: Turn) -> Source:
         asks = not (turn.pauses or self._has_handler)
         return Source(start=start, pauses=turn.pauses, asks=asks, output=self._output)
 
@@ -208,18 +223,33 @@ class Agent(Runner):
         *,
         store: Path | Store | None = None,
         history: Iterable[Message] = (),
+        detach: bool = False,
     ) -> ChatSession:
         """A conversation. The same `session_id` gives the same one, until it is deleted.
 
         Args:
-            store: An SQLite file or a `postgres://` URL, so that it outlasts the process.
+            store: An SQLite file or a `postgres://` URL, so that it outlasts the process. Without
+                one, the agent keeps it within `max_sessions` and `max_session_memory`.
             history: What a new conversation in memory goes on from.
+            detach: Whether a stored turn goes on when its stream is left, as a web app wants.
         """
+        earlier = messages_of(history, "history")
         if store is not None:
+            if earlier:
+                raise TypeError("A store keeps the history itself, so it cannot be given one.")
             store = store if isinstance(store, Store) else Store(store)
-            return ChatSession(self, session_id, store, history)
-        session = ChatSession(self, session_id, None, history)
-        return session if session_id is None else self._sessions.setdefault(session_id, session)
+            stored = _native.StoredSession(self._native, store._open(), session_id)
+            return ChatSession(self, stored, store, detach)
+        if detach:
+            raise TypeError("`detach` needs a `store`.")
+        with _sessions_lock, describing():
+            if session_id is not None and (held := self._sessions.get(session_id)):
+                return held
+            native = _native.MemorySession(self._native, self._cache, session_id, encode(earlier))
+            session = ChatSession(self, native)
+            if session_id is not None:
+                self._sessions[session_id] = session
+            return session
 
     def serve(self, **settings: Unpack[ServerSettings]) -> None:
         """Runs the durable server until Ctrl-C or SIGTERM. See `ServerSettings`."""
@@ -249,6 +279,13 @@ class Agent(Runner):
 
 def _timed(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {name: seconds(it) if isinstance(it, timedelta) else it for name, it in settings.items()}
+
+
+def _count(given: Mapping[str, Any], name: str, default: int) -> int:
+    count = given.get(name, default)
+    if not isinstance(count, int) or not 0 <= count <= sys.maxsize:
+        raise config_error(f"{name} must be a whole number, 0 or more.", name)
+    return count
 
 
 def _require(lists: dict[str, list[Any]], **kinds: type) -> None:

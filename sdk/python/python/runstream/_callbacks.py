@@ -39,6 +39,10 @@ class Caller:
         _callers[self.key] = self
         _threads.start_dispatcher()
 
+    def hold(self, agent: object) -> None:
+        """Keeps this and the agent's functions alive until the native module releases them."""
+        _threads.held[self.key] = (self, agent)
+
 
 class Callback:
     """A function, and how its arguments and its result cross to the native module."""
@@ -142,13 +146,20 @@ class _Execution:
     def _schedule(self, begin: Callable[[], Any]) -> None:
         def create() -> None:
             self.task = asyncio.ensure_future(self._await(begin))
-            self.task.add_done_callback(lambda _: self._forget())
+            self.task.add_done_callback(done)
+
+        def done(task: asyncio.Task[None]) -> None:
+            if not task.cancelled():
+                task.exception()  # The run has been told, so asyncio need not log it.
+            self._forget()
 
         self.caller.stoppable.add(self.call.id)
         context = self.context.copy()
-        if not self.caller.loop:
+        loop = self.caller.loop
+        # A stored turn can outlast the loop that started it.
+        if not loop or loop.is_closed():
             context.run(_depth.set, self.caller.depth + 1)
-        loop = self.caller.loop or _threads.loop(self.caller.depth)
+            loop = _threads.loop(self.caller.depth)
         loop.call_soon_threadsafe(create, context=context)
 
     async def _await(self, begin: Callable[[], Any]) -> None:
@@ -176,6 +187,7 @@ class _Threads:
 
     def __init__(self) -> None:
         self.executions: dict[int, _Execution] = {}
+        self.held: dict[int, object] = {}
         self._lock = threading.Lock()
         self._is_dispatching = False
         self._loops: dict[int, asyncio.AbstractEventLoop] = {}
@@ -199,22 +211,26 @@ class _Threads:
         while True:
             self._handle(next_message())
 
-    def _handle(self, message: Call | int | tuple[int, str]) -> None:
-        if isinstance(message, tuple):
-            log.log(message[0], "%s", message[1])
-        elif isinstance(message, int):
-            if abandoned := self.executions.get(message):
+    def _handle(self, message: Call | tuple[Any, ...]) -> None:
+        match message:
+            case Call():
+                self._start(message)
+            case ("log", level, line):
+                log.log(level, "%s", line)
+            case ("abandon", call_id) if abandoned := self.executions.get(call_id):
                 abandoned.abandon()
-        elif (callback := _callbacks.get(message.target)) and (
-            caller := _callers.get(message.caller)
-        ):
-            execution = self.executions[message.id] = _Execution(message, callback, caller)
-            try:
-                execution.start()
-            except RuntimeError as error:  # There are no more threads, or the loop is closed.
-                execution.fail(error)
-        else:
-            refuse(message, "Nobody is reading the run any more.")
+            case ("release", caller_key):
+                self.held.pop(caller_key, None)
+
+    def _start(self, call: Call) -> None:
+        callback, caller = _callbacks.get(call.target), _callers.get(call.caller)
+        if not (callback and caller):
+            return refuse(call, "Nobody is reading the run any more.")
+        execution = self.executions[call.id] = _Execution(call, callback, caller)
+        try:
+            execution.start()
+        except RuntimeError as error:  # There are no more threads, or the loop has just closed.
+            execution.fail(error)
 
 
 def _keep_running(loop: asyncio.AbstractEventLoop) -> None:

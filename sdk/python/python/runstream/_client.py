@@ -3,23 +3,29 @@
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
+from datetime import datetime, timezone
 from typing import Any, Literal, TypeAlias, TypedDict, cast
 
 from typing_extensions import Unpack
 
 from . import _native
+from ._callbacks import Caller
 from ._encoding import Path, Seconds, encode, refuse_unknown, seconds
 from ._errors import describing
 from ._input import Decision
 from ._jobs import afinish, finish
+from ._reader import Source
 from ._render import StreamRenderer
-from ._result import Message, Result
+from ._result import Json, Message, Result
 from ._runner import show
-from ._streams import AsyncStream, Source, Stream
+from ._session_stream import AsyncSessionStream, SessionStream
+from ._streams import AsyncStream, Stream
 from ._turn import Budget, File, Prompt, RunOptions, Turn, decisions_of, messages_of
 
-Json: TypeAlias = dict[str, Any]
 _DESTINATION = ("agent", "session_id", "on_busy", "idempotency_key")
+
+
+Filter: TypeAlias = str | int | bool | datetime | None
 
 
 class RemoteOptions(TypedDict, total=False):
@@ -33,6 +39,8 @@ class RemoteOptions(TypedDict, total=False):
     max_steps: int
     budget: Budget
     pause: bool
+    edit: str
+    regenerate: str
 
 
 class _Connection:
@@ -69,11 +77,14 @@ class _Connection:
         with describing():
             return self._client().request(encode(request))
 
-    def _start(self, prompt: Prompt, options: RemoteOptions) -> Source:
+    def _start(self, prompt: Prompt | None, options: RemoteOptions) -> Source:
         refuse_unknown(options, RemoteOptions.__annotations__)
         rest: Json = {"agent": "default", **options}
         destination = {name: rest.pop(name, None) for name in _DESTINATION}
-        turn = Turn(prompt, cast(RunOptions, rest), destination["session_id"] is not None)
+        if prompt is None and not rest.get("regenerate"):
+            raise TypeError("Give a prompt, or a run to `regenerate`.")
+        in_session = destination["session_id"] is not None or rest.get("edit") is not None
+        turn = Turn(prompt, cast(RunOptions, rest), in_session)
         files = [_content(name, data) for name, data in turn.files]
         return Source(
             start=lambda _: self._client().start(encode(destination), turn.json, files),
@@ -83,22 +94,28 @@ class _Connection:
         )
 
     def _attach(self, run_id: str, after: int) -> Source:
-        def start(_: int) -> _native.Job:
+        def start(_: Caller) -> _native.Job:
             return self._client().attach(run_id, after)
 
         return Source(start=start, pauses=False, asks=False, cancels=False)
 
-    def astream(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> AsyncStream:
+    def astream(
+        self, prompt: Prompt | None = None, **options: Unpack[RemoteOptions]
+    ) -> AsyncStream:
         """Starts a run, and gives its events to `async for`."""
         return AsyncStream(self._start(prompt, options))
 
-    async def arun(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> Result:
+    async def arun(self, prompt: Prompt | None = None, **options: Unpack[RemoteOptions]) -> Result:
         """Starts a run, and awaits its end."""
         return await self.astream(prompt, **options).finish()
 
     def aattach(self, run_id: str, *, after: int = 0) -> AsyncStream:
         """The events of any run that follow `after`, for `async for`."""
         return AsyncStream(self._attach(run_id, after))
+
+    def afollow(self, session_id: str, *, after: str | None = None) -> AsyncSessionStream:
+        """All that happens in a session, for `async for`."""
+        return AsyncSessionStream(self._client().follow(session_id, after), after)
 
 
 def _content(name: str, data: bytes | None) -> tuple[str, bytes]:
@@ -111,16 +128,16 @@ class Client(_Connection):
     Leaving one does not stop its run: `cancel` does. The other methods give the HTTP API's JSON.
     """
 
-    def stream(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> Stream:
+    def stream(self, prompt: Prompt | None = None, **options: Unpack[RemoteOptions]) -> Stream:
         """Starts a run of `agent`, or the next turn of `session_id`, and gives its events."""
         return Stream(self._start(prompt, options))
 
-    def run(self, prompt: Prompt, **options: Unpack[RemoteOptions]) -> Result:
+    def run(self, prompt: Prompt | None = None, **options: Unpack[RemoteOptions]) -> Result:
         return self.stream(prompt, **options).finish()
 
     def run_live(
         self,
-        prompt: Prompt,
+        prompt: Prompt | None = None,
         *,
         renderer: StreamRenderer | None = None,
         **options: Unpack[RemoteOptions],
@@ -131,6 +148,10 @@ class Client(_Connection):
         """The events of any run, live or ended, that follow `after`. It waits through pauses."""
         return Stream(self._attach(run_id, after))
 
+    def follow(self, session_id: str, *, after: str | None = None) -> SessionStream:
+        """All that happens in a session: from its first turn, from `"current"`, or a cursor."""
+        return SessionStream(self._client().follow(session_id, after), after)
+
     def _call(self, request: object) -> Json:
         return cast(Json, finish(self._request(request)))
 
@@ -140,8 +161,8 @@ class Client(_Connection):
     def get_run(self, run_id: str) -> Json:
         return self._call({"run": run_id})
 
-    def runs(self, **query: str | int) -> Json:
-        """A page, newest first, by `agent`, `session_id`, `status`, `limit` and `cursor`."""
+    def runs(self, **query: Filter) -> Json:
+        """A page, newest first, by `session_id`, `status` and all that `sessions` takes."""
         return self._call(_listing("runs", query))
 
     def cancel(self, run_id: str) -> Json:
@@ -156,13 +177,35 @@ class Client(_Connection):
     def create_session(self, agent: str = "default", *, context: Any = None) -> Json:
         return self._call({"create_session": [agent, context]})
 
-    def sessions(self, **query: str | int) -> Json:
-        """A page, the most recently used first, by `agent`, `limit` and `cursor`."""
+    def sessions(self, **query: Filter) -> Json:
+        """A page, the most recently used first.
+
+        It takes `agent`, `q` (words in the messages), `pending`, `since`, `until`, `limit` and
+        `cursor`. A time is a `datetime` or RFC 3339 text.
+        """
         return self._call(_listing("sessions", query))
 
-    def messages(self, session_id: str, **query: str | int) -> Json:
-        """A page, oldest first, by `limit` and `cursor`."""
+    def messages(self, session_id: str, **query: Filter) -> Json:
+        """A page of one branch, oldest first, by `head`, `limit` and `cursor`."""
         return self._call(_listing("messages", query, session_id))
+
+    def get_session(self, session_id: str) -> Json:
+        return self._call({"session": session_id})
+
+    def switch(self, session_id: str, head: str | None) -> Json:
+        """Has the next turn continue this run, or with `None`, begin a branch at the start."""
+        return self._call({"update_session": [session_id, {"head": head}]})
+
+    def rename(self, session_id: str, title: str) -> Json:
+        return self._call({"update_session": [session_id, {"title": title}]})
+
+    def fork(self, session_id: str, run_id: str | None = None) -> Json:
+        """A new session that goes on from this finished run, by default the head."""
+        return self._call({"fork": [session_id, run_id]})
+
+    def withdraw(self, run_id: str, steering_id: int) -> Json:
+        """Takes back steering that still waits. `cancel` takes back a queued turn."""
+        return self._call({"withdraw": [run_id, steering_id]})
 
     def delete_session(self, session_id: str) -> None:
         self._call({"delete_session": session_id})
@@ -174,6 +217,7 @@ class AsyncClient(_Connection):
     stream = _Connection.astream
     run = _Connection.arun
     attach = _Connection.aattach
+    follow = _Connection.afollow
 
     async def _call(self, request: object) -> Json:
         return cast(Json, await afinish(self._request(request)))
@@ -184,7 +228,7 @@ class AsyncClient(_Connection):
     async def get_run(self, run_id: str) -> Json:
         return await self._call({"run": run_id})
 
-    async def runs(self, **query: str | int) -> Json:
+    async def runs(self, **query: Filter) -> Json:
         return await self._call(_listing("runs", query))
 
     async def cancel(self, run_id: str) -> Json:
@@ -199,19 +243,40 @@ class AsyncClient(_Connection):
     async def create_session(self, agent: str = "default", *, context: Any = None) -> Json:
         return await self._call({"create_session": [agent, context]})
 
-    async def sessions(self, **query: str | int) -> Json:
+    async def sessions(self, **query: Filter) -> Json:
         return await self._call(_listing("sessions", query))
 
-    async def messages(self, session_id: str, **query: str | int) -> Json:
+    async def messages(self, session_id: str, **query: Filter) -> Json:
         return await self._call(_listing("messages", query, session_id))
+
+    async def get_session(self, session_id: str) -> Json:
+        return await self._call({"session": session_id})
+
+    async def switch(self, session_id: str, head: str | None) -> Json:
+        return await self._call({"update_session": [session_id, {"head": head}]})
+
+    async def rename(self, session_id: str, title: str) -> Json:
+        return await self._call({"update_session": [session_id, {"title": title}]})
+
+    async def fork(self, session_id: str, run_id: str | None = None) -> Json:
+        return await self._call({"fork": [session_id, run_id]})
+
+    async def withdraw(self, run_id: str, steering_id: int) -> Json:
+        return await self._call({"withdraw": [run_id, steering_id]})
 
     async def delete_session(self, session_id: str) -> None:
         await self._call({"delete_session": session_id})
 
 
-_FILTERS = {"runs": ["agent", "session_id", "status"], "sessions": ["agent"], "messages": []}
+_SEARCH = ["agent", "q", "pending", "since", "until"]
+_FILTERS = {"runs": [*_SEARCH, "session_id", "status"], "sessions": _SEARCH, "messages": ["head"]}
 
 
-def _listing(what: str, query: Mapping[str, str | int], *within: str) -> Json:
+def _listing(what: str, query: Mapping[str, Filter], *within: str) -> Json:
     refuse_unknown(query, [*_FILTERS[what], "limit", "cursor"])
+    # A time with no zone is local, as everywhere in Python.
+    query = {
+        name: it.astimezone(timezone.utc) if isinstance(it, datetime) else it
+        for name, it in query.items()
+    }
     return {what: [*within, query] if within else query}

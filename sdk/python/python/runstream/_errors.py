@@ -69,7 +69,7 @@ def run_error(code: str, message: str, partial: Result) -> RunError:
     return error
 
 
-def _config_error(message: str, path: str | None = None) -> ConfigError:
+def config_error(message: str, path: str | None = None) -> ConfigError:
     error = ConfigError(message)
     error.path = path or ""
     return error
@@ -80,7 +80,7 @@ def error_of(failure: dict[str, Any]) -> RunstreamError:
     if failure["kind"] == "run":
         return run_error(code, message, Result._read(detail))
     if failure["kind"] == "config":
-        return _config_error(message, detail)
+        return config_error(message, detail)
     error = RequestError(message)
     error.code, error.status = code, detail
     return error
@@ -93,5 +93,5 @@ def describing() -> Iterator[None]:
         yield
     except ValueError as error:
         raise (
-            _config_error(*error.args) if type(error) is ValueError else _config_error(str(error))
+            config_error(*error.args) if type(error) is ValueError else config_error(str(error))
         ) from None

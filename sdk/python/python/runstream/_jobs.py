@@ -8,13 +8,13 @@ import weakref
 from typing import Any
 
 from ._errors import error_of
-from ._native import Bell, Job
+from ._native import Job, Waker
 
 _SIGNAL_CHECK = 0.05
 """Python handles Ctrl-C only between native calls, so none waits for longer than this."""
 
 
-def news(job: Job, timeout: float = math.inf) -> bool:
+def wait_ready(job: Job, timeout: float = math.inf) -> bool:
     """Waits until the job has events or has ended. False if the time runs out first."""
     deadline = time.monotonic() + timeout
     while not job.wait(_SIGNAL_CHECK):
@@ -27,36 +27,36 @@ class _Listener:
     """The waits of one loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.bell = Bell()
+        self.waker = Waker()
         self.waits: dict[int, asyncio.Future[bool]] = {}
-        loop.add_reader(self.bell.fileno(), self._answer)
+        loop.add_reader(self.waker.fileno(), self._on_readable)
 
-    def _answer(self) -> None:
-        for ticket in self.bell.answer():
-            self.wake(ticket, True)
+    def _on_readable(self) -> None:
+        for token in self.waker.drain():
+            self.wake(token, True)
 
-    def wake(self, ticket: int, has_news: bool) -> None:
-        waiting = self.waits.get(ticket)
+    def wake(self, token: int, is_ready: bool) -> None:
+        waiting = self.waits.get(token)
         if waiting and not waiting.done():
-            waiting.set_result(has_news)
+            waiting.set_result(is_ready)
 
 
 _listeners = weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Listener]()
-_tickets = itertools.count()
+_tokens = itertools.count()
 
 
-async def anews(job: Job, timeout: float = math.inf) -> bool:
+async def await_ready(job: Job, timeout: float = math.inf) -> bool:
     loop = asyncio.get_running_loop()
     listener = _listeners.get(loop) or _listeners.setdefault(loop, _Listener(loop))
-    ticket = next(_tickets)
-    job.listen(listener.bell, ticket)
+    token = next(_tokens)
+    job.listen(listener.waker, token)
     waiting: asyncio.Future[bool] = loop.create_future()
-    listener.waits[ticket] = waiting
-    timer = loop.call_later(timeout, listener.wake, ticket, False) if timeout < math.inf else None
+    listener.waits[token] = waiting
+    timer = loop.call_later(timeout, listener.wake, token, False) if timeout < math.inf else None
     try:
         return await waiting
     finally:
-        del listener.waits[ticket]
+        del listener.waits[token]
         if timer:
             timer.cancel()
 
@@ -73,7 +73,7 @@ def value_of(job: Job) -> Any:
 def finish(job: Job) -> Any:
     """Waits for a job that has no events. If the wait is interrupted, so is the work."""
     try:
-        news(job)
+        wait_ready(job)
     finally:
         job.leave()
     return value_of(job)
@@ -81,7 +81,7 @@ def finish(job: Job) -> Any:
 
 async def afinish(job: Job) -> Any:
     try:
-        await anews(job)
+        await await_ready(job)
     finally:
         job.leave()
     return value_of(job)

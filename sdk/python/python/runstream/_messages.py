@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ._native import Event
 from ._result import Usage
+from .events import AnyEvent
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class UserMessage:
 class StreamEvent:
     """An event that is no whole message, such as a delta."""
 
-    event: Event
+    event: AnyEvent
 
 
 @dataclass(frozen=True, kw_only=True)

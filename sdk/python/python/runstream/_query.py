@@ -1,7 +1,7 @@
 """A run as whole messages."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ._errors import RunError
 from ._messages import (
@@ -14,9 +14,10 @@ from ._messages import (
     ToolUseBlock,
     UserMessage,
 )
-from ._native import Event
+from ._reader import Source
 from ._result import Result
-from ._streams import AsyncStream, Source, Stream
+from ._streams import AsyncStream, Stream
+from .events import AnyEvent, Part
 
 QueryMessage: TypeAlias = AssistantMessage | UserMessage | StreamEvent | ResultMessage
 
@@ -54,7 +55,7 @@ class Query:
                 raise
             yield _ending(await stream.finish(), False)
 
-    def _message(self, event: Event) -> QueryMessage | None:
+    def _message(self, event: AnyEvent) -> QueryMessage | None:
         match event.type:
             case "step_started":
                 self._model = event.payload["model"]
@@ -65,15 +66,17 @@ class Query:
                 parts = event.payload["message"]["parts"]
                 return UserMessage([TextBlock(it["text"]) for it in parts if it["type"] == "text"])
             case "tool_completed":
-                return _tool_result(event, event.payload["output"], False)
+                return _tool_result(event.payload["call_id"], event.payload["output"], False)
             case "tool_failed":
-                return _tool_result(event, event.payload["error"]["message"], True)
+                return _tool_result(
+                    event.payload["call_id"], event.payload["error"]["message"], True
+                )
             case "tool_denied":
-                return _tool_result(event, event.payload["reason"], True)
+                return _tool_result(event.payload["call_id"], event.payload["reason"], True)
         return StreamEvent(event) if self._includes_events else None
 
 
-def _block(part: dict[str, Any]) -> TextBlock | ThinkingBlock | ToolUseBlock | None:
+def _block(part: Part) -> TextBlock | ThinkingBlock | ToolUseBlock | None:
     match part["type"]:
         case "text":
             return TextBlock(part["text"])
@@ -84,8 +87,8 @@ def _block(part: dict[str, Any]) -> TextBlock | ThinkingBlock | ToolUseBlock | N
     return None
 
 
-def _tool_result(event: Event, content: str, is_error: bool) -> UserMessage:
-    return UserMessage([ToolResultBlock(event.payload["call_id"], content, is_error)])
+def _tool_result(call_id: str, content: str, is_error: bool) -> UserMessage:
+    return UserMessage([ToolResultBlock(call_id, content, is_error)])
 
 
 def _ending(result: Result, is_error: bool) -> ResultMessage:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from ._input import InputRequest
 
+Json: TypeAlias = dict[str, Any]
 Message: TypeAlias = dict[str, Any]
 """A `role` and its `parts`, as in the log. One that you write may have a `content` string instead."""
 
@@ -38,7 +39,7 @@ class Result:
 
     run_id: str
     status: str
-    """`completed`, `paused`, or `running` if suspended. In an error, `failed` or `cancelled`."""
+    """`completed`, `paused`, or `suspended`. In an error, `failed` or `cancelled`."""
     stop_reason: str | None
     output: str
     """The last step's text."""

@@ -6,9 +6,10 @@ from typing_extensions import Unpack
 
 from ._errors import RunstreamError
 from ._query import Query
+from ._reader import Source
 from ._render import StreamRenderer
 from ._result import Result
-from ._streams import AsyncStream, Source, Stream
+from ._streams import AsyncStream, Stream
 from ._turn import Prompt, RunOptions
 
 
@@ -28,6 +29,8 @@ class Runner:
             pause: End at `run_paused` when a call needs input, rather than ask or deny.
             resume: A result that is paused or suspended, or its checkpoint, in place of a prompt.
             decisions: For its pending calls, by their ids.
+            edit: In a session, the id of the turn whose place the prompt takes, on a new branch.
+            regenerate: In a session, the id of a turn to answer again, in place of a prompt.
         """
         return Stream(self._source(prompt, options))
 

@@ -16,8 +16,8 @@ from . import _native
 from ._callbacks import Caller, log
 from ._encoding import Path, Seconds, encode, listed, refuse_unknown
 from ._errors import describing
-from ._jobs import afinish, anews, finish, news, value_of
-from ._streams import at_exit
+from ._jobs import afinish, await_ready, finish, value_of, wait_ready
+from ._reader import at_exit
 
 if TYPE_CHECKING:
     from ._agent import Agent
@@ -113,7 +113,7 @@ def _stopped_by_sigterm(server: Server) -> Iterator[None]:
 def serve(server: Server) -> None:
     with _stopped_by_sigterm(server), server._listen(), suppress(KeyboardInterrupt):
         print(f"Listening on {server.url}", flush=True)
-        news(server._job)
+        wait_ready(server._job)
 
 
 async def aserve(server: Server) -> None:
@@ -122,8 +122,8 @@ async def aserve(server: Server) -> None:
         try:
             server.url = await afinish(server._job.command('"describe"'))
             print(f"Listening on {server.url}", flush=True)
-            await anews(server._job)
+            await await_ready(server._job)
         finally:
             server._job.cancel()
-            await anews(server._job)
+            await await_ready(server._job)
     value_of(server._job)

@@ -1,22 +1,26 @@
 """Conversations, in memory or in a store."""
 
-import os
-import threading
-from collections.abc import AsyncGenerator, Generator, Iterable
-from typing import TYPE_CHECKING, Any, Literal, overload
+import asyncio
+from collections.abc import AsyncGenerator, Generator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
-from typing_extensions import Self, Unpack
+from typing_extensions import Unpack
 
-from . import _native
-from ._encoding import Path, encode, refuse_unknown
-from ._errors import describing
-from ._input import InputRequest
-from ._jobs import finish
-from ._packets import apackets, packets, packing
-from ._result import Message
+from ._callbacks import Caller
+from ._encoding import encode, refuse_unknown
+from ._errors import ConfigError, describing
+from ._input import Decision, InputRequest
+from ._jobs import afinish, finish
+from ._native import Job, MemorySession, StoredSession
+from ._packets import Transport
+from ._reader import Source
+from ._result import Json, Message
 from ._runner import Runner
-from ._streams import Source, at_exit
-from ._turn import Prompt, RunOptions, Turn, messages_of
+from ._session_stream import AsyncSessionStream, SessionStream
+from ._store import Store
+from ._streams import AsyncStream, Stream
+from ._turn import Prompt, RunOptions, Turn, decisions_of, messages_of
 
 if TYPE_CHECKING:
     from ._agent import Agent
@@ -24,63 +28,22 @@ if TYPE_CHECKING:
 _OPTIONS = [name for name in RunOptions.__annotations__ if name not in ("history", "resume")]
 
 
-class Store:
-    """An SQLite file, or a `postgres://` URL, that keeps conversations.
-
-    It is opened at its first use and stays open until `close`, or until the process ends. Only one
-    process can have a file open.
-    """
-
-    def __init__(self, place: Path) -> None:
-        place = os.fspath(place)
-        self._place = place if "://" in place else os.path.realpath(place)
-        self._open()
-
-    def _open(self) -> _native.Store:
-        """Each process has one for each place."""
-        key = (os.getpid(), self._place)
-        with _lock, describing():
-            return _stores.get(key) or _stores.setdefault(key, _native.Store(self._place))
-
-    def close(self) -> None:
-        """Lets go of it, for all of this process's sessions, until its next use."""
-        finish(self._open().close())
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-_stores: dict[tuple[int, str], _native.Store] = {}
-_lock = threading.Lock()
-
-
-@at_exit.append
-def _close_all() -> None:
-    for (process, _), store in list(_stores.items()):
-        if process == os.getpid():
-            finish(store.close())
-
-
 class ChatSession(Runner):
-    """A conversation with one agent, which has one live turn at a time.
+    """A conversation with one agent: a tree of turns, of which one is live at a time.
 
     A turn is kept however it ends. With no prompt, a run continues the turn that is paused, or that
-    a crash interrupted; a new prompt cancels that turn.
+    a crash interrupted; a new prompt cancels a paused turn. `Agent.chat_session` makes one.
     """
 
     def __init__(
-        self, agent: "Agent", id: str | None, store: Store | None, history: Iterable[Message]
+        self,
+        agent: "Agent",
+        native: MemorySession | StoredSession,
+        store: Store | None = None,
+        detach: bool = False,
     ) -> None:
         self.agent = agent
-        earlier = messages_of(history, "history")
-        if store and earlier:
-            raise TypeError("A store keeps the history itself, so it cannot be given one.")
-        with describing():
-            opened = store._open() if store else None
-            self._native = _native.Session(agent._native, id, opened, encode(earlier))
+        self._native, self._store, self._detach = native, store, detach
 
     @property
     def session_id(self) -> str:
@@ -88,25 +51,157 @@ class ChatSession(Runner):
 
     @property
     def history(self) -> list[Message]:
-        """The messages so far."""
-        messages: list[Message] = finish(self._native.describe())["history"]
-        return messages
+        """The messages of the current branch."""
+        return cast(list[Message], self._call("history"))
 
     @property
     def pending(self) -> list[InputRequest]:
-        """The calls that the paused turn waits on."""
-        return [InputRequest(**it) for it in finish(self._native.describe())["pending"]]
+        """The calls that the unfinished turn waits on."""
+        return [InputRequest(**it) for it in self._call("pending")]
+
+    def info(self) -> Json:
+        """Its `id`, `agent`, `title`, `head` and `active_run_id`."""
+        return cast(Json, self._call("info"))
+
+    async def ainfo(self) -> Json:
+        return cast(Json, await self._acall("info"))
+
+    def runs(self) -> list[Json]:
+        """The turns of every branch, oldest first, each with its `id` and its `parent`."""
+        return cast(list[Json], self._call("runs"))
+
+    async def aruns(self) -> list[Json]:
+        return cast(list[Json], await self._acall("runs"))
+
+    def switch(self, head: str | None) -> None:
+        """Has the next turn continue this run, or with `None`, begin a branch at the start."""
+        self._call({"switch": head})
+
+    async def aswitch(self, head: str | None) -> None:
+        await self._acall({"switch": head})
+
+    def rename(self, title: str) -> None:
+        self._call({"rename": title})
+
+    async def arename(self, title: str) -> None:
+        await self._acall({"rename": title})
+
+    def fork(self, run_id: str | None = None) -> "ChatSession":
+        """A new session that goes on from this finished run, by default the head."""
+        native, job = self._fork(run_id)
+        return self._forked(finish(job), native)
+
+    async def afork(self, run_id: str | None = None) -> "ChatSession":
+        native, job = self._fork(run_id)
+        return self._forked(await afinish(job), native)
+
+    def _fork(self, run_id: str | None) -> tuple[MemorySession | None, Job]:
+        if isinstance(self._native, MemorySession):
+            return self._native.fork(self.agent._cache, run_id)
+        return None, self._native.fork(run_id)
+
+    def _forked(self, session_id: str, native: MemorySession | None) -> "ChatSession":
+        if native:
+            return self.agent._sessions.setdefault(session_id, ChatSession(self.agent, native))
+        return self.agent.chat_session(session_id, store=self._store, detach=self._detach)
 
     def delete(self) -> None:
         """Has the agent forget the conversation, or erases it from its store."""
-        finish(self._native.delete())
+        self._call("delete")
+        self._forget()
+
+    async def adelete(self) -> None:
+        await self._acall("delete")
+        self._forget()
+
+    def _forget(self) -> None:
         if self.agent._sessions.get(self.session_id) is self:
             del self.agent._sessions[self.session_id]
+
+    # What follows needs a store, and reaches the unfinished turn in whichever process it runs.
+
+    def cancel(self) -> None:
+        """Tells the unfinished turn to stop, if there is one."""
+        self._call("cancel")
+
+    async def acancel(self) -> None:
+        await self._acall("cancel")
+
+    def steer(self, prompt: Prompt) -> None:
+        """Sends a message into the unfinished turn, to join at its next step."""
+        self._call({"steer": messages_of(prompt)})
+
+    async def asteer(self, prompt: Prompt) -> None:
+        await self._acall({"steer": messages_of(prompt)})
+
+    def decide(self, decisions: Mapping[str, Decision | bool]) -> None:
+        """Decides pending calls, by their ids. The turn goes on with nobody reading it."""
+        self._call({"decide": decisions_of(decisions)})
+
+    async def adecide(self, decisions: Mapping[str, Decision | bool]) -> None:
+        await self._acall({"decide": decisions_of(decisions)})
+
+    def attach(self, run_id: str | None = None, *, after: int = 0) -> Stream:
+        """The events of a turn that follow `after`: by default the unfinished one, or the head.
+
+        It waits through pauses, and leaving it stops nothing.
+        """
+        return Stream(self._attach(run_id, after))
+
+    def aattach(self, run_id: str | None = None, *, after: int = 0) -> AsyncStream:
+        return AsyncStream(self._attach(run_id, after))
+
+    def follow(self, *, after: str | None = None) -> SessionStream:
+        """All that happens in the session: from its first turn, from `"current"`, or a cursor."""
+        return SessionStream(self._stored().follow(after), after)
+
+    def afollow(self, *, after: str | None = None) -> AsyncSessionStream:
+        return AsyncSessionStream(self._stored().follow(after), after)
+
+    def _stored(self) -> StoredSession:
+        if isinstance(self._native, MemorySession):
+            raise ConfigError("This needs a session with a `store`. Read the turn's own stream.")
+        return self._native
+
+    def _held(self, job: Job, caller: Caller) -> Job:
+        caller.hold(self.agent)
+        return job
+
+    def _request(self, request: object, loop: asyncio.AbstractEventLoop | None) -> Job:
+        with describing():
+            if isinstance(self._native, MemorySession):
+                return self._native.request(encode(request))
+            caller = Caller(pauses=True)
+            caller.loop = loop
+            return self._held(self._native.request(caller.key, encode(request)), caller)
+
+    def _call(self, request: object) -> Any:
+        return finish(self._request(request, None))
+
+    async def _acall(self, request: object) -> Any:
+        return await afinish(self._request(request, asyncio.get_running_loop()))
+
+    def _attach(self, run_id: str | None, after: int) -> Source:
+        stored = self._stored()
+
+        def start(caller: Caller) -> Job:
+            return self._held(stored.attach(caller.key, run_id, after), caller)
+
+        return Source(
+            start=start, pauses=True, asks=False, cancels=False, output=self.agent._output
+        )
 
     def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:
         refuse_unknown(options, _OPTIONS)
         turn = Turn(prompt, options, keeps_history=True)
-        return self.agent._sourced(lambda key: self._native.start(key, turn.json, turn.files), turn)
+
+        def start(caller: Caller) -> Job:
+            if isinstance(self._native, MemorySession):
+                return self._native.start(caller.key, turn.json, turn.files)
+            job = self._native.start(caller.key, turn.json, turn.files, self._detach)
+            return self._held(job, caller)
+
+        return replace(self.agent._sourced(start, turn), cancels=not self._detach)
 
     @overload
     def stream_packets(
@@ -120,14 +215,17 @@ class ChatSession(Runner):
         self, message: Prompt | None, transport: Literal["websocket"], **options: Unpack[RunOptions]
     ) -> Generator[dict[str, Any], None, None]: ...
     def stream_packets(
-        self, message: Prompt | None = None, transport: str = "sse", **options: Unpack[RunOptions]
+        self,
+        message: Prompt | None = None,
+        transport: Transport = "sse",
+        **options: Unpack[RunOptions],
     ) -> Generator[Any, None, None]:
         """The next turn as SSE frames, or as event dicts for a WebSocket.
 
         A turn that fails ends with a `run_completed` that says why, and raises nothing. One
         that is refused raises `RequestError` in place of its first packet.
         """
-        return packets(self.stream(message, **options), *packing(transport))
+        return self.stream(message, **options).packets(transport)
 
     @overload
     def astream_packets(
@@ -141,10 +239,13 @@ class ChatSession(Runner):
         self, message: Prompt | None, transport: Literal["websocket"], **options: Unpack[RunOptions]
     ) -> AsyncGenerator[dict[str, Any], None]: ...
     def astream_packets(
-        self, message: Prompt | None = None, transport: str = "sse", **options: Unpack[RunOptions]
+        self,
+        message: Prompt | None = None,
+        transport: Transport = "sse",
+        **options: Unpack[RunOptions],
     ) -> AsyncGenerator[Any, None]:
         """As `stream_packets`, for `async for`."""
-        return apackets(self.astream(message, **options), *packing(transport))
+        return self.astream(message, **options).packets(transport)
 
     def __repr__(self) -> str:
         return f"<ChatSession {self.session_id}>"

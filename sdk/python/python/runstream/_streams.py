@@ -1,175 +1,40 @@
 """A run as something to iterate."""
 
 import asyncio
-import atexit
 import math
 import sys
 import time
-import weakref
-from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, overload
 
-from pydantic import TypeAdapter, ValidationError
 from typing_extensions import Self
 
-from ._callbacks import Caller, log
 from ._deciders import ask_in_notebook, ask_on_terminal
-from ._encoding import encode
-from ._errors import RequestError, RunError, RunstreamError, describing, run_error
+from ._errors import RequestError, RunError
 from ._input import Decision, decided
-from ._jobs import afinish, anews, finish, news, value_of
-from ._native import Event, Job
-from ._render import is_terminal
+from ._jobs import afinish, await_ready, finish, wait_ready
+from ._native import Job
+from ._packets import Packer, Transport
+from ._reader import CLEAN_UP_SECONDS, POLL_SECONDS, Reader, has_ended
 from ._result import Result
 from ._turn import Prompt, messages_of
+from .events import AnyEvent
 
 _ENDING_SECONDS = 5.0
 """How long closing waits for a cancelled run to end."""
-_CLEAN_UP_SECONDS = 0.5
-"""How long it then waits for Python's tools to run their `finally` blocks."""
-_POLL_SECONDS = 0.002
 _EVENTS_A_TURN = 256
 """An async stream lets its loop's other tasks run at least this often."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """How to start a run, and what its reader is responsible for."""
-
-    start: Callable[[int], Job]
-    """Takes the caller's key. It keeps the agent, and so its callbacks, alive."""
-    pauses: bool
-    asks: bool
-    """Whether the reader settles requests for input."""
-    cancels: bool = True
-    """Whether leaving cancels the run."""
-    output: TypeAdapter[Any] | None = None
-
-
-class _Reader:
-    """What the two kinds of stream share. The job is only asked for more once all is handed out."""
-
-    _is_over = True
-
-    def __init__(self, source: Source) -> None:
-        self._source, self._caller = source, Caller(source.pauses)
-        with describing():
-            self._job = source.start(self._caller.key)
-        self._ready: deque[Event] = deque()
-        self._latest: Event | None = None
-        self._request: dict[str, Any] | None = None
-        self._undecided: set[str] = set()
-        """The calls that have asked for input, and that nobody is known to have decided."""
-        self._result: Result | None = None
-        self._error: RunstreamError | None = None
-        self._is_over = self._is_unwatched = False
-        _open.add(self)
-
-    @property
-    def run_id(self) -> str | None:
-        """`None` until the first event has been asked for."""
-        return self._latest.run_id if self._latest else None
-
-    @property
-    def result(self) -> Result | None:
-        """What the run came to, once the stream has ended or been closed; partial if it failed."""
-        return self._result
-
-    def cancel(self) -> None:
-        """Stops the run, from any thread. The stream goes on to its end and raises `RunCancelled`."""
-        self._job.cancel()
-
-    def _take(self) -> bool:
-        """Says whether the wait is over: there are events, or no more will come."""
-        events = self._job.take()
-        if events:
-            self._ready.extend(events)
-            self._latest = events[-1]
-            self._request = self._latest._request() if self._source.asks else None
-            if self._source.pauses:
-                self._note_requests(self._latest)
-        elif events is None and not self._is_over:
-            self._conclude()
-            if self._error:
-                raise self._error
-        return events != []
-
-    def _note_requests(self, event: Event) -> None:
-        if request := event._request():
-            self._undecided.add(request["call_id"])
-        elif event.type == "run_paused":
-            self._undecided = {it["call_id"] for it in event.payload["pending"]}
-        elif call_id := event._decided():
-            self._undecided.discard(call_id)
-
-    def _conclude(self) -> None:
-        self._is_over = True
-        try:
-            self._result = self._parse(Result._read(value_of(self._job)))
-        except RunstreamError as error:
-            self._error = error.with_traceback(None)
-            self._result = error.partial if isinstance(error, RunError) else None
-
-    def _parse(self, result: Result) -> Result:
-        if self._source.output is None or result.status != "completed":
-            return result
-        try:
-            return replace(result, parsed=self._source.output.validate_json(result.output))
-        except ValidationError as error:
-            why = f"The answer fits the schema, but not the output type: {error}"
-            raise run_error("invalid_output", why, result) from None
-
-    def _outcome(self) -> Result:
-        if self._error or not self._result:
-            raise self._error or RequestError("The stream was closed before the run ended.")
-        return self._result
-
-    def _leave(self) -> bool:
-        """Does not wait. Says whether the run had yet to end."""
-        self._ready.clear()
-        was_over, self._is_over, self._request = self._is_over, True, None
-        if not was_over:
-            if self._source.cancels and self._undecided:
-                self._job.let_pause()
-            elif self._source.cancels:
-                self._job.cancel()
-            self._job.leave()
-        return not was_over
-
-    def _command(self, command: object) -> Job:
-        with describing():
-            return self._job.command(encode(command))
-
-    def _decide(self, call_id: str, decision: dict[str, Any]) -> Job:
-        return self._command({"decide": {"call_id": call_id, **decision}})
-
-    def _settled(self, call_id: str) -> None:
-        self._undecided.discard(call_id)
-        if self._request and self._request["call_id"] == call_id:
-            self._request = None
-
-    def _give(self, request: dict[str, Any], decision: dict[str, Any]) -> Job:
-        is_unseen = self._is_unwatched and not is_terminal(sys.stderr)
-        if is_unseen and request.get("rule") and decision["action"] == "deny":
-            log.warning("A call of %r was denied. %r", request["tool"], decision.get("reason"))
-        return self._decide(request["call_id"], decision)
-
-    def __del__(self) -> None:
-        if not self._is_over:
-            self._leave()
-
-
-class Stream(_Reader):
+class Stream(Reader):
     """A run's events. The run starts with the first, and goes no faster than they are read.
 
     An error in the run is raised after `run_completed`. Leaving a `for` loop over the stream, or a
     `with` block, closes it.
     """
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[AnyEvent]:
         ready = self._ready
         try:
             while self._fill():
@@ -178,7 +43,7 @@ class Stream(_Reader):
         finally:
             self.close()
 
-    def __next__(self) -> Event:
+    def __next__(self) -> AnyEvent:
         if not self._fill():
             raise StopIteration
         return self._ready.popleft()
@@ -194,9 +59,26 @@ class Stream(_Reader):
                 with suppress(RequestError):  # Someone else was first.
                     finish(self._give(request, decision))
         while not self._is_over and not self._take():
-            if not news(self._job, timeout):
+            if not wait_ready(self._job, timeout):
                 return True
         return bool(self._ready)
+
+    @overload
+    def packets(self, transport: Literal["sse"] = "sse") -> Generator[str, None, None]: ...
+    @overload
+    def packets(self, transport: Literal["websocket"]) -> Generator[dict[str, Any], None, None]: ...
+    def packets(self, transport: Transport = "sse") -> Generator[Any, None, None]:
+        """The events as SSE frames, or as dicts for a WebSocket. A failed run raises nothing."""
+        return self._packets(Packer(transport))
+
+    def _packets(self, packer: Packer) -> Generator[Any, None, None]:
+        with self:
+            try:
+                while self._fill(packer.silence):
+                    yield self._packet(packer)
+            except RunError as error:
+                if not self._was_sent(error):
+                    raise
 
     def finish(self) -> Result:
         """Reads whatever is left, and gives the result."""
@@ -220,12 +102,12 @@ class Stream(_Reader):
         finish(self._command("suspend"))
 
     def close(self) -> None:
-        """Cancels the run, unless it has ended or is about to pause, and waits for it to stop."""
-        if self._leave() and not sys.is_finalizing() and _ended(self._job, _ENDING_SECONDS):
+        """Cancels the run, unless it is about to pause or is only watched, and waits for it."""
+        if self._leave() and not sys.is_finalizing() and has_ended(self._job, _ENDING_SECONDS):
             self._conclude()
-        deadline = time.monotonic() + _CLEAN_UP_SECONDS
-        while self._caller.stoppable and time.monotonic() < deadline:
-            time.sleep(_POLL_SECONDS)
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
+        while self._is_stopping() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
 
     def __enter__(self) -> Self:
         return self
@@ -234,15 +116,15 @@ class Stream(_Reader):
         self.close()
 
 
-class AsyncStream(_Reader):
+class AsyncStream(Reader):
     """The same as `Stream`, for `async for` and `async with`."""
 
     _unbroken = 0
 
-    def __aiter__(self) -> AsyncIterator[Event]:
+    def __aiter__(self) -> AsyncIterator[AnyEvent]:
         return _Loop(self)
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> AnyEvent:
         """Unlike a loop, a wait for one event can be cancelled with the run left going."""
         if not await self._fill():
             raise StopAsyncIteration
@@ -264,10 +146,27 @@ class AsyncStream(_Reader):
             await asyncio.sleep(0)
         while not self._is_over and not self._take():
             self._unbroken = 0
-            if not await anews(self._job, timeout):
+            if not await await_ready(self._job, timeout):
                 return True
         self._unbroken += len(self._ready)
         return bool(self._ready)
+
+    @overload
+    def packets(self, transport: Literal["sse"] = "sse") -> AsyncGenerator[str, None]: ...
+    @overload
+    def packets(self, transport: Literal["websocket"]) -> AsyncGenerator[dict[str, Any], None]: ...
+    def packets(self, transport: Transport = "sse") -> AsyncGenerator[Any, None]:
+        """The events as SSE frames, or as dicts for a WebSocket. A failed run raises nothing."""
+        return self._packets(Packer(transport))
+
+    async def _packets(self, packer: Packer) -> AsyncGenerator[Any, None]:
+        async with self:
+            try:
+                while await self._fill(packer.silence):
+                    yield self._packet(packer)
+            except RunError as error:
+                if not self._was_sent(error):
+                    raise
 
     async def finish(self) -> Result:
         """Reads whatever is left, and gives the result."""
@@ -295,13 +194,13 @@ class AsyncStream(_Reader):
         await self._send(lambda: self._command("suspend"))
 
     async def aclose(self) -> None:
-        """Cancels the run, unless it has ended or is about to pause, and waits for it to stop."""
+        """Cancels the run, unless it is about to pause or is only watched, and waits for it."""
         self._leave()
-        if not (self._result or self._error) and await anews(self._job, _ENDING_SECONDS):
+        if not (self._result or self._error) and await await_ready(self._job, _ENDING_SECONDS):
             self._conclude()
-        deadline = time.monotonic() + _CLEAN_UP_SECONDS
-        while self._caller.stoppable and time.monotonic() < deadline:
-            await asyncio.sleep(_POLL_SECONDS)
+        deadline = time.monotonic() + CLEAN_UP_SECONDS
+        while self._is_stopping() and time.monotonic() < deadline:
+            await asyncio.sleep(POLL_SECONDS)
 
     async def __aenter__(self) -> Self:
         return self
@@ -321,7 +220,7 @@ class _Loop:
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Event:
+    async def __anext__(self) -> AnyEvent:
         try:
             if self._ready or await self._stream._fill():
                 return self._ready.popleft()
@@ -332,28 +231,3 @@ class _Loop:
 
     def __del__(self) -> None:
         self._stream._leave()
-
-
-def _ended(job: Job, timeout: float) -> bool:
-    try:
-        return news(job, timeout)
-    except RuntimeError:  # It is the parent's, and this is a forked child.
-        return False
-
-
-_open = weakref.WeakSet[_Reader]()
-at_exit: list[Callable[[], None]] = []
-"""What is to be closed once no run is alive."""
-
-
-@atexit.register
-def _stop_all() -> None:
-    """Cancels the runs that are alive, and gives their tools a moment to clean up."""
-    leaving = [reader for reader in list(_open) if reader._leave()]
-    deadline = time.monotonic() + 2 * _CLEAN_UP_SECONDS
-    for reader in leaving:
-        if _ended(reader._job, deadline - time.monotonic()):
-            while reader._caller.stoppable and time.monotonic() < deadline:
-                time.sleep(_POLL_SECONDS)
-    for close in at_exit:
-        close()

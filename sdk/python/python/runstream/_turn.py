@@ -45,6 +45,8 @@ class RunOptions(TypedDict, total=False):
     pause: bool
     resume: Result | Mapping[str, Any]
     decisions: Mapping[str, Decision | bool]
+    edit: str
+    regenerate: str
 
 
 def messages_of(prompt: Prompt | Iterable[Message], name: str = "prompt") -> list[Message]:
@@ -77,17 +79,12 @@ def decisions_of(decisions: Mapping[str, Decision | bool]) -> list[dict[str, Any
 
 
 class Turn:
-    """A prompt and its options, checked. With no prompt, it continues a run."""
+    """A prompt and its options, checked. With no prompt, it continues or regenerates a run."""
 
     def __init__(self, prompt: Prompt | None, options: RunOptions, keeps_history: bool) -> None:
         given = {name for name, value in options.items() if value is not None}
-        wrong = given - {"pause", "resume", "decisions"} if prompt is None else set()
-        if prompt is None and (wrong or not (keeps_history or "resume" in given)):
-            kept = f" A run that is continued keeps its `{min(wrong)}`." if wrong else ""
-            raise TypeError(f"Give a prompt, or a run to `resume`.{kept}")
-        if prompt is not None and given & {"resume", "decisions"}:
-            raise TypeError("A run that is continued takes no prompt. Steer it instead.")
-        self.pauses = options.get("pause", prompt is None)
+        _check_together(prompt is not None, given, keeps_history)
+        self.pauses = options.get("pause", prompt is None and "regenerate" not in given)
         files = listed(options.get("files") or (), "files")
         self.files = [
             (it.name, it.data) if isinstance(it, File) else (os.fspath(it), None) for it in files
@@ -105,6 +102,8 @@ class Turn:
         self.json = encode(
             {
                 "input": messages,
+                "edit": options.get("edit"),
+                "regenerate": options.get("regenerate"),
                 "history": history,
                 "resume": _checkpoint(options.get("resume")),
                 "decisions": decisions_of(options.get("decisions") or {}),
@@ -112,6 +111,24 @@ class Turn:
                 "options": _limits(options.get("max_steps"), budget_of(options.get("budget"))),
             }
         )
+
+
+def _check_together(has_prompt: bool, given: set[str], keeps_history: bool) -> None:
+    if "regenerate" in given:
+        wrong = sorted(given - {"regenerate", "pause", "max_steps", "budget"})
+        if has_prompt or wrong:
+            what = "prompt" if has_prompt else f"`{wrong[0]}`"
+            raise TypeError(f"`regenerate` answers the same input again, so it takes no {what}.")
+    elif has_prompt:
+        if given & {"resume", "decisions"}:
+            raise TypeError("A run that is continued takes no prompt. Steer it instead.")
+    elif "edit" in given:
+        raise TypeError("`edit` needs the new prompt.")
+    else:
+        wrong = sorted(given - {"pause", "resume", "decisions"})
+        if wrong or not (keeps_history or "resume" in given):
+            kept = f" A run that is continued keeps its `{wrong[0]}`." if wrong else ""
+            raise TypeError(f"Give a prompt, or a run to `resume`.{kept}")
 
 
 def _checkpoint(run: Result | Mapping[str, Any] | None) -> Mapping[str, Any] | None:

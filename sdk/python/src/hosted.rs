@@ -5,42 +5,50 @@ use std::{collections::HashSet, future::pending, sync::Arc};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
 use runstream::{
-    CallDecision, CallId, ErrorInfo, Event, EventKind, Message, RunId, RunInfo, Tenant,
-    client::Client,
+    CallDecision, CallId, ErrorInfo, Event, EventKind, Message, RunId, RunInfo, client::Client,
 };
 use runstream_protocol::RunState;
 use serde_json::{Value, json};
 
 use crate::{
-    job::{Command, Feed},
+    job::{Channel, Command},
     outcome::{Failure, Kind, Outcome},
+    session::Worker,
 };
 
 #[derive(Clone)]
-pub(crate) enum Owner {
-    Here(Tenant),
+pub(crate) enum Backend {
+    Store(Worker),
     Server(Client),
 }
 
+/// Which of a run's events Python gets.
+#[derive(Clone, Copy)]
+pub(crate) struct Window {
+    pub(crate) after: u64,
+    /// It ends where the run waits for a decision that Python has not made.
+    pub(crate) ends_at_pause: bool,
+}
+
 #[derive(Clone)]
-pub(crate) struct Followed {
-    owner: Owner,
+pub(crate) struct HostedRun {
+    backend: Backend,
     id: RunId,
     decided: Arc<Mutex<HashSet<CallId>>>,
 }
 
-impl Followed {
-    pub(crate) fn new(owner: Owner, id: RunId) -> Self {
-        Self { owner, id, decided: Arc::default() }
+impl HostedRun {
+    pub(crate) fn new(backend: Backend, id: RunId) -> Self {
+        Self { backend, id, decided: Arc::default() }
     }
 
     pub(crate) async fn decide(&self, decisions: Vec<CallDecision>) -> Outcome<RunInfo> {
         // Someone else may have been first, and then too the run goes on.
         self.decided.lock().extend(decisions.iter().map(|one| one.call_id.clone()));
         let ids: Vec<_> = decisions.iter().map(|one| one.call_id.clone()).collect();
-        let outcome: Outcome<_> = match &self.owner {
-            Owner::Here(tenant) => tenant.decide(&self.id, decisions).await.map_err(Into::into),
-            Owner::Server(client) => {
+        let outcome: Outcome<_> = match &self.backend {
+            Backend::Store(worker) => worker.decide(&self.id, decisions).await,
+            Backend::Server(client) => {
                 let pairs = decisions.into_iter().map(|one| (one.call_id, one.decision));
                 client.decide(&self.id, pairs).await.map_err(Into::into)
             }
@@ -52,20 +60,20 @@ impl Followed {
     }
 
     async fn steer(&self, messages: Vec<Message>) -> Outcome<RunInfo> {
-        match &self.owner {
-            Owner::Here(tenant) => Ok(tenant.steer(&self.id, messages).await?),
-            Owner::Server(client) => Ok(client.steer(&self.id, messages).await?),
+        match &self.backend {
+            Backend::Store(worker) => worker.steer(&self.id, messages).await,
+            Backend::Server(client) => Ok(client.steer(&self.id, messages).await?),
         }
     }
 
     async fn cancel(&self) -> Outcome<RunInfo> {
-        match &self.owner {
-            Owner::Here(tenant) => Ok(tenant.cancel(&self.id).await?),
-            Owner::Server(client) => Ok(client.cancel(&self.id).await?),
+        match &self.backend {
+            Backend::Store(worker) => worker.cancel(&self.id).await,
+            Backend::Server(client) => Ok(client.cancel(&self.id).await?),
         }
     }
 
-    async fn obey(self, command: Command) -> Outcome {
+    async fn execute(self, command: Command) -> Outcome {
         match command {
             Command::Describe => {}
             Command::Steer(messages) => drop(self.steer(messages).await?),
@@ -77,16 +85,15 @@ impl Followed {
         Ok(json!(self.id))
     }
 
-    /// Hands Python the `events` after `after`, until the run ends or, if it `ends_at_pause`, waits
-    /// for a decision that Python has not made. Gives the fold of them all.
-    pub(crate) async fn pump<E: Into<Failure>>(
+    /// Hands Python the `events` in the window, and gives the fold of them all.
+    pub(crate) async fn forward_events<E: Into<Failure>>(
         &self,
         mut events: impl Stream<Item = Result<Event, E>> + Unpin,
-        (after, ends_at_pause): (u64, bool),
-        feed: &Feed,
+        Window { after, ends_at_pause }: Window,
+        channel: &Channel,
     ) -> Outcome<RunState> {
-        let followed = self.clone();
-        feed.obey(move |command| followed.clone().obey(command));
+        let hosted = self.clone();
+        channel.on_command(move |command| hosted.clone().execute(command));
         let reading = async {
             let mut state = RunState::new(self.id.clone(), Vec::new());
             while let Some(event) = events.next().await.transpose().map_err(Into::into)? {
@@ -97,7 +104,7 @@ impl Followed {
                     EventKind::RunCompleted { .. } => Some(Vec::new()),
                     _ => None,
                 };
-                feed.send(event).await;
+                channel.send(event).await;
                 let decided = self.decided.lock();
                 if is_last.is_some_and(|open| !open.iter().any(|it| decided.contains(&it.call_id)))
                 {
@@ -109,14 +116,10 @@ impl Followed {
         let stopping = async {
             tokio::select! {
                 biased;
-                () = feed.cancelled.cancelled() => drop(self.cancel().await?),
-                () = feed.left.cancelled(), if matches!(self.owner, Owner::Server(_)) => {}
+                () = channel.cancelled.cancelled() => drop(self.cancel().await?),
+                () = observer_left(channel) => {}
             }
-            match self.owner {
-                // Its session is not free until it has ended.
-                Owner::Here(_) => pending().await,
-                Owner::Server(_) => feed.left.cancelled().await,
-            }
+            observer_left(channel).await;
             Err(Failure::left())
         };
         tokio::select! {
@@ -126,8 +129,16 @@ impl Followed {
     }
 }
 
+/// Any other reader that leaves has stopped the run, and reads on to give its result.
+async fn observer_left(channel: &Channel) {
+    channel.left.cancelled().await;
+    if !channel.is_observer() {
+        pending::<()>().await;
+    }
+}
+
 /// The result of a run whose every event has been folded.
-pub(crate) fn conclude(state: RunState) -> Outcome {
+pub(crate) fn outcome_of_state(state: RunState) -> Outcome {
     let ending = state.ending().cloned();
     let mut result = json!({
         "run_id": state.run_id(),
@@ -139,11 +150,11 @@ pub(crate) fn conclude(state: RunState) -> Outcome {
         "unanswered": state.unanswered(),
     });
     result["new_messages"] = json!(state.into_messages().1);
-    judge(result, ending.and_then(|ending| ending.error))
+    outcome_of(result, ending.and_then(|ending| ending.error))
 }
 
 /// The result of a run as its host describes it, which has no messages.
-pub(crate) fn conclude_from(run: RunInfo) -> Outcome {
+pub(crate) fn outcome_of_info(run: RunInfo) -> Outcome {
     let result = json!({
         "run_id": run.id,
         "status": run.status,
@@ -152,10 +163,10 @@ pub(crate) fn conclude_from(run: RunInfo) -> Outcome {
         "summary": run.summary,
         "pending": run.pending,
     });
-    judge(result, run.error)
+    outcome_of(result, run.error)
 }
 
-fn judge(result: Value, error: Option<ErrorInfo>) -> Outcome {
+fn outcome_of(result: Value, error: Option<ErrorInfo>) -> Outcome {
     let cancelled = || ErrorInfo::new("cancelled", "The run was cancelled.");
     match error.or_else(|| (result["status"] == "cancelled").then(cancelled)) {
         Some(error) => Err(Failure::new(Kind::Run, &error.code, error.message, result)),
