@@ -33,6 +33,7 @@ pages! {
     permissions: "../docs/permissions.md",
     providers: "../docs/providers.md",
     server: "../docs/server.md",
+    sessions: "../docs/sessions.md",
     terminal: "../docs/terminal.md",
     tools: "../docs/tools.md",
 }

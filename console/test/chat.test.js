@@ -50,6 +50,59 @@ test('an approval given in one tab shows in another', async () => {
   expect(await second.locator('.output').textContent()).toMatch(/^42/);
 });
 
+test('waiting messages show in another tab, which can withdraw them and never polls', async () => {
+  const end = gate();
+  site.model.script(['Slow', end], ['Kept answer']);
+  const id = await site.chat('First');
+  const [first, second] = [await site.open(`sessions/${id}`), await site.open(`sessions/${id}`)];
+  for (const page of [first, second]) await expectTexts(answers(page), ['Slow']);
+  const asked = [];
+  second.on('request', (request) => request.url().includes(id) && asked.push(request.url()));
+  const bubbles = (page, ...texts) => expectTexts(page.locator('.bubble'), ['First', ...texts]);
+
+  await say(first, 'Faster');
+  await bubbles(second, 'Steering, at the next stepFaster');
+  for (const text of ['Dropped', 'Kept']) {
+    await expect.poll(() => first.getByRole('textbox').inputValue()).toBe('');
+    await first.getByRole('textbox').fill(text);
+    await button(first, 'Queue').click();
+  }
+  await bubbles(second, 'Steering, at the next stepFaster', 'QueuedDropped', 'QueuedKept');
+  await button(second, 'Withdraw').nth(1).click();
+  await button(second, 'Withdraw').first().click();
+  await bubbles(first, 'QueuedKept');
+  end.open();
+  for (const page of [first, second]) {
+    await expectTexts(answers(page), ['Slow', 'Kept answer']);
+    await bubbles(page, 'Kept');
+  }
+  expect(asked).toEqual([]);
+});
+
+test('a chat follows a branch that is made elsewhere', async () => {
+  site.model.script(['Old answer'], ['New answer']);
+  const id = await site.chat('Old');
+  const page = await site.open(`sessions/${id}`);
+  await expectTexts(answers(page), ['Old answer']);
+  await site.post(`sessions/${id}/messages`, { input: 'New', parent: null });
+  await expectTexts(answers(page), ['New answer']);
+  await expectTexts(page.locator('.bubble'), ['New']);
+});
+
+test('a run needs input while one call waits and another still works', async () => {
+  const delegate = (task) => ({ call: 'researcher', args: { task } });
+  site.model.respond = (request) =>
+    ({ Both: [delegate('Ask'), delegate('Work')], Ask: [bash('echo')], Work: [gate()] })[
+      lastText(request)
+    ];
+  const id = await site.run('Both');
+  const page = await site.open('runs');
+  await page.getByLabel('Filter by status').selectOption('Needs input');
+  await page.getByRole('row', { name: /^Both Needs input/ }).waitFor();
+  expect((await (await fetch(`${site.server.url}/v1/runs/${id}`)).json()).status).toBe('running');
+  await site.post(`runs/${id}/cancel`);
+});
+
 test('ten open tabs all stream, and all can send', async () => {
   const end = gate();
   site.model.respond = (request) => [lastText(request), end, ' done'];
@@ -193,7 +246,7 @@ test('a crash shows as a lost connection, keeps the draft, and voids the cut ans
   await site.server.start();
   await expectTexts(answers(page), ['Whole']);
   await page.getByText('Resumed after a crash').waitFor();
-  await expectTexts(connection(page), ['Connected']);
+  await expectTexts(connection(page), ['Live']);
   expect(await page.getByRole('textbox').inputValue()).toBe('Unsent');
 });
 

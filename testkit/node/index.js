@@ -3,4 +3,5 @@ export { gate, lastText, startModel } from './model.js';
 export { listen } from './listen.js';
 export { startProxy } from './proxy.js';
 export { runSample, samplesOf } from './samples.js';
+export { startShell } from './shell.js';
 export { findRunstream, startServer } from './server.js';

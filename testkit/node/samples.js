@@ -4,10 +4,12 @@ import { readFileSync } from 'node:fs';
 
 const AsyncFunction = (async () => {}).constructor;
 
-/** The JavaScript samples of a page in `docs/`, in order. */
-export function samplesOf(page) {
+/** The samples of a page in `docs/`, in order. `language` is a regular expression. */
+export function samplesOf(page, language = 'jsx?') {
   const text = readFileSync(new URL(`../../docs/${page}`, import.meta.url), 'utf8');
-  return [...text.matchAll(/^```jsx?\n(.*?)^```/gms)].map(([, code]) => code);
+  return [...text.matchAll(new RegExp(`^\`{3}(?:${language})\\n(.*?)^\`{3}`, 'gms'))].map(
+    ([, code]) => code,
+  );
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { OnBusy } from '@runstream/sdk';
-import { type Turn, useSession } from '@runstream/sdk/react';
-import { memo, useCallback, useEffect, useState } from 'react';
+import { type SessionView, type Turn, useSession } from '@runstream/sdk/react';
+import { memo, useEffect, useState } from 'react';
 
 import { cost, duration, hasEnded, tokens } from '../format.js';
 import { useAction } from '../parts/action.js';
@@ -14,27 +14,21 @@ import { Announcer } from '../run/Announcer.js';
 import { Bubble, Conversation } from '../run/Conversation.js';
 import { Ending } from '../run/Ending.js';
 import { answering, Requests } from '../run/Requests.js';
-import { type Steered, Steering } from '../run/Steering.js';
+import { Waiting } from '../run/Waiting.js';
 import { Page } from '../shell/Page.js';
 import { go, href } from '../shell/route.js';
-import { isRefusal, usePolled, useServer } from '../shell/server.js';
+import { isRefusal, useServer } from '../shell/server.js';
 
 export function Chat({ id }: { id: string }) {
-  const { client, hasty, refresh } = useServer();
-  const load = useCallback(
-    (signal: AbortSignal) => hasty.sessions.get(id, { signal }),
-    [hasty, id],
-  );
-  const info = usePolled(load);
+  const { client, refresh } = useServer();
   const session = useSession(client, id);
-  const { turns, busy } = session;
-  const [steered, setSteered] = useState<Steered[]>([]);
+  const { session: info, turns, busy, error, withdraw } = session;
   const [sends, setSends] = useState(0);
   const [isDeleting, setDeleting] = useState(false);
   const older = useAction();
-  useEffect(refresh, [refresh, busy]);
+  useEffect(refresh, [refresh, busy, info?.title]);
 
-  if (isRefusal(info.error, 404) || isRefusal(info.error, 400)) {
+  if (isRefusal(error, 404) || isRefusal(error, 400)) {
     return (
       <Page title="Not found">
         <Empty title="There is no such session">It was deleted, or belongs to another key.</Empty>
@@ -42,14 +36,14 @@ export function Chat({ id }: { id: string }) {
     );
   }
   const send = (onBusy: OnBusy) => async (text: string) => {
-    const run = await session.send(text, { onBusy });
-    const joined = turns.find(({ executionId }) => executionId === run.id);
-    const after = joined?.transcript.lastSeq;
-    if (after !== undefined) setSteered((old) => [...old, { executionId: run.id, after, text }]);
+    await session.send(text, { onBusy });
     setSends((count) => count + 1);
-    info.refresh();
   };
   const current = turns.find(({ transcript }) => !hasEnded(transcript.status)) ?? turns.at(-1);
+  const isShown = (run: string) => turns.some(({ executionId }) => executionId === run);
+  const active = info?.active_run_id;
+  const isElsewhere = active && info.head !== active && !isShown(active) && !session.loading;
+  const elsewhere = session.waiting.filter(({ run_id }) => !isShown(run_id));
   const remove = (
     <button
       className="icon-button"
@@ -61,8 +55,8 @@ export function Chat({ id }: { id: string }) {
   );
   return (
     <Page
-      title={info.data ? (info.data.title ?? 'Untitled') : 'Chat'}
-      badge={info.data && <span className="tag roomy">{info.data.agent}</span>}
+      title={info ? (info.title ?? 'Untitled') : 'Chat'}
+      badge={info && <span className="tag roomy">{info.agent}</span>}
       actions={remove}
       connection={session.connection}
       needsInput={session.pending.length > 0}
@@ -78,14 +72,24 @@ export function Chat({ id }: { id: string }) {
         <Problem error={older.error} />
         {!session.loading && turns.length === 0 && <Empty title="No messages yet" />}
         {turns.map((turn) => (
-          <TurnView key={turn.executionId} turn={turn} steered={steered} />
+          <TurnView key={turn.executionId} turn={turn} withdraw={withdraw} />
         ))}
-        <Problem title="Cannot read the session" error={session.error} />
+        {isElsewhere && (
+          <div className="more">
+            <a href={href(['runs', active])}>A run that is not shown here is under way</a>
+          </div>
+        )}
+        {elsewhere.length > 0 && (
+          <div className="turn">
+            <Waiting messages={elsewhere} withdraw={withdraw} isElsewhere />
+          </div>
+        )}
+        <Problem title="Cannot read the session" error={error} />
       </Scroller>
       <Announcer transcript={current?.transcript} />
       <Composer
         draft={id}
-        label={busy ? 'Steer the run' : `Message ${info.data?.agent ?? 'the agent'}`}
+        label={busy ? 'Steer the run' : `Message ${info?.agent ?? 'the agent'}`}
         verb={busy ? 'Steer' : 'Send'}
         send={send(busy ? 'steer' : 'queue')}
         {...answering(session.pending, session.answer)}
@@ -98,8 +102,14 @@ export function Chat({ id }: { id: string }) {
   );
 }
 
-const TurnView = memo(function TurnView({ turn, steered }: { turn: Turn; steered: Steered[] }) {
-  const { executionId, transcript, queuedMessage } = turn;
+interface TurnProps {
+  turn: Turn;
+  withdraw: SessionView['withdraw'];
+}
+
+const TurnView = memo(function TurnView({ turn, withdraw }: TurnProps) {
+  const { executionId, transcript, queuedMessage, waiting } = turn;
+  const isQueued = waiting.some(({ steering_id }) => typeof steering_id !== 'number');
   const { status, summary, output } = transcript;
   const figures = [
     duration(summary.duration_ms),
@@ -108,9 +118,9 @@ const TurnView = memo(function TurnView({ turn, steered }: { turn: Turn; steered
   ];
   return (
     <article className="turn">
-      {typeof queuedMessage === 'string' && <Bubble text={queuedMessage} label="Queued" />}
+      {typeof queuedMessage === 'string' && !isQueued && <Bubble text={queuedMessage} />}
       <Conversation transcript={transcript} />
-      <Steering sent={steered} transcript={transcript} />
+      <Waiting messages={waiting} withdraw={withdraw} />
       <Requests transcript={transcript} />
       <Ending transcript={transcript} />
       <footer>

@@ -8,7 +8,7 @@ import { usePolled, useServer } from '../shell/server.js';
 import { type Column, Listing, When } from './Listing.js';
 
 const COLUMNS: Column<Execution>[] = [
-  ['Status', '', ({ status }) => <Status status={status} />],
+  ['Status', '', ({ status, pending }) => <Status status={pending.length ? 'paused' : status} />],
   ['Agent', '', ({ agent }) => agent],
   ['Started', '', ({ created_at }) => <When time={created_at} />],
   ['Time', 'figure roomy', ({ summary }) => duration(summary.duration_ms)],
@@ -21,7 +21,11 @@ export function Runs({ query }: { query: Route['query'] }) {
   const { agent, cursor } = query;
   const status = query.status as ExecutionStatus | undefined;
   const load = useCallback(
-    (signal: AbortSignal) => executions.list({ agent, status, cursor, signal }),
+    (signal: AbortSignal) => {
+      // A run is not paused while one call waits for a decision and another is still running.
+      const filter = status === 'paused' ? { pending: true } : { status };
+      return executions.list({ agent, ...filter, cursor, signal });
+    },
     [executions, agent, status, cursor],
   );
   const listing = { query, list: usePolled(load), filters: { status: STATUSES } };

@@ -9,7 +9,7 @@ interface Props {
   /** Shown beside the title. */
   badge?: ReactNode;
   actions?: ReactNode;
-  /** That of the runs on the page, while any is being followed. */
+  /** That of the session or the run on the page, while it is being followed. */
   connection?: Connection | undefined;
   /** Marks the browser's tab, for someone who is in another. */
   needsInput?: boolean;

@@ -17,8 +17,20 @@ export interface PageOptions extends RequestOptions {
   cursor?: string | null | undefined;
 }
 
-export interface ExecutionQuery extends PageOptions {
+/** What both runs and sessions can be listed by. */
+export interface ListOptions extends PageOptions {
   agent?: string | undefined;
+  /** Only those whose messages hold all of these words. */
+  q?: string | undefined;
+  /** Only those that have, or have not, a call that waits for a decision. */
+  pending?: boolean | undefined;
+  /** From this time on: when a run was asked for, or when a session was last used. */
+  since?: Date | string | undefined;
+  /** Before this time. */
+  until?: Date | string | undefined;
+}
+
+export interface ExecutionQuery extends ListOptions {
   sessionId?: string | undefined;
   status?: ExecutionStatus | undefined;
 }
@@ -57,6 +69,12 @@ export function pageQuery({ limit, cursor }: PageOptions) {
   return { limit, cursor: cursor ?? undefined };
 }
 
+export function listQuery({ agent, q, pending, since, until, ...page }: ListOptions) {
+  const time = (given: ListOptions['since']) =>
+    given instanceof Date ? given.toISOString() : given;
+  return { agent, q, pending, since: time(since), until: time(until), ...pageQuery(page) };
+}
+
 /** Runs, by their ids. A command resolves once it is stored, and its effect shows in the events. */
 export class Executions {
   readonly #http: Http;
@@ -72,8 +90,8 @@ export class Executions {
 
   /** Newest first. */
   list(options: ExecutionQuery = {}): Promise<Page<Execution>> {
-    const { agent, sessionId, status, signal } = options;
-    const query = { agent, session_id: sessionId, status, ...pageQuery(options) };
+    const { sessionId, status, signal } = options;
+    const query = { session_id: sessionId, status, ...listQuery(options) };
     return this.#http.retrying({ path: ['runs'], query, signal });
   }
 
@@ -100,6 +118,20 @@ export class Executions {
       body,
       signal,
     });
+  }
+
+  /**
+   * Takes back a waiting message: steering by its `steering_id`, or with none the queued run itself.
+   * Steering that the run has taken up is `not_waiting`. A run whose turn has come is cancelled.
+   */
+  withdraw(
+    id: string,
+    steeringId?: number | null,
+    options: RequestOptions = {},
+  ): Promise<Execution> {
+    if (typeof steeringId !== 'number') return this.cancel(id, options);
+    const path = ['runs', id, 'messages', String(steeringId)];
+    return this.#http.once({ method: 'DELETE', path, signal: options.signal });
   }
 
   approve(id: string, callId: string, options: ApproveOptions = {}): Promise<Execution> {

@@ -13,7 +13,7 @@ export interface RequestOptions {
 }
 
 export interface Request extends RequestOptions {
-  method?: 'POST' | 'DELETE';
+  method?: 'POST' | 'PATCH' | 'DELETE';
   /** The segments after `/v1/`, unescaped. */
   path: readonly string[];
   query?: Record<string, string | number | boolean | undefined>;
@@ -54,6 +54,21 @@ export class Http {
       if (refused && this.credential.forget()) return this.#send(request);
       throw error;
     }
+  }
+
+  /** A plain `fetch` with the credential, for a caller that reads the response itself. */
+  async fetch(url: RequestInfo | URL, init: RequestInit): Promise<Response> {
+    const attempt = async () => {
+      const headers = new Headers(init.headers);
+      const secret = await this.credential.get();
+      if (secret) headers.set('authorization', `Bearer ${secret}`);
+      const send = this.#fetch;
+      return send(url, { ...init, headers, cache: 'no-store' });
+    };
+    const response = await attempt();
+    if (response.status !== 401 || !this.credential.forget()) return response;
+    await response.body?.cancel();
+    return attempt();
   }
 
   /** For a request that must not be repeated. */

@@ -1,11 +1,7 @@
 export type { PendingCall } from './calls.js';
 export {
   type Agents,
-  type MessageOptions,
   Runstream,
-  type SessionOptions,
-  type Sessions,
-  type Started,
   type TaskOptions,
   type TokenOptions,
   type Tokens,
@@ -17,6 +13,7 @@ export type {
   DenyOptions,
   ExecutionQuery,
   Executions,
+  ListOptions,
   PageOptions,
   ReadOptions,
   SteerOptions,
@@ -25,6 +22,17 @@ export type { RequestOptions } from './http.js';
 export type { Connection } from './link/link.js';
 export type { StreamEvents } from './listeners.js';
 export type { ClientOptions } from './options.js';
+export type { FollowOptions, SessionStream } from './session-stream.js';
+export type {
+  ForkOptions,
+  MessageOptions,
+  MessageQuery,
+  RegenerateOptions,
+  SessionChanges,
+  SessionOptions,
+  Sessions,
+} from './sessions.js';
+export type { Started } from './start.js';
 export type { ExecutionStream, Listener } from './stream.js';
 export { emptyTranscript, reduceTranscript } from './transcript/reduce.js';
 export type * from './transcript/types.js';
@@ -46,8 +54,10 @@ export type {
   RunOptions,
   Scope,
   Session,
+  SessionEvent,
   SessionMessage,
   Summary,
   Token,
   Usage,
+  WaitingMessage,
 } from './wire.js';

@@ -100,6 +100,8 @@ export type StreamEvents = { [Name in keyof LogListeners]: Payload<Name, LogList
   event: RunEvent;
   /** Once for each request for input, a sub-agent's too. Other calls may still be running. */
   paused: { reason: PendingCall['reason']; data: PendingCall };
+  /** A retry or a restart has made this text void: the latest `textDelta`s, joined. */
+  textDiscarded: { text: string };
   /** The run completed or was cancelled. */
   complete: { execution: Execution };
   /** The run failed, or the server refused to give its events. */

@@ -8,8 +8,10 @@ import {
   type ReadOptions,
 } from './executions.js';
 import type { Dialer } from './link/dialer.js';
-import { type Connection, Link } from './link/link.js';
+import { type Connection, isSameConnection, Link } from './link/link.js';
+import { RunSource } from './link/sources.js';
 import { type StreamEvents, translate } from './listeners.js';
+import { voidsProvisional } from './transcript/provisional.js';
 import { childOf, deferred, onAbort } from './waiting.js';
 import type { Execution, Input, RunEvent } from './wire.js';
 
@@ -51,6 +53,8 @@ export class ExecutionStream implements AsyncIterable<RunEvent> {
   /** Listeners and loops read at their own pace, so that neither can make the other miss events. */
   #fired: number;
   #iterated: number;
+  /** The text of the response that is being written. */
+  #provisionalText = '';
   #isPumping = false;
   #finishing: Promise<void> | undefined;
   #isSettled = false;
@@ -172,8 +176,9 @@ export class ExecutionStream implements AsyncIterable<RunEvent> {
     const release = onAbort(this.#signal, () => this.#closer.abort(this.#signal?.reason));
     const reading = childOf(this.#closer.signal);
     const cursor = { id: this.executionId, after, deltas: this.#deltas };
+    const source = new RunSource(this.#dialer.http, cursor);
     try {
-      yield* new Link(this.#dialer, cursor, (now) => this.#report(now)).batches(reading.signal);
+      yield* new Link(this.#dialer, source, (now) => this.#report(now)).batches(reading.signal);
       await (this.#finishing ??= this.#finish());
     } catch (error) {
       this.#fail(error);
@@ -191,6 +196,7 @@ export class ExecutionStream implements AsyncIterable<RunEvent> {
     for (const [name, payload] of Object.entries(translate(event))) {
       this.#emit(name, Object.assign(payload, { event }));
     }
+    this.#trackText(event);
     // A reader that began after a request learns of it from the pause.
     const inner = innermost(event);
     const requests = event.type === 'run_paused' ? event.pending : [];
@@ -201,12 +207,18 @@ export class ExecutionStream implements AsyncIterable<RunEvent> {
     }
   }
 
+  #trackText(event: RunEvent): void {
+    const text = this.#provisionalText;
+    if (event.type === 'text_delta') this.#provisionalText += event.text;
+    if (event.type === 'assistant_message' || voidsProvisional(event)) this.#provisionalText = '';
+    if (text && voidsProvisional(event)) this.#emit('textDiscarded', { text });
+  }
+
   #report(now: Connection): void {
     const before = this.#connection;
     this.#connection = now;
     if (now.connected) this.#attached.resolve(undefined);
-    const transport = (connection: Connection) => connection.connected && connection.transport;
-    if (!before || transport(before) !== transport(now)) this.#emit('connectionChange', now);
+    if (!isSameConnection(before, now)) this.#emit('connectionChange', now);
   }
 
   async #finish(): Promise<void> {

@@ -15,6 +15,10 @@ export type ExecutionStatus = Schemas['RunStatus'];
 export type Agent = Schemas['AgentInfo'];
 export type Session = Schemas['SessionInfo'];
 export type SessionMessage = Schemas['SessionMessage'];
+/** One entry of a session's stream: a change of the session, or an event of one of its runs. */
+export type SessionEvent = Schemas['SessionEvent'];
+/** A queued or steering message that no run has taken up yet. */
+export type WaitingMessage = Schemas['WaitingMessage'];
 export type Token = Schemas['Token'];
 export type Scope = Schemas['Scope'];
 export type EventPage = Schemas['EventPage'];

@@ -1,55 +1,16 @@
-import { createServer } from 'node:http';
-import { fileURLToPath } from 'node:url';
+import { findChromium, findRunstream, gate } from '@runstream/testkit';
+import { beforeAll, describe, expect, test } from 'vitest';
 
-import {
-  findChromium,
-  findRunstream,
-  gate,
-  lastText,
-  launchChromium,
-  listen,
-  samplesOf,
-} from '@runstream/testkit';
-import { build } from 'esbuild';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-
-import { QUICK, seeded, serving, words, write } from './support.js';
+import { browsing, show, until } from './browsing.js';
+import { seeded, words, write } from './support.js';
 
 describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
-  let pages, browser;
-  beforeAll(async () => {
-    const entryPoints = [fileURLToPath(new URL('page.js', import.meta.url))];
-    const [{ text }] = (await build({ entryPoints, bundle: true, write: false })).outputFiles;
-    const server = createServer(({ url }, response) => {
-      response.setHeader('content-type', url === '/' ? 'text/html' : 'text/javascript');
-      response.end(url === '/' ? '<body><script src="page.js"></script>' : text);
-    });
-    [pages, browser] = await Promise.all([listen(server), launchChromium()]);
-  });
-  afterAll(() => Promise.all([pages?.close(), browser?.close()]));
-  const site = serving(() => `allowed_origins = ["${pages.url}"]\nheartbeat = "500ms"`);
-
-  /** Tabs of one browser profile, each with a client of `server`. */
-  async function tabs(count, server, { mint, ...options } = {}) {
-    const context = await browser.newContext();
-    onTestFinished(() => context.close());
-    if (mint) await context.exposeFunction('mint', mint);
-    const settings = { baseUrl: server.url, apiKey: mint ? undefined : site.server.apiKey };
-    const open = async () => {
-      const page = await context.newPage();
-      await page.goto(pages.url);
-      await page.evaluate((all) => window.connect(all), { ...settings, ...QUICK, ...options });
-      return page;
-    };
-    return Promise.all(Array.from({ length: count }, open));
-  }
+  const { site, pages, tabs } = browsing();
 
   const start = async () =>
     (await site.client().agents.execute('default', { task: 'Go' })).executionId;
   const watch = (page, id) => page.evaluate((run) => window.watch(run), id);
   const logs = (page) => page.evaluate(() => window.logs());
-  const show = (page, hook, id) => page.evaluate((all) => window.show(...all), [hook, id]);
-  const until = (page, check, value) => page.waitForFunction(check, value, { polling: 20 });
   const count = (proxy, kind) => proxy.requests.filter((request) => request.kind === kind).length;
 
   test('ten tabs all stream and can still send, with WebSockets and without', async () => {
@@ -123,7 +84,6 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
   test('a page from an origin that is not allowed is told where to look', async () => {
     const [page] = await tabs(1, site.server);
     await page.goto(pages.url.replace('127.0.0.1', 'localhost'));
-    await page.evaluate((all) => window.connect(all), { baseUrl: site.server.url, ...QUICK });
     const listed = page.evaluate(() => window.client.agents.list());
     await expect(listed).rejects.toThrow('`allowed_origins` has http://localhost:');
   });
@@ -168,82 +128,5 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
       }, id);
       expect(seen).toBe(100_005);
     });
-  });
-
-  test('`useSession` pages back, and finds all that was sent while it was cut off', async () => {
-    site.model.respond = (request) => [lastText(request)];
-    const client = site.client();
-    const { id } = await client.sessions.create({ agent: 'default' });
-    const said = [];
-    async function say(times) {
-      for (let time = 0; time < times; time++) {
-        await client.sessions.send(id, { message: String(said.push(`${said.length + 1}`)) });
-      }
-    }
-    const proxy = await site.proxy();
-    const [page] = await tabs(1, proxy);
-    const outputs = () => page.evaluate(() => window.view.turns.map((it) => it.transcript.output));
-    const shows = (all) => expect.poll(outputs, { timeout: 10_000 }).toEqual(all);
-
-    await say(22);
-    await show(page, 'useSession', id);
-    await until(page, () => window.view?.hasOlder);
-    await shows(said.slice(2));
-    await page.evaluate(() => window.view.loadOlder());
-    await shows(said);
-
-    proxy.fault = () => ({ status: 503 });
-    await until(page, () => window.view.connection?.connected === false);
-    await say(23);
-    proxy.fault = () => undefined;
-    await shows(said);
-    await until(page, () => !window.view.busy && !window.view.connection && !window.view.hasOlder);
-  });
-
-  test('`useSession` shows a queued message, and a refusal', async () => {
-    site.model.script(['Busy', gate()], ['Next.']);
-    const { id } = await site.client().sessions.create({ agent: 'default' });
-    const [page] = await tabs(1, site.server);
-    await show(page, 'useSession', id);
-    await until(page, () => window.view?.loading === false);
-    await page.evaluate(() => window.view.send('One').then(() => window.view.send('Two')));
-    await until(
-      page,
-      () =>
-        window.view.turns[0]?.transcript.items[1]?.text &&
-        window.view.turns[1]?.queuedMessage === 'Two',
-    );
-    await page.evaluate(() => window.view.stop());
-    await until(
-      page,
-      () => !window.view.busy && window.view.turns[1].transcript.output === 'Next.',
-    );
-
-    await show(page, 'useSession', 'ses_missing');
-    await until(page, () => window.view.error?.code === 'session_not_found');
-  });
-
-  test("the manual's chat component sends a message and shows the answer", async () => {
-    const contents = `${samplesOf('typescript.md').at(-1)}
-      import { createRoot } from 'react-dom/client';
-      import { Runstream } from './src/index.js';
-      window.mount = ([options, id]) =>
-        createRoot(document.body).render(<Chat client={new Runstream(options)} sessionId={id} />);`;
-    const { outputFiles } = await build({
-      stdin: { contents, loader: 'jsx', resolveDir: fileURLToPath(new URL('..', import.meta.url)) },
-      alias: { '@runstream/sdk/react': fileURLToPath(new URL('../src/react', import.meta.url)) },
-      jsx: 'automatic',
-      bundle: true,
-      write: false,
-    });
-    const [page] = await tabs(1, site.server);
-    await page.addScriptTag({ content: outputFiles[0].text });
-    const { id } = await site.client().sessions.create({ agent: 'default' });
-    const options = { baseUrl: site.server.url, apiKey: site.server.apiKey };
-    await page.evaluate((all) => window.mount(all), [options, id]);
-    site.model.script(['Hi ', 'there.']);
-    await page.getByText('Say hello').click();
-    await page.getByText('Hi there.').waitFor();
-    expect(await page.locator('p').allTextContents()).toEqual(['Hello', 'Hi there.']);
   });
 });

@@ -19,7 +19,7 @@ describe.skipIf(!findRunstream())('on a bad network', () => {
     const random = seeded(1);
     const proxy = await site.proxy(() => ({ cutAfter: random(3000) }));
     const stream = await site.client({}, proxy).agents.stream('default', { task: 'Go' });
-    const heard = record(stream, 'event', 'connectionChange', 'complete', 'error');
+    const heard = record(stream, 'event', 'connectionChange', 'complete', 'error', 'textDiscarded');
     const ended = stream.wait();
     await reaching(stream, 'é199🙂');
     expect(proxy.requests.length).toBeGreaterThan(15);
@@ -45,6 +45,7 @@ describe.skipIf(!findRunstream())('on a bad network', () => {
 
     expect(heard.event).toEqual(await site.server.events(execution.id));
     expect(heard).toMatchObject({ complete: [{ execution }], error: [] });
+    expect(heard.textDiscarded).toEqual([{ text: words(240).join('') }]);
     const steps = reduceTranscript(emptyTranscript, heard.event).items.filter((it) => it.step);
     expect(steps.map(({ text }) => text)).toEqual(['', execution.output]);
   });

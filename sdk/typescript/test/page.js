@@ -15,12 +15,9 @@ function Probe({ hook, id }) {
 }
 
 Object.assign(window, {
+  client: new Runstream({ token: window.mint, ...window.settings }),
   renders: 0,
   watched: [],
-
-  connect(options) {
-    window.client = new Runstream({ token: options.apiKey ? undefined : window.mint, ...options });
-  },
 
   /** Follows a run, and keeps what it hears in `watched`. */
   async watch(id) {

@@ -9,6 +9,13 @@ const { executionId } = await client.agents.execute('default', { task: 'Go' });
 client.agents.streamExecution(executionId).close();
 await client.sessions.stream('session', { message: 'More', onBusy: 'steer' });
 
+await client.sessions.send('session', { message: 'Edited', parent: null });
+await client.sessions.list({ q: 'invoice', pending: true, since: new Date() });
+for await (const event of client.sessions.follow('session', { after: 'current' })) {
+  if (event.type === 'session_updated') console.log(event.session.head, event.waiting[0]?.text);
+  if (event.type === 'text_delta') console.log(event.run_id, event.text);
+}
+
 stream.on('textDelta', ({ delta, event }) => delta.length + event.seq);
 stream.on('toolCall', ({ toolName, args }) => toolName.length + JSON.stringify(args).length);
 stream.on('toolResult', ({ result, durationMs, isError }) => isError || result.length + durationMs);

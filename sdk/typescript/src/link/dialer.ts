@@ -34,9 +34,13 @@ export class Dialer {
     this.#transport = transport === 'auto' ? usual : transport;
   }
 
+  get onlyPolls(): boolean {
+    return this.#transport === 'poll';
+  }
+
   /** Gives `undefined` if no stream may be opened now, and the caller is to poll. */
   async open(cursor: Cursor, signal: AbortSignal): Promise<Feed | undefined> {
-    if (this.#transport === 'poll') return undefined;
+    if (this.onlyPolls) return undefined;
     if (this.#transport === 'sse') return openSse(this.http, cursor, signal);
 
     const triesSocket = Date.now() >= this.#socketRestsUntil;
@@ -50,7 +54,7 @@ export class Dialer {
 
   /** A browser does not say why a WebSocket failed, so it is left to HTTP to find the cause. */
   async #subscribe(cursor: Cursor, signal: AbortSignal): Promise<Feed | undefined> {
-    let socket = [...this.#sockets].find((open) => open.hasRoomFor(cursor.id));
+    let socket = [...this.#sockets].find((open) => open.hasRoomFor(cursor));
     if (!socket) {
       const opened: Socket = new Socket(this.http, () => this.#sockets.delete(opened));
       this.#sockets.add((socket = opened));

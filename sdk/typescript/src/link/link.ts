@@ -1,17 +1,21 @@
-// Gets each event of a run once and in order, whatever the network does.
+// Gets each event of a run or a session once and in order, whatever the network does.
 
 import { isTransient, lost, type RunstreamError } from '../error.js';
 import { childOf, sleep } from '../waiting.js';
-import type { EventPage, RunEvent } from '../wire.js';
 import type { Dialer } from './dialer.js';
-import type { Cursor, Feed } from './feed.js';
+import type { Feed } from './feed.js';
+import type { Source } from './sources.js';
 
 /** How a reader is getting its events. */
 export type Connection =
   | { connected: true; transport: 'sse' | 'websocket' | 'poll' }
   | { connected: false; error: RunstreamError; retryInMs: number };
 
-const LARGEST_PAGE = 1000;
+/** Whether both are broken, or both work over the same transport. */
+export function isSameConnection(before: Connection | undefined, now: Connection): boolean {
+  const transport = (connection: Connection) => connection.connected && connection.transport;
+  return before !== undefined && transport(before) === transport(now);
+}
 
 /** A feed, and the way to close it. */
 interface Opened {
@@ -19,28 +23,28 @@ interface Opened {
   closer: AbortController;
 }
 
-type Batches<Result> = AsyncGenerator<RunEvent[], Result, undefined>;
+type Batches<Entry, Result> = AsyncGenerator<Entry[], Result, undefined>;
 
-export class Link {
+export class Link<Entry> {
   readonly #dialer: Dialer;
-  readonly #cursor: Cursor;
+  readonly #source: Source<Entry>;
   readonly #report: (connection: Connection) => void;
   /** Streams that have failed since one last worked. */
   #failures = 0;
-  #ended = false;
 
   /** `report` hears of every success and failure, whether or not it is a change. */
-  constructor(dialer: Dialer, cursor: Cursor, report: (connection: Connection) => void) {
+  constructor(dialer: Dialer, source: Source<Entry>, report: (connection: Connection) => void) {
     this.#dialer = dialer;
-    this.#cursor = { ...cursor };
+    this.#source = source;
     this.#report = report;
   }
 
-  /** Ends with the run. Throws the signal's reason, or what trying again would not mend. */
-  async *batches(signal: AbortSignal): Batches<void> {
+  /** Ends with its source. Throws the signal's reason, or what trying again would not mend. */
+  async *batches(signal: AbortSignal): Batches<Entry, void> {
     const { timing, credential } = this.#dialer.http;
-    while (!this.#ended) {
-      const hasGivenUp = this.#failures > timing.reconnectDelaysMs.length;
+    const { poll } = this.#source;
+    while (!this.#source.hasEnded) {
+      const hasGivenUp = poll && this.#failures > timing.reconnectDelaysMs.length;
       try {
         const opened =
           (hasGivenUp ? undefined : await this.#open(signal)) ?? (yield* this.#poll(signal));
@@ -48,7 +52,7 @@ export class Link {
       } catch (error) {
         signal.throwIfAborted();
         if (!isTransient(error)) throw error;
-        const retryInMs = timing.reconnectDelaysMs[this.#failures++] ?? 0;
+        const retryInMs = timing.reconnectDelaysMs[this.#failures++] ?? (poll ? 0 : this.#longest);
         this.#report({ connected: false, error, retryInMs });
         await sleep(retryInMs, signal);
         credential.forget();
@@ -56,24 +60,29 @@ export class Link {
     }
   }
 
+  get #longest(): number {
+    const { reconnectDelaysMs, pollIntervalMs } = this.#dialer.http.timing;
+    return reconnectDelaysMs.at(-1) ?? pollIntervalMs;
+  }
+
   async #open(signal: AbortSignal): Promise<Opened | undefined> {
     const closer = childOf(signal);
     let feed;
     try {
-      feed = await this.#dialer.open({ ...this.#cursor }, closer.signal);
+      feed = await this.#dialer.open({ ...this.#source.cursor }, closer.signal);
       return feed && { feed, closer };
     } finally {
       if (!feed) closer.abort();
     }
   }
 
-  async *#stream({ feed, closer }: Opened): Batches<void> {
+  async *#stream({ feed, closer }: Opened): Batches<Entry, void> {
     const openedAt = Date.now();
     try {
       this.#report({ connected: true, transport: feed.transport });
-      while (!this.#ended) {
-        const events = await feed.next();
-        const fresh = this.#accept(events ?? [], events === undefined);
+      while (!this.#source.hasEnded) {
+        const frames = await feed.next();
+        const fresh = this.#source.accept(frames ?? [], frames === undefined);
         if (fresh.length === 0) continue;
         this.#failures = 0;
         yield fresh;
@@ -85,10 +94,11 @@ export class Link {
     }
   }
 
-  /** Polls until the run ends, or a stream opens again. A stream that hangs holds up no poll. */
-  async *#poll(signal: AbortSignal): Batches<Opened | undefined> {
-    const { http } = this.#dialer;
-    const { pollIntervalMs } = http.timing;
+  /** Polls until the source ends, or a stream opens again. A stream that hangs holds up no poll. */
+  async *#poll(signal: AbortSignal): Batches<Entry, Opened | undefined> {
+    const source = this.#source;
+    if (!source.poll) throw lost('this browser has no connection to spare for another stream');
+    const { pollIntervalMs } = this.#dialer.http.timing;
     const probing = childOf(signal);
     let opened: Opened | undefined;
     let isHandedOver = false;
@@ -98,27 +108,21 @@ export class Link {
       pause.abort();
     });
     try {
-      for (let limit = LARGEST_PAGE; !opened && !this.#ended;) {
-        const { id, after, deltas } = this.#cursor;
-        const request = { path: ['runs', id, 'events'], query: { after, deltas, limit }, signal };
+      while (!opened && !source.hasEnded) {
         let isBehind = false;
         try {
-          const { events, done } = await http.once<EventPage>(request);
+          const polled = await source.poll(signal);
           this.#report({ connected: true, transport: 'poll' });
-          isBehind = done || events.length === limit;
-          limit = Math.min(limit * 2, LARGEST_PAGE);
-          const fresh = this.#accept(events, done);
-          if (fresh.length > 0) yield fresh;
+          isBehind = polled.isBehind;
+          if (polled.entries.length > 0) yield polled.entries;
         } catch (error) {
           if (!isTransient(error)) throw error;
           this.#report({ connected: false, error, retryInMs: pollIntervalMs });
-          // A link that keeps breaking may still carry a smaller page.
-          limit = Math.ceil(limit / 4);
         }
         if (!isBehind) await sleep(pollIntervalMs, pause.signal).catch(() => undefined);
         signal.throwIfAborted();
       }
-      isHandedOver = !this.#ended;
+      isHandedOver = !source.hasEnded;
       return isHandedOver && opened ? { feed: opened.feed, closer: probing } : undefined;
     } finally {
       pause.abort();
@@ -128,28 +132,12 @@ export class Link {
 
   /** Tries to open a stream at the longest interval, until one opens or `probing` is aborted. */
   async #probe({ signal }: AbortController): Promise<Opened | undefined> {
-    const { reconnectDelaysMs, pollIntervalMs } = this.#dialer.http.timing;
     while (!signal.aborted) {
-      const opened = await sleep(reconnectDelaysMs.at(-1) ?? pollIntervalMs, signal)
+      const opened = await sleep(this.#longest, signal)
         .then(() => this.#open(signal))
         .catch(() => undefined);
       if (opened) return opened;
     }
     return undefined;
-  }
-
-  /** Drops what was already delivered, and moves the cursor past the rest. */
-  #accept(events: RunEvent[], isLast: boolean): RunEvent[] {
-    const fresh = [];
-    let { after } = this.#cursor;
-    for (const event of events) {
-      if (event.seq <= after) continue;
-      if (this.#cursor.deltas && event.seq !== after + 1) throw lost('an event was skipped');
-      after = event.seq;
-      fresh.push(event);
-    }
-    this.#cursor.after = after;
-    this.#ended = isLast || fresh.at(-1)?.type === 'run_completed';
-    return fresh;
   }
 }

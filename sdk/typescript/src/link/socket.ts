@@ -1,10 +1,10 @@
-// Many runs on one WebSocket.
+// Many runs and sessions on one WebSocket.
 
 import { lost, type RunstreamError } from '../error.js';
 import type { Http } from '../http.js';
 import { deferred, onAbort, unlessAborted } from '../waiting.js';
-import type { RunEvent, SocketCommand, SocketNotice } from '../wire.js';
-import { type Cursor, type Feed, silenceFor } from './feed.js';
+import type { SocketCommand, SocketNotice } from '../wire.js';
+import { type Cursor, type Feed, type Frame, silenceFor } from './feed.js';
 
 /** The server's own limit. */
 const MOST_SUBSCRIPTIONS = 1000;
@@ -12,18 +12,38 @@ const MOST_SUBSCRIPTIONS = 1000;
 /** A WebSocket cannot be read slowly, so a reader this far behind is unsubscribed for the while. */
 const MOST_UNREAD_CHARACTERS = 4 << 20;
 
+type Delivery = Extract<SocketNotice, { type: 'events' | 'session_events' }>;
+
+function keyOf({ of, id }: Pick<Cursor, 'of' | 'id'>): string {
+  return `${of} ${id}`;
+}
+
 class Subscription {
   readonly cursor: Cursor;
   /** The id of the `subscribe` that has no answer yet. What comes until then is an earlier one's. */
   awaited: number | undefined;
   readonly accepted = deferred();
-  unread: RunEvent[][] = [];
+  unread: Frame[][] = [];
   unreadCharacters = 0;
   state: 'live' | 'behind' | 'ended' | RunstreamError = 'live';
   changed = deferred();
 
   constructor(cursor: Cursor) {
     this.cursor = { ...cursor };
+  }
+
+  /** Keeps the events for the reader, and moves the cursor past them. */
+  add(notice: Delivery, characters: number): void {
+    const { cursor } = this;
+    const frames: Frame[] = notice.events.map((event) => ({ event }));
+    const last = frames.at(-1);
+    if (notice.type === 'events' && cursor.of === 'run') {
+      cursor.after = notice.events.at(-1)?.seq ?? cursor.after;
+    } else if (notice.type === 'session_events' && last) {
+      cursor.after = last.cursor = notice.cursor;
+    }
+    this.unread.push(frames);
+    this.unreadCharacters += characters;
   }
 
   become(state: Subscription['state']): void {
@@ -53,15 +73,15 @@ export class Socket {
     });
   }
 
-  /** The server keeps one subscription to a run on each connection. */
-  hasRoomFor(id: string): boolean {
-    return !this.#subscriptions.has(id) && this.#subscriptions.size < MOST_SUBSCRIPTIONS;
+  /** The server keeps one subscription to a run or a session on each connection. */
+  hasRoomFor(cursor: Cursor): boolean {
+    return !this.#subscriptions.has(keyOf(cursor)) && this.#subscriptions.size < MOST_SUBSCRIPTIONS;
   }
 
   async follow(cursor: Cursor, signal: AbortSignal): Promise<Feed> {
     const subscription = new Subscription(cursor);
-    this.#subscriptions.set(cursor.id, subscription);
-    onAbort(signal, () => this.#leave(cursor.id));
+    this.#subscriptions.set(keyOf(cursor), subscription);
+    onAbort(signal, () => this.#leave(cursor));
     await unlessAborted(this.#ready.promise, signal);
     this.#subscribe(subscription);
     await unlessAborted(subscription.accepted.promise, signal);
@@ -105,28 +125,30 @@ export class Socket {
       if (notice.type === 'reply') asker.accepted.resolve(undefined);
       else asker.become(lost(`the subscription was refused (${notice.error.code})`));
     } else {
-      const subscription = this.#subscriptions.get(notice.run_id);
+      const key = keyOf(
+        'run_id' in notice
+          ? { of: 'run', id: notice.run_id }
+          : { of: 'session', id: notice.session_id },
+      );
+      const subscription = this.#subscriptions.get(key);
       if (subscription?.state !== 'live' || subscription.awaited !== undefined) return;
-      if (notice.type === 'events') this.#queue(subscription, notice.events, characters);
-      if (notice.type === 'end') {
-        subscription.become(
-          notice.error ? lost(`the run's feed ended (${notice.error.code})`) : 'ended',
-        );
+      if (notice.type === 'events' || notice.type === 'session_events') {
+        this.#queue(subscription, notice, characters);
+      }
+      if (notice.type === 'end' || notice.type === 'session_end') {
+        subscription.become(notice.error ? lost(`the feed ended (${notice.error.code})`) : 'ended');
       }
     }
   }
 
-  #queue(subscription: Subscription, events: RunEvent[], characters: number): void {
-    const { cursor } = subscription;
-    cursor.after = events.at(-1)?.seq ?? cursor.after;
-    subscription.unread.push(events);
-    subscription.unreadCharacters += characters;
+  #queue(subscription: Subscription, notice: Delivery, characters: number): void {
+    subscription.add(notice, characters);
     const isBehind = subscription.unreadCharacters > MOST_UNREAD_CHARACTERS;
-    if (isBehind) this.#send({ type: 'unsubscribe', run_id: cursor.id });
+    if (isBehind) this.#unsubscribe(subscription.cursor);
     subscription.become(isBehind ? 'behind' : 'live');
   }
 
-  async #next(subscription: Subscription, signal: AbortSignal): Promise<RunEvent[] | undefined> {
+  async #next(subscription: Subscription, signal: AbortSignal): Promise<Frame[] | undefined> {
     while (subscription.unread.length === 0) {
       if (subscription.state instanceof Error) throw subscription.state;
       if (subscription.state === 'ended') return undefined;
@@ -139,16 +161,26 @@ export class Socket {
   }
 
   #subscribe(subscription: Subscription): void {
-    const { id: run_id, after, deltas } = subscription.cursor;
+    const { cursor } = subscription;
     subscription.state = 'live';
     subscription.awaited = ++this.#commands;
-    this.#send({ type: 'subscribe', id: subscription.awaited, run_id, after, deltas });
+    const common = { id: subscription.awaited, deltas: cursor.deltas };
+    this.#send(
+      cursor.of === 'run'
+        ? { type: 'subscribe', run_id: cursor.id, after: cursor.after, ...common }
+        : { type: 'subscribe_session', session_id: cursor.id, after: cursor.after, ...common },
+    );
   }
 
-  #leave(id: string): void {
-    this.#subscriptions.delete(id);
+  #unsubscribe({ of, id }: Cursor): void {
+    if (of === 'run') this.#send({ type: 'unsubscribe', run_id: id });
+    else this.#send({ type: 'unsubscribe_session', session_id: id });
+  }
+
+  #leave(cursor: Cursor): void {
+    this.#subscriptions.delete(keyOf(cursor));
     if (this.#subscriptions.size === 0) this.#close(lost('the WebSocket closed'));
-    else this.#send({ type: 'unsubscribe', run_id: id });
+    else this.#unsubscribe(cursor);
   }
 
   #send(command: SocketCommand): void {

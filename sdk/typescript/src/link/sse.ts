@@ -2,8 +2,8 @@ import { createParser } from 'eventsource-parser';
 
 import { lost } from '../error.js';
 import { type Http, parse } from '../http.js';
-import type { RunEvent } from '../wire.js';
-import { type Cursor, type Feed, silenceFor } from './feed.js';
+import type { SessionEvent } from '../wire.js';
+import { type Cursor, type Feed, type Frame, silenceFor } from './feed.js';
 
 /** Assumed if a proxy has dropped the header that gives it. */
 const USUAL_HEARTBEAT_MS = 15_000;
@@ -11,7 +11,7 @@ const USUAL_HEARTBEAT_MS = 15_000;
 /** Waits for the first bytes too, which the server sends at once and a buffering proxy holds. */
 export async function openSse(http: Http, cursor: Cursor, signal: AbortSignal): Promise<Feed> {
   const { response, exchange } = await http.open({
-    path: ['runs', cursor.id, 'events'],
+    path: [`${cursor.of}s`, cursor.id, 'events'],
     query: { after: cursor.after, deltas: cursor.deltas },
     headers: { accept: 'text/event-stream' },
     signal,
@@ -23,19 +23,21 @@ export async function openSse(http: Http, cursor: Cursor, signal: AbortSignal): 
     throw lost('the response is not an event stream');
   }
 
-  const events: RunEvent[] = [];
-  const parser = createParser({ onEvent: ({ data }) => events.push(parse(data) as RunEvent) });
+  const frames: Frame[] = [];
+  const parser = createParser({
+    onEvent: ({ data, id }) => frames.push({ event: parse(data) as SessionEvent, cursor: id }),
+  });
   const read = async (patienceMs: number) => {
     const text = await exchange.read(patienceMs);
-    if (text === undefined) throw lost('the stream ended before the run');
+    if (text === undefined) throw lost(`the stream ended before the ${cursor.of}`);
     parser.feed(text);
   };
   await read(http.timing.timeoutMs);
   return {
     ...feed,
     async next() {
-      while (events.length === 0) await read(feed.silenceMs);
-      return events.splice(0);
+      while (frames.length === 0) await read(feed.silenceMs);
+      return frames.splice(0);
     },
   };
 }

@@ -3,9 +3,9 @@ import { useMemo, useSyncExternalStore } from 'react';
 import { dialerOf, type Runstream } from '../client.js';
 import type { AnswerOptions, ApproveOptions, DenyOptions } from '../executions.js';
 import type { Connection } from '../link/link.js';
+import { Follower } from '../transcript/follower.js';
 import type { Transcript } from '../transcript/types.js';
 import type { Execution, Input } from '../wire.js';
-import { Follower } from './follower.js';
 import { Store } from './store.js';
 
 interface Commands {

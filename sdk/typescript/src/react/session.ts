@@ -1,27 +1,50 @@
 import { useMemo, useSyncExternalStore } from 'react';
 
 import type { PendingCall } from '../calls.js';
-import { dialerOf, type MessageOptions, type Runstream } from '../client.js';
-import { asError, isTransient, RunstreamError } from '../error.js';
+import { dialerOf, type Runstream } from '../client.js';
+import { RunstreamError } from '../error.js';
 import type { AnswerOptions, ApproveOptions, DenyOptions } from '../executions.js';
 import type { Connection } from '../link/link.js';
+import { Branch } from '../session/branch.js';
+import { isSteering, type Place } from '../session/tree.js';
+import type { MessageOptions, RegenerateOptions, SessionChanges } from '../sessions.js';
+import type { Started } from '../start.js';
+import { isSame } from '../transcript/items.js';
+import { contentOf } from '../transcript/step.js';
 import type { Transcript } from '../transcript/types.js';
-import { sleep } from '../waiting.js';
-import type { Execution, Input, Page } from '../wire.js';
-import { Follower, hasEnded } from './follower.js';
+import type { Execution, Input, OnBusy, Session, WaitingMessage } from '../wire.js';
 import { Store } from './store.js';
 
-/** One run of a session. It keeps its identity until its transcript changes. */
+/** One run of a session. It keeps its identity until something in it changes. */
 export interface Turn {
   executionId: string;
   transcript: Transcript;
-  /** What this page sent, to show until the run begins and its transcript has the message. */
+  /** The message, until the run begins and its transcript has it. From elsewhere, only its text. */
   queuedMessage: Input | undefined;
+  /** What waits for this run: its own message while it is queued, and steering. */
+  waiting: readonly WaitingMessage[];
+  /** The ids of the runs with the same parent, oldest first, this one among them. */
+  siblings: readonly string[];
 }
 
 interface Commands {
   /** Starts the next run. */
   send: (message: Input, options?: Omit<MessageOptions, 'message'>) => Promise<Execution>;
+  /** Starts a branch on which this turn has another message. */
+  edit: (
+    executionId: string,
+    message: Input,
+    options?: Omit<MessageOptions, 'message' | 'parent'>,
+  ) => Promise<Execution>;
+  /** Starts a branch on which this turn has another answer. */
+  regenerate: (executionId: string, options?: RegenerateOptions) => Promise<Execution>;
+  /** Shows the newest branch that goes through this run, such as one of a turn's `siblings`. */
+  switchTo: (executionId: string) => Promise<Session>;
+  /** Makes a new session that continues from this turn, or from the head. It needs a key. */
+  fork: (executionId?: string) => Promise<Session>;
+  rename: (title: string) => Promise<Session>;
+  /** Takes back one of `waiting`. */
+  withdraw: (message: WaitingMessage) => Promise<Execution>;
   /** Cancels the run whose turn it is, through a brief outage too, and never a later one. */
   stop: () => Promise<Execution | null>;
   approve: (callId: string, options?: ApproveOptions) => Promise<Execution>;
@@ -32,153 +55,133 @@ interface Commands {
 }
 
 export interface SessionView extends Commands {
-  /** Oldest first, beginning with the latest 20. */
+  /** Its title, head and agent, once they are known. */
+  session: Session | undefined;
+  /** The branch that ends at the head, oldest first, beginning with the latest 20. */
   turns: readonly Turn[];
+  /** The queued and steering messages on every branch, in the order in which they will be taken. */
+  waiting: readonly WaitingMessage[];
+  /** The calls that wait for a decision, also if their run is on another branch. */
   pending: readonly PendingCall[];
-  /** The first list of runs has not come yet. */
+  /** The turns are not known yet. */
   loading: boolean;
   /** A run is unfinished, or a message is on its way. */
   busy: boolean;
   hasOlder: boolean;
-  /** A broken connection if there is one, else a live one. Absent while there is nothing to follow. */
+  /** Absent before the first attempt, and after a refusal. */
   connection: Connection | undefined;
   /** Why the session cannot be read. A run's own failure is in its transcript. */
   error: Error | undefined;
 }
 
-const PAGE = 20;
-
-interface Entry {
-  execution: Execution;
-  follower: Follower;
-  sent?: Input;
-  turn?: Turn;
-}
+const NONE: readonly never[] = [];
 
 class SessionStore extends Store<SessionView> {
   readonly #client: Runstream;
   readonly #id: string;
-  readonly #entries = new Map<string, Entry>();
-  /** The runs that lists have given, oldest first and with no gaps. */
-  #listed: string[] = [];
-  /** `undefined` until the first list has come. */
-  #olderCursor: string | null | undefined;
+  readonly #branch: Branch;
+  /** What this page has sent, by run, until that run's transcript has it. */
+  readonly #sent = new Map<string, Input>();
+  #turns = new Map<string, Turn>();
   #sending = 0;
-  #lost: Connection | undefined;
-  #error: Error | undefined;
 
   constructor(client: Runstream, id: string) {
     super();
     this.#client = client;
     this.#id = id;
+    this.#branch = new Branch(dialerOf(client), id, this.changed);
   }
 
   readonly #commands: Commands = {
     send: (message, options) => this.#send({ ...options, message }),
+    edit: (id, message, options) => this.#edit(id, { ...options, message }),
+    regenerate: async (id, options) => {
+      const all = { ...options, onBusy: options?.onBusy ?? this.#onBusyBeside(id) };
+      return this.#start(() => this.#client.sessions.regenerate(this.#id, id, all));
+    },
+    switchTo: (id) => this.#update({ head: this.#branch.tree.leafUnder(id) }),
+    fork: (from) => this.#client.sessions.fork(this.#id, { from }),
+    rename: (title) => this.#update({ title }),
+    withdraw: (message) => this.#client.executions.withdraw(message.run_id, message.steering_id),
     stop: () => this.#stop(),
     approve: async (id, ...rest) => this.#client.executions.approve(this.#runOf(id), id, ...rest),
     deny: async (id, ...rest) => this.#client.executions.deny(this.#runOf(id), id, ...rest),
     answer: async (id, ...rest) => this.#client.executions.answer(this.#runOf(id), id, ...rest),
-    loadOlder: () => this.#loadOlder(),
+    loadOlder: () => this.#branch.showOlder(),
   };
 
   protected start(signal: AbortSignal): void {
-    for (const { follower } of this.#entries.values()) void follower.follow(signal);
-    if (this.#id) void this.#watch(signal);
-  }
-
-  #oldestFirst(): Entry[] {
-    const ids = new Set([...this.#listed, ...this.#entries.keys()]);
-    return [...ids].flatMap((id) => this.#entries.get(id) ?? []);
-  }
-
-  /** Only a cancel that names its run can be repeated: the session's could hit the next turn. */
-  #stop(): Promise<Execution | null> {
-    const current = this.#oldestFirst().find(isUnfinished);
-    if (current) return this.#client.executions.cancel(current.execution.id);
-    return this.#client.sessions.cancel(this.#id);
+    if (this.#id) void this.#branch.follow(signal);
   }
 
   protected snapshot(): SessionView {
-    const entries = this.#oldestFirst();
-    const connections = entries.flatMap(({ follower }) => follower.connection ?? []);
-    const unfinished = entries.filter(isUnfinished);
+    const branch = this.#branch;
+    const { session, waiting, shown, active } = branch;
+    const turns = (shown ?? []).map((place) => this.#turnAt(place));
+    this.#turns = new Map(turns.map((turn) => [turn.executionId, turn]));
+    const followers = turns.map(({ executionId }) => branch.followerOf(executionId));
+    const broken = followers.find(({ connection }) => connection?.connected === false);
+    const error = branch.error ?? followers.find((follower) => follower.error)?.error;
     return {
-      turns: entries.map(turnOf),
-      pending: unfinished.flatMap(({ follower }) => follower.transcript.pending),
-      loading: this.#id !== '' && this.#olderCursor === undefined && !this.#error,
-      busy: this.#sending > 0 || unfinished.length > 0,
-      hasOlder: Boolean(this.#olderCursor),
-      connection: this.#lost ?? connections.find(({ connected }) => !connected) ?? connections[0],
-      error: this.#error ?? entries.find(({ follower }) => follower.error)?.follower.error,
+      session,
+      turns,
+      waiting,
+      pending: this.#pending(),
+      loading: this.#id !== '' && !shown && !error,
+      busy: this.#sending > 0 || (!branch.error && (active !== undefined || waiting.length > 0)),
+      hasOlder: Boolean(shown?.[0]?.parent),
+      connection: broken?.connection ?? branch.connection,
+      error,
       ...this.#commands,
     };
   }
 
-  /** Finds the runs that other tabs and devices start. A hidden page does not ask. */
-  async #watch(signal: AbortSignal): Promise<void> {
-    const retryInMs = dialerOf(this.#client).http.timing.pollIntervalMs;
-    for (this.#error = undefined; !signal.aborted && !this.#error;) {
-      const isHidden = typeof document !== 'undefined' && document.hidden;
-      const wasLost = this.#lost;
-      try {
-        if (!isHidden || this.#olderCursor === undefined) await this.#listNewer(signal);
-        this.#lost = undefined;
-      } catch (error) {
-        if (error === signal.reason) return;
-        if (isTransient(error)) this.#lost = { connected: false, error, retryInMs };
-        else this.#error = asError(error);
-      }
-      if (this.#lost !== wasLost || this.#error) this.changed();
-      await sleep(retryInMs, signal).catch(() => undefined);
-    }
+  #turnAt({ id, parent }: Place): Turn {
+    const { transcript } = this.#branch.followerOf(id);
+    const before = this.#turns.get(id);
+    const waiting = this.#branch.waiting.filter(({ run_id }) => run_id === id);
+    const siblings = this.#branch.tree.childrenOf(parent);
+    if (transcript.lastSeq > 0) this.#sent.delete(id);
+    // A message has ceased to wait a moment before its run's first event comes.
+    const text = waiting.find((it) => !isSteering(it))?.text || before?.queuedMessage;
+    const queuedMessage = transcript.lastSeq === 0 ? (this.#sent.get(id) ?? text) : undefined;
+    const isUnchanged =
+      before?.transcript === transcript &&
+      before.queuedMessage === queuedMessage &&
+      isSame(before.waiting, waiting) &&
+      isSame(before.siblings, siblings);
+    return isUnchanged ? before : { executionId: id, transcript, queuedMessage, waiting, siblings };
   }
 
-  /** Reads back to the newest run that is known, so that a long absence leaves no gap. */
-  async #listNewer(signal: AbortSignal): Promise<void> {
-    const isFirst = this.#olderCursor === undefined;
-    const newest = this.#listed.at(-1);
-    const found: Execution[] = [];
-    let cursor: string | null = null;
-    do {
-      const isGlance = !isFirst && cursor === null;
-      const page: Page<Execution> = await this.#list(isGlance ? 1 : PAGE, cursor, signal);
-      const known = page.data.findIndex(({ id }) => id === newest);
-      found.push(...(known < 0 ? page.data : page.data.slice(0, known)));
-      cursor = known < 0 ? page.next_cursor : null;
-    } while (cursor && !isFirst);
-    // A session that is not there has an empty list too.
-    if (isFirst && found.length === 0) await this.#client.sessions.get(this.#id, { signal });
-    signal.throwIfAborted();
-    if (isFirst) this.#olderCursor = cursor;
-    this.#listed = this.#listed.concat(found.map((run) => this.#add(run).execution.id).reverse());
-    if (isFirst || found.length > 0) this.changed();
+  #send(options: MessageOptions): Promise<Execution> {
+    return this.#start(() => this.#client.sessions.send(this.#id, options), options.message);
   }
 
-  async #loadOlder(): Promise<void> {
-    const cursor = this.#olderCursor;
-    if (!cursor) return;
-    const page = await this.#list(PAGE, cursor, undefined);
-    if (cursor !== this.#olderCursor) return;
-    this.#olderCursor = page.next_cursor;
-    this.#listed = page.data
-      .map((run) => this.#add(run).execution.id)
-      .reverse()
-      .concat(this.#listed);
-    this.changed();
+  async #edit(id: string, options: MessageOptions): Promise<Execution> {
+    const { tree } = this.#branch;
+    const place = tree.place(id);
+    if (!place) throw new RunstreamError({ code: 'run_not_found', message: `${id} is no turn.` });
+    const wasQueued = !tree.run(id);
+    const onBusy = options.onBusy ?? this.#onBusyBeside(id);
+    const execution = await this.#send({ ...options, parent: place.parent, onBusy });
+    // Otherwise the message that was replaced would still be answered.
+    if (wasQueued) await this.#client.executions.withdraw(id);
+    return execution;
   }
 
-  #list(limit: number, cursor: string | null, signal: AbortSignal | undefined) {
-    const query = { session_id: this.#id, limit, cursor: cursor ?? undefined };
-    return dialerOf(this.#client).http.once<Page<Execution>>({ path: ['runs'], query, signal });
+  /** A sibling of this run takes the place of the active run, unless it continues that run. */
+  #onBusyBeside(id: string): OnBusy {
+    const { active, tree } = this.#branch;
+    const earlier = tree.pathTo(id).places.slice(0, -1);
+    return active && earlier.every((place) => place.id !== active) ? 'interrupt' : 'queue';
   }
 
-  async #send(options: MessageOptions): Promise<Execution> {
+  async #start(request: () => Promise<Started>, message?: Input): Promise<Execution> {
     this.#sending++;
     this.changed();
     try {
-      const { execution } = await this.#client.sessions.send(this.#id, options);
-      this.#add(execution).sent ??= options.message;
+      const { execution } = await request();
+      this.#showQueued(execution, message);
       return execution;
     } finally {
       this.#sending--;
@@ -186,35 +189,44 @@ class SessionStore extends Store<SessionView> {
     }
   }
 
-  #add(execution: Execution): Entry {
-    let entry = this.#entries.get(execution.id);
-    if (!entry) {
-      const follower = new Follower(dialerOf(this.#client), execution.id, this.changed);
-      this.#entries.set(execution.id, (entry = { execution, follower }));
-      void follower.follow(this.signal);
-    }
-    return entry;
+  /** Shows a new run without waiting for the stream, which may be between two connections. */
+  #showQueued({ id, parent, status, last_seq }: Execution, message: Input | undefined): void {
+    const { session, waiting, tree } = this.#branch;
+    if (last_seq > 0 || !(status === 'queued' || status === 'running')) return;
+    if (message && !this.#sent.has(id)) this.#sent.set(id, message);
+    if (!session || session.head === id || tree.place(id)) return;
+    const queued = { run_id: id, parent, text: textOf(message ?? '') };
+    this.#branch.update({ ...session, head: id }, [...waiting, queued]);
+  }
+
+  async #update(changes: SessionChanges): Promise<Session> {
+    const before = this.#branch.session;
+    const session = await this.#client.sessions.update(this.#id, changes);
+    // What the stream has said meanwhile may be newer than the answer.
+    if (before && this.#branch.session === before) this.#branch.update(session);
+    return session;
+  }
+
+  /** Only a cancel that names its run can be repeated: the session's could hit the next turn. */
+  #stop(): Promise<Execution | null> {
+    const { active } = this.#branch;
+    return active ? this.#client.executions.cancel(active) : this.#client.sessions.cancel(this.#id);
+  }
+
+  #pending(): readonly PendingCall[] {
+    const { active } = this.#branch;
+    return active ? this.#branch.followerOf(active).transcript.pending : NONE;
   }
 
   #runOf(callId: string): string {
-    for (const [id, { follower }] of this.#entries) {
-      if (follower.transcript.pending.some((call) => call.callId === callId)) return id;
-    }
+    const { active } = this.#branch;
+    if (active && this.#pending().some((call) => call.callId === callId)) return active;
     throw new RunstreamError({ code: 'not_pending', message: `${callId} waits for no decision.` });
   }
 }
 
-function isUnfinished({ execution, follower }: Entry): boolean {
-  return !hasEnded(execution) && !hasEnded(follower.transcript) && !follower.error;
-}
-
-function turnOf(entry: Entry): Turn {
-  const { transcript } = entry.follower;
-  const queuedMessage = transcript.lastSeq === 0 ? entry.sent : undefined;
-  if (entry.turn?.transcript !== transcript || entry.turn.queuedMessage !== queuedMessage) {
-    entry.turn = { executionId: entry.execution.id, transcript, queuedMessage };
-  }
-  return entry.turn;
+function textOf(input: Input): string {
+  return typeof input === 'string' ? input : input.map((it) => contentOf(it).text).join('\n');
 }
 
 /**

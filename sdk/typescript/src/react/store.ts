@@ -21,11 +21,6 @@ export abstract class Store<Snapshot> {
 
   readonly getSnapshot = (): Snapshot => (this.#snapshot ??= this.snapshot());
 
-  /** Aborts when the last subscriber leaves. */
-  protected get signal(): AbortSignal {
-    return this.#work?.signal ?? AbortSignal.abort();
-  }
-
   protected readonly changed = (): void => {
     if (this.#isRedrawDue) return;
     this.#isRedrawDue = true;

@@ -34,3 +34,8 @@ export function toArray({ length, writes, step, stepIndex }: Items): TranscriptI
   if (step) array[stepIndex] = step;
   return array;
 }
+
+/** Whether both hold the very same entries. */
+export function isSame<T>(ours: readonly T[], theirs: readonly T[]): boolean {
+  return ours.length === theirs.length && ours.every((entry, index) => entry === theirs[index]);
+}

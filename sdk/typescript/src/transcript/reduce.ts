@@ -2,7 +2,8 @@
 
 import { innermost, type PendingCall } from '../calls.js';
 import type { EventOf, Message, RunEvent } from '../wire.js';
-import { append, type Items, NO_ITEMS, toArray } from './items.js';
+import { append, isSame, type Items, NO_ITEMS, toArray } from './items.js';
+import { voidsProvisional } from './provisional.js';
 import {
   advanced,
   answered,
@@ -90,6 +91,7 @@ function apply(state: State, event: RunEvent): void {
   fields.updatedAt = time;
   // A reader may begin after `run_started`.
   if (fields.status === 'queued') fields.status = 'running';
+  if (voidsProvisional(event)) voidProvisional(state, time);
   applyToRun(state, event, time);
 }
 
@@ -140,7 +142,6 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       break;
     case 'run_resumed': {
       fields.status = 'running';
-      voidProvisional(state, time);
       const { step } = state.items;
       if (step && event.usage) setStep(state, { ...step, usage: event.usage });
       state.items = append(state.items, { ...item, type: 'resume', reason: event.reason });
@@ -192,7 +193,7 @@ function applyToStep(state: State, event: RunEvent, time: number): void {
     applyToCall(state, step, event, time);
   } else if (step && event.type === 'step_discarded') {
     const { error, usage, retry_in_ms: retryInMs } = event;
-    setStep(state, { ...discarded(step, time), error, usage, retryInMs });
+    setStep(state, { ...step, error, usage, retryInMs });
   } else if (step?.state === 'streaming') {
     setStep(state, streamed(step, event));
   }
@@ -226,7 +227,7 @@ function applyToCall(state: State, step: StepItem, event: RunEvent, time: number
   if (!isSame(pendingOf(call), pendingOf(changed))) state.fields.pending = calls.flatMap(pendingOf);
 }
 
-/** After a resume, nothing that was still streaming counts, at any depth. */
+/** Takes back whatever was still streaming, at any depth. */
 function voidProvisional(state: State, time: number): void {
   const { step } = state.items;
   if (!step) return;
@@ -269,8 +270,4 @@ function onlyWaits({ fields, items }: State): boolean {
   return (
     first !== undefined && waits(first) && later.every((it) => it.state === 'queued' || waits(it))
   );
-}
-
-function isSame<T>(ours: readonly T[], theirs: readonly T[]): boolean {
-  return ours.length === theirs.length && ours.every((entry, index) => entry === theirs[index]);
 }

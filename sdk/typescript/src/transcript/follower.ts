@@ -1,8 +1,10 @@
 import { asError } from '../error.js';
 import type { Dialer } from '../link/dialer.js';
 import { type Connection, Link } from '../link/link.js';
-import { emptyTranscript, reduceTranscript } from '../transcript/reduce.js';
-import type { Transcript } from '../transcript/types.js';
+import { RunSource } from '../link/sources.js';
+import type { RunEvent } from '../wire.js';
+import { emptyTranscript, reduceTranscript } from './reduce.js';
+import type { Transcript } from './types.js';
 
 export function hasEnded({ status }: Pick<Transcript, 'status'>): boolean {
   return status === 'completed' || status === 'failed' || status === 'cancelled';
@@ -18,6 +20,7 @@ export class Follower {
   readonly #dialer: Dialer;
   readonly #id: string;
   readonly #changed: () => void;
+  #following: AbortSignal | undefined;
 
   constructor(dialer: Dialer, id: string, changed: () => void) {
     this.#dialer = dialer;
@@ -25,19 +28,24 @@ export class Follower {
     this.#changed = changed;
   }
 
+  /** Adds events, from whichever stream. Those that it already has change nothing. */
+  take(events: RunEvent[]): void {
+    this.transcript = reduceTranscript(this.transcript, events);
+    this.#changed();
+  }
+
+  /** Reads the run's own stream, once for each signal. */
   async follow(signal: AbortSignal): Promise<void> {
-    if (hasEnded(this.transcript) || signal.aborted) return;
+    if (hasEnded(this.transcript) || signal.aborted || signal === this.#following) return;
+    this.#following = signal;
     this.error = undefined;
     const cursor = { id: this.#id, after: this.transcript.lastSeq, deltas: false };
-    const link = new Link(this.#dialer, cursor, (connection) => {
+    const link = new Link(this.#dialer, new RunSource(this.#dialer.http, cursor), (connection) => {
       this.connection = connection;
       this.#changed();
     });
     try {
-      for await (const events of link.batches(signal)) {
-        this.transcript = reduceTranscript(this.transcript, events);
-        this.#changed();
-      }
+      for await (const events of link.batches(signal)) this.take(events);
     } catch (error) {
       if (error === signal.reason) return;
       this.error = asError(error);

@@ -1,0 +1,47 @@
+// What every request that starts a run has in common.
+
+import { invalid } from './error.js';
+import type { Http, RequestOptions } from './http.js';
+import { randomId } from './ids.js';
+import type { Execution, Input, RunOptions } from './wire.js';
+
+export interface StartOptions extends RequestOptions {
+  /** Any JSON, such as who is logged in. Tools get it, and the model does not. */
+  context?: unknown;
+  /** Limits and client tools for this run alone. */
+  options?: RunOptions | undefined;
+  /** A start that repeats a key attaches to the first one's run. One is made up by default. */
+  idempotencyKey?: string | undefined;
+}
+
+/** A run that is stored, and goes on whether or not anyone reads it. */
+export interface Started {
+  executionId: string;
+  execution: Execution;
+}
+
+/** The server calls it `input`, so its own complaint would mislead. */
+export function inputOf<Name extends string>(
+  options: Partial<Record<Name, Input>>,
+  name: Name,
+): Input {
+  const input: Input | undefined = options[name];
+  if (input?.length) return input;
+  throw invalid(`\`${name}\` must be a string or an array of messages, and not empty.`);
+}
+
+export async function start(
+  http: Http,
+  path: string[],
+  body: object,
+  options: StartOptions,
+): Promise<Started> {
+  const execution = await http.retrying<Execution>({
+    method: 'POST',
+    path,
+    headers: { 'idempotency-key': options.idempotencyKey ?? randomId() },
+    body: { ...body, context: options.context, options: options.options },
+    signal: options.signal,
+  });
+  return { executionId: execution.id, execution };
+}
