@@ -66,21 +66,23 @@ describe.skipIf(!findRunstream())("the AI SDK's `Chat`", () => {
     const rest = gate();
     site.model.script(['One ', rest, 'two']);
     const id = await create();
-    const first = await open(id);
+    const proxy = await site.proxy();
+    const client = site.client({}, proxy);
+    const first = await open(id, client);
     void first.chat.sendMessage({ text: 'Count' });
     await says(first.chat, 'One ');
     first.transport.detach();
     await first.chat.stop();
 
-    const { chat } = await open(id);
+    const { chat } = await open(id, client);
     void chat.resumeStream();
     await eventually(() => chat.status).toBe('streaming');
     const resumed = chat.resumeStream();
-    await site.client().sessions.get(id);
     rest.open();
     await resumed;
     expect(chat.messages.map(textOf)).toEqual(['Count', 'One two']);
     expect(await statuses(site, id)).toEqual(['completed']);
+    expect(proxy.requests.filter(({ line }) => line.includes('/cancel'))).toEqual([]);
   });
 
   test('reports a Stop that the server refuses', async () => {

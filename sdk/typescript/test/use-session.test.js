@@ -141,7 +141,7 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
     const id = await create();
     const [first] = await say(id, ['Old']);
     await site.client().sessions.update(id, { head: null });
-    await say(id, numbers(1, 230));
+    const long = await say(id, numbers(1, 230));
     const proxy = await site.proxy();
     const [page] = await tabs(1, proxy);
     const [sent, received] = [[], []];
@@ -167,6 +167,10 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
     await outputs(page).toEqual(answers(191, 231));
     await site.client().sessions.update(id, { head: first });
     await turns(page).toEqual([`Old ${words(3).join('')}Old 1/2`]);
+    await site.client().sessions.update(id, { head: long[0] });
+    await outputs(page).toEqual(answers(1, 1));
+    await call(page, 'switchTo', long[0]);
+    await outputs(page).toEqual(answers(191, 231));
   }, 120_000);
 
   test('finds all that was sent while it was cut off', async () => {

@@ -43,6 +43,7 @@ export class Branch {
   #latest: string | undefined;
   #listing: Listing = {};
   #wanted = TURNS_AT_A_TIME;
+  #sizeWhenShown = 0;
   #isPolling = false;
   #signal = AbortSignal.abort();
   #filling: Promise<void> = Promise.resolve();
@@ -147,10 +148,14 @@ export class Branch {
     if (!this.session) return;
     const { places, unknown } = this.tree.pathTo(this.session.head ?? null);
     const before = this.shown ?? [];
-    // A branch that grows loses none of its turns.
+    // New turns push no older one off the page, but a switch to a long branch does not load it all.
     const tip = places.findLastIndex(({ id }) => id === before.at(-1)?.id);
-    if (tip >= 0) this.#wanted = Math.max(this.#wanted, before.length + places.length - 1 - tip);
-    if (unknown === null || places.length >= this.#wanted) this.shown = places.slice(-this.#wanted);
+    const grown = Math.min(places.length - 1 - tip, this.tree.size - this.#sizeWhenShown);
+    if (tip >= 0) this.#wanted = Math.max(this.#wanted, before.length + grown);
+    if (unknown === null || places.length >= this.#wanted) {
+      this.shown = places.slice(-this.#wanted);
+      this.#sizeWhenShown = this.tree.size;
+    }
 
     const ids = (this.shown ?? []).map(({ id }) => id);
     for (const id of [...ids, this.active ?? []].flat()) {

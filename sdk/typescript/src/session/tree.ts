@@ -23,6 +23,11 @@ export class Tree {
   /** The runs that wait for their turn, which may yet be withdrawn or get another parent. */
   #queued = new Map<string, Place>();
 
+  /** How many runs are known. */
+  get size(): number {
+    return this.#runs.size + [...this.#queued.keys()].filter((id) => !this.#runs.has(id)).length;
+  }
+
   run(id: string): Execution | undefined {
     return this.#runs.get(id);
   }
