@@ -97,8 +97,10 @@ pub trait Store: Send + Sync + 'static {
     async fn expire(&self, age: Duration) -> Result<usize>;
 
     /// Erases a little of what has been deleted, in this session or anywhere, and says whether it
-    /// found any. A session with an unfinished run is passed over. A run that a fork has inherited
-    /// becomes that fork's own.
+    /// found any. A run that a fork has inherited becomes that fork's own.
+    ///
+    /// A session that is named loses its unfinished runs too, and their owners are fenced. Otherwise
+    /// one that has any is passed over.
     async fn purge(&self, session: Option<SessionKey>) -> Result<bool>;
 
     /// The queues from which some member takes runs.

@@ -237,7 +237,9 @@ impl Driver {
                     loaded => loaded,
                 }
             };
-            stored.command = retry(load).await?;
+            if self.producer.is_some() {
+                stored.command = retry(load).await?;
+            }
             self.commands.add(stored);
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! Making, changing, forking and deleting sessions.
 
+use std::time::Duration;
+
 use runstream_agent::new_session_id;
 use runstream_protocol::{
     RunId, SessionId,
@@ -11,6 +13,10 @@ use super::{
     checks::{check_session_id, check_title, encode},
 };
 use crate::{HostError, SessionReader};
+
+/// How long the runs of a deleted session have to end, so that their readers see that they were
+/// cancelled. None can end on a full disk, or on a node that has frozen.
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Tenant {
     /// Makes a session.
@@ -84,17 +90,17 @@ impl Tenant {
         }
     }
 
-    /// Closes the session at once, cancels its unfinished runs, and erases it when they have ended.
-    /// If the wait is abandoned, the host finishes the work by itself.
+    /// Closes the session at once, cancels its unfinished runs, and erases it when they have ended, or
+    /// after two seconds. If the wait is abandoned, the host finishes the work by itself.
     pub async fn delete_session(&self, id: &SessionId) -> Result<(), HostError> {
         let session = self.wrote(self.store().close_session(self.owner(), id).await)?;
         session.unfinished.iter().for_each(|run| self.adopt_unfinished(run));
-        for run in &session.unfinished {
-            match self.wait_until(&run.info.id, RunStatus::is_finished).await {
-                Ok(_) | Err(HostError::UnknownRun(_)) => {}
-                Err(error) => return Err(error),
+        let endings = async {
+            for run in &session.unfinished {
+                self.wait_until(&run.info.id, RunStatus::is_finished).await.ok();
             }
-        }
+        };
+        tokio::time::timeout(CANCEL_TIMEOUT, endings).await.ok();
         while self.wrote(self.store().purge(Some(session.key)).await)? {}
         // The rows are gone either way, and the store tries a scrub that fails again.
         self.store().scrub().await.ok();

@@ -152,7 +152,7 @@ impl Rig {
         self.store.open_session(OWNER, &id.into()).await.unwrap().info
     }
 
-    /// Deletes a session that has no unfinished run.
+    /// Deletes a session, and leaves nothing of it.
     pub async fn erase(&self, id: &str) {
         let key = self.store.close_session(OWNER, &id.into()).await.unwrap().key;
         while self.store.purge(Some(key)).await.unwrap() {}

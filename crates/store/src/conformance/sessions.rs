@@ -9,7 +9,7 @@ use super::{
     rig::{OWNER, Rig, append, commands, refusal, submission},
     trees::branch,
 };
-use crate::{Command, Notice, Refusal, Submission, Written, rules::Plan};
+use crate::{Appended, Backlog, Command, Notice, Refusal, Submission, Written, rules::Plan};
 
 pub async fn turns_go_one_at_a_time(rig: Rig) {
     for id in ["r1", "r2", "r3", "r4"] {
@@ -99,6 +99,23 @@ pub async fn deleting_cancels_first(rig: Rig) {
     assert_eq!(rig.store.session(OWNER, &session).await, Ok(None));
     rig.submit("r3", Some("s")).await;
     assert_eq!(branch(&rig, "s").await, "r3");
+}
+
+pub async fn a_run_that_does_not_end_is_erased_under_its_owner(mut rig: Rig) {
+    let lease = rig.begin("r1", Some("s")).await;
+    rig.commit(append(&lease, 0, 2)).await;
+    rig.submit("r2", Some("s")).await;
+    let key = rig.store.open_session(OWNER, &"s".into()).await.unwrap().key;
+    assert_eq!(rig.store.purge(Some(key)).await, Ok(false), "it has not been deleted");
+    rig.erase("s").await;
+    rig.hear(Notice::Released("r1".into())).await;
+    assert_eq!(rig.commit(append(&lease, 2, 4)).await, Appended::Fenced);
+    assert_eq!(rig.store.confirm(&lease).await, Ok(false));
+    assert_eq!(
+        (rig.claim().await, rig.store.backlog().await),
+        (Vec::new(), Ok(Backlog::default()))
+    );
+    assert_eq!(rig.store.session(OWNER, &"s".into()).await, Ok(None));
 }
 
 pub async fn expiry_takes_whole_finished_sessions(rig: Rig) {

@@ -53,9 +53,19 @@ impl Change<'_> {
 
     pub(super) fn purge(&mut self, session: Option<SessionKey>) -> Result<bool> {
         let session = session.map(|key| key.0);
+        session.map_or(Ok(()), |session| self.erase_unfinished(session))?;
         let found = erase_contents(self.db, session)? || erase_rows(self.db, session)?;
         self.has_erased |= found;
         Ok(found)
+    }
+
+    fn erase_unfinished(&mut self, session: i64) -> Result<()> {
+        let sql = "SELECT key, id FROM runs INDEXED BY runs_unfinished WHERE ended_at IS NULL
+            AND session = (SELECT key FROM sessions WHERE key = ? AND deleted)";
+        let runs = self.db.all(sql, [session], |row| <(i64, String)>::try_from(row))?;
+        let (keys, ids): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+        self.fenced.extend(ids.into_iter().map(Into::into));
+        erase_runs(self.db, &keys)
     }
 }
 

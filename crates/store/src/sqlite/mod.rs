@@ -12,6 +12,7 @@ mod runs;
 mod search;
 mod segments;
 mod sessions;
+mod space;
 mod sql;
 mod store;
 mod write;
@@ -37,6 +38,7 @@ use crate::{Result, StoreError};
 pub(crate) use erase::finish_purging;
 use files::OpenFiles;
 use owned::OwnedRuns;
+use space::Reserve;
 use writer::{Announcement, Change, Job, Writer};
 
 const READ_CONNECTIONS: usize = 4;
@@ -71,7 +73,10 @@ impl SqliteStore {
         let (owned, notices) =
             (Arc::<OwnedRuns>::default(), broadcast::Sender::new(NOTICE_BACKLOG));
         let files = Arc::new(OpenFiles::new(&path));
-        let writer = Writer::new(db, files.clone(), owned.clone(), notices.clone());
+        let reserve = lock.try_clone().map(Reserve);
+        let reserve = reserve.map_err(|error| StoreError::Failed(format!("{error}.")))?;
+        reserve.take();
+        let writer = Writer::new(db, files.clone(), reserve, owned.clone(), notices.clone());
         let (jobs, queue) = mpsc::channel();
         let thread = std::thread::Builder::new().name("runstream-store".into());
         let writer = thread
@@ -102,7 +107,21 @@ impl SqliteStore {
         &self,
         work: impl FnOnce(&mut Change<'_>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        self.send(|reply| Job::shared(work, reply)).await
+        self.send(|reply| Job::Shared(writer::shared(work, reply))).await
+    }
+
+    /// As [`Self::change`], for work that deletes. If it fails, it is tried with the disk's reserve.
+    async fn delete<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Change<'_>) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        let outcome = self.change(work.clone()).await;
+        let Err(StoreError::Failed(_)) = outcome else { return outcome };
+        self.send(|reply| {
+            let job = vec![writer::shared(work, reply)];
+            Job::Alone(Box::new(|writer| drop(writer.with_reserve(|it| _ = it.do_together(job)))))
+        })
+        .await
     }
 
     async fn alone<T: Send + 'static>(
@@ -144,7 +163,10 @@ impl SqliteStore {
 pub(crate) fn open_at_rest(path: &Path) -> Result<open::Opened> {
     let opened = open::open(path)?;
     let db = &opened.db;
+    // The disk may be full, with no room to overwrite the journal. Its pages are soon cut off the file.
+    db.execute_batch("PRAGMA secure_delete = FAST")?;
     sql::transaction(db, || journal::recover(db).and_then(|()| claim::requeue_all(db)))?;
+    db.execute_batch("PRAGMA secure_delete = ON")?;
     Ok(opened)
 }
 

@@ -34,6 +34,8 @@ pub(crate) struct Opened {
 pub(super) fn open(given: &Path) -> Result<Opened> {
     let path = make_file(given).map_err(|error| StoreError::Failed(format!("{error}.")))?;
     let lock = lock(&path)?;
+    // This gives up the reserve on the disk, which opening and recovering may need.
+    lock.set_len(0).ok();
     let db = connect(&path)?;
     let version = format_version(&db)?;
     for suffix in ["", "-wal", "-shm", "-lock"] {

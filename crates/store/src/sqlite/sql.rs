@@ -4,6 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 
+use super::space;
 use crate::{Result, StoreError};
 
 pub(super) trait Sql {
@@ -56,7 +57,9 @@ impl Sql for Connection {
 /// Does `work` in a transaction, which is rolled back if anything fails.
 pub(super) fn transaction<T>(db: &Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = db.change("BEGIN", []).and_then(|_| {
+        let size = space::size(db)?;
         let value = work()?;
+        space::check_growth(db, size)?;
         db.change("COMMIT", [])?;
         Ok(value)
     });
@@ -76,7 +79,7 @@ impl From<rusqlite::Error> for StoreError {
             return Self::Damaged(cause.to_string());
         }
         let advice = match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull) => " Free some space on its disk.",
+            Some(ErrorCode::DiskFull) => " Delete some sessions, or free space on its disk.",
             Some(ErrorCode::SystemIoFailure) => " Check that its disk works and has space.",
             Some(ErrorCode::DatabaseCorrupt) => " Restore it from a backup.",
             Some(ErrorCode::DatabaseBusy) => " Close the other program that is writing to it.",

@@ -74,7 +74,10 @@ impl Store for SqliteStore {
     }
 
     async fn write(&self, write: Write) -> Result<Written> {
-        self.change(move |change| change.write(&write)).await
+        match write.session.as_ref().is_some_and(|session| session.deleted) {
+            true => self.delete(move |change| change.write(&write)).await,
+            false => self.change(move |change| change.write(&write)).await,
+        }
     }
 
     async fn claim(&self, claim: Claim) -> Result<Vec<Claimed>> {
@@ -86,7 +89,7 @@ impl Store for SqliteStore {
     }
 
     async fn commit(&self, appends: Arc<[Append]>) -> Result<Vec<Appended>> {
-        self.alone(move |writer| writer.commit(&appends)).await
+        self.alone(move |writer| writer.commit(&appends).inspect_err(|_| writer.make_room())).await
     }
 
     /// Memory learns of a commit just after the file does. So if the request has only just gone, this
@@ -177,11 +180,11 @@ impl Store for SqliteStore {
     }
 
     async fn expire(&self, age: Duration) -> Result<usize> {
-        self.change(move |change| change.expire(age)).await
+        self.delete(move |change| change.expire(age)).await
     }
 
     async fn purge(&self, session: Option<SessionKey>) -> Result<bool> {
-        self.change(move |change| change.purge(session)).await
+        self.delete(move |change| change.purge(session)).await
     }
 
     async fn offered_queues(&self) -> Result<Vec<String>> {

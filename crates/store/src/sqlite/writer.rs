@@ -17,6 +17,7 @@ use super::{
     files::OpenFiles,
     open::BUSY_TIMEOUT,
     owned::OwnedRuns,
+    space::Reserve,
     sql::{Sql, transaction},
 };
 use crate::{NodeId, Notice, Result, StoreError};
@@ -32,7 +33,7 @@ const JOBS_PER_ROUND: usize = 256;
 /// A notice, and the node that caused it and need not hear it.
 pub(super) type Announcement = (Option<NodeId>, Notice);
 type Reply = Box<dyn FnOnce(Result<()>)>;
-type SharedWork = Box<dyn FnOnce(&mut Change<'_>) -> Reply + Send>;
+pub(super) type SharedWork = Box<dyn FnOnce(&mut Change<'_>) -> Reply + Send>;
 
 pub(super) enum Job {
     /// It changes only rows, so it can share a transaction and an fsync with others.
@@ -49,21 +50,22 @@ pub(super) struct Change<'a> {
     pub(super) capacity: usize,
     /// Sent once the transaction is committed.
     pub(super) notices: Vec<Notice>,
+    /// Runs that have been erased under their owners, who lose them once that is committed.
+    pub(super) fenced: Vec<RunId>,
     /// The write-ahead log now holds something that was erased.
     pub(super) has_erased: bool,
     failure: Option<StoreError>,
 }
 
-impl Job {
-    pub(super) fn shared<T: Send + 'static>(
-        work: impl FnOnce(&mut Change<'_>) -> Result<T> + Send + 'static,
-        reply: oneshot::Sender<Result<T>>,
-    ) -> Self {
-        Self::Shared(Box::new(move |change| {
-            let outcome = change.attempt(work);
-            Box::new(move |committed| drop(reply.send(committed.and(outcome))))
-        }))
-    }
+/// Work whose outcome is sent once its transaction has been committed.
+pub(super) fn shared<T: Send + 'static>(
+    work: impl FnOnce(&mut Change<'_>) -> Result<T> + Send + 'static,
+    reply: oneshot::Sender<Result<T>>,
+) -> SharedWork {
+    Box::new(move |change| {
+        let outcome = change.attempt(work);
+        Box::new(move |committed| drop(reply.send(committed.and(outcome))))
+    })
 }
 
 impl Change<'_> {
@@ -99,6 +101,7 @@ pub(super) struct Member {
 pub(super) struct Writer {
     pub(super) db: Connection,
     pub(super) files: Arc<OpenFiles>,
+    pub(super) reserve: Reserve,
     /// What every write is told while the files are gone.
     pub(super) loss: Option<StoreError>,
     pub(super) owned: Arc<OwnedRuns>,
@@ -119,12 +122,14 @@ impl Writer {
     pub(super) fn new(
         db: Connection,
         files: Arc<OpenFiles>,
+        reserve: Reserve,
         owned: Arc<OwnedRuns>,
         notices: broadcast::Sender<Announcement>,
     ) -> Self {
         Self {
             db,
             files,
+            reserve,
             loss: None,
             owned,
             notices,
@@ -160,7 +165,9 @@ impl Writer {
                     Job::Close => closing = true,
                 }
             }
-            self.do_together(shared);
+            if !self.do_together(shared) {
+                self.make_room();
+            }
             if closing {
                 while self.check_files().and_then(|()| self.tidy()) == Ok(false) {}
                 return;
@@ -172,15 +179,23 @@ impl Writer {
         }
     }
 
-    fn do_together(&mut self, jobs: Vec<SharedWork>) {
+    /// False if the transaction failed.
+    pub(super) fn do_together(&mut self, jobs: Vec<SharedWork>) -> bool {
         if jobs.is_empty() {
-            return;
+            return true;
         }
         let failure = self.check_files().err();
         let capacity = self.members.values().fold(0, |sum, one| one.capacity.saturating_add(sum));
         let (db, owned) = (&self.db, &*self.owned);
-        let mut change =
-            Change { db, owned, capacity, notices: Vec::new(), has_erased: false, failure };
+        let mut change = Change {
+            db,
+            owned,
+            capacity,
+            notices: Vec::new(),
+            fenced: Vec::new(),
+            has_erased: false,
+            failure,
+        };
         let (mut jobs, mut replies) = (jobs.into_iter(), Vec::new());
         let committed = transaction(db, || {
             replies.extend(jobs.by_ref().map(|job| job(&mut change)));
@@ -188,12 +203,17 @@ impl Writer {
         });
         change.failure = committed.clone().err();
         replies.extend(jobs.map(|job| job(&mut change)));
+        for run in change.fenced.drain(..).filter(|_| committed.is_ok()) {
+            owned.write().remove(&run);
+            change.notices.extend([Notice::Command(run.clone()), Notice::Released(run)]);
+        }
         change.notices.dedup();
         change.notices.into_iter().for_each(|notice| self.announce(None, notice));
         if change.has_erased {
             self.unscrubbed.get_or_insert_with(Instant::now);
         }
         replies.into_iter().for_each(|reply| reply(committed.clone()));
+        committed.is_ok()
     }
 
     pub(super) fn announce(&self, from: Option<NodeId>, notice: Notice) {
@@ -206,10 +226,7 @@ impl Writer {
         if !self.drain_journal()? {
             return Ok(false);
         }
-        let free_pages = || self.db.number("PRAGMA freelist_count", []);
-        let before = free_pages()?;
-        self.db.all("PRAGMA incremental_vacuum(1024)", [], |_| Ok(()))?;
-        if (1..before).contains(&free_pages()?) {
+        if self.shrink(1024)? {
             return Ok(false);
         }
         self.scrub(Duration::ZERO).map(|()| true)

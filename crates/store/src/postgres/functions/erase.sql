@@ -19,6 +19,30 @@ BEGIN
     RETURN cardinality(_sessions) + cardinality(_runs);
 END $$;
 
+-- Erases the unfinished runs of a deleted session under their owners. One that changes hands
+-- meanwhile is left for the next call. False if the session has not been deleted.
+CREATE FUNCTION erase_unfinished(_session bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    _nodes constant bigint[] := ARRAY(
+        SELECT DISTINCT node FROM runs WHERE session = _session AND ended_at IS NULL ORDER BY node);
+    _run record;
+BEGIN
+    PERFORM pg_advisory_xact_lock('nodes'::regclass::int, id::int) FROM unnest(_nodes) id;
+    PERFORM FROM sessions WHERE key = _session AND deleted FOR NO KEY UPDATE;
+    IF NOT FOUND THEN
+        RETURN false;
+    END IF;
+    FOR _run IN
+        DELETE FROM runs WHERE session = _session AND ended_at IS NULL
+            AND (node IS NULL OR node = ANY (_nodes))
+        RETURNING key, id
+    LOOP
+        DELETE FROM tails WHERE run = _run.key;
+        PERFORM announce('c' || _run.id || ' r' || _run.id);
+    END LOOP;
+    RETURN true;
+END $$;
+
 -- Erases some runs of a deleted session, and the session with the last of them. Purges take turns,
 -- so that none gives a run to a fork that another is erasing.
 CREATE FUNCTION purge(_only bigint, _most bigint) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -26,6 +50,9 @@ DECLARE
     _session bigint;
     _runs bigint[];
 BEGIN
+    IF EXISTS (SELECT FROM runs WHERE session = _only AND ended_at IS NULL) THEN
+        RETURN erase_unfinished(_only);
+    END IF;
     PERFORM pg_advisory_xact_lock('inherited'::regclass::int, 0);
     SELECT key INTO _session FROM sessions s WHERE deleted AND key = coalesce(_only, key)
         AND NOT EXISTS (SELECT FROM runs WHERE session = s.key AND ended_at IS NULL)

@@ -110,6 +110,9 @@ INSERT INTO unindexed SELECT key FROM runs;
 CREATE TABLE erased (run INTEGER PRIMARY KEY, session INTEGER) STRICT;
 DROP TRIGGER erase_run;
 CREATE TRIGGER erase_run AFTER DELETE ON runs BEGIN
+    UPDATE totals SET runs = runs - 1 WHERE status = old.status;
+    DELETE FROM requests WHERE run = old.key;
+    DELETE FROM commands WHERE run = old.key;
     DELETE FROM idempotency_keys WHERE run = old.key;
     DELETE FROM unindexed WHERE run = old.key;
     INSERT INTO erased VALUES (old.key, old.session);
