@@ -52,7 +52,7 @@ async fn answer_requests(
         }
         TRAFFIC.fetch_add(body.len(), Ordering::Relaxed);
         let name = &body[body.find(MARK).context("no workload")?..];
-        let workload: Workload = name.split('"').next().unwrap_or_default().parse()?;
+        let workload: Workload = name.split(['"', '\\']).next().unwrap_or_default().parse()?;
         let results = body.matches(r#""role":"tool""#).count() as u64;
         // The libraries offer a tool of the benchmark's, and the server its built-in ones.
         let (tool, field) = match body.contains(r#""name":"save""#) {
@@ -62,7 +62,8 @@ async fn answer_requests(
         let call = format!(
             r#"{{"index":0,"id":"c{results}","type":"function","function":{{"name":"{tool}","arguments":"{{\"{field}\":\""}}}}"#
         );
-        stream(socket.get_mut(), workload.response(results), &call, &mut random).await?;
+        let (response, input_tokens) = (workload.response(results), body.len() as u64 / 4);
+        stream(socket.get_mut(), response, &call, input_tokens, &mut random).await?;
     }
 }
 
@@ -85,6 +86,7 @@ async fn stream(
     socket: &mut TcpStream,
     workload: Workload,
     call: &str,
+    input: u64,
     random: &mut fastrand::Rng,
 ) -> Result<()> {
     let is_call = matches!(workload.content, Content::Arguments | Content::WideArguments);
@@ -124,9 +126,9 @@ async fn stream(
         push_choice(&mut out, &arguments(r#"\"}"#), "null")?;
     }
     push_choice(&mut out, "{}", if is_call { r#""tool_calls""# } else { r#""stop""# })?;
-    let (output, total) = (workload.deltas, workload.deltas + 9);
+    let (output, total) = (workload.deltas, workload.deltas + input);
     let usage = format!(
-        r#"[],"usage":{{"prompt_tokens":9,"completion_tokens":{output},"total_tokens":{total}}}}}"#
+        r#"[],"usage":{{"prompt_tokens":{input},"completion_tokens":{output},"total_tokens":{total}}}}}"#
     );
     push_chunk(&mut out, &[ENVELOPE, &usage])?;
     push_chunk(&mut out, &["data: [DONE]"])?;

@@ -19,7 +19,7 @@ pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
         for _ in 0..bench.rounds.min(3) {
             let store = postgres.new_database();
             let owner = Server::on(bench, &store, "")?;
-            let reader = Server::on(bench, &store, "max_running = 0")?;
+            let reader = Server::on(bench, &store, "[server]\nmax_running = 0")?;
             reader.api.load(1, Workload::burst(Content::Words, 10)).await?;
             let spent = || {
                 let database = process::family_cpu_micros(postgres.pid())?;

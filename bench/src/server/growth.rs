@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use futures_util::future::try_join_all;
 use serde_json::json;
 
 use super::{
     load::{Api, RUNS, document, read_run},
-    services::Server,
+    services::{SQLITE, Server},
 };
 use crate::{
     Bench,
@@ -57,20 +58,50 @@ async fn cost(bench: &Bench, job: Job, times: u64, size: u64) -> Result<(f64, f6
         match job {
             Job::Deltas => drop(server.api.load(1, Workload::burst(Content::Words, size)).await?),
             Job::Steps => drop(server.api.load(1, Workload::burst(Content::Steps, size)).await?),
-            Job::Turns => converse(&server.api, size).await?,
+            Job::Turns => converse(&server.api, &new_session(&server.api).await?, size).await?,
         }
     }
     let cpu = (server.service.cpu_micros()? - cpu) / (traffic().await? - bytes);
     Ok((server.stop()?, cpu))
 }
 
-async fn converse(api: &Api, turns: u64) -> Result<()> {
+/// Gives the path that takes its messages.
+async fn new_session(api: &Api) -> Result<String> {
     let session = document(api.post("/v1/sessions", &json!({"agent": "default"}))).await?;
-    let path = format!("/v1/sessions/{}/messages", session["id"].as_str().context("no id")?);
+    Ok(format!("/v1/sessions/{}/messages", session["id"].as_str().context("no id")?))
+}
+
+async fn converse(api: &Api, session: &str, turns: u64) -> Result<()> {
     let answer = Workload::burst(Content::Words, 100);
     for _ in 0..turns {
-        read_run(api.stream(&path, answer), answer).await?;
+        read_run(api.stream(session, answer), answer).await?;
     }
+    Ok(())
+}
+
+/// The window keeps a request under 24 KB. A summary is made about every 25 turns, so each of the two
+/// figures is for the hundred turns around the one that it names.
+pub(super) async fn late_turns(bench: &mut Bench) -> Result<()> {
+    const SESSIONS: usize = 4;
+    let [mut early, mut late]: [Series; 2] = Default::default();
+    for _ in 0..bench.rounds.min(3) {
+        let server = Server::on(bench, SQLITE, "context_window = 8000")?;
+        let sessions = try_join_all((0..SESSIONS).map(|_| new_session(&server.api))).await?;
+        let cost = async |turns: u64| {
+            let (before, turns) = (server.service.cpu_micros()?, turns.div_ceil(bench.shrink));
+            for session in &sessions {
+                converse(&server.api, session, turns).await?;
+            }
+            let spent = server.service.cpu_micros()? - before;
+            anyhow::Ok(spent / 1000.0 / (turns as f64 * SESSIONS as f64))
+        };
+        cost(50).await?;
+        early.0.push(cost(100).await?);
+        cost(800).await?;
+        late.0.push(cost(100).await?);
+    }
+    bench.report.show("A compacted session: turn 100, ms of CPU", &early);
+    bench.report.judge("A compacted session: turn 1,000 ÷ turn 100", &late.over(&early), 1.2);
     Ok(())
 }
 

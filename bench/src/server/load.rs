@@ -45,7 +45,11 @@ impl Api {
 
     /// Starts a run with no reader, and gives its path.
     pub(super) async fn start(&self, workload: Workload) -> Result<String> {
-        let run = document(self.post(RUNS, &json!({"input": workload.to_string()}))).await?;
+        self.start_with(&json!({"input": workload.to_string()})).await
+    }
+
+    pub(super) async fn start_with(&self, body: &Value) -> Result<String> {
+        let run = document(self.post(RUNS, body)).await?;
         Ok(format!("/v1/runs/{}", run["id"].as_str().context("no id")?))
     }
 

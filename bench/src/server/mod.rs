@@ -18,10 +18,12 @@ pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
     paced::slow_runs(bench).await?;
     reading::crowd(bench).await?;
     reading::replay(bench).await?;
-    reading::stalled(bench).await
+    reading::stalled(bench).await?;
+    reading::stalled_on_a_file(bench).await
 }
 
 pub(crate) async fn measure_growth(bench: &mut Bench) -> Result<()> {
     growth::longer_jobs(bench).await?;
+    growth::late_turns(bench).await?;
     growth::fuller_store(bench).await
 }

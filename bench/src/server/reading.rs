@@ -1,9 +1,10 @@
 //! One run's readers: many at once, one long after, and some that stall.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
+use serde_json::json;
 
 use super::{
     load::{read_all, read_run},
@@ -56,12 +57,7 @@ pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
         let run = server.api.start(Workload::burst(Content::Words, deltas / bench.shrink)).await?;
         let _stalled = try_join_all((0..readers).map(|_| server.api.attach(&run).send())).await?;
         server.api.await_end(&run).await?;
-        // A reader has not stalled until the server has filled its socket.
-        let mut spent = 0.0;
-        while server.service.cpu_micros()? - spent > 20_000.0 {
-            spent = server.service.cpu_micros()?;
-            tokio::time::sleep(std::time::Duration::from_millis(500)).await;
-        }
+        await_idle(&server).await?;
         server.service.peak_kb()
     };
     let (mut short, mut long) = (Series::default(), Series::default());
@@ -74,5 +70,44 @@ pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
     bench.report.show("A stalled reader, 13 MB behind: KB", &short);
     let growth = long.combine(&short, |long, short| long - short);
     bench.report.judge("A stalled reader: KB more for a further 117 MB", &growth, 100.0);
+    Ok(())
+}
+
+/// The file is random bytes, which is how a photograph or a PDF looks to a compressor.
+pub(super) async fn stalled_on_a_file(bench: &mut Bench) -> Result<()> {
+    let (bytes, readers) = (22_000_000 / bench.shrink as usize, 200 / bench.shrink);
+    let mut random = fastrand::Rng::with_seed(1);
+    let base64: String = (0..bytes / 3 * 4).map(|_| random.alphanumeric()).collect();
+    let prompt = Workload::burst(Content::Words, 100).to_string();
+    let parts = json!([
+        {"type": "text", "text": prompt},
+        {"type": "file", "media_type": "application/pdf", "name": "report.pdf", "data": base64},
+    ]);
+    let body = json!({"input": [{"role": "user", "parts": parts}]});
+    let mut added = Series::default();
+    for _ in 0..bench.rounds.min(3) {
+        let server = Server::start(bench).await?;
+        let run = server.api.start_with(&body).await?;
+        server.api.await_end(&run).await?;
+        let server = server.restart(bench).await?;
+        let before = server.service.peak_kb()?;
+        let mut stalled =
+            try_join_all((0..readers).map(|_| server.api.attach(&run).send())).await?;
+        await_idle(&server).await?;
+        added.0.push((server.service.peak_kb()? - before) / 1000.0);
+        let whole = stalled.swap_remove(0).text().await?;
+        ensure!(whole.contains(&base64), "a reader did not get the file");
+    }
+    bench.report.judge("200 stalled readers of a 22 MB file: MB", &added, 100.0);
+    Ok(())
+}
+
+/// A reader has not stalled until the server has filled its socket.
+async fn await_idle(server: &Server) -> Result<()> {
+    let mut spent = f64::MIN;
+    while server.service.cpu_micros()? - spent > 20_000.0 {
+        spent = server.service.cpu_micros()?;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
     Ok(())
 }

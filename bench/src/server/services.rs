@@ -12,6 +12,8 @@ use crate::{
     workload::{Content, Workload},
 };
 
+pub(super) const SQLITE: &str = "runs.db";
+
 /// The shipped binary on a store of its own.
 pub(super) struct Server {
     pub(super) service: Service,
@@ -21,21 +23,33 @@ pub(super) struct Server {
 
 impl Server {
     pub(super) async fn start(bench: &Bench) -> Result<Self> {
-        let server = Self::on(bench, "runs.db", "")?;
+        let server = Self::on(bench, SQLITE, "")?;
         warm(&server.api).await?;
         Ok(server)
     }
 
-    /// `settings` are lines for the `[server]` table.
+    /// `settings` go on from the table of the default agent.
     pub(super) fn on(bench: &Bench, store: &str, settings: &str) -> Result<Self> {
         let folder = folder(bench)?;
         let upstream = &bench.upstream;
         let config = format!(
             "[providers.mock]\napi = 'openai-chat'\nbase_url = '{upstream}'\n\
              [agents.default]\nmodel = 'mock:bench'\ntools = ['glob']\nmax_steps = 10000\n\
-             [server]\n{settings}"
+             {settings}"
         );
         fs::write(folder.path().join("runstream.toml"), config)?;
+        Self::in_folder(bench, folder, store)
+    }
+
+    /// A new process on the same SQLite store, whose peak of memory owes nothing to earlier work.
+    pub(super) async fn restart(self, bench: &Bench) -> Result<Self> {
+        self.service.stop()?;
+        let server = Self::in_folder(bench, self.folder, SQLITE)?;
+        warm(&server.api).await?;
+        Ok(server)
+    }
+
+    fn in_folder(bench: &Bench, folder: TempDir, store: &str) -> Result<Self> {
         let mut command = Command::new(&bench.binary);
         command.current_dir(&folder).env_clear();
         command.args(["serve", "--listen", "127.0.0.1:0", "--store", store]);

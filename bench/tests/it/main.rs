@@ -21,7 +21,7 @@ fn the_library_is_measured() -> std::io::Result<()> {
 
 #[test]
 fn growth_is_measured() -> std::io::Result<()> {
-    shows(&["growth"], &["Ten times the turns", "time for a list"])
+    shows(&["growth"], &["Ten times the turns", "turn 1,000 ÷ turn 100", "time for a list"])
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn the_server_is_measured() -> std::io::Result<()> {
         skip("nginx is not installed");
         return Ok(());
     }
-    shows(&["server"], &["server ÷ relay", "stalled reader"])
+    shows(&["server"], &["server ÷ relay", "stalled reader", "22 MB file"])
 }
 
 #[test]

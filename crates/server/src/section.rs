@@ -39,6 +39,7 @@ pub struct Section {
     allowed_hosts: Vec<String>,
     max_running: Option<usize>,
     max_queued: Option<usize>,
+    max_queued_bytes: Option<u64>,
     max_connections: Option<NonZeroUsize>,
     max_crashes: Option<NonZeroU32>,
     retention: Option<Time>,
@@ -86,6 +87,7 @@ impl Section {
             allowed_hosts: [self.allowed_hosts, other.allowed_hosts].concat(),
             max_running: self.max_running.or(other.max_running),
             max_queued: self.max_queued.or(other.max_queued),
+            max_queued_bytes: self.max_queued_bytes.or(other.max_queued_bytes),
             max_connections: self.max_connections.or(other.max_connections),
             max_crashes: self.max_crashes.or(other.max_crashes),
             retention: self.retention.or(other.retention),
@@ -155,6 +157,7 @@ impl Section {
             self.workspaces.iter().fold(host, |it, path| it.workspaces(config.resolve_path(path)));
         host = self.max_running.into_iter().fold(host, HostBuilder::max_running);
         host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
+        host = self.max_queued_bytes.into_iter().fold(host, HostBuilder::max_queued_bytes);
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
         let mut server = Server::builder(host.retention(self.retention.map(|time| time.0)));
         server = keys.into_iter().fold(server, |server, (owner, key)| server.key(owner, key));

@@ -3,9 +3,10 @@
 use std::{
     collections::VecDeque,
     sync::atomic::{AtomicU64, Ordering},
+    thread::{self, Thread},
 };
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use pyo3::{IntoPyObjectExt, prelude::*};
 use runstream::{Part, ToolContext, inline_attachment};
 use runstream_agent::Caller;
@@ -25,7 +26,8 @@ const MAX_BACKLOG: usize = 10_000;
 #[derive(Default)]
 pub(crate) struct Queue {
     messages: Mutex<VecDeque<Message>>,
-    has_message: Condvar,
+    /// The thread that waits for a message, if it does.
+    reader: Mutex<Option<Thread>>,
 }
 
 enum Message {
@@ -40,7 +42,7 @@ impl Queue {
         let mut messages = self.messages.lock();
         if messages.len() < MAX_BACKLOG || !matches!(message, Message::Log(..)) {
             messages.push_back(message);
-            self.has_message.notify_one();
+            self.reader.lock().take().inspect(Thread::unpark);
         }
     }
 
@@ -55,12 +57,14 @@ impl Queue {
 pub(crate) fn next_message(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
     let queue = &Process::current().calls;
     let message = py.detach(|| {
-        let mut messages = queue.messages.lock();
         loop {
-            match messages.pop_front() {
-                Some(message) => return message,
-                None => queue.has_message.wait(&mut messages),
+            let mut messages = queue.messages.lock();
+            if let Some(message) = messages.pop_front() {
+                return message;
             }
+            *queue.reader.lock() = Some(thread::current());
+            drop(messages);
+            thread::park();
         }
     });
     match message {

@@ -1,9 +1,14 @@
 //! Work that runs on Rust's threads while Python waits for its events and its outcome.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    thread::{self, Thread},
+    time::Duration,
+};
 
 use futures_util::{FutureExt, future::BoxFuture};
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use pyo3::{exceptions::PyRuntimeError, prelude::*};
 use runstream::{
     CallDecision, CancellationToken, EventKind, InputRequest, Message, RenderOptions,
@@ -48,7 +53,6 @@ pub(crate) struct Channel {
     /// `None` if the work ended before it could take commands.
     control: SetOnce<Option<Control>>,
     state: Mutex<State>,
-    is_ready: Condvar,
     has_room: Notify,
 }
 
@@ -65,6 +69,8 @@ struct State {
     is_observer: bool,
     outcome: Option<Outcome>,
     listeners: Vec<(Arc<WakeQueue>, u64)>,
+    /// The threads that wait until it is ready.
+    parked: Vec<Thread>,
 }
 
 impl State {
@@ -126,9 +132,10 @@ impl Channel {
             return has_room;
         }
         let listeners = std::mem::take(&mut state.listeners);
+        let parked = std::mem::take(&mut state.parked);
         drop(state);
         listeners.iter().for_each(|(queue, token)| queue.wake(*token));
-        self.is_ready.notify_all();
+        parked.iter().for_each(Thread::unpark);
         has_room
     }
 }
@@ -205,12 +212,18 @@ impl Job {
         (!events.is_empty() || !is_over).then(|| events.into_iter().map(Event::new).collect())
     }
 
-    /// Waits without the GIL, and says whether there is something to take.
+    /// Waits without the GIL for `seconds` at most, and says whether there is something to take.
     fn wait(&self, py: Python<'_>, seconds: f64) -> PyResult<bool> {
         self.start()?;
         Ok(py.detach(|| {
-            let (mut state, limit) = (self.channel.state.lock(), Duration::from_secs_f64(seconds));
-            self.channel.is_ready.wait_while_for(&mut state, |state| !state.is_ready(), limit);
+            let (mut state, this) = (self.channel.state.lock(), thread::current());
+            if !state.is_ready() {
+                state.parked.push(this.clone());
+                drop(state);
+                thread::park_timeout(Duration::from_secs_f64(seconds));
+                state = self.channel.state.lock();
+                state.parked.retain(|other| other.id() != this.id());
+            }
             state.is_ready()
         }))
     }

@@ -1,5 +1,8 @@
 //! What there is one of in a process. A forked child has none of its parent's threads, so it gets
 //! its own.
+//!
+//! No thread here waits on a `parking_lot::Condvar`. Its waiters are listed in one table for the whole
+//! process, where a forked child would find threads that it does not have.
 
 use std::{io, ops::Deref, sync::OnceLock};
 

@@ -120,6 +120,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/runs/{id}/messages/{steering_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Withdraw steering that still waits */
+        delete: operations["withdrawMessage"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/runs/{id}/regenerate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Answer again, on a new branch */
+        post: operations["regenerateRun"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/runs/{id}/events": {
         parameters: {
             query?: never;
@@ -129,6 +163,23 @@ export interface paths {
         };
         /** Stream or poll a run's events */
         get: operations["getEvents"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/sessions/{id}/events": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Stream all that happens in a session */
+        get: operations["getSessionEvents"];
         put?: never;
         post?: never;
         delete?: never;
@@ -170,6 +221,24 @@ export interface paths {
         delete: operations["deleteSession"];
         options?: never;
         head?: never;
+        /** Switch branch, or rename */
+        patch: operations["updateSession"];
+        trace?: never;
+    };
+    "/v1/sessions/{id}/fork": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Continue in a new session */
+        post: operations["forkSession"];
+        delete?: never;
+        options?: never;
+        head?: never;
         patch?: never;
         trace?: never;
     };
@@ -180,7 +249,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Read a session */
+        /** Read one branch */
         get: operations["listMessages"];
         put?: never;
         /** Take a turn */
@@ -232,7 +301,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Follow and command many runs at once */
+        /** Follow and command many runs and sessions */
         get: operations["openWebSocket"];
         put?: never;
         post?: never;
@@ -578,7 +647,7 @@ export interface components {
             [key: string]: unknown;
         };
         /** @description What a client asks over the WebSocket. Each gets one `reply` or `error`, in order. */
-        Command: components["schemas"]["SubscribeCommand"] | components["schemas"]["UnsubscribeCommand"] | components["schemas"]["StartCommand"] | components["schemas"]["SendCommand"] | components["schemas"]["SteerCommand"] | components["schemas"]["ResumeCommand"] | components["schemas"]["CancelCommand"] | components["schemas"]["CancelSessionCommand"];
+        Command: components["schemas"]["SubscribeCommand"] | components["schemas"]["UnsubscribeCommand"] | components["schemas"]["SubscribeSessionCommand"] | components["schemas"]["UnsubscribeSessionCommand"] | components["schemas"]["StartCommand"] | components["schemas"]["SendCommand"] | components["schemas"]["RegenerateCommand"] | components["schemas"]["SteerCommand"] | components["schemas"]["WithdrawCommand"] | components["schemas"]["ResumeCommand"] | components["schemas"]["CancelCommand"] | components["schemas"]["CancelSessionCommand"] | components["schemas"]["UpdateSessionCommand"] | components["schemas"]["ForkCommand"];
         /** @description The client's own name for a command. */
         CommandId: number | string;
         /** @description No summary could be written, and the model's view is as it was. */
@@ -765,7 +834,7 @@ export interface components {
             /** @description What the model is told. */
             reason?: string;
         };
-        /** @description A subscription is over. */
+        /** @description A subscription to a run is over. */
         EndNotice: {
             /**
              * @description discriminator enum property added by openapi-typescript
@@ -889,6 +958,24 @@ export interface components {
          * @enum {string}
          */
         Finish: "stop" | "tool_calls" | "length" | "refusal" | "continue" | "error" | "cancelled";
+        /** @description Continue a conversation in a new session. */
+        ForkCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "fork";
+            /** @description Names one conversation. */
+            session_id: string;
+            body?: components["schemas"]["ForkRequest"];
+        };
+        /** @description Where a fork begins. */
+        ForkRequest: {
+            /** @description The finished run that it continues; the session's head by default. */
+            from?: string;
+        };
         /** @description The server can take runs. */
         Healthy: {
             /** @description Always `ok`. */
@@ -1077,13 +1164,14 @@ export interface components {
             end: number;
         };
         /** @description What the server says over the WebSocket. */
-        Notice: components["schemas"]["ReplyNotice"] | components["schemas"]["ErrorNotice"] | components["schemas"]["EventsNotice"] | components["schemas"]["EndNotice"] | components["schemas"]["HeartbeatNotice"];
+        Notice: components["schemas"]["ReplyNotice"] | components["schemas"]["ErrorNotice"] | components["schemas"]["EventsNotice"] | components["schemas"]["EndNotice"] | components["schemas"]["SessionEventsNotice"] | components["schemas"]["SessionEndNotice"] | components["schemas"]["HeartbeatNotice"];
         /**
          * @description What a message does when its session has an unfinished run.
          *
          *     - `queue`: Start a run once the earlier ones have ended.
          *     - `reject`: Refuse the message.
-         *     - `steer`: Join the unfinished run at its next step, or queue if that run takes no more input.
+         *     - `steer`: Join the unfinished run at its next step, or queue if that run takes no more input or is on
+         *     another branch.
          *     - `interrupt`: Cancel the unfinished run and go next, ahead of any queued ones.
          * @enum {string}
          */
@@ -1171,6 +1259,35 @@ export interface components {
             /** @description What can be read of it; empty if it is only encrypted. */
             text: string;
         };
+        /** @description Answer a run's input again, on a new branch. */
+        RegenerateCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "regenerate";
+            /** @description Names one run. */
+            run_id: string;
+            body?: components["schemas"]["RegenerateRequest"];
+            /** @description A repeat of the command with this key attaches to the first one's run. */
+            idempotency_key?: string;
+            /** @description `false` starts the run without following it. */
+            subscribe?: boolean;
+        };
+        /** @description Another answer to a run's input. */
+        RegenerateRequest: {
+            /** @description In place of the run's options. A token cannot set it. */
+            options?: components["schemas"]["RunOptions"];
+            /** @description What to do if the session has an unfinished run; `queue` by default. */
+            on_busy?: components["schemas"]["OnBusy"];
+            /**
+             * @description The fork to answer in, for a run that it inherited. By default the token's session, or else
+             *     the run's.
+             */
+            session_id?: string;
+        };
         /** @description A command was carried out. */
         ReplyNotice: {
             /**
@@ -1181,6 +1298,8 @@ export interface components {
             id: components["schemas"]["CommandId"] | null;
             /** @description The run that it concerned, if any. */
             run: components["schemas"]["RunInfo"] | null;
+            /** @description The session that it followed, changed or made. */
+            session?: components["schemas"]["SessionInfo"];
         };
         /** @description Decide pending calls. */
         ResumeCommand: {
@@ -1255,8 +1374,14 @@ export interface components {
             agent: string;
             /** @description The conversation that it belongs to. */
             session_id: string | null;
+            /** @description The run whose conversation it continues, or null if it is the first on its branch. */
+            parent: string | null;
             /** @description Where it stands. */
             status: components["schemas"]["RunStatus"];
+            /** @description Why it is queued, if it is. */
+            waiting_for?: components["schemas"]["WaitingFor"];
+            /** @description It was cancelled before its turn came, and is on no branch of its session. */
+            withdrawn?: boolean;
             /**
              * Format: int64
              * @description The `seq` of its latest event; 0 before the first.
@@ -1484,8 +1609,9 @@ export interface components {
          * @description Something that a token may do.
          *
          *     - `read`: Read runs, events and messages.
-         *     - `send`: Send user messages, and answer questions and client tools.
-         *     - `cancel`: Cancel runs.
+         *     - `send`: Send, regenerate and withdraw user messages, answer questions and client tools, switch
+         *     branches, and rename the session.
+         *     - `cancel`: Cancel runs, queued ones too.
          *     - `approve`: Make any decision on a pending call.
          * @enum {string}
          */
@@ -1517,6 +1643,53 @@ export interface components {
             options?: components["schemas"]["RunOptions"];
             /** @description What to do if the session has an unfinished run; `queue` by default. */
             on_busy?: components["schemas"]["OnBusy"];
+            /**
+             * @description The run that it continues, or null for the start; the session's head by default. To edit a
+             *     message, send the new text with the `parent` of that message's run.
+             */
+            parent?: string | null;
+        };
+        /** @description A subscription to a session is over. */
+        SessionEndNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session_end";
+            /** @description Names one conversation. */
+            session_id: string;
+            /** @description Why, if not because the session has been deleted. */
+            error?: components["schemas"]["ErrorInfo"];
+        };
+        /** @description One entry of a session's stream. */
+        SessionEvent: {
+            /** @constant */
+            type: "session_updated";
+            /** @description Its head, its title and its active run. */
+            session: components["schemas"]["SessionInfo"];
+            /** @description The messages that wait, on any branch, in the order in which they will be taken. */
+            waiting: components["schemas"]["WaitingMessage"][];
+        } | {
+            /** @constant */
+            type: "turn_started";
+            /** @description The run, as it stands when this is read. */
+            run: components["schemas"]["RunInfo"];
+        } | {
+            /** @constant */
+            type: "session_deleted";
+        } | components["schemas"]["Event"];
+        /** @description The next entries of a session that is followed, in order. */
+        SessionEventsNotice: {
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "session_events";
+            /** @description Names one conversation. */
+            session_id: string;
+            /** @description That of the last entry, for `after`. */
+            cursor: string;
+            events: components["schemas"]["SessionEvent"][];
         };
         /** @description A stored conversation. */
         SessionInfo: {
@@ -1526,8 +1699,10 @@ export interface components {
             agent: string;
             /** @description The caller's data, for each run that brings none of its own. */
             context: unknown;
-            /** @description The start of its first message. */
+            /** @description The start of its first message, until it is renamed. */
             title: string | null;
+            /** @description The run that the next message continues, or null for the start. */
+            head: string | null;
             /** @description The unfinished run whose turn it is. */
             active_run_id: string | null;
             /**
@@ -1560,6 +1735,13 @@ export interface components {
             notice?: boolean;
             /** @description It is steering that the run ended without an answer to. */
             unanswered?: boolean;
+            /** @description It has been acknowledged, and waits for its run's turn or next step. */
+            waiting?: boolean;
+            /**
+             * Format: int64
+             * @description If it is steering that waits, its number within the run, by which it can be withdrawn.
+             */
+            steering_id?: number;
         };
         /** @description One page of a list. */
         SessionMessagePage: {
@@ -1576,6 +1758,13 @@ export interface components {
             context?: unknown;
             /** @description An id of your own. Making the same session again changes nothing. */
             id?: string;
+        };
+        /** @description Changes to a session. What is left out stays as it is. */
+        SessionUpdate: {
+            /** @description The run that the next message continues, or null for the start. */
+            head?: string | null;
+            /** @description Its new title, of 1 to 200 characters. */
+            title?: string;
         };
         /**
          * @description A part of the conversation that the model no longer sees. A note takes its place. Messages are
@@ -1705,6 +1894,8 @@ export interface components {
              * @description About how large the prompt is. It is what the attempt counts for if a crash loses it.
              */
             estimated_input_tokens?: number;
+            /** @description No later step could answer a steering message, so the run takes none from here on. */
+            last?: boolean;
         };
         /**
          * @description Why a run ended.
@@ -1737,6 +1928,22 @@ export interface components {
              * @description Only events after this `seq`.
              */
             after?: number;
+            /** @description `false` leaves out the deltas that a later event has replaced. */
+            deltas?: boolean;
+        };
+        /** @description Follow a session's stream, in place of any earlier subscription to it. */
+        SubscribeSessionCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "subscribe_session";
+            /** @description Names one conversation. */
+            session_id: string;
+            /** @description Only entries after this cursor. `current` begins with the active run, or else the next. */
+            after?: string;
             /** @description `false` leaves out the deltas that a later event has replaced. */
             deltas?: boolean;
         };
@@ -2134,6 +2341,31 @@ export interface components {
             /** @description Names one run. */
             run_id: string;
         };
+        /** @description Stop following a session. */
+        UnsubscribeSessionCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "unsubscribe_session";
+            /** @description Names one conversation. */
+            session_id: string;
+        };
+        /** @description Switch a session's branch, or rename it. */
+        UpdateSessionCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "update_session";
+            /** @description Names one conversation. */
+            session_id: string;
+            body: components["schemas"]["SessionUpdate"];
+        };
         /** @description Tokens and cost of one model call, or of several added together. */
         Usage: {
             /**
@@ -2194,6 +2426,43 @@ export interface components {
             source: components["schemas"]["MessageSource"];
             /** @description It is steering that the run is ending without an answer to. The next turn's model sees it. */
             unanswered?: boolean;
+        };
+        /**
+         * @description Why a run is queued.
+         *
+         *     - `turn`: An earlier run of its session has not ended.
+         *     - `agent`: No process that uses the store has its agent.
+         *     - `capacity`: A process that has its agent will take it as soon as it has room.
+         * @enum {string}
+         */
+        WaitingFor: "turn" | "agent" | "capacity";
+        /** @description A message that has been acknowledged, and is not yet in a log. */
+        WaitingMessage: {
+            /** @description The queued run whose input it is, or the run that it steers. */
+            run_id: string;
+            /** @description That run's parent. */
+            parent: string | null;
+            /**
+             * Format: int64
+             * @description If it steers, its number within the run, by which it can be withdrawn.
+             */
+            steering_id?: number;
+            /** @description Its text, up to 1,000 characters. The session's messages have all of it. */
+            text: string;
+        };
+        /** @description Withdraw steering that still waits. */
+        WithdrawCommand: {
+            /** @description Comes back in the answer. */
+            id?: components["schemas"]["CommandId"];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "withdraw";
+            /** @description Names one run. */
+            run_id: string;
+            /** Format: int64 */
+            steering_id: number;
         };
     };
     responses: {
@@ -2299,6 +2568,14 @@ export interface operations {
                 session_id?: string;
                 /** @description Only those with this status. */
                 status?: components["schemas"]["RunStatus"];
+                /** @description Only those whose messages hold all of these words, of which there can be 32. */
+                q?: string;
+                /** @description Only those that have, or have not, a call that waits for a decision. */
+                pending?: boolean;
+                /** @description Only those that were asked for at this time or later. */
+                since?: string;
+                /** @description Only those that were asked for before this time. */
+                until?: string;
                 /** @description The most entries on the page: 50 by default, and 200 at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
@@ -2430,6 +2707,85 @@ export interface operations {
             "4XX": components["responses"]["Error"];
         };
     };
+    withdrawMessage: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+                steering_id: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The command is stored, and the run will act on it. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    regenerateRun: {
+        parameters: {
+            query?: {
+                /** @description Only events after this `seq`. */
+                after?: number;
+                /** @description `false` leaves out the deltas that a later event has replaced. */
+                deltas?: boolean;
+            };
+            header?: {
+                /** @description A repeat of the request with this key attaches to the first one's run. */
+                "Idempotency-Key"?: string;
+                /** @description Only events after this `seq`. It overrides `after`. */
+                "Last-Event-ID"?: number;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["RegenerateRequest"];
+            };
+        };
+        responses: {
+            /** @description The run's events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            /** @description The run is stored, and will go on whoever reads it. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RunInfo"];
+                };
+            };
+            /** @description A stream was asked for, and the run has ended with no later event. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
     getEvents: {
         parameters: {
             query?: {
@@ -2474,11 +2830,54 @@ export interface operations {
             "4XX": components["responses"]["Error"];
         };
     };
+    getSessionEvents: {
+        parameters: {
+            query?: {
+                /**
+                 * @description Only entries after this cursor, which the stream gave as an `id`. `current` begins with the
+                 *     active run, or else the next. By default the stream begins with the first turn.
+                 */
+                after?: string;
+                /** @description `false` leaves out the deltas that a later event has replaced. */
+                deltas?: boolean;
+            };
+            header?: {
+                /** @description Only entries after this cursor. It overrides `after`. */
+                "Last-Event-ID"?: string;
+            };
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The session's entries. The stream stays open until `session_deleted`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
     listSessions: {
         parameters: {
             query?: {
                 /** @description Only this agent's. */
                 agent?: string;
+                /** @description Only those whose messages, on any branch, hold all of these words, of which there can be 32. */
+                q?: string;
+                /** @description Only those that have, or have not, a call that waits for a decision. */
+                pending?: boolean;
+                /** @description Only those that were last used at this time or later. */
+                since?: string;
+                /** @description Only those that were last used before this time. */
+                until?: string;
                 /** @description The most entries on the page: 50 by default, and 200 at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
@@ -2575,9 +2974,67 @@ export interface operations {
             "4XX": components["responses"]["Error"];
         };
     };
+    updateSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SessionUpdate"];
+            };
+        };
+        responses: {
+            /** @description The session. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    forkSession: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["ForkRequest"];
+            };
+        };
+        responses: {
+            /** @description The new session. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
     listMessages: {
         parameters: {
             query?: {
+                /** @description The run at the end of the branch to read, in place of the session's head. */
+                head?: string;
                 /** @description The most runs on the page: 50 by default, and 200 at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
@@ -2883,6 +3340,8 @@ export interface operations {
     listChatMessages: {
         parameters: {
             query?: {
+                /** @description The run at the end of the branch to read, in place of the session's head. */
+                head?: string;
                 /** @description The most runs on the page: 50 by default, and 200 at most. */
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */

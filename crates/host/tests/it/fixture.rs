@@ -141,6 +141,58 @@ async fn every_released_database_opens_whole_and_its_runs_go_on() {
     }
 }
 
+/// A migration is one transaction, so a kill leaves the old file and the start of a write-ahead log.
+#[tokio::test]
+async fn a_kill_at_any_point_of_a_files_migration_loses_nothing() {
+    for path in released("sqlite") {
+        let migrated = copy_of(&path);
+        let file = migrated.path().join("runs.db");
+        // While this reads, the log is not moved into the file.
+        let reader = rusqlite::Connection::open(&file).unwrap();
+        reader.execute_batch("BEGIN; SELECT count(*) FROM runs").unwrap();
+        let _store = SqliteStore::open(&file).unwrap();
+        let log = fs::read(migrated.path().join("runs.db-wal")).unwrap();
+        assert!(log.len() > 100_000);
+        for eighths in 1..=8 {
+            let killed = copy_of(&path);
+            fs::write(killed.path().join("runs.db-wal"), &log[..log.len() * eighths / 8]).unwrap();
+            let disk = Disk::in_folder(killed);
+            assert_whole_and_going_on(disk.store.clone(), &path).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_database_whose_migration_is_cut_short_stays_as_it_was() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let kill_at_the_first_function = "
+        CREATE FUNCTION public.kill() RETURNS event_trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(9); END';
+        CREATE EVENT TRIGGER kill ON ddl_command_end WHEN TAG IN ('CREATE FUNCTION')
+            EXECUTE FUNCTION public.kill()";
+    for path in released("sql") {
+        let url = cluster.new_database();
+        cluster.sql_in(&url, &fs::read_to_string(&path).unwrap());
+        let before = cluster.dump(&url);
+        cluster.sql_in(&url, kill_at_the_first_function);
+        PostgresStore::connect(&url).await.unwrap_err();
+        cluster.sql_in(&url, "DROP FUNCTION public.kill CASCADE");
+        assert!(cluster.dump(&url) == before);
+        assert_whole_and_going_on(connect(&url).await, &path).await;
+    }
+}
+
+#[tokio::test]
+async fn a_database_is_not_migrated_under_an_older_node() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let url = cluster.new_database();
+    cluster.sql_in(&url, &fs::read_to_string(folder().join("postgres-format-1.sql")).unwrap());
+    cluster.sql_in(&url, "UPDATE runstream.nodes SET expires_at = now() + interval '1 h'");
+    let refusal = PostgresStore::connect(&url).await.unwrap_err().to_string();
+    assert!(refusal.contains("Stop every older node"), "{refusal}");
+    assert_eq!(cluster.sql_in(&url, "SELECT format FROM runstream.settings"), "1");
+}
+
 /// A paused run and a session: one turn finished, one steered and not yet sealed, and one queued.
 async fn fill(tenant: &Tenant) {
     tenant.wait(&tenant.start(keyed()).await.unwrap().run.id).await.unwrap();

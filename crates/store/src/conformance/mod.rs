@@ -38,6 +38,7 @@ macro_rules! conformance_suite {
             sessions::sessions_are_made_once_and_listed_by_use,
             sessions::deleting_cancels_first,
             sessions::a_run_that_does_not_end_is_erased_under_its_owner,
+            sessions::a_large_session_is_erased_a_little_at_a_time,
             sessions::expiry_takes_whole_finished_sessions,
             sessions::a_write_on_rows_that_have_changed_is_not_made,
             commands::steering_can_be_withdrawn_while_it_waits,

@@ -118,6 +118,20 @@ pub async fn a_run_that_does_not_end_is_erased_under_its_owner(mut rig: Rig) {
     assert_eq!(rig.store.session(OWNER, &"s".into()).await, Ok(None));
 }
 
+pub async fn a_large_session_is_erased_a_little_at_a_time(rig: Rig) {
+    for number in 0..70 {
+        rig.end(&rig.begin(&format!("r{number}"), Some("s")).await).await;
+    }
+    let key = rig.store.close_session(OWNER, &"s".into()).await.unwrap().key;
+    let is_there = async |run: &str| rig.store.run(OWNER, &run.into()).await.is_ok();
+    while is_there("r69").await {
+        assert_eq!(rig.store.purge(Some(key)).await, Ok(true));
+    }
+    assert!(is_there("r0").await, "other writes had to wait for all of it");
+    while rig.store.purge(None).await.unwrap() {}
+    assert!(!is_there("r0").await);
+}
+
 pub async fn expiry_takes_whole_finished_sessions(rig: Rig) {
     for (id, session) in [("alone", None), ("idle", Some("s1")), ("earlier", Some("s2"))] {
         rig.end(&rig.begin(id, session).await).await;

@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use runstream_store::{
     Append, Blob, SqliteStore, Store, StoreError,
-    conformance::{Rig, append, submission},
+    conformance::{OWNER, Rig, append, submission},
 };
 use tempfile::{TempDir, tempdir};
 
@@ -85,6 +85,31 @@ async fn a_deleted_session_leaves_no_trace_beside_a_live_run() {
     Rig::new(open(&copy)).await.assert_log("live", 0, 5).await;
     let db = rusqlite::Connection::open(copy.path().join("runs.db")).unwrap();
     assert_eq!(db.query_row("SELECT count(*) FROM segments", [], |row| row.get(0)), Ok(1));
+}
+
+#[tokio::test]
+async fn a_backup_under_way_holds_up_no_deletion_and_no_commit() {
+    let (store, folder) = fresh();
+    let rig = Rig::new(store).await;
+    let live = rig.begin("live", None).await;
+    rig.end(&rig.begin("hush", Some("hush")).await).await;
+    let backup = rusqlite::Connection::open(folder.path().join("runs.db")).unwrap();
+    backup.execute_batch("BEGIN; SELECT count(*) FROM runs").unwrap();
+    let key = rig.store.close_session(OWNER, &"hush".into()).await.unwrap().key;
+    while rig.store.purge(Some(key)).await.unwrap() {}
+    // The scrub tries for a while, and commits are made between its tries.
+    let mut scrub = rig.store.scrub();
+    for seq in 0..3 {
+        tokio::select! {
+            biased;
+            _ = &mut scrub => panic!("the commits waited for the scrub"),
+            _ = rig.commit(append(&live, seq, seq + 1)) => {}
+        }
+    }
+    scrub.await.unwrap_err();
+    drop(backup);
+    rig.store.scrub().await.unwrap();
+    assert!(!holds(&files(&folder), "hush"));
 }
 
 #[tokio::test]

@@ -192,6 +192,8 @@ class StepStartedPayload(TypedDict):
     """Which of the agent's fallback models this is, from 1; 0 for its first choice."""
     estimated_input_tokens: NotRequired[int]
     """About how large the prompt is. It is what the attempt counts for if a crash loses it."""
+    last: NotRequired[bool]
+    """No later step could answer a steering message, so the run takes none from here on."""
 
 
 class StepStartedEvent(TypedEvent, type="step_started"):

@@ -62,8 +62,8 @@ impl Judge<'_> {
             )
             | (
                 "server",
-                "max_running" | "max_queued" | "max_connections" | "max_crashes" | "heartbeat"
-                | "client_timeout" | "shutdown_grace",
+                "max_running" | "max_queued" | "max_queued_bytes" | "max_connections"
+                | "max_crashes" | "heartbeat" | "client_timeout" | "shutdown_grace",
             ) => true,
 
             ("", "mcp_files")

@@ -169,13 +169,13 @@ async fn three_nodes_lose_no_run_and_repeat_no_effect_whatever_fails() {
         round.gate.open();
         cluster
     };
-    let ((mut jobs, cluster), rest, seen) = tokio::join!(
+    let ((mut work, cluster), rest, seen) = tokio::join!(
         round.drive_through(trouble),
         until(&mut run, "run_completed"),
         until(&mut onlooker, "run_completed"),
     );
-    jobs.push(Job { id, readings: [[begun, rest].concat(), seen], was_cancelled: false });
-    round.check(jobs, &cluster.members[0].node.client()).await;
+    work.jobs.push(Job { id, readings: [[begun, rest].concat(), seen], was_cancelled: false });
+    round.check(work, &cluster.members[0].node.client()).await;
 
     for (fault, times) in &cluster.moves {
         let longest = times.iter().max().unwrap();

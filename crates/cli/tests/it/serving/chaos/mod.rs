@@ -2,6 +2,7 @@
 //!
 //! `RUNSTREAM_CHAOS_FAULTS` and `RUNSTREAM_CHAOS_SEED` set the length of a round and its choices.
 
+mod chat;
 mod cluster;
 
 use std::{
@@ -16,15 +17,17 @@ use std::{
 use fastrand::Rng;
 use futures_util::{FutureExt, future::join_all};
 use runstream::{
-    Decision, Event, EventKind, RunId, RunQuery, Status,
-    client::{Client, ClientError, RemoteRequest},
+    Decision, Event, EventKind, NewRun, RunId, RunQuery, Status,
+    client::{Client, ClientError},
 };
+use runstream_protocol::check_finished_log;
 use runstream_testkit::{Faults, Gate, MockUpstream, Proxy, Reply, Request};
 use serde_json::json;
 use tokio::{task::block_in_place, time::sleep};
 
 use super::node::*;
 use crate::support::Project;
+use chat::{Chat, has_only_its_branch};
 
 const DRIVERS: u64 = 6;
 const SETTINGS: &str = "
@@ -51,6 +54,9 @@ fn setting(name: &str, usual: u64) -> u64 {
 /// A prompt is a plan, a letter for each step: an effect, one that needs approval, both at once, a
 /// delegation, or a wait. No two calls have the same mark, so a mark written twice is a call run twice.
 fn play(request: &Request, marks: &AtomicU64, gate: &Gate) -> Reply {
+    if !has_only_its_branch(request) {
+        return Reply::error(401, "The history is of another branch.");
+    }
     let messages = request.body["messages"].as_array().unwrap();
     let turn = messages.iter().rposition(|message| message["role"] == "user").unwrap();
     let step = messages[turn..].iter().filter(|message| message["role"] == "assistant").count();
@@ -101,18 +107,33 @@ struct Job {
     was_cancelled: bool,
 }
 
-/// Runs one job after another, as a user would, with every other driver in a session.
-async fn drive(client: &Client, driver: u64, mut random: Rng, is_over: &AtomicBool) -> Vec<Job> {
-    let session = insist(async || client.create_session("default", None).await).await.unwrap().id;
-    let mut jobs = Vec::new();
-    while !is_over.load(SeqCst) {
+/// What drivers have done.
+#[derive(Default)]
+struct Work {
+    jobs: Vec<Job>,
+    /// The runs that went with their sessions.
+    deleted: Vec<RunId>,
+    tally: BTreeMap<String, u64>,
+}
+
+/// Runs one job after another, as a user would, with two drivers of three in a session.
+async fn drive(client: &Client, driver: u64, mut random: Rng, is_over: &AtomicBool) -> Work {
+    let (mut chat, mut jobs) = (Chat::open(client, driver).await, Vec::new());
+    while !is_over.load(SeqCst) || jobs.len() < 3 {
         let plan: String = (0..3).filter_map(|_| random.choice(['e', 'a', 'b', 'd'])).collect();
-        let request = match driver % 2 {
-            0 => RemoteRequest::new("default", format!("plan:{plan}")),
-            _ => RemoteRequest::in_session(session.clone(), format!("plan:{plan}")),
+        let (request, expected) = match driver % 3 {
+            0 => (NewRun::new("default", format!("plan:{plan}")), None),
+            _ => {
+                let number = jobs.len() + driver as usize;
+                let (request, expected) = chat.next(number, &plan, &mut random).await;
+                (request, Some(expected))
+            }
         };
         let request = request.idempotency_key(format!("{driver}-{}", jobs.len()));
         let mut run = insist(async || client.start(request.clone()).await).await.unwrap();
+        if let Some(expected) = expected {
+            chat.started(run.id(), expected).await;
+        }
         let (id, cancel_at) = (run.id().clone(), random.u64(1..400));
         let acting = async {
             let mut events = Vec::new();
@@ -143,7 +164,9 @@ async fn drive(client: &Client, driver: u64, mut random: Rng, is_over: &AtomicBo
         let readings: [_; 2] = tokio::join!(acting, until(&mut onlooker, "run_completed")).into();
         jobs.push(Job { was_cancelled: cancel_at <= readings[0].len() as u64, id, readings });
     }
-    jobs
+    chat.delete_others().await;
+    let tally = chat.actions.into_iter().map(|(action, count)| (action.into(), count));
+    Work { jobs, deleted: chat.deleted, tally: tally.collect() }
 }
 
 /// Each effect must have been announced, and each call that completed must have had its effect.
@@ -196,19 +219,36 @@ impl Round {
     }
 
     /// Keeps the drivers going for as long as `trouble` lasts.
-    async fn drive_through<T>(&self, trouble: impl Future<Output = T>) -> (Vec<Job>, T) {
+    async fn drive_through<T>(&self, trouble: impl Future<Output = T>) -> (Work, T) {
         let (is_over, mut random) = (AtomicBool::new(false), self.random.clone());
         let drivers = (0..DRIVERS).map(|n| drive(&self.client, n, random.fork(), &is_over));
         let trouble = trouble.inspect(|_| is_over.store(true, SeqCst));
-        let (jobs, outcome) = tokio::join!(join_all(drivers), trouble);
-        (jobs.into_iter().flatten().collect(), outcome)
+        let ((each, outcome), mut all) =
+            (tokio::join!(join_all(drivers), trouble), Work::default());
+        for Work { jobs, deleted, tally } in each {
+            all.jobs.extend(jobs);
+            all.deleted.extend(deleted);
+            tally
+                .into_iter()
+                .for_each(|(name, count)| *all.tally.entry(name).or_default() += count);
+        }
+        (all, outcome)
     }
 
     /// Compares what the jobs saw and did with what is stored.
-    async fn check(&self, jobs: Vec<Job>, direct: &Client) {
-        let mut logs = Vec::new();
+    async fn check(&self, Work { jobs, deleted, mut tally }: Work, direct: &Client) {
+        for id in &deleted {
+            // A deletion that a kill cut short is finished in the background.
+            eventually(async || direct.run(id).await.is_err_and(|it| it.status() == Some(404)))
+                .await;
+        }
+        let (kept, mut logs) =
+            (jobs.iter().filter(|it| !deleted.contains(&it.id)).count(), Vec::new());
         for Job { id, readings, was_cancelled } in jobs {
-            let log = stored_log(direct, &id).await;
+            let log = match deleted.contains(&id) {
+                true => check_finished_log(&readings[0]).map(|_| readings[0].clone()).unwrap(),
+                false => stored_log(direct, &id).await,
+            };
             assert!(readings.iter().all(|read| *read == log), "a reader of {id} got other events");
             let EventKind::RunCompleted { status, error, .. } = &log[log.len() - 1].kind else {
                 panic!()
@@ -223,10 +263,10 @@ impl Round {
             let page = direct.runs(&query).await.unwrap();
             (stored, query.cursor) = (stored + page.data.len(), page.next_cursor);
         }
-        assert_eq!(stored, logs.len(), "a repeated start made a second run");
+        assert_eq!(stored, kept, "a repeated start made a second run");
         check_effects(&logs, &self.project.read("effects"));
 
-        let mut tally = BTreeMap::from([("cuts".to_owned(), self.proxy.interruptions())]);
+        tally.insert("cuts".into(), self.proxy.interruptions() as u64);
         for event in logs.iter().flatten() {
             let name = match event.kind.innermost() {
                 EventKind::RunResumed { reason, .. } => reason.to_string(),
@@ -235,8 +275,9 @@ impl Round {
             };
             *tally.entry(name).or_default() += 1;
         }
-        println!("seed {}, {stored} runs: {tally:?}", self.seed);
-        for needed in ["cuts", "crash", "run_paused", "delegation_completed", "tool_completed"] {
+        println!("seed {}, {stored} runs kept and {} deleted: {tally:?}", self.seed, deleted.len());
+        let faults = ["cuts", "crash", "run_paused", "delegation_completed", "tool_completed"];
+        for needed in faults.into_iter().chain(["edit", "regenerate", "switch", "fork"]) {
             assert!(tally.get(needed) > Some(&0), "the round had no {needed}");
         }
     }
@@ -264,7 +305,7 @@ async fn killed_servers_lose_no_run_and_repeat_no_effect() {
         }
         node
     };
-    let (jobs, node) = round.drive_through(killer).await;
+    let (work, node) = round.drive_through(killer).await;
     println!("{kills} kills");
-    round.check(jobs, &node.client()).await;
+    round.check(work, &node.client()).await;
 }
