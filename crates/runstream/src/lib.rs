@@ -52,7 +52,7 @@ pub use runstream_agent::{
     Guardrail, GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind,
     ModelEvent, ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission,
     PermissionRequest, ReasoningEffort, Refused, Reply, Response, Run, RunError, RunHandle,
-    RunRequest, Scanner, Script, ScriptRequest, Session, SessionError, SettingPath, Stage,
+    RunRequest, Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Stage,
     Steering, Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec,
     Verdict, dynamic_tool, tool, tool_with_context,
 };
@@ -73,8 +73,9 @@ pub use runstream_models::{
 };
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
-    AgentInfo, CallDecision, MessageQuery, NewRun, OnBusy, Page, RunQuery, SessionEvent,
-    SessionInfo, SessionMessage, SessionQuery, SessionUpdate, WaitingFor, WaitingMessage,
+    AgentInfo, CallDecision, FileInfo, MessageQuery, NewRun, OnBusy, Page, RunQuery, SecretInfo,
+    SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, UsageQuery, UsageTotal,
+    WaitingFor, WaitingMessage,
 };
 pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{

@@ -74,6 +74,8 @@ impl Driver {
         Ok(Job {
             run: self.run.lease.run.clone(),
             session: self.claimed.session.clone(),
+            user: None,
+            secrets: Default::default(),
             history,
             start,
             placement: workspaces.place(workspace.as_deref()),

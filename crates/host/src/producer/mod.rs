@@ -6,7 +6,7 @@ mod queues;
 use std::sync::Arc;
 
 use futures_util::{Stream, future::BoxFuture};
-use runstream_agent::{CallSpans, Placement};
+use runstream_agent::{CallSpans, Placement, Secrets};
 use runstream_protocol::{
     CallId, ErrorInfo, Event, EventKind, Message, RunId, RunOptions, RunState, SessionId,
 };
@@ -59,6 +59,9 @@ pub(crate) trait Production: Stream<Item = Result<Event, ErrorInfo>> + Send + Un
 pub(crate) struct Job {
     pub(crate) run: RunId,
     pub(crate) session: Option<SessionId>,
+    pub(crate) user: Option<String>,
+    /// Those of its user.
+    pub(crate) secrets: Secrets,
     /// The conversation before it.
     pub(crate) history: Vec<Message>,
     pub(crate) start: Start,

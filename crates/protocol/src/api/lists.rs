@@ -24,6 +24,9 @@ pub struct Page<T> {
 #[serde(default)]
 #[non_exhaustive]
 pub struct RunQuery {
+    /// Only this user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// Only this agent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
@@ -60,6 +63,9 @@ pub struct RunQuery {
 #[serde(default)]
 #[non_exhaustive]
 pub struct SessionQuery {
+    /// Only this user's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
     /// Only this agent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,

@@ -4,6 +4,8 @@ mod lists;
 mod new_run;
 mod runs;
 mod sessions;
+mod usage;
+mod users;
 
 pub use lists::{MessageQuery, Page, RunQuery, SessionQuery};
 pub use new_run::{NewRun, OptionalKey};
@@ -11,3 +13,5 @@ pub use runs::{AgentInfo, CallDecision, RunInfo, RunStatus, WaitingFor};
 pub use sessions::{
     OnBusy, Parent, SessionEvent, SessionInfo, SessionMessage, SessionUpdate, WaitingMessage,
 };
+pub use usage::{UsageQuery, UsageTotal};
+pub use users::{FileInfo, SecretInfo};

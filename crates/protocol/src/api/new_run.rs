@@ -34,6 +34,12 @@ pub struct NewRun {
     /// See [`NewRun::regenerate`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub regenerates: Option<RunId>,
+    /// See [`NewRun::user`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// See [`NewRun::files`].
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
     /// See [`NewRun::idempotency_key`].
     #[serde(skip)]
     pub idempotency_key: Option<String>,
@@ -85,6 +91,16 @@ impl NewRun {
     /// Gives tools data that the model cannot see, in place of the session's.
     pub fn context(self, context: impl Into<Option<Value>>) -> Self {
         Self { context: context.into(), ..self }
+    }
+
+    /// Says which of the owner's users the run is for. A turn of a session is for that session's user.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// Sends the uploads with these ids along with the last user message.
+    pub fn files(self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { files: ids.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Makes the run a child of this span, wherever and whenever it runs.

@@ -59,6 +59,10 @@ pub struct RunInfo {
     pub id: RunId,
     /// The agent's name.
     pub agent: String,
+    /// The user that it is for.
+    #[new(default)]
+    #[serde(default)]
+    pub user: Option<String>,
     /// The conversation that it belongs to.
     pub session_id: Option<SessionId>,
     /// The run whose conversation it continues, or null if it is the first on its branch.

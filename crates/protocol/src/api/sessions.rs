@@ -2,7 +2,7 @@
 
 use derive_new::new;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::RunInfo;
 use crate::{Event, Message, RunId, SessionId, Timestamp, is_default};
@@ -16,6 +16,14 @@ pub struct SessionInfo {
     pub id: SessionId,
     /// The agent that answers in it.
     pub agent: String,
+    /// The user whose it is, as are all its runs.
+    #[new(default)]
+    #[serde(default)]
+    pub user: Option<String>,
+    /// The application's own notes on it. Tokens see them, and no run does.
+    #[new(default)]
+    #[serde(default)]
+    pub metadata: Map<String, Value>,
     /// The caller's data, for each run that brings none of its own.
     pub context: Option<Value>,
     /// The start of its first message, until it is renamed.
@@ -149,6 +157,9 @@ pub struct SessionUpdate {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "schema", schemars(length(min = 1, max = 200)))]
     pub title: Option<String>,
+    /// Takes the place of all its metadata. It can be 16 KiB of JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<Map<String, Value>>,
 }
 
 impl SessionUpdate {
@@ -165,6 +176,11 @@ impl SessionUpdate {
     /// Renames the session.
     pub fn title(self, title: impl Into<String>) -> Self {
         Self { title: Some(title.into()), ..self }
+    }
+
+    /// Replaces the session's metadata.
+    pub fn metadata(self, metadata: Map<String, Value>) -> Self {
+        Self { metadata: Some(metadata), ..self }
     }
 }
 

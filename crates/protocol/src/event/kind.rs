@@ -41,6 +41,10 @@ pub enum EventKind {
         /// The conversation that the run belongs to.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         session_id: Option<SessionId>,
+        /// The user that the run is for.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        user: Option<String>,
         /// The span that asked a host for the run, which is the parent of the run's own.
         #[new(default)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
