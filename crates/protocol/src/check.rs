@@ -143,7 +143,8 @@ fn check_call(state: &RunState, kind: &EventKind) -> Result<(), &'static str> {
         (EventKind::InputReceived { .. }, _) => Err("the call waits for no decision"),
         (EventKind::ToolCalled { arguments, .. }, _) => {
             require(may_start, "the call may not start, or start again")?;
-            require(arguments == call.arguments(), "the arguments are not the approved ones")
+            let is_allowed = !call.has_final_arguments() || arguments == call.arguments();
+            require(is_allowed, "the arguments are not the approved ones")
         }
         (EventKind::ToolOutputDelta { .. } | EventKind::DelegationStarted { .. }, phase) => {
             require(matches!(phase, CallPhase::Running { .. }), "the call is not running")

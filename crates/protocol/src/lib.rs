@@ -22,12 +22,12 @@ mod usage;
 pub use check::{LogFault, check_finished_log, check_log};
 pub use conversation::{Conversation, title_of};
 pub use event::{Event, EventKind, LOG_VERSION, Scope, Supersedes, UnknownEvent};
-pub use fold::{Call, CallPhase, Delegation, Next, RunState};
+pub use fold::{Call, CallPhase, Delegation, Given, Next, RunState};
 pub use history::legal_history;
 pub use ids::{CallId, DelegationId, RunId, SessionId};
 pub use input::{Decision, InputReason, InputRequest};
 pub use message::{File, Input, Message, Part, PartKind, ProviderData, Role, ToolCall, ToolResult};
-pub use options::{AskMode, Budget, RunOptions, ToolChoice, ToolDefinition};
+pub use options::{AskMode, Budget, RunOptions, StepSettings, ToolChoice, ToolDefinition};
 pub use outcome::{
     Ending, ErrorInfo, FailureKind, Finish, Level, MessageSource, ResumeReason, Status, StopReason,
     Summary,

@@ -82,6 +82,8 @@ wire_enum! {
         NotStarted,
         /// The process died while the tool ran. It may have taken effect.
         OutcomeUnknown,
+        /// The tool needs a secret that the run's user does not have.
+        MissingSecret,
     }
 }
 

@@ -79,10 +79,12 @@ impl Run {
             }
             return Self::refused(invalid_run(why));
         }
-        let RunRequest { history, input, options, context, run_id, session_id, .. } = request;
+        let RunRequest { history, input, options, context, user, run_id, session_id, .. } = request;
         let (history, events, run_input) = match request.checkpoint {
             Some(Checkpoint { history, events, .. }) => (history, events, None),
-            None => (history, Vec::new(), Some(RunInput { input, options, context, session_id })),
+            None => {
+                (history, Vec::new(), Some(RunInput { input, options, context, user, session_id }))
+            }
         };
         let run_id = events.first().map(|first| first.run_id.clone()).or(run_id);
         let mut state = RunState::new(run_id.unwrap_or_else(new_run_id), history);

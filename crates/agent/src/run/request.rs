@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::nesting::{MAX_NESTING, nests_too_deep};
+use crate::{
+    Secrets,
+    nesting::{MAX_NESTING, nests_too_deep},
+};
 
 /// All that is needed to continue a run in another process. It serialises as JSON.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,7 +32,7 @@ impl Checkpoint {
     /// Checks that it can be continued, and that `request` sets nothing which it has already fixed.
     fn check(&self, request: &RunRequest) -> Result<(), String> {
         let Some(Event {
-            kind: EventKind::RunStarted { version, options, context, session_id, .. },
+            kind: EventKind::RunStarted { version, options, context, session_id, user, .. },
             run_id,
             ..
         }) = self.events.first()
@@ -56,6 +59,7 @@ impl Checkpoint {
         let others = [
             ("history", !request.history.is_empty() && request.history != self.history),
             ("context", request.context.is_some() && request.context != *context),
+            ("user", request.user.is_some() && request.user != *user),
             ("run_id", request.run_id.as_ref().is_some_and(|id| id != run_id)),
             ("session_id", request.session_id.is_some() && request.session_id != *session_id),
         ];
@@ -81,7 +85,7 @@ fn changed_options(given: &RunOptions, logged: &RunOptions) -> Vec<String> {
 
 /// What [`Agent::start`](crate::Agent::start) is to do: begin a turn, or continue a run.
 ///
-/// A continued run keeps the history, options and context that it began with. A request that
+/// A continued run keeps the history, options, context and user that it began with. A request that
 /// sets others is refused with `invalid_run`.
 #[derive(Debug, Default)]
 #[must_use]
@@ -90,6 +94,8 @@ pub struct RunRequest {
     pub(crate) input: Vec<Message>,
     pub(crate) options: RunOptions,
     pub(crate) context: Option<Value>,
+    pub(crate) user: Option<String>,
+    pub(crate) secrets: Secrets,
     pub(crate) run_id: Option<RunId>,
     pub(crate) session_id: Option<SessionId>,
     pub(crate) checkpoint: Option<Checkpoint>,
@@ -128,6 +134,17 @@ impl RunRequest {
     /// change, such as who is logged in. It is logged in `run_started`.
     pub fn context(self, context: Value) -> Self {
         Self { context: Some(context), ..self }
+    }
+
+    /// Says which of your users the run is for. It is logged in `run_started`.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// Gives the user's credentials to the run's models, tools and hooks, and to its sub-agents.
+    /// They are never logged, so a request that continues the run must give them again.
+    pub fn secrets(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
     }
 
     /// Sets every option at once.

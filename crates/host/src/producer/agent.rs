@@ -37,10 +37,11 @@ impl Producer for AgentProducer {
             Start::New { input, options, context } => {
                 let request = RunRequest::new(input).history(job.history).options(*options);
                 let request = context.into_iter().fold(request, RunRequest::context);
+                let request = job.user.into_iter().fold(request, RunRequest::user);
                 job.session.into_iter().fold(request, RunRequest::session_id).run_id(job.run)
             }
         };
-        let run = self.agent.start(request);
+        let run = self.agent.start(request.secrets(job.secrets));
         Box::new(AgentRun {
             handle: run.handle(),
             run,

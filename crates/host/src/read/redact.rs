@@ -1,5 +1,5 @@
-//! What an end user is not shown: `context`, instructions, and the details of failures, which
-//! quote providers, tools and the operator's own systems.
+//! What an end user is not shown: `context`, instructions, tool definitions, settings, and the
+//! details of failures, which quote providers, tools and the operator's own systems.
 //!
 //! Events are edited as JSON, by the names of their fields, so the rules also hold for events of a
 //! newer version. Every event keeps its `seq`, and deltas are never parsed.
@@ -87,7 +87,7 @@ fn redact_event(event: &mut Map<String, Value>) -> bool {
     }
     event.retain(|name, value| {
         match (name.as_str(), value) {
-            ("context" | "instructions" | "trace", _) => {
+            ("context" | "instructions" | "settings" | "tool_definitions" | "trace", _) => {
                 has_changed = true;
                 return false;
             }

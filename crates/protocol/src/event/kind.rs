@@ -1,5 +1,7 @@
 //! Every type of event, with its fields.
 
+use std::sync::Arc;
+
 use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -8,7 +10,7 @@ use super::{Event, LOG_VERSION, UnknownEvent};
 use crate::{
     CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
     InputRequest, Level, Message, MessageSource, ResumeReason, RunOptions, SessionId, SetAside,
-    Status, StopReason, TraceContext, Usage, is_default, newer,
+    Status, StepSettings, StopReason, TraceContext, Usage, is_default, newer,
 };
 
 /// What an [`Event`] says. Provisional events are for showing, and a later event replaces them.
@@ -35,7 +37,7 @@ pub enum EventKind {
         /// What was set for this run alone.
         #[serde(default, deserialize_with = "newer::options")]
         options: Box<RunOptions>,
-        /// The caller's data for tools and permission callbacks. The model never sees it.
+        /// The caller's data for tools, hooks and templates. The model sees only what those pass on.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         context: Option<Value>,
         /// The conversation that the run belongs to.
@@ -69,6 +71,20 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "is_default")]
         last: bool,
+        /// The instructions that the model is given, if they differ from the run's last attempt.
+        /// A run begins with none.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        instructions: Option<Arc<str>>,
+        /// The tools that the model is offered, if they differ from the run's last attempt. A run
+        /// begins with none. It is a JSON list in one text, so that a store can keep one copy.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        tool_definitions: Option<Arc<str>>,
+        /// Present if hooks have prepared the step.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        settings: Option<Box<StepSettings>>,
     },
     /// A piece of the answer. Provisional.
     #[non_exhaustive]
@@ -221,7 +237,7 @@ pub enum EventKind {
         /// How long the tool ran.
         duration_ms: u64,
     },
-    /// A rule, a guardrail or a person refused a call.
+    /// A rule, a hook, a guardrail or a person refused a call.
     #[non_exhaustive]
     ToolDenied {
         /// The call.
@@ -310,6 +326,10 @@ pub enum EventKind {
         through: usize,
         /// What writing it used.
         usage: Usage,
+        /// The name of the model that was asked. It is empty in older logs.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        model: String,
     },
     /// No summary could be written, and the model's view is as it was.
     #[non_exhaustive]
@@ -318,6 +338,10 @@ pub enum EventKind {
         error: ErrorInfo,
         /// What the attempt used.
         usage: Usage,
+        /// The name of the model that was asked. It is empty in older logs.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        model: String,
     },
     /// The provider refused the conversation, and took it without these parts. From now on the
     /// model sees a note in their place. The log keeps everything.

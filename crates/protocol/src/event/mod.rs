@@ -52,9 +52,23 @@ impl EventKind {
     }
 
     /// A `step_started` event with the size of its prompt.
-    pub fn step(step: u32, model: &str, fallback: u32, prompt_tokens: u64, last: bool) -> Self {
-        let model = model.into();
-        Self::StepStarted { step, model, fallback, estimated_input_tokens: prompt_tokens, last }
+    pub fn step(step: u32, model: &str, fallback: u32, prompt_tokens: u64, is_last: bool) -> Self {
+        let mut kind = Self::new_step_started(step, model, fallback);
+        if let Self::StepStarted { estimated_input_tokens, last, .. } = &mut kind {
+            (*estimated_input_tokens, *last) = (prompt_tokens, is_last);
+        }
+        kind
+    }
+
+    /// Names the model, if this is a `context_compacted` or `compaction_failed` event.
+    #[must_use]
+    pub fn by_model(mut self, name: &str) -> Self {
+        if let Self::ContextCompacted { model, .. } | Self::CompactionFailed { model, .. } =
+            &mut self
+        {
+            name.clone_into(model);
+        }
+        self
     }
 
     /// A `user_message` event for steering.

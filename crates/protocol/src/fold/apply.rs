@@ -1,5 +1,7 @@
 //! How each event changes the state.
 
+use serde_json::Value;
+
 use super::{Call, CallPhase, Delegation, Reply, RunState};
 use crate::{
     CallId, Decision, DelegationId, Ending, Event, EventKind, Finish, Message, ResumeReason, Role,
@@ -39,9 +41,10 @@ impl RunState {
             (self.step.text, self.step.other_bytes) = (String::new(), 0);
         }
         match &event.kind {
-            EventKind::RunStarted { input, options, context, session_id, .. } => {
+            EventKind::RunStarted { input, options, context, session_id, user, .. } => {
                 self.run_id = event.run_id.clone();
-                self.options = (**options).clone();
+                self.options = (!crate::is_default(&**options)).then(|| options.clone());
+                self.user.clone_from(user);
                 self.approved = options.approved.clone();
                 (self.context, self.session_id) = (context.clone(), session_id.clone());
                 let input = legal_history(input.clone());
@@ -51,7 +54,20 @@ impl RunState {
                 self.turn_start =
                     self.view.iter().rposition(|it| it.role == Role::User).unwrap_or(0);
             }
-            EventKind::StepStarted { step, model, fallback, estimated_input_tokens, last } => {
+            EventKind::StepStarted {
+                step,
+                model,
+                fallback,
+                estimated_input_tokens,
+                last,
+                instructions,
+                tool_definitions,
+                settings,
+            } => {
+                self.step.instructions = instructions.clone().or(self.step.instructions.take());
+                self.step.tool_definitions =
+                    tool_definitions.clone().or(self.step.tool_definitions.take());
+                self.step.settings.clone_from(settings);
                 self.step.model.clone_from(model);
                 self.step.is_last = *last;
                 self.step.estimated_input_tokens = *estimated_input_tokens;
@@ -163,13 +179,15 @@ impl RunState {
 
     fn apply_to_call(&mut self, event: &Event) {
         match &event.kind {
-            EventKind::InputRequested { call_id, .. } => {
+            EventKind::InputRequested { call_id, arguments, .. } => {
+                self.note_arguments(call_id, arguments);
                 if let Some(request) = event.kind.input_request() {
                     self.advance(call_id, CallPhase::Waiting(request), event.time);
                 }
             }
             EventKind::InputReceived { call_id, decision } => self.decide(call_id, decision),
-            EventKind::ToolCalled { call_id, retry_safe, .. } => {
+            EventKind::ToolCalled { call_id, arguments, retry_safe, .. } => {
+                self.note_arguments(call_id, arguments);
                 self.advance(call_id, CallPhase::Running { retry_safe: *retry_safe }, event.time);
             }
             EventKind::ToolCompleted { call_id, tool, output, files, .. } => {
@@ -205,6 +223,15 @@ impl RunState {
         }
     }
 
+    /// A hook may have changed them.
+    fn note_arguments(&mut self, call_id: &CallId, arguments: &Value) {
+        if let Some(call) = find_open(&mut self.calls, call_id)
+            && call.arguments() != arguments
+        {
+            call.edited = Some(arguments.clone());
+        }
+    }
+
     fn advance(&mut self, call_id: &CallId, phase: CallPhase, time: Timestamp) {
         if let Some(call) = find_open(&mut self.calls, call_id) {
             (call.phase, call.since) = (phase, time);
@@ -215,7 +242,7 @@ impl RunState {
         let Some(call) = find_open(&mut self.calls, call_id) else { return };
         let CallPhase::Waiting(request) = &call.phase else { return };
         if let Decision::Approve { arguments, always } = decision {
-            call.edited.clone_from(arguments);
+            call.edited = arguments.clone().or(call.edited.take());
             self.approved.extend(request.rule.clone().filter(|_| *always));
         }
         call.phase = CallPhase::Decided(decision.clone());

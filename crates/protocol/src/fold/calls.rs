@@ -13,7 +13,7 @@ use crate::{
 pub struct Call {
     /// The call as the model made it.
     pub request: ToolCall,
-    /// Arguments that an approval put in place of the model's.
+    /// Arguments that a hook or an approval put in place of the model's.
     pub edited: Option<Value>,
     /// How far it has come.
     pub phase: CallPhase,
@@ -63,6 +63,15 @@ impl Call {
     /// The arguments that the tool is given.
     pub fn arguments(&self) -> &Value {
         self.edited.as_ref().unwrap_or(&self.request.arguments)
+    }
+
+    /// Whether its arguments are settled: a person has approved them as they were shown, or it has
+    /// started with them. Until then a hook may change them.
+    pub fn has_final_arguments(&self) -> bool {
+        !matches!(
+            self.phase,
+            CallPhase::New | CallPhase::Decided(Decision::Approve { arguments: Some(_), .. })
+        )
     }
 
     /// Whether it has no result yet.

@@ -4,14 +4,16 @@ mod apply;
 mod calls;
 mod close;
 
+use std::sync::{Arc, LazyLock};
+
 use serde_json::Value;
 
 pub use calls::{Call, CallPhase, Delegation};
 
 use crate::{
     Ending, ErrorInfo, Event, EventKind, Finish, InputRequest, Message, MessageSource,
-    ResumeReason, RunId, RunOptions, SessionId, Status, StopReason, Summary, Timestamp, Usage,
-    estimate_tokens, legal_history,
+    ResumeReason, RunId, RunOptions, SessionId, Status, StepSettings, StopReason, Summary,
+    Timestamp, Usage, estimate_tokens, legal_history,
 };
 
 /// What a run must do next, as far as its log can tell.
@@ -38,8 +40,10 @@ pub struct RunState {
     run_id: RunId,
     last_seq: u64,
     last_time: Timestamp,
-    options: RunOptions,
+    /// `None` for the default ones, so that most runs stay small.
+    options: Option<Box<RunOptions>>,
     context: Option<Value>,
+    user: Option<String>,
     session_id: Option<SessionId>,
     /// What the model sees: the history, compacted, up to the last whole step.
     view: Vec<Message>,
@@ -79,6 +83,24 @@ struct Step {
     fallback: u32,
     discards: Vec<ErrorInfo>,
     compacted: bool,
+    instructions: Option<Arc<str>>,
+    tool_definitions: Option<Arc<str>>,
+    settings: Option<Box<StepSettings>>,
+}
+
+/// What the model was given in a run's latest attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Given<'a> {
+    /// The step's number; 0 before the first.
+    pub step: u32,
+    /// The model's name.
+    pub model: &'a str,
+    /// The instructions.
+    pub instructions: &'a str,
+    /// The tools, as a JSON list.
+    pub tool_definitions: &'a str,
+    /// Present if hooks prepared the step.
+    pub settings: Option<&'a StepSettings>,
 }
 
 #[derive(Clone, Debug)]
@@ -96,8 +118,9 @@ impl RunState {
             run_id,
             last_seq: 0,
             last_time: Timestamp::default(),
-            options: RunOptions::default(),
+            options: None,
             context: None,
+            user: None,
             session_id: None,
             view_tokens: view.iter().map(Message::estimated_tokens).sum(),
             view_measured: false,
@@ -215,7 +238,24 @@ impl RunState {
 
     /// What was set for this run alone.
     pub fn options(&self) -> &RunOptions {
-        &self.options
+        static DEFAULT: LazyLock<RunOptions> = LazyLock::new(RunOptions::default);
+        self.options.as_deref().unwrap_or(&DEFAULT)
+    }
+
+    /// The user that the run is for.
+    pub fn user(&self) -> Option<&str> {
+        self.user.as_deref()
+    }
+
+    /// What the model was given in the latest attempt.
+    pub fn given(&self) -> Given<'_> {
+        Given {
+            step: self.step.number,
+            model: &self.step.model,
+            instructions: self.step.instructions.as_deref().unwrap_or(""),
+            tool_definitions: self.step.tool_definitions.as_deref().unwrap_or("[]"),
+            settings: self.step.settings.as_deref(),
+        }
     }
 
     /// The caller's data.

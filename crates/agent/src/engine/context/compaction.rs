@@ -184,12 +184,12 @@ impl Engine {
             Ok(()) => {
                 let (before, after) =
                     (self.prompt_tokens(), self.fixed_tokens() + summary_tokens + staying);
-                self.emit(EventKind::new_context_compacted(before, after, summary, through, usage))
-                    .await;
+                let done = EventKind::new_context_compacted(before, after, summary, through, usage);
+                self.emit(done.by_model(model.name())).await;
                 return Ok(true);
             }
         };
-        self.emit(EventKind::new_compaction_failed(error, usage)).await;
+        self.emit(EventKind::new_compaction_failed(error, usage).by_model(model.name())).await;
         outcome.map(|()| false)
     }
 }

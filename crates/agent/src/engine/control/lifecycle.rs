@@ -18,6 +18,7 @@ pub(crate) struct RunInput {
     pub(crate) input: Vec<Message>,
     pub(crate) options: RunOptions,
     pub(crate) context: Option<Value>,
+    pub(crate) user: Option<String>,
     pub(crate) session_id: Option<SessionId>,
 }
 
@@ -91,7 +92,7 @@ impl Engine {
     }
 
     async fn begin(&mut self, run_input: RunInput) -> Result<(), Stop> {
-        let RunInput { input, options, context, session_id } = run_input;
+        let RunInput { input, options, context, user: for_user, session_id } = run_input;
         let checked = unless(self.termination(), self.guards.input.input(input)).await;
         let checked =
             checked.and_then(|verdict| verdict.map_err(|why| Stop::blocked("input", &why)));
@@ -100,8 +101,12 @@ impl Engine {
             Err(stop) => (Vec::new(), Err(stop)),
         };
         let name = &self.agent.spec.name;
-        self.emit(EventKind::new_run_started(name, input, options.into(), context, session_id))
-            .await;
+        let mut started =
+            EventKind::new_run_started(name, input, options.into(), context, session_id);
+        if let EventKind::RunStarted { user, .. } = &mut started {
+            *user = for_user;
+        }
+        self.emit(started).await;
         outcome?;
         if self.state.view().is_empty() {
             return Err(Stop::failed(

@@ -69,7 +69,8 @@ impl Engine {
             options.ask = self.config.ask;
             let (input, context) =
                 (vec![Message::user(&delegation.task)], self.state.context().cloned());
-            RunInput { input, options, context, session_id: None }
+            let user = self.state.user().map(Into::into);
+            RunInput { input, options, context, user, session_id: None }
         });
         let deny = self.inherited_deny.iter().chain(&self.agent.gate.deny);
         let root = self.agent.setup.rule_root.as_ref();
