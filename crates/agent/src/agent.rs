@@ -13,8 +13,11 @@ use crate::{
     AgentBuilder, AgentSpec, Guardrail, Model, Response, Run, RunError, RunRequest,
     engine::{UNCHECKED, steering_events},
     guardrail::Guards,
+    hook::Hooks,
     permission::Gate,
+    run::Dependencies,
     schema::Schema,
+    template::Template,
 };
 
 /// A model, its instructions and its tools. It holds no conversation, so one agent can serve any
@@ -34,6 +37,11 @@ pub(crate) struct Definition {
     pub(crate) toolbox: Toolbox,
     pub(crate) gate: Gate,
     pub(crate) output_schema: Option<Schema>,
+    /// Those of the spec. Every run's log shares this copy.
+    pub(crate) instructions: Arc<str>,
+    /// The same, without the request to fit the output schema.
+    pub(crate) plain_instructions: String,
+    pub(crate) template: Option<Template>,
     /// How many levels of sub-agents lie below it.
     pub(crate) depth: usize,
 }
@@ -41,9 +49,13 @@ pub(crate) struct Definition {
 /// The parts of an agent that are code, and so in no [`AgentSpec`].
 pub(crate) struct Setup {
     pub(crate) model: Arc<dyn Model>,
+    /// The others that a run or a hook may choose.
+    pub(crate) models: Vec<Arc<dyn Model>>,
     pub(crate) fallbacks: Vec<Arc<dyn Model>>,
     pub(crate) compaction_model: Option<Arc<dyn Model>>,
     pub(crate) guardrails: Vec<Arc<dyn Guardrail>>,
+    pub(crate) hooks: Hooks,
+    pub(crate) dependencies: Dependencies,
     pub(crate) input_handler: Option<InputHandler>,
     /// Where the paths in its deny rules start, when they bind a sub-agent.
     pub(crate) rule_root: Option<Arc<Path>>,
@@ -119,7 +131,7 @@ impl Agent {
     /// Checks edited arguments against the schema of a call of `state`, at any depth. A call or
     /// tool that is not there passes.
     pub fn check_edit(&self, state: &RunState, id: &CallId, edit: &Value) -> Result<(), String> {
-        let toolbox = self.0.toolbox.with_client_tools(&state.options().client_tools)?;
+        let toolbox = self.0.toolbox.for_run(state.options())?;
         let toolbox = toolbox.as_ref().unwrap_or(&self.0.toolbox);
         state.calls().iter().try_for_each(|call| {
             let entry = toolbox.get(&call.request.tool);
@@ -158,9 +170,21 @@ impl Agent {
 }
 
 impl Definition {
+    /// The models that a run or a hook may choose among.
+    pub(crate) fn models(&self) -> impl Iterator<Item = &Arc<dyn Model>> {
+        std::iter::once(&self.setup.model).chain(&self.setup.models)
+    }
+
+    pub(crate) fn model_named(&self, name: &str) -> Result<&Arc<dyn Model>, String> {
+        self.models().find(|model| model.name() == name).ok_or_else(|| {
+            let known: Vec<_> = self.models().map(|model| model.name()).collect();
+            format!("`{name:.200}` is not one of the agent's `models`: {}.", known.join(", "))
+        })
+    }
+
     /// The cost of some usage of the model with this name, be it this agent's or a sub-agent's.
     pub(crate) fn price(&self, model: &str, usage: &Usage) -> Option<f64> {
-        let mut own = std::iter::once(&self.setup.model).chain(&self.setup.fallbacks);
+        let mut own = self.models().chain(&self.setup.fallbacks);
         match own.find(|it| it.name() == model) {
             Some(model) => model.cost_usd(usage),
             None => self.toolbox.delegates().find_map(|agent| agent.0.price(model, usage)),

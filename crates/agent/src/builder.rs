@@ -1,6 +1,7 @@
 //! Describing an agent in Rust.
 
 mod compile;
+mod hooks;
 
 use std::{fmt, path::Path, sync::Arc, time::Duration};
 
@@ -9,10 +10,13 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-pub(crate) use self::compile::{ask_for_json, check_budget, check_settings};
+pub(crate) use self::compile::{ask_for_json, check_budget, check_settings, compile_output_schema};
 use crate::{
-    Agent, AgentSpec, BuildError, Guardrail, Model, Permission, PermissionRequest, ReasoningEffort,
-    Tool, ToolChoice, agent::Setup, permission::Callback, schema_for,
+    Agent, AgentSpec, BeforeTool, BuildError, Guardrail, Model, ReasoningEffort, Tool, ToolChoice,
+    agent::Setup,
+    hook::{Hook, Hooks},
+    run::Dependencies,
+    schema_for,
 };
 
 /// Describes an [`Agent`]. Mistakes are reported by [`AgentBuilder::build`].
@@ -23,7 +27,8 @@ pub struct AgentBuilder {
     tools: Vec<Arc<dyn Tool>>,
     delegates: Vec<Agent>,
     inherited_deny: Vec<(String, Arc<Path>)>,
-    callback: Option<Callback>,
+    /// The last of the hooks before a call.
+    permission: Option<Hook<BeforeTool>>,
 }
 
 impl AgentBuilder {
@@ -35,7 +40,10 @@ impl AgentBuilder {
             spec: AgentSpec::default(),
             setup: Setup {
                 model,
+                models: Vec::new(),
                 fallbacks: Vec::new(),
+                hooks: Hooks::default(),
+                dependencies: Dependencies::default(),
                 compaction_model: None,
                 guardrails: Vec::new(),
                 input_handler: None,
@@ -45,7 +53,7 @@ impl AgentBuilder {
             tools: Vec::new(),
             delegates: Vec::new(),
             inherited_deny: Vec::new(),
-            callback: None,
+            permission: None,
         }
     }
 
@@ -64,6 +72,19 @@ impl AgentBuilder {
     /// Sets the system prompt.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.spec.instructions = instructions.into();
+        self
+    }
+
+    /// Sets text that follows the instructions, with `{{ user }}`, `{{ today }}` and
+    /// `{{ context.NAME }}` filled in for each run. A run that lacks one fails with `missing_value`.
+    pub fn instructions_template(mut self, template: impl Into<String>) -> Self {
+        self.spec.instructions_template = template.into();
+        self
+    }
+
+    /// Adds models that a run's options or a hook may choose, by name, in place of its own.
+    pub fn models<M: Model>(mut self, models: impl IntoIterator<Item = M>) -> Self {
+        self.setup.models.extend(models.into_iter().map(|model| Arc::new(model) as Arc<dyn Model>));
         self
     }
 
@@ -201,18 +222,6 @@ impl AgentBuilder {
     #[doc(hidden)]
     pub fn inherit_deny(mut self, rule: impl Into<String>, root: &Path) -> Self {
         self.inherited_deny.push((rule.into(), real(root)));
-        self
-    }
-
-    /// Has the last word on every call that no deny rule matches.
-    pub fn permission<F>(
-        mut self,
-        callback: impl Fn(PermissionRequest) -> F + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Future<Output = Permission> + Send + 'static,
-    {
-        self.callback = Some(Arc::new(move |request| Box::pin(callback(request))));
         self
     }
 

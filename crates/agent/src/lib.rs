@@ -9,6 +9,7 @@ mod caller;
 mod engine;
 mod excerpt;
 mod guardrail;
+mod hook;
 mod ids;
 mod model;
 mod nesting;
@@ -19,6 +20,7 @@ mod script;
 mod secrets;
 mod session;
 mod spec;
+mod template;
 mod tool;
 mod toolbox;
 
@@ -27,16 +29,20 @@ pub use builder::AgentBuilder;
 pub use call_spans::CallSpans;
 pub use caller::Caller;
 pub use guardrail::{Guardrail, GuardrailFuture, Patterns, Scanner, Stage, Verdict};
+pub use hook::{AfterRun, AfterTool, BeforeModel, BeforeTool};
 pub use ids::{new_run_id, new_session_id};
 pub use model::{
     Model, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream,
     ReasoningEffort, ToolChoice,
 };
 pub use permission::{Permission, PermissionRequest, check_rule};
-pub use run::{Checkpoint, Refused, Response, Run, RunError, RunHandle, RunRequest, Steering};
+pub use run::{
+    Checkpoint, MissingDependency, Refused, Response, Run, RunContext, RunError, RunHandle,
+    RunRequest, Steering,
+};
 pub use schema::is_valid_schema;
 pub use script::{Reply, Script, ScriptRequest};
-pub use secrets::Secrets;
+pub use secrets::{MissingSecret, Secrets};
 pub use session::{Session, SessionError};
 pub use spec::{AgentSpec, BuildError, PathSegment, SettingPath, Time};
 pub use tokio_util::sync::CancellationToken;

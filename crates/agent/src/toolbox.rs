@@ -1,8 +1,11 @@
 //! The tools and sub-agents that a model is offered.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
-use runstream_protocol::ToolDefinition;
+use runstream_protocol::{RunOptions, ToolDefinition};
 
 use crate::{Agent, BuildError, FunctionTool, SettingPath, Tool, ToolSpec, schema::Schema};
 
@@ -15,6 +18,8 @@ pub(crate) struct Toolbox {
     /// The size of the definitions in a prompt.
     pub(crate) bytes: usize,
     entries: HashMap<String, Arc<Entry>>,
+    /// The definitions as they are logged. Every run's log shares this copy.
+    json: OnceLock<Arc<str>>,
 }
 
 pub(crate) struct Entry {
@@ -24,6 +29,9 @@ pub(crate) struct Entry {
     /// It is a caller's tool with the name of one of the agent's. Rules and callbacks that use the
     /// name mean the agent's.
     pub(crate) has_taken_name: bool,
+    is_callers: bool,
+    /// The size of its definition in a prompt.
+    bytes: usize,
 }
 
 pub(crate) enum Runner {
@@ -37,15 +45,57 @@ impl Toolbox {
     }
 
     pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), BuildError> {
-        self.insert(spec, runner, false)
+        self.insert(spec, runner, false, false)
+    }
+
+    pub(crate) fn json(&self) -> &Arc<str> {
+        self.json.get_or_init(|| serde_json::json!(self.definitions).to_string().into())
+    }
+
+    /// The tools of a run with these options, or `None` if they are just these.
+    pub(crate) fn for_run(&self, options: &RunOptions) -> Result<Option<Self>, String> {
+        let chosen = options.tools.as_ref().map(|names| self.only(names)).transpose();
+        let chosen = chosen.map_err(|why| format!("tools: {why}"))?.flatten();
+        Ok(chosen.as_ref().unwrap_or(self).with_client_tools(&options.client_tools)?.or(chosen))
+    }
+
+    /// The names of those that are the agent's, as rules know them.
+    pub(crate) fn own_names(&self) -> impl Iterator<Item = &String> {
+        let entries = self.definitions.iter().filter_map(|tool| self.get(&tool.name));
+        entries.filter(|entry| !entry.is_callers).map(|entry| &entry.spec.definition.name)
+    }
+
+    pub(crate) fn check_names(&self, names: &[String]) -> Result<(), String> {
+        let known: Vec<_> = self.own_names().map(String::as_str).collect();
+        let Some(other) = names.iter().find(|name| !known.contains(&name.as_str())) else {
+            return Ok(());
+        };
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        Err(format!("`{other:.MAX_NAME$}` is not one of the tools, which are: {known}."))
+    }
+
+    /// These of the agent's tools and all of the caller's, or `None` if that leaves none out.
+    pub(crate) fn only(&self, names: &[String]) -> Result<Option<Self>, String> {
+        self.check_names(names)?;
+        Ok(self.filter(|_, entry| entry.is_callers || names.contains(&entry.spec.definition.name)))
+    }
+
+    /// `keep` is given the name that the model calls a tool by. `None` if it keeps them all.
+    pub(crate) fn filter(&self, keep: impl Fn(&str, &Entry) -> bool) -> Option<Self> {
+        let mut entries = self.entries.clone();
+        entries.retain(|name, entry| keep(name, entry));
+        if entries.len() == self.entries.len() {
+            return None;
+        }
+        let kept = self.definitions.iter().filter(|tool| entries.contains_key(&tool.name));
+        let definitions: Vec<_> = kept.cloned().collect();
+        let bytes = entries.values().map(|entry| entry.bytes).sum();
+        Some(Self { definitions, bytes, entries, json: OnceLock::new() })
     }
 
     /// These tools and a caller's, or `None` if the caller has none. A caller knows its tools only
     /// by their names, so it is the agent's tool that makes way, and is offered as `agent_NAME`.
-    pub(crate) fn with_client_tools(
-        &self,
-        tools: &[ToolDefinition],
-    ) -> Result<Option<Self>, String> {
+    fn with_client_tools(&self, tools: &[ToolDefinition]) -> Result<Option<Self>, String> {
         if tools.is_empty() {
             return Ok(None);
         }
@@ -64,7 +114,7 @@ impl Toolbox {
                 all.rename(name, names.find(is_free).unwrap_or_default());
             }
             let tool = FunctionTool::client(name, description, parameters.clone());
-            all.insert(tool.spec().clone(), Runner::Tool(Arc::new(tool)), has_taken_name)?;
+            all.insert(tool.spec().clone(), Runner::Tool(Arc::new(tool)), true, has_taken_name)?;
         }
         Ok(Some(all))
     }
@@ -95,6 +145,7 @@ impl Toolbox {
         &mut self,
         spec: ToolSpec,
         runner: Runner,
+        is_callers: bool,
         has_taken_name: bool,
     ) -> Result<(), BuildError> {
         let ToolDefinition { name, description, parameters, .. } = &spec.definition;
@@ -121,10 +172,15 @@ impl Toolbox {
         }
         let schema = Schema::compile(parameters.clone())
             .map_err(|why| bad_parameters(&format!("are no valid schema: {why}")))?;
-        self.bytes += name.len() + description.len() + parameters.to_string().len();
+        let bytes = name.len() + description.len() + parameters.to_string().len();
+        self.bytes += bytes;
+        self.json.take();
         // Providers refuse the loose forms that the schema no longer has.
         self.definitions.push(ToolDefinition::new(name, description, schema.json.clone()));
-        self.entries.insert(name.clone(), Arc::new(Entry { spec, schema, runner, has_taken_name }));
+        self.entries.insert(
+            name.clone(),
+            Arc::new(Entry { spec, schema, runner, has_taken_name, is_callers, bytes }),
+        );
         Ok(())
     }
 

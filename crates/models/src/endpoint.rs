@@ -26,10 +26,28 @@ pub(crate) struct Endpoint {
     pub(crate) profile: Profile,
     pub(crate) url: Url,
     pub(crate) headers: HeaderMap,
+    /// Those that each request adds for its user.
+    pub(crate) secret_headers: Vec<SecretHeader>,
     pub(crate) secrets: Secrets,
     /// What to do if the server refuses the key.
     pub(crate) key_advice: String,
     pub(crate) deadlines: Deadlines,
+}
+
+/// A header whose value is a prefix and then a secret of the run's user.
+#[derive(Clone)]
+pub(crate) struct SecretHeader {
+    pub(crate) name: String,
+    pub(crate) prefix: &'static str,
+    pub(crate) secret: String,
+}
+
+impl SecretHeader {
+    fn new(name: &str, prefix: &'static str, secret: &str) -> Result<Self, ProviderError> {
+        set_header(&mut HeaderMap::new(), name, "")?;
+        runstream_agent::Secrets::check_name(secret).map_err(ProviderError::new)?;
+        Ok(Self { name: name.into(), prefix, secret: secret.into() })
+    }
 }
 
 impl Endpoint {
@@ -55,15 +73,22 @@ impl Endpoint {
         let mut secrets = Secrets::default();
         secrets.add_url(&base);
         let mut headers = target.headers();
+        let (key_header, prefix) = match (dialect, vendor) {
+            (Dialect::Anthropic, _) if !is_token => ("x-api-key", ""),
+            (Dialect::Gemini, _) => ("x-goog-api-key", ""),
+            (_, Vendor::Azure) => ("api-key", ""),
+            _ => ("authorization", "Bearer "),
+        };
         if let Some(key) = key {
             secrets.add(&key);
-            let (name, value) = match (dialect, vendor) {
-                (Dialect::Anthropic, _) if !is_token => ("x-api-key", key),
-                (Dialect::Gemini, _) => ("x-goog-api-key", key),
-                (_, Vendor::Azure) => ("api-key", key),
-                _ => ("authorization", format!("Bearer {key}")),
-            };
-            set_header(&mut headers, name, &value)?;
+            set_header(&mut headers, key_header, &format!("{prefix}{key}"))?;
+        }
+        let mut secret_headers = Vec::new();
+        if let Key::Secret(secret) = &provider.key {
+            secret_headers.push(SecretHeader::new(key_header, prefix, secret)?);
+        }
+        for (name, secret) in &provider.secret_headers {
+            secret_headers.push(SecretHeader::new(name, "", secret)?);
         }
         for (name, value) in &provider.headers {
             secrets.add_named(name, value);
@@ -77,7 +102,17 @@ impl Endpoint {
         };
         let (name, url) = (format!("{}:{model}", provider.name), request_url(base, &target));
         let profile = Profile::default();
-        Ok(Self { name, target, profile, url, headers, secrets, key_advice, deadlines })
+        Ok(Self {
+            name,
+            target,
+            profile,
+            url,
+            headers,
+            secret_headers,
+            secrets,
+            key_advice,
+            deadlines,
+        })
     }
 
     pub(crate) fn correct(&mut self, profile: Profile) {
@@ -158,7 +193,7 @@ fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
 /// The variable that the key is read from.
 fn key_variable(provider: &Provider) -> Option<&str> {
     match &provider.key {
-        Key::Given(_) => None,
+        Key::Given(_) | Key::Secret(_) => None,
         Key::Variable(variable) => Some(variable),
         Key::Usual => {
             let mut usual = provider.preset?.key_variables.iter().copied();
@@ -177,6 +212,7 @@ fn key(
     let usual = provider.preset.map_or(&[][..], |preset| preset.key_variables);
     let (key, source) = match &provider.key {
         Key::Given(key) => (trimmed(key.clone()), format!("the key given for {name}")),
+        Key::Secret(secret) => (None, format!("the user's secret `{secret}`")),
         Key::Variable(variable) => {
             let key = provider.variable(variable).ok_or_else(|| unset_variable(name, variable))?;
             (Some(key), format!("the key in {variable}"))

@@ -19,6 +19,8 @@ pub struct Provider {
     pub(crate) base_url: Option<String>,
     pub(crate) key: Key,
     pub(crate) headers: Vec<(String, String)>,
+    /// Each header with the name of the user's secret that is its value.
+    pub(crate) secret_headers: Vec<(String, String)>,
     pub(crate) streaming: bool,
     pub(crate) prompt_caching: bool,
     pub(crate) connect_timeout: Duration,
@@ -33,6 +35,8 @@ pub(crate) enum Key {
     Usual,
     Variable(String),
     Given(String),
+    /// The name of a secret of each run's user.
+    Secret(String),
 }
 
 impl Provider {
@@ -70,6 +74,7 @@ impl Provider {
             base_url: None,
             key: Key::Usual,
             headers: Vec::new(),
+            secret_headers: Vec::new(),
             streaming: true,
             prompt_caching: true,
             connect_timeout: Duration::from_secs(10),
@@ -93,6 +98,18 @@ impl Provider {
     /// Reads the key from this environment variable, which must be set.
     pub fn api_key_env(self, variable: impl Into<String>) -> Self {
         Self { key: Key::Variable(variable.into()), ..self }
+    }
+
+    /// Takes the key from this secret of each run's user. A run whose user lacks it fails with
+    /// `missing_secret`, and no other key stands in.
+    pub fn api_key_secret(self, secret: impl Into<String>) -> Self {
+        Self { key: Key::Secret(secret.into()), ..self }
+    }
+
+    /// Sends a header whose value is this secret of each run's user.
+    pub fn header_secret(mut self, name: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.secret_headers.push((name.into(), secret.into()));
+        self
     }
 
     /// Sends a header with each request, in place of any other of that name.

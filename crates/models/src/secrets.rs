@@ -12,7 +12,11 @@ const PUBLIC: &[&str] =
 
 /// Values that were sent to a server, and must not be repeated if it echoes them.
 #[derive(Clone, Default)]
-pub(crate) struct Secrets(Vec<String>);
+pub(crate) struct Secrets {
+    forms: Vec<String>,
+    /// Those of the run's user.
+    users: runstream_agent::Secrets,
+}
 
 impl Secrets {
     pub(crate) fn add(&mut self, secret: &str) {
@@ -24,12 +28,16 @@ impl Secrets {
         let in_url = utf8_percent_encode(secret, unreserved).to_string();
         let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
         for form in [secret.to_owned(), in_url, in_json.replace('/', "\\/"), in_json] {
-            if !self.0.contains(&form) {
-                self.0.push(form);
+            if !self.forms.contains(&form) {
+                self.forms.push(form);
             }
         }
         // A secret that holds another must be replaced first.
-        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        self.forms.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+
+    pub(crate) fn add_users(&mut self, secrets: &runstream_agent::Secrets) {
+        self.users = secrets.clone();
     }
 
     /// A header or query parameter. `Bearer KEY` may be echoed without its scheme.
@@ -77,8 +85,9 @@ impl Secrets {
 
     /// Makes a server's words fit for an error message: no secrets, one line, and not too long.
     pub(crate) fn quote(&self, text: &str) -> String {
-        let hidden =
-            self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"));
+        let hidden = self.forms.iter().fold(self.users.mask(text).into_owned(), |text, secret| {
+            text.replace(secret, "[redacted]")
+        });
         let shown = &hidden[..hidden.floor_char_boundary(LONGEST_QUOTE)];
         let words = shown
             .split(|c: char| c.is_whitespace() || c.is_control())

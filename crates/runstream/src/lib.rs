@@ -48,13 +48,14 @@ mod terminal;
 #[cfg(feature = "config")]
 pub use config::{Config, ConfigError};
 pub use runstream_agent::{
-    Agent, AgentBuilder, AgentSpec, BuildError, CancellationToken, Checkpoint, FunctionTool,
-    Guardrail, GuardrailFuture, InvalidArguments, Json, Model, ModelError, ModelErrorKind,
-    ModelEvent, ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission,
-    PermissionRequest, ReasoningEffort, Refused, Reply, Response, Run, RunError, RunHandle,
-    RunRequest, Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Stage,
-    Steering, Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec,
-    Verdict, dynamic_tool, tool, tool_with_context,
+    AfterRun, AfterTool, Agent, AgentBuilder, AgentSpec, BeforeModel, BeforeTool, BuildError,
+    CancellationToken, Checkpoint, FunctionTool, Guardrail, GuardrailFuture, InvalidArguments,
+    Json, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent,
+    ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission, PermissionRequest,
+    ReasoningEffort, Refused, Reply, Response, Run, RunContext, RunError, RunHandle, RunRequest,
+    Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Stage, Steering,
+    Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict,
+    dynamic_tool, tool, tool_with_context,
 };
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
@@ -82,8 +83,8 @@ pub use runstream_protocol::{
     AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
     File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message, MessageSource,
     Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Status,
-    StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext,
-    UnknownEvent, Usage,
+    StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult,
+    TraceContext, UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{
@@ -112,8 +113,8 @@ pub mod prelude {
 
     pub use crate::{
         Agent, AskMode, Budget, CancellationToken, Checkpoint, Decision, Event, EventKind, Message,
-        Reply, Response, Run, RunError, RunRequest, Script, Session, Status, StopReason,
-        ToolContext, dynamic_tool, tool, tool_with_context,
+        Reply, Response, Run, RunContext, RunError, RunRequest, Script, Secrets, Session, Status,
+        StopReason, ToolContext, dynamic_tool, tool, tool_with_context,
     };
     #[cfg(feature = "terminal")]
     pub use crate::{RenderOptions, StreamRenderer, run_live};

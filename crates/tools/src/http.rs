@@ -17,7 +17,9 @@ use reqwest::{
     header::{CONTENT_ENCODING, CONTENT_TYPE},
     redirect::Policy,
 };
-use runstream_agent::{FunctionTool, ToolContext, ToolError, ToolOutput, dynamic_tool};
+use runstream_agent::{
+    FunctionTool, MissingSecret, ToolContext, ToolError, ToolOutput, dynamic_tool,
+};
 use runstream_protocol::TraceContext;
 use serde_json::{Value, json};
 use sha2::Sha256;
@@ -25,7 +27,7 @@ use sha2::Sha256;
 use crate::{
     SetupError,
     content::{self, TextStream},
-    remote::{Endpoint, Secrets, explain, read_past},
+    remote::{Endpoint, SecretHeaders, Secrets, explain, header_map, read_past},
 };
 
 /// How much of a failed response the model reads.
@@ -35,7 +37,8 @@ const SNIFFED_BYTES: usize = 8192;
 const BINARY_TYPES: &[&str] =
     &["application/zip", "application/gzip", "application/x-gzip", "audio/", "video/", "font/"];
 
-/// Describes a tool that is run by a POST of `{call_id, arguments, context}` to a URL.
+/// Describes a tool that is run by a POST of `{call_id, arguments, context}` to a URL. The body
+/// also has `user`, if the run has one.
 #[derive(Clone)]
 pub struct HttpTool {
     name: String,
@@ -44,6 +47,7 @@ pub struct HttpTool {
     url: String,
     secret: Option<String>,
     headers: Vec<(String, String)>,
+    secret_headers: SecretHeaders,
 }
 
 impl HttpTool {
@@ -55,7 +59,8 @@ impl HttpTool {
         url: impl Into<String>,
     ) -> Self {
         let (name, description, url) = (name.into(), description.into(), url.into());
-        Self { name, description, parameters, url, secret: None, headers: Vec::new() }
+        let (headers, secret_headers) = (Vec::new(), SecretHeaders::default());
+        Self { name, description, parameters, url, secret: None, headers, secret_headers }
     }
 
     /// Signs each request as Standard Webhooks specifies. The secret is base64, usually after
@@ -71,6 +76,13 @@ impl HttpTool {
         self
     }
 
+    /// Sends a header whose value is this secret of each run's user, in place of any other of that
+    /// name. A call for a user who lacks it fails with `missing_secret`, and nothing is sent.
+    pub fn header_secret(mut self, name: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.secret_headers.0.push((name.into(), secret.into()));
+        self
+    }
+
     /// Checks the settings and makes the tool, on which approval, retries and a time-out can be set.
     pub fn build(self) -> Result<FunctionTool, SetupError> {
         let backend = self.backend().map(Arc::new).map_err(|reason| {
@@ -80,7 +92,10 @@ impl HttpTool {
             let backend = backend.clone();
             async move {
                 let result = backend.call(arguments, &context).await;
-                result.map_err(|error| backend.secrets.hide(&explain(&*error)).into())
+                result.map_err(|error| match error.is::<MissingSecret>() {
+                    true => error,
+                    false => backend.secrets.hide(&explain(&*error)).into(),
+                })
             }
         }))
     }
@@ -91,7 +106,8 @@ impl HttpTool {
         secrets.add_endpoint(&endpoint);
         secrets.add(self.secret.as_deref().map_or("", key_text));
         let signer = self.secret.as_deref().map(Signer::new).transpose()?;
-        Ok(Backend { endpoint, signer, secrets })
+        self.secret_headers.check()?;
+        Ok(Backend { endpoint, secret_headers: self.secret_headers.clone(), signer, secrets })
     }
 }
 
@@ -103,6 +119,7 @@ impl fmt::Debug for HttpTool {
 
 struct Backend {
     endpoint: Endpoint,
+    secret_headers: SecretHeaders,
     signer: Option<Signer>,
     secrets: Secrets,
 }
@@ -132,7 +149,10 @@ impl Backend {
         if !status.is_success() {
             // Secrets are hidden before the cut, which could otherwise leave half of one.
             let body = read_past(&mut response, 4 * EXCERPT_BYTES).await.unwrap_or_default();
-            let body = self.secrets.hide(text.push(&body).trim());
+            let (is_cut, body, users) =
+                (body.len() > 4 * EXCERPT_BYTES, text.push(&body), context.run().secrets());
+            let body = if is_cut { users.mask_start(&body).into() } else { users.mask(&body) };
+            let body = self.secrets.hide(body.trim());
             let excerpt = &body[..body.floor_char_boundary(EXCERPT_BYTES)];
             let hint = if status.is_redirection() { " Redirects are not followed." } else { "" };
             let message = format!("The tool's server answered {status}.{hint} {excerpt}");
@@ -167,11 +187,15 @@ impl Backend {
 
     async fn send(&self, arguments: Value, context: &ToolContext) -> Result<Response, ToolError> {
         let id = context.call_id().to_string();
-        let body = json!({"call_id": id, "arguments": arguments, "context": context.context()});
+        let mut body = json!({"call_id": id, "arguments": arguments, "context": context.context()});
+        if let Some(user) = context.user() {
+            body["user"] = user.into();
+        }
         let body = body.to_string();
         let timestamp = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
         let Endpoint { client, url, headers } = &self.endpoint;
         let mut headers = headers.clone();
+        headers.extend(header_map(&self.secret_headers.of(context)?)?);
         for (name, value) in context.trace().iter().flat_map(TraceContext::headers) {
             headers.insert(name, value.try_into()?);
         }

@@ -7,8 +7,10 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
+use runstream_agent::{MissingSecret, ToolContext};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const BAD_HEADER_NAME: &str = "a header's name is not valid; give the value apart from it";
 /// Shorter values, such as `1` or `true`, are settings, and hiding them would garble messages.
 const SHORTEST_SECRET: usize = 8;
 
@@ -28,15 +30,7 @@ impl Endpoint {
     ) -> Result<Self, String> {
         let url = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("its URL is not a valid http:// or https:// address")?;
-        let headers = headers.iter().map(|(name, value)| {
-            let name = HeaderName::try_from(name)
-                .map_err(|_| "a header's name is not valid; give the value apart from it")?;
-            let mut value = HeaderValue::try_from(value.trim())
-                .map_err(|_| format!("the header {name} has a line break or control character"))?;
-            value.set_sensitive(true);
-            Ok((name, value))
-        });
-        let headers = headers.collect::<Result<_, String>>()?;
+        let headers = header_map(headers)?;
 
         let mut client = Client::builder()
             .redirect(redirects)
@@ -51,6 +45,37 @@ impl Endpoint {
         }
         Ok(Self { client: client.build().map_err(|error| explain(&error))?, url, headers })
     }
+}
+
+/// Headers whose values are secrets of each run's user: a header's name, and then a secret's.
+#[derive(Clone, Default)]
+pub(crate) struct SecretHeaders(pub(crate) Vec<(String, String)>);
+
+impl SecretHeaders {
+    pub(crate) fn check(&self) -> Result<(), &'static str> {
+        self.0.iter().try_for_each(|(name, secret)| {
+            HeaderName::try_from(name).map_err(|_| BAD_HEADER_NAME)?;
+            runstream_agent::Secrets::check_name(secret)
+        })
+    }
+
+    /// Each header with its value for this call.
+    pub(crate) fn of(&self, call: &ToolContext) -> Result<Vec<(String, String)>, MissingSecret> {
+        let value = |secret| call.run().secrets().header_value(secret).map(String::from);
+        self.0.iter().map(|(name, secret)| Ok((name.clone(), value(secret)?))).collect()
+    }
+}
+
+pub(crate) fn header_map(headers: &[(String, String)]) -> Result<HeaderMap, String> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        let name = HeaderName::try_from(name).map_err(|_| BAD_HEADER_NAME)?;
+        let mut value = HeaderValue::try_from(value.trim())
+            .map_err(|_| format!("the header {name} has a line break or control character"))?;
+        value.set_sensitive(true);
+        map.append(name, value);
+    }
+    Ok(map)
 }
 
 /// Reads to the end, or to the first piece that goes past `limit` bytes.

@@ -12,11 +12,12 @@ use crate::{
     permission::{Gate, Rule, check_reach},
     schema::Schema,
     spec::{cost_budget_path, validate_budget, validate_model_settings},
+    template::join,
 };
 
 impl AgentBuilder {
     pub(super) fn compile(self) -> Result<Definition, BuildError> {
-        let Self { mut spec, mut setup, tools, delegates, inherited_deny, callback } = self;
+        let Self { mut spec, mut setup, tools, delegates, inherited_deny, permission } = self;
         spec.validate()?;
         let depth = delegates.iter().map(|agent| agent.0.depth + 1).max().unwrap_or(0);
         if depth > Self::MAX_DEPTH {
@@ -39,11 +40,20 @@ impl AgentBuilder {
         }
         check_settings(&spec.model_settings, &toolbox)?;
 
-        let asked = spec.output_schema.clone().map(|it| ask_for_json(&spec.instructions, it));
-        let (output_schema, instructions) = asked.transpose()?.unzip();
-        spec.instructions = instructions.unwrap_or(spec.instructions);
+        for (index, model) in setup.models.iter().enumerate() {
+            if setup.models[..index].iter().any(|earlier| earlier.name() == model.name()) {
+                let why = format!("Two of the `models` are named `{}`. Keep one.", model.name());
+                return Err(BuildError::new(SettingPath::from("models").index(index), why));
+            }
+        }
+        setup.hooks.before_tool.extend(permission);
 
-        let gate = Gate::new(&spec.allow, &spec.ask, &spec.deny, callback);
+        let output_schema = spec.output_schema.clone().map(compile_output_schema).transpose()?;
+        let (plain_instructions, template) = (spec.instructions.clone(), spec.template()?);
+        spec.instructions = output_schema.iter().fold(spec.instructions, ask_for_json);
+        let instructions = spec.instructions.as_str().into();
+
+        let gate = Gate::new(&spec.allow, &spec.ask, &spec.deny);
         let mut gate = gate.map_err(BuildError::without_path)?;
         for ((path, _), rule) in spec.rules().zip(gate.rules()) {
             check_reach(rule, &toolbox).map_err(|why| BuildError::new(path, why))?;
@@ -53,7 +63,17 @@ impl AgentBuilder {
             gate.deny.push(rule.starting_at(Some(&root)));
         }
 
-        let definition = Definition { spec, setup, toolbox, gate, output_schema, depth };
+        let definition = Definition {
+            spec,
+            setup,
+            toolbox,
+            gate,
+            output_schema,
+            instructions,
+            plain_instructions,
+            template,
+            depth,
+        };
         check_budget(&definition.spec.budget, &definition)?;
         Ok(definition)
     }
@@ -73,18 +93,16 @@ pub(crate) fn check_settings(
     }
 }
 
-/// The compiled schema, and the instructions with the rule that the answer must fit it.
-pub(crate) fn ask_for_json(
-    instructions: &str,
-    schema: Value,
-) -> Result<(Schema, String), BuildError> {
-    let schema = Schema::compile(schema);
-    let schema = schema.map_err(|why| {
+pub(crate) fn compile_output_schema(schema: Value) -> Result<Schema, BuildError> {
+    Schema::compile(schema).map_err(|why| {
         BuildError::new("output_schema", format!("The output schema is not valid: {why}"))
-    })?;
+    })
+}
+
+/// The instructions, with the rule that the answer must fit the schema.
+pub(crate) fn ask_for_json(instructions: String, schema: &Schema) -> String {
     let rule = "Your final answer must be JSON and nothing else, and fit this JSON Schema:";
-    let whole = format!("{instructions}\n\n{rule}\n{}", schema.json);
-    Ok((schema, whole.trim_start().to_owned()))
+    join([instructions.trim_start(), &format!("{rule}\n{}", schema.json)])
 }
 
 /// A cost budget that could not count some model's calls would be no limit at all.
@@ -94,8 +112,7 @@ pub(crate) fn check_budget(budget: &Budget, agent: &Definition) -> Result<(), Bu
         return Ok(());
     }
     let setup = &agent.setup;
-    let mut models =
-        [&setup.model].into_iter().chain(&setup.fallbacks).chain(&setup.compaction_model);
+    let mut models = agent.models().chain(&setup.fallbacks).chain(&setup.compaction_model);
     match models.find(|model| model.cost_usd(&Usage::new(1, 1)).is_none()) {
         Some(model) => Err(BuildError::new(
             cost_budget_path(),

@@ -3,15 +3,16 @@
 use std::{
     borrow::Cow,
     hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
 };
 
 use runstream_protocol::{AskMode, Budget, Message, Role, RunOptions};
 
-use super::Engine;
+use super::{Engine, step::StepPlan};
 use crate::{
-    ModelSettings, ToolChoice,
+    Model, ModelSettings, ToolChoice,
     agent::{Definition, Toolbox},
-    builder::{ask_for_json, check_budget, check_settings},
+    builder::{check_budget, check_settings, compile_output_schema},
     schema::Schema,
 };
 
@@ -23,6 +24,8 @@ pub(crate) struct RunConfig {
     pub(super) budget: Budget,
     pub(super) max_steps: u32,
     overrides: Option<Box<Overrides>>,
+    /// `None` while the steps are given just what the agent and the overrides say.
+    pub(super) plan: Option<Box<StepPlan>>,
 }
 
 impl RunConfig {
@@ -38,6 +41,7 @@ impl RunConfig {
             budget,
             max_steps: options.max_steps.unwrap_or(agent.spec.max_steps),
             overrides: Overrides::new(agent, options)?,
+            plan: None,
         })
     }
 }
@@ -46,8 +50,8 @@ impl RunConfig {
 struct Overrides {
     toolbox: Option<Toolbox>,
     settings: Option<ModelSettings>,
-    /// With the instructions that ask for it.
-    output_schema: Option<(Schema, String)>,
+    output_schema: Option<Schema>,
+    model: Option<Arc<dyn Model>>,
 }
 
 impl Overrides {
@@ -59,15 +63,14 @@ impl Overrides {
                 "stop takes at most {MAX_STOP_SEQUENCES} texts, of 1 to {MAX_STOP_BYTES} bytes each."
             ));
         }
-        let toolbox = agent.toolbox.with_client_tools(&options.client_tools)?;
+        let toolbox = agent.toolbox.for_run(options)?;
         let settings = settings(agent, options, toolbox.as_ref().unwrap_or(&agent.toolbox))?;
-        let output_schema = options
-            .output_schema
-            .clone()
-            .map(|schema| ask_for_json(&agent.spec.instructions, schema));
-        let output_schema = output_schema.transpose()?;
-        let differs = toolbox.is_some() || settings.is_some() || output_schema.is_some();
-        Ok(differs.then(|| Box::new(Self { toolbox, settings, output_schema })))
+        let output_schema = options.output_schema.clone().map(compile_output_schema).transpose()?;
+        let model = options.model.as_ref().map(|name| agent.model_named(name).cloned());
+        let model = model.transpose().map_err(|why| format!("model: {why}"))?;
+        let differs =
+            toolbox.is_some() || settings.is_some() || output_schema.is_some() || model.is_some();
+        Ok(differs.then(|| Box::new(Self { toolbox, settings, output_schema, model })))
     }
 }
 
@@ -99,35 +102,43 @@ fn settings(
 }
 
 impl Engine {
+    /// The step's plan comes before the run's options, and those before the agent.
+    fn choice<'a, T>(
+        &'a self,
+        of_step: impl FnOnce(&'a StepPlan) -> &'a Option<T>,
+        of_run: impl FnOnce(&'a Overrides) -> &'a Option<T>,
+    ) -> Option<&'a T> {
+        let planned = self.config.plan.as_deref().and_then(|plan| of_step(plan).as_ref());
+        planned.or_else(|| of_run(self.config.overrides.as_deref()?).as_ref())
+    }
+
     pub(super) fn toolbox(&self) -> &Toolbox {
-        self.config
-            .overrides
-            .as_ref()
-            .and_then(|it| it.toolbox.as_ref())
-            .unwrap_or(&self.agent.toolbox)
+        self.choice(|step| &step.toolbox, |run| &run.toolbox).unwrap_or(&self.agent.toolbox)
     }
 
     pub(super) fn settings(&self) -> &ModelSettings {
-        let own = self.config.overrides.as_ref().and_then(|it| it.settings.as_ref());
-        own.unwrap_or(&self.agent.spec.model_settings)
+        let own = &self.agent.spec.model_settings;
+        self.choice(|step| &step.settings, |run| &run.settings).unwrap_or(own)
     }
 
-    fn own_output_schema(&self) -> Option<&(Schema, String)> {
-        self.config.overrides.as_ref()?.output_schema.as_ref()
+    /// The model to ask until the run turns to a fallback.
+    pub(super) fn first_model(&self) -> &Arc<dyn Model> {
+        self.choice(|step| &step.model, |run| &run.model).unwrap_or(&self.agent.setup.model)
     }
 
-    pub(super) fn instructions(&self) -> &str {
-        self.own_output_schema().map_or(&self.agent.spec.instructions, |(_, text)| text)
+    pub(super) fn instructions(&self) -> &Arc<str> {
+        self.config.plan.as_ref().map_or(&self.agent.instructions, |plan| &plan.instructions)
     }
 
     /// The schemas that the answer must fit: the agent's, and then the run's.
     pub(super) fn output_schemas(&self) -> impl Iterator<Item = &Schema> {
-        self.agent.output_schema.iter().chain(self.own_output_schema().map(|(schema, _)| schema))
+        let of_run = self.config.overrides.as_ref().and_then(|run| run.output_schema.as_ref());
+        self.agent.output_schema.iter().chain(of_run)
     }
 
     /// What the model is asked for in this step. A call is required only until it has been made, so
     /// that the model can answer. The agent's own choice is a nudge, and holds for the first step.
-    fn tool_choice(&self, step: u32) -> &ToolChoice {
+    pub(super) fn tool_choice(&self, step: u32) -> &ToolChoice {
         let mut calls = self.state.new_messages().iter().flat_map(Message::tool_calls);
         // A caller that has tools, and requires a call, waits for a call of one of them.
         let wanted = &self.state.options().client_tools;
@@ -135,6 +146,7 @@ impl Engine {
         match &self.settings().tool_choice {
             _ if step > self.config.max_steps => &ToolChoice::None,
             ToolChoice::None => &ToolChoice::None,
+            choice if self.hooks_have_planned(step) => choice,
             _ if step > 1 && self.state.options().tool_choice.is_none() => &ToolChoice::Auto,
             ToolChoice::Required if calls.any(|call| is_wanted(&call.tool)) => &ToolChoice::Auto,
             ToolChoice::Tool(name) if calls.any(|call| call.tool == *name) => &ToolChoice::Auto,

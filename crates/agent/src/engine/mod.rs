@@ -9,6 +9,7 @@
 //! | [`context`] | Keeps the conversation to what the provider will take |
 //! | [`control`] | Starts and stops the loop, and connects it to its reader and its handle |
 //! | [`config`] | Applies the run's options to the agent's settings |
+//! | [`step`] | Works out what each step's model is given, and asks the hooks before it |
 //!
 //! Each adds methods to [`Engine`]. A method that returns `Err(Stop)` ends the loop.
 
@@ -17,9 +18,13 @@ mod config;
 mod context;
 mod control;
 mod model_call;
+mod step;
 mod tool_calls;
 
-use std::{convert::Infallible, sync::Arc};
+use std::{
+    convert::Infallible,
+    sync::{Arc, OnceLock},
+};
 
 use runstream_protocol::{EventKind, Next, RunState, Timestamp};
 
@@ -32,7 +37,7 @@ pub(crate) use control::{
     wall_clock,
 };
 
-use crate::{agent::Definition, guardrail::Guards, permission::Rule};
+use crate::{RunContext, agent::Definition, guardrail::Guards, permission::Rule, run::Resources};
 
 /// One run of one agent. A sub-agent has an engine of its own, which its parent polls.
 pub(crate) struct Engine {
@@ -49,6 +54,9 @@ pub(crate) struct Engine {
     /// The deny rules of the agents above it.
     inherited_deny: Vec<Rule>,
     guards: Guards,
+    resources: Resources,
+    /// Made when a tool or a hook first needs it.
+    run_context: OnceLock<RunContext>,
     /// Set while the provider refuses the conversation.
     recovery: Option<Box<Recovery>>,
     /// After a failed summary, the size of prompt at which another is tried.
@@ -70,12 +78,18 @@ impl Engine {
     }
 
     /// Logs an event. Await the result at once: it returns when the reader asks for the next one.
-    fn emit(&mut self, kind: EventKind) -> impl Future<Output = ()> + use<> {
+    fn emit(&mut self, mut kind: EventKind) -> impl Future<Output = ()> + use<> {
+        self.resources.secrets.mask_event(&mut kind);
         if kind.rewrites_history() {
             self.history.copy_from(&self.state);
         }
         let event = self.state.append(kind, self.now());
         self.yielder.send(event)
+    }
+
+    /// Ask only once `run_started` has been logged.
+    fn run_context(&self) -> RunContext {
+        self.run_context.get_or_init(|| RunContext::of(&self.state, self.resources.clone())).clone()
     }
 
     fn now(&self) -> Timestamp {

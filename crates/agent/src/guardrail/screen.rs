@@ -1,10 +1,17 @@
 //! Applying a run's guardrails, in order.
 
-use std::sync::Arc;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use runstream_protocol::{Message, PartKind, Role};
 
 use super::{Guardrail, Scanner, Stage, Verdict};
+use crate::{
+    AfterTool,
+    hook::{Hook, PANICKED, catch_panic},
+};
 
 /// Guardrails that all apply to one stage.
 #[derive(Clone, Default)]
@@ -22,13 +29,31 @@ impl Checks {
     /// The text as it may go on, or why it may not.
     pub(crate) async fn text(&self, mut text: String, stage: Stage<'_>) -> Result<String, String> {
         for guardrail in &self.0 {
-            match guardrail.check(&text, stage).await {
+            match catch_panic(async { guardrail.check(&text, stage).await }).await? {
                 Verdict::Pass => {}
                 Verdict::Redact(redacted) => text = redacted,
                 Verdict::Block(reason) => return Err(reason),
             }
         }
         Ok(text)
+    }
+
+    /// Guardrails on a tool's output, as the last of the hooks after its call.
+    pub(crate) fn into_hook(self) -> Hook<AfterTool> {
+        Hook::new(move |mut result: AfterTool| {
+            let checks = self.clone();
+            async move {
+                let output = std::mem::take(&mut result.output);
+                match checks.text(output, Stage::ToolOutput(&result.tool)).await {
+                    Ok(output) => result.output = output,
+                    Err(reason) => {
+                        let blocked = "The call ran, and a guardrail blocked its output";
+                        result.denial = Some(format!("{blocked}: {reason}"));
+                    }
+                }
+                Ok(result)
+            }
+        })
     }
 
     /// Checks what a caller wrote. The model's own earlier messages may be signed, and stay.
@@ -108,7 +133,7 @@ impl Screen {
 
     pub(crate) fn push(&mut self, mut text: String) -> Result<String, String> {
         for scanner in &mut self.scanners {
-            text = scanner.push(&text)?;
+            text = scan(|| scanner.push(&text))?;
         }
         if !self.whole.is_empty() {
             self.held.push_str(&std::mem::take(&mut text));
@@ -119,7 +144,7 @@ impl Screen {
     pub(crate) fn flush(&mut self) -> Result<String, String> {
         let mut text = String::new();
         for scanner in &mut self.scanners {
-            text = scanner.push(&text)? + &scanner.finish()?;
+            text = scan(|| Ok(scanner.push(&text)? + &scanner.finish()?))?;
         }
         Ok(text)
     }
@@ -128,4 +153,9 @@ impl Screen {
         let rest = std::mem::take(&mut self.held) + &self.flush()?;
         if rest.is_empty() { Ok(rest) } else { self.whole.text(rest, Stage::Answer).await }
     }
+}
+
+/// A scanner that panics blocks the text.
+fn scan(step: impl FnOnce() -> Result<String, String>) -> Result<String, String> {
+    catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| Err(PANICKED.into()))
 }

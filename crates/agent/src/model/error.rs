@@ -35,6 +35,8 @@ pub enum ModelErrorKind {
     InvalidRequest,
     /// The response is over a size limit. The run fails.
     ResponseTooLarge,
+    /// The provider needs a secret that the run's user does not have. The run fails.
+    MissingSecret,
 }
 
 /// A failed model call.

@@ -9,6 +9,7 @@ use futures_util::Stream;
 use runstream_protocol::{File, Finish, Message, ProviderData, ToolDefinition, Usage};
 use serde_json::Value;
 
+use crate::Secrets;
 pub use error::{ModelError, ModelErrorKind};
 pub use runstream_protocol::ToolChoice;
 pub use settings::{ModelSettings, ReasoningEffort};
@@ -92,12 +93,16 @@ pub struct ModelRequest<'a> {
     /// The same for every request of one conversation, so that a provider can find its cached
     /// prompt. It has at most 64 letters and digits, and says nothing about the user.
     pub cache_key: Option<&'a str>,
+    /// Those of the run's user, for a model that signs in as them. They are no part of the prompt.
+    pub secrets: &'a Secrets,
 }
 
 impl<'a> ModelRequest<'a> {
     /// A request with no instructions, tools or output schema.
     pub fn new(messages: &'a [Message], settings: &'a ModelSettings) -> Self {
+        static NO_SECRETS: Secrets = Secrets::NONE;
         Self {
+            secrets: &NO_SECRETS,
             instructions: "",
             messages,
             tools: &[],

@@ -6,7 +6,6 @@ mod rule;
 
 use std::{cell::LazyCell, sync::Arc};
 
-use futures_util::future::BoxFuture;
 use runstream_protocol::CallId;
 use serde_json::Value;
 
@@ -41,9 +40,11 @@ pub struct PermissionRequest {
     pub tool: String,
     /// Its arguments, which fit its schema.
     pub arguments: Value,
+    /// The user that the run is for.
+    pub user: Option<String>,
     /// The data that the run's caller gave, such as who is logged in.
     pub context: Option<Value>,
-    /// What the rules say. Return it to leave the call to them.
+    /// What the rules and any hooks say. Return it to leave the call to them.
     pub by_rules: Permission,
 }
 
@@ -62,9 +63,6 @@ pub(crate) enum Consent {
     Person,
 }
 
-pub(crate) type Callback =
-    Arc<dyn Fn(PermissionRequest) -> BoxFuture<'static, Permission> + Send + Sync>;
-
 /// Checks the syntax of a permission rule.
 pub fn check_rule(rule: &str) -> Result<(), BuildError> {
     rule.parse::<Rule>().map(drop).map_err(BuildError::without_path)
@@ -74,7 +72,6 @@ pub(crate) struct Gate {
     allow: Vec<Rule>,
     ask: Vec<Rule>,
     pub(crate) deny: Vec<Rule>,
-    pub(crate) callback: Option<Callback>,
 }
 
 pub(crate) fn parse_rules(rules: &[String]) -> Result<Vec<Rule>, String> {
@@ -82,14 +79,9 @@ pub(crate) fn parse_rules(rules: &[String]) -> Result<Vec<Rule>, String> {
 }
 
 impl Gate {
-    pub(crate) fn new(
-        allow: &[String],
-        ask: &[String],
-        deny: &[String],
-        callback: Option<Callback>,
-    ) -> Result<Self, String> {
+    pub(crate) fn new(allow: &[String], ask: &[String], deny: &[String]) -> Result<Self, String> {
         let (allow, ask, deny) = (parse_rules(allow)?, parse_rules(ask)?, parse_rules(deny)?);
-        Ok(Self { allow, ask, deny, callback })
+        Ok(Self { allow, ask, deny })
     }
 
     pub(crate) fn rules(&self) -> impl Iterator<Item = &Rule> {

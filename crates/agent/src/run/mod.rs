@@ -1,5 +1,6 @@
 //! A run as its caller sees it.
 
+mod context;
 mod handle;
 mod request;
 mod response;
@@ -14,6 +15,8 @@ use std::{
 use futures_util::{Stream, stream::FusedStream};
 use runstream_protocol::{CallId, Decision, ErrorInfo, Event, Message, RunId, RunState, Status};
 
+pub(crate) use context::{Dependencies, Resources};
+pub use context::{MissingDependency, RunContext};
 pub use handle::{Refused, RunHandle, Steering};
 pub use request::{Checkpoint, RunRequest};
 pub(crate) use response::status_at_stop;
@@ -102,8 +105,10 @@ impl Run {
         };
         match configure(agent, &state, run_input.as_ref(), request.decisions, &handle) {
             Ok(config) => {
-                let (signals, inherited) =
-                    (handle.signals.clone(), Inherited::top(handle.inbox.clone()));
+                let (signals, inherited) = (
+                    handle.signals.clone(),
+                    Inherited::top(handle.inbox.clone(), request.resources),
+                );
                 let engine =
                     Engine::start(agent, config, state, history, run_input, signals, inherited);
                 Self { handle, progress: Progress::Going(engine, events), on_exit }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use super::Resources;
 use crate::{
     Secrets,
     nesting::{MAX_NESTING, nests_too_deep},
@@ -95,7 +96,7 @@ pub struct RunRequest {
     pub(crate) options: RunOptions,
     pub(crate) context: Option<Value>,
     pub(crate) user: Option<String>,
-    pub(crate) secrets: Secrets,
+    pub(crate) resources: Resources,
     pub(crate) run_id: Option<RunId>,
     pub(crate) session_id: Option<SessionId>,
     pub(crate) checkpoint: Option<Checkpoint>,
@@ -130,8 +131,8 @@ impl RunRequest {
         Self { token: Some(token), ..self }
     }
 
-    /// Gives tools, permission callbacks and sub-agents data that the model can neither see nor
-    /// change, such as who is logged in. It is logged in `run_started`.
+    /// Gives tools, hooks, templates and sub-agents data that the model cannot change, such as the
+    /// user's plan. It is logged in `run_started`.
     pub fn context(self, context: Value) -> Self {
         Self { context: Some(context), ..self }
     }
@@ -143,8 +144,34 @@ impl RunRequest {
 
     /// Gives the user's credentials to the run's models, tools and hooks, and to its sub-agents.
     /// They are never logged, so a request that continues the run must give them again.
-    pub fn secrets(self, secrets: Secrets) -> Self {
-        Self { secrets, ..self }
+    pub fn secrets(mut self, secrets: Secrets) -> Self {
+        self.resources.secrets = secrets;
+        self
+    }
+
+    /// Gives this run's tools, hooks and sub-agents a live value, in place of the agent's of that
+    /// type. It is never logged, so a request that continues the run must give it again.
+    pub fn dependency(mut self, value: impl std::any::Any + Send + Sync) -> Self {
+        self.resources.dependencies.add(value, true);
+        self
+    }
+
+    /// Adds text to the agent's instructions, for this run alone.
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.options.instructions = Some(text.into());
+        self
+    }
+
+    /// Runs on one of the agent's [`models`](crate::AgentBuilder::models), by its name.
+    pub fn model(mut self, name: impl Into<String>) -> Self {
+        self.options.model = Some(name.into());
+        self
+    }
+
+    /// Offers only these of the agent's tools and sub-agents. A call of any other is refused.
+    pub fn tools(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.tools = Some(names.into_iter().map(Into::into).collect());
+        self
     }
 
     /// Sets every option at once.

@@ -124,14 +124,14 @@ impl Session {
         self.take_turn(|state| self.begin(state, &parent, request))
     }
 
-    /// Answers the input of `run` again, with its options and context, as a sibling that becomes
+    /// Answers the input of `run` again, with its options, context and user, as a sibling that becomes
     /// the head. The input is as guardrails left it, without any steering.
     pub fn regenerate(&self, run: &RunId) -> Run {
         self.regenerate_with(run, RunRequest::default())
     }
 
-    /// As [`Session::regenerate`], with the options, context or cancellation token of a request
-    /// that has no input, such as `RunRequest::default().options(..)`.
+    /// As [`Session::regenerate`], with the options, context, secrets or dependencies of a
+    /// request that has no input, such as `RunRequest::default().options(..)`.
     pub fn regenerate_with(&self, run: &RunId, mut request: RunRequest) -> Run {
         self.take_turn(|state| {
             if !request.input.is_empty() {
@@ -143,12 +143,12 @@ impl Session {
     }
 
     /// Continues the paused turn, with decisions for some or all of its [`pending`](Self::pending)
-    /// calls.
+    /// calls. It keeps its secrets and dependencies.
     pub fn resume(&self, decisions: impl IntoIterator<Item = (CallId, Decision)>) -> Run {
         let decisions: Vec<_> = decisions.into_iter().collect();
         self.take_turn(|state| {
             let none = || invalid_run("The session has no paused turn.");
-            Ok(RunRequest { decisions, ..RunRequest::resume(state.resume().ok_or_else(none)?) })
+            Ok(RunRequest { decisions, ..state.resume().ok_or_else(none)? })
         })
     }
 

@@ -10,7 +10,10 @@ use super::{
     SessionError,
     tree::{Tree, json_len},
 };
-use crate::{Agent, Checkpoint, RunRequest, run::status_at_stop};
+use crate::{
+    Agent, Checkpoint, RunRequest,
+    run::{Resources, status_at_stop},
+};
 
 const DEFAULT_MAX_BYTES: usize = 64 << 20;
 
@@ -34,6 +37,8 @@ pub(super) struct OpenTurn {
     own_rules: usize,
     /// Where the head goes back to if the run is dropped before its first event.
     previous_head: Option<RunId>,
+    /// Kept for when the turn is continued.
+    resources: Resources,
 }
 
 impl State {
@@ -91,11 +96,12 @@ impl State {
         let open = open.and_then(|open| Some((&open.info, open.events.as_ref()?)));
         let found = open.or_else(|| self.tree.get(id).map(|run| (&run.info, &run.events)));
         let (info, events) = found.ok_or_else(|| SessionError::RunNotFound(id.clone()))?;
-        if let Some(EventKind::RunStarted { input, options, context, .. }) =
+        if let Some(EventKind::RunStarted { input, options, context, user, .. }) =
             events.first().map(|event| &event.kind)
         {
             request.input.clone_from(input);
             request.context = request.context.take().or_else(|| context.clone());
+            request.user = request.user.take().or_else(|| user.clone());
             if request.options == RunOptions::default() {
                 request.options.clone_from(options);
                 if let Some(open) = self.open_turn(Some(id)) {
@@ -113,17 +119,19 @@ impl State {
         let request = request.history(conversation.history.clone());
         let request = request.approved(conversation.approved.clone()).run_id(info.id.clone());
         let previous_head = self.head.replace(info.id.clone());
-        self.open = Some(OpenTurn { info, events: None, own_rules, previous_head });
+        let resources = request.resources.clone();
+        self.open = Some(OpenTurn { info, events: None, own_rules, previous_head, resources });
         request
     }
 
     /// Makes the paused turn live again.
-    pub(super) fn resume(&mut self) -> Option<Checkpoint> {
+    pub(super) fn resume(&mut self) -> Option<RunRequest> {
         let open = self.open.as_mut()?;
         let events = open.events.take()?;
         (open.info.status, open.info.pending) = (RunStatus::Running, Vec::new());
         let history = self.tree.conversation(open.info.parent.as_ref()).history.clone();
-        Some(Checkpoint::new(history, events))
+        let request = RunRequest::resume(Checkpoint::new(history, events));
+        Some(RunRequest { resources: open.resources.clone(), ..request })
     }
 
     pub(super) fn cancel_paused_turn(&mut self, agent: &Agent) {

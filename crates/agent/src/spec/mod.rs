@@ -13,7 +13,7 @@ pub use self::{
     error::{BuildError, PathSegment, SettingPath},
     time::Time,
 };
-use crate::{ModelSettings, ToolChoice, permission::Rule};
+use crate::{ModelSettings, ToolChoice, permission::Rule, template::Template};
 
 pub(crate) const MIN_TOOL_OUTPUT: usize = 512;
 
@@ -30,6 +30,8 @@ pub struct AgentSpec {
     pub description: String,
     /// The system prompt.
     pub instructions: String,
+    /// Text that follows it, with places for each run's values.
+    pub instructions_template: String,
     /// Rules for calls that run without approval.
     pub allow: Vec<String>,
     /// Rules for calls that need approval.
@@ -68,6 +70,7 @@ impl Default for AgentSpec {
             name: "default".into(),
             description: String::new(),
             instructions: String::new(),
+            instructions_template: String::new(),
             allow: Vec::new(),
             ask: Vec::new(),
             deny: Vec::new(),
@@ -93,6 +96,7 @@ impl AgentSpec {
         "name",
         "description",
         "instructions",
+        "instructions_template",
         "allow",
         "ask",
         "deny",
@@ -126,6 +130,7 @@ impl AgentSpec {
             "name" => self.name = read(value)?,
             "description" => self.description = read(value)?,
             "instructions" => self.instructions = read(value)?,
+            "instructions_template" => self.instructions_template = read(value)?,
             "allow" => self.allow.append(&mut read(value)?),
             "ask" => self.ask.append(&mut read(value)?),
             "deny" => self.deny.append(&mut read(value)?),
@@ -166,9 +171,16 @@ impl AgentSpec {
         require(has_window, "context_window", "must be at least 256")?;
         validate_model_settings(&self.model_settings)?;
         validate_budget(&self.budget)?;
+        self.template()?;
         self.rules().try_for_each(|(path, rule)| {
             rule.parse::<Rule>().map(drop).map_err(|why| BuildError::new(path, why))
         })
+    }
+
+    pub(crate) fn template(&self) -> Result<Option<Template>, BuildError> {
+        let source = Some(self.instructions_template.trim_end()).filter(|it| !it.is_empty());
+        let parsed = source.map(Template::parse).transpose();
+        parsed.map_err(|why| BuildError::new("instructions_template", why))
     }
 
     /// Each rule with its path: those of `allow`, then `ask`, then `deny`.

@@ -1,15 +1,37 @@
-use std::{fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc};
 
-use runstream_protocol::{CallId, Level, RunId};
+use parking_lot::Mutex;
+use runstream_protocol::{CallId, EventKind, Level, RunId};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Subject, permission::Rule};
+use crate::{AgentSpec, MissingDependency, MissingSecret, RunContext, Subject, permission::Rule};
 
 /// Where a call's output and notes go.
 pub(crate) trait ToolSink: Send + Sync {
     fn output(&self, text: &str, metadata: Option<Value>);
     fn log(&self, level: Level, title: String, content: String);
+
+    fn recorded(&self) -> Vec<EventKind> {
+        Vec::new()
+    }
+}
+
+/// The sink of a call that belongs to no run.
+struct Recorder(CallId, Mutex<Vec<EventKind>>);
+
+impl ToolSink for Recorder {
+    fn output(&self, text: &str, metadata: Option<Value>) {
+        self.1.lock().push(EventKind::new_tool_output_delta(self.0.clone(), text, metadata));
+    }
+
+    fn log(&self, level: Level, title: String, content: String) {
+        self.1.lock().push(EventKind::new_log(level, title, content, Some(self.0.clone())));
+    }
+
+    fn recorded(&self) -> Vec<EventKind> {
+        self.1.lock().clone()
+    }
 }
 
 /// A running call's link to its run. Clones share it.
@@ -19,8 +41,7 @@ pub(crate) trait ToolSink: Send + Sync {
 #[derive(Clone)]
 pub struct ToolContext {
     pub(crate) call_id: CallId,
-    pub(crate) run_id: RunId,
-    pub(crate) context: Option<Arc<Value>>,
+    pub(crate) run: RunContext,
     pub(crate) cancellation: CancellationToken,
     pub(crate) output_limit: usize,
     pub(crate) restrictions: Arc<[Rule]>,
@@ -28,6 +49,25 @@ pub struct ToolContext {
 }
 
 impl ToolContext {
+    /// A context with which a unit test can call a tool, with no agent or model.
+    pub fn for_test(run: RunContext) -> Self {
+        let call_id = crate::ids::new_call_id();
+        Self {
+            run,
+            cancellation: CancellationToken::new(),
+            output_limit: AgentSpec::default().max_tool_output,
+            restrictions: Arc::default(),
+            sink: Arc::new(Recorder(call_id.clone(), Mutex::default())),
+            call_id,
+        }
+    }
+
+    /// The `tool_output_delta` and `log` events that a context from [`ToolContext::for_test`] and
+    /// its clones have been given. In a run they go to its log, and this is empty.
+    pub fn recorded(&self) -> Vec<EventKind> {
+        self.sink.recorded()
+    }
+
     /// The call's id. It stays the same if the call is started again, so it can serve as an
     /// idempotency key.
     pub fn call_id(&self) -> &CallId {
@@ -36,12 +76,32 @@ impl ToolContext {
 
     /// The run that made the call.
     pub fn run_id(&self) -> &RunId {
-        &self.run_id
+        self.run.run_id()
+    }
+
+    /// All that is known of that run, as hooks see it.
+    pub fn run(&self) -> &RunContext {
+        &self.run
+    }
+
+    /// The user that the run is for.
+    pub fn user(&self) -> Option<&str> {
+        self.run.user()
+    }
+
+    /// One of the user's secrets. It is masked wherever it turns up in what the tool gives back.
+    pub fn secret(&self, name: &str) -> Result<&str, MissingSecret> {
+        self.run.secret(name)
+    }
+
+    /// A live value that the agent or the run was given. See [`RunContext::dependency`].
+    pub fn dependency<T: Any>(&self) -> Result<&T, MissingDependency> {
+        self.run.dependency()
     }
 
     /// The data that the run's caller gave, such as who is logged in. The model cannot change it.
     pub fn context(&self) -> Option<&Value> {
-        self.context.as_deref()
+        self.run.context()
     }
 
     /// Fires once the call is over for any reason, for work that outlives the call's future.

@@ -22,6 +22,11 @@ pub use subject::Subject;
 /// Any error. The model reads its message and those of its sources.
 pub type ToolError = Box<dyn std::error::Error + Send + Sync>;
 
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| (*error).source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
 /// A running call.
 pub type ToolFuture<'a> = Pin<Box<dyn Future<Output = Result<ToolOutput, ToolError>> + Send + 'a>>;
 

@@ -99,7 +99,7 @@ enum Awaited {
 impl Stream for AgentRun {
     type Item = Result<Event, ErrorInfo>;
 
-    /// The loop runs a model, guardrails and callbacks on this task. If one panics, only its run fails.
+    /// The loop runs a model and callbacks on this task. If one panics, only its run fails.
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { run, caller, placement, spans, .. } = &mut *self;
         let next = pin!(caller.scope(spans.clone().scope(placement.clone().scope(run.next()))));
@@ -107,7 +107,7 @@ impl Stream for AgentRun {
             Ok(polled) => polled.map_err(|error| ErrorInfo::new(error.code(), error.message())),
             Err(_) => Poll::Ready(Some(Err(ErrorInfo::new(
                 "panic",
-                "The model, a guardrail or a callback panicked. The server's log has the details.",
+                "The model or a callback panicked. The server's log has the details.",
             )))),
         }
     }

@@ -78,10 +78,10 @@ impl Redact for Lines {
 fn redact_event(event: &mut Map<String, Value>) -> bool {
     let text = |name| event.get(name).and_then(Value::as_str).unwrap_or_default();
     let is_call_failure = text("type") == "tool_failed";
-    let is_tools_diagnosis =
-        text("type") == "log" && !text("call_id").is_empty() && text("level") != "info";
-    let mut has_changed = is_tools_diagnosis;
-    if is_tools_diagnosis {
+    let is_tools = !text("call_id").is_empty() && text("level") != "info";
+    let is_diagnosis = text("type") == "log" && (is_tools || text("level") == "error");
+    let mut has_changed = is_diagnosis;
+    if is_diagnosis {
         event.insert("title".into(), "A note for the server's operator".into());
         event.insert("content".into(), "".into());
     }

@@ -21,7 +21,7 @@ use std::{
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use http_body::Body as _;
-use reqwest::Body;
+use reqwest::{Body, header::HeaderMap};
 use runstream_agent::{ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelStream};
 use tokio::time::timeout;
 
@@ -32,7 +32,13 @@ use self::{
     reader::Reader,
     send::{Accepted, Prompt, send},
 };
-use crate::{HttpModel, endpoint::set_header, secrets::Secrets, window::PromptSize, wire::Aliases};
+use crate::{
+    HttpModel,
+    endpoint::{Endpoint, SecretHeader, set_header},
+    secrets::Secrets,
+    window::PromptSize,
+    wire::Aliases,
+};
 
 /// How long the end of a body may follow the end marker, for its connection to be used again.
 const DRAIN_WAIT: Duration = Duration::from_secs(1);
@@ -40,25 +46,41 @@ const DRAIN_WAIT: Duration = Duration::from_secs(1);
 type Opening = Pin<Box<dyn Future<Output = Result<Accepted, Trouble>> + Send>>;
 
 pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStream {
-    let endpoint = &model.endpoint;
-    let mut headers = None;
-    let mut secrets = None::<Secrets>;
-    let settings = request.settings;
-    if !settings.extra_headers.is_empty() || !settings.extra_body.is_empty() {
-        let secrets = secrets.insert(endpoint.secrets.clone());
-        let headers = headers.insert(Box::new(endpoint.headers.clone()));
-        secrets.add_fields(&settings.extra_body);
-        for (name, value) in &settings.extra_headers {
-            secrets.add_named(name, value);
-            if let Err(error) = set_header(headers, name, value) {
-                let error = ModelError::new(ModelErrorKind::InvalidRequest, error.to_string());
-                return Box::pin(stream::iter([Err(error)]));
-            }
-        }
-    }
+    let (headers, secrets) = match own_headers(&model.endpoint, request) {
+        Ok(own) => own.unzip(),
+        Err(error) => return Box::pin(stream::iter([Err(error)])),
+    };
     let prompt = Box::new(Prompt::new(&model, request, headers));
     let opening = Box::pin(send(model.clone(), prompt));
     Box::pin(Exchange { secrets, ..Exchange::new(model, Phase::Opening(opening)) })
+}
+
+/// The headers to send and the values to hide, if the request adds to those of the endpoint.
+fn own_headers(
+    endpoint: &Endpoint,
+    request: ModelRequest<'_>,
+) -> Result<Option<(Box<HeaderMap>, Secrets)>, ModelError> {
+    let (extra, body) = (&request.settings.extra_headers, &request.settings.extra_body);
+    if extra.is_empty() && body.is_empty() && endpoint.secret_headers.is_empty() {
+        return Ok(None);
+    }
+    let (mut headers, mut secrets) = (Box::new(endpoint.headers.clone()), endpoint.secrets.clone());
+    secrets.add_fields(body);
+    let mut set = |name: &str, value: &str| {
+        secrets.add_named(name, value);
+        set_header(&mut headers, name, value)
+            .map_err(|error| ModelError::new(ModelErrorKind::InvalidRequest, error.to_string()))
+    };
+    extra.iter().try_for_each(|(name, value)| set(name, value))?;
+    for SecretHeader { name, prefix, secret } in &endpoint.secret_headers {
+        let value = request.secrets.header_value(secret).map_err(|why| {
+            let message = format!("{why} The model {} needs it.", endpoint.name);
+            ModelError::new(ModelErrorKind::MissingSecret, message)
+        })?;
+        set(name, &format!("{prefix}{value}"))?;
+    }
+    secrets.add_users(request.secrets);
+    Ok(Some((headers, secrets)))
 }
 
 struct Exchange {

@@ -241,11 +241,13 @@ impl RunState {
     fn decide(&mut self, call_id: &CallId, decision: &Decision) {
         let Some(call) = find_open(&mut self.calls, call_id) else { return };
         let CallPhase::Waiting(request) = &call.phase else { return };
-        if let Decision::Approve { arguments, always } = decision {
+        let mut decision = decision.clone();
+        if let Decision::Approve { arguments, always } = &mut decision {
+            arguments.take_if(|given| *given == request.arguments);
             call.edited = arguments.clone().or(call.edited.take());
             self.approved.extend(request.rule.clone().filter(|_| *always));
         }
-        call.phase = CallPhase::Decided(decision.clone());
+        call.phase = CallPhase::Decided(decision);
     }
 
     /// The response and its results enter the history together, in call order, with the last result.

@@ -19,6 +19,7 @@ use crate::AgentSpec;
 pub(super) struct AgentSection {
     pub(super) spec: AgentSpec,
     pub(super) model: Option<Name>,
+    pub(super) models: Vec<Name>,
     pub(super) fallbacks: Vec<Name>,
     pub(super) compaction_model: Option<Name>,
     pub(super) instructions_file: Option<Spanned<PathBuf>>,
@@ -33,8 +34,16 @@ pub(super) struct AgentSection {
     pub(super) shell: ShellSection,
 }
 
+impl AgentSection {
+    /// Every model that it names beside its first choice.
+    pub(super) fn other_models(&self) -> impl Iterator<Item = &Name> {
+        self.models.iter().chain(&self.fallbacks).chain(&self.compaction_model)
+    }
+}
+
 const OWN_SETTINGS: &[&str] = &[
     "model",
+    "models",
     "fallbacks",
     "compaction_model",
     "instructions_file",
@@ -70,6 +79,7 @@ impl<'de> de::Visitor<'de> for SectionVisitor {
         while let Some(SettingName(name)) = table.next_key()? {
             match name.as_str() {
                 "model" => section.model = table.next_value()?,
+                "models" => section.models = table.next_value()?,
                 "fallbacks" => section.fallbacks = table.next_value()?,
                 "compaction_model" => section.compaction_model = table.next_value()?,
                 "instructions_file" => section.instructions_file = table.next_value()?,

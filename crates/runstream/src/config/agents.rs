@@ -133,6 +133,9 @@ impl Config {
         let open = async |choice: Choice| self.open_model(&choice, &own.top_provider).await;
         let mut builder = Agent::builder(open(own.model.clone()).await?).tools(tools);
         builder = builder.rule_root(&own.root);
+        for model in &section.models {
+            builder = builder.models([open(model.into()).await?]);
+        }
         for fallback in &section.fallbacks {
             builder = builder.fallback(open(fallback.into()).await?);
         }

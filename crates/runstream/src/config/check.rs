@@ -6,7 +6,7 @@ use futures_util::{StreamExt, future::join_all};
 use indexmap::IndexMap;
 
 use super::{Config, models::Choice};
-use crate::{Message, Model, ModelRequest, ModelSettings, Provider};
+use crate::{Message, Model, ModelErrorKind, ModelRequest, ModelSettings, Provider};
 
 const ANSWER_DEADLINE: Duration = Duration::from_secs(60);
 
@@ -87,7 +87,7 @@ impl Config {
         for (name, agent) in &self.file.agents {
             let Ok(first) = self.top_model(name) else { continue };
             let agent = agent.get_ref();
-            let others = agent.fallbacks.iter().chain(&agent.compaction_model).map(Choice::from);
+            let others = agent.other_models().map(Choice::from);
             for choice in [first.clone()].into_iter().chain(others) {
                 choices.entry(choice.name.clone()).or_insert((choice, first.provider().to_owned()));
             }
@@ -113,7 +113,12 @@ async fn try_model(model: &dyn Model) -> Result<String, String> {
     let mut response = model.stream(ModelRequest::new(&[Message::user("Say OK.")], &settings));
     let read = async {
         while let Some(event) = response.next().await {
-            event.map_err(|error| error.message)?;
+            match event {
+                Err(error) if error.kind == ModelErrorKind::MissingSecret => {
+                    return Ok("not tried; it needs a user's secret".into());
+                }
+                other => drop(other.map_err(|error| error.message)?),
+            }
         }
         Ok("answers".into())
     };

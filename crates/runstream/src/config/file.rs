@@ -60,6 +60,8 @@ pub(super) struct ToolSection {
     #[serde(default)]
     pub(super) headers_env: IndexMap<String, Spanned<Variable>>,
     #[serde(default)]
+    pub(super) headers_secret: IndexMap<String, SecretName>,
+    #[serde(default)]
     pub(super) needs_approval: bool,
     #[serde(default)]
     pub(super) read_only: bool,
@@ -79,6 +81,7 @@ pub(super) struct McpSection {
     pub(super) url: Option<String>,
     pub(super) headers: IndexMap<String, String>,
     pub(super) headers_env: IndexMap<String, Spanned<Variable>>,
+    pub(super) headers_secret: IndexMap<String, SecretName>,
     pub(super) timeout: Option<Time>,
     pub(super) startup_timeout: Option<Time>,
     pub(super) only_tools: Option<Vec<String>>,
@@ -129,6 +132,23 @@ impl TryFrom<String> for Variable {
             false => Err("This takes the name of an environment variable, such as \"MY_KEY\", \
                 with no `$`, and never the secret itself."),
         }
+    }
+}
+
+/// The name of a secret that each user has. A wrong one is never quoted.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct SecretName(pub(super) String);
+
+impl TryFrom<String> for SecretName {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_legal = crate::Secrets::check_name(&name).is_ok();
+        is_legal.then_some(Self(name)).ok_or(
+            "This takes the name of a user's secret, such as \"CRM_TOKEN\", and never the secret \
+             itself.",
+        )
     }
 }
 

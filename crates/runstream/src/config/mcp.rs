@@ -88,6 +88,9 @@ impl Config {
         for (name, value) in self.headers(&given.headers, &given.headers_env)? {
             server = server.header(name, value);
         }
+        for (name, secret) in &given.headers_secret {
+            server = server.header_secret(name, &secret.0);
+        }
         set!(server {
             timeout: given.timeout.map(|time| time.0),
             startup_timeout: given.startup_timeout.map(|time| time.0),

@@ -5,7 +5,7 @@ use runstream_agent::Time;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::file::Variable;
+use super::file::{SecretName, Variable};
 use crate::{Dialect, Profile};
 
 #[derive(Deserialize)]
@@ -14,10 +14,13 @@ pub(super) struct ProviderSection {
     pub(super) api: Option<Dialect>,
     pub(super) base_url: Option<String>,
     pub(super) api_key_env: Option<Spanned<Variable>>,
+    pub(super) api_key_secret: Option<Spanned<SecretName>>,
     #[serde(default)]
     pub(super) headers: IndexMap<String, String>,
     #[serde(default)]
     pub(super) headers_env: IndexMap<String, Spanned<Variable>>,
+    #[serde(default)]
+    pub(super) headers_secret: IndexMap<String, SecretName>,
     pub(super) stream: Option<bool>,
     pub(super) prompt_caching: Option<bool>,
     pub(super) connect_timeout: Option<Time>,

@@ -180,7 +180,16 @@ impl Config {
                 return Err(self.source.at(section.span(), why));
             }
         };
+        if let (Some(_), Some(secret)) = (&given.api_key_env, &given.api_key_secret) {
+            let why =
+                format!("Provider `{name}` takes `api_key_env` or `api_key_secret`, not both.");
+            return Err(self.source.at(secret.span(), why));
+        }
+        for (header, secret) in &given.headers_secret {
+            provider = provider.header_secret(header, &secret.0);
+        }
         set!(provider {
+            api_key_secret: given.api_key_secret.as_ref().map(|secret| &secret.get_ref().0),
             base_url: &given.base_url,
             api_key_env: given.api_key_env.as_ref().map(|variable| &variable.get_ref().0),
             streaming: given.stream,

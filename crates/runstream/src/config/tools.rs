@@ -56,6 +56,9 @@ impl Config {
                 for (name, value) in self.headers(&given.headers, &given.headers_env)? {
                     tool = tool.header(name, value);
                 }
+                for (name, secret) in &given.headers_secret {
+                    tool = tool.header_secret(name, &secret.0);
+                }
                 tool.build().map_err(|why| self.source.at(section.span(), why))?
             }
         };

@@ -51,6 +51,9 @@ impl Config {
                     "is built in. Choose another name"
                 }
                 (None, false) | (Some(_), true) => "needs either a `url` or `client = true`",
+                (None, true) if !section.get_ref().headers_secret.is_empty() => {
+                    "is run by the client, so it takes no `headers_secret`"
+                }
                 _ => continue,
             };
             return Err(self.source.at(section.span(), format!("Tool `{name}` {fault}.")));
@@ -65,7 +68,9 @@ impl Config {
                 || !given.env.is_empty()
                 || !given.pass_env.is_empty()
                 || given.cwd.is_some();
-            let for_http = !(given.headers.is_empty() && given.headers_env.is_empty());
+            let for_http = !(given.headers.is_empty()
+                && given.headers_env.is_empty()
+                && given.headers_secret.is_empty());
             let fault = match (&given.command, &given.url) {
                 (None, None) | (Some(_), Some(_)) => "needs either a `command` or a `url`",
                 (Some(_), None) if for_http => "has a `command`, so it takes no headers",
@@ -80,7 +85,7 @@ impl Config {
     }
 
     fn validate_agent(&self, agent: &AgentSection) -> Result<(), ConfigError> {
-        for model in agent.model.iter().chain(&agent.fallbacks).chain(&agent.compaction_model) {
+        for model in agent.model.iter().chain(agent.other_models()) {
             self.split_model_name(&model.into())?;
         }
         for tool in &agent.tools {

@@ -9,6 +9,7 @@ mod message;
 mod outline;
 mod pending;
 mod pipes;
+mod pool;
 mod progress;
 mod schema;
 mod session;
@@ -26,8 +27,8 @@ use std::{
 
 use runstream_agent::Tool;
 
-use crate::{SetupError, environment::Environment};
-use session::Link;
+use crate::{SetupError, environment::Environment, remote::SecretHeaders};
+use pool::Pool;
 use tool::McpTool;
 
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -41,6 +42,7 @@ pub struct McpServer {
     environment: Environment,
     folder: Option<PathBuf>,
     headers: Vec<(String, String)>,
+    secret_headers: SecretHeaders,
     timeout: Option<Duration>,
     startup_timeout: Duration,
     only: Option<Vec<String>>,
@@ -77,6 +79,7 @@ impl McpServer {
             environment: Environment::default(),
             folder: None,
             headers: Vec::new(),
+            secret_headers: SecretHeaders::default(),
             timeout: None,
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
             only: None,
@@ -119,6 +122,16 @@ impl McpServer {
         self
     }
 
+    /// Sends an HTTP server a header whose value is this secret of each run's user, over a
+    /// connection of that user's own. A call for a user who lacks it fails with `missing_secret`.
+    ///
+    /// The tools are listed once, on connecting, with no user's secret. If the server wants a
+    /// credential for that, give a [`header`](Self::header) of the same name. No call uses it.
+    pub fn header_secret(mut self, name: impl Into<String>, secret: impl Into<String>) -> Self {
+        self.secret_headers.0.push((name.into(), secret.into()));
+        self
+    }
+
     /// Stops a call that reports no progress for this long, in place of the agent's tool time-out.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
@@ -145,10 +158,10 @@ impl McpServer {
 
     /// Starts or reaches the server, and lists its tools.
     pub async fn connect(&self) -> Result<McpConnection, SetupError> {
-        let (link, mut listed) = Link::open(self.clone()).await.map_err(SetupError)?;
+        let (pool, mut listed) = Pool::open(self.clone()).await.map_err(SetupError)?;
         let is_listed = |name: &String| listed.iter().any(|tool| tool.name == *name);
         if let Some(missing) = self.only.iter().flatten().find(|name| !is_listed(name)) {
-            link.shutdown().await;
+            pool.shutdown().await;
             let names: Vec<&str> = listed.iter().map(|tool| &*tool.name).collect();
             return Err(SetupError(format!(
                 "The MCP server {:?} has no tool named {missing:?}. It has {names:?}.",
@@ -162,9 +175,8 @@ impl McpServer {
                 && !self.except.contains(&name)
                 && seen.insert(name)
         });
-        let link = Arc::new(link);
-        let tools = listed.into_iter().map(|tool| Arc::new(McpTool::new(link.clone(), tool)) as _);
-        Ok(McpConnection { tools: tools.collect(), link })
+        let tools = listed.into_iter().map(|tool| Arc::new(McpTool::new(pool.clone(), tool)) as _);
+        Ok(McpConnection { tools: tools.collect(), pool })
     }
 }
 
@@ -179,7 +191,7 @@ impl fmt::Debug for McpServer {
 /// its clones and its tools have all been dropped.
 #[derive(Clone)]
 pub struct McpConnection {
-    link: Arc<Link>,
+    pool: Arc<Pool>,
     tools: Vec<Arc<dyn Tool>>,
 }
 
@@ -192,14 +204,14 @@ impl McpConnection {
     /// Ends the session, and returns when a stdio server's processes are gone. Running and later
     /// calls fail.
     pub async fn shutdown(&self) {
-        self.link.shutdown().await;
+        self.pool.shutdown().await;
     }
 }
 
 impl fmt::Debug for McpConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("McpConnection")
-            .field("name", &self.link.server.name)
+            .field("name", &self.pool.shared.server.name)
             .finish_non_exhaustive()
     }
 }

@@ -32,7 +32,7 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ERROR_BYTES: usize = 2048;
 
-/// What all the tools of one server share.
+/// One connection, which all the tools of a server can use.
 pub(super) struct Link {
     pub(super) server: McpServer,
     session: Mutex<Option<Arc<Session>>>,
@@ -44,6 +44,10 @@ impl Link {
         let (session, tools) = Session::start(&server).await?;
         let session = Mutex::new(Some(Arc::new(session)));
         Ok((Self { server, session, closed: CancellationToken::new() }, tools))
+    }
+
+    pub(super) fn unopened(server: McpServer) -> Self {
+        Self { server, session: Mutex::new(None), closed: CancellationToken::new() }
     }
 
     /// A session that works, as far as can be known.

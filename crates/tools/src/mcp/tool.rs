@@ -12,6 +12,7 @@ use runstream_protocol::{File, TraceContext};
 use serde_json::Value;
 
 use super::{
+    pool::Pool,
     progress::{Listener, Progress},
     session::{Diagnosis, Link},
 };
@@ -25,23 +26,25 @@ pub(super) struct McpTool {
     spec: ToolSpec,
     /// What the server calls it.
     name: String,
-    link: Arc<Link>,
+    pool: Arc<Pool>,
 }
 
 impl McpTool {
-    pub(super) fn new(link: Arc<Link>, tool: model::Tool) -> Self {
+    pub(super) fn new(pool: Arc<Pool>, tool: model::Tool) -> Self {
         let schema = super::schema::usable(Arc::unwrap_or_clone(tool.input_schema));
         let description = tool.description.map(String::from).or(tool.title).unwrap_or_default();
-        let name = legal_name(&link.server.name, &tool.name);
+        let server = &pool.shared.server;
+        let name = legal_name(&server.name, &tool.name);
         let mut spec = ToolSpec::new(name, description, schema);
         let only_reads = tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true));
         (spec.read_only, spec.retry_safe) = (only_reads, only_reads);
         spec.needs_approval = !only_reads;
-        (spec.timeout, spec.progress_extends_timeout) = (link.server.timeout, true);
-        Self { spec, name: tool.name.into_owned(), link }
+        (spec.timeout, spec.progress_extends_timeout) = (server.timeout, true);
+        Self { spec, name: tool.name.into_owned(), pool }
     }
 
     async fn run(&self, arguments: Value, context: ToolContext) -> Result<ToolOutput, ToolError> {
+        let link = self.pool.link_for(&context)?;
         let mut parameters = CallToolRequestParams::new(self.name.clone());
         if let Value::Object(arguments) = arguments {
             parameters.arguments = Some(arguments);
@@ -53,7 +56,7 @@ impl McpTool {
         let progress = Arc::new(Progress::new(context));
         request.extensions_mut().insert(Listener(Arc::downgrade(&progress)));
 
-        match self.send(request, &progress).await? {
+        match self.send(&link, request, &progress).await? {
             ServerResult::CallToolResult(result) => output(result),
             ServerResult::EmptyResult(_) => output(CallToolResult::default()),
             ServerResult::InputRequiredResult(_) | ServerResult::CreateTaskResult(_) => {
@@ -69,10 +72,15 @@ impl McpTool {
 
     /// A call whose session is lost goes once more to a new one, if it cannot have run, or if it
     /// only reads and has shown nothing yet.
-    async fn send(&self, call: ClientRequest, progress: &Progress) -> Result<ServerResult, String> {
+    async fn send(
+        &self,
+        link: &Link,
+        call: ClientRequest,
+        progress: &Progress,
+    ) -> Result<ServerResult, String> {
         let mut is_first = true;
         loop {
-            let session = self.link.session().await?;
+            let session = link.session().await?;
             let fault = match session.request(call.clone()).await {
                 Ok(result) => return Ok(result),
                 Err(fault) => fault,
@@ -84,7 +92,7 @@ impl McpTool {
                 Diagnosis::Lost => self.spec.read_only && !progress.has_begun(),
             };
             if !(may_repeat && std::mem::take(&mut is_first)) {
-                return Err(session.failure(&self.link.server.name, fault, diagnosis).await);
+                return Err(session.failure(&link.server.name, fault, diagnosis).await);
             }
         }
     }

@@ -132,8 +132,12 @@ impl Engine {
                     window = (window / 2).min(self.context_window().unwrap_or(u64::MAX));
                 }
                 Err(AttemptError::Failed(error)) => {
-                    let is_account =
-                        matches!(error.kind, ModelErrorKind::Auth | ModelErrorKind::Quota);
+                    let is_account = matches!(
+                        error.kind,
+                        ModelErrorKind::Auth
+                            | ModelErrorKind::Quota
+                            | ModelErrorKind::MissingSecret
+                    );
                     return Ok(Compacted {
                         may_work_later: is_account && error.status != Some(403),
                         ..compacted
@@ -155,8 +159,11 @@ impl Engine {
     ) -> Result<bool, AttemptError> {
         let (older, kept) = self.state.view().split_at(through);
         let prompt = [summary_request(older, window)];
-        let request =
-            ModelRequest { instructions: INSTRUCTIONS, ..ModelRequest::new(&prompt, settings) };
+        let request = ModelRequest {
+            instructions: INSTRUCTIONS,
+            secrets: &self.resources.secrets,
+            ..ModelRequest::new(&prompt, settings)
+        };
         let mut response = ResponseBuilder::new(&self.guards.answer);
         let written =
             unless(self.interruption(), read_quietly(model.stream(request), &mut response));

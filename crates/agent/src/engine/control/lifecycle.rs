@@ -1,6 +1,6 @@
 //! What a run logs before its loop begins, and after the loop has stopped.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use runstream_protocol::{EventKind, Message, Next, RunOptions, RunState, SessionId, Usage};
 use serde_json::Value;
@@ -11,6 +11,7 @@ use crate::{
     engine::{Engine, InitialHistory, RunConfig},
     guardrail::Guards,
     permission::Rule,
+    run::Resources,
 };
 
 /// What a new run's `run_started` will hold.
@@ -28,11 +29,12 @@ pub(crate) struct Inherited {
     pub(crate) is_top: bool,
     pub(crate) deny: Vec<Rule>,
     pub(crate) guards: Guards,
+    pub(crate) resources: Resources,
 }
 
 impl Inherited {
-    pub(crate) fn top(inbox: Arc<Inbox>) -> Self {
-        Self { inbox, is_top: true, deny: Vec::new(), guards: Guards::default() }
+    pub(crate) fn top(inbox: Arc<Inbox>, resources: Resources) -> Self {
+        Self { inbox, is_top: true, deny: Vec::new(), guards: Guards::default(), resources }
     }
 }
 
@@ -49,7 +51,11 @@ impl Engine {
     ) -> Generator {
         let agent = agent.0.clone();
         let yielder = Yielder::default();
+        let Resources { secrets, dependencies } = inherited.resources;
+        let dependencies = dependencies.and(&agent.setup.dependencies);
         let engine = Self {
+            resources: Resources { secrets, dependencies },
+            run_context: OnceLock::new(),
             config,
             history,
             recovery: None,
@@ -124,6 +130,7 @@ impl Engine {
         if self.signals.cancelled.is_cancelled() {
             return self.check_interrupted();
         }
+        self.restore_plan();
         let usage = self.state.usage_in_flight().map(|mut usage| {
             usage.cost_usd = self.model(self.state.fallback()).cost_usd(&usage);
             usage
@@ -147,7 +154,10 @@ impl Engine {
                 self.flush_steering(false).await;
                 self.emit(EventKind::new_run_suspended()).await;
             }
-            Stop::End(ending) => {
+            Stop::End(mut ending) => {
+                if let Some(error) = &mut ending.error {
+                    self.resources.secrets.mask_in_place(&mut error.message);
+                }
                 self.inbox.withdraw(&self.state.pending());
                 self.flush_decisions(true).await;
                 let price = |model: &str, usage: &Usage| self.agent.price(model, usage);
@@ -155,6 +165,9 @@ impl Engine {
                     self.yielder.send(event).await;
                 }
                 self.flush_steering(true).await;
+                if !self.agent.setup.hooks.after_run.is_empty() && !self.state.is_summarised() {
+                    ending = Box::pin(self.after_run(ending)).await;
+                }
                 for event in self.state.close(ending, self.now()) {
                     self.yielder.send(event).await;
                 }

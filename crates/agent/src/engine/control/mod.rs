@@ -4,6 +4,7 @@
 //! pulled stream. A handle reaches a live run through its [`inbox`] (steering and decisions) and
 //! its signals ([`stop`]).
 
+mod after_run;
 mod clock;
 mod generator;
 mod inbox;

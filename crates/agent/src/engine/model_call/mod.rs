@@ -48,6 +48,9 @@ impl Engine {
         let (step, fallback) = (self.state.steps_answered() + 1, self.fallback_to_use());
         let is_new_model = fallback != self.state.fallback();
         self.recovery.take_if(|_| is_new_model);
+        if self.needs_plan(step) {
+            Box::pin(self.plan_step(step)).await?;
+        }
         match self.recovery {
             Some(_) => self.compact_to_recover().await?,
             None => self.compact_if_large().await?,
@@ -64,8 +67,8 @@ impl Engine {
         if is_new_model || self.state.discards().is_empty() {
             self.report_unaccepted_files(&*model).await;
         }
-        self.emit(EventKind::step(step, model.name(), fallback, self.attempt_tokens(), is_last))
-            .await;
+        let started = EventKind::step(step, model.name(), fallback, self.attempt_tokens(), is_last);
+        self.emit(self.with_given(started)).await;
         Ok(model)
     }
 
@@ -77,6 +80,7 @@ impl Engine {
             settings: &self.step_settings(),
             output_schema: self.output_schemas().next().map(|schema| &schema.json),
             cache_key: Some(&self.cache_key()),
+            secrets: &self.resources.secrets,
         })
     }
 
@@ -117,7 +121,7 @@ impl Engine {
             self.emit(kind).await;
         }
         let usage = response.usage(model, self.attempt_tokens(), &outcome);
-        let error = match outcome {
+        let mut error = match outcome {
             Ok(()) => {
                 self.keep_reduction().await;
                 let wants_json = self.output_schemas().next().is_some();
@@ -129,6 +133,8 @@ impl Engine {
             }
             Err(AttemptError::Failed(error)) => error,
         };
+        // A notice may quote only a part of the error, which could be a part of a secret.
+        self.resources.secrets.mask_in_place(&mut error.message);
         let wait = match self.retry_delay(&error) {
             Some(wait) => wait,
             None => match self.next_reduction(&error) {

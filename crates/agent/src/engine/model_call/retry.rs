@@ -30,7 +30,7 @@ impl Engine {
     pub(crate) fn model(&self, fallback: u32) -> &Arc<dyn Model> {
         let setup = &self.agent.setup;
         let chosen = fallback.checked_sub(1).and_then(|index| setup.fallbacks.get(index as usize));
-        chosen.unwrap_or(&setup.model)
+        chosen.unwrap_or_else(|| self.first_model())
     }
 
     /// How long to wait before the same request is sent again, or `None` if that is of no use.

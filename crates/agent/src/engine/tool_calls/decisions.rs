@@ -2,24 +2,25 @@
 
 use std::future::poll_fn;
 
-use runstream_protocol::{CallPhase, Decision, EventKind, InputRequest};
+use runstream_protocol::{CallPhase, Decision, EventKind, FailureKind, InputRequest};
 use tokio::time::{Instant, timeout_at};
 
-use super::{in_flight::InFlight, task::blocked_reason};
+use super::{after_tool::CallResult, in_flight::InFlight};
 use crate::{
-    Stage,
     engine::{Engine, Stop, UNCHECKED, control::GUARDRAIL_GRACE, unless},
     excerpt::clip,
     permission::value_text,
 };
 
+/// A decision as it is logged, and the event that says why a hook failed on it.
+type Reviewed = (Decision, Option<Box<EventKind>>);
+
 impl Engine {
     /// Logs the decision that has come for a request.
     pub(super) async fn receive_input(&mut self, request: &InputRequest) -> Result<(), Stop> {
         let Some(decision) = self.inbox.peek_decision(&request.call_id) else { return Ok(()) };
-        let decision =
-            unless(self.termination(), self.guard_answer(decision, &request.tool)).await?;
-        self.log_decision(request, decision).await;
+        let reviewed = unless(self.termination(), self.review_answer(decision, request)).await?;
+        self.log_decision(request, reviewed).await;
         Ok(())
     }
 
@@ -40,10 +41,9 @@ impl Engine {
             };
             match &call.phase {
                 CallPhase::Waiting(request) => {
-                    let checked =
-                        timeout_at(deadline, self.guard_answer(decision, &request.tool)).await;
-                    let decision = checked.unwrap_or_else(|_| Decision::deny(UNCHECKED));
-                    self.log_decision(request, decision).await;
+                    let checked = timeout_at(deadline, self.review_answer(decision, request)).await;
+                    let reviewed = checked.unwrap_or_else(|_| (Decision::deny(UNCHECKED), None));
+                    self.log_decision(request, reviewed).await;
                 }
                 CallPhase::Delegated(delegation) => {
                     self.start_sub_agent(&call, delegation, &in_flight)
@@ -66,7 +66,7 @@ impl Engine {
         }
     }
 
-    async fn log_decision(&mut self, request: &InputRequest, decision: Decision) {
+    async fn log_decision(&mut self, request: &InputRequest, (decision, failure): Reviewed) {
         let mut edited = None;
         if let Decision::Approve { arguments, always, .. } = &decision {
             edited = arguments.clone().filter(|arguments| *arguments != request.arguments);
@@ -75,6 +75,9 @@ impl Engine {
         }
         self.inbox.settle_decision(&request.call_id);
         self.emit(EventKind::new_input_received(request.call_id.clone(), decision)).await;
+        if let Some(failure) = failure {
+            self.emit(*failure).await;
+        }
         if let Some(arguments) = edited {
             let arguments = clip(arguments.to_string(), self.result_limit(), 0);
             let tool = &request.tool;
@@ -84,15 +87,24 @@ impl Engine {
         }
     }
 
-    /// An answer is a tool's output, so the same guardrails and size limit apply before it is logged.
-    async fn guard_answer(&self, mut decision: Decision, tool: &str) -> Decision {
-        let Decision::Answer { output, .. } = &mut decision else { return decision };
-        let (given, tool) = (value_text(output), self.toolbox().own_name(tool));
-        match self.guards.tool_output(tool).text(given.clone(), Stage::ToolOutput(tool)).await {
-            Ok(checked) if checked == given && given.len() <= self.result_limit() => {}
-            Ok(checked) => *output = clip(checked, self.result_limit(), 0).into(),
-            Err(reason) => return Decision::deny(blocked_reason(&reason)),
+    /// An answer is a tool's output, so the same checks apply before it is logged.
+    async fn review_answer(&self, mut decision: Decision, request: &InputRequest) -> Reviewed {
+        let call = self.state.calls().iter().find(|it| it.request.call_id == request.call_id);
+        let (Decision::Answer { output, is_error, .. }, Some(call)) = (&mut decision, call) else {
+            return (decision, None);
+        };
+        let guardrails = self.guards.tool_output(self.toolbox().own_name(&request.tool));
+        let given = value_text(output);
+        let raw = CallResult::new(is_error.then_some(FailureKind::Error), given.clone());
+        match self.review(call, guardrails).apply(raw).await {
+            Ok(result) => {
+                *is_error = result.failure.is_some();
+                if result.text != given {
+                    *output = result.text.into();
+                }
+                (decision, None)
+            }
+            Err(withheld) => (Decision::deny(withheld.reason), withheld.failure),
         }
-        decision
     }
 }

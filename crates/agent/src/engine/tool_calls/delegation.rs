@@ -2,11 +2,13 @@
 
 use runstream_protocol::{Call, CallId, Delegation, DelegationId, EventKind, Message, RunOptions};
 
-use super::in_flight::InFlight;
+use super::{after_tool::CallResult, in_flight::InFlight};
 use crate::{
     agent::Runner,
-    engine::{Engine, Generator, Inherited, InitialHistory, RunConfig, RunInput, Signals, Stop},
-    excerpt::clip,
+    engine::{
+        Engine, Generator, Inherited, InitialHistory, RunConfig, RunInput, Signals, Stop, unless,
+    },
+    guardrail::Checks,
 };
 
 /// A sub-agent is pulled by its parent's reader, so its barriers hold at any depth.
@@ -34,21 +36,22 @@ impl Engine {
         if let Some(report) = delegation.report() {
             self.emit(report).await;
         }
-        let (now, limit) = (self.now(), self.result_limit());
-        self.emit(match result {
-            Ok(output) => {
-                let output = clip(output, limit, 0);
-                EventKind::new_tool_completed(
-                    call_id,
-                    name,
-                    output,
-                    Vec::new(),
-                    call.duration_ms(now),
-                )
+        let raw = match result {
+            Ok(output) => CallResult::new(None, output),
+            Err((kind, message)) => CallResult::new(Some(kind), message),
+        };
+        // The guardrails have checked the answer as the sub-agent wrote it.
+        let review = self.review(call, Checks::default());
+        let result = match unless(self.termination(), review.apply(raw)).await? {
+            Ok(result) => result.into_event(call_id, name, call.duration_ms(self.now())),
+            Err(withheld) => {
+                if let Some(failure) = withheld.failure {
+                    self.emit(*failure).await;
+                }
+                EventKind::new_tool_denied(call_id, name, withheld.reason)
             }
-            Err((kind, message)) => call.failure(kind, clip(message, limit, 0), now),
-        })
-        .await;
+        };
+        self.emit(result).await;
         Ok(())
     }
 
@@ -79,6 +82,7 @@ impl Engine {
             is_top: false,
             deny: deny.map(|rule| rule.clone().starting_at(root)).collect(),
             guards: self.guards.for_delegate(agent.name()),
+            resources: self.resources.clone(),
         };
         let signals = Signals::under(&in_flight.stop);
         let options = run_input.as_ref().map_or(delegation.state.options(), |new| &new.options);

@@ -12,19 +12,19 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
+    before_tool::PermissionCheck,
     delegation::SubAgent,
-    permission::PermissionCheck,
     task::{TaskEvent, ToolTask},
 };
-use crate::{Permission, engine::GeneratorState};
+use crate::engine::GeneratorState;
 
 pub(super) struct InFlight {
-    /// Permission callbacks that have not answered. The other calls go on meanwhile.
+    /// Hooks before a call that have not answered. The other calls go on meanwhile.
     pub(super) callbacks: HashMap<CallId, BoxFuture<'static, PermissionCheck>>,
     /// Their answers, until they are acted on.
     pub(super) checked: HashMap<CallId, PermissionCheck>,
-    /// Calls that have passed the gate and wait for their turn, with what the rules said of each.
-    pub(super) admitted: HashMap<CallId, Permission>,
+    /// Calls that have passed the gate and wait for their turn, with what was said of each.
+    pub(super) admitted: HashMap<CallId, PermissionCheck>,
     pub(super) stop: CancellationToken,
     pub(super) events: UnboundedSender<TaskEvent>,
     received: UnboundedReceiver<TaskEvent>,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
 use super::task::{TaskEvent, ToolTask};
-use crate::{excerpt::Ends, tool::ToolSink};
+use crate::{Secrets, excerpt::Ends, secrets::MaskedStream, tool::ToolSink};
 
 /// What an event costs against the live limit beside its text, so that their number is bounded.
 const EVENT_OVERHEAD: usize = 64;
@@ -19,16 +19,27 @@ const GUARDED_MARGIN: usize = 1 << 20;
 /// A `log` event's level, title and content.
 pub(super) type LogEntry = (Level, String, String);
 
+/// What a call has streamed, with its secrets masked.
+pub(super) struct Streamed {
+    pub(super) text: String,
+    /// How many bytes were dropped from the middle of the text.
+    pub(super) missing: u64,
+    /// What follows it. If the stream was broken off, this may be the start of a secret.
+    pub(super) held_back: String,
+}
+
 pub(super) struct LiveOutput {
     call_id: CallId,
     live_limit: usize,
-    /// A guardrail must see the whole output first, so nothing goes out live.
+    /// A hook or a guardrail must see the whole output first, so nothing goes out live.
     guarded: bool,
+    secrets: Secrets,
     events: UnboundedSender<TaskEvent>,
     state: Mutex<State>,
 }
 
 struct State {
+    mask: MaskedStream,
     streamed: Ends,
     held_logs: Vec<LogEntry>,
     /// `None` once the live limit is passed.
@@ -39,9 +50,10 @@ struct State {
 
 impl LiveOutput {
     pub(super) fn new(task: &ToolTask) -> Self {
-        let guarded = !task.checks.is_empty();
+        let (guarded, secrets) = (task.review.has_hooks(), task.run.secrets().clone());
         let side = task.result_limit.saturating_add(if guarded { GUARDED_MARGIN } else { 0 });
         let state = State {
+            mask: MaskedStream::new(&secrets),
             streamed: Ends::new(side),
             held_logs: Vec::new(),
             live_left: Some(task.live_limit),
@@ -49,7 +61,14 @@ impl LiveOutput {
             closed: false,
         };
         let (call_id, events) = (task.call_id.clone(), task.events.clone());
-        Self { call_id, live_limit: task.live_limit, guarded, events, state: Mutex::new(state) }
+        Self {
+            call_id,
+            live_limit: task.live_limit,
+            guarded,
+            secrets,
+            events,
+            state: Mutex::new(state),
+        }
     }
 
     pub(super) fn idle_time(&self) -> Duration {
@@ -57,10 +76,14 @@ impl LiveOutput {
     }
 
     /// Takes nothing more, even from a context that outlives its call.
-    pub(super) fn close(&self) -> (Ends, Vec<LogEntry>) {
+    pub(super) fn close(&self) -> (Streamed, Vec<LogEntry>) {
         let mut state = self.state.lock();
         state.closed = true;
-        (std::mem::take(&mut state.streamed), std::mem::take(&mut state.held_logs))
+        let (text, missing) = std::mem::take(&mut state.streamed).into_text();
+        (
+            Streamed { text, missing, held_back: state.mask.finish() },
+            std::mem::take(&mut state.held_logs),
+        )
     }
 
     /// Whether an event of this size is within the live limit. The first that is not says so.
@@ -92,15 +115,19 @@ impl ToolSink for LiveOutput {
             return;
         }
         state.last_output = Instant::now();
+        let text = &*state.mask.push(text);
         state.streamed.push(text);
+        let is_shown = !(self.guarded || text.is_empty() && metadata.is_none());
         let extra = || metadata.as_ref().map_or(0, |metadata| metadata.to_string().len());
-        if !self.guarded && self.admit(&mut state, text.len() + extra()) {
+        if is_shown && self.admit(&mut state, text.len() + extra()) {
             let delta = EventKind::new_tool_output_delta(self.call_id.clone(), text, metadata);
             self.events.send(TaskEvent::Live(delta)).ok();
         }
     }
 
-    fn log(&self, level: Level, title: String, content: String) {
+    fn log(&self, level: Level, mut title: String, mut content: String) {
+        // Guardrails are not shown secrets either.
+        [&mut title, &mut content].into_iter().for_each(|text| self.secrets.mask_in_place(text));
         let mut state = self.state.lock();
         if state.closed || !self.admit(&mut state, title.len() + content.len()) {
             return;

@@ -1,9 +1,12 @@
 //! Takes each call of a response from where the log left it to its result.
 //!
-//! A call passes [`permission`], perhaps waits for a decision ([`decisions`]), waits for its turn
-//! ([`order`]), and then runs as a [`task`] or a sub-agent ([`delegation`]). Its phase is in the
-//! folded state. What is under way in this process is in [`in_flight`].
+//! A call passes [`permission`] and the hooks ([`before_tool`]), perhaps waits for a decision
+//! ([`decisions`]), waits for its turn ([`order`]), and then runs as a [`task`] or a sub-agent
+//! ([`delegation`]). Its result passes [`after_tool`]. Its phase is in the folded state, and what is
+//! under way in this process is in [`in_flight`].
 
+mod after_tool;
+mod before_tool;
 mod decisions;
 mod delegation;
 mod in_flight;
@@ -149,12 +152,17 @@ impl Engine {
                 let result = call.decided_result(self.now());
                 self.emit(result.unwrap_or_else(|| call.outcome_unknown())).await;
             }
-            _ => match in_flight.admitted.remove(call_id) {
-                Some(by_rules) if self.rules_still_say(call, &by_rules) => {
-                    self.start_call(call, in_flight).await;
+            _ => {
+                let admitted = in_flight.admitted.remove(call_id).map(|admitted| {
+                    (permission::with_arguments(call, admitted.arguments), admitted.by_rules)
+                });
+                match admitted {
+                    Some((call, by_rules)) if self.rules_still_say(&call, &by_rules) => {
+                        self.start_call(&call, in_flight).await;
+                    }
+                    _ => self.admit(call, in_flight).await,
                 }
-                _ => self.admit(call, in_flight).await,
-            },
+            }
         }
         Ok(())
     }
@@ -195,16 +203,17 @@ impl Engine {
         in_flight: &InFlight,
     ) -> ToolTask {
         let (name, spec, gate) = (call.request.tool.clone(), &entry.spec, &self.agent.gate);
+        let checks = self.guards.tool_output(&spec.definition.name);
         ToolTask {
             tool: tool.clone(),
             call_id: call.request.call_id.clone(),
-            run_id: self.state.run_id().clone(),
-            context: self.state.context().cloned().map(Arc::new),
+            run: self.run_context(),
             timeout: spec.timeout.unwrap_or(self.agent.spec.tool_timeout),
             progress_extends_timeout: spec.progress_extends_timeout,
             result_limit: self.result_limit(),
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
-            checks: self.guards.tool_output(&spec.definition.name),
+            review: self.review(call, checks.clone()),
+            checks,
             restrictions: gate.restrictions(entry, call.arguments(), &self.inherited_deny),
             placement: crate::Placement::current(),
             stop: in_flight.stop.clone(),

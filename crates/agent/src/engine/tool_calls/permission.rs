@@ -1,6 +1,6 @@
 //! What a call goes through before it may start: its schema and the permission gate.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use futures_util::FutureExt;
 use runstream_protocol::{
@@ -8,18 +8,20 @@ use runstream_protocol::{
 };
 use serde_json::Value;
 
-use super::in_flight::InFlight;
+use super::{
+    after_tool::hook_failure,
+    before_tool::{Inquiry, PermissionCheck},
+    in_flight::InFlight,
+};
 use crate::{
-    Permission, PermissionRequest, agent::Entry, engine::Engine, excerpt::clip,
-    nesting::MAX_NESTING, permission::Case,
+    BeforeTool, Permission, agent::Entry, engine::Engine, excerpt::clip, nesting::MAX_NESTING,
+    permission::Case,
 };
 
 const QUOTED_BYTES: usize = 400;
 
-/// What becomes of a call at the gate.
-enum Admission {
-    /// With what the rules alone said of it.
-    Run(Permission),
+/// What keeps a call at the gate.
+enum Obstacle {
     Ask(ApprovalDetails),
     Deny(String),
     Fail(FailureKind, String),
@@ -32,32 +34,46 @@ pub(super) struct ApprovalDetails {
     caution: Option<String>,
 }
 
-/// What the rules said of a call, and the last word, which is the callback's if there is one.
-pub(super) struct PermissionCheck {
-    by_rules: Permission,
-    permission: Permission,
+/// The call with the arguments that hooks have given it, if they have.
+pub(super) fn with_arguments(call: &Call, changed: Option<Value>) -> Cow<'_, Call> {
+    match changed {
+        Some(_) => Cow::Owned(Call { edited: changed, ..call.clone() }),
+        None => Cow::Borrowed(call),
+    }
 }
 
 impl Engine {
-    /// Admits a call, or logs its refusal or its request for approval. If the permission callback
-    /// has no answer yet, it is left to `in_flight`, and the call comes back here once it has.
+    /// Admits a call, or logs its refusal or its request for approval. If the hooks have no answer
+    /// yet, they are left to `in_flight`, and the call comes back here once they have.
     pub(super) async fn admit(&mut self, call: &Call, in_flight: &mut InFlight) {
-        let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
+        let call_id = call.request.call_id.clone();
         let check = in_flight.checked.remove(&call_id);
-        let admission = match self.validate(call) {
-            Ok(entry) => match check.or_else(|| self.check_permission(call, &entry, in_flight)) {
-                Some(check) => self.judge(call, &entry, check),
-                None => return,
-            },
-            Err(refusal) => refusal,
+        let entry = match self.validate(call) {
+            Ok(entry) => entry,
+            Err(refusal) => return self.turn_away(call, refusal).await,
         };
-        match admission {
-            Admission::Run(by_rules) => drop(in_flight.admitted.insert(call_id, by_rules)),
-            Admission::Ask(details) => {
+        let Some(mut check) = check.or_else(|| self.check_permission(call, &entry, in_flight))
+        else {
+            return;
+        };
+        if let Some(why) = check.failure.take() {
+            self.emit(hook_failure(call_id.clone(), why)).await;
+        }
+        let call = with_arguments(call, check.arguments.clone());
+        match self.judge(&call, &entry, check.permission.clone()) {
+            Ok(()) => drop(in_flight.admitted.insert(call_id, check)),
+            Err(refusal) => self.turn_away(&call, refusal).await,
+        }
+    }
+
+    async fn turn_away(&mut self, call: &Call, obstacle: Obstacle) {
+        let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
+        match obstacle {
+            Obstacle::Ask(details) => {
                 self.request_input(call, InputReason::Approval, details).await
             }
-            Admission::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
-            Admission::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
+            Obstacle::Deny(why) => self.emit(EventKind::new_tool_denied(call_id, tool, why)).await,
+            Obstacle::Fail(kind, why) => self.emit(call.failure(kind, why, self.now())).await,
         }
     }
 
@@ -77,23 +93,23 @@ impl Engine {
         }
     }
 
-    fn validate(&self, call: &Call) -> Result<Arc<Entry>, Admission> {
+    fn validate(&self, call: &Call) -> Result<Arc<Entry>, Obstacle> {
         let name = &call.request.tool;
         let Some(entry) = self.toolbox().get(name) else {
             let known: Vec<_> = self.toolbox().definitions.iter().map(|tool| &*tool.name).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             let name = clip(name.clone(), QUOTED_BYTES, 0);
             let message = format!("There is no tool named `{name}`. The tools are: {known}.");
-            return Err(Admission::Fail(FailureKind::UnknownTool, message));
+            return Err(Obstacle::Fail(FailureKind::UnknownTool, message));
         };
         match self.binding_tool_choice() {
-            ToolChoice::None => return Err(Admission::Deny("No tool may be called now.".into())),
+            ToolChoice::None => return Err(Obstacle::Deny("No tool may be called now.".into())),
             ToolChoice::Tool(first) if first != name => {
-                return Err(Admission::Deny(format!("Call `{first}` first.")));
+                return Err(Obstacle::Deny(format!("Call `{first}` first.")));
             }
             _ => {}
         }
-        let invalid = |why| Admission::Fail(FailureKind::InvalidArguments, why);
+        let invalid = |why| Obstacle::Fail(FailureKind::InvalidArguments, why);
         if let Some(written) = &call.request.unparsed_arguments {
             let why = match serde_json::from_str::<Value>(written) {
                 Ok(Value::Object(_)) => format!(" of at most {MAX_NESTING} levels"),
@@ -111,27 +127,37 @@ impl Engine {
         Ok(entry.clone())
     }
 
-    /// `None` while the callback is at work.
+    /// `None` while the hooks are at work. A call that has started once has had their word.
     fn check_permission(
         &self,
         call: &Call,
-        entry: &Entry,
+        entry: &Arc<Entry>,
         in_flight: &mut InFlight,
     ) -> Option<PermissionCheck> {
         let by_rules = self.by_rules(entry, &Case::new(entry, call.arguments()));
-        let is_final = entry.has_taken_name || matches!(by_rules, Permission::Deny(_));
-        let Some(callback) = self.agent.gate.callback.as_ref().filter(|_| !is_final) else {
-            return Some(PermissionCheck { permission: by_rules.clone(), by_rules });
+        if self.agent.setup.hooks.before_tool.is_empty()
+            || entry.has_taken_name
+            || matches!(by_rules, Permission::Deny(_))
+            || matches!(call.phase, CallPhase::Interrupted { .. })
+        {
+            return Some(PermissionCheck::by_rules(by_rules));
+        }
+        let inquiry = Inquiry {
+            agent: self.agent.clone(),
+            entry: entry.clone(),
+            inherited_deny: self.inherited_deny.clone(),
+            may_change: !call.has_final_arguments(),
         };
-        let answer = callback(PermissionRequest {
+        let answer = inquiry.ask(BeforeTool {
+            arguments: call.arguments().clone(),
+            run: self.run_context(),
             call_id: call.request.call_id.clone(),
             tool: entry.spec.definition.name.clone(),
-            arguments: call.arguments().clone(),
-            context: self.state.context().cloned(),
-            by_rules: by_rules.clone(),
+            permission: by_rules,
+            verdict: None,
         });
-        let mut check = answer.map(|permission| PermissionCheck { by_rules, permission }).boxed();
-        // Callbacks that answer at once keep the events in call order.
+        let mut check = answer.boxed();
+        // Hooks that answer at once keep the events in call order.
         let ready = (&mut check).now_or_never();
         if ready.is_none() {
             in_flight.callbacks.insert(call.request.call_id.clone(), check);
@@ -140,29 +166,28 @@ impl Engine {
     }
 
     /// An approval answers only the gate's "ask". A denial stands, whoever has approved the call.
-    fn judge(&self, call: &Call, entry: &Entry, check: PermissionCheck) -> Admission {
-        let PermissionCheck { by_rules, permission } = check;
+    fn judge(&self, call: &Call, entry: &Entry, permission: Permission) -> Result<(), Obstacle> {
         let case = Case::new(entry, call.arguments());
         let approved = !matches!(call.phase, CallPhase::New)
             || self.inbox.with_approved(|rules| case.is_covered_by(rules));
         let nobody_to_ask = self.config.ask == AskMode::Deny;
-        match (permission, entry.spec.answered_by) {
-            (Permission::Deny(reason), _) => Admission::Deny(reason),
+        Err(match (permission, entry.spec.answered_by) {
+            (Permission::Deny(reason), _) => Obstacle::Deny(reason),
             (Permission::Ask, _) if !approved && nobody_to_ask => {
                 let refusal = "This call needs approval, and there is nobody to ask.".to_owned();
                 let rule = case.rule().map(|rule| clip(rule, QUOTED_BYTES, 0));
                 let rule = rule.map(|rule| format!("The allow rule `{rule}` would permit it."));
                 let sentences = [Some(refusal), case.caution(), rule].into_iter().flatten();
-                Admission::Deny(sentences.collect::<Vec<_>>().join(" "))
+                Obstacle::Deny(sentences.collect::<Vec<_>>().join(" "))
             }
             (Permission::Ask, _) if !approved => {
-                Admission::Ask(ApprovalDetails { rule: case.rule(), caution: case.caution() })
+                Obstacle::Ask(ApprovalDetails { rule: case.rule(), caution: case.caution() })
             }
             (_, Some(InputReason::Question)) if nobody_to_ask => {
-                Admission::Deny("There is nobody to ask. Use your own judgement.".into())
+                Obstacle::Deny("There is nobody to ask. Use your own judgement.".into())
             }
-            _ => Admission::Run(by_rules),
-        }
+            _ => return Ok(()),
+        })
     }
 
     pub(super) async fn request_input(

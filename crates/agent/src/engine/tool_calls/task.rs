@@ -1,21 +1,21 @@
 //! Runs one tool call on a task of its own: its time-out, its live output, and its result.
 
-use std::{error::Error, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use runstream_protocol::{CallId, EventKind, FailureKind, File, RunId};
+use runstream_protocol::{CallId, EventKind, FailureKind};
 use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, task::JoinError, time::Instant};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::live_output::{LiveOutput, LogEntry};
+use super::{
+    after_tool::{CallResult, Review},
+    live_output::{LiveOutput, LogEntry, Streamed},
+};
 use crate::{
-    InvalidArguments, Placement, Stage, Tool, ToolContext, ToolError, ToolOutput,
-    excerpt::{Ends, clip},
-    guardrail::Checks,
-    permission::Rule,
+    InvalidArguments, MissingSecret, Placement, RunContext, Stage, Tool, ToolContext, ToolError,
+    ToolOutput, guardrail::Checks, permission::Rule, tool::with_causes,
 };
 
-const MAX_FILE_BYTES: usize = 20 << 20;
 /// How long a stopped tool gets to run its clean-up, if it is blocking its thread.
 const CLEAN_UP: Duration = Duration::from_millis(500);
 
@@ -28,12 +28,13 @@ pub(super) struct ToolTask {
     pub(super) tool: Arc<dyn Tool>,
     pub(super) name: String,
     pub(super) call_id: CallId,
-    pub(super) run_id: RunId,
-    pub(super) context: Option<Arc<Value>>,
+    pub(super) run: RunContext,
     pub(super) timeout: Duration,
     pub(super) progress_extends_timeout: bool,
     pub(super) result_limit: usize,
     pub(super) live_limit: usize,
+    pub(super) review: Review,
+    /// The guardrails, for its `log` events.
     pub(super) checks: Checks,
     pub(super) placement: Option<Arc<Placement>>,
     pub(super) restrictions: Arc<[Rule]>,
@@ -46,14 +47,6 @@ enum CallOutcome {
     Returned(Result<Result<ToolOutput, ToolError>, JoinError>),
     TimedOut,
     Stopped,
-}
-
-/// A result before guardrails and the size limit.
-struct RawResult {
-    failure: Option<FailureKind>,
-    text: String,
-    missing: u64,
-    files: Vec<File>,
 }
 
 impl ToolTask {
@@ -81,8 +74,7 @@ impl ToolTask {
         let over = CancellationToken::new();
         let context = ToolContext {
             call_id: self.call_id.clone(),
-            run_id: self.run_id.clone(),
-            context: self.context.clone(),
+            run: self.run.clone(),
             cancellation: over.clone(),
             output_limit: self.result_limit,
             restrictions: self.restrictions.clone(),
@@ -122,16 +114,22 @@ impl ToolTask {
         }
     }
 
-    fn describe(&self, outcome: CallOutcome, streamed: Ends) -> RawResult {
-        let (streamed, missing) = streamed.into_text();
+    fn describe(&self, outcome: CallOutcome, streamed: Streamed) -> CallResult {
+        let Streamed { text: streamed, missing, held_back } = streamed;
         let (kind, message) = match outcome {
             CallOutcome::Returned(Ok(Ok(ToolOutput { text, files, after_streamed }))) => {
-                let (text, missing) =
-                    if after_streamed { (streamed + &text, missing) } else { (text, 0) };
-                return RawResult { failure: None, text, missing, files };
+                let (text, missing) = if after_streamed {
+                    (streamed + &held_back + &text, missing)
+                } else {
+                    (text, 0)
+                };
+                return CallResult { failure: None, text, missing, files };
             }
             CallOutcome::Returned(Ok(Err(error))) if error.is::<InvalidArguments>() => {
                 (FailureKind::InvalidArguments, format!("Invalid arguments: {error}"))
+            }
+            CallOutcome::Returned(Ok(Err(error))) if error.is::<MissingSecret>() => {
+                (FailureKind::MissingSecret, error.to_string())
             }
             CallOutcome::Returned(Ok(Err(error))) => (FailureKind::Error, with_causes(&*error)),
             CallOutcome::Returned(Err(panic)) => (FailureKind::Error, panic_message(panic)),
@@ -149,59 +147,42 @@ impl ToolTask {
             }
         };
         // A stream that was broken off may end in half of something that a guardrail would catch.
-        let (text, missing) = match streamed.is_empty() || !self.checks.is_empty() {
+        let (text, missing) = match streamed.is_empty() || self.review.has_hooks() {
             true => (message, 0),
             false => (format!("{message}\n\nIts output so far:\n{streamed}"), missing),
         };
-        RawResult { failure: Some(kind), text, missing, files: Vec::new() }
+        CallResult { failure: Some(kind), text, missing, files: Vec::new() }
     }
 
     async fn check(
         &self,
-        mut raw: RawResult,
+        raw: CallResult,
         held_logs: Vec<LogEntry>,
         duration_ms: u64,
     ) -> EventKind {
         let (call_id, stage) =
             (self.call_id.clone(), Stage::ToolOutput(&self.tool.spec().definition.name));
-        if raw.files.iter().map(|file| file.data.len()).sum::<usize>() > MAX_FILE_BYTES {
-            raw.files.clear();
-            raw.text += &format!("\n[Files left out: they are over {} MiB.]", MAX_FILE_BYTES >> 20);
-        }
-        let text = match self.checks.text(raw.text, stage).await {
-            Ok(text) => clip(text, self.result_limit, raw.missing),
-            Err(reason) => {
-                return EventKind::new_tool_denied(call_id, &self.name, blocked_reason(&reason));
+        let send = |kind| drop(self.events.send(TaskEvent::Live(kind)));
+        let result = match self.review.apply(raw).await {
+            Ok(result) => result,
+            Err(withheld) => {
+                withheld.failure.into_iter().for_each(|note| send(*note));
+                return EventKind::new_tool_denied(call_id, &self.name, withheld.reason);
             }
         };
         for (level, title, content) in held_logs {
             if let Ok(title) = self.checks.text(title, stage).await
                 && let Ok(content) = self.checks.text(content, stage).await
             {
-                let log = EventKind::new_log(level, title, content, Some(call_id.clone()));
-                self.events.send(TaskEvent::Live(log)).ok();
+                send(EventKind::new_log(level, title, content, Some(call_id.clone())));
             }
         }
-        match raw.failure {
-            Some(kind) => self.failure(kind, text, duration_ms),
-            None => {
-                EventKind::new_tool_completed(call_id, &self.name, text, raw.files, duration_ms)
-            }
-        }
+        result.into_event(call_id, &self.name, duration_ms)
     }
 
     fn failure(&self, kind: FailureKind, message: String, duration_ms: u64) -> EventKind {
         EventKind::tool_failure(self.call_id.clone(), &self.name, kind, message, duration_ms)
     }
-}
-
-pub(super) fn blocked_reason(reason: &str) -> String {
-    format!("The call ran, and a guardrail blocked its output: {reason}")
-}
-
-fn with_causes(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| (*error).source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 fn panic_message(error: JoinError) -> String {

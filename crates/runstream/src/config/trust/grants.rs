@@ -47,7 +47,7 @@ impl Effect {
             ("mcp" | "providers" | "tools", _) | ("agents", "extra_body" | "extra_headers") => {
                 Self::Sends
             }
-            ("agents", "model" | "fallbacks" | "compaction_model") => Self::Other,
+            ("agents", "model" | "models" | "fallbacks" | "compaction_model") => Self::Other,
             ("agents", _) => Self::Widens,
             ("server", _) => Self::Serves,
             _ => Self::Other,

@@ -39,11 +39,29 @@ impl Judge<'_> {
 
             (
                 "agents",
-                "description" | "instructions" | "tools" | "mcp" | "delegates" | "guardrails"
-                | "budget" | "output_schema" | "temperature" | "max_output_tokens"
-                | "reasoning_effort" | "tool_choice" | "max_steps" | "max_steps_message"
-                | "max_retries" | "retry_delay" | "max_parallel_tools" | "tool_timeout"
-                | "max_tool_output" | "context_window" | "compaction" | "shell.timeout",
+                "description"
+                | "instructions"
+                | "instructions_template"
+                | "tools"
+                | "mcp"
+                | "delegates"
+                | "guardrails"
+                | "budget"
+                | "output_schema"
+                | "temperature"
+                | "max_output_tokens"
+                | "reasoning_effort"
+                | "tool_choice"
+                | "max_steps"
+                | "max_steps_message"
+                | "max_retries"
+                | "retry_delay"
+                | "max_parallel_tools"
+                | "tool_timeout"
+                | "max_tool_output"
+                | "context_window"
+                | "compaction"
+                | "shell.timeout",
             )
             | (
                 "providers",
@@ -75,7 +93,7 @@ impl Judge<'_> {
             ("agents" | "server", "workspace") => value == "private",
             // A preset has its own address, and a provider's section is judged by itself. An
             // embedded model is a download of the file's choice.
-            ("agents", "model" | "fallbacks" | "compaction_model") => {
+            ("agents", "model" | "models" | "fallbacks" | "compaction_model") => {
                 all_texts(value, |model| model.split(':').next() != Some(EMBEDDED))
             }
             ("agents", "root") => all_texts(value, |path| self.is_in_plain_view(path, None)),

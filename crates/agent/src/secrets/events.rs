@@ -1,0 +1,80 @@
+//! Taking secrets out of an event before it is logged. A model is shown only what has been logged,
+//! so this keeps them out of its requests too.
+//!
+//! What the operator wrote stays as it is: `context`, options and instructions. A user who chooses
+//! their own secrets could otherwise rewrite those. So does what the model wrote, which saw none.
+
+use runstream_protocol::{Decision, EventKind, Message, PartKind};
+use serde_json::Value;
+
+use super::Secrets;
+
+impl Secrets {
+    pub(crate) fn mask_event(&self, kind: &mut EventKind) {
+        if self.masker().is_none() {
+            return;
+        }
+        let mask = |text: &mut String| self.mask_in_place(text);
+        match kind {
+            EventKind::RunStarted { input, .. } => {
+                input.iter_mut().for_each(|message| self.mask_message(message));
+            }
+            EventKind::UserMessage { message, .. } => self.mask_message(message),
+            EventKind::ToolOutputDelta { metadata: Some(value), .. }
+            | EventKind::InputReceived {
+                decision: Decision::Answer { output: value, .. }, ..
+            } => {
+                self.mask_json(value);
+            }
+            EventKind::ToolCompleted { output, files, .. } => {
+                mask(output);
+                files.iter_mut().flat_map(|file| &mut file.name).for_each(mask);
+            }
+            EventKind::ToolDenied { reason, .. }
+            | EventKind::InputReceived {
+                decision: Decision::Deny { reason: Some(reason), .. },
+                ..
+            } => mask(reason),
+            EventKind::Log { title, content, .. } => [title, content].into_iter().for_each(mask),
+            EventKind::ContextSetAside { notice, error, .. } => {
+                error.iter_mut().map(|error| &mut error.message).chain([notice]).for_each(mask);
+            }
+            EventKind::ToolFailed { error, .. }
+            | EventKind::StepDiscarded { error, .. }
+            | EventKind::CompactionFailed { error, .. }
+            | EventKind::AssistantMessage { error: Some(error), .. } => mask(&mut error.message),
+            _ => {}
+        }
+    }
+
+    fn mask_message(&self, message: &mut Message) {
+        for part in &mut message.parts {
+            match &mut part.kind {
+                PartKind::Text { text, .. } => self.mask_in_place(text),
+                PartKind::ToolResult(result) => self.mask_in_place(&mut result.output),
+                _ => {}
+            }
+        }
+    }
+
+    fn mask_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.mask_in_place(text),
+            Value::Number(number) => {
+                let digits = number.to_string();
+                if let std::borrow::Cow::Owned(masked) = self.mask(&digits) {
+                    *value = masked.into();
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(fields) => {
+                for (mut name, mut field) in std::mem::take(fields) {
+                    self.mask_in_place(&mut name);
+                    self.mask_json(&mut field);
+                    fields.insert(name, field);
+                }
+            }
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+}
