@@ -3,7 +3,7 @@
 use runstream_protocol::{ErrorInfo, InputRequest, StopReason, Summary, api::RunStatus};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Lease, Lines};
+use crate::{Blob, Lease, Lines, Spending};
 
 /// One run's part of a commit. All of it takes effect, or none.
 #[derive(Clone, Debug)]
@@ -16,6 +16,10 @@ pub struct Append {
     pub blobs: Vec<Blob>,
     /// For each event that holds a message, what [`words::index`](crate::words::index) gave.
     pub words: Vec<String>,
+    /// What they add to the totals, and to the window of the user's quota.
+    pub spending: Vec<Spending>,
+    /// The bodies of the webhooks that they cause, each of which becomes a [`Delivery`].
+    pub webhooks: Vec<String>,
     /// Where the run stands after them. It comes with every event that is not provisional.
     pub progress: Option<Box<Progress>>,
     /// Sets the [`Claimed::crashes`] of the next owner, should this one die.
@@ -84,6 +88,8 @@ impl Append {
             lines,
             blobs: Vec::new(),
             words: Vec::new(),
+            spending: Vec::new(),
+            webhooks: Vec::new(),
             progress: None,
             attempts: None,
             commands_read: 0,
@@ -101,4 +107,15 @@ impl Append {
             Some(Release::End(status)) => status,
         }
     }
+}
+
+/// A webhook that has not been delivered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    /// Names it in the whole store.
+    pub key: i64,
+    /// What is to be sent.
+    pub body: String,
+    /// How often it has been taken, this time included.
+    pub attempts: u32,
 }

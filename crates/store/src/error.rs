@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use runstream_protocol::{CallId, InputReason, RunId, SessionId};
 
 /// What a store's methods return.
@@ -27,7 +29,7 @@ pub enum Refusal {
     UnknownRun(RunId),
     /// The owner has no such session.
     UnknownSession(SessionId),
-    /// The session is there already, with another agent or context.
+    /// The session is there already, with another agent, user or context.
     SessionExists(SessionId),
     /// The session has this unfinished run.
     SessionBusy(RunId),
@@ -45,6 +47,12 @@ pub enum Refusal {
     QueueFull(usize),
     /// The input that waits would pass this many bytes.
     QueueTooLarge(u64),
+    /// The user has reached a quota, as this sentence says. It may pass after this long.
+    QuotaExceeded(String, Option<Duration>),
+    /// A row has changed since it was read. A store gives this as [`Written::Conflict`](crate::Written).
+    Conflict,
+    /// Usage cannot be totalled by this.
+    UnknownGrouping(String),
     /// The blob has been erased, with all that referred to it.
     UnknownBlob,
     /// A search has too many words.

@@ -60,8 +60,21 @@ pub struct Claim {
     pub log_version: u32,
     /// Take only these runs, and others of their sessions.
     pub only: Option<Vec<RunId>>,
+    /// Of the runs that need room, take only these.
+    pub chosen: Option<Vec<RunId>>,
     /// Taking a run adds one to its attempts, if it has had fewer than this.
     pub attempts_cap: u32,
+}
+
+/// A run that could be claimed, and needs room.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Waiting {
+    /// The run.
+    pub run: RunId,
+    /// Whose it is.
+    pub owner: String,
+    /// See [`Submission::share`](crate::Submission::share).
+    pub share: String,
 }
 
 /// The right to add to one run's log.
@@ -80,6 +93,10 @@ pub struct Claimed {
     pub lease: Lease,
     /// Whose it is.
     pub owner: String,
+    /// The user that it is for.
+    pub user: Option<String>,
+    /// See [`Submission::share`](crate::Submission::share).
+    pub share: String,
     /// The agent's name.
     pub agent: String,
     /// The queue that it was taken from.

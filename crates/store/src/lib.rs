@@ -24,12 +24,14 @@ pub mod rules;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+mod usage;
+mod users;
 pub mod words;
 mod write;
 
-pub use commits::{Append, Appended, Progress, Release};
+pub use commits::{Append, Appended, Delivery, Progress, Release};
 pub use error::{Refusal, Result, StoreError};
-pub use leases::{Claim, Claimed, Lease, Membership, NodeId, Notice};
+pub use leases::{Claim, Claimed, Lease, Membership, NodeId, Notice, Waiting};
 pub use lines::{Line, Lines, LinesWriter};
 pub use location::{Location, open_store};
 #[cfg(feature = "postgres")]
@@ -41,8 +43,10 @@ pub use rows::{
     BLOB_PART_BYTES, Backlog, Blob, Chunk, Command, CommandRow, Encoded, IdempotencyKey, KeyUse,
     Origin, PathEnd, RunRow, SessionKey, SessionRow, StoredCommand,
 };
-pub use rules::{Commands, Submission, Terms};
+pub use rules::{Commands, Quota, Submission, Terms};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use store::Store;
-pub use write::{Holder, NewRunRow, RunWrite, SessionWrite, Write, Written};
+pub use usage::{Spending, UsageFilter};
+pub use users::{Amount, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UserRow};
+pub use write::{Holder, NewRunRow, Removal, RunWrite, SessionWrite, UserWrite, Write, Written};

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 
 use zstd::bulk::{Compressor, Decompressor};
 
-use crate::{BLOB_PART_BYTES, Blob, Result, StoreError};
+use crate::{BLOB_PART_BYTES, Result, StoreError};
 
 /// A segment of this many bytes compresses well.
 pub(crate) const SEGMENT_BYTES: usize = 16 << 10;
@@ -27,8 +27,8 @@ pub(crate) fn pack(bytes: &[u8]) -> Result<Vec<u8>> {
 }
 
 /// The parts of a blob, in order.
-pub(crate) fn pack_parts(blob: &Blob) -> impl Iterator<Item = Result<Vec<u8>>> {
-    blob.content.chunks(BLOB_PART_BYTES).map(pack)
+pub(crate) fn pack_parts(content: &[u8]) -> impl Iterator<Item = Result<Vec<u8>>> {
+    content.chunks(BLOB_PART_BYTES).map(pack)
 }
 
 /// Joins consecutive frames whose sizes are not kept.

@@ -113,7 +113,7 @@ pub enum PathEnd {
 pub struct Blob {
     /// Letters and digits. Two blobs with the same id have the same content.
     pub id: String,
-    /// Its content.
+    /// Its content, or nothing for one that is stored already and only gets another holder.
     pub content: Bytes,
 }
 

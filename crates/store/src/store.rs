@@ -1,13 +1,14 @@
 use std::{ops::Range, path::Path, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use runstream_protocol::{
     RunId, SessionId,
-    api::{Page, RunQuery, SessionInfo, SessionQuery},
+    api::{Page, RunQuery, SessionInfo, SessionQuery, UsageTotal},
 };
 
 use crate::{
-    Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Membership, Origin, PathEnd,
+    Amount, Delivery, NodeId, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Membership, Origin, PathEnd,
     Result, RunRow, SessionKey, SessionRow, StoredCommand, Write, Written,
 };
 
@@ -115,6 +116,55 @@ pub trait Store: Send + Sync + 'static {
 
     /// Counts over every owner.
     async fn backlog(&self) -> Result<Backlog>;
+
+    /// The runs of these queues that wait for room, the oldest first, and at most `each` of one share.
+    async fn waiting(&self, queues: Arc<[String]>, each: usize) -> Result<Vec<Waiting>>;
+
+    /// Adds up at most `most` of the queued runs of an owner, or of one of its shares.
+    async fn queued(&self, owner: &str, share: Option<&str>, most: usize) -> Result<Amount>;
+
+    /// Notes which folder a member keeps its workspaces in, and says whether another has a different one.
+    async fn compare_workspaces(&self, node: NodeId, folder: &str) -> Result<bool>;
+
+    /// One user.
+    async fn user(&self, owner: &str, user: &str) -> Result<Option<UserRow>>;
+
+    /// Erases a user's row and secrets, and moves its usage to that of no user.
+    async fn erase_user(&self, owner: &str, user: &str) -> Result<()>;
+
+    /// A page of totals, in the order of what they are by.
+    async fn usage(&self, owner: &str, filter: UsageFilter) -> Result<Page<UsageTotal>>;
+
+    /// A user's secrets, by name.
+    async fn secrets(&self, owner: &str, user: &str) -> Result<Vec<SecretRow>>;
+
+    /// Some of the secrets of every owner: those whose ids follow this one, in order.
+    async fn secrets_after(&self, id: SecretId) -> Result<Vec<SecretRow>>;
+
+    /// Says whether it has changed anything.
+    async fn write_secret(&self, id: SecretId, write: SecretWrite) -> Result<bool>;
+
+    /// Stores an upload that has no `content`, or gives a stored one its `content`. False if that has
+    /// been erased meanwhile.
+    async fn write_upload(&self, upload: UploadRow) -> Result<bool>;
+
+    /// Stores these bytes as the parts of an upload's blob from this number on, if it is still there.
+    async fn write_upload_parts(&self, id: &str, first: u32, content: Bytes) -> Result<()>;
+
+    /// One upload, of any owner.
+    async fn upload(&self, id: &str) -> Result<Option<UploadRow>>;
+
+    /// Adds up the uploads of a user, or those of the owner that have none.
+    async fn uploaded(&self, owner: &str, user: Option<&str>) -> Result<Amount>;
+
+    /// Erases a little of these uploads, and says whether it found any.
+    async fn erase_uploads(&self, which: Uploads) -> Result<bool>;
+
+    /// Gives an owner's deliveries that are due, the oldest first, and has them due again after `lease`.
+    async fn take_deliveries(&self, owner: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>>;
+
+    /// Has a delivery due after this long, or erases it.
+    async fn settle_delivery(&self, key: i64, retry_in: Option<Duration>) -> Result<()>;
 }
 
 macro_rules! forward {
@@ -160,4 +210,20 @@ forward! {
     unfinished_by_agent() -> Vec<(String, u32)>;
     scrub() -> ();
     backlog() -> Backlog;
+    waiting(queues: Arc<[String]>, each: usize) -> Vec<Waiting>;
+    queued(owner: &str, share: Option<&str>, most: usize) -> Amount;
+    compare_workspaces(node: NodeId, folder: &str) -> bool;
+    user(owner: &str, user: &str) -> Option<UserRow>;
+    erase_user(owner: &str, user: &str) -> ();
+    usage(owner: &str, filter: UsageFilter) -> Page<UsageTotal>;
+    secrets(owner: &str, user: &str) -> Vec<SecretRow>;
+    secrets_after(id: SecretId) -> Vec<SecretRow>;
+    write_secret(id: SecretId, write: SecretWrite) -> bool;
+    write_upload(upload: UploadRow) -> bool;
+    write_upload_parts(id: &str, first: u32, content: Bytes) -> ();
+    upload(id: &str) -> Option<UploadRow>;
+    uploaded(owner: &str, user: Option<&str>) -> Amount;
+    erase_uploads(which: Uploads) -> bool;
+    take_deliveries(owner: &str, most: usize, lease: Duration) -> Vec<Delivery>;
+    settle_delivery(key: i64, retry_in: Option<Duration>) -> ();
 }

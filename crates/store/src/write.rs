@@ -1,7 +1,7 @@
 //! What the rules ask a store to write.
 
-use runstream_protocol::{RunId, SessionId};
-use serde_json::Value;
+use runstream_protocol::{RunId, SessionId, Timestamp};
+use serde_json::{Map, Value};
 
 use crate::{Blob, CommandRow, IdempotencyKey, RunRow, SessionKey};
 
@@ -18,6 +18,10 @@ pub struct Write {
     pub new_run: Option<NewRunRow>,
     /// Changes to unfinished runs.
     pub runs: Vec<RunWrite>,
+    /// Runs to take out of `session`, or a run that is outside any.
+    pub removal: Option<Removal>,
+    /// A change to a user's row.
+    pub user: Option<UserWrite>,
     /// A key that must be unused, and from now on names the subject.
     pub key: Option<IdempotencyKey>,
     /// The blobs that the subject now refers to.
@@ -33,11 +37,15 @@ pub struct SessionWrite {
     pub seen: Option<(SessionKey, u64)>,
     /// Its agent, for making it.
     pub agent: String,
+    /// Its user, for making it.
+    pub user: Option<String>,
+    /// New metadata.
+    pub metadata: Option<Map<String, Value>>,
     /// Its context, for making it.
     pub context: Option<Value>,
-    /// For making a fork: a session that must not have been deleted, and those of its runs that
+    /// For making a fork: a session, the version that it must still have, and those of its runs that
     /// take the fork's first turns.
-    pub inherits: Option<(SessionKey, Vec<RunId>)>,
+    pub inherits: Option<(SessionKey, u64, Vec<RunId>)>,
     /// A new title.
     pub title: Option<String>,
     /// Its head.
@@ -50,10 +58,37 @@ pub struct SessionWrite {
     pub is_used: bool,
 }
 
+/// Moves runs into a new session that is already deleted, so that a purge erases them as it does any
+/// other. Those that the session had only inherited stay where they are.
+#[derive(Clone, Debug)]
+pub struct Removal {
+    /// An id for the new session, which no caller can give.
+    pub into: SessionId,
+    /// The runs.
+    pub runs: Vec<RunId>,
+    /// The session's title was taken from one of them, and goes too.
+    pub clears_title: bool,
+}
+
+/// A user's row, as it is to be.
+#[derive(Clone, Debug)]
+pub struct UserWrite {
+    /// The user.
+    pub id: String,
+    /// The [version](crate::UserRow::version) that it must still have. With `None` it must not exist.
+    pub seen: Option<u64>,
+    /// Begins a new window at this time, with nothing used.
+    pub window: Option<Timestamp>,
+    /// Adds one to the runs of its window.
+    pub counts_run: bool,
+}
+
 /// A queued run. Its fields are those of [`RunRow`] and [`Origin`](crate::Origin).
 #[derive(Clone, Debug)]
 #[expect(missing_docs, reason = "the fields are described where they are read")]
 pub struct NewRunRow {
+    pub user: Option<String>,
+    pub share: String,
     pub agent: String,
     pub queue: String,
     pub terms: String,

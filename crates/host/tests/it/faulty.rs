@@ -123,6 +123,22 @@ pass_on! {
     unfinished_by_agent() -> Vec<(String, u32)> = Op::Request;
     scrub() -> () = Op::Request;
     backlog() -> Backlog = Op::Read;
+    waiting(queues: Arc<[String]>, each: usize) -> Vec<Waiting> = Op::Read;
+    queued(owner: &str, share: Option<&str>, most: usize) -> Amount = Op::Read;
+    compare_workspaces(node: NodeId, folder: &str) -> bool = Op::Read;
+    user(owner: &str, user: &str) -> Option<UserRow> = Op::Read;
+    erase_user(owner: &str, user: &str) -> () = Op::Read;
+    usage(owner: &str, filter: UsageFilter) -> Page<UsageTotal> = Op::Read;
+    secrets(owner: &str, user: &str) -> Vec<SecretRow> = Op::Read;
+    secrets_after(id: SecretId) -> Vec<SecretRow> = Op::Read;
+    write_secret(id: SecretId, write: SecretWrite) -> bool = Op::Read;
+    write_upload(upload: UploadRow) -> bool = Op::Read;
+    write_upload_parts(id: &str, first: u32, content: bytes::Bytes) -> () = Op::Read;
+    upload(id: &str) -> Option<UploadRow> = Op::Read;
+    uploaded(owner: &str, user: Option<&str>) -> Amount = Op::Read;
+    erase_uploads(which: Uploads) -> bool = Op::Read;
+    take_deliveries(owner: &str, most: usize, lease: Duration) -> Vec<Delivery> = Op::Read;
+    settle_delivery(key: i64, retry_in: Option<Duration>) -> () = Op::Read;
 }
 
 /// Whether one of the appends holds an event of this type, at any depth.

@@ -40,6 +40,10 @@ pub fn commands(list: impl IntoIterator<Item = Command>) -> Commands {
 pub fn submission(id: &str, session: Option<&str>) -> Submission {
     Submission {
         owner: OWNER.into(),
+        user: None,
+        share: String::new(),
+        quota: None,
+        time: Timestamp::from_unix_millis(0),
         id: id.into(),
         agent: "a".into(),
         queue: "a".into(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use runstream_protocol::RunId;
+use serde_json::json;
 
 use super::{
     PostgresStore,
@@ -22,7 +23,8 @@ const APPENDS_PER_STATEMENT: usize = 2000;
 const BYTES_PER_STATEMENT: usize = 16 << 20;
 
 const APPEND: &str = "SELECT * FROM runstream.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11,
-    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29)";
+    $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25, $26, $27, $28, $29, $30,
+    $31, $32::jsonb)";
 
 /// Changed only once a commit is answered, so that its repeat is the same statement.
 #[derive(Default)]
@@ -233,7 +235,7 @@ fn effects(plans: &[&Plan<'_>]) -> Result<Params> {
     ])
 }
 
-/// The blobs and the words, each beside its run's id.
+/// The blobs, the words, the webhooks and the spending, each beside its run's id.
 fn contents(plans: &[&Plan<'_>]) -> Result<Params> {
     let appends = || plans.iter().map(|plan| (plan.append.lease.run.as_str(), plan.append));
     let blobs = appends().flat_map(|(run, it)| it.blobs.iter().map(|blob| (name(run), blob)));
@@ -241,6 +243,18 @@ fn contents(plans: &[&Plan<'_>]) -> Result<Params> {
         appends().flat_map(|(run, it)| it.words.iter().map(|words| (name(run), name(words))));
     let (runs, words): (Vec<_>, Vec<_>) = words.unzip();
     let mut params = blob_parts(blobs)?;
-    params.extend(params![runs, words]);
+    let webhooks = appends()
+        .flat_map(|(run, it)| it.webhooks.iter().map(|body| (name(run), body.clone().into_bytes())));
+    let (webhook_runs, webhooks): (Vec<_>, Vec<_>) = webhooks.unzip();
+    let spending = appends().flat_map(|(run, it)| {
+        it.spending.iter().map(move |spent| {
+            let mut row = json!(spent);
+            (row["run"], row["model"]) = (name(run).into(), name(&spent.model).into());
+            row
+        })
+    });
+    let spending = Some(Vec::from_iter(spending)).filter(|rows| !rows.is_empty());
+    let spending = spending.map(|rows| json!(rows).to_string());
+    params.extend(params![runs, words, webhook_runs, webhooks, spending]);
     Ok(params)
 }

@@ -35,17 +35,17 @@ pub struct Copied {
 }
 
 /// Each table and its columns. A column with `=` is filled from that expression.
-const TABLES: [(&str, &str); 13] = [
+const TABLES: [(&str, &str); 18] = [
     (
         "sessions",
         "key owner id agent head version deleted turns used=updated_at created_at updated_at title \
-         context",
+         context user_id metadata",
     ),
     (
         "runs",
         "key id owner agent queue terms session parent turn interrupts status claimable cancelled \
          token attempts log_version sealed_seq last_command revision refuses_steering pending \
-         created_at ended_at progress",
+         created_at ended_at progress user_id share",
     ),
     ("inherited", "session turn run"),
     ("requests", "run request size"),
@@ -58,9 +58,19 @@ const TABLES: [(&str, &str); 13] = [
     ("blob_holders", "run holder blob"),
     ("message_words", "run words"),
     ("unindexed", "run"),
+    ("users", "owner user_id created_at version window_at runs tokens cost_usd is_unpriced"),
+    (
+        "usage",
+        "owner user_id day agent model runs input_tokens output_tokens cache_read_tokens \
+         unpriced_tokens cost_usd",
+    ),
+    ("secrets", "owner user_id name sealed updated_at"),
+    ("uploads", "id owner user_id size blob created_at content"),
+    ("deliveries", "run owner body attempts due_at"),
 ];
 /// SQLite needs no table of these.
-const BLOBS: &str = "CREATE TEMP VIEW blobs AS SELECT DISTINCT blob AS id FROM blob_holders";
+const BLOBS: &str = "CREATE TEMP VIEW blobs AS SELECT blob AS id FROM blob_holders
+    UNION SELECT blob FROM uploads WHERE blob IS NOT NULL";
 
 /// Holds off nodes and other copies, and then counts what would be in the way.
 const LOCK: &str = "LOCK runstream.nodes, runstream.sessions, runstream.runs IN EXCLUSIVE MODE";
@@ -200,10 +210,19 @@ impl Digest {
 enum Cell {
     Flag(Option<bool>),
     Number(Option<i64>),
+    Fraction(Fraction),
     Time(Option<SystemTime>),
     Name(Option<String>),
     Names(Option<Vec<String>>),
     Bytes(Option<Vec<u8>>),
+}
+
+struct Fraction(f64);
+
+impl Hash for Fraction {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.to_bits().hash(hasher);
+    }
 }
 
 impl Cell {
@@ -213,6 +232,7 @@ impl Cell {
         Ok(match *kind {
             Type::BOOL => Self::Flag(number()?.map(|flag| flag != 0)),
             Type::INT8 => Self::Number(number()?),
+            Type::FLOAT8 => Self::Fraction(Fraction(value.as_f64().map_err(damaged)?)),
             Type::TIMESTAMPTZ => Self::Time(number()?.map(time)),
             Type::TEXT => Self::Name(value.as_str_or_null().map_err(damaged)?.map(name)),
             Type::TEXT_ARRAY => {
@@ -228,6 +248,7 @@ impl Cell {
         Ok(match *row.columns()[index].type_() {
             Type::BOOL => Self::Flag(row.try_get(index)?),
             Type::INT8 => Self::Number(row.try_get(index)?),
+            Type::FLOAT8 => Self::Fraction(Fraction(row.try_get(index)?)),
             Type::TIMESTAMPTZ => Self::Time(row.try_get(index)?),
             Type::TEXT => Self::Name(row.try_get(index)?),
             Type::TEXT_ARRAY => Self::Names(row.try_get(index)?),
@@ -239,6 +260,7 @@ impl Cell {
         match self {
             Self::Flag(value) => value,
             Self::Number(value) => value,
+            Self::Fraction(value) => &value.0,
             Self::Time(value) => value,
             Self::Name(value) => value,
             Self::Names(value) => value,

@@ -94,15 +94,18 @@ impl PostgresStore {
             number(claim.log_version),
             claim.only.as_ref().map(only),
             number(claim.attempts_cap),
+            claim.chosen.as_ref().map(only),
         ];
         let sql = "SELECT key, id, token, owner, agent, session_id, last_seq, crashes, created_at,
-                coalesce(queue, agent) AS queue
-            FROM runstream.claim($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+                coalesce(queue, agent) AS queue, user_id, share
+            FROM runstream.claim($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
         let rows = self.db.all(sql, params).await?;
         let claimed = rows.iter().map(|row| {
             let claimed = Claimed {
                 lease: Lease { run: row.name("id")?, token: row.count("token")? },
                 owner: row.name("owner")?,
+                user: row.name_if_any("user_id")?,
+                share: row.name("share")?,
                 agent: row.name("agent")?,
                 queue: row.name("queue")?,
                 session: row.name_if_any("session_id")?,

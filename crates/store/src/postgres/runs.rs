@@ -18,7 +18,7 @@ pub(super) fn describe(row: &Fields) -> Result<RunRow> {
     let status = row.get::<&str>("status")?.parse().map_err(damaged)?;
     let (session, created_at) = (row.name_if_any("session_id")?, row.time("created_at")?);
     let mut info = RunInfo::new(row.name("id")?, row.name("agent")?, session, status, created_at);
-    info.parent = row.name_if_any("parent")?;
+    (info.parent, info.user) = (row.name_if_any("parent")?, row.name_if_any("user_id")?);
     info.last_seq = row.count("last_seq")?;
     info.ended_at = row.get::<Option<_>>("ended_at")?.map(time);
     let mut commands: Vec<CommandRow> =
@@ -64,7 +64,7 @@ impl PostgresStore {
                     SELECT m.run FROM {MATCHES} GROUP BY m.run HAVING {HAS_ALL_WORDS})))
                 AND ($7 IS NULL OR {IS_PENDING} = $7)
                 AND ($8 IS NULL OR created_at >= to_timestamp($8))
-                AND ($9 IS NULL OR created_at < to_timestamp($9))
+                AND ($9 IS NULL OR created_at < to_timestamp($9)) AND ($11 IS NULL OR user_id = $11)
             ORDER BY key DESC LIMIT $10"
         );
         let size = paging::page_size(query.limit);
@@ -79,6 +79,7 @@ impl PostgresStore {
             search::seconds(query.since),
             search::seconds(query.until),
             number(size + 1),
+            query.user.as_deref().map(name),
         ];
         let rows = self.db.all(&sql, params).await?;
         let runs = rows.iter().map(|row| Ok((row.get("key")?, describe(row)?)));

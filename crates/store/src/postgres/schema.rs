@@ -15,6 +15,7 @@ const MIGRATIONS: [&str; 2] =
 /// The views and functions of the latest format. To change them, add a migration, even an empty one.
 const FUNCTIONS: &str = concat!(
     include_str!("functions/common.sql"),
+    include_str!("functions/users.sql"),
     include_str!("functions/write.sql"),
     include_str!("functions/leases.sql"),
     include_str!("functions/logs.sql"),

@@ -21,7 +21,8 @@ fn describe(row: &Fields) -> Result<SessionInfo> {
     let (id, agent, context) = (row.name("id")?, row.name("agent")?, row.json("context")?);
     let mut info =
         SessionInfo::new(id, agent, context, row.time("created_at")?, row.time("updated_at")?);
-    info.title = row.text("title")?;
+    (info.title, info.user) = (row.text("title")?, row.name_if_any("user_id")?);
+    info.metadata = row.json::<Option<_>>("metadata")?.unwrap_or_default();
     (info.head, info.active_run_id) = (row.name_if_any("head")?, row.name_if_any("active_id")?);
     Ok(info)
 }
@@ -70,7 +71,7 @@ impl PostgresStore {
                     SELECT session FROM runstream.runs r
                     WHERE owner = $2 AND session IS NOT NULL AND {IS_PENDING}))))
                 AND ($6 IS NULL OR updated_at >= to_timestamp($6))
-                AND ($7 IS NULL OR updated_at < to_timestamp($7))
+                AND ($7 IS NULL OR updated_at < to_timestamp($7)) AND ($9 IS NULL OR user_id = $9)
             ORDER BY used DESC LIMIT $8"
         );
         let size = paging::page_size(query.limit);
@@ -83,6 +84,7 @@ impl PostgresStore {
             search::seconds(query.since),
             search::seconds(query.until),
             number(size + 1),
+            query.user.as_deref().map(name),
         ];
         let rows = self.db.all(&sql, params).await?;
         let sessions = rows.iter().map(|row| Ok((row.get("used")?, describe(row)?)));

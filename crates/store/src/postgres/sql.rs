@@ -75,14 +75,16 @@ pub(super) fn number(number: impl TryInto<i64>) -> i64 {
 }
 
 /// Four arrays with an entry for each part of each blob: its label, its id, the part's number and
-/// the part.
+/// the part. A blob that is only to be held has one null part.
 pub(super) fn blob_parts<'a, L: Clone>(blobs: impl Iterator<Item = (L, &'a Blob)>) -> Result<Params>
 where
     Vec<L>: Param,
 {
     let (mut labels, mut ids, mut numbers, mut parts) = (vec![], vec![], vec![], vec![]);
     for (label, blob) in blobs {
-        for (number, part) in (0_i64..).zip(pack_parts(blob)) {
+        let only_held = blob.content.is_empty().then_some(Ok(None));
+        let stored = pack_parts(&blob.content).map(|part| part.map(Some));
+        for (number, part) in (0_i64..).zip(stored.chain(only_held)) {
             labels.push(label.clone());
             ids.push(blob.id.clone());
             numbers.push(number);
@@ -144,6 +146,8 @@ fn refusal(error: &DbError) -> Option<StoreError> {
     let refusal = match Some(error.message()).filter(|_| error.code().code() == REFUSED)? {
         "queue_too_large" => Refusal::QueueTooLarge(what.parse().ok()?),
         "queue_full" => Refusal::QueueFull(what.parse().ok()?),
+        "unknown_blob" => Refusal::UnknownBlob,
+        "conflict" => Refusal::Conflict,
         "lease_expired" => return Some(lease_is_short()),
         _ => return None,
     };

@@ -9,20 +9,28 @@ use super::{
     PostgresStore, runs,
     sql::{blob_parts, name, number, params},
 };
-use crate::{NewRunRow, Result, RunWrite, SessionWrite, Write, Written};
+use crate::{Refusal, Removal, StoreError, UserWrite, NewRunRow, Result, RunWrite, SessionWrite, Write, Written};
 
 impl PostgresStore {
     pub(super) async fn write_rows(&self, write: Write) -> Result<Written> {
         let mut json = json!({"runs": Vec::from_iter(write.runs.iter().map(run))});
         if let Some(row) = &write.session {
             json["session"] = session(row);
-            if let Some((source, path)) = &row.inherits {
-                json["source"] = source.0.into();
+            if let Some((source, version, path)) = &row.inherits {
+                json["source"] = json!([source.0, version]);
                 json["inherits"] = path.iter().map(id).collect();
             }
         }
         if let Some(row) = &write.new_run {
             json["new_run"] = new_run(row);
+        }
+        if let Some(Removal { into, runs, clears_title }) = &write.removal {
+            let (into, runs) = (name(into.as_str()), Vec::from_iter(runs.iter().map(id)));
+            json["removal"] = json!({"into": into, "runs": runs, "clears_title": clears_title});
+        }
+        if let Some(UserWrite { id, seen, window, counts_run }) = &write.user {
+            let runs = u8::from(*counts_run);
+            json["user"] = json!({"user_id": name(id), "version": seen, "window_at": window, "runs": runs});
         }
         if let Some(key) = &write.key {
             json["key"] = json!({"name": name(&key.key), "fingerprint": bytea(key.fingerprint)});
@@ -32,7 +40,11 @@ impl PostgresStore {
         params
             .extend(blob_parts(write.blobs.iter().map(|(holder, blob)| (holder.number(), blob)))?);
         let sql = "SELECT * FROM runstream.write($1, $2, $3::jsonb, $4, $5, $6, $7)";
-        Ok(match (self.db.first(sql, params).await?, write.subject) {
+        let row = match self.db.first(sql, params).await {
+            Err(StoreError::Refused(Refusal::Conflict)) => None,
+            row => row?,
+        };
+        Ok(match (row, write.subject) {
             (None, _) => Written::Conflict,
             (Some(_), None) => Written::Applied(None),
             (Some(row), Some(_)) => Written::Applied(Some(Box::new(runs::describe(&row)?))),
@@ -57,6 +69,8 @@ fn session(row: &SessionWrite) -> Value {
         "version": row.seen.map(|(_, version)| version),
         "id": name(row.id.as_str()),
         "agent": name(&row.agent),
+        "user_id": row.user.as_deref().map(name),
+        "metadata": row.metadata.as_ref().map(|metadata| bytea(json!(metadata).to_string())),
         "context": row.context.as_ref().map(|context| bytea(context.to_string())),
         "title": row.title.as_ref().map(bytea),
         "head": row.head.as_ref().map(id),
@@ -69,6 +83,8 @@ fn session(row: &SessionWrite) -> Value {
 fn new_run(row: &NewRunRow) -> Value {
     json!({
         "agent": name(&row.agent),
+        "user_id": row.user.as_deref().map(name),
+        "share": name(&row.share),
         "queue": name(&row.queue),
         "terms": name(&row.terms),
         "parent": row.parent.as_ref().map(id),

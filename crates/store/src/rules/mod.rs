@@ -4,15 +4,19 @@
 //! carries it out. It does no I/O, reads no clock and makes no id.
 
 mod commands;
+mod quota;
+pub mod shares;
 mod turns;
 
 use runstream_protocol::{
     RunId, SessionId,
-    api::{OnBusy, Parent},
+    Timestamp,
+    api::{OnBusy, Parent, RunInfo, SessionInfo, SessionUpdate},
 };
-use serde_json::Value;
 
-use crate::{Command, Encoded, IdempotencyKey, RunRow, RunWrite, SessionRow, SessionWrite, Write};
+pub use quota::Quota;
+
+use crate::{Command, Encoded, IdempotencyKey, Removal, RunRow, RunWrite, SessionRow, SessionWrite, Write};
 
 /// How many steering messages may wait for one run.
 pub const MAX_STEERING: usize = 64;
@@ -28,6 +32,15 @@ pub const MAX_SESSION_QUEUE_BYTES: u64 = 64 << 20;
 pub struct Submission {
     /// Whose it is.
     pub owner: String,
+    /// The user that it is for, who must be the session's too.
+    pub user: Option<String>,
+    /// Which of the owner's callers it counts against, where they share the queue and the room to run.
+    /// See [`shares`].
+    pub share: String,
+    /// The limits on its user.
+    pub quota: Option<Quota>,
+    /// When it was asked for.
+    pub time: Timestamp,
     /// A new id.
     pub id: RunId,
     /// The agent's name, which must be the session's too.
@@ -106,23 +119,25 @@ impl Plan {
 
     /// For a session that is stored.
     pub fn in_session(owner: &str, row: SessionRow) -> Self {
-        let mut plan = Self::new_session(owner, row.info.id, row.info.agent, None);
+        let head = row.info.head.clone();
+        let mut plan = Self::new_session(owner, row.info);
         plan.runs = row.unfinished;
         if let Some(session) = &mut plan.write.session {
-            session.seen = Some((row.key, row.version));
-            (session.head, session.turns, session.deleted) =
-                (row.info.head, row.turns, row.deleted);
+            (session.seen, session.context, session.metadata) = (Some((row.key, row.version)), None, None);
+            (session.head, session.turns, session.deleted) = (head, row.turns, row.deleted);
         }
         plan
     }
 
-    /// For a session that is to be made.
-    pub fn new_session(owner: &str, id: SessionId, agent: String, context: Option<Value>) -> Self {
+    /// For a session that is to be made, with this id, agent, user, context and metadata.
+    pub fn new_session(owner: &str, info: SessionInfo) -> Self {
         let session = SessionWrite {
-            id,
+            id: info.id,
             seen: None,
-            agent,
-            context: context.filter(|context| !context.is_null()),
+            agent: info.agent,
+            user: info.user,
+            metadata: Some(info.metadata).filter(|metadata| !metadata.is_empty()),
+            context: info.context.filter(|context| !context.is_null()),
             inherits: None,
             title: None,
             head: None,
@@ -136,20 +151,36 @@ impl Plan {
     }
 
     /// For a new session that goes on from the last of these finished runs of `source`.
-    pub fn fork(owner: &str, id: SessionId, source: SessionRow, path: Vec<RunId>) -> Self {
-        let mut plan = Self::new_session(owner, id, source.info.agent, source.info.context);
+    pub fn fork(owner: &str, id: SessionId, mut source: SessionRow, path: Vec<RunId>) -> Self {
+        let title = source.info.title.take();
+        source.info.id = id;
+        let mut plan = Self::new_session(owner, source.info);
         if let Some(session) = &mut plan.write.session {
             (session.head, session.turns) = (path.last().cloned(), path.len() as u64);
-            (session.title, session.inherits) = (source.info.title, Some((source.key, path)));
+            (session.title, session.inherits) = (title, Some((source.key, source.version, path)));
         }
         plan
     }
 
-    /// Moves the session's head, and renames it.
-    pub fn update(&mut self, head: &Parent, title: Option<String>) {
+    /// Moves the session's head, renames it, and replaces its metadata.
+    pub fn update(&mut self, update: &SessionUpdate) {
         if let Some(session) = &mut self.write.session {
-            (session.head, session.title) = (head.resolve(session.head.as_ref()), title);
+            session.head = update.head.resolve(session.head.as_ref());
+            (session.title, session.metadata) = (update.title.clone(), update.metadata.clone());
         }
+    }
+
+    /// Deletes the first of these runs and the others, which continue it. A head that is among them
+    /// moves to its parent. `title` is the session's.
+    pub fn remove(&mut self, runs: &[RunInfo], title: Option<&str>, into: SessionId) {
+        let ids: Vec<_> = runs.iter().map(|run| run.id.clone()).collect();
+        if let Some(session) = &mut self.write.session
+            && session.head.as_ref().is_some_and(|head| ids.contains(head))
+        {
+            session.head = runs[0].parent.clone();
+        }
+        let clears_title = title.is_some() && runs.iter().any(|run| run.title.as_deref() == title);
+        self.write.removal = Some(Removal { into, runs: ids, clears_title });
     }
 
     /// Whether it changes any run that is stored.

@@ -4,10 +4,7 @@
 //! always after its parent's, so its history is whole by the time that it begins. Only a run that
 //! waits is ever given another turn or parent.
 
-use runstream_protocol::{
-    RunId,
-    api::{OnBusy, Parent},
-};
+use runstream_protocol::{RunId, api::OnBusy};
 
 use super::{MAX_SESSION_QUEUE, MAX_SESSION_QUEUE_BYTES, Plan, Submission, check_size};
 use crate::{Holder, NewRunRow, Refusal, Result, StoreError};
@@ -29,7 +26,7 @@ impl Plan {
             self.insert(submission, Position::default());
             return Ok(());
         };
-        if session.agent != submission.agent {
+        if session.agent != submission.agent || session.user != submission.user {
             return Err(Refusal::SessionExists(session.id.clone()).into());
         }
         session.is_used = true;
@@ -73,7 +70,7 @@ impl Plan {
 
     /// The last turn, and the new head.
     fn append(&mut self, id: &RunId, parent: Option<RunId>) -> Position {
-        self.update(&Parent::Run(id.clone()), None);
+        self.set_head(id);
         Position { parent, turn: self.next_turn(), interrupts: false }
     }
 
@@ -109,7 +106,7 @@ impl Plan {
             Some(place) => {
                 self.change(place, |run| run.info.parent = Some(submission.id.clone()));
             }
-            None => self.update(&Parent::Run(submission.id.clone()), None),
+            None => self.set_head(&submission.id),
         }
         let turn = self.next_turn();
         for place in first_queued..with_turns {
@@ -135,6 +132,10 @@ impl Plan {
         (highest, run)
     }
 
+    fn set_head(&mut self, id: &RunId) {
+        self.write.session.iter_mut().for_each(|session| session.head = Some(id.clone()));
+    }
+
     fn next_turn(&mut self) -> Option<u64> {
         let session = self.write.session.as_mut()?;
         session.turns += 1;
@@ -152,6 +153,8 @@ impl Plan {
         let is_large = request_bytes > max_queued_bytes / (*max_queued).max(1) as u64;
         self.write.subject = Some(submission.id.clone());
         self.write.new_run = Some(NewRunRow {
+            user: submission.user.clone(),
+            share: submission.share.clone(),
             agent: submission.agent.clone(),
             queue: submission.queue.clone(),
             terms: submission.terms.stored(),

@@ -6,19 +6,21 @@ use super::{
     owned::Owned,
     runs::time,
     sql::{Sql, transaction},
+    uploads::amount,
     writer::Writer,
 };
-use crate::{Claim, Claimed, Lease, Lines, NodeId, Notice, Result, StoreError};
+use crate::{Amount, Waiting, Claim, Claimed, Lease, Lines, NodeId, Notice, Result, StoreError};
 
 /// Commits wait while runs are claimed, so one claim takes only so many.
 const RUNS_PER_CLAIM: usize = 128;
 
 const CLAIMABLE: &str = "
     SELECT r.key, r.id, r.token + 1, r.owner, r.agent, s.id, r.sealed_seq, r.attempts, r.created_at,
-      coalesce(r.queue, r.agent)
+      coalesce(r.queue, r.agent), r.user_id, r.share
     FROM runs r INDEXED BY runs_claimable LEFT JOIN sessions s ON s.key = r.session
     WHERE r.claimable AND r.cancelled = :cancelled AND r.log_version <= :version
       AND (:cancelled OR coalesce(r.queue, r.agent) IN (SELECT value FROM json_each(:queues)))
+      AND (:cancelled OR :chosen IS NULL OR r.id IN (SELECT value FROM json_each(:chosen)))
       AND (:only IS NULL
         OR r.id IN (SELECT value FROM json_each(:only))
         OR r.session IN (SELECT session FROM runs WHERE id IN (SELECT value FROM json_each(:only))))
@@ -30,6 +32,26 @@ const REQUEUE: &str = "UPDATE runs SET status = 'queued', claimable = 1, token =
 pub(super) fn requeue_all(db: &Connection) -> Result<()> {
     let running = "INDEXED BY runs_unfinished WHERE ended_at IS NULL AND status = 'running'";
     db.change(&format!("{REQUEUE} WHERE key IN (SELECT key FROM runs {running})"), []).map(drop)
+}
+
+pub(super) fn waiting(db: &Connection, queues: &[String], each: usize) -> Result<Vec<Waiting>> {
+    let sql = "SELECT id, owner, share FROM (
+            SELECT key, id, owner, share, row_number() OVER (PARTITION BY owner, share ORDER BY key) AS place
+            FROM runs INDEXED BY runs_claimable WHERE claimable AND cancelled = 0
+                AND coalesce(queue, agent) IN (SELECT value FROM json_each(?))
+        ) WHERE place <= ? ORDER BY key";
+    db.all(sql, params![serde_json::to_string(queues)?, each as i64], |row| {
+        Ok(Waiting { run: row.get::<_, String>(0)?.into(), owner: row.get(1)?, share: row.get(2)? })
+    })
+}
+
+pub(super) fn queued(db: &Connection, owner: &str, share: Option<&str>, most: usize) -> Result<Amount> {
+    let of_share = if share.is_some() { "share = ?2" } else { "?2 IS NULL" };
+    let sql = format!(
+        "SELECT (SELECT size FROM requests WHERE run = key) AS size FROM runs INDEXED BY runs_by_share
+         WHERE owner = ?1 AND {of_share} AND ended_at IS NULL AND status = 'queued' LIMIT ?3"
+    );
+    amount(db, &sql, params![owner, share, most.try_into().unwrap_or(i64::MAX)])
 }
 
 impl Writer {
@@ -128,6 +150,7 @@ fn claimable(
         ":version": claim.log_version,
         ":queues": serde_json::to_string(&claim.queues)?,
         ":only": claim.only.as_ref().map(serde_json::to_string).transpose()?,
+        ":chosen": claim.chosen.as_ref().map(serde_json::to_string).transpose()?,
         ":limit": limit as i64,
     };
     db.all(CLAIMABLE, params, |row| Ok((row.get(0)?, claimed(row)?)))
@@ -137,6 +160,8 @@ fn claimed(row: &Row<'_>) -> rusqlite::Result<Claimed> {
     Ok(Claimed {
         lease: Lease { run: row.get::<_, String>(1)?.into(), token: row.get::<_, i64>(2)? as u64 },
         owner: row.get(3)?,
+        user: row.get(10)?,
+        share: row.get(11)?,
         agent: row.get(4)?,
         queue: row.get(9)?,
         session: row.get::<_, Option<String>>(5)?.map(Into::into),

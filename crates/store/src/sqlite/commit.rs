@@ -6,7 +6,7 @@ use runstream_protocol::RunId;
 use rusqlite::{Connection, params};
 
 use super::{
-    blobs, journal,
+    blobs, deliveries, journal, users,
     owned::Owned,
     search, sessions,
     sql::{Sql, now_micros, transaction},
@@ -173,6 +173,8 @@ fn apply<'a>(
     }
     append.blobs.iter().try_for_each(|blob| blobs::keep(db, run.key, Holder::Run, blob))?;
     search::add(db, run.key, &append.words)?;
+    append.spending.iter().try_for_each(|spent| users::spend(db, &run.claimed, spent))?;
+    deliveries::add(db, run.key, &run.claimed.owner, &append.webhooks)?;
     let begins = lines.after() == 0 && !lines.is_empty();
     if begins {
         db.change("DELETE FROM requests WHERE run = ?", [run.key])?;

@@ -3,6 +3,7 @@
 mod blobs;
 mod claim;
 mod commit;
+mod deliveries;
 mod erase;
 mod files;
 mod journal;
@@ -15,6 +16,8 @@ mod sessions;
 mod space;
 mod sql;
 mod store;
+mod uploads;
+mod users;
 mod write;
 mod writer;
 

@@ -60,7 +60,7 @@ fn describe(row: &Row<'_>) -> rusqlite::Result<(i64, RunRow)> {
         row.get_ref("status")?.as_str()?.parse().map_err(unreadable)?,
         time(row.get("created_at")?),
     );
-    info.parent = id_if_any(row, "parent")?;
+    (info.parent, info.user) = (id_if_any(row, "parent")?, row.get("user_id")?);
     info.last_seq = count(row, "sealed_seq")?;
     info.ended_at = row.get::<_, Option<i64>>("ended_at")?.map(time);
     let run = RunRow {
@@ -145,6 +145,7 @@ pub(super) fn list(
     let (index, first) = match (&query.agent, query.status) {
         _ if words.is_some() => ("NOT INDEXED", &*found),
         _ if query.session_id.is_some() => ("NOT INDEXED", &*in_session),
+        _ if query.user.is_some() => ("INDEXED BY runs_by_user", "r.user_id = :user"),
         _ if query.pending == Some(true) => ("INDEXED BY runs_pending", "r.pending IS NOT NULL"),
         _ if query.since.or(query.until).is_some() => ("NOT INDEXED", in_time),
         (None, None) => ("INDEXED BY runs_by_owner", "true"),
@@ -159,12 +160,14 @@ pub(super) fn list(
             AND r.agent = coalesce(:agent, r.agent) AND r.status = coalesce(:status, r.status)
             AND (:session IS NULL OR {in_session}) AND (:pending IS NULL OR {IS_PENDING} = :pending)
             AND r.created_at >= :since AND r.created_at < :until
+            AND (:user IS NULL OR r.user_id = :user)
          ORDER BY r.key DESC LIMIT :limit"
     );
     let size = paging::page_size(query.limit);
     let params = named_params! {
         ":owner": owner,
         ":session": query.session_id.as_ref().map(|id| id.as_str()),
+        ":user": query.user,
         ":agent": query.agent,
         ":status": query.status.map(<&str>::from),
         ":words": words,

@@ -31,7 +31,8 @@ fn describe(row: &Row<'_>) -> rusqlite::Result<SessionRow> {
         time(row.get("created_at")?),
         time(row.get("updated_at")?),
     );
-    info.title = row.get("title")?;
+    (info.title, info.user) = (row.get("title")?, row.get("user_id")?);
+    info.metadata = runs::json::<Option<_>>(row, "metadata")?.unwrap_or_default();
     (info.head, info.active_run_id) = (id_if_any(row, "head")?, id_if_any(row, "active")?);
     Ok(SessionRow {
         key: SessionKey(row.get("key")?),
@@ -77,6 +78,7 @@ pub(super) fn list(
     );
     let (index, first) = match (&words, query.pending, &query.agent) {
         (Some(_), ..) => ("NOT INDEXED", &*found),
+        _ if query.user.is_some() => ("INDEXED BY sessions_by_user", "s.user_id = :user"),
         (None, Some(true), _) => ("NOT INDEXED", &*pending),
         (None, _, Some(_)) => ("INDEXED BY sessions_by_agent", "s.agent = :agent"),
         (None, _, None) => ("INDEXED BY sessions_by_owner", "true"),
@@ -85,13 +87,14 @@ pub(super) fn list(
         "SELECT {COLUMNS} FROM sessions s {index} WHERE {first} AND s.owner = :owner
             AND (:words IS NULL OR true) AND NOT s.deleted AND s.agent = coalesce(:agent, s.agent)
             AND (:pending IS NULL OR ({pending}) = :pending)
-            AND s.updated_at >= :since AND s.updated_at < :before
+            AND (:user IS NULL OR s.user_id = :user) AND s.updated_at >= :since AND s.updated_at < :before
          ORDER BY s.updated_at DESC LIMIT :limit"
     );
     let cursor = paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
     let size = paging::page_size(query.limit);
     let params = named_params! {
         ":owner": owner,
+        ":user": query.user,
         ":agent": query.agent,
         ":words": words,
         ":pending": query.pending,

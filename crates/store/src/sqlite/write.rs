@@ -4,12 +4,12 @@ use runstream_protocol::{RunId, api::RunStatus};
 use rusqlite::{Connection, params};
 
 use super::{
-    blobs, runs, sessions,
+    blobs, runs, sessions, users,
     sql::{Sql, now_micros},
     writer::Change,
 };
 use crate::{
-    NewRunRow, Notice, Refusal, Result, RunWrite, SessionKey, SessionWrite, Write, Written,
+    NewRunRow, Notice, Refusal, Removal, Result, RunWrite, SessionKey, SessionWrite, Write, Written,
 };
 
 impl Change<'_> {
@@ -21,6 +21,8 @@ impl Change<'_> {
         let session = session.transpose()?;
         self.notices.extend(session.map(Notice::Session));
         write.runs.iter().try_for_each(|run| self.update_run(run))?;
+        write.removal.iter().try_for_each(|it| remove(self.db, &write.owner, session, it))?;
+        write.user.iter().try_for_each(|user| users::write(self.db, &write.owner, user))?;
         let Some(id) = &write.subject else { return Ok(Written::Applied(None)) };
         if let Some(run) = &write.new_run {
             self.check_queue(run)?;
@@ -62,8 +64,8 @@ impl Change<'_> {
     ) -> Result<()> {
         self.db.change(
             "INSERT INTO runs (id, owner, session, agent, queue, terms, parent, turn, interrupts,
-                claimable, created_at, status)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
+                claimable, created_at, user_id, share, status)
+             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued')",
             params![
                 id.as_str(),
                 owner,
@@ -76,6 +78,8 @@ impl Change<'_> {
                 run.interrupts,
                 run.claimable,
                 now_micros(),
+                run.user,
+                run.share,
             ],
         )?;
         let (key, size) = (self.db.last_insert_rowid(), run.request_bytes as i64);
@@ -136,9 +140,13 @@ fn is_as_seen(db: &Connection, write: &Write) -> Result<bool> {
         let sql = "SELECT key, version FROM sessions WHERE owner = ? AND id = ?";
         let found = db.first(sql, [&write.owner, session.id.as_str()], |row| row.try_into())?;
         holds &= found == session.seen.map(|(key, version)| (key.0, version as i64));
-        if let Some((source, _)) = session.inherits {
-            holds &= db.number("SELECT NOT deleted FROM sessions WHERE key = ?", [source.0])? == 1;
+        if let Some((source, version, _)) = session.inherits {
+            let sql = "SELECT version = ? FROM sessions WHERE key = ?";
+            holds &= db.number(sql, [version as i64, source.0])? == 1;
         }
+    }
+    if let Some(user) = &write.user {
+        holds &= users::is_as_seen(db, &write.owner, user)?;
     }
     for run in &write.runs {
         let sql = "SELECT revision = ? FROM runs WHERE id = ?";
@@ -149,10 +157,12 @@ fn is_as_seen(db: &Connection, write: &Write) -> Result<bool> {
 
 fn put_session(db: &Connection, owner: &str, row: &SessionWrite) -> Result<SessionKey> {
     let key = db.number(
-        "INSERT INTO sessions (owner, id, agent, context, title, head, turns, created_at, updated_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8)
+        "INSERT INTO sessions (owner, id, agent, context, title, head, turns, created_at, updated_at,
+            user_id, metadata)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?11, ?12)
          ON CONFLICT (owner, id) DO UPDATE SET title = coalesce(?5, title), head = ?6, turns = ?7,
-            updated_at = iif(?9, ?8, updated_at), deleted = ?10, version = version + 1
+            updated_at = iif(?9, ?8, updated_at), deleted = ?10, version = version + 1,
+            metadata = coalesce(?12, metadata)
          RETURNING key",
         params![
             owner,
@@ -165,14 +175,31 @@ fn put_session(db: &Connection, owner: &str, row: &SessionWrite) -> Result<Sessi
             sessions::next_moment(db)?,
             row.is_used,
             row.deleted,
+            row.user,
+            row.metadata.as_ref().map(serde_json::to_string).transpose()?,
         ],
     )?;
-    if let Some((_, runs)) = &row.inherits {
+    if let Some((.., runs)) = &row.inherits {
         let sql = "INSERT INTO inherited SELECT ?, path.key + 1, runs.key
             FROM json_each(?) AS path JOIN runs ON runs.id = path.value";
         db.change(sql, params![key, serde_json::to_string(runs)?])?;
     }
     Ok(SessionKey(key))
+}
+
+fn remove(db: &Connection, owner: &str, from: Option<SessionKey>, removal: &Removal) -> Result<()> {
+    let into = db.number(
+        "INSERT INTO sessions (owner, id, agent, created_at, updated_at, deleted)
+         VALUES (?1, ?2, '', ?3, ?3, 1) RETURNING key",
+        params![owner, removal.into.as_str(), sessions::next_moment(db)?],
+    )?;
+    let (from, ids) = (from.map(|key| key.0), serde_json::to_string(&removal.runs)?);
+    let runs = "SELECT key FROM runs WHERE id IN (SELECT value FROM json_each(?2))";
+    let sql = format!("UPDATE runs SET session = ?3 WHERE key IN ({runs}) AND +session IS ?1");
+    db.change(&sql, params![from, ids, into])?;
+    db.change(&format!("DELETE FROM inherited WHERE session = ?1 AND run IN ({runs})"), params![from, ids])?;
+    let sql = "UPDATE sessions SET title = NULL WHERE key = ? AND ?";
+    db.change(sql, params![from, removal.clears_title]).map(drop)
 }
 
 pub(super) fn total(db: &Connection, status: RunStatus) -> Result<u64> {

@@ -37,25 +37,33 @@ BEGIN
     END IF;
 END $$;
 
--- Stores one part of a blob unless it is there, and has the run hold the blob.
+-- Stores one part of a blob unless it is there, and has the run hold the blob. With no data, the blob
+-- must be there.
 CREATE FUNCTION keep_blob_part(_run bigint, _holder bigint, _blob text, _number bigint, _data bytea)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
+    IF _data IS NULL THEN
+        PERFORM FROM blobs WHERE id = _blob FOR NO KEY UPDATE;
+        PERFORM refuse('unknown_blob') WHERE NOT FOUND;
+    END IF;
     IF _number = 0 THEN
         INSERT INTO blobs VALUES (_blob) ON CONFLICT (id) DO UPDATE SET id = _blob;
         INSERT INTO blob_holders VALUES (_run, _holder, _blob) ON CONFLICT DO NOTHING;
     END IF;
-    INSERT INTO blob_parts VALUES (_blob, _number, _data) ON CONFLICT DO NOTHING;
+    INSERT INTO blob_parts SELECT _blob, _number, _data WHERE _data IS NOT NULL ON CONFLICT DO NOTHING;
 END $$;
 
 CREATE FUNCTION release_blob() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM blobs WHERE id = OLD.blob FOR UPDATE;
     DELETE FROM blobs WHERE id = OLD.blob
-        AND NOT EXISTS (SELECT FROM blob_holders WHERE blob = OLD.blob);
+        AND NOT EXISTS (SELECT FROM blob_holders WHERE blob = OLD.blob)
+        AND NOT EXISTS (SELECT FROM uploads WHERE blob = OLD.blob);
     RETURN NULL;
 END $$;
 CREATE TRIGGER release_blob AFTER DELETE ON blob_holders
+FOR EACH ROW EXECUTE FUNCTION release_blob();
+CREATE TRIGGER release_blob AFTER DELETE ON uploads
 FOR EACH ROW EXECUTE FUNCTION release_blob();
 
 -- Erases these commands of a run, and its request if -1 is among them.

@@ -97,7 +97,7 @@ END $$;
 -- A cancelled run needs no room. It is left to a node that offers its queue, if there is one.
 CREATE FUNCTION claim(
     _node bigint, _ticket bigint, _serial bigint, _room bigint, _most bigint, _queues text[],
-    _version bigint, _only text[], _attempts_cap bigint
+    _version bigint, _only text[], _attempts_cap bigint, _chosen text[]
 ) RETURNS SETOF run_states LANGUAGE plpgsql AS $$
 DECLARE
     _sessions constant bigint[] := ARRAY(SELECT session FROM runs WHERE id = ANY (_only));
@@ -124,7 +124,7 @@ BEGIN
             SELECT key FROM runs
             WHERE claimable AND NOT cancelled AND log_version <= _version
                 AND (_only IS NULL OR id = ANY (_only) OR session = ANY (_sessions))
-                AND coalesce(queue, agent) = ANY (_queues)
+                AND coalesce(queue, agent) = ANY (_queues) AND (_chosen IS NULL OR id = ANY (_chosen))
             ORDER BY key LIMIT least(_room, _most) FOR NO KEY UPDATE SKIP LOCKED);
         UPDATE runs SET status = 'running', claimable = false, node = _node, token = token + 1,
             claim_serial = _serial, log_version = _version, crashes = attempts,

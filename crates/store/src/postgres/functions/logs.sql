@@ -28,7 +28,7 @@ CREATE FUNCTION append(
     _progresses bytea[], _titles bytea[], _pendings text[], _refusals boolean[], _attempts bigint[],
     _commands_read bigint[], _erased text[], _statuses text[],
     _blob_runs text[], _blobs text[], _part_numbers bigint[], _parts bytea[],
-    _word_runs text[], _words text[],
+    _word_runs text[], _words text[], _webhook_runs text[], _webhooks bytea[], _spending jsonb,
     OUT fenced bigint[], OUT outcomes text[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
@@ -132,6 +132,15 @@ BEGIN
     IF _words <> '{}' THEN
         INSERT INTO message_words SELECT (SELECT key FROM runs WHERE id = message.id), words
         FROM unnest(_word_runs, _words) AS message(id, words) WHERE id = ANY (_applied);
+    END IF;
+    IF _webhooks <> '{}' THEN
+        INSERT INTO deliveries (run, owner, body) SELECT r.key, r.owner, body
+        FROM unnest(_webhook_runs, _webhooks) AS webhook(id, body),
+            LATERAL (SELECT key, owner FROM runs WHERE id = webhook.id OFFSET 0) r
+        WHERE webhook.id = ANY (_applied);
+    END IF;
+    IF _spending IS NOT NULL THEN
+        PERFORM spend(_nodes[1], _applied, _spending);
     END IF;
     PERFORM announce(_notices || CASE WHEN _queues THEN ' q' ELSE '' END);
 END $$;

@@ -41,7 +41,8 @@ BEGIN
         END IF;
     END IF;
     IF _write ? 'source' THEN
-        PERFORM FROM sessions WHERE key = (_write -> 'source')::bigint AND NOT deleted FOR SHARE;
+        PERFORM FROM sessions WHERE key = (_write #> '{source,0}')::bigint
+            AND version = (_write #> '{source,1}')::bigint FOR SHARE;
         RETURN FOUND;
     END IF;
     IF _session.key IS NOT NULL THEN
@@ -68,13 +69,14 @@ DECLARE
 BEGIN
     IF _row.key IS NOT NULL THEN
         UPDATE sessions SET title = coalesce(_row.title, title), head = _row.head,
-            turns = _row.turns, deleted = _row.deleted, version = version + 1,
+            metadata = coalesce(_row.metadata, metadata), turns = _row.turns, deleted = _row.deleted, version = version + 1,
             used = CASE WHEN _is_used THEN nextval('session_uses') ELSE used END,
             updated_at = CASE WHEN _is_used THEN now() ELSE updated_at END
         WHERE key = _row.key;
     ELSE
-        INSERT INTO sessions (owner, id, agent, context, title, head, turns)
-        VALUES (_owner, _row.id, _row.agent, _row.context, _row.title, _row.head, _row.turns)
+        INSERT INTO sessions (owner, id, agent, context, title, head, turns, user_id, metadata)
+        VALUES (_owner, _row.id, _row.agent, _row.context, _row.title, _row.head, _row.turns,
+            _row.user_id, _row.metadata)
         ON CONFLICT DO NOTHING RETURNING key INTO _row.key;
         INSERT INTO inherited
         SELECT _row.key, path.turn, (SELECT key FROM runs WHERE id = path.id)
@@ -112,14 +114,29 @@ DECLARE
 BEGIN
     PERFORM check_queue(
         (_new ->> 'max_queued')::bigint, (_new ->> 'max_queued_bytes')::bigint, NOT _row.claimable);
-    INSERT INTO runs (id, owner, session, agent, queue, terms, parent, turn, interrupts, claimable)
+    INSERT INTO runs (id, owner, session, agent, queue, terms, parent, turn, interrupts, claimable,
+        user_id, share)
     VALUES (_id, _owner, _session, _row.agent, _row.queue, _row.terms, _row.parent, _row.turn,
-        _row.interrupts, _row.claimable)
+        _row.interrupts, _row.claimable, _row.user_id, _row.share)
     RETURNING key INTO _row.key;
     INSERT INTO requests VALUES (_row.key, (_new ->> 'request')::bytea, (_new ->> 'size')::bigint);
     INSERT INTO histories SELECT _row.key, (_new ->> 'history')::bytea
     WHERE _new ->> 'history' IS NOT NULL;
     RETURN CASE WHEN _row.claimable THEN ' q' ELSE '' END;
+END $$;
+
+CREATE FUNCTION remove_runs(_owner text, _from bigint, _removal jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _runs constant bigint[] := ARRAY(
+        SELECT (SELECT key FROM runs WHERE id = listed)
+        FROM jsonb_array_elements_text(_removal -> 'runs') AS listed);
+    _into bigint;
+BEGIN
+    INSERT INTO sessions (owner, id, agent, deleted) VALUES (_owner, _removal ->> 'into', '', true)
+    RETURNING key INTO _into;
+    UPDATE runs SET session = _into WHERE key = ANY (_runs) AND session IS NOT DISTINCT FROM _from;
+    DELETE FROM inherited WHERE session = _from AND run = ANY (_runs);
+    UPDATE sessions SET title = NULL WHERE key = _from AND (_removal -> 'clears_title')::boolean;
 END $$;
 
 -- Gives no row if the write conflicts. Otherwise it gives its subject, or a row of nulls.
@@ -141,6 +158,13 @@ BEGIN
             RETURN;
         END IF;
         _notices := ' s' || _session;
+    END IF;
+    IF _write ? 'user' THEN
+        -- The session may have been written, so a conflict must undo the whole call.
+        PERFORM refuse('conflict') WHERE NOT put_user(_owner, _write -> 'user');
+    END IF;
+    IF _write ? 'removal' THEN
+        PERFORM remove_runs(_owner, _session, _write -> 'removal');
     END IF;
     SELECT _notices || coalesce(string_agg(update_run(change), ''), '') INTO _notices
     FROM jsonb_array_elements(_write -> 'runs') AS change;

@@ -1,4 +1,5 @@
--- Sessions become trees, large strings get tables of their own, and messages a full-text index.
+-- Sessions become trees, large strings get tables of their own, messages a full-text index, and
+-- owners users.
 
 ALTER TABLE sessions DROP COLUMN active;
 ALTER TABLE sessions ADD COLUMN head TEXT;
@@ -74,8 +75,22 @@ CREATE TABLE blob_holders (
     PRIMARY KEY (run, holder, blob)
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX blob_holders_by_blob ON blob_holders (blob);
+-- An upload holds a blob too.
+CREATE TABLE uploads (
+    id TEXT NOT NULL UNIQUE,
+    owner TEXT NOT NULL,
+    user_id TEXT,
+    size INTEGER NOT NULL,
+    blob TEXT,
+    created_at INTEGER NOT NULL,
+    content TEXT
+) STRICT;
+CREATE INDEX uploads_by_user ON uploads (owner, user_id, size);
+CREATE INDEX uploads_by_blob ON uploads (blob);
+CREATE INDEX uploads_by_age ON uploads (created_at);
 CREATE TRIGGER release_blob AFTER DELETE ON blob_holders
-WHEN NOT EXISTS (SELECT 1 FROM blob_holders WHERE blob = old.blob) BEGIN
+WHEN NOT EXISTS (SELECT 1 FROM blob_holders WHERE blob = old.blob)
+    AND NOT EXISTS (SELECT 1 FROM uploads WHERE blob = old.blob) BEGIN
     DELETE FROM blob_parts WHERE blob = old.blob;
 END;
 CREATE TRIGGER erase_request AFTER DELETE ON requests BEGIN
@@ -116,4 +131,66 @@ CREATE TRIGGER erase_run AFTER DELETE ON runs BEGIN
     DELETE FROM idempotency_keys WHERE run = old.key;
     DELETE FROM unindexed WHERE run = old.key;
     INSERT INTO erased VALUES (old.key, old.session);
+END;
+
+-- Users. `share` is who a run counts against, among its owner's callers.
+ALTER TABLE sessions ADD COLUMN user_id TEXT;
+ALTER TABLE sessions ADD COLUMN metadata TEXT;
+CREATE INDEX sessions_by_user ON sessions (owner, user_id, updated_at) WHERE user_id IS NOT NULL;
+ALTER TABLE runs ADD COLUMN user_id TEXT;
+ALTER TABLE runs ADD COLUMN share TEXT NOT NULL DEFAULT '';
+CREATE INDEX runs_by_user ON runs (owner, user_id) WHERE user_id IS NOT NULL;
+CREATE INDEX runs_by_share ON runs (owner, share) WHERE ended_at IS NULL;
+
+-- The columns from `runs` on count what has been used since `window_at`.
+CREATE TABLE users (
+    owner TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    version INTEGER NOT NULL DEFAULT 0,
+    window_at INTEGER,
+    runs INTEGER NOT NULL DEFAULT 0,
+    tokens INTEGER NOT NULL DEFAULT 0,
+    cost_usd REAL NOT NULL DEFAULT 0,
+    is_unpriced INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (owner, user_id)
+) STRICT, WITHOUT ROWID;
+
+-- `user_id` and `model` are empty where there is none. `day` counts from the Unix epoch.
+CREATE TABLE usage (
+    owner TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    day INTEGER NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    runs INTEGER NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL,
+    cache_read_tokens INTEGER NOT NULL,
+    unpriced_tokens INTEGER NOT NULL,
+    cost_usd REAL NOT NULL,
+    PRIMARY KEY (owner, user_id, day, agent, model)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE secrets (
+    owner TEXT NOT NULL,
+    user_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    updated_at INTEGER NOT NULL,
+    UNIQUE (owner, user_id, name)
+) STRICT;
+
+CREATE TABLE deliveries (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    run INTEGER NOT NULL,
+    owner TEXT NOT NULL,
+    body TEXT NOT NULL,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    due_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX deliveries_due ON deliveries (owner, due_at);
+CREATE INDEX deliveries_by_run ON deliveries (run);
+CREATE TRIGGER erase_deliveries AFTER DELETE ON runs BEGIN
+    DELETE FROM deliveries WHERE run = old.key;
 END;

@@ -1,6 +1,8 @@
 //! Requests that change runs and sessions. Each reads its rows, has the rules plan a write, and
 //! starts again if the rows have changed before that is made.
 
+mod sessions;
+
 use std::{
     collections::HashMap,
     ops::Deref,
@@ -8,26 +10,26 @@ use std::{
 };
 
 use runstream_protocol::{
-    RunId, SessionId,
-    api::{Parent, SessionUpdate},
+    RunId, SessionId, Timestamp,
+    api::{Parent, SessionInfo},
 };
-use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
-    Commands, IdempotencyKey, PathEnd, Refusal, Result, RunRow, SessionRow, Store, StoreError,
-    Submission, Written, rules::Plan,
+    Commands, IdempotencyKey, Refusal, Result, RunRow, SessionRow, Store, StoreError,
+    Quota, Submission, UserWrite, Write, Written, rules::{Plan, shares},
 };
 
 /// A store, with the rules applied to it. It gives the store's own methods too.
 #[derive(Clone)]
 pub struct Repository {
     store: Arc<dyn Store>,
-    /// Requests to one session take turns in this process, or most of their writes would conflict.
+    /// Requests to one session, and those under one user's quota, take turns in this process, or most of their writes would conflict.
     locks: Arc<parking_lot::Mutex<Locks>>,
 }
 
-type Locks = HashMap<(String, SessionId), Weak<Mutex<()>>>;
+/// By owner and share.
+type Locks = HashMap<(String, String), Weak<Mutex<()>>>;
 
 /// The run that took a request.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,20 +72,77 @@ impl Repository {
     }
 
     /// Queues a run, or steers the active run of its session.
-    pub async fn submit(&self, submission: Submission) -> Result<Admission> {
-        let owner = &submission.owner;
+    pub async fn submit(&self, mut submission: Submission) -> Result<Admission> {
+        let owner = &submission.owner.clone();
         let _lock = self.lock(owner, submission.session.as_ref()).await;
+        let under_quota = submission.quota.and(submission.user.as_deref());
+        let _user_lock = self.lock_named(owner, under_quota.map(shares::of_user)).await;
+        let usual = (submission.max_queued, submission.max_queued_bytes);
         loop {
             let planned = self.plan_submission(&submission).await;
             // The key is read last, so that a repeat is never refused for what the first one did.
             if let Some(first) = self.first_use(owner, submission.key.as_ref()).await? {
                 return Ok(first);
             }
-            if let Written::Applied(Some(run)) = self.write(planned?.finish()).await? {
-                let steered = run.info.id != submission.id;
-                return Ok(Admission { run: *run, repeated: false, steered });
+            match self.write(planned?.finish()).await {
+                Ok(Written::Applied(Some(run))) => {
+                    let steered = run.info.id != submission.id;
+                    return Ok(Admission { run: *run, repeated: false, steered });
+                }
+                Ok(_) => {}
+                Err(StoreError::Refused(Refusal::QueueFull(_))) => {
+                    let raised = self.raised_limit(&submission, usual.0 as u64, false).await?;
+                    let raised = raised.map(|it| it as usize).filter(|it| *it > submission.max_queued);
+                    submission.max_queued = raised.ok_or(Refusal::QueueFull(usual.0))?;
+                }
+                Err(StoreError::Refused(Refusal::QueueTooLarge(_))) => {
+                    let raised = self.raised_limit(&submission, usual.1, true).await?;
+                    let raised = raised.filter(|raised| *raised > submission.max_queued_bytes);
+                    submission.max_queued_bytes = raised.ok_or(Refusal::QueueTooLarge(usual.1))?;
+                }
+                Err(error) => return Err(error),
             }
         }
+    }
+
+    /// The limit of a full queue for a share that has little in it, in runs or in bytes.
+    async fn raised_limit(&self, new: &Submission, limit: u64, in_bytes: bool) -> Result<Option<u64>> {
+        let held = async |share, most: u64| {
+            let most = if in_bytes { usize::MAX } else { most as usize };
+            let amount = self.queued(&new.owner, share, most).await?;
+            Ok::<_, StoreError>(if in_bytes { amount.bytes } else { amount.count })
+        };
+        let small = shares::small_part(limit);
+        if held(Some(&new.share), small).await? >= small {
+            return Ok(None);
+        }
+        Ok(Some(shares::raised_limit(limit, held(None, limit).await?)))
+    }
+
+    /// Refuses a user's next model call if their quota is used up.
+    pub async fn check_spending(&self, owner: &str, user: &str, quota: &Quota, now: Timestamp) -> Result<()> {
+        let row = self.user(owner, user).await?;
+        // A user who has no row has been erased, and must not get one again.
+        match quota.check((user, row.as_ref()), now, false)?.filter(|_| row.is_some()) {
+            // If this conflicts, another has begun the new window.
+            Some(change) => self.write_user(owner, change).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a user a row, unless they have one, and says when that was made.
+    pub async fn register_user(&self, owner: &str, user: &str) -> Result<Timestamp> {
+        loop {
+            if let Some(row) = self.user(owner, user).await? {
+                return Ok(row.created_at);
+            }
+            let new = UserWrite { id: user.into(), seen: None, window: None, counts_run: false };
+            self.write_user(owner, new).await?;
+        }
+    }
+
+    async fn write_user(&self, owner: &str, user: UserWrite) -> Result<()> {
+        self.write(Write { owner: owner.into(), user: Some(user), ..Write::default() }).await.map(drop)
     }
 
     /// Gives a run commands, and wakes it if it is paused.
@@ -114,81 +173,6 @@ impl Repository {
         }
     }
 
-    /// Makes a session, unless the very same one is there.
-    pub async fn create_session(
-        &self,
-        owner: &str,
-        id: &SessionId,
-        agent: &str,
-        context: Option<Value>,
-    ) -> Result<SessionRow> {
-        let context = context.filter(|context| !context.is_null());
-        loop {
-            let plan = Plan::new_session(owner, id.clone(), agent.into(), context.clone());
-            self.write(plan.finish()).await?;
-            let Some(stored) = self.session(owner, id).await? else { continue };
-            return match (&*stored.info.agent, &stored.info.context) == (agent, &context) {
-                true if !stored.deleted => Ok(stored),
-                _ => Err(Refusal::SessionExists(id.clone()).into()),
-            };
-        }
-    }
-
-    /// Moves a session's head, or renames it.
-    pub async fn update_session(
-        &self,
-        owner: &str,
-        id: &SessionId,
-        update: SessionUpdate,
-    ) -> Result<SessionRow> {
-        let _lock = self.lock(owner, Some(id)).await;
-        loop {
-            let mut plan =
-                self.plan_at(owner, self.open_session(owner, id).await?, &update.head).await?;
-            plan.update(&update.head, update.title.clone());
-            if self.write(plan.finish()).await? != Written::Conflict {
-                return self.open_session(owner, id).await;
-            }
-        }
-    }
-
-    /// Makes the session `fork`, which shares the runs of the branch that ends at `from`.
-    pub async fn fork_session(
-        &self,
-        owner: &str,
-        id: &SessionId,
-        from: Option<RunId>,
-        fork: &SessionId,
-    ) -> Result<SessionRow> {
-        let source = self.open_session(owner, id).await?;
-        let path = match from.or_else(|| source.info.head.clone()) {
-            Some(run) if !self.run_in(owner, &source, &run).await?.info.status.is_finished() => {
-                return Err(Refusal::SessionBusy(run).into());
-            }
-            Some(run) => self.path(&run, PathEnd::Root).await?,
-            None => Vec::new(),
-        };
-        match self.write(Plan::fork(owner, fork.clone(), source, path).finish()).await? {
-            Written::Applied(_) => self.open_session(owner, fork).await,
-            Written::Conflict => Err(Refusal::UnknownSession(id.clone()).into()),
-        }
-    }
-
-    /// Has a session take nothing more, and cancels its runs. It gives the session as it was. Once
-    /// those runs have ended, [`Store::purge`] erases it.
-    pub async fn close_session(&self, owner: &str, id: &SessionId) -> Result<SessionRow> {
-        let _lock = self.lock(owner, Some(id)).await;
-        loop {
-            let session = self.session(owner, id).await?;
-            let session = session.ok_or_else(|| Refusal::UnknownSession(id.clone()))?;
-            let mut plan = Plan::in_session(owner, session.clone());
-            plan.delete()?;
-            if session.deleted || self.write(plan.finish()).await? != Written::Conflict {
-                return Ok(session);
-            }
-        }
-    }
-
     async fn plan_submission(&self, submission: &Submission) -> Result<Plan> {
         let Submission { owner, agent, parent, make_session, .. } = submission;
         let mut plan = match &submission.session {
@@ -201,12 +185,19 @@ impl Repository {
                     return Err(Refusal::UnknownRun(run.clone()).into());
                 }
                 (None, _) if *make_session => {
-                    Plan::new_session(owner, id.clone(), agent.clone(), None)
+                    let time = submission.time;
+                    let mut new = SessionInfo::new(id.clone(), agent.clone(), None, time, time);
+                    new.user.clone_from(&submission.user);
+                    Plan::new_session(owner, new)
                 }
                 _ => return Err(Refusal::UnknownSession(id.clone()).into()),
             },
         };
-        plan.submit(submission).map(|()| plan)
+        plan.submit(submission)?;
+        if let Some((quota, user)) = submission.quota.as_ref().zip(submission.user.as_deref()) {
+            plan.count_run(quota, (user, self.user(owner, user).await?.as_ref()), submission.time)?;
+        }
+        Ok(plan)
     }
 
     /// A plan for a session that has this place.
@@ -237,7 +228,11 @@ impl Repository {
     }
 
     async fn lock(&self, owner: &str, session: Option<&SessionId>) -> Option<OwnedMutexGuard<()>> {
-        let name = (owner.to_owned(), session?.clone());
+        self.lock_named(owner, session.map(|id| shares::of_session(id.as_str()))).await
+    }
+
+    async fn lock_named(&self, owner: &str, name: Option<String>) -> Option<OwnedMutexGuard<()>> {
+        let name = (owner.to_owned(), name?);
         let lock = {
             let mut locks = self.locks.lock();
             if locks.len() == locks.capacity() {
