@@ -64,8 +64,8 @@ fn every_guarantee_names_tests_that_exist() {
         for link in promise.split("[`").skip(1) {
             let (name, rest) = link.split_once("`](../").unwrap();
             let source = read(rest.split_once(')').unwrap().0);
-            let forms =
-                [format!("fn {name}("), format!("test('{name}'"), format!("test(\"{name}\"")];
+            let forms = ["fn NAME(", "def NAME(", "test('NAME'", "test(\"NAME\""];
+            let forms = forms.map(|form| form.replace("NAME", name));
             assert!(forms.iter().any(|form| source.contains(form)), "{name} is gone");
         }
     }

@@ -99,8 +99,8 @@ class Module:
 
 def docstring(schema: Schema) -> list[str]:
     text = schema.get("description", "").replace("\\", "\\\\").replace('"', "'")
-    indent = {"initial_indent": "    ", "subsequent_indent": "    "}
-    return textwrap.wrap(f'"""{text}"""', 100, **indent) if text else []
+    lines = textwrap.wrap(f'"""{text}"""', 96) if text else []
+    return [f"    {line}" for line in lines]
 
 
 def generate() -> str:

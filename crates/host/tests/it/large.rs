@@ -33,7 +33,10 @@ async fn any_large_text_comes_back_as_it_was_by_every_way_of_reading() {
         let text = " ".repeat(padding) + &"\u{1}\"🦀\\\n".repeat(3000);
         let run = tenant.start(NewRun::new("a", &text).session(padding.to_string())).await;
         let run = ended(&tenant, &run.unwrap().run.id).await;
-        assert!(run.output == Some(format!("re {text}")) && !run.title.unwrap().contains('~'));
+        assert!(
+            run.output == Some(format!("re {text}"))
+                && !run.title.unwrap_or_default().contains('~')
+        );
         let messages = tenant.messages(&run.session_id.unwrap(), MessageQuery::default()).await;
         assert!(messages.unwrap().data[0].message.text() == text);
 

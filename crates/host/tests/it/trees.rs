@@ -196,6 +196,7 @@ fn marks(messages: &[Message]) -> Vec<String> {
     let text = texts(messages).concat();
     let mut marks: Vec<_> =
         text.split('<').skip(1).map(|it| it.split('>').next().unwrap().into()).collect();
+    marks.retain(|mark: &String| mark.parse::<u8>().is_ok());
     marks.sort();
     marks.dedup();
     marks

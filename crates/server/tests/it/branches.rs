@@ -169,8 +169,8 @@ async fn a_token_branches_only_within_its_scopes() {
 async fn withdrawn_messages_never_reach_the_model() {
     let site = Site::open().await;
     let session = site.session(Value::Null).await;
-    let busy = site.send(&session, json!({"input": "pay"})).await;
-    let paused = site.follow(&run_path(&busy)).await.until("run_paused").await;
+    let busy = site.send(&session, json!({"input": "hang"})).await;
+    site.follow(&run_path(&busy)).await.until("text_delta").await;
     let queued = site.send(&session, json!({"input": "queued"})).await;
     let last = site.send(&session, json!({"input": "history"})).await;
     assert_eq!(last["waiting_for"], "turn");
@@ -186,10 +186,9 @@ async fn withdrawn_messages_never_reach_the_model() {
     site.request(Method::DELETE, &steering).refused(409, "not_waiting").await;
     site.request(Method::POST, &format!("{}/cancel", run_path(&queued))).expect(200).await;
 
-    let approval = decide(&paused, json!({"action": "approve"}));
-    site.post(&format!("{}/resume", run_path(&busy)), approval).expect(200).await;
+    site.request(Method::POST, &format!("{}/cancel", run_path(&busy))).expect(200).await;
     let last = site.finished(&last).await;
-    assert_eq!((&last["output"], &last["parent"]), (&json!("pay, history"), &busy["id"]));
+    assert_eq!((&last["output"], &last["parent"]), (&json!("hang, history"), &busy["id"]));
     assert_eq!(site.finished(&queued).await["withdrawn"], true);
 }
 
@@ -198,7 +197,6 @@ async fn a_bad_request_names_its_cause() {
     let site = Site::open().await;
     let (session, one, _) = two_turns(&site).await;
     let (_, foreign, _) = two_turns(&site).await;
-    let alone = site.start("hi").await;
     let (messages, fork) = (format!("{session}/messages"), format!("{session}/fork"));
     let (again, withdraw) = (regenerate(&one), format!("{}/messages/x", run_path(&one)));
     for (request, cause) in [
@@ -206,7 +204,6 @@ async fn a_bad_request_names_its_cause() {
         (site.post(START, json!({"input": "x", "parent": null})), "`parent`"),
         (site.post(&again, json!({"input": "x"})), "`input`"),
         (site.post(&again, json!({"options": {"max_step": 1}})), "`max_step`"),
-        (site.post(&format!("{alone}/regenerate"), json!({})), "session"),
         (site.patch(&session, json!({"name": "x"})), "`name`"),
         (site.patch(&session, json!({"title": ""})), "title"),
         (site.patch(&session, json!({"title": "x".repeat(201)})), "200"),

@@ -195,13 +195,13 @@ async fn a_session_is_branched_forked_and_renamed_through_the_client() {
     let in_fork = client.start(NewRun::regenerate(first.id).session(fork.clone())).await.unwrap();
     assert_eq!(soon(in_fork.wait()).await.unwrap().session_id, Some(fork));
 
-    let mut paused = user.start(NewRun::in_session(id.clone(), "pay")).await.unwrap();
-    until(&mut paused, "run_paused").await;
-    user.steer(paused.id(), "never mind").await.unwrap();
+    let mut busy = user.start(NewRun::in_session(id.clone(), "hang")).await.unwrap();
+    until(&mut busy, "text_delta").await;
+    user.steer(busy.id(), "never mind").await.unwrap();
     let mut messages = user.messages(&id, &Default::default()).await.unwrap().data;
     let number = messages.pop().unwrap().steering_id.unwrap();
-    user.withdraw(paused.id(), number).await.unwrap();
-    assert_eq!(user.withdraw(paused.id(), number).await.unwrap_err().code(), "not_waiting");
+    user.withdraw(busy.id(), number).await.unwrap();
+    assert_eq!(user.withdraw(busy.id(), number).await.unwrap_err().code(), "not_waiting");
 }
 
 #[tokio::test]

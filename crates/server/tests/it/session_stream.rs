@@ -81,8 +81,8 @@ async fn a_second_reader_sees_waiting_messages_changes_and_the_deletion() {
     };
     let waiting = |count| move |it: &Value| it["waiting"].as_array().map(Vec::len) == Some(count);
 
-    let busy = alice.send(&session, json!({"input": "pay"})).await;
-    until(&|entry| entry["type"] == "run_paused").await;
+    let busy = alice.send(&session, json!({"input": "hang"})).await;
+    until(&|entry| entry["type"] == "text_delta").await;
     alice.send(&session, json!({"input": "steering", "on_busy": "steer"})).await;
     let queued = alice.send(&session, json!({"input": "queued"})).await;
     let state = until(&waiting(2)).await;

@@ -224,12 +224,12 @@ async fn a_session_is_branched_renamed_and_forked_over_the_socket() {
     assert_eq!((&fork["head"], &fork["title"]), (&first["id"], &json!("Plans")));
     assert_ne!(fork["id"], session);
 
-    let paused = site.send(&path, json!({"input": "pay"})).await;
-    site.follow(&run_path(&paused)).await.until("run_paused").await;
+    let busy = site.send(&path, json!({"input": "hang"})).await;
+    site.follow(&run_path(&busy)).await.until("text_delta").await;
     site.send(&path, json!({"input": "never mind", "on_busy": "steer"})).await;
     let number = site.list(&format!("{path}/messages")).await.pop().unwrap()["steering_id"].take();
-    let withdraw = json!({"type": "withdraw", "run_id": paused["id"], "steering_id": number});
-    assert_eq!(socket.ask(withdraw.clone()).await["run"]["id"], paused["id"]);
+    let withdraw = json!({"type": "withdraw", "run_id": busy["id"], "steering_id": number});
+    assert_eq!(socket.ask(withdraw.clone()).await["run"]["id"], busy["id"]);
     assert_eq!(socket.ask(withdraw).await["error"]["code"], "not_waiting");
 }
 
@@ -238,7 +238,8 @@ async fn a_session_is_followed_from_its_cursor_until_it_is_deleted() {
     let site = Site::with(with_keys).await;
     let alice = site.holding(ALICE);
     let (path, other) = (alice.session(Value::Null).await, alice.session(Value::Null).await);
-    let mut socket = Socket::open(&site, &mint(&alice, &path, json!({})).await).await;
+    let token = mint(&alice, &path, json!({})).await;
+    let mut socket = Socket::open(&site, &token).await;
     let subscribe = |path: &str, after: Value| json!({"type": "subscribe_session", "session_id": id_in(path), "after": after});
     for (command, code) in [
         (subscribe(&other, Value::Null), "forbidden"),
@@ -253,7 +254,7 @@ async fn a_session_is_followed_from_its_cursor_until_it_is_deleted() {
         assert_eq!(socket.ask(subscribe(&path, cursor)).await["session"]["head"], run["id"]);
         cursor = socket.until_entry(ends(&run)).await;
         socket.ask(json!({"type": "unsubscribe_session", "session_id": id_in(&path)})).await;
-        expected.extend(alice.log(&run_path(&run)).await);
+        expected.extend(site.holding(&token).log(&run_path(&run)).await);
     }
     socket.ask(subscribe(&path, cursor)).await;
     alice.request(Method::DELETE, &path).expect(204).await;

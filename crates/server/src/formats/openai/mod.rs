@@ -86,12 +86,12 @@ async fn complete(
     delivery.only_output |= app.host.agent(&chat.agent)?.has_output_schema();
     let key = header(&headers, "idempotency-key")?.map(str::to_owned);
     let (plan, fingerprint) = history::plan(chat, &tenant, key.is_none()).await?;
-    let shared = app.clone();
+    let (shared, trace) = (app.clone(), runstream_host::current_trace());
     // In a task, so that a run is cancelled even if its client leaves while it is being stored.
     let starting = tokio::spawn(async move {
         let (id, after, decided) = match plan {
             Plan::Start(run) => {
-                (tenant.start(run.idempotency_key(key)).await?.run.id, 0, Vec::new())
+                (tenant.start(run.idempotency_key(key).trace(trace)).await?.run.id, 0, Vec::new())
             }
             Plan::Resume(run, decisions) => {
                 let decided = decided(&run.pending, &decisions);
