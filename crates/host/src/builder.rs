@@ -1,11 +1,15 @@
-use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use runstream_agent::Agent;
-use runstream_store::{Repository, Store};
-use tokio::{sync::Mutex, task::JoinSet};
+use runstream_store::{Quota, Repository, Store};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    task::JoinSet,
+    time::Instant,
+};
 
 use crate::{
-    Host, HostError, Observer,
+    Host, HostError, Observer, Webhook,
     blobs::Blobs,
     commit::Committer,
     drive::{Isolation, Phase, Services},
@@ -15,8 +19,16 @@ use crate::{
     producer::{AgentProducer, Queues},
     read::{Feeds, Source},
     schedule::Scheduler,
+    secrets::Keyring,
+    webhooks,
     workspaces::{self, Workspaces},
 };
+
+const UPLOADS_STORED_AT_ONCE: usize = 2;
+const FILE_READERS: [&str; 3] = ["read_file", "glob", "grep"];
+const FILE_WRITERS: [&str; 3] = ["write_file", "edit_file", "bash"];
+/// A node that has just died counts as a member until its lease runs out.
+const DEAD_NODE_WAIT: Duration = Duration::from_secs(10);
 
 /// Sets up a [`Host`].
 #[must_use]
@@ -29,6 +41,9 @@ pub struct HostBuilder {
     commit_interval: Option<Duration>,
     observers: Vec<Box<dyn Observer>>,
     workspaces: workspaces::Settings,
+    quota: Option<Quota>,
+    secrets_keys: Option<Vec<[u8; 32]>>,
+    webhooks: HashMap<String, Arc<dyn Webhook>>,
 }
 
 impl HostBuilder {
@@ -36,11 +51,20 @@ impl HostBuilder {
         Self {
             store,
             agents: Vec::new(),
-            limits: Limits { running: 10_000, queued: 10_000, queued_bytes: 1 << 30, crashes: 5 },
+            limits: Limits {
+                running: 10_000,
+                queued: 10_000,
+                queued_bytes: 1 << 30,
+                file_bytes: 100 << 20,
+                crashes: 5,
+            },
             retention: None,
             recover: true,
             commit_interval: None,
             observers: Vec::new(),
+            quota: None,
+            secrets_keys: None,
+            webhooks: HashMap::new(),
             workspaces: workspaces::Settings {
                 folder: None,
                 sole_owner: Some("default".into()),
@@ -77,6 +101,33 @@ impl HostBuilder {
     /// are refused. The default is 1 GiB.
     pub fn max_queued_bytes(mut self, bytes: u64) -> Self {
         self.limits.queued_bytes = bytes;
+        self
+    }
+
+    /// Limits the size of an upload. The default is 100 MiB.
+    pub fn max_file_bytes(mut self, bytes: u64) -> Self {
+        self.limits.file_bytes = bytes;
+        self
+    }
+
+    /// Limits what each user may use. Give every host of a store the same.
+    pub fn quota(self, quota: Quota) -> Self {
+        Self { quota: Some(quota), ..self }
+    }
+
+    /// Sets the keys of users' secrets. The first encrypts. What another has encrypted can be read, and
+    /// is moved to the first.
+    ///
+    /// By default they are in `RUNSTREAM_SECRETS_KEY` and `RUNSTREAM_SECRETS_OLD_KEY`. With none, an
+    /// SQLite store gets a key file beside it.
+    pub fn secrets_keys(self, keys: impl IntoIterator<Item = [u8; 32]>) -> Self {
+        Self { secrets_keys: Some(keys.into_iter().collect()), ..self }
+    }
+
+    /// Has `webhook` told when a run of this owner's ends or needs input. Give every host of a store
+    /// the same.
+    pub fn webhook(mut self, owner: impl Into<String>, webhook: impl Webhook) -> Self {
+        self.webhooks.insert(owner.into(), Arc::new(webhook));
         self
     }
 
@@ -146,6 +197,8 @@ impl HostBuilder {
             queues.add(name.into(), AgentProducer::new(agent.clone()));
         }
         let (store, limits) = (Repository::new(self.store), self.limits);
+        let keyring = Keyring::open(self.secrets_keys, store.file())?;
+        let sole_owner = self.workspaces.sole_owner.clone();
         let member = store.join(limits.running).await?;
         let blobs = Blobs::new(store.clone(), &member.secret);
         let (feeds, monitor) = (Arc::new(Feeds::default()), Arc::new(Monitor::new(self.observers)));
@@ -156,20 +209,45 @@ impl HostBuilder {
             monitor: monitor.clone(),
             queues,
             workspaces: Workspaces::new(self.workspaces, store.file(), &member.secret),
+            keyring,
+            quota: self.quota,
+            webhook_owners: self.webhooks.keys().cloned().collect(),
             max_crashes: limits.crashes,
             isolation: Isolation::default(),
             phase: Phase::Serving.into(),
         });
-        let scheduler =
-            Arc::new(Scheduler::new(services.clone(), feeds.clone(), limits.running, self.recover));
+        let scheduler = Arc::new(Scheduler::new(
+            services.clone(),
+            feeds.clone(),
+            limits.running,
+            sole_owner,
+            self.recover,
+        ));
 
-        let mut tasks = Tasks { scheduler: JoinSet::new(), background: JoinSet::new() };
-        tasks.scheduler.spawn(scheduler.clone().run(member.node));
-        let background = &mut tasks.background;
+        let tasks = Tasks { scheduler: JoinSet::new(), background: JoinSet::new() };
+        let tasks = Arc::new(Mutex::new(tasks));
+        let source = Arc::new(Source { store, blobs, feeds, monitor, _tasks: tasks.clone() });
+        let host = Host(Arc::new(Parts {
+            agents: self.agents,
+            limits,
+            secret: member.secret,
+            node: member.node,
+            storing_uploads: Semaphore::new(UPLOADS_STORED_AT_ONCE),
+            scheduler: scheduler.clone(),
+            services: services.clone(),
+            source,
+            tasks: tasks.clone(),
+        }));
+        let Tasks { scheduler: scheduling, background } = &mut *tasks.lock().await;
         background.spawn(scheduler.clone().listen(member.notices));
+        check_workspaces(&host).await?;
+
+        scheduling.spawn(scheduler.run(member.node));
         let interval = self.commit_interval.unwrap_or(member.commit_interval);
         background.spawn(services.committer.clone().run(interval));
         background.spawn(maintenance::purge(services.clone()));
+        background.spawn(maintenance::expire_uploads(services.clone()));
+        background.spawn(maintenance::reseal_secrets(services.clone()));
         background.spawn(maintenance::sweep_workspaces(services.clone()));
         background.spawn(maintenance::index_old_runs(services.clone()));
         if self.recover {
@@ -178,11 +256,34 @@ impl HostBuilder {
         if let Some(age) = self.retention {
             background.spawn(maintenance::expire(services.clone(), age));
         }
+        for (owner, webhook) in self.webhooks {
+            background.spawn(webhooks::deliver(services.clone(), owner, webhook));
+        }
+        Ok(host)
+    }
+}
 
-        let tasks = Arc::new(Mutex::new(tasks));
-        let source = Arc::new(Source { store, blobs, feeds, monitor, _tasks: tasks.clone() });
-        let (agents, secret) = (self.agents, member.secret);
-        Ok(Host(Arc::new(Parts { agents, limits, secret, scheduler, services, source, tasks })))
+/// A host whose agents only read files may differ from the others. It then refuses uploads for them.
+async fn check_workspaces(host: &Host) -> Result<(), HostError> {
+    let has = |tools: [&str; 3]| {
+        host.0.agents.iter().any(|agent| agent.has_tool(&|name| tools.contains(&name)))
+    };
+    let writes = has(FILE_WRITERS);
+    if host.limits().running == 0
+        || host.services().workspaces.is_shared()
+        || !writes && !has(FILE_READERS)
+    {
+        return Ok(());
+    }
+    let deadline = Instant::now() + DEAD_NODE_WAIT;
+    loop {
+        match host.check_workspaces_are_common().await {
+            Err(HostError::Invalid(_)) if !writes => return Ok(()),
+            Err(_) if Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(500)).await
+            }
+            outcome => return outcome,
+        }
     }
 }
 

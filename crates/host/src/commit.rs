@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use runstream_protocol::{Event, Timestamp, api::RunStatus};
 use runstream_store::{Append, Appended, Lease, Lines, LinesWriter, Repository, StoreError};
 use tokio::{
-    sync::{Notify, oneshot},
+    sync::{Notify, oneshot, watch},
     time::Instant,
 };
 
@@ -45,8 +45,6 @@ pub(crate) struct Report {
     pub(crate) events: Vec<Event>,
     /// It holds the first delta of a run that was asked for at this time.
     pub(crate) first_delta_since: Option<Timestamp>,
-    pub(crate) input_tokens: u64,
-    pub(crate) output_tokens: u64,
 }
 
 impl OwnedRun {
@@ -75,6 +73,7 @@ pub(crate) struct Committer {
     has_work: Notify,
     has_waiter: Notify,
     failure: Mutex<Option<String>>,
+    has_webhooks: watch::Sender<()>,
 }
 
 impl Committer {
@@ -86,6 +85,7 @@ impl Committer {
             has_work: Notify::new(),
             has_waiter: Notify::new(),
             failure: Mutex::default(),
+            has_webhooks: watch::Sender::new(()),
         }
     }
 
@@ -129,6 +129,11 @@ impl Committer {
         });
         self.has_waiter.notify_one();
         async { outcome.await.unwrap_or(Appended::Fenced) }
+    }
+
+    /// Changes with each commit that holds a webhook.
+    pub(crate) fn watch_webhooks(&self) -> watch::Receiver<()> {
+        self.has_webhooks.subscribe()
     }
 
     /// Why the store cannot be written, if it cannot.
@@ -187,6 +192,9 @@ impl Committer {
             }
             waiter.map(|waiter| waiter.send(outcome));
         }
+        if appends.iter().any(|append| !append.webhooks.is_empty()) {
+            self.has_webhooks.send_replace(());
+        }
         if events > 0 {
             self.monitor.tell(|observer| observer.commit(events, latency));
         }
@@ -214,8 +222,10 @@ impl Committer {
         {
             let mut stats = self.monitor.stats.lock();
             stats.events += append.lines.len() as u64;
-            stats.input_tokens = stats.input_tokens.saturating_add(report.input_tokens);
-            stats.output_tokens = stats.output_tokens.saturating_add(report.output_tokens);
+            for spent in &append.spending {
+                stats.input_tokens += spent.input_tokens as u64;
+                stats.output_tokens += spent.output_tokens as u64;
+            }
             stats.completed += u64::from(status == RunStatus::Completed);
             stats.failed += u64::from(status == RunStatus::Failed);
             stats.cancelled += u64::from(status == RunStatus::Cancelled);

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use runstream_protocol::{CallId, InputReason, RunId, SessionId};
 use runstream_store::{Refusal, StoreError, words::MAX_SEARCH_WORDS};
 
@@ -22,8 +24,10 @@ pub enum HostError {
     /// The owner has no such session.
     #[error("There is no session `{0}`.")]
     UnknownSession(SessionId),
-    /// A session of that id is there already, with another agent or context.
-    #[error("Session `{0}` already exists, with another agent or context. Choose another id.")]
+    /// A session of that id is there already, with another agent, user or context.
+    #[error(
+        "Session `{0}` already exists, with another agent, user or context. Choose another id."
+    )]
     SessionExists(SessionId),
     /// The session has this unfinished run.
     #[error("The session is busy with run `{0}`. Wait for it to end, or cancel it.")]
@@ -52,6 +56,20 @@ pub enum HostError {
     /// The steering message with this id has joined its run, or has been withdrawn.
     #[error("Steering message {0} is not waiting. The run may have taken it up.")]
     NotWaiting(u64),
+    /// The user has reached a quota, as this sentence says. It may pass after this long.
+    #[error("{0}")]
+    QuotaExceeded(String, Option<Duration>),
+    /// There is no such upload within the caller's reach.
+    #[error(
+        "There is no upload `{0}`. An upload can be named for 24 hours, and only for its own user."
+    )]
+    UnknownFile(String),
+    /// The user has no such secret.
+    #[error("The user has no secret `{0}`.")]
+    UnknownSecret(String),
+    /// A file is too large, as this sentence says.
+    #[error("{0}")]
+    TooLarge(String),
     /// The host is shutting down.
     #[error("The host is shutting down. Try again shortly.")]
     ShuttingDown,
@@ -65,6 +83,8 @@ pub enum HostError {
 pub enum ErrorClass {
     /// Change the request.
     Invalid,
+    /// Send less.
+    TooLarge,
     /// What it names is not there.
     NotFound,
     /// It does not fit the present state.
@@ -86,6 +106,11 @@ impl HostError {
         self.sorted().1
     }
 
+    /// How long to wait before the same request could succeed, if that is known.
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let Self::QuotaExceeded(_, wait) = self { *wait } else { None }
+    }
+
     fn sorted(&self) -> (&'static str, ErrorClass) {
         match self {
             Self::Invalid(_) => ("invalid_request", ErrorClass::Invalid),
@@ -100,6 +125,10 @@ impl HostError {
             Self::NotPending(_) => ("not_pending", ErrorClass::Conflict),
             Self::NotWaiting(_) => ("not_waiting", ErrorClass::Conflict),
             Self::QueueFull(_) | Self::QueueTooLarge(_) => ("queue_full", ErrorClass::Overloaded),
+            Self::QuotaExceeded(..) => ("quota_exceeded", ErrorClass::Overloaded),
+            Self::UnknownFile(_) => ("file_not_found", ErrorClass::NotFound),
+            Self::UnknownSecret(_) => ("secret_not_found", ErrorClass::NotFound),
+            Self::TooLarge(_) => ("body_too_large", ErrorClass::TooLarge),
             Self::ShuttingDown => ("shutting_down", ErrorClass::Unavailable),
             Self::Store(_) => ("store_unavailable", ErrorClass::Unavailable),
         }
@@ -124,6 +153,11 @@ impl From<StoreError> for HostError {
                 Refusal::UnknownBlob => {
                     Self::Store("A file was erased while it was being read. Try again.".into())
                 }
+                Refusal::QuotaExceeded(why, wait) => Self::QuotaExceeded(why, wait),
+                Refusal::Conflict => Self::Store("The store changed meanwhile. Try again.".into()),
+                Refusal::UnknownGrouping(word) => Self::Invalid(format!(
+                    "`by` takes `user`, `agent`, `model` and `day`, and not `{word}`."
+                )),
                 Refusal::SearchTooLong => Self::Invalid(format!(
                     "`q` can have at most {MAX_SEARCH_WORDS} different words."
                 )),

@@ -2,8 +2,12 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use runstream_agent::Agent;
 use runstream_protocol::api::AgentInfo;
-use runstream_store::Store;
-use tokio::{sync::Mutex, task::JoinSet, time::timeout};
+use runstream_store::{NodeId, Store};
+use tokio::{
+    sync::{Mutex, Semaphore},
+    task::JoinSet,
+    time::timeout,
+};
 
 use crate::{
     Health, HostBuilder, HostError, Offer, Stats, Tenant,
@@ -27,6 +31,9 @@ pub(crate) struct Parts {
     pub(crate) agents: Vec<Agent>,
     pub(crate) limits: Limits,
     pub(crate) secret: [u8; 32],
+    pub(crate) node: NodeId,
+    /// Bounds the memory that uploads take on their way from the disk to the store.
+    pub(crate) storing_uploads: Semaphore,
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) services: Arc<Services>,
     pub(crate) source: Arc<Source>,
@@ -38,6 +45,7 @@ pub(crate) struct Limits {
     pub(crate) running: usize,
     pub(crate) queued: usize,
     pub(crate) queued_bytes: u64,
+    pub(crate) file_bytes: u64,
     pub(crate) crashes: u32,
 }
 
@@ -56,7 +64,14 @@ impl Host {
     /// The runs and sessions of one owner, who can see no others. This is cheap.
     pub fn tenant(&self, owner: impl Into<Arc<str>>) -> Tenant {
         let source = self.0.source.clone();
-        let view = View { source, owner: owner.into(), redacts: false, keeps_references: false };
+        let view = View {
+            source,
+            owner: owner.into(),
+            user: None,
+            agents: None,
+            redacts: false,
+            keeps_references: false,
+        };
         Tenant::new(self.clone(), view)
     }
 
@@ -87,6 +102,11 @@ impl Host {
     /// Random bytes to sign tokens with, the same for every host of this store and every restart.
     pub fn signing_secret(&self) -> &[u8; 32] {
         &self.0.secret
+    }
+
+    /// How large an upload may be.
+    pub fn max_file_bytes(&self) -> u64 {
+        self.limits().file_bytes
     }
 
     /// Whether it can take runs.
@@ -124,6 +144,33 @@ impl Host {
         if let Ok(Err(error)) = timeout(LAST_COMMITS, self.services().store.scrub()).await {
             tracing::warn!(%error, "The store could not be tidied.");
         }
+    }
+
+    /// Refuses a file that a run would not find in its workspace.
+    pub(crate) async fn check_workspaces_for_files(&self) -> Result<(), HostError> {
+        if self.services().workspaces.is_shared() {
+            let why = "A file that the model cannot be given whole goes in a private workspace, and \
+                with `workspace = \"shared\"` there is none. Put it in the agent's root yourself.";
+            return Err(HostError::Invalid(why.into()));
+        }
+        self.check_workspaces_are_common().await
+    }
+
+    /// A later step or turn of a run may be on any host, so all must see the same workspaces.
+    pub(crate) async fn check_workspaces_are_common(&self) -> Result<(), HostError> {
+        let Services { store, workspaces, .. } = self.services();
+        // A store that is a file has all its hosts in one process.
+        if store.file().is_some()
+            || !store.compare_workspaces(self.0.node, &workspaces.folder_id()).await?
+        {
+            return Ok(());
+        }
+        Err(HostError::Invalid(
+            "Another node of this store keeps workspaces in a different folder, so files would be lost \
+             when a run or a session moves. Give every node the same `workspaces` folder, on a volume \
+             that they share, or take the tools that write files from the agents."
+                .into(),
+        ))
     }
 
     pub(crate) fn unknown_agent(&self, name: &str) -> HostError {

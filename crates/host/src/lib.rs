@@ -24,8 +24,11 @@ mod observe;
 mod producer;
 mod read;
 mod schedule;
+mod secrets;
 mod tenant;
 mod trace;
+mod uploads;
+mod webhooks;
 mod workspaces;
 
 pub use builder::HostBuilder;
@@ -39,6 +42,8 @@ pub use runstream_protocol::api::NewRun;
 pub use runstream_store::PostgresStore;
 #[cfg(feature = "sqlite")]
 pub use runstream_store::SqliteStore;
-pub use runstream_store::{Store, StoreError, open_store};
+pub use runstream_store::{Quota, Store, StoreError, open_store};
+pub use secrets::SECRETS_KEY_VARIABLES;
 pub use tenant::{NewSession, Started, Tenant};
 pub use trace::{current_trace, in_trace};
+pub use webhooks::Webhook;

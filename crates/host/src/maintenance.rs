@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use runstream_protocol::RunId;
-use runstream_store::{Lines, Refusal, Result, StoreError};
+use runstream_protocol::{RunId, Timestamp};
+use runstream_store::{Lines, Refusal, Result, StoreError, Uploads};
 use tokio::time::sleep;
 
-use crate::{drive::Services, history};
+use crate::{commit::now, drive::Services, history, uploads};
 
 const PURGE_INTERVAL: Duration = Duration::from_secs(10);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
@@ -30,6 +30,34 @@ async fn purge_all(services: &Services) -> Result<bool> {
         found = true;
     }
     Ok(found)
+}
+
+/// Erases the uploads that no message can name any more.
+pub(crate) async fn expire_uploads(services: Arc<Services>) {
+    loop {
+        let before =
+            Timestamp::from_unix_millis(now().unix_millis() - uploads::LIFETIME.as_millis() as i64);
+        while services.store.erase_uploads(Uploads::Before(before)).await == Ok(true) {}
+        sleep(SWEEP_INTERVAL).await;
+    }
+}
+
+/// Moves the secrets that an earlier key has encrypted to the current one.
+pub(crate) async fn reseal_secrets(services: Arc<Services>) {
+    loop {
+        match services.keyring.reseal_all(&*services.store).await {
+            Ok(None) => return,
+            Ok(Some((resealed, unreadable))) => {
+                return tracing::info!(
+                    resealed,
+                    unreadable,
+                    "No secret needs an earlier key any more."
+                );
+            }
+            Err(error) => tracing::warn!(%error, "Secrets could not be moved to the new key yet."),
+        }
+        sleep(PURGE_INTERVAL).await;
+    }
 }
 
 /// Deletes the workspaces that a crash or another host has left behind.

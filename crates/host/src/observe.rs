@@ -40,6 +40,8 @@ pub struct RunLabel {
     pub id: RunId,
     /// Whose it is.
     pub owner: String,
+    /// The user that it is for.
+    pub user: Option<String>,
     /// Its agent's name.
     pub agent: String,
     /// Its session.

@@ -8,7 +8,7 @@ use std::{
 use futures_util::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use runstream_protocol::{LOG_VERSION, RunId};
-use runstream_store::{Claim, Claimed, NodeId, Notice};
+use runstream_store::{Claim, Claimed, NodeId, Notice, StoreError, rules::shares::Room};
 use tokio::{sync::Notify, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -20,10 +20,14 @@ use crate::{
     read::Feeds,
 };
 
+/// The most runs that are chosen among for one claim, of each share and in all.
+const CHOSEN_PER_CLAIM: usize = 128;
+
 pub(crate) struct Scheduler {
     services: Arc<Services>,
     feeds: Arc<Feeds>,
     max_running: usize,
+    sole_owner: Option<String>,
     /// The only runs to claim, for a host that does not take up whatever it finds.
     adopted: Option<Mutex<HashSet<RunId>>>,
     running: Mutex<HashMap<RunId, Running>>,
@@ -33,6 +37,7 @@ pub(crate) struct Scheduler {
 #[derive(Clone)]
 struct Running {
     run: Arc<OwnedRun>,
+    share: Arc<str>,
     /// Cancelled once its driver has gone.
     stopped: CancellationToken,
 }
@@ -48,12 +53,14 @@ impl Scheduler {
         services: Arc<Services>,
         feeds: Arc<Feeds>,
         max_running: usize,
+        sole_owner: Option<String>,
         recover: bool,
     ) -> Self {
         Self {
             services,
             feeds,
             max_running,
+            sole_owner,
             adopted: (!recover).then(Mutex::default),
             running: Mutex::default(),
             may_claim: Notify::new(),
@@ -65,7 +72,7 @@ impl Scheduler {
         let (mut drivers, mut serial, mut backoff) = (JoinSet::new(), 0, Backoff::default());
         while self.services.phase() == Phase::Serving {
             while drivers.try_join_next().is_some() {}
-            let claimed = match self.services.store.claim(self.next_claim(node, serial)).await {
+            let claimed = match self.claim(node, serial).await {
                 Ok(claimed) => claimed,
                 Err(error) => {
                     self.services.committer.note_failure(&error);
@@ -133,16 +140,36 @@ impl Scheduler {
         self.running.lock().values().for_each(|running| running.run.wake.notify_one());
     }
 
-    fn next_claim(&self, node: NodeId, serial: u64) -> Claim {
-        Claim {
+    /// While there is plenty of room, the oldest runs are taken. The last of it is shared out.
+    async fn claim(&self, node: NodeId, serial: u64) -> Result<Vec<Claimed>, StoreError> {
+        let (store, running) = (&self.services.store, self.running());
+        let mut claim = Claim {
             node,
             serial,
-            room: self.max_running.saturating_sub(self.running()),
+            room: self.max_running.saturating_sub(running),
             queues: self.services.queues.names(),
             log_version: LOG_VERSION,
             only: self.adopted.as_ref().map(|adopted| adopted.lock().iter().cloned().collect()),
+            chosen: None,
             attempts_cap: self.services.max_crashes - 1,
+        };
+        match Room::uncontended(self.max_running, running) {
+            _ if claim.room == 0 || claim.only.is_some() => {}
+            0 => {
+                let most = claim.room.min(CHOSEN_PER_CLAIM);
+                let chosen =
+                    self.room().choose(store.waiting(claim.queues.clone(), most).await?, most);
+                (claim.room, claim.chosen) = (chosen.len(), Some(chosen));
+            }
+            room => claim.room = room,
         }
+        store.claim(claim).await
+    }
+
+    fn room(&self) -> Room {
+        let mut room = Room::new(self.max_running, self.sole_owner.clone());
+        self.running.lock().values().for_each(|it| room.add(&it.run.label.owner, &it.share));
+        room
     }
 
     /// A run can be claimed again while its last driver here is still stopping, and then waits for it.
@@ -151,17 +178,22 @@ impl Scheduler {
         let label = RunLabel {
             id: id.clone(),
             owner: claimed.owner.clone(),
+            user: claimed.user.clone(),
             agent: claimed.agent.clone(),
             session_id: claimed.session.clone(),
             trace: OnceLock::new(),
         };
         let run = Arc::new(OwnedRun::new(claimed.lease.clone(), label, self.feeds.of_run(&id)));
-        let running = Running { run: run.clone(), stopped: CancellationToken::new() };
+        let running = Running {
+            run: run.clone(),
+            share: claimed.share.as_str().into(),
+            stopped: CancellationToken::new(),
+        };
         let earlier = self.running.lock().insert(id, running.clone());
         let driver = Driver::new(self.services.clone(), run, claimed);
         let permit = Permit { scheduler: self, running };
         async move {
-            if let Some(Running { run, stopped }) = earlier {
+            if let Some(Running { run, stopped, .. }) = earlier {
                 run.wake.notify_one();
                 Box::pin(stopped.cancelled_owned()).await;
             }
@@ -175,7 +207,7 @@ impl Scheduler {
 
 impl Drop for Permit {
     fn drop(&mut self) {
-        let (scheduler, Running { run, stopped }) = (&self.scheduler, &self.running);
+        let (scheduler, Running { run, stopped, .. }) = (&self.scheduler, &self.running);
         let mut running = scheduler.running.lock();
         if running.get(&run.lease.run).is_some_and(|latest| Arc::ptr_eq(&latest.run, run)) {
             running.remove(&run.lease.run);

@@ -1,7 +1,7 @@
 //! Whose workspace a run's built-in tools work in, and where that is kept.
 //!
-//! A workspace is named by a key: a relative path that says whose it is, such as `shop/files` or
-//! `shop/sessions/ID/MADE`. A run's key is chosen as it begins and logged in its options, so it is
+//! A workspace is named by a key: a relative path that says whose it is, such as `shop/files`,
+//! `shop/users/HASH` or `shop/sessions/ID/MADE`. A run's key is chosen as it begins and logged in its options, so it is
 //! the same for every later host.
 
 use std::{
@@ -12,10 +12,10 @@ use std::{
 
 use runstream_agent::Placement;
 use runstream_protocol::{SessionId, api::SessionInfo};
-use runstream_store::Store;
+use runstream_store::{Claimed, Store};
 use sha2::{Digest, Sha256};
 
-use crate::blobs::hex;
+use crate::{blobs::hex, secrets};
 
 /// In the options of a request, in place of a key: the run is to have its session's workspace.
 pub(crate) const OF_SESSION: &str = "session";
@@ -52,20 +52,71 @@ impl Workspaces {
         // Two stores may be given one folder, and have owners of one name.
         let id = hex(&Sha256::digest(secret)[..6]);
         let store = store.and_then(|file| std::path::absolute(file).ok());
-        let private = store.into_iter().chain(all.clone()).collect();
+        let key = store.as_deref().map(secrets::key_file);
+        let private = store.into_iter().chain(key).chain(all.clone()).collect();
         let in_root = Arc::new(Placement { workspace: None, private });
         Self { settings, folder: all.map(|folder| folder.join(id)), in_root }
     }
 
+    pub(crate) fn is_shared(&self) -> bool {
+        self.settings.is_shared
+    }
+
+    /// Whether the owner's own runs work in their agent's root.
+    pub(crate) fn is_sole_owner(&self, owner: &str) -> bool {
+        self.settings.sole_owner.as_deref() == Some(owner)
+    }
+
     /// The key for a run that is about to begin, or `None` for the root. `session` is given if the
-    /// run is to have that one's own workspace.
-    pub(crate) fn choose(&self, owner: &str, session: Option<&SessionInfo>) -> Option<String> {
-        match session {
+    /// run is to have that one's own workspace. A run that `has_files` to be copied never gets the root.
+    pub(crate) fn choose(
+        &self,
+        run: &Claimed,
+        session: Option<&SessionInfo>,
+        has_files: bool,
+    ) -> Option<String> {
+        match (&run.user, session) {
             _ if self.settings.is_shared => None,
-            Some(session) => Some(session_key(owner, session)),
-            None if self.settings.sole_owner.as_deref() == Some(owner) => None,
-            None => Some(format!("{}/files", encode(owner))),
+            (Some(user), _) => Some(user_key(&run.owner, user)),
+            (None, Some(session)) => Some(session_key(&run.owner, session)),
+            (None, None) if self.is_sole_owner(&run.owner) && !has_files => None,
+            (None, None) => Some(format!("{}/files", encode(&run.owner))),
         }
+    }
+
+    /// A name that two hosts agree on only if they keep workspaces in the very same folder.
+    pub(crate) fn folder_id(&self) -> String {
+        let new = runstream_agent::new_run_id().to_string();
+        let read = || {
+            let folder = self.make_folder()?;
+            let file = tempfile::NamedTempFile::new_in(folder)?;
+            fs::write(&file, &new)?;
+            // It fails if another host has given the folder a name.
+            file.persist_noclobber(folder.join(".id")).ok();
+            fs::read_to_string(folder.join(".id"))
+        };
+        read().unwrap_or(new)
+    }
+
+    /// A file with no name, on the disk of the workspaces. The temporary folder may be in memory.
+    pub(crate) async fn spool(&self) -> io::Result<tokio::fs::File> {
+        let folder = self.make_folder().map_or_else(|_| env::temp_dir(), Path::to_owned);
+        Ok(tokio::task::spawn_blocking(|| tempfile::tempfile_in(folder)).await??.into())
+    }
+
+    fn make_folder(&self) -> io::Result<&Path> {
+        let (folder, mut builder) =
+            (self.folder.as_deref().ok_or(io::ErrorKind::NotFound)?, fs::DirBuilder::new());
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(folder).map(|()| folder)
+    }
+
+    pub(crate) async fn erase_user(&self, owner: &str, user: &str) -> io::Result<()> {
+        let Some(folder) = self.folder.as_ref().map(|all| all.join(user_key(owner, user))) else {
+            return Ok(());
+        };
+        tokio::task::spawn_blocking(move || delete(&folder)).await?
     }
 
     pub(crate) fn place(&self, key: Option<&str>) -> Arc<Placement> {
@@ -116,6 +167,11 @@ impl Workspaces {
 
 pub(crate) fn is_of_session(key: &str) -> bool {
     key == OF_SESSION || key.split('/').nth(1) == Some(SESSIONS)
+}
+
+/// A user's name can be too long for a file's, and is left in no path or log.
+fn user_key(owner: &str, user: &str) -> String {
+    format!("{}/users/{}", encode(owner), hex(&Sha256::digest(user)[..16]))
 }
 
 /// A session that is made again under the same id is another session.

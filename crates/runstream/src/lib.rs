@@ -63,9 +63,9 @@ pub use runstream_host::PostgresStore;
 pub use runstream_host::SqliteStore;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub use runstream_host::{
-    Batch, Events, Health, Host, HostBuilder, HostError, NewSession, Observer, Offer, Reader,
-    RunLabel, SessionBatch, SessionCursor, SessionEvents, SessionReader, Started, Stats,
-    StoreError, Tenant,
+    Batch, Events, Health, Host, HostBuilder, HostError, NewSession, Observer, Offer, Quota,
+    Reader, RunLabel, SessionBatch, SessionCursor, SessionEvents, SessionReader, Started, Stats,
+    StoreError, Tenant, Webhook,
 };
 #[cfg(feature = "local")]
 pub use runstream_local::{LoadError, LoadOptions, LocalModel};

@@ -86,6 +86,7 @@ impl From<HostError> for ApiError {
     fn from(error: HostError) -> Self {
         let status = match error.class() {
             ErrorClass::Invalid => StatusCode::BAD_REQUEST,
+            ErrorClass::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorClass::NotFound => StatusCode::NOT_FOUND,
             ErrorClass::Conflict => StatusCode::CONFLICT,
             ErrorClass::Overloaded => StatusCode::TOO_MANY_REQUESTS,

@@ -8,8 +8,9 @@ use runstream_protocol::{
 };
 
 use crate::{
-    Amount, Delivery, NodeId, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Membership, Origin, PathEnd,
-    Result, RunRow, SessionKey, SessionRow, StoredCommand, Write, Written,
+    Amount, Append, Appended, Backlog, Chunk, Claim, Claimed, Delivery, KeyUse, Lease, Membership,
+    NodeId, Origin, PathEnd, Result, RunRow, SecretId, SecretRow, SecretWrite, SessionKey,
+    SessionRow, StoredCommand, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Write, Written,
 };
 
 /// Keeps the rows of runs and sessions for any number of hosts, which meet nowhere else.
@@ -161,7 +162,12 @@ pub trait Store: Send + Sync + 'static {
     async fn erase_uploads(&self, which: Uploads) -> Result<bool>;
 
     /// Gives an owner's deliveries that are due, the oldest first, and has them due again after `lease`.
-    async fn take_deliveries(&self, owner: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>>;
+    async fn take_deliveries(
+        &self,
+        owner: &str,
+        most: usize,
+        lease: Duration,
+    ) -> Result<Vec<Delivery>>;
 
     /// Has a delivery due after this long, or erases it.
     async fn settle_delivery(&self, key: i64, retry_in: Option<Duration>) -> Result<()>;

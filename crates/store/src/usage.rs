@@ -76,7 +76,8 @@ impl UsageFilter {
             other => Err(Refusal::UnknownGrouping(other.into())),
         };
         let words = query.by.iter().flat_map(|by| by.split(','));
-        let day = |time: Timestamp, before: i64| (time.unix_millis() - before).div_euclid(DAY_MILLIS);
+        let day =
+            |time: Timestamp, before: i64| (time.unix_millis() - before).div_euclid(DAY_MILLIS);
         Ok(Self {
             columns: words.take(8).map(column).collect::<Result<_, _>>()?,
             user: query.user,
@@ -98,7 +99,8 @@ impl UsageFilter {
             true => column.to_owned(),
             false => format!("CAST(NULL AS {kind}) AS no_{column}"),
         });
-        let counts = ["runs", "input_tokens", "output_tokens", "cache_read_tokens", "unpriced_tokens"];
+        let counts =
+            ["runs", "input_tokens", "output_tokens", "cache_read_tokens", "unpriced_tokens"];
         let sums = counts.map(|column| format!("CAST(coalesce(sum({column}), 0) AS bigint)"));
         let (labels, sums, columns) = (labels.join(", "), sums.join(", "), self.columns.join(", "));
         let grouping = match columns.is_empty() {
@@ -122,7 +124,8 @@ impl UsageFilter {
             total.day = midnight.and_then(|time| Some(time.split_once('T')?.0.to_owned()));
             let [runs, input, output, cached, unpriced] = counts.map(|count| count as u64);
             (total.runs, total.input_tokens, total.output_tokens) = (runs, input, output);
-            (total.cache_read_tokens, total.unpriced_tokens, total.cost_usd) = (cached, unpriced, cost_usd);
+            (total.cache_read_tokens, total.unpriced_tokens, total.cost_usd) =
+                (cached, unpriced, cost_usd);
             total
         };
         let places = (1..).map(|place| self.offset.saturating_add(place));

@@ -90,6 +90,38 @@ pub fn inline_attachment(name: &str, bytes: &[u8]) -> Result<Part, SetupError> {
         .map_err(|error| refusal(name, &error))
 }
 
+/// What a model is told of an upload, which `source` reads from its start. The second is true if that
+/// is not the whole file, which must then be put at `path` in the run's workspace.
+///
+/// This blocks while it reads.
+pub fn describe_upload(name: &str, size: u64, path: &str, source: impl Read) -> (Part, bool) {
+    let mut is_preview = false;
+    let whole = part(name, source, SHORT_TEXT, |start| {
+        is_preview = true;
+        Ok(preview(name, size, start, path))
+    });
+    let (label, path) = (Value::from(name), Value::from(path));
+    let note = format!(
+        "\n<file name={label} bytes=\"{size}\"/>\n[The file is in your workspace, at {path}.]\n"
+    );
+    whole.map_or((Part::text(note), true), |part| (part, is_preview))
+}
+
+/// Makes a new file at `path` in a private workspace. A command may have left anything there, so no
+/// link is followed out of it.
+pub fn create_in_workspace(workspace: &Path, path: &str) -> io::Result<fs::File> {
+    let mut folders = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
+    folders.recursive(true).create(workspace)?;
+    let workspace = cap_std::fs::Dir::open_ambient_dir(workspace, cap_std::ambient_authority())?;
+    Path::new(path).parent().map(|folder| workspace.create_dir_all(folder)).transpose()?;
+    workspace.remove_file(path).ok();
+    let file =
+        workspace.open_with(path, cap_std::fs::OpenOptions::new().write(true).create_new(true))?;
+    Ok(file.into_std())
+}
+
 /// `if_long` gets the start of a text that is over `limit` bytes.
 fn part(
     name: &str,

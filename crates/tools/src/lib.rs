@@ -20,7 +20,7 @@ mod sandbox;
 mod shell;
 mod workspace;
 
-pub use attachment::inline_attachment;
+pub use attachment::{create_in_workspace, describe_upload, inline_attachment};
 pub use error::SetupError;
 #[cfg(feature = "http")]
 pub use http::HttpTool;

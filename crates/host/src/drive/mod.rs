@@ -3,16 +3,19 @@
 
 mod commands;
 mod crash_loop;
+mod meter;
 mod record;
 mod release;
 mod start;
 
-use std::{pin::pin, sync::Arc};
+use std::{collections::HashSet, pin::pin, sync::Arc};
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use runstream_protocol::{Ending, ErrorInfo, Event, EventKind};
-use runstream_store::{Appended, Claimed, Command, Refusal, Release, Repository, StoreError};
+use runstream_store::{
+    Appended, Claimed, Command, Quota, Refusal, Release, Repository, StoreError,
+};
 
 use commands::Commands;
 pub(crate) use crash_loop::Isolation;
@@ -21,9 +24,10 @@ use record::Record;
 use crate::{
     backoff::Backoff,
     blobs::Blobs,
-    commit::{Committer, OwnedRun},
+    commit::{Committer, OwnedRun, now},
     observe::Monitor,
     producer::{Producer, Production, Queues},
+    secrets::Keyring,
     workspaces::Workspaces,
 };
 
@@ -38,6 +42,10 @@ pub(crate) struct Services {
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) queues: Arc<Queues>,
     pub(crate) workspaces: Workspaces,
+    pub(crate) keyring: Keyring,
+    pub(crate) quota: Option<Quota>,
+    /// The owners that get webhooks.
+    pub(crate) webhook_owners: HashSet<String>,
     pub(crate) max_crashes: u32,
     pub(crate) isolation: Isolation,
     pub(crate) phase: Mutex<Phase>,
@@ -103,9 +111,10 @@ pub(crate) struct Driver {
 
 impl Driver {
     pub(crate) fn new(services: Arc<Services>, run: Arc<OwnedRun>, claimed: Claimed) -> Box<Self> {
+        let has_webhook = services.webhook_owners.contains(&claimed.owner);
         Box::new(Self {
             producer: services.queues.producer(&claimed.queue),
-            record: Record::new(&claimed, services.monitor.has_observers()),
+            record: Record::new(&claimed, services.monitor.has_observers(), has_webhook),
             commands: Commands::default(),
             flushed_seq: claimed.last_seq,
             isolated: None,
@@ -180,6 +189,9 @@ impl Driver {
         if let EventKind::RunStarted { trace, .. } = &mut event.kind {
             *trace = self.run.label.trace().cloned().map(Box::new);
         }
+        if matches!(event.kind.innermost(), EventKind::StepStarted { .. }) {
+            self.check_quota().await?;
+        }
         let starts_tool = matches!(event.kind.innermost(), EventKind::ToolCalled { .. });
         let (is_barrier, took_steering) = (event.kind.is_barrier(), self.record.takes_steering());
         let after = self.record.last_seq();
@@ -206,6 +218,26 @@ impl Driver {
             self.confirm_lease().await?;
         }
         Ok(())
+    }
+
+    /// Ends the run if its user's quota leaves nothing for another model call.
+    async fn check_quota(&mut self) -> Result<(), Exit> {
+        let quota = self.services.quota.filter(Quota::limits_spending);
+        let Some((quota, user)) = quota.zip(self.claimed.user.clone()) else { return Ok(()) };
+        // A command that is found here has woken the driver too.
+        self.flush().await?;
+        let check = || async {
+            match self
+                .services
+                .store
+                .check_spending(&self.claimed.owner, &user, &quota, now())
+                .await
+            {
+                Err(StoreError::Refused(Refusal::QuotaExceeded(why, _))) => Ok(Some(why)),
+                other => other.map(|()| None),
+            }
+        };
+        retry(check).await?.map_or(Ok(()), |why| Err(Exit::failed("quota_exceeded", why)))
     }
 
     async fn handle_wake(&mut self, production: &mut dyn Production) -> Result<(), Exit> {

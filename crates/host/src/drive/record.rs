@@ -3,9 +3,11 @@
 use runstream_protocol::{
     Event, EventKind, FailureKind, Message, Role, RunState, Timestamp, title_of,
 };
-use runstream_store::{Claimed, Encoded, Progress};
+use runstream_store::{Claimed, Encoded, Progress, Spending};
+use serde_json::Value;
 
-use crate::{blobs::Blobs, commit::Buffer, history};
+use super::meter::Meter;
+use crate::{blobs::Blobs, commit::Buffer, history, webhooks};
 
 /// The log as far as it has been buffered. Events are numbered here, because a host adds one now and
 /// then.
@@ -20,6 +22,9 @@ pub(super) struct Record {
     /// When the run was asked for, until it has its first delta.
     awaits_first_delta: Option<Timestamp>,
     is_observed: bool,
+    meter: Meter,
+    /// What its webhooks say of the run, if its owner gets any.
+    subject: Option<Box<Value>>,
 }
 
 /// An event that is not provisional, ready for a buffer.
@@ -28,13 +33,13 @@ pub(super) struct Entry {
     words: Option<String>,
     progress: Progress,
     is_progress: bool,
-    input_tokens: u64,
-    output_tokens: u64,
+    spending: Option<Spending>,
+    webhook: Option<String>,
     observed: Option<Event>,
 }
 
 impl Record {
-    pub(super) fn new(claimed: &Claimed, is_observed: bool) -> Self {
+    pub(super) fn new(claimed: &Claimed, is_observed: bool, has_webhook: bool) -> Self {
         Self {
             last_seq: claimed.last_seq,
             state: RunState::new(claimed.lease.run.clone(), Vec::new()),
@@ -42,6 +47,8 @@ impl Record {
             title: None,
             awaits_first_delta: (claimed.last_seq == 0).then_some(claimed.created_at),
             is_observed,
+            meter: Meter::default(),
+            subject: has_webhook.then(|| Box::new(webhooks::subject(claimed))),
         }
     }
 
@@ -65,7 +72,11 @@ impl Record {
     /// Takes in the log that has been committed, in place of what was known of it.
     pub(super) fn restore(&mut self, events: &[Event], blobs: &Blobs) {
         self.state = RunState::new(self.state.run_id().clone(), Vec::new());
-        events.iter().for_each(|event| self.apply(event, blobs));
+        self.meter = Meter::default();
+        for event in events {
+            self.apply(event, blobs);
+            self.meter.read(event);
+        }
     }
 
     pub(super) fn add_delta(&mut self, mut event: Event, buffer: &mut Buffer) {
@@ -83,18 +94,16 @@ impl Record {
         let json = blobs.extract(serde_json::to_string(&event).unwrap_or_default());
         let is_stripped = is_bulky(&event.kind) && !json.blobs.is_empty();
         let stripped = is_stripped.then(|| serde_json::from_str(&json.value).ok()).flatten();
-        let before = self.state.summary().usage;
         self.apply(stripped.as_ref().unwrap_or(&event), blobs);
-        let (usage, is_progress) =
-            (self.state.summary().usage, is_progress(event.kind.innermost()));
+        let is_progress = is_progress(event.kind.innermost());
         self.has_progressed |= is_progress;
         Entry {
             json,
             words: history::words_of(&event.kind),
             progress: self.progress(),
             is_progress,
-            input_tokens: usage.input_tokens.saturating_sub(before.input_tokens),
-            output_tokens: usage.output_tokens.saturating_sub(before.output_tokens),
+            spending: self.meter.read(&event),
+            webhook: self.subject.as_ref().and_then(|subject| webhooks::body(subject, &event)),
             observed: self.is_observed.then_some(event),
         }
     }
@@ -139,8 +148,8 @@ impl Entry {
         if self.is_progress {
             append.attempts = Some(1);
         }
-        report.input_tokens += self.input_tokens;
-        report.output_tokens += self.output_tokens;
+        append.spending.extend(self.spending);
+        append.webhooks.extend(self.webhook);
         report.events.extend(self.observed);
     }
 }

@@ -58,8 +58,11 @@ impl Driver {
         if self.record.last_seq() == 0 {
             // The input is left out, because no guardrail has seen it.
             let (agent, session) = (&self.claimed.agent, self.claimed.session.clone());
-            let start =
+            let mut start =
                 EventKind::new_run_started(agent, Vec::new(), Box::default(), None, session);
+            if let EventKind::RunStarted { user, .. } = &mut start {
+                user.clone_from(&self.claimed.user);
+            }
             events.push(state.append(start, time));
         }
         events.extend(state.close(ending, time));

@@ -1,6 +1,6 @@
 //! Starting a run's producer, from its request or from its log.
 
-use runstream_agent::CallSpans;
+use runstream_agent::{CallSpans, Secrets};
 use runstream_protocol::{Conversation, Ending, Event, EventKind, StopReason, TraceContext};
 use runstream_store::StoreError;
 
@@ -8,6 +8,7 @@ use super::{Driver, Exit, Phase, Services, record::is_bulky, retry};
 use crate::{
     history::{self, Request},
     producer::{Job, Production, Start},
+    uploads::WorkspaceFile,
     workspaces::is_of_session,
 };
 
@@ -25,7 +26,18 @@ impl Driver {
             None => return Err(Exit::Handover),
         };
         let events = self.restore_record().await?;
-        Ok(producer.start(retry(|| self.job(&events)).await?))
+        let (job, copies) = retry(|| self.job(&events)).await?;
+        for file in copies {
+            let workspace = job.placement.workspace.clone().unwrap_or(Err("it has none".into()));
+            let copied = async { file.copy_to(workspace?, &*self.services.store).await }.await;
+            copied.map_err(|why| {
+                Exit::failed(
+                    "upload_failed",
+                    format!("A file could not be put in the run's workspace: {why}."),
+                )
+            })?;
+        }
+        Ok(producer.start(job))
     }
 
     /// Reads and folds the committed log, and gives the events that a new owner needs of it.
@@ -47,8 +59,9 @@ impl Driver {
         Ok(events)
     }
 
-    async fn job(&self, events: &[Event]) -> Result<Job, StoreError> {
-        let Services { store, blobs, workspaces, .. } = &*self.services;
+    /// The job, and the files that its workspace must get first.
+    async fn job(&self, events: &[Event]) -> Result<(Job, Vec<WorkspaceFile>), StoreError> {
+        let Services { store, blobs, workspaces, keyring, .. } = &*self.services;
         let origin = store.origin(&self.run.lease.run).await?;
         let mut before = match &origin.parent {
             Some(parent) => history::conversation_after(&**store, parent).await?,
@@ -57,11 +70,13 @@ impl Driver {
         if let Some(json) = &origin.history {
             before.history = serde_json::from_str(json)?;
         }
+        let mut files = Vec::new();
         let (workspace, history, start) = match &origin.request {
             Some(json) => {
                 let request = self.complete(serde_json::from_str(json)?, &before).await?;
-                let (history, Request { input, options, context, .. }) =
+                let (history, Request { input, options, context, copies, .. }) =
                     blobs.load((before.history, request)).await?;
+                files = copies;
                 let (workspace, options) = (options.workspace.clone(), Box::new(options));
                 (workspace, history, Start::New { input, options, context })
             }
@@ -71,16 +86,21 @@ impl Driver {
                 (self.record.state().options().workspace.clone(), history, Start::Resume(events))
             }
         };
-        Ok(Job {
+        let secrets = match &self.claimed.user {
+            Some(user) => keyring.secrets_of(&**store, &self.claimed.owner, user).await?,
+            None => Secrets::default(),
+        };
+        let job = Job {
             run: self.run.lease.run.clone(),
             session: self.claimed.session.clone(),
-            user: None,
-            secrets: Default::default(),
+            user: self.claimed.user.clone(),
+            secrets,
             history,
             start,
             placement: workspaces.place(workspace.as_deref()),
             spans: self.call_spans(),
-        })
+        };
+        Ok((job, files))
     }
 
     /// Adds what the run takes over from its branch: approvals, and a workspace of the session's own.
@@ -96,14 +116,16 @@ impl Driver {
                 options.approved.push(rule.clone());
             }
         }
+        let (owner, has_files) = (&self.claimed.owner, !request.copies.is_empty());
         let is_sessions =
-            options.workspace.iter().chain(&before.workspaces).any(|it| is_of_session(it));
-        let owner = &self.claimed.owner;
+            options.workspace.iter().chain(&before.workspaces).any(|it| is_of_session(it))
+                || has_files && self.services.workspaces.is_sole_owner(owner);
         let session = match self.claimed.session.as_ref().filter(|_| is_sessions) {
             Some(id) => self.services.store.session(owner, id).await?.map(|session| session.info),
             None => None,
         };
-        options.workspace = self.services.workspaces.choose(owner, session.as_ref());
+        options.workspace =
+            self.services.workspaces.choose(&self.claimed, session.as_ref(), has_files);
         Ok(request)
     }
 

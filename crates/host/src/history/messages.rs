@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::fold;
+use crate::uploads::WorkspaceFile;
 
 /// What a queued run is to begin with. It is stored in this form.
 #[derive(Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub(crate) struct Request {
     pub(crate) context: Option<Value>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) trace: Option<TraceContext>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) copies: Vec<WorkspaceFile>,
 }
 
 /// A turn's input and its whole steps. Compaction takes nothing from these.

@@ -12,7 +12,11 @@ mod waiting;
 
 use std::{any::Any, sync::Arc};
 
-use runstream_store::{Lines, Repository, StoreError};
+use runstream_protocol::{
+    RunId, SessionId,
+    api::{RunInfo, SessionInfo},
+};
+use runstream_store::{Lines, Refusal, Repository, RunRow, SessionRow, StoreError};
 
 pub use batch::Batch;
 pub use events::Events;
@@ -38,6 +42,10 @@ pub(crate) struct Source {
 pub(crate) struct View {
     pub(crate) source: Arc<Source>,
     pub(crate) owner: Arc<str>,
+    /// See [`Tenant::for_user`](crate::Tenant::for_user).
+    pub(crate) user: Option<Arc<str>>,
+    /// See [`Tenant::only_sessions_of`](crate::Tenant::only_sessions_of).
+    pub(crate) agents: Option<Arc<[String]>>,
     /// See [`Tenant::redacted`](crate::Tenant::redacted).
     pub(crate) redacts: bool,
     /// See [`Tenant::by_reference`](crate::Tenant::by_reference).
@@ -47,6 +55,51 @@ pub(crate) struct View {
 impl View {
     pub(crate) fn store(&self) -> &Repository {
         &self.source.store
+    }
+
+    /// Whether some of the owner's runs and sessions are out of its reach.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.user.is_some() || self.agents.is_some()
+    }
+
+    /// The one agent that it reaches, if there is just one.
+    pub(crate) fn only_agent(&self) -> Option<String> {
+        self.agents.as_ref().filter(|agents| agents.len() == 1).map(|agents| agents[0].clone())
+    }
+
+    pub(crate) fn reaches_session(&self, session: &SessionInfo) -> bool {
+        self.reaches(session.user.as_deref(), &session.agent)
+    }
+
+    pub(crate) fn reaches_run(&self, run: &RunInfo) -> bool {
+        self.reaches(run.user.as_deref(), &run.agent)
+            && (self.agents.is_none() || run.session_id.is_some())
+    }
+
+    fn reaches(&self, user: Option<&str>, agent: &str) -> bool {
+        self.user.as_deref().is_none_or(|own| Some(own) == user)
+            && self.agents.as_ref().is_none_or(|agents| agents.iter().any(|one| one == agent))
+    }
+
+    /// A run that it reaches. Every caller's run is looked up here.
+    pub(crate) async fn run(&self, id: &RunId) -> Result<RunRow, StoreError> {
+        let found = Some(self.store().run(&self.owner, id).await?);
+        found
+            .filter(|run| self.reaches_run(&run.info))
+            .ok_or_else(|| Refusal::UnknownRun(id.clone()).into())
+    }
+
+    /// A session that it reaches, even one that is being deleted.
+    pub(crate) async fn session(&self, id: &SessionId) -> Result<SessionRow, StoreError> {
+        let found = self.store().session(&self.owner, id).await?;
+        let found = found.filter(|session| self.reaches_session(&session.info));
+        found.ok_or_else(|| Refusal::UnknownSession(id.clone()).into())
+    }
+
+    /// A session that it reaches, and that is not being deleted.
+    pub(crate) async fn open_session(&self, id: &SessionId) -> Result<SessionRow, StoreError> {
+        let found = Some(self.session(id).await?).filter(|session| !session.deleted);
+        found.ok_or_else(|| Refusal::UnknownSession(id.clone()).into())
     }
 
     /// All that is read from the store for a caller goes through here.

@@ -33,7 +33,7 @@ impl Reader {
     pub(crate) async fn open(view: View, id: &RunId, cursor: u64) -> Result<Self, HostError> {
         let feed = view.source.feeds.of_run(id);
         let tail = feed.watch();
-        let run = Box::new(view.show(view.store().run(&view.owner, id).await.map(|row| row.info))?);
+        let run = Box::new(view.show(view.run(id).await.map(|row| row.info))?);
         feed.learn(run.last_seq, run.status.is_finished());
         view.source.monitor.stats.lock().readers += 1;
         Ok(Self { view, run, feed, tail, cursor, skips_replaced: false, replaced: None })

@@ -113,7 +113,7 @@ impl SessionReader {
         id: &SessionId,
         after: Option<&str>,
     ) -> Result<Self, HostError> {
-        let session = view.store().open_session(&view.owner, id).await;
+        let session = view.open_session(id).await;
         let session = session.map_err(|error| view.show_error(error))?;
         let start = SessionCursor { session: session.key.0, turn: 0, entries: 0, state: 0 };
         let cursor = after.map_or(Some(start), |text| SessionCursor::parse(text, &session));
@@ -156,8 +156,8 @@ impl SessionReader {
             };
             match step {
                 Ok(None) => {}
-                // A run is erased only after its session has been deleted.
-                Err(HostError::UnknownRun(_)) => (self.state, self.run) = (State::Deleted, None),
+                // The run has been deleted, alone or with its session. Its turn is no longer there.
+                Err(HostError::UnknownRun(_)) => (self.is_stale, self.run) = (true, None),
                 outcome => return outcome,
             }
         }

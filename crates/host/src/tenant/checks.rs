@@ -2,13 +2,15 @@
 
 use runstream_protocol::{Message, Role, RunOptions, SessionId, legal_history};
 use runstream_store::{IdempotencyKey, Terms};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use crate::{HostError, blobs::hex};
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_SESSION_ID: usize = 128;
+const MAX_USER_BYTES: usize = 128;
+const MAX_METADATA_BYTES: usize = 16 << 10;
 const MAX_TITLE_CHARS: usize = 200;
 /// The levels of JSON that an event, and the wrappers of sub-agents, may put around a value.
 const DEPTH_IN_LOG: usize = 16;
@@ -46,6 +48,25 @@ pub(super) fn check_session_id(id: &SessionId) -> Result<(), HostError> {
         return Err(invalid(format!("A session id has {rule}, and is not `.` or `..`.")));
     }
     Ok(())
+}
+
+pub(super) fn check_user(user: &str) -> Result<(), HostError> {
+    // A user is a part of some URLs, where `.` and `..` have another meaning.
+    if matches!(user, "" | "." | "..")
+        || user.len() > MAX_USER_BYTES
+        || user.contains(char::is_control)
+    {
+        let rule = format!("1 to {MAX_USER_BYTES} bytes with no control characters");
+        return Err(invalid(format!("A `user` has {rule}, and is not `.` or `..`.")));
+    }
+    Ok(())
+}
+
+pub(super) fn check_metadata(metadata: &Map<String, Value>) -> Result<(), HostError> {
+    match encode(metadata)?.len() > MAX_METADATA_BYTES {
+        true => Err(invalid("`metadata` can be at most 16 KiB of JSON.")),
+        false => Ok(()),
+    }
 }
 
 pub(super) fn check_title(title: &str) -> Result<(), HostError> {

@@ -26,7 +26,7 @@ impl Tenant {
         id: &SessionId,
         head: Option<RunId>,
     ) -> Result<Vec<RunId>, HostError> {
-        let session = self.checked(self.store().open_session(self.owner(), id).await)?;
+        let session = self.checked(self.view.open_session(id).await)?;
         self.checked(self.path(&session, head.as_ref(), PathEnd::Root).await)
     }
 
@@ -37,7 +37,7 @@ impl Tenant {
         id: &SessionId,
         query: MessageQuery,
     ) -> Result<Page<SessionMessage>, HostError> {
-        let mut session = self.checked(self.store().open_session(self.owner(), id).await)?;
+        let mut session = self.checked(self.view.open_session(id).await)?;
         let mut page = self.checked(self.page(&session, &query).await)?;
         // A message that moves into its log between two reads is in neither, and changes the version.
         for _ in 1..ATTEMPTS {
@@ -45,7 +45,7 @@ impl Tenant {
                 break;
             }
             let seen = session.version;
-            session = self.checked(self.store().open_session(self.owner(), id).await)?;
+            session = self.checked(self.view.open_session(id).await)?;
             if session.version == seen {
                 break;
             }

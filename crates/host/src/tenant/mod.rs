@@ -1,21 +1,24 @@
 //! What one owner can ask of a host.
 
 mod checks;
+mod deleting;
 mod messages;
 mod requests;
 mod runs;
 mod sessions;
 mod start;
+mod uploads;
+mod users;
 
 use std::{fmt, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
-use runstream_store::{Repository, StoreError};
+use runstream_store::{IdempotencyKey, Repository, StoreError};
 
 pub use requests::{NewSession, Started};
 
-use crate::{Host, HostError, read::View};
+use crate::{Host, HostError, producer::Producer, read::View};
 
 /// One owner's runs and sessions. A change is on disk when its method returns, and one whose wait
 /// is abandoned is made whole or not at all.
@@ -34,6 +37,26 @@ impl Tenant {
     /// Whose they are.
     pub fn owner(&self) -> &str {
         &self.view.owner
+    }
+
+    /// Only what belongs to one of the owner's users. The sessions, runs and uploads of others are as if
+    /// they were not there, what it makes is that user's, and so are its idempotency keys.
+    #[must_use]
+    pub fn for_user(mut self, user: impl Into<Arc<str>>) -> Self {
+        self.view.user = Some(user.into());
+        self
+    }
+
+    /// The user that it is [for](Tenant::for_user).
+    pub fn user(&self) -> Option<&str> {
+        self.view.user.as_deref()
+    }
+
+    /// Only the sessions of these agents and their runs, and no run outside a session.
+    #[must_use]
+    pub fn only_sessions_of(mut self, agents: Vec<String>) -> Self {
+        self.view.agents = Some(agents.into());
+        self
     }
 
     /// The same runs and sessions as an end user may see them: without `context`, instructions or
@@ -83,6 +106,41 @@ impl Tenant {
 
     fn store(&self) -> &Repository {
         self.view.store()
+    }
+
+    /// The user of a request that names this one.
+    fn user_for(&self, named: Option<String>) -> Result<Option<String>, HostError> {
+        if self.user().is_some_and(|own| named.as_deref().is_some_and(|named| named != own)) {
+            return Err(checks::invalid(
+                "`user` names another user than the caller. Leave it out.",
+            ));
+        }
+        let user = named.or_else(|| self.user().map(String::from));
+        user.as_deref().map_or(Ok(()), checks::check_user).map(|()| user)
+    }
+
+    /// The queue for a run of this agent, and its producer.
+    fn producer_of(&self, agent: &str) -> Result<(String, Arc<dyn Producer>), HostError> {
+        if let Some(known) =
+            self.view.agents.as_ref().filter(|it| it.iter().all(|one| one != agent))
+        {
+            return Err(HostError::UnknownAgent { name: agent.into(), known: known.to_vec() });
+        }
+        let queue = self.queue.as_deref().unwrap_or(agent);
+        let producer = self.host.services().queues.producer(queue);
+        Ok((queue.into(), producer.ok_or_else(|| self.host.unknown_agent(agent))?))
+    }
+
+    fn idempotency_key(
+        &self,
+        key: Option<String>,
+        request: &impl serde::Serialize,
+    ) -> Result<Option<IdempotencyKey>, HostError> {
+        let mut key = checks::idempotency_key(key, request)?;
+        if let Some((key, user)) = key.as_mut().zip(self.user()) {
+            key.key = format!("{user}\n{}", key.key);
+        }
+        Ok(key)
     }
 
     /// For the outcome of a read whose value is not itself shown.

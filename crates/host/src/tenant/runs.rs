@@ -8,19 +8,22 @@ use runstream_store::{Command, Commands, Encoded, IdempotencyKey, RunRow, StoreE
 
 use super::{
     Tenant,
-    checks::{encode, idempotency_key, invalid, steering},
+    checks::{encode, invalid, steering},
 };
 use crate::{HostError, Reader, backoff::retry_briefly, history};
 
 impl Tenant {
     /// One run.
     pub async fn run(&self, id: &RunId) -> Result<RunInfo, HostError> {
-        self.describe(self.checked(self.store().run(self.owner(), id).await)?).await
+        self.describe(self.checked(self.view.run(id).await)?).await
     }
 
     /// A page of runs, newest first.
-    pub async fn runs(&self, query: RunQuery) -> Result<Page<RunInfo>, HostError> {
-        let page = self.checked(self.store().runs(self.owner(), query).await)?;
+    pub async fn runs(&self, mut query: RunQuery) -> Result<Page<RunInfo>, HostError> {
+        query.user = self.user_for(query.user)?;
+        query.agent = query.agent.or_else(|| self.view.only_agent());
+        let mut page = self.checked(self.store().runs(self.owner(), query).await)?;
+        page.data.retain(|run| self.view.reaches_run(&run.info));
         let offered = self.offered_elsewhere(&page.data).await;
         let runs = page.data.into_iter().map(|row| with_waiting_for(row, offered.as_deref()));
         self.view.show(Ok(Page::new(runs.collect(), page.next_cursor)))
@@ -69,7 +72,7 @@ impl Tenant {
         key: Option<String>,
     ) -> Result<RunInfo, HostError> {
         let message = steering(input.into().into_messages())?;
-        let key = idempotency_key(key, &(id, &message))?;
+        let key = self.idempotency_key(key, &(id, &message))?;
         self.command(id, vec![Command::Steer(message)], key).await
     }
 
@@ -113,7 +116,7 @@ impl Tenant {
         let mut tail = feed.watch();
         loop {
             let (releases, closed) = (tail.borrow().releases, tail.borrow().closed);
-            let run = retry_briefly(|| self.store().run(self.owner(), id)).await;
+            let run = retry_briefly(|| self.view.run(id)).await;
             let run = self.view.show(run.map(|row| row.info))?;
             if is_at_rest(run.status) {
                 return Ok(run);
@@ -140,6 +143,9 @@ impl Tenant {
         commands: Vec<Command>,
         key: Option<IdempotencyKey>,
     ) -> Result<RunInfo, HostError> {
+        if self.view.is_limited() {
+            self.checked(self.view.run(id).await)?;
+        }
         let list = commands.into_iter().map(|command| self.encode_command(command));
         let queue = self.queue.as_deref().map(String::from);
         let commands = Commands { list: list.collect::<Result<_, _>>()?, key, queue };
@@ -158,7 +164,7 @@ impl Tenant {
         if edits.is_empty() {
             return Ok(());
         }
-        let run = self.checked(self.store().run(self.owner(), id).await)?;
+        let run = self.checked(self.view.run(id).await)?;
         edits.retain(|(call, _)| run.info.pending.iter().any(|request| request.call_id == **call));
         let queue = run.queue.as_deref().or(self.queue.as_deref()).unwrap_or(&run.info.agent);
         let Some(producer) = self.host.services().queues.producer(queue) else { return Ok(()) };

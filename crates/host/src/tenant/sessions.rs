@@ -1,55 +1,55 @@
-//! Making, changing, forking and deleting sessions.
-
-use std::time::Duration;
+//! Making, finding, changing and forking sessions.
 
 use runstream_agent::new_session_id;
 use runstream_protocol::{
     RunId, SessionId,
-    api::{Page, RunInfo, RunStatus, SessionInfo, SessionQuery, SessionUpdate},
+    api::{Page, RunInfo, SessionInfo, SessionQuery, SessionUpdate},
 };
 
 use super::{
     NewSession, Tenant,
-    checks::{check_session_id, check_title, encode},
+    checks::{check_metadata, check_session_id, check_title, encode},
 };
-use crate::{HostError, SessionReader};
-
-/// How long the runs of a deleted session have to end, so that their readers see that they were
-/// cancelled. None can end on a full disk, or on a node that has frozen.
-const CANCEL_TIMEOUT: Duration = Duration::from_secs(2);
+use crate::{HostError, SessionReader, commit::now};
 
 impl Tenant {
     /// Makes a session.
     pub async fn create_session(&self, session: NewSession) -> Result<SessionInfo, HostError> {
-        let NewSession { agent, id, context } = session;
-        if self.host.services().queues.producer(self.queue.as_deref().unwrap_or(&agent)).is_none() {
-            return Err(self.host.unknown_agent(&agent));
-        }
+        let NewSession { agent, id, context, user, metadata } = session;
+        self.producer_of(&agent)?;
         let id = id.unwrap_or_else(new_session_id);
         check_session_id(&id)?;
         encode(&context)?;
-        let made =
-            self.wrote(self.store().create_session(self.owner(), &id, &agent, context).await)?;
+        check_metadata(&metadata)?;
+        let mut new = SessionInfo::new(id, agent, context, now(), now());
+        (new.user, new.metadata) = (self.user_for(user)?, metadata);
+        let made = self.wrote(self.store().create_session(self.owner(), new).await)?;
         self.view.show(Ok(made.info))
     }
 
     /// One session.
     pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, HostError> {
-        self.view.show(self.store().open_session(self.owner(), id).await.map(|row| row.info))
+        self.view.show(self.view.open_session(id).await.map(|row| row.info))
     }
 
     /// A page of sessions, the most recently used first.
-    pub async fn sessions(&self, query: SessionQuery) -> Result<Page<SessionInfo>, HostError> {
-        self.view.show(self.store().sessions(self.owner(), query).await)
+    pub async fn sessions(&self, mut query: SessionQuery) -> Result<Page<SessionInfo>, HostError> {
+        query.user = self.user_for(query.user)?;
+        query.agent = query.agent.or_else(|| self.view.only_agent());
+        let mut page = self.view.show(self.store().sessions(self.owner(), query).await)?;
+        page.data.retain(|session| self.view.reaches_session(session));
+        Ok(page)
     }
 
-    /// Switches the session to another branch, or renames it. A run that is under way goes on.
+    /// Switches the session to another branch, renames it, or replaces its metadata. A run that is under way goes on.
     pub async fn update_session(
         &self,
         id: &SessionId,
         update: SessionUpdate,
     ) -> Result<SessionInfo, HostError> {
         update.title.as_deref().map_or(Ok(()), check_title)?;
+        update.metadata.as_ref().map_or(Ok(()), check_metadata)?;
+        self.check_session_is_reached(id).await?;
         let updated = self.wrote(self.store().update_session(self.owner(), id, update).await)?;
         self.view.show(Ok(updated.info))
     }
@@ -61,13 +61,14 @@ impl Tenant {
         id: &SessionId,
         from: Option<RunId>,
     ) -> Result<SessionInfo, HostError> {
+        self.check_session_is_reached(id).await?;
         let fork = self.store().fork_session(self.owner(), id, from, &new_session_id()).await;
         self.view.show(Ok(self.wrote(fork)?.info))
     }
 
     /// Whether the run is the session's own, or one that it has inherited as a fork.
     pub async fn session_has_run(&self, id: &SessionId, run: &RunId) -> Result<bool, HostError> {
-        let session = self.checked(self.store().open_session(self.owner(), id).await)?;
+        let session = self.checked(self.view.open_session(id).await)?;
         self.checked(self.store().has_run(session.key, run).await)
     }
 
@@ -90,21 +91,7 @@ impl Tenant {
         }
     }
 
-    /// Closes the session at once, cancels its unfinished runs, and erases it when they have ended, or
-    /// after two seconds. If the wait is abandoned, the host finishes the work by itself.
-    pub async fn delete_session(&self, id: &SessionId) -> Result<(), HostError> {
-        let session = self.wrote(self.store().close_session(self.owner(), id).await)?;
-        session.unfinished.iter().for_each(|run| self.adopt_unfinished(run));
-        let endings = async {
-            for run in &session.unfinished {
-                self.wait_until(&run.info.id, RunStatus::is_finished).await.ok();
-            }
-        };
-        tokio::time::timeout(CANCEL_TIMEOUT, endings).await.ok();
-        while self.wrote(self.store().purge(Some(session.key)).await)? {}
-        // The rows are gone either way, and the store tries a scrub that fails again.
-        self.store().scrub().await.ok();
-        self.host.services().workspaces.tidy_session(&**self.store(), self.owner(), id).await;
-        Ok(())
+    async fn check_session_is_reached(&self, id: &SessionId) -> Result<(), HostError> {
+        if self.view.is_limited() { self.session(id).await.map(drop) } else { Ok(()) }
     }
 }

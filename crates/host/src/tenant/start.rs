@@ -6,16 +6,19 @@ use runstream_protocol::{
     api::{NewRun, OnBusy, SessionInfo},
     legal_history,
 };
-use runstream_store::{Command, Refusal, StoreError, Submission};
+use runstream_store::{Command, Refusal, StoreError, Submission, rules::shares};
 
 use super::{
     Started, Tenant,
-    checks::{check_session_id, encode, idempotency_key, invalid, steering, terms},
+    checks::{check_session_id, encode, invalid, steering, terms},
 };
 use crate::{
-    HostError, current_trace,
+    HostError,
+    commit::now,
+    current_trace,
     drive::Phase,
     history::{self, Request},
+    uploads::{WorkspaceFile, held},
     workspaces::{OF_SESSION, is_of_session},
 };
 
@@ -39,22 +42,31 @@ impl Tenant {
     }
 
     async fn submission(&self, mut request: NewRun) -> Result<Submission, HostError> {
-        let key = idempotency_key(request.idempotency_key.take(), &request)?;
+        let key = self.idempotency_key(request.idempotency_key.take(), &request)?;
         if request.options.workspace.is_some() {
             return Err(invalid("`options.workspace` is the server's to choose. Leave it out."));
         }
         let is_regenerated = request.regenerates.is_some();
         let make_session = request.agent.is_some() && !is_regenerated;
+        let mut copies = Vec::new();
         if let Some(original) = request.regenerates.take() {
-            request = self.sibling_of(&original, request).await?;
+            (request, copies) = self.sibling_of(&original, request).await?;
         }
         let session = self.session_for(&request, make_session).await?;
-        let NewRun { agent, input, history, mut options, context, on_busy, trace, .. } = request;
+        let NewRun { agent, mut input, history, mut options, context, on_busy, trace, .. } =
+            request;
+        let named = self.user_for(request.user)?;
+        let user = named.or_else(|| session.as_ref()?.user.clone());
         let (own_agent, own_context) = session.map(|one| (one.agent, one.context)).unzip();
         let agent = agent.or(own_agent).unwrap_or_default();
-        let queue = self.queue.as_deref().unwrap_or(&agent).to_owned();
-        let producer = self.host.services().queues.producer(&queue);
-        let producer = producer.ok_or_else(|| self.host.unknown_agent(&agent))?;
+        let (queue, producer) = self.producer_of(&agent)?;
+        let attached = self.attach(&request.files, user.as_deref(), &mut input).await?;
+        let mut held_blobs = attached.blobs;
+        held_blobs.extend(copies.iter().map(|copy| held(copy.blob.clone())));
+        copies.extend(attached.copies);
+        if !copies.is_empty() {
+            self.host.check_workspaces_for_files().await.map_err(|it| self.view.show_error(it))?;
+        }
 
         let has_own_workspace = options.workspace.take().is_some_and(|key| is_of_session(&key));
         if options.ask == AskMode::Wait {
@@ -67,15 +79,29 @@ impl Tenant {
         if input.is_empty() && history.is_empty() {
             return Err(invalid("The input is blank. Give the agent a prompt."));
         }
-        let steers = request.session.is_some() && on_busy == OnBusy::Steer && !is_regenerated;
+        let can_steer = request.session.is_some() && !is_regenerated && request.files.is_empty();
+        let steers = can_steer && on_busy == OnBusy::Steer;
         let steering =
             steers.then(|| self.encode_command(Command::Steer(steering(input.clone())?)));
         let terms = terms(context.as_ref(), &options)?;
         options.workspace = (self.view.redacts || has_own_workspace).then(|| OF_SESSION.into());
-        let stored = Request { input, options, context, trace: trace.or_else(current_trace) };
+        let trace = trace.or_else(current_trace);
         let (blobs, limits) = (&self.view.source.blobs, self.host.limits());
+        let mut stored =
+            blobs.extract(encode(&Request { input, options, context, trace, copies })?);
+        stored.blobs.extend(held_blobs);
+        stored.size += attached.size;
+        let share = match (&user, &request.session) {
+            (Some(user), _) => shares::of_user(user),
+            (None, Some(session)) if self.view.redacts => shares::of_session(session.as_str()),
+            (None, _) => String::new(),
+        };
         Ok(Submission {
             owner: self.owner().into(),
+            user,
+            share,
+            quota: self.host.services().quota,
+            time: now(),
             id: new_run_id(),
             agent,
             queue,
@@ -85,7 +111,7 @@ impl Tenant {
             on_busy,
             steering: steering.transpose()?,
             terms,
-            request: blobs.extract(encode(&stored)?),
+            request: stored,
             history: (!history.is_empty())
                 .then(|| encode(&history))
                 .transpose()?
@@ -103,13 +129,18 @@ impl Tenant {
         makes: bool,
     ) -> Result<Option<SessionInfo>, HostError> {
         let Some(id) = &request.session else {
+            if self.view.agents.is_some() {
+                return Err(invalid(
+                    "This caller can start only the turns of a session. Name one.",
+                ));
+            }
             let why = "Only a turn of a session has a `parent`. Name the session.";
             return if request.parent.is_head() { Ok(None) } else { Err(invalid(why)) };
         };
         if !request.history.is_empty() {
             return Err(invalid("A session keeps its own history. Send only the new messages."));
         }
-        match self.store().open_session(self.owner(), id).await {
+        match self.view.open_session(id).await {
             Err(StoreError::Refused(Refusal::UnknownSession(_))) if makes => {
                 check_session_id(id).map(|()| None)
             }
@@ -117,12 +148,18 @@ impl Tenant {
         }
     }
 
-    /// The request for another answer to the input of `original`.
-    async fn sibling_of(&self, original: &RunId, mut request: NewRun) -> Result<NewRun, HostError> {
-        if !request.input.is_empty() || !request.history.is_empty() || !request.parent.is_head() {
+    /// The request for another answer to the input of `original`, and the files that have not reached its
+    /// workspace yet.
+    async fn sibling_of(
+        &self,
+        original: &RunId,
+        mut request: NewRun,
+    ) -> Result<(NewRun, Vec<WorkspaceFile>), HostError> {
+        let has_input = !request.input.is_empty() || !request.files.is_empty();
+        if has_input || !request.history.is_empty() || !request.parent.is_head() {
             return Err(invalid("A regenerated run has the input and the parent of its original."));
         }
-        let run = self.checked(self.store().run(self.owner(), original).await)?.info;
+        let run = self.checked(self.view.run(original).await)?.info;
         if let Some(session) = &request.session
             && !self.session_has_run(session, original).await?
         {
@@ -143,8 +180,9 @@ impl Tenant {
             request.parent = run.parent.into();
         }
         (request.agent, request.input, request.history) = (Some(run.agent), first.input, history);
-        request.context = request.context.or(first.context);
-        Ok(request)
+        (request.context, request.user) =
+            (request.context.or(first.context), request.user.or(run.user));
+        Ok((request, first.copies))
     }
 
     /// What a run was asked, and the history that came with that. Once it has begun, the input is the
@@ -156,9 +194,13 @@ impl Tenant {
             None => {
                 let first = history::following(&**self.store(), run, 0).await?.slice(0, 1);
                 match history::parse(&[first])?.pop().map(|event| event.kind) {
-                    Some(EventKind::RunStarted { input, options, context, .. }) => {
-                        Request { input, options: *options, context, trace: None }
-                    }
+                    Some(EventKind::RunStarted { input, options, context, .. }) => Request {
+                        input,
+                        options: *options,
+                        context,
+                        trace: None,
+                        copies: Vec::new(),
+                    },
                     _ => return Err(StoreError::Damaged(format!("`{run}` has no `run_started`"))),
                 }
             }

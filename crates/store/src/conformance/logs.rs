@@ -176,7 +176,12 @@ pub async fn the_queue_has_a_limit_beyond_free_room(rig: Rig) {
 pub async fn any_text_is_kept_as_it_is(mut rig: Rig) {
     const ODD: &str = "a\0b %00 '\"\\ {,} $$\n é 🦀";
     let (run, session, context) = (ODD.into(), ODD.into(), Some(json!({ODD: ODD})));
-    let made = rig.store.create_session(ODD, &session, ODD, context.clone()).await.unwrap().info;
+    let made = rig
+        .store
+        .create_session(ODD, super::rig::new_session(ODD, ODD, context.clone()))
+        .await
+        .unwrap()
+        .info;
     assert_eq!((made.id.as_str(), &*made.agent, made.context), (ODD, ODD, context));
     let odd = Submission {
         owner: ODD.into(),

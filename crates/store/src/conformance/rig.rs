@@ -37,6 +37,15 @@ pub fn commands(list: impl IntoIterator<Item = Command>) -> Commands {
     Commands { list: list.into_iter().map(encoded).collect(), ..Commands::default() }
 }
 
+pub(super) fn new_session(
+    id: &str,
+    agent: &str,
+    context: Option<serde_json::Value>,
+) -> runstream_protocol::api::SessionInfo {
+    let time = Timestamp::from_unix_millis(0);
+    runstream_protocol::api::SessionInfo::new(id.into(), agent.into(), context, time, time)
+}
+
 pub fn submission(id: &str, session: Option<&str>) -> Submission {
     Submission {
         owner: OWNER.into(),
@@ -108,6 +117,7 @@ impl Rig {
             queues: ["a".to_owned()].into(),
             log_version: 1,
             only: None,
+            chosen: None,
             attempts_cap: 2,
         }
     }

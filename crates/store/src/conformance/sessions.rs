@@ -54,7 +54,12 @@ pub async fn a_busy_session_rejects_steers_or_is_interrupted(rig: Rig) {
 
 pub async fn sessions_are_made_once_and_listed_by_use(rig: Rig) {
     let make = async |id: &str, agent, user: u8| {
-        rig.store.create_session(OWNER, &id.into(), agent, Some(json!({ "user": user }))).await
+        rig.store
+            .create_session(
+                OWNER,
+                super::rig::new_session(id, agent, Some(json!({ "user": user }))),
+            )
+            .await
     };
     let first = make("s1", "a", 1).await.unwrap();
     assert_eq!(make("s1", "a", 1).await.unwrap(), first);

@@ -243,8 +243,9 @@ fn contents(plans: &[&Plan<'_>]) -> Result<Params> {
         appends().flat_map(|(run, it)| it.words.iter().map(|words| (name(run), name(words))));
     let (runs, words): (Vec<_>, Vec<_>) = words.unzip();
     let mut params = blob_parts(blobs)?;
-    let webhooks = appends()
-        .flat_map(|(run, it)| it.webhooks.iter().map(|body| (name(run), body.clone().into_bytes())));
+    let webhooks = appends().flat_map(|(run, it)| {
+        it.webhooks.iter().map(|body| (name(run), body.clone().into_bytes()))
+    });
     let (webhook_runs, webhooks): (Vec<_>, Vec<_>) = webhooks.unzip();
     let spending = appends().flat_map(|(run, it)| {
         it.spending.iter().map(move |spent| {

@@ -38,9 +38,10 @@ pub use copy::{Copied, copy};
 pub(crate) use settings::Settings;
 
 use crate::{
-    NodeId, Amount, Delivery, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Location, Membership, Origin,
-    PathEnd, Result, RunRow, SessionKey, SessionRow, Store, StoreError, StoredCommand, Write,
-    Written, packing::unpack_all,
+    Amount, Append, Appended, Backlog, Chunk, Claim, Claimed, Delivery, KeyUse, Lease, Location,
+    Membership, NodeId, Origin, PathEnd, Result, RunRow, SecretId, SecretRow, SecretWrite,
+    SessionKey, SessionRow, Store, StoreError, StoredCommand, UploadRow, Uploads, UsageFilter,
+    UserRow, Waiting, Write, Written, packing::unpack_all,
 };
 use database::{Database, Lane};
 use sql::{name, number, params};
@@ -210,70 +211,78 @@ impl Store for PostgresStore {
     }
 
     async fn waiting(&self, queues: Arc<[String]>, each: usize) -> Result<Vec<Waiting>> {
-self.find_waiting(&queues, each).await
+        self.find_waiting(&queues, each).await
     }
 
     async fn queued(&self, owner: &str, share: Option<&str>, most: usize) -> Result<Amount> {
-self.total_queued(owner, share, most).await
+        self.total_queued(owner, share, most).await
     }
 
     async fn compare_workspaces(&self, node: NodeId, folder: &str) -> Result<bool> {
-let params = || params![number(node.0), name(folder)];
-// In two statements, so that of two nodes that ask at once, at least one sees the other.
-self.db.all("UPDATE runstream.nodes SET workspaces = $2 WHERE id = $1", params()).await?;
-let sql = "SELECT FROM runstream.nodes WHERE id <> $1 AND workspaces <> $2 AND expires_at > now()";
-Ok(!self.db.all(sql, params()).await?.is_empty())
+        let params = || params![number(node.0), name(folder)];
+        // In two statements, so that of two nodes that ask at once, at least one sees the other.
+        self.db.all("UPDATE runstream.nodes SET workspaces = $2 WHERE id = $1", params()).await?;
+        let sql = "SELECT FROM runstream.nodes WHERE id <> $1 AND workspaces <> $2 AND expires_at > now()";
+        Ok(!self.db.all(sql, params()).await?.is_empty())
     }
 
     async fn user(&self, owner: &str, user: &str) -> Result<Option<UserRow>> {
-self.find_user(owner, user).await
+        self.find_user(owner, user).await
     }
 
     async fn erase_user(&self, owner: &str, user: &str) -> Result<()> {
-self.db.all("SELECT runstream.erase_user($1, $2)", params![name(owner), name(user)]).await.map(drop)
+        self.db
+            .all("SELECT runstream.erase_user($1, $2)", params![name(owner), name(user)])
+            .await
+            .map(drop)
     }
 
     async fn usage(&self, owner: &str, filter: UsageFilter) -> Result<Page<UsageTotal>> {
-self.total_usage(owner, filter).await
+        self.total_usage(owner, filter).await
     }
 
     async fn secrets(&self, owner: &str, user: &str) -> Result<Vec<SecretRow>> {
-self.find_secrets(owner, user).await
+        self.find_secrets(owner, user).await
     }
 
     async fn secrets_after(&self, id: SecretId) -> Result<Vec<SecretRow>> {
-self.find_secrets_after(id).await
+        self.find_secrets_after(id).await
     }
 
     async fn write_secret(&self, id: SecretId, write: SecretWrite) -> Result<bool> {
-self.change_secret(id, write).await
+        self.change_secret(id, write).await
     }
 
     async fn write_upload(&self, upload: UploadRow) -> Result<bool> {
-self.put_upload(upload).await
+        self.put_upload(upload).await
     }
 
     async fn write_upload_parts(&self, id: &str, first: u32, content: Bytes) -> Result<()> {
-self.put_upload_parts(id, first, &content).await
+        self.put_upload_parts(id, first, &content).await
     }
 
     async fn upload(&self, id: &str) -> Result<Option<UploadRow>> {
-self.find_upload(id).await
+        self.find_upload(id).await
     }
 
     async fn uploaded(&self, owner: &str, user: Option<&str>) -> Result<Amount> {
-self.total_uploads(owner, user).await
+        self.total_uploads(owner, user).await
     }
 
     async fn erase_uploads(&self, which: Uploads) -> Result<bool> {
-self.erase_upload(which).await
+        self.erase_upload(which).await
     }
 
-    async fn take_deliveries(&self, owner: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>> {
-self.lease_deliveries(owner, most, lease).await
+    async fn take_deliveries(
+        &self,
+        owner: &str,
+        most: usize,
+        lease: Duration,
+    ) -> Result<Vec<Delivery>> {
+        self.lease_deliveries(owner, most, lease).await
     }
 
     async fn settle_delivery(&self, key: i64, retry_in: Option<Duration>) -> Result<()> {
-self.settle(key, retry_in).await
+        self.settle(key, retry_in).await
     }
 }

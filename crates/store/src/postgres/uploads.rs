@@ -34,7 +34,12 @@ impl PostgresStore {
         Ok(self.db.first(sql, params).await?.is_some())
     }
 
-    pub(super) async fn put_upload_parts(&self, id: &str, first: u32, content: &[u8]) -> Result<()> {
+    pub(super) async fn put_upload_parts(
+        &self,
+        id: &str,
+        first: u32,
+        content: &[u8],
+    ) -> Result<()> {
         let sql = "INSERT INTO runstream.blob_parts SELECT blob, $2 + place - 1, data
             FROM (SELECT blob FROM runstream.uploads WHERE id = $1 FOR KEY SHARE) AS upload,
                 unnest($3) WITH ORDINALITY AS part(data, place)
@@ -65,7 +70,9 @@ impl PostgresStore {
 
     /// Adds up the `size` of the rows that a statement gives.
     pub(super) async fn amount(&self, sql: &str, params: Params) -> Result<Amount> {
-        let sql = format!("SELECT count(*), coalesce(sum(size), 0)::bigint AS bytes FROM ({sql}) AS sized");
+        let sql = format!(
+            "SELECT count(*), coalesce(sum(size), 0)::bigint AS bytes FROM ({sql}) AS sized"
+        );
         let row = self.db.one(Lane::Requests, &sql, params).await?;
         Ok(Amount { count: row.count("count")?, bytes: row.count("bytes")? })
     }
@@ -73,8 +80,12 @@ impl PostgresStore {
     pub(super) async fn erase_upload(&self, which: Uploads) -> Result<bool> {
         let (condition, params) = match which {
             Uploads::One(id) => ("id = $1", params![name(&id)]),
-            Uploads::OfUser(owner, user) => ("owner = $1 AND user_id = $2", params![name(&owner), name(&user)]),
-            Uploads::Before(time) => ("created_at < to_timestamp($1)", params![seconds(Some(time))]),
+            Uploads::OfUser(owner, user) => {
+                ("owner = $1 AND user_id = $2", params![name(&owner), name(&user)])
+            }
+            Uploads::Before(time) => {
+                ("created_at < to_timestamp($1)", params![seconds(Some(time))])
+            }
         };
         let sql = format!(
             "WITH found AS (SELECT id FROM runstream.uploads WHERE {condition} LIMIT 1),

@@ -12,7 +12,11 @@ const SECRETS_PER_READ: i64 = 64;
 
 fn secret(row: &Fields) -> Result<SecretRow> {
     Ok(SecretRow {
-        id: SecretId { owner: row.name("owner")?, user: row.name("user_id")?, name: row.name("name")? },
+        id: SecretId {
+            owner: row.name("owner")?,
+            user: row.name("user_id")?,
+            name: row.name("name")?,
+        },
         sealed: row.get("sealed")?,
         updated_at: row.time("updated_at")?,
     })
@@ -38,7 +42,11 @@ impl PostgresStore {
         }))
     }
 
-    pub(super) async fn total_usage(&self, owner: &str, filter: UsageFilter) -> Result<Page<UsageTotal>> {
+    pub(super) async fn total_usage(
+        &self,
+        owner: &str,
+        filter: UsageFilter,
+    ) -> Result<Page<UsageTotal>> {
         let UsageFilter { user, agent, days, offset, size, .. } = &filter;
         let (user, agent) = (user.as_deref().map(name), agent.as_deref().map(name));
         let params = params![name(owner), user, agent, days.0, days.1, number(size + 1), *offset];

@@ -9,7 +9,10 @@ use super::{
     PostgresStore, runs,
     sql::{blob_parts, name, number, params},
 };
-use crate::{Refusal, Removal, StoreError, UserWrite, NewRunRow, Result, RunWrite, SessionWrite, Write, Written};
+use crate::{
+    NewRunRow, Refusal, Removal, Result, RunWrite, SessionWrite, StoreError, UserWrite, Write,
+    Written,
+};
 
 impl PostgresStore {
     pub(super) async fn write_rows(&self, write: Write) -> Result<Written> {
@@ -30,7 +33,8 @@ impl PostgresStore {
         }
         if let Some(UserWrite { id, seen, window, counts_run }) = &write.user {
             let runs = u8::from(*counts_run);
-            json["user"] = json!({"user_id": name(id), "version": seen, "window_at": window, "runs": runs});
+            json["user"] =
+                json!({"user_id": name(id), "version": seen, "window_at": window, "runs": runs});
         }
         if let Some(key) = &write.key {
             json["key"] = json!({"name": name(&key.key), "fingerprint": bytea(key.fingerprint)});

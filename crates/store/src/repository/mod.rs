@@ -16,8 +16,9 @@ use runstream_protocol::{
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
-    Commands, IdempotencyKey, Refusal, Result, RunRow, SessionRow, Store, StoreError,
-    Quota, Submission, UserWrite, Write, Written, rules::{Plan, shares},
+    Commands, IdempotencyKey, Quota, Refusal, Result, RunRow, SessionRow, Store, StoreError,
+    Submission, UserWrite, Write, Written,
+    rules::{Plan, shares},
 };
 
 /// A store, with the rules applied to it. It gives the store's own methods too.
@@ -92,7 +93,8 @@ impl Repository {
                 Ok(_) => {}
                 Err(StoreError::Refused(Refusal::QueueFull(_))) => {
                     let raised = self.raised_limit(&submission, usual.0 as u64, false).await?;
-                    let raised = raised.map(|it| it as usize).filter(|it| *it > submission.max_queued);
+                    let raised =
+                        raised.map(|it| it as usize).filter(|it| *it > submission.max_queued);
                     submission.max_queued = raised.ok_or(Refusal::QueueFull(usual.0))?;
                 }
                 Err(StoreError::Refused(Refusal::QueueTooLarge(_))) => {
@@ -106,7 +108,12 @@ impl Repository {
     }
 
     /// The limit of a full queue for a share that has little in it, in runs or in bytes.
-    async fn raised_limit(&self, new: &Submission, limit: u64, in_bytes: bool) -> Result<Option<u64>> {
+    async fn raised_limit(
+        &self,
+        new: &Submission,
+        limit: u64,
+        in_bytes: bool,
+    ) -> Result<Option<u64>> {
         let held = async |share, most: u64| {
             let most = if in_bytes { usize::MAX } else { most as usize };
             let amount = self.queued(&new.owner, share, most).await?;
@@ -120,7 +127,13 @@ impl Repository {
     }
 
     /// Refuses a user's next model call if their quota is used up.
-    pub async fn check_spending(&self, owner: &str, user: &str, quota: &Quota, now: Timestamp) -> Result<()> {
+    pub async fn check_spending(
+        &self,
+        owner: &str,
+        user: &str,
+        quota: &Quota,
+        now: Timestamp,
+    ) -> Result<()> {
         let row = self.user(owner, user).await?;
         // A user who has no row has been erased, and must not get one again.
         match quota.check((user, row.as_ref()), now, false)?.filter(|_| row.is_some()) {
@@ -142,7 +155,9 @@ impl Repository {
     }
 
     async fn write_user(&self, owner: &str, user: UserWrite) -> Result<()> {
-        self.write(Write { owner: owner.into(), user: Some(user), ..Write::default() }).await.map(drop)
+        self.write(Write { owner: owner.into(), user: Some(user), ..Write::default() })
+            .await
+            .map(drop)
     }
 
     /// Gives a run commands, and wakes it if it is paused.

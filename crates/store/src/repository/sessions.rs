@@ -55,13 +55,17 @@ impl Repository {
         loop {
             let source = self.open_session(owner, id).await?;
             let path = match from.clone().or_else(|| source.info.head.clone()) {
-                Some(run) if !self.run_in(owner, &source, &run).await?.info.status.is_finished() => {
+                Some(run)
+                    if !self.run_in(owner, &source, &run).await?.info.status.is_finished() =>
+                {
                     return Err(Refusal::SessionBusy(run).into());
                 }
                 Some(run) => self.path(&run, PathEnd::Root).await?,
                 None => Vec::new(),
             };
-            if self.write(Plan::fork(owner, fork.clone(), source, path).finish()).await? != Written::Conflict {
+            if self.write(Plan::fork(owner, fork.clone(), source, path).finish()).await?
+                != Written::Conflict
+            {
                 return self.open_session(owner, fork).await;
             }
         }
@@ -80,7 +84,9 @@ impl Repository {
             query.cursor = page.next_cursor;
         }
         let mut children = HashMap::<_, Vec<_>>::new();
-        all.into_iter().rev().for_each(|run: RunInfo| children.entry(run.parent.clone()).or_default().push(run));
+        all.into_iter()
+            .rev()
+            .for_each(|run: RunInfo| children.entry(run.parent.clone()).or_default().push(run));
         let (mut subtree, mut next) = (vec![run], 0);
         while let Some(run) = subtree.get(next) {
             subtree.extend(children.remove(&Some(run.id.clone())).unwrap_or_default());
@@ -97,7 +103,9 @@ impl Repository {
         loop {
             let row = match &session {
                 Some(session) => match self.open_session(owner, session).await {
-                    Err(StoreError::Refused(_)) => return Err(Refusal::UnknownRun(id.clone()).into()),
+                    Err(StoreError::Refused(_)) => {
+                        return Err(Refusal::UnknownRun(id.clone()).into());
+                    }
                     found => Some(found?),
                 },
                 None => None,

@@ -9,14 +9,15 @@ pub mod shares;
 mod turns;
 
 use runstream_protocol::{
-    RunId, SessionId,
-    Timestamp,
+    RunId, SessionId, Timestamp,
     api::{OnBusy, Parent, RunInfo, SessionInfo, SessionUpdate},
 };
 
 pub use quota::Quota;
 
-use crate::{Command, Encoded, IdempotencyKey, Removal, RunRow, RunWrite, SessionRow, SessionWrite, Write};
+use crate::{
+    Command, Encoded, IdempotencyKey, Removal, RunRow, RunWrite, SessionRow, SessionWrite, Write,
+};
 
 /// How many steering messages may wait for one run.
 pub const MAX_STEERING: usize = 64;
@@ -123,7 +124,8 @@ impl Plan {
         let mut plan = Self::new_session(owner, row.info);
         plan.runs = row.unfinished;
         if let Some(session) = &mut plan.write.session {
-            (session.seen, session.context, session.metadata) = (Some((row.key, row.version)), None, None);
+            (session.seen, session.context, session.metadata) =
+                (Some((row.key, row.version)), None, None);
             (session.head, session.turns, session.deleted) = (head, row.turns, row.deleted);
         }
         plan

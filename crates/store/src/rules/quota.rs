@@ -80,7 +80,8 @@ impl Quota {
         if let Some(most) = self.tokens.filter(|most| used.map_or(0, |it| it.tokens) >= *most) {
             return refuse(format!("The user has used their quota of {most} tokens."));
         }
-        if let Some(most) = self.cost_usd.filter(|most| used.map_or(0.0, |it| it.cost_usd) >= *most) {
+        if let Some(most) = self.cost_usd.filter(|most| used.map_or(0.0, |it| it.cost_usd) >= *most)
+        {
             return refuse(format!("The user has used their quota of ${most}."));
         }
         if self.cost_usd.is_some() && used.is_some_and(|it| it.is_unpriced) {
@@ -90,7 +91,9 @@ impl Quota {
                     .into(),
             );
         }
-        if let Some(most) = self.runs.filter(|most| is_new_run && used.map_or(0, |it| it.runs) >= *most) {
+        if let Some(most) =
+            self.runs.filter(|most| is_new_run && used.map_or(0, |it| it.runs) >= *most)
+        {
             return refuse(format!("The user has used their quota of {most} runs."));
         }
         Ok((is_new_run || left.is_none()).then(|| UserWrite {
@@ -114,8 +117,10 @@ impl Plan {
             return Ok(());
         }
         self.write.user = quota.check(user, now, true)?;
-        let cancelled_now = self.write.runs.iter().filter(|run| run.cancelled && !run.commands.is_empty());
-        let was_running = |id| self.place_of(id).is_some_and(|at| self.runs[at].info.status != RunStatus::Paused);
+        let cancelled_now =
+            self.write.runs.iter().filter(|run| run.cancelled && !run.commands.is_empty());
+        let was_running =
+            |id| self.place_of(id).is_some_and(|at| self.runs[at].info.status != RunStatus::Paused);
         let interrupted = cancelled_now.filter(|run| was_running(&run.id)).count() as u64;
         let running = user.1.map_or(0, |row| row.running).saturating_sub(interrupted);
         match quota.running.filter(|most| running >= *most) {

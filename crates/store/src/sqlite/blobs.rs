@@ -31,7 +31,9 @@ pub(super) fn put_parts(
     parts: impl Iterator<Item = Result<Vec<u8>>>,
 ) -> Result<()> {
     let sql = "INSERT OR IGNORE INTO blob_parts VALUES (?, ?, ?)";
-    (first..).zip(parts).try_for_each(|(number, part)| db.change(sql, params![id, number, part?]).map(drop))
+    (first..)
+        .zip(parts)
+        .try_for_each(|(number, part)| db.change(sql, params![id, number, part?]).map(drop))
 }
 
 pub(super) fn read(db: &Connection, id: &str, parts: Range<u32>) -> Result<Vec<u8>> {

@@ -9,7 +9,7 @@ use super::{
     uploads::amount,
     writer::Writer,
 };
-use crate::{Amount, Waiting, Claim, Claimed, Lease, Lines, NodeId, Notice, Result, StoreError};
+use crate::{Amount, Claim, Claimed, Lease, Lines, NodeId, Notice, Result, StoreError, Waiting};
 
 /// Commits wait while runs are claimed, so one claim takes only so many.
 const RUNS_PER_CLAIM: usize = 128;
@@ -45,7 +45,12 @@ pub(super) fn waiting(db: &Connection, queues: &[String], each: usize) -> Result
     })
 }
 
-pub(super) fn queued(db: &Connection, owner: &str, share: Option<&str>, most: usize) -> Result<Amount> {
+pub(super) fn queued(
+    db: &Connection,
+    owner: &str,
+    share: Option<&str>,
+    most: usize,
+) -> Result<Amount> {
     let of_share = if share.is_some() { "share = ?2" } else { "?2 IS NULL" };
     let sql = format!(
         "SELECT (SELECT size FROM requests WHERE run = key) AS size FROM runs INDEXED BY runs_by_share

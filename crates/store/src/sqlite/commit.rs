@@ -6,10 +6,11 @@ use runstream_protocol::RunId;
 use rusqlite::{Connection, params};
 
 use super::{
-    blobs, deliveries, journal, users,
+    blobs, deliveries, journal,
     owned::Owned,
     search, sessions,
     sql::{Sql, now_micros, transaction},
+    users,
     writer::Writer,
 };
 use crate::{

@@ -17,14 +17,17 @@ use runstream_protocol::{
 use tokio::sync::broadcast;
 
 use super::{
-    SqliteStore, blobs, claim, deliveries, uploads, users, runs, search, sessions,
+    SqliteStore, blobs, claim, deliveries, runs, search, sessions,
     sql::Sql,
+    uploads, users,
     write::total,
     writer::{Announcement, Job, Member},
 };
 use crate::{
-    packing::pack_parts, Amount, Delivery, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Append, Appended, Backlog, Chunk, Claim, Claimed, KeyUse, Lease, Membership, NodeId, Notice,
-    Origin, PathEnd, Result, RunRow, SessionKey, SessionRow, Store, StoredCommand, Write, Written,
+    Amount, Append, Appended, Backlog, Chunk, Claim, Claimed, Delivery, KeyUse, Lease, Membership,
+    NodeId, Notice, Origin, PathEnd, Result, RunRow, SecretId, SecretRow, SecretWrite, SessionKey,
+    SessionRow, Store, StoredCommand, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Write,
+    Written, packing::pack_parts,
 };
 
 /// A scrub that a reader is in the way of is tried this often, with this pause, in which commits go on.
@@ -223,78 +226,85 @@ impl Store for SqliteStore {
     }
 
     async fn waiting(&self, queues: Arc<[String]>, each: usize) -> Result<Vec<Waiting>> {
-self.query(move |db, _| claim::waiting(db, &queues, each)).await
+        self.query(move |db, _| claim::waiting(db, &queues, each)).await
     }
 
     async fn queued(&self, owner: &str, share: Option<&str>, most: usize) -> Result<Amount> {
-let (owner, share) = (owner.to_owned(), share.map(String::from));
-self.query(move |db, _| claim::queued(db, &owner, share.as_deref(), most)).await
+        let (owner, share) = (owner.to_owned(), share.map(String::from));
+        self.query(move |db, _| claim::queued(db, &owner, share.as_deref(), most)).await
     }
 
     /// All of its members are in one process.
     async fn compare_workspaces(&self, _: NodeId, _: &str) -> Result<bool> {
-Ok(false)
+        Ok(false)
     }
 
     async fn user(&self, owner: &str, user: &str) -> Result<Option<UserRow>> {
-let (owner, user) = (owner.to_owned(), user.to_owned());
-self.query(move |db, _| users::one(db, &owner, &user)).await
+        let (owner, user) = (owner.to_owned(), user.to_owned());
+        self.query(move |db, _| users::one(db, &owner, &user)).await
     }
 
     async fn erase_user(&self, owner: &str, user: &str) -> Result<()> {
-let (owner, user) = (owner.to_owned(), user.to_owned());
-self.delete(move |change| change.erase_user(&owner, &user)).await
+        let (owner, user) = (owner.to_owned(), user.to_owned());
+        self.delete(move |change| change.erase_user(&owner, &user)).await
     }
 
     async fn usage(&self, owner: &str, filter: UsageFilter) -> Result<Page<UsageTotal>> {
-let owner = owner.to_owned();
-self.query(move |db, _| users::usage(db, &owner, &filter)).await
+        let owner = owner.to_owned();
+        self.query(move |db, _| users::usage(db, &owner, &filter)).await
     }
 
     async fn secrets(&self, owner: &str, user: &str) -> Result<Vec<SecretRow>> {
-let (owner, user) = (owner.to_owned(), user.to_owned());
-self.query(move |db, _| users::secrets(db, &owner, &user)).await
+        let (owner, user) = (owner.to_owned(), user.to_owned());
+        self.query(move |db, _| users::secrets(db, &owner, &user)).await
     }
 
     async fn secrets_after(&self, id: SecretId) -> Result<Vec<SecretRow>> {
-self.query(move |db, _| users::secrets_after(db, &id)).await
+        self.query(move |db, _| users::secrets_after(db, &id)).await
     }
 
     async fn write_secret(&self, id: SecretId, write: SecretWrite) -> Result<bool> {
-self.change(move |change| change.write_secret(&id, &write)).await
+        self.change(move |change| change.write_secret(&id, &write)).await
     }
 
     async fn write_upload(&self, upload: UploadRow) -> Result<bool> {
-self.change(move |change| uploads::write(change.db, &upload)).await
+        self.change(move |change| uploads::write(change.db, &upload)).await
     }
 
     async fn write_upload_parts(&self, id: &str, first: u32, content: Bytes) -> Result<()> {
-let (id, parts) = (id.to_owned(), pack_parts(&content).collect::<Result<_>>()?);
-self.change(move |change| uploads::write_parts(change.db, &id, first, parts)).await
+        let (id, parts) = (id.to_owned(), pack_parts(&content).collect::<Result<_>>()?);
+        self.change(move |change| uploads::write_parts(change.db, &id, first, parts)).await
     }
 
     async fn upload(&self, id: &str) -> Result<Option<UploadRow>> {
-let id = id.to_owned();
-self.query(move |db, _| uploads::one(db, &id)).await
+        let id = id.to_owned();
+        self.query(move |db, _| uploads::one(db, &id)).await
     }
 
     async fn uploaded(&self, owner: &str, user: Option<&str>) -> Result<Amount> {
-let (owner, user) = (owner.to_owned(), user.map(String::from));
-self.query(move |db, _| uploads::total(db, &owner, user.as_deref())).await
+        let (owner, user) = (owner.to_owned(), user.map(String::from));
+        self.query(move |db, _| uploads::total(db, &owner, user.as_deref())).await
     }
 
     async fn erase_uploads(&self, which: Uploads) -> Result<bool> {
-self.delete(move |change| change.erase_upload(&which)).await
+        self.delete(move |change| change.erase_upload(&which)).await
     }
 
-    async fn take_deliveries(&self, owner: &str, most: usize, lease: Duration) -> Result<Vec<Delivery>> {
-let (owner, asked) = (owner.to_owned(), owner.to_owned());
-// This is asked every second, and the writer tidies up only while it has no jobs.
-if !self.query(move |db, _| deliveries::has_due(db, &asked)).await? { return Ok(Vec::new()); }
-self.change(move |change| deliveries::take(change.db, &owner, most, lease)).await
+    async fn take_deliveries(
+        &self,
+        owner: &str,
+        most: usize,
+        lease: Duration,
+    ) -> Result<Vec<Delivery>> {
+        let (owner, asked) = (owner.to_owned(), owner.to_owned());
+        // This is asked every second, and the writer tidies up only while it has no jobs.
+        if !self.query(move |db, _| deliveries::has_due(db, &asked)).await? {
+            return Ok(Vec::new());
+        }
+        self.change(move |change| deliveries::take(change.db, &owner, most, lease)).await
     }
 
     async fn settle_delivery(&self, key: i64, retry_in: Option<Duration>) -> Result<()> {
-self.change(move |change| deliveries::settle(change.db, key, retry_in)).await
+        self.change(move |change| deliveries::settle(change.db, key, retry_in)).await
     }
 }

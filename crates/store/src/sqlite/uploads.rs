@@ -29,8 +29,14 @@ pub(super) fn write(db: &Connection, upload: &UploadRow) -> Result<bool> {
     Ok(changed > 0)
 }
 
-pub(super) fn write_parts(db: &Connection, id: &str, first: u32, parts: Vec<Vec<u8>>) -> Result<()> {
-    let blob = db.first("SELECT blob FROM uploads WHERE id = ?", [id], |row| row.get::<_, String>(0))?;
+pub(super) fn write_parts(
+    db: &Connection,
+    id: &str,
+    first: u32,
+    parts: Vec<Vec<u8>>,
+) -> Result<()> {
+    let blob =
+        db.first("SELECT blob FROM uploads WHERE id = ?", [id], |row| row.get::<_, String>(0))?;
     blob.map_or(Ok(()), |blob| blobs::put_parts(db, &blob, first, parts.into_iter().map(Ok)))
 }
 
@@ -55,14 +61,18 @@ pub(super) fn total(db: &Connection, owner: &str, user: Option<&str>) -> Result<
 /// Adds up the `size` of the rows that a statement gives.
 pub(super) fn amount(db: &Connection, sql: &str, params: impl rusqlite::Params) -> Result<Amount> {
     let sql = format!("SELECT count(*) AS count, coalesce(sum(size), 0) AS bytes FROM ({sql})");
-    let read = |row: &rusqlite::Row<'_>| Ok(Amount { count: count(row, "count")?, bytes: count(row, "bytes")? });
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok(Amount { count: count(row, "count")?, bytes: count(row, "bytes")? })
+    };
     Ok(db.first(&sql, params, read)?.unwrap_or_default())
 }
 
 /// The id and the blob of one of them.
 fn any_of(db: &Connection, which: &Uploads) -> Result<Option<(String, Option<String>)>> {
     let find = |rest: &str, params: &[&dyn rusqlite::ToSql]| {
-        db.first(&format!("SELECT id, blob FROM uploads WHERE {rest}"), params, |row| row.try_into())
+        db.first(&format!("SELECT id, blob FROM uploads WHERE {rest}"), params, |row| {
+            row.try_into()
+        })
     };
     match which {
         Uploads::One(id) => find("id = ?", params![id]),

@@ -83,7 +83,11 @@ pub(super) fn spend(db: &Connection, run: &Claimed, spent: &Spending) -> Result<
     db.change(sql, params![tokens, spent.cost_usd, spent.is_unpriced, run.owner, user]).map(drop)
 }
 
-pub(super) fn usage(db: &Connection, owner: &str, filter: &UsageFilter) -> Result<Page<UsageTotal>> {
+pub(super) fn usage(
+    db: &Connection,
+    owner: &str,
+    filter: &UsageFilter,
+) -> Result<Page<UsageTotal>> {
     let UsageFilter { user, agent, days, offset, size, .. } = filter;
     let params = params![owner, user, agent, days.0, days.1, *size as i64 + 1, offset];
     let rows = db.all(&filter.sql("usage").replace('$', "?"), params, |row| {
@@ -95,14 +99,22 @@ pub(super) fn usage(db: &Connection, owner: &str, filter: &UsageFilter) -> Resul
 
 fn secret(row: &Row<'_>) -> rusqlite::Result<SecretRow> {
     Ok(SecretRow {
-        id: SecretId { owner: row.get("owner")?, user: row.get("user_id")?, name: row.get("name")? },
+        id: SecretId {
+            owner: row.get("owner")?,
+            user: row.get("user_id")?,
+            name: row.get("name")?,
+        },
         sealed: row.get("sealed")?,
         updated_at: time(row.get("updated_at")?),
     })
 }
 
 pub(super) fn secrets(db: &Connection, owner: &str, user: &str) -> Result<Vec<SecretRow>> {
-    db.all("SELECT * FROM secrets WHERE owner = ? AND user_id = ? ORDER BY name", [owner, user], secret)
+    db.all(
+        "SELECT * FROM secrets WHERE owner = ? AND user_id = ? ORDER BY name",
+        [owner, user],
+        secret,
+    )
 }
 
 pub(super) fn secrets_after(db: &Connection, id: &SecretId) -> Result<Vec<SecretRow>> {
@@ -140,7 +152,10 @@ impl Change<'_> {
         );
         self.db.change(&to_no_user, [owner, user])?;
         for table in ["usage", "secrets", "users"] {
-            self.db.change(&format!("DELETE FROM {table} WHERE owner = ? AND user_id = ?"), [owner, user])?;
+            self.db.change(
+                &format!("DELETE FROM {table} WHERE owner = ? AND user_id = ?"),
+                [owner, user],
+            )?;
         }
         self.has_erased = true;
         Ok(())

@@ -3,11 +3,7 @@
 use runstream_protocol::{RunId, api::RunStatus};
 use rusqlite::{Connection, params};
 
-use super::{
-    blobs, runs, sessions, users,
-    sql::{Sql, now_micros},
-    writer::Change,
-};
+use super::{blobs, runs, sessions, sql::Sql, users, writer::Change};
 use crate::{
     NewRunRow, Notice, Refusal, Removal, Result, RunWrite, SessionKey, SessionWrite, Write, Written,
 };
@@ -17,7 +13,10 @@ impl Change<'_> {
         if !is_as_seen(self.db, write)? {
             return Ok(Written::Conflict);
         }
-        let session = write.session.as_ref().map(|row| put_session(self.db, &write.owner, row));
+        // One moment, so that no run is newer than the last use of its session.
+        let now = sessions::next_moment(self.db)?;
+        let session =
+            write.session.as_ref().map(|row| put_session(self.db, &write.owner, row, now));
         let session = session.transpose()?;
         self.notices.extend(session.map(Notice::Session));
         write.runs.iter().try_for_each(|run| self.update_run(run))?;
@@ -26,7 +25,7 @@ impl Change<'_> {
         let Some(id) = &write.subject else { return Ok(Written::Applied(None)) };
         if let Some(run) = &write.new_run {
             self.check_queue(run)?;
-            self.insert_run(&write.owner, id, session, run)?;
+            self.insert_run(&write.owner, id, session, run, now)?;
         }
         let run = runs::key_of(self.db, id)?;
         for (holder, blob) in &write.blobs {
@@ -61,6 +60,7 @@ impl Change<'_> {
         id: &RunId,
         session: Option<SessionKey>,
         run: &NewRunRow,
+        now: i64,
     ) -> Result<()> {
         self.db.change(
             "INSERT INTO runs (id, owner, session, agent, queue, terms, parent, turn, interrupts,
@@ -77,7 +77,7 @@ impl Change<'_> {
                 run.turn.map(|turn| turn as i64),
                 run.interrupts,
                 run.claimable,
-                now_micros(),
+                now,
                 run.user,
                 run.share,
             ],
@@ -155,7 +155,7 @@ fn is_as_seen(db: &Connection, write: &Write) -> Result<bool> {
     Ok(holds)
 }
 
-fn put_session(db: &Connection, owner: &str, row: &SessionWrite) -> Result<SessionKey> {
+fn put_session(db: &Connection, owner: &str, row: &SessionWrite, now: i64) -> Result<SessionKey> {
     let key = db.number(
         "INSERT INTO sessions (owner, id, agent, context, title, head, turns, created_at, updated_at,
             user_id, metadata)
@@ -172,7 +172,7 @@ fn put_session(db: &Connection, owner: &str, row: &SessionWrite) -> Result<Sessi
             row.title,
             row.head.as_ref().map(RunId::as_str),
             row.turns as i64,
-            sessions::next_moment(db)?,
+            now,
             row.is_used,
             row.deleted,
             row.user,
@@ -197,7 +197,10 @@ fn remove(db: &Connection, owner: &str, from: Option<SessionKey>, removal: &Remo
     let runs = "SELECT key FROM runs WHERE id IN (SELECT value FROM json_each(?2))";
     let sql = format!("UPDATE runs SET session = ?3 WHERE key IN ({runs}) AND +session IS ?1");
     db.change(&sql, params![from, ids, into])?;
-    db.change(&format!("DELETE FROM inherited WHERE session = ?1 AND run IN ({runs})"), params![from, ids])?;
+    db.change(
+        &format!("DELETE FROM inherited WHERE session = ?1 AND run IN ({runs})"),
+        params![from, ids],
+    )?;
     let sql = "UPDATE sessions SET title = NULL WHERE key = ? AND ?";
     db.change(sql, params![from, removal.clears_title]).map(drop)
 }
