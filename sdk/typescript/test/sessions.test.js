@@ -80,7 +80,7 @@ describe.skipIf(!findRunstream())('a session', () => {
     const { sessions, executions } = site.client();
     const stream = await sessions.stream(id, { message: 'The Zürich invoice' });
     await Promise.all([next(stream, 'runPaused'), stream.connect()]);
-    const since = new Date((await executions.get(stream.executionId)).created_at);
+    const since = new Date((await sessions.get(id)).created_at);
     const ids = async (list) => (await list).data.map((it) => it.id);
 
     const filters = { q: 'invoice zurich', pending: true, since };

@@ -92,9 +92,9 @@ test.skipIf(!findRunstream() || !findChromium())(
     await other.goto(backend.href);
     const shows = async (...lines) => {
       for (const tab of [page, other]) {
-        await expect
-          .poll(() => tab.locator('p, output').allInnerTexts(), { timeout: 30_000 })
-          .toEqual(lines);
+        const texts = () => tab.locator('p, output').allInnerTexts();
+        const trimmed = async () => (await texts()).map((text) => text.trim());
+        await expect.poll(trimmed, { timeout: 30_000 }).toEqual(lines);
       }
     };
     const say = async (text) => {

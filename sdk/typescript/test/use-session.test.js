@@ -63,7 +63,7 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
     await both(['Un F 3/3']);
     expect((await site.client().executions.get(again.id)).status).toBe('cancelled');
     expect((await call(ours, 'switchTo', one)).head).toBe(edited.id);
-    await both(['One A 1/1', 'Deux D 2/2']);
+    await both(['One A 1/3', 'Deux D 2/2']);
 
     await call(ours, 'rename', 'Counting');
     await sees(theirs, () => [window.view.session.title, window.view.busy]).toEqual([
@@ -73,7 +73,7 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
     await theirs.reload();
     await show(theirs, 'useSession', id);
     await until(theirs, () => window.view);
-    await both(['One A 1/1', 'Deux D 2/2']);
+    await both(['One A 1/3', 'Deux D 2/2']);
   });
 
   test('shows waiting messages in every tab, where they can be withdrawn or edited', async () => {
@@ -201,12 +201,15 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
     const proxy = await site.proxy(({ kind }) => (kind === 'plain' ? undefined : { status: 502 }));
     const [page] = await open(1, id, proxy);
     await site.client().sessions.send(id, { message: 'Two' });
-    await call(page, 'send', 'Three');
+    const three = await call(page, 'send', 'Three');
     await turns(page).toEqual(['One A 1/1', 'Two B 1/1', 'Three 1/1']);
     await sees(page, () => window.view.connection.transport).toBe('poll');
     held.open();
     await outputs(page).toEqual(['A', 'B', 'C']);
     await until(page, () => !window.view.busy);
+    // A later turn is polled from its start, and does not first wait for streams to fail again.
+    const asked = proxy.requests.find(({ line }) => line.includes(`/runs/${three.id}/events`));
+    expect(asked.kind).toBe('plain');
 
     proxy.fault = () => undefined;
     await say(id, ['Four']);

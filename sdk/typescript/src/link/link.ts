@@ -39,6 +39,11 @@ export class Link<Entry> {
     this.#report = report;
   }
 
+  /** For a reader that knows that no stream gets through. It still streams once one opens. */
+  startByPolling(): void {
+    this.#failures = this.#dialer.http.timing.reconnectDelaysMs.length + 1;
+  }
+
   /** Ends with its source. Throws the signal's reason, or what trying again would not mend. */
   async *batches(signal: AbortSignal): Batches<Entry, void> {
     const { timing, credential } = this.#dialer.http;

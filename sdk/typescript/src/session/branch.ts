@@ -161,7 +161,8 @@ export class Branch {
     for (const id of [...ids, this.active ?? []].flat()) {
       const run = this.tree.run(id);
       const isPast = run && hasEnded(run) && !this.#streamed.has(id);
-      if (isPast || (run && this.#isPolling)) void this.followerOf(id).follow(this.#signal);
+      const polls = this.#isPolling;
+      if (isPast || (run && polls)) void this.followerOf(id).follow(this.#signal, { polls });
     }
     this.#changed();
   }

@@ -34,8 +34,8 @@ export class Follower {
     this.#changed();
   }
 
-  /** Reads the run's own stream, once for each signal. */
-  async follow(signal: AbortSignal): Promise<void> {
+  /** Reads the run's own stream, once for each signal. With `polls` it begins by polling. */
+  async follow(signal: AbortSignal, { polls = false } = {}): Promise<void> {
     if (hasEnded(this.transcript) || signal.aborted || signal === this.#following) return;
     this.#following = signal;
     this.error = undefined;
@@ -44,6 +44,7 @@ export class Follower {
       this.connection = connection;
       this.#changed();
     });
+    if (polls) link.startByPolling();
     try {
       for await (const events of link.batches(signal)) this.take(events);
     } catch (error) {
