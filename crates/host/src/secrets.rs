@@ -35,7 +35,8 @@ pub(crate) fn key_file(store: &Path) -> PathBuf {
 
 fn parse_key(text: &str, source: impl std::fmt::Display) -> Result<Key, HostError> {
     let digit = |c: char| c.to_digit(16).map(|digit| digit as u8);
-    let digits: Option<Vec<_>> = text.trim().chars().map(digit).collect();
+    let digits: Option<Vec<_>> =
+        text.trim_start_matches('\u{feff}').trim().chars().map(digit).collect();
     let digits = digits.filter(|digits| digits.len() == 64).ok_or_else(|| {
         HostError::Invalid(format!(
             "{source} must hold 64 hex digits. `openssl rand -hex 32` makes a key."

@@ -16,7 +16,8 @@ use crate::HostError;
 /// The options that a client needs to follow a run.
 const SHOWN_OPTIONS: [&str; 4] = ["ask", "client_tools", "max_steps", "output_schema"];
 /// Failures whose messages are written for the user.
-const SHOWN_FAILURES: [&str; 4] = [Ending::BUDGET, Ending::GUARDRAIL, "cancelled", "empty_input"];
+const SHOWN_FAILURES: [&str; 5] =
+    [Ending::BUDGET, Ending::GUARDRAIL, "cancelled", "empty_input", "quota_exceeded"];
 /// Failures of a call whose messages are the runtime's own.
 const SHOWN_CALL_FAILURES: [&str; 4] =
     ["invalid_arguments", "not_started", "outcome_unknown", "timeout"];

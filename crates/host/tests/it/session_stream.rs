@@ -11,7 +11,7 @@ async fn open(tenant: &Tenant, after: Option<&str>) -> SessionEvents {
 }
 
 /// The entries up to the first whose JSON has this text.
-async fn read_to(stream: &mut SessionEvents, text: &str) -> Vec<Entry> {
+pub(crate) async fn read_to(stream: &mut SessionEvents, text: &str) -> Vec<Entry> {
     let mut seen = Vec::<Entry>::new();
     while seen.last().is_none_or(|(_, last)| !json!(last).to_string().contains(text)) {
         let next = tokio::time::timeout(LONG, stream.next()).await;

@@ -176,3 +176,19 @@ pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     };
     tokio::time::timeout(LONG, poll).await.unwrap();
 }
+
+/// Starts a run, and waits until it has ended or paused.
+pub(crate) async fn finish(tenant: &Tenant, request: NewRun) -> RunInfo {
+    tenant.wait(&tenant.start(request).await.unwrap().run.id).await.unwrap()
+}
+
+pub(crate) async fn upload(
+    tenant: &Tenant,
+    name: &str,
+    bytes: &[u8],
+) -> Result<FileInfo, HostError> {
+    let pieces = Vec::from_iter(bytes.chunks(10_000).map(bytes::Bytes::copy_from_slice));
+    tenant
+        .upload(name, futures_util::stream::iter(pieces.into_iter().map(Ok::<_, HostError>)))
+        .await
+}

@@ -8,10 +8,6 @@ use runstream_testkit::Postgres;
 
 use crate::support::*;
 
-async fn finish(tenant: &Tenant, request: NewRun) -> RunInfo {
-    ended(tenant, &tenant.start(request).await.unwrap().run.id).await
-}
-
 async fn shown(tenant: &Tenant, session: &SessionId, head: Option<&RunId>) -> Vec<String> {
     let (mut query, mut texts) = (MessageQuery::default(), Vec::new());
     (query.head, query.limit) = (head.cloned(), Some(2));

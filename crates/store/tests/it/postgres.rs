@@ -213,11 +213,11 @@ async fn finding_one_run_never_scans_all_the_live_ones() {
          ANALYZE;
          BEGIN;
          UPDATE runs SET status = 'running', node = 1, ended_at = NULL WHERE key = 1;
-         SELECT fenced FROM append('{{1}}', '', '{{1}}', '{{0}}', '{{0}}', '{{1}}', '{{x}}'{});
+         SELECT fenced FROM append('{{1}}', '', '{{1}}', '{{0}}', '{{0}}', '{{1}}', '{{x}}'{}, NULL);
          SELECT id FROM write('', '1', '{{\"runs\": [{cancel}]}}', NULL, NULL, NULL, NULL);
          SELECT pg_stat_get_xact_numscans('runs_by_node'::regclass),
              pg_stat_get_xact_numscans('runs_unfinished'::regclass)",
-        ", '{}'".repeat(22)
+        ", '{}'".repeat(24)
     );
     assert_eq!(cluster.sql_in(&url, &script), "{}\n1\n0|0");
 }

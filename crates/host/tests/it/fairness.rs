@@ -1,0 +1,82 @@
+//! One caller cannot take all of the room to run, or all of the queue.
+
+use crate::{stores::*, support::*};
+
+on_both_stores!(
+    a_flood_of_runs_leaves_room_for_other_users_and_owners,
+    a_sole_owner_alone_has_all_of_the_room,
+    a_full_queue_still_takes_those_who_have_little_in_it,
+);
+
+async fn flood(tenant: &Tenant, runs: usize) -> Vec<RunId> {
+    let mut ids = Vec::new();
+    for _ in 0..runs {
+        ids.push(start(tenant, "hang").await);
+    }
+    ids
+}
+
+async fn a_flood_of_runs_leaves_room_for_other_users_and_owners(place: Place) {
+    let (host, owner) = serve(place.host(&plain(&parrot())).await.max_running(20)).await;
+    let running = async |count| eventually(async || host.stats().await.running == count).await;
+    let greedy = flood(&owner.clone().for_user("greedy"), 40).await;
+    running(15).await;
+    finish(&owner, NewRun::new("a", "hi").user("modest")).await;
+    running(15).await;
+
+    // However many users an owner has, it leaves room for other owners.
+    for user in 0..10 {
+        flood(&owner.clone().for_user(user.to_string()), 1).await;
+    }
+    running(18).await;
+    finish(&host.tenant("other"), NewRun::new("a", "hi")).await;
+
+    // Room that is freed goes to those who have none, though the greedy user's runs are older.
+    for run in &greedy[..7] {
+        owner.cancel(run).await.unwrap();
+    }
+    let mut last = RunQuery::default();
+    last.user = Some("9".into());
+    eventually(async || {
+        owner.runs(last.clone()).await.unwrap().data[0].status == RunStatus::Running
+    })
+    .await;
+    assert_eq!(owner.run(&greedy[39]).await.unwrap().status, RunStatus::Queued);
+}
+
+async fn a_sole_owner_alone_has_all_of_the_room(place: Place) {
+    let host = place.host(&plain(&parrot())).await.max_running(8).sole_owner(Some(OWNER));
+    let (host, owner) = serve(host).await;
+    let runs = flood(&owner, 9).await;
+    until(&owner, &runs[7], "text_delta").await;
+    assert_eq!(
+        (host.stats().await.running, owner.run(&runs[8]).await.unwrap().status),
+        (8, RunStatus::Queued)
+    );
+}
+
+async fn a_full_queue_still_takes_those_who_have_little_in_it(place: Place) {
+    let host = place.host(&plain(&parrot())).await.max_running(0).max_queued(10);
+    let (host, owner) = serve(host).await;
+    let taken = async |tenant: &Tenant, requests: &mut dyn Iterator<Item = NewRun>| {
+        let mut count = 0;
+        for request in requests {
+            match tenant.start(request).await {
+                Ok(_) => count += 1,
+                Err(error) => assert_eq!(error, HostError::QueueFull(10)),
+            }
+        }
+        count
+    };
+    let of_token =
+        |session: &'static str| (0..12).map(move |_| NewRun::new("a", "hi").session(session));
+    let users = || (0..12).map(|user| NewRun::new("a", "hi").user(user.to_string()));
+    assert_eq!(taken(&owner.clone().redacted(), &mut of_token("greedy")).await, 10);
+    assert_eq!(taken(&owner.clone().redacted(), &mut of_token("modest")).await, 1);
+    assert_eq!(
+        taken(&owner, &mut users()).await,
+        4,
+        "its owner's other users have half as much again"
+    );
+    assert_eq!(taken(&host.tenant("other"), &mut users()).await, 5, "the rest is for other owners");
+}
