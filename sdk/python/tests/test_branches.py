@@ -147,6 +147,7 @@ def test_a_session_is_followed_from_any_cursor_until_it_is_deleted(session):
         assert code_of(lambda: next(session.follow(after="nonsense"))) == "invalid_request"
         session.delete()
         assert [it.type for it in live][-1] == "session_deleted"
+    assert code_of(lambda: next(session.follow(after=cursor))) == "session_not_found"
 
 
 async def test_the_async_methods_do_the_same(server):

@@ -95,6 +95,19 @@ def test_a_second_prompt_is_refused_and_stops_no_approved_call(worker):
     assert a.receive() == "a heard a"
 
 
+def test_an_approval_that_is_sent_twice_at_once_runs_its_tool(worker):
+    a, b = worker("a"), worker("b")
+    for round in range(ROUNDS):
+        run_id = a(f"chat('s{round}').run('refund now', pause=True).run_id")
+        decisions = a(f"approvals('s{round}')")
+        decide = f"chat('s{round}').decide({decisions})"
+        a.send(f"at_once(lambda: {decide})")
+        b.send(f"at_once(lambda: {decide})")
+        assert a.receive() + b.receive() == 1
+        output = a(f"chat('s{round}').attach('{run_id}').finish().output")
+        assert output in ("a heard a", "b heard b")
+
+
 def test_a_prompt_and_an_approval_that_race_do_not_both_win(worker):
     a, b = worker("a"), worker("b")
     for round in range(ROUNDS):

@@ -6,6 +6,7 @@ Its agent does what the user's last message names. Every answer and result has t
 import json
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from runstream import Agent, Reply, RunstreamError, Script, Store, ToolContext, tool
@@ -53,6 +54,12 @@ def begin(session_id, prompt):
     """Starts a turn, and leaves it going."""
     for event in chat(session_id, detach=True).stream(prompt):
         return event.run_id
+
+
+def at_once(request):
+    """Makes the request from two threads, and says how many were not refused."""
+    with ThreadPoolExecutor(2) as pool:
+        return sum(not it.exception() for it in [pool.submit(request), pool.submit(request)])
 
 
 def approvals(session_id):

@@ -45,6 +45,9 @@ pub(crate) fn logged_messages(run: &RunId, events: &[Event]) -> Vec<SessionMessa
         }
         messages.push(entry);
     }
+    // Steering that came while calls are open joins the conversation once they have their results.
+    let deferred = joined.filter(|(_, (_, source))| !has_ended && *source == MessageSource::User);
+    messages.extend(deferred.map(|(_, (message, _))| label(message.clone())));
     messages
 }
 

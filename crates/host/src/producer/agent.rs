@@ -15,6 +15,7 @@ use runstream_protocol::{CallId, ErrorInfo, Event, EventKind, Message, RunOption
 use runstream_store::{Command, StoredCommand};
 use serde_json::Value;
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Job, Producer, Production, Start};
 
@@ -22,11 +23,22 @@ pub(crate) struct AgentProducer {
     agent: Agent,
     /// On whose behalf its tools and callbacks run.
     caller: Caller,
+    /// Cancels its token once no offer and no driver has it.
+    in_use: DropGuard,
 }
 
 impl AgentProducer {
     pub(crate) fn new(agent: Agent) -> Arc<Self> {
-        Arc::new(Self { agent, caller: Caller::current() })
+        Arc::new(Self {
+            agent,
+            caller: Caller::current(),
+            in_use: CancellationToken::new().drop_guard(),
+        })
+    }
+
+    /// A token that is cancelled when it is dropped.
+    pub(crate) fn dropped(&self) -> CancellationToken {
+        self.in_use.token().clone()
     }
 }
 

@@ -3,8 +3,9 @@
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use super::Producer;
+use super::{AgentProducer, Producer};
 
 /// The queues that a host offers. Of the producers of one, the last is used.
 #[derive(Default)]
@@ -16,12 +17,23 @@ pub struct Offer {
     queues: Arc<Queues>,
     queue: String,
     producer: Arc<dyn Producer>,
+    is_unused: CancellationToken,
+}
+
+impl Offer {
+    /// Ends the offer, and waits until no run that was taken under it is still under way.
+    pub async fn end(self) {
+        let is_unused = self.is_unused.clone();
+        drop(self);
+        is_unused.cancelled().await;
+    }
 }
 
 impl Queues {
-    pub(crate) fn offer(self: &Arc<Self>, queue: String, producer: Arc<dyn Producer>) -> Offer {
+    pub(crate) fn offer(self: &Arc<Self>, queue: String, producer: Arc<AgentProducer>) -> Offer {
+        let is_unused = producer.dropped();
         self.add(queue.clone(), producer.clone());
-        Offer { queues: self.clone(), queue, producer }
+        Offer { queues: self.clone(), queue, producer, is_unused }
     }
 
     /// Offers the queue for as long as the host lives.

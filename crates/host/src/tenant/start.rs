@@ -123,6 +123,11 @@ impl Tenant {
             return Err(invalid("A regenerated run has the input and the parent of its original."));
         }
         let run = self.checked(self.store().run(self.owner(), original).await)?.info;
+        if run.withdrawn {
+            return Err(invalid(
+                "The run was withdrawn, and is on no branch. Send its message again.",
+            ));
+        }
         if let Some(session) = &request.session
             && !self.session_has_run(session, original).await?
         {

@@ -98,6 +98,12 @@ async fn waiting_messages_show_at_once_and_can_be_withdrawn() {
     assert!(tenant.cancel(&dropped).await.unwrap().withdrawn);
     effects.gate.cancel();
     assert_eq!(ended(&tenant, &kept).await.parent, Some(active));
+    log(&tenant, &dropped).await;
+    let mut query = SessionQuery::default();
+    query.q = Some("dropped".into());
+    assert_eq!(tenant.sessions(query).await.unwrap().data, []);
+    let refusal = tenant.start(NewRun::regenerate(dropped)).await.unwrap_err();
+    assert!(refusal.to_string().contains("withdrawn"), "{refusal}");
 
     // Steering waits for as long as the model is answering.
     let slow = Script::new().reply(Reply::new().text("Hm").wait(Duration::from_secs(1)).text("m"));
@@ -155,6 +161,30 @@ async fn a_session_is_closed_to_its_senders_as_soon_as_it_is_deleted() {
     let (refusals, ()) = tokio::join!(futures_util::future::join_all(senders), deleting);
     assert_eq!((refusals, model.requests().len()), (vec!["session_not_found"; 4], 1));
     assert_eq!(tenant.runs(RunQuery::default()).await.unwrap().data, []);
+}
+
+#[tokio::test]
+async fn steering_stays_among_the_messages_while_its_run_is_paused() {
+    let (disk, model) = (Disk::new(), parrot().calls("act", json!({})));
+    let agent = named(&model).tool(Effects::default().tool("act").needs_approval());
+    let (_host, tenant) = disk.serve(&agent.build().unwrap()).await;
+    let run = tenant.wait(&say(&tenant, "pay", OnBusy::Queue).await).await.unwrap().id;
+    tenant.steer(&run, "in euros").await.unwrap();
+    until(&tenant, &run, "user_message").await;
+    assert_eq!(shown(&tenant, &"s".into(), None).await, ["pay", "in euros"]);
+}
+
+#[tokio::test]
+async fn an_offer_has_not_ended_until_the_runs_that_it_took_have() {
+    let disk = Disk::new();
+    let (host, tenant) = serve(Host::builder(disk.store.clone())).await;
+    let (offer, tenant) = (host.offer("q", plain(&parrot())), tenant.in_queue("q"));
+    let run = start(&tenant, "hang").await;
+    until(&tenant, &run, "text_delta").await;
+    let mut ending = std::pin::pin!(offer.end());
+    assert!(futures_util::FutureExt::now_or_never(&mut ending).is_none());
+    tenant.cancel(&run).await.unwrap();
+    tokio::time::timeout(LONG, ending).await.unwrap();
 }
 
 #[tokio::test]

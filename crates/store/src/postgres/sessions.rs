@@ -63,7 +63,8 @@ impl PostgresStore {
                 AND NOT deleted AND ($4 IS NULL OR agent = $4)
                 AND ($1 IS NULL OR key = ANY (ARRAY(
                     SELECT holder.session FROM {MATCHES}, LATERAL (
-                        SELECT session FROM runstream.runs WHERE key = m.run
+                        SELECT CASE WHEN turn IS NOT NULL THEN session END AS session
+                        FROM runstream.runs WHERE key = m.run
                         UNION ALL SELECT session FROM runstream.inherited WHERE run = m.run
                     ) AS holder GROUP BY holder.session HAVING {HAS_ALL_WORDS})))
                 AND ($5 IS NULL OR $5 = (key = ANY (ARRAY(

@@ -67,7 +67,7 @@ pub(super) fn list(
     let words = search::words_of(query.q.as_deref())?;
     let found = format!(
         "s.key IN (SELECT holder.key FROM {MATCHES} CROSS JOIN sessions holder ON holder.key IN (
-            SELECT session FROM runs WHERE key = m.run
+            SELECT session FROM runs WHERE key = m.run AND turn IS NOT NULL
             UNION ALL SELECT session FROM inherited WHERE run = m.run
         ) GROUP BY holder.key HAVING {HAS_ALL_WORDS})"
     );

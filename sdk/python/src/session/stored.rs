@@ -95,7 +95,11 @@ impl StoredSession {
     fn follow(&self, after: Option<String>) -> SessionReader {
         let session = self.clone();
         let open = async move {
-            let tenant = session.create().await?;
+            // A cursor is of a session that was stored. If that has been deleted, it stays so.
+            let tenant = match after.as_deref() {
+                None | Some("current") => session.create().await?,
+                Some(_) => session.store.connect().await?.tenant,
+            };
             let reader = tenant.read_session(&session.id, after.as_deref()).await?;
             let events = reader.into_events().map_ok(|(cursor, event)| (cursor.to_string(), event));
             Outcome::Ok(events.map_err(Failure::from))

@@ -183,12 +183,12 @@ impl Worker {
             let outcome = request(worker.tenant().clone().in_queue(queue)).await;
             let id = outcome.as_ref().ok().map(|run| run.id.clone());
             answer.send(outcome).ok();
-            let Some(id) = id else { return };
-            worker.wait(&id).await;
-            drop(offer);
-            // The host may have taken it up again before the offer went. Its tools then need the
-            // caller, which lives as long as `worker`.
-            worker.wait(&id).await;
+            if let Some(id) = id {
+                worker.wait(&id).await;
+            }
+            // Even if this request was refused, the host may have taken the turn under its offer. The
+            // turn's tools then need the caller, which lives as long as `worker`.
+            offer.end().await;
         }));
         answered.await.unwrap_or(Err(HostError::ShuttingDown))
     }
