@@ -26,6 +26,7 @@ pages! {
     configuration: "../docs/configuration.md",
     durability: "../docs/durability.md",
     guardrails: "../docs/guardrails.md",
+    hooks: "../docs/hooks.md",
     http: "../docs/http.md",
     local_model: "../docs/local-model.md",
     long_runs: "../docs/long-runs.md",

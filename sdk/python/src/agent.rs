@@ -11,6 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::{
     callbacks::{self, GuardrailPlan, ToolPlan},
+    hooks::HookPlan,
     job::{Channel, Job},
     models::ModelPlan,
     outcome::{Failure, Outcome, read},
@@ -25,6 +26,7 @@ const SUPPLIED: &str = "python:model";
 struct Plan {
     source: Source,
     model: Option<ModelPlan>,
+    models: Vec<ModelPlan>,
     fallbacks: Vec<ModelPlan>,
     compaction_model: Option<ModelPlan>,
     base_url: Option<String>,
@@ -34,6 +36,7 @@ struct Plan {
     mcp: Vec<McpPlan>,
     guardrails: Vec<GuardrailPlan>,
     allow: Vec<String>,
+    hooks: HookPlan,
     on_input: Option<u64>,
     permission: Option<u64>,
     validate_output: Option<u64>,
@@ -64,6 +67,8 @@ struct McpServerPlan {
     cwd: Option<PathBuf>,
     url: Option<String>,
     headers: BTreeMap<String, String>,
+    #[serde(default)]
+    headers_secret: BTreeMap<String, String>,
     timeout: Option<Time>,
     startup_timeout: Option<Time>,
     only_tools: Option<Vec<String>>,
@@ -78,6 +83,9 @@ impl McpServerPlan {
         };
         server = self.env.iter().fold(server, |it, (name, value)| it.env(name, value));
         server = self.headers.iter().fold(server, |it, (name, value)| it.header(name, value));
+        for (name, secret) in &self.headers_secret {
+            server = server.header_secret(name, secret);
+        }
         server = self.cwd.iter().fold(server, McpServer::cwd);
         server = self.timeout.iter().fold(server, |it, time| it.timeout(time.0));
         server = self.startup_timeout.iter().fold(server, |it, time| it.startup_timeout(time.0));
@@ -159,9 +167,12 @@ impl LazyAgent {
 
     async fn equip(&self, mut builder: AgentBuilder) -> Outcome<AgentBuilder> {
         let plan = &self.plan;
-        builder = builder.tools(plan.tools.iter().map(ToolPlan::build));
+        builder = plan.hooks.add_to(builder).tools(plan.tools.iter().map(ToolPlan::build));
         for guardrail in &plan.guardrails {
             builder = builder.guardrail(guardrail.build()?);
+        }
+        for model in &plan.models {
+            builder = builder.models([self.open(model).await?]);
         }
         for model in &plan.fallbacks {
             builder = builder.fallback(self.open(model).await?);

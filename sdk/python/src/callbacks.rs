@@ -3,14 +3,18 @@
 use std::time::Duration;
 
 use runstream::{
-    Decision, Guardrail, GuardrailFuture, InputRequest, InvalidArguments, PartKind, Patterns,
-    Permission, PermissionRequest, Stage, Tool, ToolContext, ToolDefinition, ToolFuture,
+    Decision, Guardrail, GuardrailFuture, InputRequest, InvalidArguments, MissingSecret, PartKind,
+    Patterns, Permission, PermissionRequest, Stage, Tool, ToolContext, ToolDefinition, ToolFuture,
     ToolOutput, ToolSpec, Verdict, internal::Time,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{calls::call, outcome::Outcome};
+use crate::{
+    calls::{Scope, call},
+    hooks::describe,
+    outcome::Outcome,
+};
 
 #[derive(Deserialize)]
 pub(crate) struct ToolPlan {
@@ -31,6 +35,7 @@ enum ToolReply {
     Text(String),
     Streamed,
     InvalidArguments(String),
+    MissingSecret(String),
 }
 
 impl ToolPlan {
@@ -54,14 +59,14 @@ impl Tool for PythonTool {
         let request = json!({
             "arguments": arguments.to_string(),
             "call_id": context.call_id(),
-            "run_id": context.run_id(),
-            "context": context.context(),
+            "run": describe(context.run()),
             "output_limit": context.output_limit(),
         });
         Box::pin(async move {
-            let (reply, file) = call(self.0, request, Some(context)).await?;
+            let (reply, file) = call(self.0, request, Some(Scope::Tool(context))).await?;
             match (reply, file.map(|part| part.kind)) {
                 (ToolReply::InvalidArguments(why), _) => Err(InvalidArguments(why).into()),
+                (ToolReply::MissingSecret(why), _) => Err(MissingSecret(why).into()),
                 (_, Some(PartKind::Text { text, .. })) => Ok(ToolOutput::text(text)),
                 (_, Some(PartKind::File(file))) => Ok(ToolOutput::streamed("").with_file(file)),
                 (ToolReply::Text(text), _) => Ok(ToolOutput::text(text)),
@@ -143,24 +148,28 @@ impl Guardrail for GuardrailPlan {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum PermissionReply {
+pub(crate) enum PermissionReply {
     Allow,
     Ask,
     Deny(String),
 }
 
-pub(crate) async fn permission(target: u64, request: PermissionRequest) -> Permission {
-    let by_rules = match request.by_rules {
+pub(crate) fn permission_name(permission: &Permission) -> &'static str {
+    match permission {
         Permission::Allow => "allow",
         Permission::Ask => "ask",
         _ => "deny",
-    };
+    }
+}
+
+pub(crate) async fn permission(target: u64, request: PermissionRequest) -> Permission {
     let asked = json!({
         "call_id": request.call_id,
         "tool": request.tool,
         "arguments": request.arguments,
         "context": request.context,
-        "by_rules": by_rules,
+        "user": request.user,
+        "by_rules": permission_name(&request.by_rules),
     });
     match call(target, asked, None).await.map(|(reply, _)| reply) {
         Ok(None) => request.by_rules,

@@ -7,8 +7,8 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use pyo3::{IntoPyObjectExt, prelude::*};
-use runstream::{Part, ToolContext, inline_attachment};
+use pyo3::{IntoPyObjectExt, exceptions::PyKeyError, prelude::*};
+use runstream::{Part, RunContext, Secrets, ToolContext, inline_attachment};
 use runstream_agent::Caller;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -86,8 +86,31 @@ pub(crate) struct Call {
     #[pyo3(get)]
     caller: u64,
     request: Value,
-    tool: Option<ToolContext>,
+    scope: Option<Scope>,
     reply: Mutex<Option<oneshot::Sender<Reply>>>,
+}
+
+/// What a callback can reach of its run.
+pub(crate) enum Scope {
+    Tool(ToolContext),
+    Hook(RunContext),
+}
+
+impl Call {
+    fn tool(&self) -> Option<&ToolContext> {
+        match &self.scope {
+            Some(Scope::Tool(tool)) => Some(tool),
+            _ => None,
+        }
+    }
+
+    fn secrets(&self) -> Secrets {
+        match &self.scope {
+            Some(Scope::Tool(tool)) => tool.run().secrets().clone(),
+            Some(Scope::Hook(run)) => run.secrets().clone(),
+            None => Secrets::default(),
+        }
+    }
 }
 
 type Reply = (String, Option<Part>);
@@ -115,7 +138,7 @@ impl Call {
     }
 
     fn output(&self, text: &str, metadata: Option<&str>) -> PyResult<()> {
-        match (&self.tool, metadata) {
+        match (self.tool(), metadata) {
             (Some(tool), Some(metadata)) => tool.output_with(text, read(metadata)?),
             (Some(tool), None) => tool.output(text),
             (None, _) => {}
@@ -123,9 +146,18 @@ impl Call {
         Ok(())
     }
 
+    fn secret(&self, name: &str) -> PyResult<String> {
+        self.secrets().get(name).map(String::from).map_err(PyKeyError::new_err)
+    }
+
+    /// The text without the secrets of the run's user.
+    fn mask(&self, text: &str) -> String {
+        self.secrets().mask(text).into_owned()
+    }
+
     fn log(&self, note: &str) -> PyResult<()> {
         let (level, title, content): (_, String, String) = read(note)?;
-        self.tool.as_ref().inspect(|tool| tool.log(level, title, content));
+        self.tool().inspect(|tool| tool.log(level, title, content));
         Ok(())
     }
 }
@@ -152,14 +184,14 @@ impl Drop for AbandonOnDrop {
 pub(crate) async fn call<T: DeserializeOwned>(
     target: u64,
     request: Value,
-    tool: Option<ToolContext>,
+    scope: Option<Scope>,
 ) -> Result<(T, Option<Part>), String> {
     static LAST_ID: AtomicU64 = AtomicU64::new(0);
     let (id, caller) = (LAST_ID.fetch_add(1, Ordering::Relaxed), Caller::current().0);
     // Declared first, so that the call reads as over by the time Python hears of it.
     let mut unanswered = AbandonOnDrop(Some(id));
     let (sender, reply) = oneshot::channel();
-    let call = Call { id, target, caller, request, tool, reply: Mutex::new(Some(sender)) };
+    let call = Call { id, target, caller, request, scope, reply: Mutex::new(Some(sender)) };
     Process::current().calls.push(Message::Start(call.into()));
     let (reply, file) = reply.await.map_err(|_| "The Python function gave no reply.")?;
     unanswered.0 = None;

@@ -8,6 +8,7 @@ mod agent;
 mod callbacks;
 mod calls;
 mod event;
+mod hooks;
 mod hosted;
 mod job;
 mod models;

@@ -29,7 +29,9 @@ pub(crate) struct Http {
     name: String,
     base_url: Option<String>,
     api_key: Option<String>,
+    api_key_secret: Option<String>,
     headers: BTreeMap<String, String>,
+    headers_secret: BTreeMap<String, String>,
     context_window: Option<u64>,
     price: Option<(f64, f64)>,
     profile: Option<serde_json::Value>,
@@ -46,6 +48,13 @@ impl Http {
         provider = self.base_url.iter().fold(provider, Provider::base_url);
         provider = self.api_key.iter().fold(provider, Provider::api_key);
         provider = self.headers.iter().fold(provider, |it, (name, value)| it.header(name, value));
+        if self.api_key.is_some() && self.api_key_secret.is_some() {
+            return Err(Failure::config("A model takes `api_key` or `api_key_secret`, not both."));
+        }
+        provider = self.api_key_secret.iter().fold(provider, Provider::api_key_secret);
+        for (name, secret) in &self.headers_secret {
+            provider = provider.header_secret(name, secret);
+        }
         provider = self.idle_timeout.iter().fold(provider, |it, time| it.idle_timeout(time.0));
         provider = self
             .first_token_timeout

@@ -1,8 +1,8 @@
 //! A run that Python asks for, and reading one that runs in this process.
 
-use std::{future::ready, path::PathBuf};
+use std::{collections::BTreeMap, future::ready, path::PathBuf};
 
-use runstream::{CallDecision, Checkpoint, Message, Run, RunId, RunOptions, RunRequest};
+use runstream::{CallDecision, Checkpoint, Message, Run, RunId, RunOptions, RunRequest, Secrets};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -26,6 +26,8 @@ pub(crate) struct Turn {
     resume: Option<Checkpoint>,
     pub(crate) decisions: Vec<CallDecision>,
     pub(crate) context: Option<Value>,
+    pub(crate) user: Option<String>,
+    secrets: BTreeMap<String, String>,
     pub(crate) options: RunOptions,
 }
 
@@ -41,13 +43,16 @@ impl Turn {
     }
 
     pub(crate) fn into_request(self, channel: &Channel) -> RunRequest {
+        let add = |secrets: Secrets, (name, value): (String, String)| secrets.with(name, value);
+        let secrets = self.secrets.into_iter().fold(Secrets::default(), add);
         if let Some(checkpoint) = self.resume {
             let decide = |it: RunRequest, one: CallDecision| it.decide(one.call_id, one.decision);
             let request = RunRequest::resume(checkpoint).cancel_token(channel.cancelled.clone());
-            return self.decisions.into_iter().fold(request, decide);
+            return self.decisions.into_iter().fold(request.secrets(secrets), decide);
         }
         let request = RunRequest::new(self.input.unwrap_or_default()).history(self.history);
         let request = request.options(self.options).cancel_token(channel.cancelled.clone());
+        let request = self.user.into_iter().fold(request.secrets(secrets), RunRequest::user);
         self.context.into_iter().fold(request, RunRequest::context)
     }
 }

@@ -23,4 +23,5 @@ mod refusals;
 mod requests;
 mod setup;
 mod support;
+mod users;
 mod windows;

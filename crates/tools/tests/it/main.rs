@@ -24,3 +24,5 @@ mod sandbox;
 mod search;
 mod shell_rules;
 mod support;
+#[cfg(all(feature = "http", feature = "mcp"))]
+mod users;

@@ -88,9 +88,17 @@ pub(crate) struct Trial {
 
 impl Trial {
     pub(crate) fn new(reply: Reply, setup: impl FnOnce(AgentBuilder) -> AgentBuilder) -> Self {
+        Self::with_request(RunRequest::new("Go."), reply, setup)
+    }
+
+    pub(crate) fn with_request(
+        request: RunRequest,
+        reply: Reply,
+        setup: impl FnOnce(AgentBuilder) -> AgentBuilder,
+    ) -> Self {
         let model = Script::new().reply(reply).says("Done.");
         let agent = setup(Agent::builder(model.clone())).build().unwrap();
-        let request = RunRequest::new("Go.").ask(AskMode::Deny).context(json!({"user": 7}));
+        let request = request.ask(AskMode::Deny).context(json!({"user": 7}));
         Self { run: agent.start(request), model, events: Vec::new() }
     }
 

@@ -3,10 +3,12 @@
 from . import events
 from ._agent import Agent, AgentSettings, query
 from ._client import AsyncClient, Client
+from ._context import RunContext, ToolContext
 from ._errors import (
     BudgetExceeded,
     ConfigError,
     GuardrailBlocked,
+    MissingSecret,
     ModelError,
     RequestError,
     RunCancelled,
@@ -14,6 +16,7 @@ from ._errors import (
     RunstreamError,
 )
 from ._guardrails import Block, Guardrail, guardrail
+from ._hooks import AfterRun, AfterTool, BeforeModel, BeforeTool
 from ._input import Decision, InputRequest, PermissionRequest
 from ._mcp import McpServer
 from ._messages import (
@@ -37,11 +40,13 @@ from ._session import ChatSession
 from ._session_stream import AsyncSessionStream, SessionChange, SessionEvent, SessionStream
 from ._store import Store
 from ._streams import AsyncStream, Stream
-from ._tools import Tool, ToolContext, ToolOutputChunk, tool
+from ._tools import Tool, ToolOutputChunk, tool
 from ._turn import Budget, File, RunOptions
 from .events import AnyEvent
 
 __all__ = [
+    "AfterRun",
+    "AfterTool",
     "Agent",
     "AgentSettings",
     "AnyEvent",
@@ -49,6 +54,8 @@ __all__ = [
     "AsyncClient",
     "AsyncSessionStream",
     "AsyncStream",
+    "BeforeModel",
+    "BeforeTool",
     "Block",
     "Budget",
     "BudgetExceeded",
@@ -62,6 +69,7 @@ __all__ = [
     "GuardrailBlocked",
     "InputRequest",
     "McpServer",
+    "MissingSecret",
     "Model",
     "ModelError",
     "PermissionRequest",
@@ -71,6 +79,7 @@ __all__ = [
     "Result",
     "ResultMessage",
     "RunCancelled",
+    "RunContext",
     "RunError",
     "RunOptions",
     "RunstreamError",

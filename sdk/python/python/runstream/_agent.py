@@ -16,6 +16,7 @@ from ._deciders import InputHandler, PermissionHandler
 from ._encoding import Path, Seconds, encode, listed, refuse_unknown, seconds
 from ._errors import config_error, describing
 from ._guardrails import Block, Check, Guardrail, guardrail
+from ._hooks import Hooks, HookSettings
 from ._input import Decision, InputRequest, PermissionRequest
 from ._jobs import finish
 from ._mcp import McpServer
@@ -32,6 +33,7 @@ from ._tools import Tool
 from ._turn import Budget, Prompt, RunOptions, Turn, budget_of, messages_of
 
 _sessions_lock = threading.RLock()
+_LISTS = ("models", "fallbacks", "tools", "mcp", "delegates", "guardrails", "allow", "ask", "deny")
 _Reply: TypeAlias = Decision | bool | str | None
 _Permission: TypeAlias = Literal["allow", "ask", "deny"] | Block | bool | None
 
@@ -41,6 +43,7 @@ class _Spec(TypedDict, total=False):
 
     name: str
     instructions: str
+    instructions_template: str
     ask: Iterable[str]
     deny: Iterable[str]
     description: str
@@ -61,11 +64,13 @@ class _Spec(TypedDict, total=False):
     output_schema: Mapping[str, Any]
 
 
-class AgentSettings(_Spec, total=False):
+class AgentSettings(_Spec, HookSettings, total=False):
     """What every way of making an agent takes. Most are named as in runstream.toml."""
 
     base_url: str | None
     api_key: str | None
+    models: Iterable[AnyModel]
+    """Those that a run or a hook may choose, by name, in place of its own."""
     fallbacks: Iterable[AnyModel]
     compaction_model: AnyModel
     max_retries: int
@@ -154,8 +159,7 @@ class Agent(Runner):
             if not isinstance(model, str):
                 raise TypeError("`base_url` and `api_key` go with a model's name.")
             model = Model(model, base_url=given.pop("base_url", None), api_key=given["api_key"])
-        names = ("fallbacks", "tools", "mcp", "delegates", "guardrails", "allow", "ask", "deny")
-        lists = {name: listed(given.get(name, ()), name) for name in names}
+        lists = {name: listed(given.get(name, ()), name) for name in _LISTS}
         _require(lists, mcp=McpServer, delegates=Agent)
         tools = [it if isinstance(it, Tool) else Tool(it) for it in lists["tools"]]
         guards = [it if isinstance(it, Guardrail) else guardrail(it) for it in lists["guardrails"]]
@@ -169,8 +173,9 @@ class Agent(Runner):
         if self._output:
             handlers["validate_output"] = OutputValidator(self._output)
         self._has_handler = "on_input" in handlers
+        hooks = Hooks(given)
         # The native module knows Python's functions only by number, and only while they are alive.
-        self._kept = (model, given, lists, tools, guards, handlers)
+        self._kept = (model, given, lists, tools, guards, handlers, hooks)
         self._cache = _native.SessionCache(
             _count(given, "max_sessions", 10_000), _count(given, "max_session_memory", 256 << 20)
         )
@@ -184,6 +189,8 @@ class Agent(Runner):
             "source": source,
             "project_root": root,
             "model": None if model is None else plan_of(model),
+            "hooks": hooks.plan(),
+            "models": [plan_of(it) for it in lists["models"]],
             "fallbacks": [plan_of(it) for it in lists["fallbacks"]],
             "compaction_model": (it := given.get("compaction_model")) and plan_of(it),
             "tools": [it._plan() for it in tools],
@@ -214,8 +221,12 @@ class Agent(Runner):
         return self._sourced(lambda it: self._native.start(it.key, turn.json, turn.files), turn)
 
     def _sourced(self, start: Callable[[Caller], _native.Job], turn: Turn) -> Source:
+        def start_with_deps(caller: Caller) -> _native.Job:
+            caller.deps = turn.deps
+            return start(caller)
+
         asks = not (turn.pauses or self._has_handler)
-        return Source(start=start, pauses=turn.pauses, asks=asks, output=self._output)
+        return Source(start=start_with_deps, pauses=turn.pauses, asks=asks, output=self._output)
 
     def chat_session(
         self,

@@ -12,6 +12,7 @@ import itertools
 import logging
 import os
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Generator
 from contextlib import aclosing, closing, suppress
@@ -31,6 +32,8 @@ class Caller:
 
     def __init__(self, pauses: bool) -> None:
         self.pauses = pauses
+        self.deps: object = None
+        """Those of its run, which come before an agent's."""
         self.loop: asyncio.AbstractEventLoop | None = None
         self.context, self.depth = contextvars.copy_context(), _depth.get()
         self.stoppable: set[int] = set()
@@ -71,8 +74,34 @@ class Callback:
     def _fail(self, call: Call, error: BaseException) -> None:
         """The message may quote what a guardrail was to hold back, so only the log has it."""
         name = getattr(self.function, "__name__", "callback")
-        log.error("The function %s failed.", name, exc_info=error)
+        log_failure(logging.ERROR, f"The function {name} failed.", call, error)
         refuse(call, f"The function `{name}` raised {type(error).__name__}.")
+
+
+class Deps:
+    """An agent's live values, which the native module knows by a number."""
+
+    def __init__(self, value: object) -> None:
+        self.value, self.key = value, next(_keys)
+        _deps[self.key] = self
+
+
+def deps_of(call: Call, key: int | None) -> object:
+    """`key` names those of the nearest agent that has any."""
+    caller = _callers.get(call.caller)
+    if caller and caller.deps is not None:
+        return caller.deps
+    return None if key is None else _deps[key].value
+
+
+def log_failure(level: int, line: str, call: Call, error: BaseException) -> None:
+    """An exception that quotes one of the user's secrets is logged as text, without it."""
+    if log.isEnabledFor(level):
+        told = whole("".join(traceback.format_exception(error)))
+        if (masked := call.mask(told)) == told:
+            log.log(level, "%s", line, exc_info=error)
+        else:
+            log.log(level, "%s\n%s", line, masked)
 
 
 def reply(call: Call, value: object, file: tuple[str, bytes] | None = None) -> None:
@@ -247,5 +276,6 @@ def _start_afresh() -> None:
 
 _callbacks = weakref.WeakValueDictionary[int, Callback]()
 _callers = weakref.WeakValueDictionary[int, Caller]()
+_deps = weakref.WeakValueDictionary[int, Deps]()
 _threads = _Threads()
 os.register_at_fork(after_in_child=_start_afresh)

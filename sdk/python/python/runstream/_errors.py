@@ -28,6 +28,12 @@ class RequestError(RunstreamError):
     """The HTTP status, if a server refused."""
 
 
+class MissingSecret(RunstreamError, LookupError):
+    """The run's user has no secret of that name. A tool that raises it fails with this code."""
+
+    code = "missing_secret"
+
+
 class RunError(RunstreamError):
     """A run failed or was cancelled."""
 

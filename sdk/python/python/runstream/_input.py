@@ -29,6 +29,7 @@ class PermissionRequest:
     arguments: dict[str, Any]
     context: Any
     """What the run's caller gave, such as who is logged in."""
+    user: str | None = None
     by_rules: Literal["allow", "ask", "deny"]
 
 

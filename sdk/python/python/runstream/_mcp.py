@@ -43,9 +43,11 @@ class McpServer:
         url: str,
         *,
         headers: Mapping[str, str] | None = None,
+        headers_secret: Mapping[str, str] | None = None,
         **settings: Unpack[McpSettings],
     ) -> "McpServer":
-        place = {"url": url, "headers": headers or {}}
+        """`headers_secret` gives headers the names of the user's secrets that are their values."""
+        place = {"url": url, "headers": headers or {}, "headers_secret": headers_secret or {}}
         return cls._one({"name": name, "args": [], "env": {}, **place}, settings)
 
     @classmethod

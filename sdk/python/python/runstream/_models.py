@@ -22,6 +22,10 @@ class Model:
     base_url: str | None = field(default=None, kw_only=True, repr=False)
     api_key: str | None = field(default=None, kw_only=True, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, kw_only=True, repr=False)
+    api_key_secret: str | None = field(default=None, kw_only=True)
+    """The name of the secret of each run's user that is the key."""
+    headers_secret: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+    """Headers, each with the name of the user's secret that is its value."""
     context_window: int | None = field(default=None, kw_only=True)
     price: tuple[float, float] | None = field(default=None, kw_only=True)
     """US dollars for a million input tokens, and for a million output tokens."""

@@ -23,7 +23,13 @@ class Runner:
         Args:
             files: Paths or `File`s to attach: text, images and PDFs.
             history: The conversation before this turn, such as an earlier result's.
-            context: JSON for tools and the `permission` callback. The model never sees it.
+            context: JSON for tools, hooks and `instructions_template`. It is logged.
+            user: Which of your users the run is for.
+            secrets: That user's credentials, by name. They are never logged.
+            deps: Live values for tools and hooks, in place of the agent's. They are never logged.
+            instructions: Added to the agent's, for this run alone.
+            model: The name of one of the agent's `models`.
+            tools: The names of the only tools and sub-agents to offer.
             max_steps: In place of the agent's.
             budget: Each limit in it takes the place of the agent's.
             pause: End at `run_paused` when a call needs input, rather than ask or deny.

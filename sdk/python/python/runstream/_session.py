@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ._agent import Agent
 
 _OPTIONS = [name for name in RunOptions.__annotations__ if name not in ("history", "resume")]
+# Another process may continue a stored turn, and would have neither its secrets nor its deps.
+_STORED_OPTIONS = [name for name in _OPTIONS if name not in ("user", "secrets", "deps")]
 
 
 class ChatSession(Runner):
@@ -192,7 +194,8 @@ class ChatSession(Runner):
         )
 
     def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:
-        refuse_unknown(options, _OPTIONS)
+        is_stored = not isinstance(self._native, MemorySession)
+        refuse_unknown(options, _STORED_OPTIONS if is_stored else _OPTIONS)
         turn = Turn(prompt, options, keeps_history=True)
 
         def start(caller: Caller) -> Job:

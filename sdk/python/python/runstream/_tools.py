@@ -2,15 +2,18 @@
 
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, ParamSpec, TypedDict, TypeVar, overload
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, overload
 
 from pydantic import ValidationError
 from typing_extensions import Unpack
 
-from ._callbacks import Callback, Caller, log, refuse, reply
-from ._encoding import Seconds, encode, refuse_unknown, seconds, whole
+from ._callbacks import Callback, Caller, log_failure, refuse, reply
+from ._context import ToolContext, stream_output
+from ._encoding import Seconds, refuse_unknown, seconds, whole
+from ._errors import MissingSecret
 from ._native import Call
 from ._outputs import text_of
 from ._signature import Signature
@@ -26,40 +29,6 @@ class ToolOutputChunk:
 
     text: str
     metadata: Any = None
-
-
-class ToolContext:
-    """A running call's link to its run. A tool gets it in a parameter that has this type hint."""
-
-    def __init__(self, call: Call, request: dict[str, Any]) -> None:
-        self._call = call
-        self.call_id: str = request["call_id"]
-        """It stays the same if the call is started again, so it can be an idempotency key."""
-        self.run_id: str = request["run_id"]
-        self.context: Any = request["context"]
-        """What the run's caller gave, such as who is logged in. The model cannot change it."""
-
-    @property
-    def cancelled(self) -> bool:
-        """Whether the run no longer waits for this call, after a cancel or a time-out."""
-        return self._call.is_over()
-
-    def output(self, text: str, metadata: Any = None) -> None:
-        """Streams a piece of output, as yielding it would."""
-        _output(self._call, text, metadata)
-
-    def log(
-        self,
-        title: str,
-        content: str = "",
-        level: Literal["debug", "info", "warn", "error"] = "info",
-    ) -> None:
-        """Emits a `log` event, which the model does not see."""
-        self._call.log(encode([level, whole(title), whole(content)]))
-
-
-def _output(call: Call, text: str, metadata: Any) -> None:
-    call.output(whole(text), None if metadata is None else encode(metadata))
 
 
 class ToolSettings(TypedDict, total=False):
@@ -149,8 +118,10 @@ class _Runner(Callback):
 
     def _begin(self, call: Call) -> Any:
         request = call.request()
+        fields = {**request["run"], "call": call, "call_id": request["call_id"]}
+        context = ToolContext._of(call, fields)
         try:
-            arguments, named = self.signature.bind(request["arguments"], ToolContext(call, request))
+            arguments, named = self.signature.bind(request["arguments"], context)
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, it['loc']))}: {it['msg']}" for it in error.errors())
             raise _Unfit("; ".join(faults)) from None
@@ -158,9 +129,9 @@ class _Runner(Callback):
 
     def _emit(self, call: Call, item: object) -> None:
         if isinstance(item, str):
-            _output(call, item, None)
+            stream_output(call, item, None)
         elif isinstance(item, ToolOutputChunk):
-            _output(call, item.text, item.metadata)
+            stream_output(call, item.text, item.metadata)
         else:
             raise TypeError(f"A tool yields str or ToolOutputChunk, not {type(item).__name__}.")
 
@@ -177,7 +148,9 @@ class _Runner(Callback):
     def _fail(self, call: Call, error: BaseException) -> None:
         if isinstance(error, _Unfit):
             return reply(call, {"invalid_arguments": whole(str(error))})
-        log.info("The tool %s failed.", self.signature.name, exc_info=error)
+        if isinstance(error, MissingSecret):
+            return reply(call, {"missing_secret": whole(str(error))})
+        log_failure(logging.INFO, f"The tool {self.signature.name} failed.", call, error)
         try:
             refuse(call, _described(error))
         except Exception:  # Its `__str__` is broken too.

@@ -10,6 +10,7 @@ from ._input import Decision, decided
 from ._result import Message, Result
 
 Prompt: TypeAlias = str | Sequence[Message]
+_LOGGED = ("max_steps", "budget", "instructions", "model", "tools")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class RunOptions(TypedDict, total=False):
     files: Iterable[Path | File]
     history: Iterable[Message]
     context: Any
+    user: str
+    secrets: Mapping[str, str]
+    deps: Any
+    instructions: str
+    model: str
+    tools: Iterable[str]
     max_steps: int
     budget: Budget
     pause: bool
@@ -85,6 +92,7 @@ class Turn:
         given = {name for name, value in options.items() if value is not None}
         _check_together(prompt is not None, given, keeps_history)
         self.pauses = options.get("pause", prompt is None and "regenerate" not in given)
+        self.deps = options.get("deps")
         files = listed(options.get("files") or (), "files")
         self.files = [
             (it.name, it.data) if isinstance(it, File) else (os.fspath(it), None) for it in files
@@ -108,14 +116,16 @@ class Turn:
                 "resume": _checkpoint(options.get("resume")),
                 "decisions": decisions_of(options.get("decisions") or {}),
                 "context": options.get("context"),
-                "options": _limits(options.get("max_steps"), budget_of(options.get("budget"))),
+                "user": options.get("user"),
+                "secrets": _secrets(options.get("secrets") or {}),
+                "options": _logged(options),
             }
         )
 
 
 def _check_together(has_prompt: bool, given: set[str], keeps_history: bool) -> None:
     if "regenerate" in given:
-        wrong = sorted(given - {"regenerate", "pause", "max_steps", "budget"})
+        wrong = sorted(given - {"regenerate", "pause", "secrets", "deps", *_LOGGED})
         if has_prompt or wrong:
             what = "prompt" if has_prompt else f"`{wrong[0]}`"
             raise TypeError(f"`regenerate` answers the same input again, so it takes no {what}.")
@@ -125,7 +135,9 @@ def _check_together(has_prompt: bool, given: set[str], keeps_history: bool) -> N
     elif "edit" in given:
         raise TypeError("`edit` needs the new prompt.")
     else:
-        wrong = sorted(given - {"pause", "resume", "decisions"})
+        # A session keeps the secrets of its paused turn, and a checkpoint holds none.
+        again = {"deps"} if keeps_history else {"deps", "secrets"}
+        wrong = sorted(given - {"pause", "resume", "decisions"} - again)
         if wrong or not (keeps_history or "resume" in given):
             kept = f" A run that is continued keeps its `{wrong[0]}`." if wrong else ""
             raise TypeError(f"Give a prompt, or a run to `resume`.{kept}")
@@ -137,8 +149,22 @@ def _checkpoint(run: Result | Mapping[str, Any] | None) -> Mapping[str, Any] | N
     return run.checkpoint if isinstance(run, Result) else run
 
 
-def _limits(max_steps: int | None, budget: Budget) -> dict[str, Any]:
+def _secrets(given: Mapping[str, str]) -> dict[str, str]:
+    """Checked here, since a later error could quote a value."""
+    if not isinstance(given, Mapping) or not all(isinstance(it, str) for it in given.values()):
+        raise TypeError("`secrets` takes a dict of names and strings.")
+    return {name: whole(value) for name, value in given.items()}
+
+
+def _logged(options: RunOptions) -> dict[str, Any]:
+    """The options that `run_started` holds."""
+    budget, tools = budget_of(options.get("budget")), options.get("tools")
     time = seconds(budget.time)
     limits = {"tokens": budget.tokens, "cost_usd": budget.cost_usd}
     limits["time_ms"] = None if time is None else round(time * 1000)
-    return {"max_steps": max_steps, "budget": limits}
+    if not isinstance(options.get("model"), str | None):
+        raise TypeError("A run's `model` is the name of one of the agent's `models`.")
+    names = None if tools is None else listed(tools, "tools")
+    if not all(isinstance(name, str) for name in names or ()):
+        raise TypeError("A run's `tools` are the names of some of the agent's.")
+    return {**{name: options.get(name) for name in _LOGGED}, "budget": limits, "tools": names}
