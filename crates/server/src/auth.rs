@@ -20,6 +20,7 @@ use crate::{
     caller::Caller,
     error::{ApiError, Code},
     extract::header,
+    fairness::{Admission, Holder, Share},
     server::App,
 };
 
@@ -55,6 +56,9 @@ pub(crate) enum Subject {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Grant {
     pub(crate) subject: Subject,
+    /// The user whose the subject is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) user: Option<Arc<str>>,
     pub(crate) scopes: Vec<Scope>,
     pub(crate) expires: Timestamp,
 }
@@ -202,23 +206,46 @@ fn credential(parts: &Parts) -> Result<Option<String>, ApiError> {
     }
 }
 
+/// The key that a request has, or that minted its token, and what the token allows.
+pub(crate) fn authenticate(app: &App, parts: &Parts) -> Result<(Key, Option<Grant>), ApiError> {
+    let presented = credential(parts)?.unwrap_or_default();
+    if presented.starts_with(TOKEN_PREFIX) {
+        return match app.keys.verify(app.host.signing_secret(), &presented) {
+            None => Err(unauthorized("The token is not valid.")),
+            Some((_, grant)) if grant.expires <= now() => Err(ApiError::token_expired()),
+            Some((key, grant)) => Ok((key.clone(), Some(grant))),
+        };
+    }
+    match app.keys.find(&presented) {
+        Some(key) => Ok((key.clone(), None)),
+        None if presented.is_empty() => {
+            Err(unauthorized("This server needs an API key: `Authorization: Bearer KEY`."))
+        }
+        None => Err(unauthorized("The API key is not valid.")),
+    }
+}
+
+impl Grant {
+    fn holder(&self) -> Holder {
+        match (&self.user, &self.subject) {
+            (Some(user), _) => Holder::User(user.clone()),
+            (None, Subject::Session(id, _)) => Holder::Session(id.clone()),
+            (None, Subject::Run(id)) => Holder::Run(id.clone()),
+        }
+    }
+}
+
+/// It waits for the request's turn.
 impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
-        let presented = credential(parts)?.unwrap_or_default();
-        if presented.starts_with(TOKEN_PREFIX) {
-            let verified = app.keys.verify(app.host.signing_secret(), &presented);
-            let (key, grant) = verified.ok_or_else(|| unauthorized("The token is not valid."))?;
-            let caller = Self::new(&app.host, key.clone(), Some(grant));
-            return if caller.has_expired() { Err(ApiError::token_expired()) } else { Ok(caller) };
-        }
-        match app.keys.find(&presented) {
-            Some(key) => Ok(Self::new(&app.host, key.clone(), None)),
-            None if presented.is_empty() => {
-                Err(unauthorized("This server needs an API key: `Authorization: Bearer KEY`."))
-            }
-            None => Err(unauthorized("The API key is not valid.")),
-        }
+        let (key, grant) = authenticate(app, parts)?;
+        let holder = grant.as_ref().map_or(Holder::Key, Grant::holder);
+        let share = Share { owner: key.owner.clone(), holder };
+        let admission = Admission::new(&app.pools, share, &parts.extensions)?;
+        admission.enter(0, None).await;
+        parts.extensions.insert(admission.clone());
+        Ok(Self::new(&app.host, key, grant, admission))
     }
 }

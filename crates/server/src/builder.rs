@@ -7,6 +7,7 @@ use crate::{
     Listening, Server,
     account::Account,
     auth::Keys,
+    fairness::Pools,
     guard::Guard,
     server::{App, Limits},
     telemetry::Telemetry,
@@ -136,8 +137,9 @@ impl ServerBuilder {
             Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
         let telemetry = Telemetry::new(traces).map_err(ServerError::Config)?;
         let host = telemetry.observe(host).sole_owner(keys.sole_owner()).start().await?;
+        let pools = Arc::new(Pools::new(limits.connections, !keys.have_one_owner()));
         let closing = Default::default();
-        Ok(Server { app: Arc::new(App { host, keys, guard, limits, telemetry, closing }) })
+        Ok(Server { app: Arc::new(App { host, keys, guard, limits, pools, telemetry, closing }) })
     }
 
     /// Binds the address and starts the host. With no key, the address must be loopback, and

@@ -14,6 +14,7 @@ use crate::{
         SteerRequest,
     },
     error::ApiError,
+    fairness::Admission,
     references::Expander,
 };
 
@@ -25,12 +26,14 @@ pub(crate) struct Caller {
     tenant: Tenant,
     key: Key,
     grant: Option<Grant>,
+    pub(crate) admission: Admission,
 }
 
 impl Caller {
-    pub(crate) fn new(host: &Host, key: Key, grant: Option<Grant>) -> Self {
+    pub(crate) fn new(host: &Host, key: Key, grant: Option<Grant>, admission: Admission) -> Self {
         let tenant = host.tenant(key.owner.clone());
-        Self { tenant: if grant.is_some() { tenant.redacted() } else { tenant }, key, grant }
+        let tenant = if grant.is_some() { tenant.redacted() } else { tenant };
+        Self { tenant, key, grant, admission }
     }
 
     pub(crate) fn expires(&self) -> Option<Timestamp> {
@@ -48,7 +51,7 @@ impl Caller {
     pub(crate) fn key(&self) -> Result<&Key> {
         match self.grant {
             None => Ok(&self.key),
-            Some(_) => Err(ApiError::forbidden("This needs an API key. A token cannot do it.")),
+            Some(_) => Err(ApiError::needs_key()),
         }
     }
 

@@ -4,7 +4,7 @@ use axum::{
     Json,
     http::{
         HeaderValue, StatusCode,
-        header::{RETRY_AFTER, WWW_AUTHENTICATE},
+        header::{CONNECTION, RETRY_AFTER, WWW_AUTHENTICATE},
     },
     response::{IntoResponse, Response},
 };
@@ -77,6 +77,10 @@ impl ApiError {
         Self::new(Code::Forbidden, message)
     }
 
+    pub(crate) fn needs_key() -> Self {
+        Self::forbidden("This needs an API key. A token cannot do it.")
+    }
+
     pub(crate) fn token_expired() -> Self {
         Self::new(Code::TokenExpired, "The token has expired. Get a new one.")
     }
@@ -108,6 +112,9 @@ impl IntoResponse for ApiError {
         };
         let advice = advice.map(|(name, value)| (name, HeaderValue::from_static(value)));
         response.headers_mut().extend(advice);
+        if self.error.code == "too_many_connections" {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         // For the request's log line.
         response.extensions_mut().insert(self.error);
         response

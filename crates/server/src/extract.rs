@@ -1,31 +1,27 @@
 //! Reads the parts of a request, within limits, and says what is wrong with them.
 
+mod body;
 mod query;
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, sync::Arc};
 
 use axum::{
-    body::HttpBody,
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::{HeaderMap, header::CONTENT_TYPE, request::Parts},
 };
-use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
-use tokio::time::{Instant, timeout_at};
 
 use crate::{
     error::{ApiError, Code},
     server::App,
 };
+pub(crate) use body::{MAX_BODY, Pace};
 pub(crate) use query::refuse_unknown_parameters;
 
-pub(crate) const MAX_BODY: usize = 32 * 1024 * 1024;
 /// Half of what a parser takes, to leave room for the events that will wrap the caller's JSON.
 const MAX_DEPTH: usize = 64;
 /// A parsed value takes some tens of times the memory of a short one's text.
 const MAX_VALUES: usize = 1_000_000;
-/// A body's deadline moves a second on for each such number of bytes that arrive.
-const SLOWEST_UPLOAD: usize = 16 * 1024;
 
 /// A JSON request body.
 pub(crate) struct Body<T>(pub(crate) T);
@@ -35,7 +31,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, ApiError> {
         require_json(request.headers())?;
-        decode(&read(request.into_body(), app.limits.client_timeout).await?).map(Self)
+        decode(&body::read(request, app.limits.client_timeout).await?).map(Self)
     }
 }
 
@@ -46,12 +42,12 @@ impl<T: DeserializeOwned + Default> FromRequest<Arc<App>> for OptionalBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, ApiError> {
-        let (parts, body) = request.into_parts();
-        let bytes = read(body, app.limits.client_timeout).await?;
+        let is_json = require_json(request.headers());
+        let bytes = body::read(request, app.limits.client_timeout).await?;
         if bytes.is_empty() {
             return Ok(Self(T::default()));
         }
-        require_json(&parts.headers)?;
+        is_json?;
         decode(&bytes).map(Self)
     }
 }
@@ -70,26 +66,6 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
     match encoding_rs::UTF_8.decode(bytes) {
         (text, _, false) => parse(&text),
         _ => Err(ApiError::new(Code::InvalidJson, "The body is not UTF-8.")),
-    }
-}
-
-async fn read(body: axum::body::Body, timeout: Duration) -> Result<Vec<u8>, ApiError> {
-    let too_large = || ApiError::new(Code::BodyTooLarge, "The body is over the limit of 32 MiB.");
-    if body.size_hint().lower() > MAX_BODY as u64 {
-        return Err(too_large());
-    }
-    let (mut chunks, mut bytes, began) = (body.into_data_stream(), Vec::new(), Instant::now());
-    loop {
-        let earned = began + Duration::from_secs((bytes.len() / SLOWEST_UPLOAD) as u64);
-        match timeout_at(earned.min(Instant::now()) + timeout, chunks.next()).await {
-            Ok(None) => return Ok(bytes),
-            Ok(Some(Ok(chunk))) if bytes.len() + chunk.len() > MAX_BODY => return Err(too_large()),
-            Ok(Some(Ok(chunk))) => bytes.extend_from_slice(&chunk),
-            Ok(Some(Err(error))) => {
-                return Err(ApiError::invalid(format!("The body was cut short: {error}.")));
-            }
-            Err(_) => return Err(ApiError::new(Code::RequestTimeout, "The body came too slowly.")),
-        }
     }
 }
 

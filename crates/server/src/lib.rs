@@ -12,6 +12,7 @@ mod caller;
 mod console;
 mod error;
 mod extract;
+mod fairness;
 mod formats;
 mod guard;
 mod listen;

@@ -3,7 +3,11 @@
 use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use axum::{Router, http::header::CONNECTION};
-use hyper::server::conn::http1;
+use hyper::{
+    Request,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -15,6 +19,7 @@ use crate::{
     Server,
     account::Account,
     error::{ApiError, Code},
+    fairness::ConnectionPermit,
     server::App,
     socket::Socket,
 };
@@ -90,9 +95,11 @@ impl Listening {
                 Some((places.clone().try_acquire_owned().ok()?, router.clone()))
             });
             if let Some((place, router)) = way {
-                let held = (place, connections.token(), app.telemetry.metrics.connection());
+                let permit = ConnectionPermit::default();
+                let counted = (connections.token(), app.telemetry.metrics.connection());
+                let held = (place, permit.clone(), counted);
                 let socket = Socket::new(stream, app.limits.client_timeout, held);
-                tokio::spawn(serve_connection(socket, router, app.clone()));
+                tokio::spawn(serve_connection(socket, permit, router, app.clone()));
             }
         }
     }
@@ -106,15 +113,21 @@ fn refusing(code: Code, message: String) -> (Arc<Semaphore>, Router) {
 
 async fn serve_connection(
     socket: Socket<impl Send + Unpin + 'static>,
+    permit: ConnectionPermit,
     router: Router,
     app: Arc<App>,
 ) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<_>| {
+        request.extensions_mut().insert(permit.clone());
+        router.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(app.limits.client_timeout)
         .max_buf_size(BUFFER)
         .max_header_size(BUFFER)
-        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(router))
+        .serve_connection(TokioIo::new(socket), service)
         .with_upgrades();
     let mut connection = pin!(connection);
     // A child has a lock of its own, which is taken each time this task wakes.

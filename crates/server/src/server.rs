@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     ServerBuilder,
     auth::Keys,
+    fairness::{self, Pools},
     guard::{self, Guard},
     routes,
     telemetry::{self, Telemetry},
@@ -27,6 +28,7 @@ pub(crate) struct App {
     pub(crate) keys: Keys,
     pub(crate) guard: Guard,
     pub(crate) limits: Limits,
+    pub(crate) pools: Arc<Pools>,
     pub(crate) telemetry: Telemetry,
     /// Fires once the host has shut down, to close the connections that are left.
     pub(crate) closing: CancellationToken,
@@ -65,6 +67,7 @@ impl Server {
     /// machines can reach it, give the server a key or put your own authentication in front.
     pub fn router(&self) -> Router {
         routes::all()
+            .layer(from_fn(fairness::set_large_bodies_apart))
             .layer(from_fn(telemetry::continue_trace))
             .layer(from_fn_with_state(self.app.clone(), guard::check))
             .layer(from_fn_with_state(self.app.clone(), telemetry::record_request))

@@ -20,7 +20,6 @@ use crate::{
     error::ApiError,
     extract::{Named, Query, header},
     openapi::{Api, Operation},
-    references::Expander,
     server::App,
     sse,
 };
@@ -127,7 +126,7 @@ async fn events(
         return reading.stream(&caller, &id).await;
     }
     let reader = caller.read(&id, reading.after, reading.deltas).await?;
-    page(reader, paging, &caller.expander()).await
+    page(reader, paging, &caller).await
 }
 
 async fn session_events(
@@ -142,15 +141,14 @@ async fn session_events(
     Ok(sse::session_events(&app, &caller, reader))
 }
 
-async fn page(
-    mut reader: Reader,
-    paging: Paging,
-    expander: &Expander,
-) -> Result<Response, ApiError> {
+async fn page(mut reader: Reader, paging: Paging, caller: &Caller) -> Result<Response, ApiError> {
     let wait = Duration::try_from_secs_f64(paging.wait.unwrap_or(0.0).clamp(-1.0, LONGEST_WAIT));
     let wait = wait.map_err(|_| ApiError::invalid("`wait` must be 0 or more seconds."))?;
     let limit = paging.limit.map_or(USUAL_PAGE, usize::from).min(LONGEST_PAGE);
-    let batch = reader.page(limit, wait).await?;
+    if !wait.is_zero() {
+        caller.admission.leave();
+    }
+    let (batch, expander) = (reader.page(limit, wait).await?, caller.expander());
     let events: Vec<_> = batch.iter().collect();
     let page = expander.groups(&events).next().unwrap_or_default();
     let done = reader.is_done() && page.len() == events.len();

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Reply;
-use crate::{caller::Caller, error::ApiError, openapi::Api, server::App};
+use crate::{auth::authenticate, error::ApiError, openapi::Api, server::App};
 
 /// The server can take runs.
 #[derive(Serialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub(super) fn add(api: &mut Api) {
 }
 
 /// Anyone may ask, so only a key is told why the store fails.
-async fn health(State(app): State<Arc<App>>, caller: Result<Caller, ApiError>) -> Reply<Healthy> {
+async fn health(State(app): State<Arc<App>>, request: Parts) -> Reply<Healthy> {
     let error = match app.host.health() {
         Health::Ready => {
             return Ok(Json(Healthy { status: "ok", version: env!("CARGO_PKG_VERSION") }));
@@ -43,18 +43,21 @@ async fn health(State(app): State<Arc<App>>, caller: Result<Caller, ApiError>) -
         Health::StoreFailing(why) => HostError::Store(why),
         Health::ShuttingDown => HostError::ShuttingDown,
     };
-    let has_key = caller.is_ok_and(|caller| caller.key().is_ok());
+    let has_key = matches!(authenticate(&app, &request), Ok((_, None)));
     Err(if has_key { error } else { error.redacted() }.into())
 }
 
+/// Like the health check, it waits for no turn, so that it answers while the server is overloaded.
 async fn metrics(
     State(app): State<Arc<App>>,
-    caller: Result<Caller, ApiError>,
     request: Parts,
 ) -> Result<impl IntoResponse, ApiError> {
     let owner = match app.keys.is_metrics_key_in(&request) {
         true => None,
-        false => Some(caller?.everything()?.clone()).filter(|_| !app.keys.have_one_owner()),
+        false => match authenticate(&app, &request)? {
+            (_, Some(_)) => return Err(ApiError::needs_key()),
+            (key, None) => (!app.keys.have_one_owner()).then(|| app.host.tenant(key.owner)),
+        },
     };
     let (metrics, health) = (&app.telemetry.metrics, app.host.health());
     let text = match owner {

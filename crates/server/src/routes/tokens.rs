@@ -72,16 +72,19 @@ async fn mint(
     if scopes.is_empty() {
         return Err(ApiError::invalid("`scopes` is empty, so the token could do nothing."));
     }
-    let subject = match (request.run_id, request.session_id) {
-        (Some(run), None) => Subject::Run(tenant.run(&run).await?.id),
+    let (subject, user) = match (request.run_id, request.session_id) {
+        (Some(run), None) => {
+            let run = tenant.run(&run).await?;
+            (Subject::Run(run.id), run.user)
+        }
         (None, Some(id)) => {
             let session = tenant.session(&id).await?;
-            Subject::Session(session.id, session.created_at)
+            (Subject::Session(session.id, session.created_at), session.user)
         }
         _ => return Err(ApiError::invalid("Give exactly one of `run_id` and `session_id`.")),
     };
     let expires = Timestamp::from_unix_millis(now().unix_millis() + i64::from(life) * 1_000);
-    let grant = Grant { subject, scopes: scopes.clone(), expires };
+    let grant = Grant { subject, user: user.map(Into::into), scopes: scopes.clone(), expires };
     let token = caller.key()?.mint(app.host.signing_secret(), grant);
     Ok((StatusCode::CREATED, Json(Token { token, scopes, expires_at: expires })))
 }

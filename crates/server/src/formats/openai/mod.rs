@@ -87,8 +87,8 @@ async fn complete(
     let key = header(&headers, "idempotency-key")?.map(str::to_owned);
     let (plan, fingerprint) = history::plan(chat, &tenant, key.is_none()).await?;
     let (shared, trace) = (app.clone(), runstream_host::current_trace());
-    // In a task, so that a run is cancelled even if its client leaves while it is being stored.
-    let starting = tokio::spawn(async move {
+    let admission = caller.admission.clone();
+    let start = async move {
         let (id, after, decided) = match plan {
             Plan::Start(run) => {
                 (tenant.start(run.idempotency_key(key).trace(trace)).await?.run.id, 0, Vec::new())
@@ -105,8 +105,11 @@ async fn complete(
         (follower.after, follower.pauses_from) = (after, after + 1);
         (follower.decided, follower.on_drop) = (decided, Some(on_drop));
         Ok::<_, HostError>((id, follower))
-    });
+    };
+    // In a task, so that a run is cancelled even if its client leaves while it is being stored.
+    let starting = tokio::spawn(async move { admission.work(start).await });
     let (id, mut follower) = starting.await.map_err(|_| HostError::ShuttingDown)??;
+    caller.admission.leave();
     let named = [("runstream-run-id", id.to_string())];
     if delivery.streamed {
         return Ok(follower.respond(&app));

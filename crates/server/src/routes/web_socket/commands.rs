@@ -1,16 +1,14 @@
 //! Carries out what a WebSocket's client asks.
 
-use runstream_protocol::{
-    RunId,
-    api::{RunInfo, SessionInfo},
-};
+use runstream_protocol::api::{RunInfo, SessionInfo};
 use serde::Deserialize;
+use tokio_tungstenite::tungstenite::Utf8Bytes;
 
 use super::{
     messages::{Action, Command, CommandId, ServerMessage, StartOptions},
     subscriptions::{Subscriptions, Topic},
 };
-use crate::{auth::Scope, caller::Caller, error::ApiError, extract::parse};
+use crate::{auth::Scope, caller::Caller, error::ApiError, extract::parse, fairness::Permit};
 
 /// What a `reply` carries.
 enum Reply {
@@ -19,8 +17,10 @@ enum Reply {
     Session(SessionInfo),
 }
 
+/// `room` is what the message has reserved in memory.
 pub(super) async fn answer(
-    json: &str,
+    json: Utf8Bytes,
+    room: Option<Permit>,
     caller: &Caller,
     subscriptions: &mut Subscriptions,
 ) -> ServerMessage {
@@ -28,10 +28,15 @@ pub(super) async fn answer(
     struct OnlyId {
         id: Option<CommandId>,
     }
-    let (id, outcome) = match parse(json) {
-        Ok(Command { id, action }) => (id, execute(action, caller, subscriptions).await),
-        Err(error) => (serde_json::from_str(json).ok().and_then(|OnlyId { id }| id), Err(error)),
+    caller.admission.enter(json.len(), room).await;
+    let (id, outcome) = match parse(&json) {
+        Ok(Command { id, action }) => {
+            drop(json);
+            (id, execute(action, caller, subscriptions).await)
+        }
+        Err(error) => (serde_json::from_str(&json).ok().and_then(|OnlyId { id }| id), Err(error)),
     };
+    caller.admission.leave();
     let (run, session) = match outcome {
         Ok(Reply::Empty) => (None, None),
         Ok(Reply::Run(run)) => (Some(Box::new(run)), None),
@@ -49,7 +54,12 @@ async fn execute(
     Ok(match action {
         Action::Subscribe { run_id, after, deltas } => {
             let (after, deltas) = (after.unwrap_or(0), deltas.unwrap_or(true));
-            Reply::Run(subscribe(&run_id, after, deltas, caller, subscriptions).await?)
+            subscriptions.remove(&Topic::Run(run_id.clone()));
+            let permit = subscriptions.make_room(&caller.admission)?;
+            let reader = caller.read(&run_id, after, deltas).await?;
+            let run = reader.run().clone();
+            subscriptions.add_run(reader, permit);
+            Reply::Run(run)
         }
         Action::Unsubscribe { run_id } => {
             subscriptions.remove(&Topic::Run(run_id));
@@ -57,10 +67,10 @@ async fn execute(
         }
         Action::SubscribeSession { session_id, after, deltas } => {
             subscriptions.remove(&Topic::Session(session_id.clone()));
-            subscriptions.check_room()?;
+            let permit = subscriptions.make_room(&caller.admission)?;
             let reader = caller.read_session(&session_id, after.as_deref(), deltas.unwrap_or(true));
             let (reader, session) = (reader.await?, caller.session(&session_id).await?);
-            subscriptions.add_session(session_id, reader);
+            subscriptions.add_session(session_id, reader, permit);
             Reply::Session(session)
         }
         Action::UnsubscribeSession { session_id } => {
@@ -108,29 +118,14 @@ async fn start(
     caller: &Caller,
     subscriptions: &mut Subscriptions,
 ) -> Result<Reply, ApiError> {
-    let follows = options.subscribe.unwrap_or(true);
-    if follows {
-        caller.require(Scope::Read)?;
-        subscriptions.check_room()?;
+    if options.subscribe == Some(false) {
+        return run.await.map(Reply::Run);
     }
+    caller.require(Scope::Read)?;
+    let permit = subscriptions.make_room(&caller.admission)?;
     let run = run.await?;
-    if follows && !subscriptions.contains(&Topic::Run(run.id.clone())) {
-        subscribe(&run.id, 0, true, caller, subscriptions).await?;
+    if !subscriptions.contains(&Topic::Run(run.id.clone())) {
+        subscriptions.add_run(caller.read(&run.id, 0, true).await?, permit);
     }
     Ok(Reply::Run(run))
-}
-
-async fn subscribe(
-    id: &RunId,
-    after: u64,
-    deltas: bool,
-    caller: &Caller,
-    subscriptions: &mut Subscriptions,
-) -> Result<RunInfo, ApiError> {
-    subscriptions.remove(&Topic::Run(id.clone()));
-    subscriptions.check_room()?;
-    let reader = caller.read(id, after, deltas).await?;
-    let run = reader.run().clone();
-    subscriptions.add_run(reader);
-    Ok(run)
 }

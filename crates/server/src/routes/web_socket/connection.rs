@@ -2,34 +2,49 @@
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
-use hyper::upgrade::Upgraded;
-use hyper_util::rt::TokioIo;
 use tokio::time::Instant;
 use tokio_tungstenite::{
     WebSocketStream,
     tungstenite::{
         Error, Message,
-        protocol::frame::{
-            CloseFrame, Frame,
-            coding::{CloseCode, Data, OpCode},
+        protocol::{
+            Role, WebSocketConfig,
+            frame::{
+                CloseFrame, Frame,
+                coding::{CloseCode, Data, OpCode},
+            },
         },
     },
 };
 
-use super::{commands, messages::ServerMessage, subscriptions::Subscriptions};
-use crate::{caller::Caller, references::Expander, server::App, sse};
+use super::{
+    commands,
+    gate::{Gate, READ_BUFFER},
+    messages::ServerMessage,
+    subscriptions::Subscriptions,
+};
+use crate::{caller::Caller, extract::MAX_BODY, references::Expander, server::App, sse};
 
 pub(super) struct Connection {
-    socket: WebSocketStream<TokioIo<Upgraded>>,
+    socket: WebSocketStream<Gate>,
     caller: Caller,
     expander: Expander,
     /// They are read only when the socket has taken all before, so a slow client queues nothing.
     subscriptions: Subscriptions,
 }
 
+async fn open(gate: Gate) -> WebSocketStream<Gate> {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER)
+        .write_buffer_size(0)
+        .max_frame_size(Some(MAX_BODY))
+        .max_message_size(Some(MAX_BODY));
+    WebSocketStream::from_raw_socket(gate, Role::Server, Some(config)).await
+}
+
 impl Connection {
-    pub(super) fn new(socket: WebSocketStream<TokioIo<Upgraded>>, caller: Caller) -> Self {
-        let expander = caller.expander();
+    pub(super) async fn new(gate: Gate, caller: Caller) -> Self {
+        let (socket, expander) = (open(gate).await, caller.expander());
         Self { socket, caller, subscriptions: Subscriptions::new(expander.clone()), expander }
     }
 
@@ -46,9 +61,15 @@ impl Connection {
                     unanswered_ping = None;
                     match incoming {
                         Some(Ok(Message::Text(json))) => {
+                            let room = self.socket.get_mut().finish_message();
+                            if room.is_some() {
+                                // Its buffer never shrinks, so it gets a new one.
+                                self.socket.flush().await?;
+                                self.socket = open(self.socket.into_inner()).await;
+                            }
                             let answer =
-                                commands::answer(&json, &self.caller, &mut self.subscriptions);
-                            vec![Box::pin(answer).await.to_json()]
+                                commands::answer(json, room, &self.caller, &mut self.subscriptions);
+                            vec![self.caller.admission.work(Box::pin(answer)).await.to_json()]
                         }
                         Some(Ok(Message::Binary(_))) => {
                             break (CloseCode::Unsupported, "Send JSON in text frames.");
@@ -61,6 +82,10 @@ impl Connection {
                     }
                 }
                 _ = timer.tick() => {
+                    if self.socket.get_ref().is_too_slow() {
+                        break (CloseCode::Policy, "The message came too slowly.");
+                    }
+                    unanswered_ping.take_if(|_| self.socket.get_ref().is_holding_back());
                     let pinged = unanswered_ping.get_or_insert_with(Instant::now);
                     if pinged.elapsed() > limits.client_timeout {
                         break (CloseCode::Policy, "Pings went unanswered.");

@@ -2,6 +2,7 @@
 
 mod commands;
 mod connection;
+mod gate;
 mod messages;
 mod subscriptions;
 
@@ -13,20 +14,11 @@ use axum::{
     http::{HeaderValue, header::SEC_WEBSOCKET_PROTOCOL},
     response::Response,
 };
-use hyper_util::rt::TokioIo;
-use tokio_tungstenite::{
-    WebSocketStream,
-    tungstenite::{
-        handshake::server::create_response_with_body,
-        protocol::{Role, WebSocketConfig},
-    },
-};
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
-use crate::{
-    auth::subprotocols, caller::Caller, error::ApiError, extract::MAX_BODY, openapi::Api,
-    server::App,
-};
+use crate::{auth::subprotocols, caller::Caller, error::ApiError, openapi::Api, server::App};
 use connection::Connection;
+use gate::Gate;
 use messages::{Command, ServerMessage};
 
 const SUBPROTOCOL: &str = "runstream.v1";
@@ -48,17 +40,13 @@ async fn upgrade(
         let accepted = HeaderValue::from_static(SUBPROTOCOL);
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, accepted);
     }
-    let config = WebSocketConfig::default()
-        .read_buffer_size(4 * 1024)
-        .write_buffer_size(0)
-        .max_frame_size(Some(MAX_BODY))
-        .max_message_size(Some(MAX_BODY));
+    caller.admission.leave();
     let upgrade = hyper::upgrade::on(&mut request);
     let trace = runstream_host::current_trace();
     tokio::spawn(async move {
-        let Ok(stream) = upgrade.await.map(TokioIo::new) else { return };
-        let socket = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
-        let serving = Connection::new(socket, caller).serve(&app);
+        let Ok(stream) = upgrade.await else { return };
+        let gate = Gate::new(stream, caller.admission.clone(), app.limits.client_timeout);
+        let serving = Connection::new(gate, caller).await.serve(&app);
         if let Err(error) = runstream_host::in_trace(trace, serving).await {
             tracing::debug!(%error, "WebSocket dropped");
         }

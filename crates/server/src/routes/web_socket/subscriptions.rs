@@ -14,6 +14,7 @@ use serde_json::json;
 use super::messages::ServerMessage;
 use crate::{
     error::{ApiError, Code},
+    fairness::{Admission, Permit},
     references::Expander,
     routes::events::with_events,
     sse,
@@ -35,7 +36,7 @@ enum Update {
 pub(super) struct Subscriptions {
     expander: Expander,
     streams: SelectAll<BoxStream<'static, Update>>,
-    handles: HashMap<Topic, AbortHandle>,
+    handles: HashMap<Topic, (AbortHandle, Permit)>,
 }
 
 impl Subscriptions {
@@ -51,35 +52,36 @@ impl Subscriptions {
         self.handles.contains_key(topic)
     }
 
-    pub(super) fn check_room(&self) -> Result<(), ApiError> {
+    pub(super) fn make_room(&self, admission: &Admission) -> Result<Permit, ApiError> {
         if self.handles.len() < MAX_SUBSCRIPTIONS {
-            return Ok(());
+            return admission.subscription();
         }
         let message =
             format!("One WebSocket follows at most {MAX_SUBSCRIPTIONS} runs and sessions.");
         Err(ApiError::new(Code::TooManySubscriptions, message))
     }
 
-    pub(super) fn add_run(&mut self, reader: Reader) {
+    pub(super) fn add_run(&mut self, reader: Reader, permit: Permit) {
         let (id, expander) = (reader.run().id.clone(), self.expander.clone());
         let fields = format!(r#""type":"events","run_id":{}"#, json!(id));
         let messages = sse::batches(reader)
             .map_ok(move |batch| messages(&expander, batch.iter(), |_| fields.clone()));
-        self.add(Topic::Run(id), messages);
+        self.add(Topic::Run(id), permit, messages);
     }
 
-    pub(super) fn add_session(&mut self, id: SessionId, reader: SessionReader) {
+    pub(super) fn add_session(&mut self, id: SessionId, reader: SessionReader, permit: Permit) {
         let expander = self.expander.clone();
         let fields = format!(r#""type":"session_events","session_id":{}"#, json!(id));
         let messages = sse::session_batches(reader).map_ok(move |batch| {
             messages(&expander, batch.iter(), |cursor| format!(r#"{fields},"cursor":"{cursor}""#))
         });
-        self.add(Topic::Session(id), messages);
+        self.add(Topic::Session(id), permit, messages);
     }
 
     fn add(
         &mut self,
         topic: Topic,
+        permit: Permit,
         messages: impl Stream<Item = Result<Vec<Bytes>, HostError>> + Send + 'static,
     ) {
         let (name, end) = (topic.clone(), Update::End(topic.clone(), None));
@@ -88,11 +90,11 @@ impl Subscriptions {
         });
         let (updates, handle) = stream::abortable(updates.chain(stream::iter([end])));
         self.streams.push(updates.boxed());
-        self.handles.insert(topic, handle);
+        self.handles.insert(topic, (handle, permit));
     }
 
     pub(super) fn remove(&mut self, topic: &Topic) {
-        if let Some(handle) = self.handles.remove(topic) {
+        if let Some((handle, _)) = self.handles.remove(topic) {
             handle.abort();
         }
     }
