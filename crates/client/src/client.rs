@@ -20,10 +20,10 @@ use crate::{
 /// A Runstream server. Clones share their connections.
 ///
 /// Requests that are safe to repeat are tried again after each reconnection delay. Decisions,
-/// withdrawals, forks and deletion are sent once.
+/// withdrawals, forks, uploads and deletion are sent once.
 #[derive(Clone, Debug)]
 pub struct Client {
-    transport: Arc<Transport>,
+    pub(crate) transport: Arc<Transport>,
 }
 
 /// Sets up a [`Client`].
@@ -180,9 +180,12 @@ impl Client {
         agent: &str,
         context: Option<Value>,
     ) -> Result<SessionInfo, ClientError> {
+        self.post_session(json!({"agent": agent, "context": context})).await
+    }
+
+    pub(crate) async fn post_session(&self, mut body: Value) -> Result<SessionInfo, ClientError> {
         // With an id from here, a repeat makes no second session.
-        let id = format!("ses_{}", Uuid::new_v4().simple());
-        let body = json!({"id": id, "agent": agent, "context": context});
+        body["id"] = format!("ses_{}", Uuid::new_v4().simple()).into();
         self.transport.retrying(self.transport.post(&["sessions"], &body)).await
     }
 
@@ -191,7 +194,7 @@ impl Client {
         self.get(&["sessions", id.as_str()], &()).await
     }
 
-    /// Switches a session to another branch, or renames it.
+    /// Switches a session to another branch, renames it, or replaces its metadata.
     pub async fn update_session(
         &self,
         id: &SessionId,
@@ -233,11 +236,19 @@ impl Client {
 
     /// Deletes a session and its runs, cancelling any that have not ended.
     pub async fn delete_session(&self, id: &SessionId) -> Result<(), ClientError> {
-        let delete = self.transport.request(Method::DELETE, &["sessions", id.as_str()], &());
-        self.transport.once(delete).await
+        self.delete(&["sessions", id.as_str()]).await
     }
 
-    async fn get<T: DeserializeOwned>(
+    /// Cancels and deletes a run, with the turns of its session that continue it.
+    pub async fn delete_run(&self, id: &RunId) -> Result<(), ClientError> {
+        self.delete(&["runs", id.as_str()]).await
+    }
+
+    pub(crate) async fn delete(&self, path: &[&str]) -> Result<(), ClientError> {
+        self.transport.once(self.transport.request(Method::DELETE, path, &())).await
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(
         &self,
         path: &[&str],
         query: &impl Serialize,

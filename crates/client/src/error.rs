@@ -1,4 +1,4 @@
-use std::error::Error;
+use std::{error::Error, time::Duration};
 
 use reqwest::StatusCode;
 use runstream_protocol::{ErrorInfo, Status};
@@ -19,7 +19,8 @@ enum Origin {
     /// No connection was made, so the request had no effect.
     Connecting,
     Network,
-    Response(StatusCode),
+    /// With the seconds of its `Retry-After`.
+    Response(StatusCode, Option<u64>),
     Run(Status),
 }
 
@@ -38,7 +39,15 @@ impl ClientError {
     /// The HTTP status, if the server refused a request.
     pub fn status(&self) -> Option<u16> {
         match self.origin {
-            Origin::Response(status) => Some(status.as_u16()),
+            Origin::Response(status, _) => Some(status.as_u16()),
+            _ => None,
+        }
+    }
+
+    /// How long the server asks its caller to wait, as until a user's quota is renewed.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self.origin {
+            Origin::Response(_, seconds) => seconds.map(Duration::from_secs),
             _ => None,
         }
     }
@@ -51,7 +60,8 @@ impl ClientError {
     pub(crate) fn is_transient(&self) -> bool {
         match self.origin {
             Origin::Connecting | Origin::Network => true,
-            Origin::Response(status) => matches!(status.as_u16(), 408 | 429 | 500..),
+            Origin::Response(..) if self.code() == "quota_exceeded" => false,
+            Origin::Response(status, _) => matches!(status.as_u16(), 408 | 429 | 500..),
             Origin::Client | Origin::Run(_) => false,
         }
     }
@@ -95,7 +105,7 @@ impl ClientError {
     }
 
     /// The body may be a proxy's page rather than the server's JSON.
-    pub(crate) fn of_response(status: StatusCode, body: &[u8]) -> Self {
+    pub(crate) fn of_response(status: StatusCode, retry_after: Option<u64>, body: &[u8]) -> Self {
         #[derive(Deserialize)]
         struct Body {
             error: ErrorInfo,
@@ -104,7 +114,7 @@ impl ClientError {
             |_| ErrorInfo::new("bad_response", format!("The server answered {status}.")),
             |Body { error }| error,
         );
-        Self { info, origin: Origin::Response(status) }
+        Self { info, origin: Origin::Response(status, retry_after) }
     }
 
     /// The error of a run that ended in this way, if it has one.

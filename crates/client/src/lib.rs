@@ -10,6 +10,7 @@ mod run;
 mod run_events;
 mod session;
 mod transport;
+mod users;
 
 pub use client::{Client, ClientBuilder};
 pub use error::ClientError;

@@ -21,12 +21,12 @@ pub(crate) fn start(transport: &Transport, run: &NewRun) -> Result<RequestBuilde
         }
         (_, Some(id), _) => {
             body.remove("session_id");
-            let takes = &["input", "context", "options", "on_busy", "parent"];
+            let takes = &["input", "context", "options", "on_busy", "parent", "files"];
             (["sessions", id.as_str(), "messages"], "A turn of a session", takes)
         }
         (.., Some(agent)) => {
             body.remove("agent");
-            let takes = &["input", "context", "options", "history"];
+            let takes = &["input", "context", "options", "history", "user", "files"];
             (["agents", agent, "runs"], "A run outside a session", takes)
         }
         _ => return Err(ClientError::invalid_request("Name an `agent` or a `session`.".into())),
@@ -34,6 +34,7 @@ pub(crate) fn start(transport: &Transport, run: &NewRun) -> Result<RequestBuilde
     if let Some(name) = body.keys().find(|name| !takes.contains(&name.as_str())) {
         let advice = match name.as_str() {
             "agent" => " Make the session with `create_session`, and use `in_session`.",
+            "user" => " It is for the user of its session.",
             _ => "",
         };
         let message = format!("{kind} on a server cannot set `{name}`.{advice}");
@@ -53,6 +54,8 @@ fn settings(run: &NewRun) -> Map<String, Value> {
         ("session_id", run.session.as_ref().map(|id| json!(id))),
         ("input", has_input.then(|| json!(run.input))),
         ("history", (!run.history.is_empty()).then(|| json!(run.history))),
+        ("user", run.user.as_ref().map(|user| json!(user))),
+        ("files", (!run.files.is_empty()).then(|| json!(run.files))),
         ("context", run.context.clone()),
         ("options", (run.options != RunOptions::default()).then(|| json!(run.options))),
         ("on_busy", (run.on_busy != OnBusy::default()).then(|| json!(run.on_busy))),

@@ -4,7 +4,7 @@ use std::{fmt, net::IpAddr, time::Duration};
 
 use reqwest::{
     Method, RequestBuilder, Response, Url,
-    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue},
+    header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER},
     redirect::Policy,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -107,8 +107,10 @@ impl Transport {
         match response.status() {
             status if status.is_success() => Ok(response),
             status => {
+                let wait = response.headers().get(RETRY_AFTER);
+                let wait = wait.and_then(|seconds| seconds.to_str().ok()?.parse().ok());
                 let body = self.body(response).await.unwrap_or_default();
-                Err(ClientError::of_response(status, &body))
+                Err(ClientError::of_response(status, wait, &body))
             }
         }
     }

@@ -36,7 +36,8 @@ pub(crate) enum Scope {
     /// Read runs, events and messages.
     Read,
     /// Send, regenerate and withdraw user messages, answer questions and client tools, switch
-    /// branches, and rename the session.
+    /// branches, rename the session and upload files. A user's token can also make, fork and delete
+    /// sessions, and delete runs.
     Send,
     /// Cancel runs, queued ones too.
     Cancel,
@@ -50,13 +51,19 @@ pub(crate) enum Subject {
     Run(RunId),
     /// With when it was made, as a later session may have the same id.
     Session(SessionId, Timestamp),
+    /// The user's sessions with these agents. With when the user was first known, as a later user
+    /// may have the same name.
+    User {
+        agents: Vec<String>,
+        since: Timestamp,
+    },
 }
 
 /// What a token allows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Grant {
     pub(crate) subject: Subject,
-    /// The user whose the subject is.
+    /// The user that the subject belongs to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) user: Option<Arc<str>>,
     pub(crate) scopes: Vec<Scope>,
@@ -143,6 +150,10 @@ impl Keys {
         Ok(Self { keys, required, metrics })
     }
 
+    pub(crate) fn have_owner(&self, owner: &str) -> bool {
+        self.keys.iter().any(|key| *key.owner == *owner)
+    }
+
     pub(crate) fn have_one_owner(&self) -> bool {
         self.sole_owner().is_some()
     }
@@ -227,10 +238,10 @@ pub(crate) fn authenticate(app: &App, parts: &Parts) -> Result<(Key, Option<Gran
 
 impl Grant {
     fn holder(&self) -> Holder {
-        match (&self.user, &self.subject) {
-            (Some(user), _) => Holder::User(user.clone()),
-            (None, Subject::Session(id, _)) => Holder::Session(id.clone()),
-            (None, Subject::Run(id)) => Holder::Run(id.clone()),
+        match &self.subject {
+            Subject::Session(id, _) if self.user.is_none() => Holder::Session(id.clone()),
+            Subject::Run(id) if self.user.is_none() => Holder::Run(id.clone()),
+            _ => Holder::User(self.user.clone().unwrap_or_default()),
         }
     }
 }
@@ -246,6 +257,7 @@ impl FromRequestParts<Arc<App>> for Caller {
         let admission = Admission::new(&app.pools, share, &parts.extensions)?;
         admission.enter(0, None).await;
         parts.extensions.insert(admission.clone());
-        Ok(Self::new(&app.host, key, grant, admission))
+        let caller = Self::new(&app.host, key, grant, admission);
+        caller.check_user().await.map(|()| caller)
     }
 }

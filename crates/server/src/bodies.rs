@@ -37,6 +37,10 @@ impl<'de> Deserialize<'de> for InputBody {
                 Ok(InputBody::Text(text.to_owned()))
             }
 
+            fn visit_string<E>(self, text: String) -> Result<InputBody, E> {
+                Ok(InputBody::Text(text))
+            }
+
             fn visit_seq<A: de::SeqAccess<'de>>(self, items: A) -> Result<InputBody, A::Error> {
                 Vec::deserialize(SeqAccessDeserializer::new(items)).map(InputBody::Messages)
             }
@@ -101,6 +105,12 @@ pub(crate) struct StartRequest {
     pub(crate) options: Option<RunOptions>,
     /// The conversation before this turn.
     pub(crate) history: Option<Vec<Message>>,
+    /// The user that it is for.
+    #[schemars(length(min = 1, max = 128))]
+    pub(crate) user: Option<String>,
+    /// The ids of uploads, which go with the last user message.
+    #[schemars(length(max = 20))]
+    pub(crate) files: Option<Vec<String>>,
 }
 
 /// The next turn of a session.
@@ -109,6 +119,9 @@ pub(crate) struct StartRequest {
 pub(crate) struct SendRequest {
     /// This turn's messages. A token can send only user messages.
     pub(crate) input: InputBody,
+    /// The ids of uploads, which go with the last user message.
+    #[schemars(length(max = 20))]
+    pub(crate) files: Option<Vec<String>>,
     /// In place of the session's context. A token cannot set it.
     pub(crate) context: Option<Value>,
     /// What is set for this run alone. A token cannot set it.

@@ -1,4 +1,4 @@
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use runstream_host::{HostBuilder, HostError};
 use tokio::net::TcpSocket;
@@ -11,6 +11,7 @@ use crate::{
     guard::Guard,
     server::{App, Limits},
     telemetry::Telemetry,
+    webhook::HttpWebhook,
 };
 
 /// Connections that may wait to be accepted, as when every reader comes back after a restart.
@@ -50,6 +51,8 @@ pub struct ServerBuilder {
     hosts: Vec<String>,
     limits: Limits,
     traces: Option<String>,
+    /// For each owner, a URL and a secret.
+    webhooks: BTreeMap<String, (String, String)>,
 }
 
 impl ServerBuilder {
@@ -68,6 +71,7 @@ impl ServerBuilder {
             hosts: Vec::new(),
             limits,
             traces: None,
+            webhooks: BTreeMap::new(),
         }
     }
 
@@ -128,13 +132,34 @@ impl ServerBuilder {
         Self { traces: Some(url.into()), ..self }
     }
 
+    /// Posts to `url` when a run of `owner`'s ends or needs input, in place of any earlier webhook of
+    /// that owner's. Each request is signed as Standard Webhooks specifies, with a `secret` that begins
+    /// `whsec_`. While you change the secret, give both, with a space between.
+    pub fn webhook(
+        mut self,
+        owner: impl Into<String>,
+        url: impl Into<String>,
+        secret: impl Into<String>,
+    ) -> Self {
+        self.webhooks.insert(owner.into(), (url.into(), secret.into()));
+        self
+    }
+
     /// Starts the host, which takes up its unfinished runs, for a server that you mount yourself.
     pub async fn start(self) -> Result<Server, ServerError> {
-        let Self { host, keys, metrics_key, origins, hosts, limits, traces } = self;
+        let Self { mut host, keys, metrics_key, origins, hosts, limits, traces, webhooks } = self;
         limits.check().map_err(ServerError::Config)?;
         let keys = Keys::new(keys, metrics_key).map_err(ServerError::Config)?;
         let guard =
             Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
+        for (owner, (url, secret)) in webhooks {
+            let wrong = |why: &str| ServerError::Config(format!("The webhook of `{owner}` {why}."));
+            if !keys.have_owner(&owner) {
+                return Err(wrong("is for an owner that has no API key"));
+            }
+            let webhook = HttpWebhook::new(&url, &secret).map_err(|why| wrong(&why))?;
+            host = host.webhook(owner, webhook);
+        }
         let telemetry = Telemetry::new(traces).map_err(ServerError::Config)?;
         let host = telemetry.observe(host).sole_owner(keys.sole_owner()).start().await?;
         let pools = Arc::new(Pools::new(limits.connections, !keys.have_one_owner()));

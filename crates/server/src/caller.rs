@@ -1,9 +1,9 @@
 //! What a caller may do. Every transport reaches the host through here.
 
-use runstream_host::{Host, HostError, NewRun, Reader, SessionReader, Tenant};
+use runstream_host::{Host, HostError, NewRun, NewSession, Reader, SessionReader, Tenant};
 use runstream_protocol::{
     Decision, Input, Message, PartKind, Role, RunId, RunOptions, SessionId, Timestamp,
-    api::{OnBusy, RunInfo, SessionInfo, SessionUpdate},
+    api::{AgentInfo, OnBusy, RunInfo, SessionInfo, SessionUpdate},
 };
 use sha2::{Digest, Sha256};
 
@@ -13,7 +13,7 @@ use crate::{
         ForkRequest, InputBody, RegenerateRequest, ResumeRequest, SendRequest, StartRequest,
         SteerRequest,
     },
-    error::ApiError,
+    error::{ApiError, Code},
     fairness::Admission,
     references::Expander,
 };
@@ -23,6 +23,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 /// The holder of an API key, or of a token that one minted.
 pub(crate) struct Caller {
     /// For a token it is redacted, which keeps the owner's data out of every route and format.
+    /// For a user's token, it also reaches nothing but that user's sessions.
     tenant: Tenant,
     key: Key,
     grant: Option<Grant>,
@@ -31,9 +32,42 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn new(host: &Host, key: Key, grant: Option<Grant>, admission: Admission) -> Self {
-        let tenant = host.tenant(key.owner.clone());
-        let tenant = if grant.is_some() { tenant.redacted() } else { tenant };
+        let mut tenant = host.tenant(key.owner.clone());
+        if let Some(Grant { subject, user, .. }) = &grant {
+            tenant = user.iter().cloned().fold(tenant.redacted(), Tenant::for_user);
+            if let Subject::User { agents, .. } = subject {
+                tenant = tenant.only_sessions_of(agents.clone());
+            }
+        }
         Self { tenant, key, grant, admission }
+    }
+
+    /// Has a key act for the user that its request names, if any. A token can name only its own.
+    pub(crate) fn for_user(mut self, user: Option<String>) -> Result<Self> {
+        match user {
+            Some(user) if self.grant.is_none() => self.tenant = self.tenant.for_user(user),
+            Some(user) if self.tenant.user() != Some(&user) => {
+                return Err(ApiError::invalid("`user` is not the token's user. Leave it out."));
+            }
+            _ => {}
+        }
+        Ok(self)
+    }
+
+    /// Refuses the token of a user who has been erased since it was minted.
+    pub(crate) async fn check_user(&self) -> Result<()> {
+        match (self.subject(), self.tenant.user()) {
+            (Some(Subject::User { since, .. }), Some(user))
+                if self.tenant.user_since(user).await? != Some(*since) =>
+            {
+                Err(ApiError::new(Code::Unauthorized, "The token's user has been erased."))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn subject(&self) -> Option<&Subject> {
+        self.grant.as_ref().map(|grant| &grant.subject)
     }
 
     pub(crate) fn expires(&self) -> Option<Timestamp> {
@@ -60,6 +94,48 @@ impl Caller {
         self.key().map(|_| &self.tenant)
     }
 
+    /// Whether it is a key or a user's token, and so is not bound to one run or session.
+    pub(crate) fn has_many_sessions(&self) -> bool {
+        matches!(self.subject(), None | Some(Subject::User { .. }))
+    }
+
+    /// The way to the host, for making, listing and deleting the caller's sessions and runs.
+    pub(crate) fn on_all(&self, scope: Scope) -> Result<&Tenant> {
+        self.require(scope)?;
+        let refusal = || ApiError::forbidden("This needs an API key or a user's token.");
+        self.has_many_sessions().then_some(&self.tenant).ok_or_else(refusal)
+    }
+
+    /// The way to the host, for uploading and deleting files.
+    pub(crate) async fn on_files(&self) -> Result<&Tenant> {
+        match self.subject() {
+            Some(Subject::Session(own, _)) => self.on_session(own, Scope::Send).await,
+            Some(Subject::Run(_)) => Err(ApiError::forbidden("A token for one run has no files.")),
+            _ => self.on_all(Scope::Send),
+        }
+    }
+
+    /// The agents that it can make sessions with.
+    pub(crate) fn agents(&self, host: &Host) -> Result<Vec<AgentInfo>> {
+        self.on_all(Scope::Read)?;
+        let mut all = host.agents();
+        if let Some(Subject::User { agents, .. }) = self.subject() {
+            all.retain(|agent| agents.contains(&agent.name));
+        }
+        Ok(all)
+    }
+
+    /// A token for one session is told of no agent. Its session says which is its own.
+    pub(crate) fn check_agent(&self, host: &Host, name: &str) -> Result<()> {
+        match self.subject() {
+            None => Ok(host.agent(name).map(drop)?),
+            Some(Subject::User { agents, .. }) if agents.iter().all(|agent| agent != name) => {
+                Err(HostError::UnknownAgent { name: name.into(), known: agents.clone() }.into())
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
     pub(crate) fn require(&self, scope: Scope) -> Result<()> {
         match &self.grant {
             Some(_) if self.has_expired() => Err(ApiError::token_expired()),
@@ -74,8 +150,8 @@ impl Caller {
     /// The way to the host, for doing this to that session.
     pub(crate) async fn on_session(&self, id: &SessionId, scope: Scope) -> Result<&Tenant> {
         self.require(scope)?;
-        match self.grant.as_ref().map(|grant| &grant.subject) {
-            None => Ok(&self.tenant),
+        match self.subject() {
+            None | Some(Subject::User { .. }) => Ok(&self.tenant),
             Some(Subject::Session(own, made)) if own == id => {
                 let is_same = self.tenant.session(id).await?.created_at == *made;
                 is_same
@@ -89,8 +165,8 @@ impl Caller {
     /// The way to the host, for doing this to that run. A token is not told whether the run exists.
     pub(crate) async fn on_run(&self, id: &RunId, scope: Scope) -> Result<&Tenant> {
         self.require(scope)?;
-        let covered = match self.grant.as_ref().map(|grant| &grant.subject) {
-            None => true,
+        let covered = match self.subject() {
+            None | Some(Subject::User { .. }) => true,
             Some(Subject::Run(own)) => own == id,
             Some(Subject::Session(own, made)) => match self.tenant.session_has_run(own, id).await {
                 Err(HostError::UnknownSession(_) | HostError::UnknownRun(_)) => false,
@@ -130,7 +206,9 @@ impl Caller {
             .history(request.history.unwrap_or_default())
             .options(request.options.unwrap_or_default())
             .context(request.context)
+            .files(request.files.unwrap_or_default())
             .idempotency_key(idempotency_key.map(str::to_owned));
+        let run = request.user.into_iter().fold(run, NewRun::user);
         Ok(self.everything()?.start(run).await?.run)
     }
 
@@ -142,6 +220,7 @@ impl Caller {
     ) -> Result<RunInfo> {
         let run = NewRun::in_session(id.clone(), self.sendable(request.input)?)
             .parent(request.parent)
+            .files(request.files.unwrap_or_default())
             .options(request.options.unwrap_or_default())
             .context(request.context)
             .on_busy(request.on_busy.unwrap_or_default());
@@ -154,9 +233,13 @@ impl Caller {
         request: RegenerateRequest,
         idempotency_key: Option<&str>,
     ) -> Result<RunInfo> {
-        let session = match self.grant.as_ref().map(|grant| &grant.subject) {
+        let session = match self.subject() {
             None => request.session_id,
             Some(Subject::Session(own, _)) => request.session_id.or_else(|| Some(own.clone())),
+            Some(Subject::User { .. }) => {
+                let own = self.on_run(id, Scope::Send).await?.run(id).await?.session_id;
+                Some(request.session_id.or(own).ok_or_else(|| HostError::UnknownRun(id.clone()))?)
+            }
             Some(Subject::Run(_)) => {
                 return Err(ApiError::forbidden("A token for one run cannot start another."));
             }
@@ -229,22 +312,21 @@ impl Caller {
         Ok(self.on_session(id, Scope::Read).await?.session(id).await?)
     }
 
-    /// A token that may not read is told neither the title nor the head.
+    pub(crate) async fn create_session(&self, session: NewSession) -> Result<SessionInfo> {
+        Ok(self.visible_session(self.on_all(Scope::Send)?.create_session(session).await?))
+    }
+
     pub(crate) async fn update_session(
         &self,
         id: &SessionId,
         update: SessionUpdate,
     ) -> Result<SessionInfo> {
         let tenant = self.on_session(id, Scope::Send).await?;
-        let mut session = tenant.update_session(id, update).await?;
-        if !self.may_read() {
-            (session.title, session.head, session.active_run_id) = (None, None, None);
-        }
-        Ok(session)
+        Ok(self.visible_session(tenant.update_session(id, update).await?))
     }
 
     pub(crate) async fn fork(&self, id: &SessionId, request: ForkRequest) -> Result<SessionInfo> {
-        Ok(self.everything()?.fork_session(id, request.from).await?)
+        Ok(self.visible_session(self.on_all(Scope::Send)?.fork_session(id, request.from).await?))
     }
 
     fn may_read(&self) -> bool {
@@ -267,6 +349,15 @@ impl Caller {
             return run;
         }
         RunInfo::new(run.id, run.agent, run.session_id, run.status, run.created_at)
+    }
+
+    /// The session as this caller may see it in the answer to a command.
+    fn visible_session(&self, mut session: SessionInfo) -> SessionInfo {
+        if !self.may_read() {
+            (session.title, session.head, session.active_run_id) = (None, None, None);
+            session.metadata.clear();
+        }
+        session
     }
 
     fn sendable(&self, input: InputBody) -> Result<Vec<Message>> {

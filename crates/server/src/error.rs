@@ -1,5 +1,7 @@
 //! The one shape of every refusal.
 
+use std::time::Duration;
+
 use axum::{
     Json,
     http::{
@@ -40,6 +42,9 @@ pub(crate) enum Code {
 pub(crate) struct ApiError {
     #[serde(skip)]
     pub(crate) status: StatusCode,
+    /// How long the caller should wait, if a second is not enough.
+    #[serde(skip)]
+    retry_after: Option<Duration>,
     /// The cause.
     pub(crate) error: ErrorInfo,
 }
@@ -66,7 +71,11 @@ impl ApiError {
             Code::TooManyConnections => (StatusCode::TOO_MANY_REQUESTS, "too_many_connections"),
             Code::TooManySubscriptions => (StatusCode::TOO_MANY_REQUESTS, "too_many_subscriptions"),
         };
-        Self { status, error: ErrorInfo::new(code, message) }
+        Self::with_status(status, ErrorInfo::new(code, message))
+    }
+
+    pub(crate) fn with_status(status: StatusCode, error: ErrorInfo) -> Self {
+        Self { status, retry_after: None, error }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -96,7 +105,8 @@ impl From<HostError> for ApiError {
             ErrorClass::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             ErrorClass::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        Self { status, error: ErrorInfo::new(error.code(), error.to_string()) }
+        let retry_after = error.retry_after();
+        Self { status, retry_after, error: ErrorInfo::new(error.code(), error.to_string()) }
     }
 }
 
@@ -104,13 +114,15 @@ impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(&self)).into_response();
         let advice = match self.status {
-            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::UNAUTHORIZED => {
+                Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")))
+            }
             StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
-                Some((RETRY_AFTER, "1"))
+                let seconds = self.retry_after.map_or(1.0, |wait| wait.as_secs_f64().ceil());
+                Some((RETRY_AFTER, (seconds as u64).max(1).into()))
             }
             _ => None,
         };
-        let advice = advice.map(|(name, value)| (name, HeaderValue::from_static(value)));
         response.headers_mut().extend(advice);
         if self.error.code == "too_many_connections" {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));

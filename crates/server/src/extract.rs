@@ -15,7 +15,7 @@ use crate::{
     error::{ApiError, Code},
     server::App,
 };
-pub(crate) use body::{MAX_BODY, Pace};
+pub(crate) use body::{Chunks, MAX_BODY, Pace};
 pub(crate) use query::refuse_unknown_parameters;
 
 /// Half of what a parser takes, to leave room for the events that will wrap the caller's JSON.

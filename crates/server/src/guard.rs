@@ -117,7 +117,7 @@ fn preflight(request: &HeaderMap) -> Response {
     let wanted = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
     let wanted = wanted.map(|names| [(header::ACCESS_CONTROL_ALLOW_HEADERS, names)]);
     let always = [
-        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PATCH, DELETE"),
+        (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, PUT, PATCH, DELETE"),
         (header::ACCESS_CONTROL_MAX_AGE, "600"),
     ];
     (StatusCode::NO_CONTENT, always, wanted, ()).into_response()

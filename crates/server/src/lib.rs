@@ -26,6 +26,7 @@ mod server;
 mod socket;
 mod sse;
 mod telemetry;
+mod webhook;
 
 pub use builder::{ServerBuilder, ServerError};
 pub use listen::Listening;

@@ -1,11 +1,13 @@
 //! The `[server]` section of `runstream.toml`, for the command line and for language bindings.
 
+mod quota;
+
 use std::{
     collections::BTreeMap,
     fs::{DirBuilder, File},
     io::{ErrorKind, Write},
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    num::{NonZeroU32, NonZeroUsize},
+    num::{NonZeroU32, NonZeroU64, NonZeroUsize},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
 };
@@ -14,10 +16,12 @@ use runstream::{
     Config, HostBuilder,
     internal::{Sharing, Time, Variable},
 };
+use runstream_host::SECRETS_KEY_VARIABLES;
 use runstream_store::Location;
 use serde::Deserialize;
 
 use crate::{Server, ServerBuilder};
+use quota::QuotaSection;
 
 /// Holds the API key of the owner `default`.
 pub const KEY_VARIABLE: &str = "RUNSTREAM_API_KEY";
@@ -41,11 +45,22 @@ pub struct Section {
     max_queued: Option<usize>,
     max_queued_bytes: Option<u64>,
     max_connections: Option<NonZeroUsize>,
+    max_file_bytes: Option<NonZeroU64>,
     max_crashes: Option<NonZeroU32>,
     retention: Option<Time>,
     heartbeat: Option<Time>,
     client_timeout: Option<Time>,
     shutdown_grace: Option<Time>,
+    quota: Option<QuotaSection>,
+    /// By owner.
+    webhooks: BTreeMap<String, WebhookSection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WebhookSection {
+    url: String,
+    secret_env: Variable,
 }
 
 /// A host and a port.
@@ -77,6 +92,7 @@ impl Section {
     #[must_use]
     pub fn or(self, mut other: Self) -> Self {
         other.keys.extend(self.keys);
+        other.webhooks.extend(self.webhooks);
         Self {
             listen: self.listen.or(other.listen),
             store: self.store.or(other.store),
@@ -89,11 +105,14 @@ impl Section {
             max_queued: self.max_queued.or(other.max_queued),
             max_queued_bytes: self.max_queued_bytes.or(other.max_queued_bytes),
             max_connections: self.max_connections.or(other.max_connections),
+            max_file_bytes: self.max_file_bytes.or(other.max_file_bytes),
             max_crashes: self.max_crashes.or(other.max_crashes),
             retention: self.retention.or(other.retention),
             heartbeat: self.heartbeat.or(other.heartbeat),
             client_timeout: self.client_timeout.or(other.client_timeout),
             shutdown_grace: self.shutdown_grace.or(other.shutdown_grace),
+            quota: self.quota.or(other.quota),
+            webhooks: other.webhooks,
         }
     }
 
@@ -109,12 +128,14 @@ impl Section {
         }
     }
 
-    /// The variables that hold API keys, which no tool may see.
+    /// The variables that hold keys and signing secrets, which no tool may see.
     pub fn key_variables(&self) -> impl Iterator<Item = &str> {
         self.keys
             .values()
+            .chain(self.webhooks.values().map(|webhook| &webhook.secret_env))
             .map(|variable| variable.0.as_str())
             .chain([KEY_VARIABLE, METRICS_KEY_VARIABLE])
+            .chain(SECRETS_KEY_VARIABLES)
     }
 
     /// Alone on its file, a server that takes no runs would only fill its queue. And tools can
@@ -133,7 +154,11 @@ impl Section {
     }
 
     /// Each key with its owner. A variable that is set but blank must not leave the server open.
+    /// It also checks that the webhooks' secrets are there.
     pub fn read_keys(&self) -> Result<Vec<(String, String)>, String> {
+        for (owner, WebhookSection { secret_env: Variable(name), .. }) in &self.webhooks {
+            variable(name).ok_or(format!("Set {name} to the secret of `{owner}`'s webhook."))?;
+        }
         let mut named: Vec<_> = self.keys.iter().map(|(owner, it)| (&**owner, &*it.0)).collect();
         let is_named = named.iter().any(|(_, name)| *name == KEY_VARIABLE);
         let usual = std::env::var_os(KEY_VARIABLE).filter(|_| !is_named);
@@ -159,6 +184,8 @@ impl Section {
         host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
         host = self.max_queued_bytes.into_iter().fold(host, HostBuilder::max_queued_bytes);
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
+        host = self.max_file_bytes.iter().fold(host, |it, most| it.max_file_bytes(most.get()));
+        host = self.quota.iter().map(QuotaSection::quota).fold(host, HostBuilder::quota);
         let mut server = Server::builder(host.retention(self.retention.map(|time| time.0)));
         server = keys.into_iter().fold(server, |server, (owner, key)| server.key(owner, key));
         server =
@@ -170,6 +197,9 @@ impl Section {
         server = self.heartbeat.iter().fold(server, |it, time| it.heartbeat(time.0));
         server = self.client_timeout.iter().fold(server, |it, time| it.client_timeout(time.0));
         server = self.shutdown_grace.iter().fold(server, |it, time| it.shutdown_grace(time.0));
+        for (owner, WebhookSection { url, secret_env }) in &self.webhooks {
+            server = server.webhook(owner, url, variable(&secret_env.0).unwrap_or_default());
+        }
         traces_url().into_iter().fold(server, ServerBuilder::export_traces)
     }
 }

@@ -35,6 +35,9 @@ pub(crate) struct Args {
     /// Print the run's id, and leave it going on the server
     #[arg(long, requires = "server", conflicts_with = "json")]
     detach: bool,
+    /// The user that the run is for on the server, whose secrets and quota it then has
+    #[arg(long, value_name = "USER", requires = "server")]
+    user: Option<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -87,8 +90,8 @@ async fn run_on_server(args: &Args, url: &str, interrupts: &Interrupts) -> Outco
         });
     }
     let agent = remote::agent_name(&client, args.agent.as_deref()).await?;
-    let run =
-        client.start(RemoteRequest::new(agent, message).options(args.setup.run_options())).await?;
+    let request = RemoteRequest::new(agent, message).options(args.setup.run_options());
+    let run = client.start(args.user.iter().fold(request, RemoteRequest::user)).await?;
     if args.detach {
         return Ok(writeln!(io::stdout(), "{}", runstream::sanitize(run.id().as_str()))?);
     }

@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// Only this session's
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// Only this user's
+    #[arg(long, value_name = "USER")]
+    user: Option<String>,
     /// The most to list
     #[arg(short = 'n', long, value_name = "N", default_value = "20")]
     limit: std::num::NonZeroUsize,
@@ -37,7 +40,7 @@ pub(crate) struct Args {
 pub(crate) async fn execute(args: Args) -> Outcome {
     let client = args.remote.client()?;
     let mut query = RunQuery::default();
-    (query.status, query.agent) = (args.status, args.agent);
+    (query.status, query.agent, query.user) = (args.status, args.agent, args.user);
     query.session_id = args.session.map(Into::into);
     let mut runs = Vec::new();
     while let wanted @ 1.. = args.limit.get().saturating_sub(runs.len()) {

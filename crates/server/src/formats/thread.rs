@@ -35,6 +35,13 @@ pub(super) struct DisconnectQuery {
     cancel_on_disconnect: Option<bool>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct UserQuery {
+    /// The user that a key acts for. It then reaches only that user's chats, and a new one is theirs.
+    #[schemars(length(min = 1, max = 128))]
+    user: Option<String>,
+}
+
 /// Who asks, and how they want their stream.
 pub(super) struct UiClient {
     app: Arc<App>,
@@ -48,6 +55,8 @@ impl FromRequestParts<Arc<App>> for UiClient {
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, ApiError> {
         let caller = Caller::from_request_parts(parts, app).await?;
+        let Query(UserQuery { user }) = Query::from_request_parts(parts, app).await?;
+        let caller = caller.for_user(user)?;
         let Query(DisconnectQuery { cancel_on_disconnect }) =
             Query::from_request_parts(parts, app).await?;
         let cancels = cancel_on_disconnect.unwrap_or(false);
@@ -77,10 +86,7 @@ impl<'a> Thread<'a> {
         id: &'a SessionId,
     ) -> Result<Self, ApiError> {
         let tenant = client.caller.on_session(id, Scope::Read).await?;
-        // The refusal lists every agent. A token's session is checked against the name below.
-        if client.caller.key().is_ok() {
-            client.app.host.agent(agent)?;
-        }
+        client.caller.check_agent(&client.app.host, agent)?;
         let latest = match tenant.session(id).await {
             Err(HostError::UnknownSession(_)) => None,
             Err(error) => return Err(error.into()),
@@ -111,10 +117,10 @@ impl<'a> Thread<'a> {
             last.parts.extend(context);
         }
         let UiClient { caller, idempotency_key, .. } = self.client;
-        // A key makes the session on first use. A token never makes one.
-        let run = match caller.key() {
-            Ok(_) => NewRun::new(self.agent, input),
-            Err(_) => NewRun::in_session(self.id.clone(), input),
+        // The session is made on first use, unless the caller is a token for one that was there.
+        let run = match caller.has_many_sessions() {
+            true => NewRun::new(self.agent, input),
+            false => NewRun::in_session(self.id.clone(), input),
         };
         let may_cancel = caller.require(Scope::Cancel).is_ok();
         let on_busy = if may_cancel { OnBusy::Interrupt } else { OnBusy::Reject };

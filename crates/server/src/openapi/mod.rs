@@ -45,6 +45,7 @@ impl Api {
         let (method, path) = route.split_once(' ').unwrap_or(("GET", route));
         let filter = match method {
             "POST" => MethodFilter::POST,
+            "PUT" => MethodFilter::PUT,
             "PATCH" => MethodFilter::PATCH,
             "DELETE" => MethodFilter::DELETE,
             _ => MethodFilter::GET,
@@ -117,6 +118,19 @@ impl Operation<'_> {
         self
     }
 
+    /// Its body is any bytes, of any content type.
+    pub(crate) fn raw_body(self) -> Self {
+        let schema = json!({"type": "string", "format": "binary"});
+        let content = json!({"application/octet-stream": {"schema": schema}});
+        self.fields["requestBody"] = json!({"required": true, "content": content});
+        self
+    }
+
+    /// This parameter, which has been described, cannot be left out.
+    pub(crate) fn requiring(self, name: &str) -> Self {
+        self.with_parameter(name, "required", true.into())
+    }
+
     pub(crate) fn optional_body<T: JsonSchema>(self) -> Self {
         let operation = self.body::<T>();
         operation.fields["requestBody"]["required"] = false.into();
@@ -125,9 +139,13 @@ impl Operation<'_> {
 
     /// This parameter of the path is a whole number, not text.
     pub(crate) fn numbered_by(self, name: &str) -> Self {
+        self.with_parameter(name, "schema", json!({"type": "integer", "minimum": 0}))
+    }
+
+    fn with_parameter(self, name: &str, field: &str, value: Value) -> Self {
         let mut parameters = self.fields["parameters"].as_array_mut().into_iter().flatten();
         if let Some(parameter) = parameters.find(|parameter| parameter["name"] == name) {
-            parameter["schema"] = json!({"type": "integer", "minimum": 0});
+            parameter[field] = value;
         }
         self
     }

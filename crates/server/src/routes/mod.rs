@@ -1,10 +1,12 @@
 //! The HTTP API. Each module adds its routes, with their descriptions, to an [`Api`].
 
 mod events;
+mod files;
 mod operations;
 mod runs;
 mod sessions;
 mod tokens;
+mod users;
 mod web_socket;
 
 use std::sync::Arc;
@@ -31,6 +33,8 @@ pub(crate) fn all() -> Router<Arc<App>> {
     runs::add(&mut api);
     events::add(&mut api);
     sessions::add(&mut api);
+    files::add(&mut api);
+    users::add(&mut api);
     tokens::add(&mut api);
     web_socket::add(&mut api);
     crate::formats::add(&mut api);

@@ -2,7 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State, http::HeaderMap, response::Response};
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode},
+    response::Response,
+};
 use runstream_protocol::{
     RunId,
     api::{AgentInfo, Page, RunInfo, RunQuery},
@@ -25,7 +30,7 @@ use crate::{
 pub(super) fn add(api: &mut Api) {
     const STORED: &str = "The command is stored, and the run will act on it.";
     api.route("GET /v1/agents", "listAgents", "List the agents", agents)
-        .json::<Page<AgentInfo>>(200, "All of them.");
+        .json::<Page<AgentInfo>>(200, "All of them, or those of a user's token.");
     let route = api.route("POST /v1/agents/{agent}/runs", "startRun", "Start a run", start);
     StartParameters::describe(route.body::<StartRequest>());
     api.route("GET /v1/runs", "listRuns", "List runs, newest first", list)
@@ -33,6 +38,8 @@ pub(super) fn add(api: &mut Api) {
         .json::<Page<RunInfo>>(200, "One page.");
     api.route("GET /v1/runs/{id}", "getRun", "See where a run stands", get)
         .json::<RunInfo>(200, "The run.");
+    api.route("DELETE /v1/runs/{id}", "deleteRun", "Cancel and delete a run", delete)
+        .answers(204, "It is gone, and so are the turns of its session that continued it.");
     api.route(
         "POST /v1/runs/{id}/cancel",
         "cancelRun",
@@ -57,8 +64,7 @@ pub(super) fn add(api: &mut Api) {
 }
 
 async fn agents(State(app): State<Arc<App>>, caller: Caller) -> Reply<Page<AgentInfo>> {
-    caller.key()?;
-    Ok(Json(Page::new(app.host.agents(), None)))
+    Ok(Json(Page::new(caller.agents(&app.host)?, None)))
 }
 
 async fn start(
@@ -85,13 +91,18 @@ async fn regenerate(
 async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Reply<Page<RunInfo>> {
     let tenant = match &query.session_id {
         Some(session) => caller.on_session(session, Scope::Read).await?,
-        None => caller.everything()?,
+        None => caller.on_all(Scope::Read)?,
     };
     Ok(Json(tenant.runs(query).await?))
 }
 
 async fn get(caller: Caller, Named(id): Named<RunId>) -> Reply<RunInfo> {
     Ok(Json(caller.on_run(&id, Scope::Read).await?.run(&id).await?))
+}
+
+async fn delete(caller: Caller, Named(id): Named<RunId>) -> Result<StatusCode, ApiError> {
+    caller.on_all(Scope::Send)?.delete_run(&id).await?;
+    Ok(StatusCode::NO_CONTENT)
 }
 
 async fn cancel(caller: Caller, Named(id): Named<RunId>) -> Reply<RunInfo> {

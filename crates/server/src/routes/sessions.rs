@@ -8,7 +8,7 @@ use runstream_protocol::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{Reply, events::StartParameters};
 use crate::{
@@ -26,11 +26,16 @@ use crate::{
 struct SessionRequest {
     /// The agent that will answer in it.
     agent: String,
-    /// Data for the tools of its runs. The model never sees it.
+    /// Data for the tools of its runs. The model never sees it. A token cannot set it.
     context: Option<Value>,
     /// An id of your own. Making the same session again changes nothing.
     #[schemars(pattern(r"^[A-Za-z0-9_.:@-]{1,128}$"))]
     id: Option<SessionId>,
+    /// The user whose it is, as are all its runs. With a user's token, it is that user's.
+    #[schemars(length(min = 1, max = 128))]
+    user: Option<String>,
+    /// The application's own notes on it, in up to 16 KiB of JSON. Tokens read and change them.
+    metadata: Option<Map<String, Value>>,
 }
 
 /// What cancelling a session stopped.
@@ -49,7 +54,7 @@ pub(super) fn add(api: &mut Api) {
         .json::<Page<SessionInfo>>(200, "One page.");
     api.route("GET /v1/sessions/{id}", "getSession", "See a session", get)
         .json::<SessionInfo>(200, "The session.");
-    api.route("PATCH /v1/sessions/{id}", "updateSession", "Switch branch, or rename", update)
+    api.route("PATCH /v1/sessions/{id}", "updateSession", "Change head, title or metadata", update)
         .body::<SessionUpdate>()
         .json::<SessionInfo>(200, "The session.");
     api.route("POST /v1/sessions/{id}/fork", "forkSession", "Continue in a new session", fork)
@@ -70,13 +75,18 @@ async fn create(
     caller: Caller,
     Body(request): Body<SessionRequest>,
 ) -> Result<(StatusCode, Json<SessionInfo>), ApiError> {
+    if request.context.is_some() && caller.key().is_err() {
+        return Err(ApiError::forbidden("A token cannot set `context`."));
+    }
     let session = NewSession::new(request.agent).context(request.context);
+    let session = request.user.into_iter().fold(session, NewSession::user);
+    let session = request.metadata.into_iter().fold(session, NewSession::metadata);
     let session = request.id.into_iter().fold(session, NewSession::id);
-    Ok((StatusCode::CREATED, Json(caller.everything()?.create_session(session).await?)))
+    Ok((StatusCode::CREATED, Json(caller.create_session(session).await?)))
 }
 
 async fn list(caller: Caller, Query(query): Query<SessionQuery>) -> Reply<Page<SessionInfo>> {
-    Ok(Json(caller.everything()?.sessions(query).await?))
+    Ok(Json(caller.on_all(Scope::Read)?.sessions(query).await?))
 }
 
 async fn get(caller: Caller, Named(id): Named<SessionId>) -> Reply<SessionInfo> {
@@ -100,7 +110,7 @@ async fn fork(
 }
 
 async fn delete(caller: Caller, Named(id): Named<SessionId>) -> Result<StatusCode, ApiError> {
-    caller.everything()?.delete_session(&id).await?;
+    caller.on_all(Scope::Send)?.delete_session(&id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

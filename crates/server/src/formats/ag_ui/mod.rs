@@ -8,7 +8,7 @@ use axum::response::Response;
 use runstream_host::HostError;
 use runstream_protocol::api::{RunInfo, RunStatus};
 
-use super::thread::{Coverage, DisconnectQuery, Thread, UiClient};
+use super::thread::{Coverage, DisconnectQuery, Thread, UiClient, UserQuery};
 use crate::{
     error::ApiError,
     extract::{Body, Named},
@@ -19,7 +19,8 @@ use request::AgUiRequest;
 
 pub(super) fn add(api: &mut Api) {
     let route = api.route("POST /v1/agents/{agent}/ag-ui", "runAgUi", "AG-UI: run an agent", run);
-    super::streams(route.body::<AgUiRequest>().query::<DisconnectQuery>(), "AG-UI events.");
+    let route = route.body::<AgUiRequest>().query::<DisconnectQuery>().query::<UserQuery>();
+    super::streams(route, "AG-UI events.");
 }
 
 async fn run(

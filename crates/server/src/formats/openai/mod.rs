@@ -79,8 +79,10 @@ async fn complete(
     State(app): State<Arc<App>>,
     caller: Caller,
     headers: HeaderMap,
-    Body(request): Body<ChatCompletionRequest>,
+    Body(mut request): Body<ChatCompletionRequest>,
 ) -> Result<Response, ApiError> {
+    caller.key()?;
+    let caller = caller.for_user(request.user.take().filter(|user| !user.is_empty()))?;
     let (tenant, chat) = (caller.everything()?.clone(), request.read()?);
     let mut delivery = chat.delivery;
     delivery.only_output |= app.host.agent(&chat.agent)?.has_output_schema();
@@ -122,7 +124,7 @@ async fn complete(
         None => (named, Json(body)).into_response(),
         // The run has retried already, and a new one would repeat what its tools did.
         Some(error) => {
-            let refusal = ApiError { status: status_of(&error), error };
+            let refusal = ApiError::with_status(status_of(&error), error);
             (named, [("x-should-retry", "false")], refusal).into_response()
         }
     })
@@ -135,7 +137,7 @@ fn status_of(error: &ErrorInfo) -> StatusCode {
             StatusCode::BAD_REQUEST
         }
         "cancelled" => StatusCode::CONFLICT,
-        "rate_limited" => StatusCode::TOO_MANY_REQUESTS,
+        "rate_limited" | "quota_exceeded" => StatusCode::TOO_MANY_REQUESTS,
         "shutting_down" | "store_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_GATEWAY,
     }

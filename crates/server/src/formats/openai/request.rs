@@ -31,6 +31,8 @@ pub(super) struct ChatCompletionRequest {
     parallel_tool_calls: Option<bool>,
     #[schemars(with = "Option<Value>")]
     response_format: Option<ResponseFormat>,
+    /// The user that the run is for.
+    pub(super) user: Option<String>,
     #[serde(flatten)]
     settings: Map<String, Value>,
 }

@@ -23,7 +23,7 @@ use serde_json::json;
 
 use super::{
     streams,
-    thread::{Coverage, DisconnectQuery, Thread, UiClient, run_of},
+    thread::{Coverage, DisconnectQuery, Thread, UiClient, UserQuery, run_of},
 };
 use crate::{
     error::ApiError,
@@ -44,16 +44,21 @@ pub(super) fn add(api: &mut Api) {
     let route = api.route("POST /v1/agents/{agent}/chat", "sendChat", "AI SDK: take a turn", send);
     // The transport has one address, so it sends the query for resuming here too.
     streams(
-        route.body::<UiChatRequest>().query::<ResumeQuery>().query::<DisconnectQuery>(),
+        route
+            .body::<UiChatRequest>()
+            .query::<ResumeQuery>()
+            .query::<DisconnectQuery>()
+            .query::<UserQuery>(),
         CHUNKS,
     );
     let path = "GET /v1/agents/{agent}/chat/{id}/stream";
     let route = api.route(path, "resumeChat", "AI SDK: replay the unfinished answer", resume);
-    streams(route.query::<ResumeQuery>().query::<DisconnectQuery>(), CHUNKS)
+    streams(route.query::<ResumeQuery>().query::<DisconnectQuery>().query::<UserQuery>(), CHUNKS)
         .answers(204, "There is none.");
     let path = "GET /v1/agents/{agent}/chat/{id}/messages";
     api.route(path, "listChatMessages", "AI SDK: read a chat", messages)
         .query::<MessageQuery>()
+        .query::<UserQuery>()
         .answers(200, "A page, oldest first, with UI messages as `data`, and `next_cursor`.")
         .content(200, "application/json", json!({"type": "object"}));
 }

@@ -51,6 +51,7 @@ async fn execute(
     caller: &Caller,
     subscriptions: &mut Subscriptions,
 ) -> Result<Reply, ApiError> {
+    caller.check_user().await?;
     Ok(match action {
         Action::Subscribe { run_id, after, deltas } => {
             let (after, deltas) = (after.unwrap_or(0), deltas.unwrap_or(true));

@@ -90,7 +90,7 @@ pub(super) enum Action {
     Cancel { run_id: RunId },
     /// Cancel a session's live run.
     CancelSession { session_id: SessionId },
-    /// Switch a session's branch, or rename it.
+    /// Switch a session's branch, rename it, or replace its metadata.
     UpdateSession { session_id: SessionId, body: SessionUpdate },
     /// Continue a conversation in a new session.
     Fork { session_id: SessionId, body: Option<ForkRequest> },
