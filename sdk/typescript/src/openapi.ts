@@ -63,7 +63,8 @@ export interface paths {
         get: operations["getRun"];
         put?: never;
         post?: never;
-        delete?: never;
+        /** Cancel and delete a run */
+        delete: operations["deleteRun"];
         options?: never;
         head?: never;
         patch?: never;
@@ -221,7 +222,7 @@ export interface paths {
         delete: operations["deleteSession"];
         options?: never;
         head?: never;
-        /** Switch branch, or rename */
+        /** Change head, title or metadata */
         patch: operations["updateSession"];
         trace?: never;
     };
@@ -277,6 +278,109 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Upload a file for messages to name */
+        post: operations["uploadFile"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/files/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Delete an upload */
+        delete: operations["deleteFile"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users/{user}/secrets/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Store a user's secret */
+        put: operations["setSecret"];
+        post?: never;
+        /** Delete a user's secret */
+        delete: operations["deleteSecret"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users/{user}/secrets": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a user's secrets */
+        get: operations["listSecrets"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/users/{user}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Erase a user */
+        delete: operations["deleteUser"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/usage": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Total the runs, tokens and cost */
+        get: operations["getUsage"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/tokens": {
         parameters: {
             query?: never;
@@ -286,7 +390,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Mint a token for one run or session */
+        /** Mint a token for a run, session or user */
         post: operations["createToken"];
         delete?: never;
         options?: never;
@@ -643,6 +747,8 @@ export interface components {
             /** @description `false` gives the caller one call in each response. */
             parallel_tool_calls?: boolean;
             response_format?: unknown;
+            /** @description The user that the run is for. */
+            user?: string;
         } & {
             [key: string]: unknown;
         };
@@ -673,6 +779,8 @@ export interface components {
             error: components["schemas"]["ErrorInfo"];
             /** @description What the attempt used. */
             usage: components["schemas"]["Usage"];
+            /** @description The name of the model that was asked. It is empty in older logs. */
+            model?: string;
         };
         /** @description The start of the model's view is now a summary. The log keeps everything. */
         ContextCompactedEvent: {
@@ -712,6 +820,8 @@ export interface components {
             through: number;
             /** @description What writing it used. */
             usage: components["schemas"]["Usage"];
+            /** @description The name of the model that was asked. It is empty in older logs. */
+            model?: string;
         };
         /**
          * @description The provider refused the conversation, and took it without these parts. From now on the
@@ -902,9 +1012,10 @@ export interface components {
          *     - `cancelled`: The run was stopped while the tool ran.
          *     - `not_started`: The run ended before the tool started.
          *     - `outcome_unknown`: The process died while the tool ran. It may have taken effect.
+         *     - `missing_secret`: The tool needs a secret that the run's user does not have.
          * @enum {string}
          */
-        FailureKind: "error" | "unknown_tool" | "invalid_arguments" | "timeout" | "cancelled" | "not_started" | "outcome_unknown";
+        FailureKind: "error" | "unknown_tool" | "invalid_arguments" | "timeout" | "cancelled" | "not_started" | "outcome_unknown" | "missing_secret";
         /** @description An image or a PDF. Text files travel as text parts. */
         File: {
             /** @description Such as `image/png` or `application/pdf`. */
@@ -913,6 +1024,27 @@ export interface components {
             data: string;
             /** @description The file's name. */
             name?: string;
+        };
+        /** @description An uploaded file, which a message can name in its `files`. */
+        FileInfo: {
+            /** @description Names the upload. */
+            id: string;
+            /** @description The file's name. */
+            name: string;
+            /**
+             * Format: int64
+             * @description Its size in bytes.
+             */
+            size: number;
+            /** @description The user whose it is. */
+            user: string | null;
+            /** @description Where a run that is sent it finds it in its workspace. Null if the model is given it whole. */
+            path: string | null;
+            /**
+             * Format: date-time
+             * @description Until when a message can name it. A run that has been sent it keeps it after that.
+             */
+            expires_at: string;
         };
         /** @description An image or a document. */
         FilePart: {
@@ -1372,6 +1504,8 @@ export interface components {
             id: string;
             /** @description The agent's name. */
             agent: string;
+            /** @description The user that it is for. */
+            user: string | null;
             /** @description The conversation that it belongs to. */
             session_id: string | null;
             /** @description The run whose conversation it continues, or null if it is the first on its branch. */
@@ -1448,6 +1582,12 @@ export interface components {
             tool_choice?: components["schemas"]["ToolChoice"];
             /** @description A JSON Schema that the answer must fit, as well as the agent's if it has one. */
             output_schema?: unknown;
+            /** @description Added to the agent's instructions, for this run alone. */
+            instructions?: string;
+            /** @description In place of the agent's model: the name of one of its `models`. */
+            model?: string;
+            /** @description The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay. */
+            tools?: string[];
             /** @description Names the private workspace that the server gave the run. A request cannot set it. */
             workspace?: string;
         };
@@ -1527,10 +1667,12 @@ export interface components {
             input: components["schemas"]["Message"][];
             /** @description What was set for this run alone. */
             options: components["schemas"]["RunOptions"];
-            /** @description The caller's data for tools and permission callbacks. The model never sees it. */
+            /** @description The caller's data for tools, hooks and templates. The model sees only what those pass on. */
             context?: unknown;
             /** @description The conversation that the run belongs to. */
             session_id?: string;
+            /** @description The user that the run is for. */
+            user?: string;
             /** @description The span that asked a host for the run, which is the parent of the run's own. */
             trace?: components["schemas"]["TraceContext"];
         };
@@ -1610,12 +1752,35 @@ export interface components {
          *
          *     - `read`: Read runs, events and messages.
          *     - `send`: Send, regenerate and withdraw user messages, answer questions and client tools, switch
-         *     branches, and rename the session.
+         *     branches, rename the session and upload files. A user's token can also make, fork and delete
+         *     sessions, and delete runs.
          *     - `cancel`: Cancel runs, queued ones too.
          *     - `approve`: Make any decision on a pending call.
          * @enum {string}
          */
         Scope: "read" | "send" | "cancel" | "approve";
+        /** @description A secret of a user's. Its value is never given back. */
+        SecretInfo: {
+            /** @description Its name. */
+            name: string;
+            /**
+             * Format: date-time
+             * @description When it was last set.
+             */
+            updated_at: string;
+        };
+        /** @description One page of a list. */
+        SecretInfoPage: {
+            /** @description The entries. */
+            data: components["schemas"]["SecretInfo"][];
+            /** @description The `cursor` for the next page, if there is one. */
+            next_cursor: string | null;
+        };
+        /** @description A secret to store. */
+        SecretRequest: {
+            /** @description It is stored encrypted, and never given back. */
+            value: string;
+        };
         /** @description Take a turn in a session. */
         SendCommand: {
             /** @description Comes back in the answer. */
@@ -1637,6 +1802,8 @@ export interface components {
         SendRequest: {
             /** @description This turn's messages. A token can send only user messages. */
             input: components["schemas"]["Input"];
+            /** @description The ids of uploads, which go with the last user message. */
+            files?: string[];
             /** @description In place of the session's context. A token cannot set it. */
             context?: unknown;
             /** @description What is set for this run alone. A token cannot set it. */
@@ -1697,6 +1864,12 @@ export interface components {
             id: string;
             /** @description The agent that answers in it. */
             agent: string;
+            /** @description The user whose it is, as are all its runs. */
+            user: string | null;
+            /** @description The application's own notes on it. Tokens see them, and no run does. */
+            metadata: {
+                [key: string]: unknown;
+            };
             /** @description The caller's data, for each run that brings none of its own. */
             context: unknown;
             /** @description The start of its first message, until it is renamed. */
@@ -1754,10 +1927,16 @@ export interface components {
         SessionRequest: {
             /** @description The agent that will answer in it. */
             agent: string;
-            /** @description Data for the tools of its runs. The model never sees it. */
+            /** @description Data for the tools of its runs. The model never sees it. A token cannot set it. */
             context?: unknown;
             /** @description An id of your own. Making the same session again changes nothing. */
             id?: string;
+            /** @description The user whose it is, as are all its runs. With a user's token, it is that user's. */
+            user?: string;
+            /** @description The application's own notes on it, in up to 16 KiB of JSON. Tokens read and change them. */
+            metadata?: {
+                [key: string]: unknown;
+            };
         };
         /** @description Changes to a session. What is left out stays as it is. */
         SessionUpdate: {
@@ -1765,6 +1944,10 @@ export interface components {
             head?: string | null;
             /** @description Its new title, of 1 to 200 characters. */
             title?: string;
+            /** @description Takes the place of all its metadata. It can be 16 KiB of JSON. */
+            metadata?: {
+                [key: string]: unknown;
+            };
         };
         /**
          * @description A part of the conversation that the model no longer sees. A note takes its place. Messages are
@@ -1797,6 +1980,10 @@ export interface components {
             options?: components["schemas"]["RunOptions"];
             /** @description The conversation before this turn. */
             history?: components["schemas"]["Message"][];
+            /** @description The user that it is for. */
+            user?: string;
+            /** @description The ids of uploads, which go with the last user message. */
+            files?: string[];
         };
         /**
          * @description Where a run stands. `run_completed` carries one of the last three.
@@ -1858,6 +2045,23 @@ export interface components {
             /** @description What the attempt used. */
             usage: components["schemas"]["Usage"];
         };
+        /** @description The settings of one model call, as hooks have left them. */
+        StepSettings: {
+            /**
+             * Format: double
+             * @description The sampling temperature.
+             */
+            temperature?: number;
+            /**
+             * Format: int64
+             * @description The most tokens that the response may have.
+             */
+            max_output_tokens?: number;
+            /** @description How hard the model thinks, such as `low`. */
+            reasoning_effort?: string;
+            /** @description Whether it must call a tool. */
+            tool_choice?: components["schemas"]["ToolChoice"];
+        };
         /** @description An attempt at a model call is about to start. A barrier. */
         StepStartedEvent: {
             /**
@@ -1896,6 +2100,18 @@ export interface components {
             estimated_input_tokens?: number;
             /** @description No later step could answer a steering message, so the run takes none from here on. */
             last?: boolean;
+            /**
+             * @description The instructions that the model is given, if they differ from the run's last attempt.
+             *     A run begins with none.
+             */
+            instructions?: string;
+            /**
+             * @description The tools that the model is offered, if they differ from the run's last attempt. A run
+             *     begins with none. It is a JSON list in one text, so that a store can keep one copy.
+             */
+            tool_definitions?: string;
+            /** @description Present if hooks have prepared the step. */
+            settings?: components["schemas"]["StepSettings"];
         };
         /**
          * @description Why a run ended.
@@ -2014,7 +2230,7 @@ export interface components {
              */
             message: number;
         };
-        /** @description A credential for one run or session. */
+        /** @description A credential for one run, session or user. */
         Token: {
             /** @description Goes in `Authorization: Bearer`, or in the query as `token`. */
             token: string;
@@ -2026,12 +2242,16 @@ export interface components {
              */
             expires_at: string;
         };
-        /** @description A token to mint, for exactly one of a run and a session. */
+        /** @description A token to mint, for exactly one of a run, a session and a user. */
         TokenRequest: {
             /** @description The one run that it reaches. */
             run_id?: string;
             /** @description The one session that it reaches, with all of that session's runs. */
             session_id?: string;
+            /** @description The user whose sessions it makes, lists and reaches. */
+            user?: string;
+            /** @description The agents that a user's token is for. It can be left out if the server has only one. */
+            agents?: string[];
             /** @description What it may do: `read`, `send` and `cancel` by default. */
             scopes?: components["schemas"]["Scope"][];
             /**
@@ -2153,7 +2373,7 @@ export interface components {
             /** @description The JSON Schema of its arguments, which are an object. */
             parameters: unknown;
         };
-        /** @description A rule, a guardrail or a person refused a call. */
+        /** @description A rule, a hook, a guardrail or a person refused a call. */
         ToolDeniedEvent: {
             /**
              * Format: int64
@@ -2353,7 +2573,7 @@ export interface components {
             /** @description Names one conversation. */
             session_id: string;
         };
-        /** @description Switch a session's branch, or rename it. */
+        /** @description Switch a session's branch, rename it, or replace its metadata. */
         UpdateSessionCommand: {
             /** @description Comes back in the answer. */
             id?: components["schemas"]["CommandId"];
@@ -2400,6 +2620,54 @@ export interface components {
             cost_usd: number | null;
             /** @description Some of the figures are the runtime's estimate, because the provider reported none. */
             estimated?: boolean;
+        };
+        /** @description What some runs have used, sub-agents and failed attempts included. */
+        UsageTotal: {
+            /** @description Null unless the totals are by user, and for runs with no user or an erased one. */
+            user: string | null;
+            /** @description Null unless the totals are by agent. */
+            agent: string | null;
+            /** @description Null unless the totals are by model, and for runs that called none. */
+            model: string | null;
+            /** @description A date in UTC, such as `2026-12-31`. Null unless the totals are by day. */
+            day: string | null;
+            /**
+             * Format: int64
+             * @description Runs. Each counts once, with its first model and on the day that it began.
+             */
+            runs: number;
+            /**
+             * Format: int64
+             * @description Whole prompts, cached tokens included.
+             */
+            input_tokens: number;
+            /**
+             * Format: int64
+             * @description Whole responses, reasoning included.
+             */
+            output_tokens: number;
+            /**
+             * Format: int64
+             * @description Input tokens read from providers' caches.
+             */
+            cache_read_tokens: number;
+            /**
+             * Format: double
+             * @description The cost of the tokens whose price is known, in US dollars.
+             */
+            cost_usd: number;
+            /**
+             * Format: int64
+             * @description Input and output tokens whose price is not known, and so is not in `cost_usd`.
+             */
+            unpriced_tokens: number;
+        };
+        /** @description One page of a list. */
+        UsageTotalPage: {
+            /** @description The entries. */
+            data: components["schemas"]["UsageTotal"][];
+            /** @description The `cursor` for the next page, if there is one. */
+            next_cursor: string | null;
         };
         /** @description A message joins the conversation in mid-run, after the results of any open calls. */
         UserMessageEvent: {
@@ -2492,7 +2760,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description All of them. */
+            /** @description All of them, or those of a user's token. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -2562,6 +2830,8 @@ export interface operations {
     listRuns: {
         parameters: {
             query?: {
+                /** @description Only this user's. */
+                user?: string;
                 /** @description Only this agent's. */
                 agent?: string;
                 /** @description Only this session's. */
@@ -2619,6 +2889,28 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["RunInfo"];
                 };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteRun: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone, and so are the turns of its session that continued it. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             503: components["responses"]["Error"];
             "4XX": components["responses"]["Error"];
@@ -2868,6 +3160,8 @@ export interface operations {
     listSessions: {
         parameters: {
             query?: {
+                /** @description Only this user's. */
+                user?: string;
                 /** @description Only this agent's. */
                 agent?: string;
                 /** @description Only those whose messages, on any branch, hold all of these words, of which there can be 32. */
@@ -3139,6 +3433,195 @@ export interface operations {
             "4XX": components["responses"]["Error"];
         };
     };
+    uploadFile: {
+        parameters: {
+            query: {
+                /** @description The file's name. */
+                name: string;
+                /** @description The user whose it is. A token's uploads are its own user's. */
+                user?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/octet-stream": string;
+            };
+        };
+        responses: {
+            /** @description The file is stored. */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FileInfo"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteFile: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. A run that has been sent it keeps it. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    setSecret: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                user: string;
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SecretRequest"];
+            };
+        };
+        responses: {
+            /** @description Runs that begin or resume from now on have it. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteSecret: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                user: string;
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listSecrets: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                user: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description All of them, without their values. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SecretInfoPage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteUser: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                user: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Their sessions, runs, files and secrets are gone, and their tokens ended. */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getUsage: {
+        parameters: {
+            query?: {
+                /**
+                 * @description One or more of `user`, `agent`, `model` and `day`, with commas between. There is a total for
+                 *     each of their values. Without it there is one total.
+                 */
+                by?: string;
+                /** @description Only this user's. */
+                user?: string;
+                /** @description Only this agent's. */
+                agent?: string;
+                /** @description Only the days, in UTC, that end after this time. */
+                since?: string;
+                /** @description Only the days, in UTC, that begin before this time. */
+                until?: string;
+                /** @description The most entries on the page: 50 by default, and 200 at most. */
+                limit?: number;
+                /** @description The `next_cursor` of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["UsageTotalPage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
     createToken: {
         parameters: {
             query?: never;
@@ -3274,6 +3757,8 @@ export interface operations {
                 replay_finished?: boolean;
                 /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
                 cancel_on_disconnect?: boolean;
+                /** @description The user that a key acts for. It then reaches only that user's chats, and a new one is theirs. */
+                user?: string;
             };
             header?: never;
             path: {
@@ -3307,6 +3792,8 @@ export interface operations {
                 replay_finished?: boolean;
                 /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
                 cancel_on_disconnect?: boolean;
+                /** @description The user that a key acts for. It then reaches only that user's chats, and a new one is theirs. */
+                user?: string;
             };
             header?: never;
             path: {
@@ -3346,6 +3833,8 @@ export interface operations {
                 limit?: number;
                 /** @description The `next_cursor` of the page before. */
                 cursor?: string;
+                /** @description The user that a key acts for. It then reaches only that user's chats, and a new one is theirs. */
+                user?: string;
             };
             header?: never;
             path: {
@@ -3374,6 +3863,8 @@ export interface operations {
             query?: {
                 /** @description `true` cancels the run if the client closes the stream, as its Stop and a reload both do. */
                 cancel_on_disconnect?: boolean;
+                /** @description The user that a key acts for. It then reaches only that user's chats, and a new one is theirs. */
+                user?: string;
             };
             header?: never;
             path: {

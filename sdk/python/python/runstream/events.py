@@ -149,6 +149,12 @@ class RunOptions(TypedDict):
     """In place of the agent's choice, unless that is `none`."""
     output_schema: NotRequired[Any]
     """A JSON Schema that the answer must fit, as well as the agent's if it has one."""
+    instructions: NotRequired[str]
+    """Added to the agent's instructions, for this run alone."""
+    model: NotRequired[str]
+    """In place of the agent's model: the name of one of its `models`."""
+    tools: NotRequired[list[str]]
+    """The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay."""
     workspace: NotRequired[str]
     """Names the private workspace that the server gave the run. A request cannot set it."""
 
@@ -170,9 +176,11 @@ class RunStartedPayload(TypedDict):
     options: RunOptions
     """What was set for this run alone."""
     context: NotRequired[Any]
-    """The caller's data for tools and permission callbacks. The model never sees it."""
+    """The caller's data for tools, hooks and templates. The model sees only what those pass on."""
     session_id: NotRequired[str]
     """The conversation that the run belongs to."""
+    user: NotRequired[str]
+    """The user that the run is for."""
     trace: NotRequired[TraceContext]
     """The span that asked a host for the run, which is the parent of the run's own."""
 
@@ -181,6 +189,17 @@ class RunStartedEvent(TypedEvent, type="run_started"):
     """Always first."""
     type: Literal["run_started"]
     payload: RunStartedPayload
+
+
+class StepSettings(TypedDict):
+    temperature: NotRequired[float]
+    """The sampling temperature."""
+    max_output_tokens: NotRequired[int]
+    """The most tokens that the response may have."""
+    reasoning_effort: NotRequired[str]
+    """How hard the model thinks, such as `low`."""
+    tool_choice: NotRequired[ToolChoice]
+    """Whether it must call a tool."""
 
 
 class StepStartedPayload(TypedDict):
@@ -194,6 +213,14 @@ class StepStartedPayload(TypedDict):
     """About how large the prompt is. It is what the attempt counts for if a crash loses it."""
     last: NotRequired[bool]
     """No later step could answer a steering message, so the run takes none from here on."""
+    instructions: NotRequired[str]
+    """The instructions that the model is given, if they differ from the run's last attempt. A run
+    begins with none."""
+    tool_definitions: NotRequired[str]
+    """The tools that the model is offered, if they differ from the run's last attempt. A run begins
+    with none. It is a JSON list in one text, so that a store can keep one copy."""
+    settings: NotRequired[StepSettings]
+    """Present if hooks have prepared the step."""
 
 
 class StepStartedEvent(TypedEvent, type="step_started"):
@@ -426,7 +453,7 @@ class ToolCompletedEvent(TypedEvent, type="tool_completed"):
     payload: ToolCompletedPayload
 
 
-FailureKind: TypeAlias = Literal["error", "unknown_tool", "invalid_arguments", "timeout", "cancelled", "not_started", "outcome_unknown"]
+FailureKind: TypeAlias = Literal["error", "unknown_tool", "invalid_arguments", "timeout", "cancelled", "not_started", "outcome_unknown", "missing_secret"]
 
 
 class ToolFailedPayload(TypedDict):
@@ -458,7 +485,7 @@ class ToolDeniedPayload(TypedDict):
 
 
 class ToolDeniedEvent(TypedEvent, type="tool_denied"):
-    """A rule, a guardrail or a person refused a call."""
+    """A rule, a hook, a guardrail or a person refused a call."""
     type: Literal["tool_denied"]
     payload: ToolDeniedPayload
 
@@ -562,6 +589,8 @@ class ContextCompactedPayload(TypedDict):
     """How many messages it replaces, from the start of the view as it stood."""
     usage: Usage
     """What writing it used."""
+    model: NotRequired[str]
+    """The name of the model that was asked. It is empty in older logs."""
 
 
 class ContextCompactedEvent(TypedEvent, type="context_compacted"):
@@ -575,6 +604,8 @@ class CompactionFailedPayload(TypedDict):
     """What went wrong."""
     usage: Usage
     """What the attempt used."""
+    model: NotRequired[str]
+    """The name of the model that was asked. It is empty in older logs."""
 
 
 class CompactionFailedEvent(TypedEvent, type="compaction_failed"):
