@@ -221,6 +221,7 @@ async fn a_result_is_withheld_if_a_hook_or_guardrail_denies_it_or_fails() {
         }
     }
     let agent = || calling(&Effects::default(), what("a"));
+    let quoting = agent().after_tool(|result| async { Err(result.output.into()) });
     let denying = agent().after_tool(|mut result| async {
         result.deny(format!("Not {}.", result.arguments()["what"]));
         Ok(result)
@@ -229,6 +230,10 @@ async fn a_result_is_withheld_if_a_hook_or_guardrail_denies_it_or_fails() {
         (denying, r#"its output was withheld: Not "a"."#),
         (agent().after_tool(|_| async { Err("No.".into()) }), "a hook failed to check its output."),
         (agent().after_tool(|_| async { panic!("a bug") }), "a hook failed to check its output."),
+        (
+            quoting.guardrail(Patterns::new(["did a"]).unwrap()),
+            "a hook failed to check its output.",
+        ),
         (agent().guardrail(Panics), "a guardrail blocked its output: It panicked."),
     ] {
         let played = run(agent).await;

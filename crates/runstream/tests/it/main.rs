@@ -4,7 +4,7 @@
 use std::{fs, time::Duration};
 
 use runstream::{
-    Config, ConfigError, Host, NewRun, RunOptions, SqliteStore, Tenant,
+    CallDecision, Config, ConfigError, Host, NewRun, RunOptions, SqliteStore, Tenant,
     prelude::*,
     serde_json::{self, Value},
 };
@@ -133,5 +133,57 @@ async fn a_host_refuses_wrong_options_and_hides_the_rest_from_tokens() {
     ] {
         assert!(whole.contains(part) && !shown.contains(part), "{part} in {shown}");
     }
+    host.shutdown(Duration::ZERO).await;
+}
+
+#[tokio::test]
+async fn a_stored_secret_outlasts_a_restart_and_is_in_no_byte_of_the_store() {
+    const SECRET: &str = "marked-0123456789";
+    let mock = MockUpstream::with(|request| match request.mentions("It is") {
+        true => Answer::error(401, request.header("authorization").unwrap()),
+        false => Answer::new().call("echo", json!({})),
+    });
+    let file = format!("{}api_key_secret = 'KEY'\n[agents.default]\nmodel = 'lab:m'", lab(&mock));
+    let echo = dynamic_tool("echo", "", json!({"type": "object"}), |_, call| async move {
+        call.output(format!("It is {} for {}.", call.secret("KEY")?, call.user().unwrap()));
+        Ok(())
+    });
+    let agent = load(&file).unwrap().builder("default").await.unwrap();
+    let (agent, folder) =
+        (agent.tool(echo.needs_approval()).build().unwrap(), TempDir::new().unwrap());
+    let start = async || {
+        let store = SqliteStore::open(folder.path().join("runs.db")).unwrap();
+        Host::builder(store).agent(agent.clone()).start().await.unwrap()
+    };
+
+    let host = start().await;
+    let tenant = host.tenant("default");
+    tenant.set_secret("ada", "KEY", SECRET).await.unwrap();
+    let turn = |user| NewRun::new("default", "Go.").user(user);
+    let other = tenant.start(turn("bob")).await.unwrap().run.id;
+    assert!(log_of(&tenant, &other).await.contains(r#""code":"missing_secret""#));
+    let run = tenant.start(turn("ada")).await.unwrap().run.id;
+    let mut events = tenant.read(&run, 0).await.unwrap().into_events();
+    let call_id = loop {
+        if let EventKind::RunPaused { pending, .. } = events.next().await.unwrap().unwrap().kind {
+            break pending[0].call_id.clone();
+        }
+    };
+    host.shutdown(Duration::ZERO).await;
+    drop((events, tenant, host));
+
+    let host = start().await;
+    let tenant = host.tenant("default");
+    tenant.decide(&run, vec![CallDecision::new(call_id, Decision::approve())]).await.unwrap();
+    let log = log_of(&tenant, &run).await;
+    assert!(log.contains("It is [redacted] for ada.") && log.contains(r#""code":"auth""#), "{log}");
+    for request in mock.requests() {
+        assert!(request.header("authorization").unwrap().ends_with(SECRET));
+        assert!(!request.mentions("marked"));
+    }
+    let files = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
+    let stored: Vec<_> = files.flat_map(|path| fs::read(path).unwrap_or_default()).collect();
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains("It is [redacted]") && !stored.contains(SECRET));
     host.shutdown(Duration::ZERO).await;
 }

@@ -3,7 +3,9 @@
 
 use runstream_protocol::{Call, CallId, EventKind, FailureKind, File, Level};
 
-use crate::{AfterTool, Secrets, engine::Engine, excerpt::clip, guardrail::Checks, hook::Hook};
+use crate::{
+    AfterTool, Secrets, Stage, engine::Engine, excerpt::clip, guardrail::Checks, hook::Hook,
+};
 
 const MAX_FILE_BYTES: usize = 20 << 20;
 
@@ -42,6 +44,7 @@ pub(super) struct Withheld {
 pub(super) struct Review {
     secrets: Secrets,
     limit: usize,
+    guardrails: Checks,
     /// With what they are told of the call. `None` if there are none.
     hooks: Option<(Vec<Hook<AfterTool>>, AfterTool)>,
 }
@@ -49,7 +52,7 @@ pub(super) struct Review {
 impl Engine {
     pub(super) fn review(&self, call: &Call, guardrails: Checks) -> Review {
         let mut hooks = self.agent.setup.hooks.after_tool.clone();
-        hooks.extend((!guardrails.is_empty()).then(|| guardrails.into_hook()));
+        hooks.extend((!guardrails.is_empty()).then(|| guardrails.clone().into_hook()));
         let blank = || AfterTool {
             output: String::new(),
             files: Vec::new(),
@@ -63,6 +66,7 @@ impl Engine {
         Review {
             secrets: self.resources.secrets.clone(),
             limit: self.result_limit(),
+            guardrails,
             hooks: (!hooks.is_empty()).then(|| (hooks, blank())),
         }
     }
@@ -74,6 +78,15 @@ impl Review {
         self.hooks.is_some()
     }
 
+    /// Has the guardrails check text that may quote the output, such as a `log` event's.
+    pub(super) async fn screen(&self, mut text: String) -> Result<String, String> {
+        self.secrets.mask_in_place(&mut text);
+        match &self.hooks {
+            Some((_, call)) => self.guardrails.text(text, Stage::ToolOutput(&call.tool)).await,
+            None => Ok(text),
+        }
+    }
+
     /// Secrets are masked before the text is cut, which could otherwise leave half of one.
     pub(super) async fn apply(&self, mut result: CallResult) -> Result<CallResult, Withheld> {
         self.secrets.mask_in_place(&mut result.text);
@@ -81,10 +94,16 @@ impl Review {
             let (output, files, is_error) = (result.text, result.files, result.failure.is_some());
             let mut seen = AfterTool { output, files, is_error, ..blank.clone() };
             for hook in hooks {
-                seen = hook.call(seen).await.map_err(|why| Withheld {
-                    reason: "The call ran, and a hook failed to check its output.".into(),
-                    failure: Some(Box::new(hook_failure(blank.call_id.clone(), why))),
-                })?;
+                seen = match hook.call(seen).await {
+                    Ok(seen) => seen,
+                    Err(why) => {
+                        let why = self.screen(why).await.unwrap_or_else(|blocked| blocked);
+                        return Err(Withheld {
+                            reason: "The call ran, and a hook failed to check its output.".into(),
+                            failure: Some(Box::new(hook_failure(blank.call_id.clone(), why))),
+                        });
+                    }
+                };
                 if let Some(reason) = seen.denial {
                     return Err(Withheld { reason, failure: None });
                 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
 use super::task::{TaskEvent, ToolTask};
-use crate::{Secrets, excerpt::Ends, secrets::MaskedStream, tool::ToolSink};
+use crate::{excerpt::Ends, secrets::MaskedStream, tool::ToolSink};
 
 /// What an event costs against the live limit beside its text, so that their number is bounded.
 const EVENT_OVERHEAD: usize = 64;
@@ -33,7 +33,6 @@ pub(super) struct LiveOutput {
     live_limit: usize,
     /// A hook or a guardrail must see the whole output first, so nothing goes out live.
     guarded: bool,
-    secrets: Secrets,
     events: UnboundedSender<TaskEvent>,
     state: Mutex<State>,
 }
@@ -50,10 +49,10 @@ struct State {
 
 impl LiveOutput {
     pub(super) fn new(task: &ToolTask) -> Self {
-        let (guarded, secrets) = (task.review.has_hooks(), task.run.secrets().clone());
+        let guarded = task.review.has_hooks();
         let side = task.result_limit.saturating_add(if guarded { GUARDED_MARGIN } else { 0 });
         let state = State {
-            mask: MaskedStream::new(&secrets),
+            mask: MaskedStream::new(task.run.secrets()),
             streamed: Ends::new(side),
             held_logs: Vec::new(),
             live_left: Some(task.live_limit),
@@ -61,14 +60,7 @@ impl LiveOutput {
             closed: false,
         };
         let (call_id, events) = (task.call_id.clone(), task.events.clone());
-        Self {
-            call_id,
-            live_limit: task.live_limit,
-            guarded,
-            secrets,
-            events,
-            state: Mutex::new(state),
-        }
+        Self { call_id, live_limit: task.live_limit, guarded, events, state: Mutex::new(state) }
     }
 
     pub(super) fn idle_time(&self) -> Duration {
@@ -125,9 +117,7 @@ impl ToolSink for LiveOutput {
         }
     }
 
-    fn log(&self, level: Level, mut title: String, mut content: String) {
-        // Guardrails are not shown secrets either.
-        [&mut title, &mut content].into_iter().for_each(|text| self.secrets.mask_in_place(text));
+    fn log(&self, level: Level, title: String, content: String) {
         let mut state = self.state.lock();
         if state.closed || !self.admit(&mut state, title.len() + content.len()) {
             return;

@@ -203,7 +203,6 @@ impl Engine {
         in_flight: &InFlight,
     ) -> ToolTask {
         let (name, spec, gate) = (call.request.tool.clone(), &entry.spec, &self.agent.gate);
-        let checks = self.guards.tool_output(&spec.definition.name);
         ToolTask {
             tool: tool.clone(),
             call_id: call.request.call_id.clone(),
@@ -212,8 +211,7 @@ impl Engine {
             progress_extends_timeout: spec.progress_extends_timeout,
             result_limit: self.result_limit(),
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
-            review: self.review(call, checks.clone()),
-            checks,
+            review: self.review(call, self.guards.tool_output(&spec.definition.name)),
             restrictions: gate.restrictions(entry, call.arguments(), &self.inherited_deny),
             placement: crate::Placement::current(),
             stop: in_flight.stop.clone(),

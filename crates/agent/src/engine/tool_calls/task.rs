@@ -12,8 +12,8 @@ use super::{
     live_output::{LiveOutput, LogEntry, Streamed},
 };
 use crate::{
-    InvalidArguments, MissingSecret, Placement, RunContext, Stage, Tool, ToolContext, ToolError,
-    ToolOutput, guardrail::Checks, permission::Rule, tool::with_causes,
+    InvalidArguments, MissingSecret, Placement, RunContext, Tool, ToolContext, ToolError,
+    ToolOutput, permission::Rule, tool::with_causes,
 };
 
 /// How long a stopped tool gets to run its clean-up, if it is blocking its thread.
@@ -34,8 +34,6 @@ pub(super) struct ToolTask {
     pub(super) result_limit: usize,
     pub(super) live_limit: usize,
     pub(super) review: Review,
-    /// The guardrails, for its `log` events.
-    pub(super) checks: Checks,
     pub(super) placement: Option<Arc<Placement>>,
     pub(super) restrictions: Arc<[Rule]>,
     pub(super) stop: CancellationToken,
@@ -160,8 +158,7 @@ impl ToolTask {
         held_logs: Vec<LogEntry>,
         duration_ms: u64,
     ) -> EventKind {
-        let (call_id, stage) =
-            (self.call_id.clone(), Stage::ToolOutput(&self.tool.spec().definition.name));
+        let call_id = self.call_id.clone();
         let send = |kind| drop(self.events.send(TaskEvent::Live(kind)));
         let result = match self.review.apply(raw).await {
             Ok(result) => result,
@@ -171,8 +168,8 @@ impl ToolTask {
             }
         };
         for (level, title, content) in held_logs {
-            if let Ok(title) = self.checks.text(title, stage).await
-                && let Ok(content) = self.checks.text(content, stage).await
+            if let Ok(title) = self.review.screen(title).await
+                && let Ok(content) = self.review.screen(content).await
             {
                 send(EventKind::new_log(level, title, content, Some(call_id.clone())));
             }
