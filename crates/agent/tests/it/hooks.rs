@@ -1,7 +1,5 @@
 //! Hooks, dependencies, and calling a tool with no run.
 
-use runstream_agent::Verdict;
-
 use crate::support::*;
 
 fn calling(effects: &Effects, arguments: Value) -> AgentBuilder {
@@ -88,22 +86,27 @@ async fn a_hook_cannot_drop_the_request_to_fit_the_output_schema() {
 
 #[tokio::test]
 async fn a_hook_before_the_model_fails_closed() {
-    type Change = fn(&mut BeforeModel) -> Result<(), ToolError>;
-    let cases: [(Change, &str); 5] = [
-        (|_| Err("No database.".into()), "No database."),
+    type Change = fn(&mut BeforeModel);
+    let cases: [(Change, &str); 4] = [
         (|_| panic!("a bug"), "It panicked."),
-        (|step| Ok(step.model.push('x')), "`scriptx` is not one of the agent's `models`"),
-        (|step| Ok(step.tools.push("x".into())), "`x` is not one of the tools"),
-        (|step| Ok(step.temperature = Some(-1.0)), "temperature must be 0 or more"),
+        (|step| step.model.push('x'), "`scriptx` is not one of the agent's `models`"),
+        (|step| step.tools.push("x".into()), "`x` is not one of the tools"),
+        (|step| step.temperature = Some(-1.0), "temperature must be 0 or more"),
     ];
     for (change, why) in cases {
         let model = Script::new();
-        let hook = move |mut step| async move { change(&mut step).map(|()| step) };
+        let hook = move |mut step| async move {
+            change(&mut step);
+            Ok(step)
+        };
         let played = run(Agent::builder(model.clone()).before_model(hook)).await;
         assert_eq!(played.error().code(), "hook_failed");
         assert!(played.error().message().contains(why), "{}", played.error());
         assert_eq!(model.requests(), []);
     }
+    let failing =
+        Agent::builder(Script::new()).before_model(|_| async { Err("No database.".into()) });
+    assert!(run(failing).await.error().message().ends_with("failed: No database."));
 }
 
 #[tokio::test]
@@ -166,20 +169,29 @@ async fn no_later_hook_undoes_a_denial() {
 
 #[tokio::test]
 async fn a_hook_before_a_call_fails_closed_and_only_the_log_says_why() {
-    type Change = fn(&mut BeforeTool) -> Result<(), ToolError>;
-    let cases: [(Change, &str); 4] = [
-        (|_| Err("No database.".into()), "No database."),
+    type Change = fn(&mut BeforeTool);
+    let cases: [(Change, &str); 3] = [
         (|_| panic!("a bug"), "It panicked."),
-        (|call| Ok(call.arguments = json!({"what": 1})), "do not fit the schema"),
-        (|call| Ok(call.arguments = json!([])), "no JSON object"),
+        (|call| call.arguments = json!({"what": 1}), "do not fit the schema"),
+        (|call| call.arguments = json!([]), "no JSON object"),
     ];
     for (change, why) in cases {
         let effects = Effects::default();
-        let hook = move |mut call| async move { change(&mut call).map(|()| call) };
+        let hook = move |mut call| async move {
+            change(&mut call);
+            Ok(call)
+        };
         let played = run(calling(&effects, what("a")).before_tool(hook)).await;
         assert_eq!(played.results(), ["Denied: A hook failed, so the call did not run."]);
         assert!(played.joined("log", "/content").contains(why) && effects.all().is_empty());
     }
+    let failing = calling(&Effects::default(), what("a"))
+        .before_tool(|_| async { Err("No database.".into()) });
+    let played = run(failing).await;
+    assert_eq!(
+        (played.count("tool_denied"), &*played.joined("log", "/content")),
+        (1, "No database.")
+    );
     let panicking =
         calling(&Effects::default(), what("a")).permission(|_| async { panic!("a bug") });
     assert_eq!(run(panicking).await.count("tool_denied"), 1);
@@ -217,7 +229,7 @@ async fn a_result_is_withheld_if_a_hook_or_guardrail_denies_it_or_fails() {
             matches!(stage, Stage::ToolOutput(_))
         }
         fn check<'a>(&'a self, _: &'a str, _: Stage<'a>) -> GuardrailFuture<'a> {
-            Box::pin(async { None::<Verdict>.unwrap() })
+            Box::pin(async { panic!("a bug") })
         }
     }
     let agent = || calling(&Effects::default(), what("a"));

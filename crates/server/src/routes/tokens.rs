@@ -96,7 +96,9 @@ async fn mint(
             (Subject::User { agents, since: tenant.register_user(&user).await? }, Some(user))
         }
         _ => {
-            return Err(ApiError::invalid("Give exactly one of `run_id`, `session_id` and `user`."));
+            return Err(ApiError::invalid(
+                "Give exactly one of `run_id`, `session_id` and `user`.",
+            ));
         }
     };
     let expires = Timestamp::from_unix_millis(now().unix_millis() + i64::from(life) * 1_000);

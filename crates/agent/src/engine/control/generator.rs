@@ -35,6 +35,7 @@ pub(crate) struct Generator {
     body: BoxFuture<'static, Box<Engine>>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for each delta")]
 pub(crate) enum GeneratorState {
     Yielded(Event),
     /// The generator must not be polled again.
