@@ -12,6 +12,7 @@ mod caller;
 mod console;
 mod error;
 mod extract;
+mod fairness;
 mod formats;
 mod guard;
 mod listen;
@@ -25,6 +26,7 @@ mod server;
 mod socket;
 mod sse;
 mod telemetry;
+mod webhook;
 
 pub use builder::{ServerBuilder, ServerError};
 pub use listen::Listening;

@@ -79,16 +79,18 @@ async fn complete(
     State(app): State<Arc<App>>,
     caller: Caller,
     headers: HeaderMap,
-    Body(request): Body<ChatCompletionRequest>,
+    Body(mut request): Body<ChatCompletionRequest>,
 ) -> Result<Response, ApiError> {
+    caller.key()?;
+    let caller = caller.for_user(request.user.take().filter(|user| !user.is_empty()))?;
     let (tenant, chat) = (caller.everything()?.clone(), request.read()?);
     let mut delivery = chat.delivery;
     delivery.only_output |= app.host.agent(&chat.agent)?.has_output_schema();
     let key = header(&headers, "idempotency-key")?.map(str::to_owned);
     let (plan, fingerprint) = history::plan(chat, &tenant, key.is_none()).await?;
     let (shared, trace) = (app.clone(), runstream_host::current_trace());
-    // In a task, so that a run is cancelled even if its client leaves while it is being stored.
-    let starting = tokio::spawn(async move {
+    let admission = caller.admission.clone();
+    let start = async move {
         let (id, after, decided) = match plan {
             Plan::Start(run) => {
                 (tenant.start(run.idempotency_key(key).trace(trace)).await?.run.id, 0, Vec::new())
@@ -105,8 +107,11 @@ async fn complete(
         (follower.after, follower.pauses_from) = (after, after + 1);
         (follower.decided, follower.on_drop) = (decided, Some(on_drop));
         Ok::<_, HostError>((id, follower))
-    });
+    };
+    // In a task, so that a run is cancelled even if its client leaves while it is being stored.
+    let starting = tokio::spawn(async move { admission.work(start).await });
     let (id, mut follower) = starting.await.map_err(|_| HostError::ShuttingDown)??;
+    caller.admission.leave();
     let named = [("runstream-run-id", id.to_string())];
     if delivery.streamed {
         return Ok(follower.respond(&app));
@@ -119,7 +124,7 @@ async fn complete(
         None => (named, Json(body)).into_response(),
         // The run has retried already, and a new one would repeat what its tools did.
         Some(error) => {
-            let refusal = ApiError { status: status_of(&error), error };
+            let refusal = ApiError::with_status(status_of(&error), error);
             (named, [("x-should-retry", "false")], refusal).into_response()
         }
     })
@@ -132,7 +137,7 @@ fn status_of(error: &ErrorInfo) -> StatusCode {
             StatusCode::BAD_REQUEST
         }
         "cancelled" => StatusCode::CONFLICT,
-        "rate_limited" => StatusCode::TOO_MANY_REQUESTS,
+        "rate_limited" | "quota_exceeded" => StatusCode::TOO_MANY_REQUESTS,
         "shutting_down" | "store_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::BAD_GATEWAY,
     }
