@@ -22,6 +22,8 @@ use crate::backoff::retry_briefly;
 const INLINE_BYTES: usize = 32 << 10;
 /// How much of it stays in place, which is enough for a title or a preview.
 const PREFIX_BYTES: usize = 1 << 10;
+/// The same for a text that many runs have in common. None of it stays in place.
+const COMMON_BYTES: usize = 1 << 10;
 const ID_DIGITS: usize = 64;
 const SIZE_DIGITS: usize = 12;
 /// For a caller that wants a whole blob.
@@ -53,7 +55,18 @@ impl Blobs {
 
     /// Takes the large strings out of this JSON.
     pub(crate) fn extract(&self, json: String) -> Encoded<String> {
-        let (size, large) = (json.len() as u64, large_strings(&json));
+        let large = long_strings(&json, INLINE_BYTES, PREFIX_BYTES);
+        self.take_out(json, large)
+    }
+
+    /// For JSON whose strings recur from run to run, such as instructions and the definitions of tools.
+    pub(crate) fn extract_common(&self, json: String) -> Encoded<String> {
+        let long = long_strings(&json, COMMON_BYTES, 0);
+        self.take_out(json, long)
+    }
+
+    fn take_out(&self, json: String, large: Vec<Range<usize>>) -> Encoded<String> {
+        let size = json.len() as u64;
         if large.is_empty() {
             return Encoded { value: json, blobs: Vec::new(), size };
         }
@@ -179,19 +192,19 @@ impl Reference {
     }
 }
 
-/// Where the large strings of this JSON are, from the end of their prefixes to their closing quotes.
-fn large_strings(json: &str) -> Vec<Range<usize>> {
+/// Where the strings of more than `over` bytes are, from the end of their prefixes to their closing quotes.
+fn long_strings(json: &str, over: usize, prefix: usize) -> Vec<Range<usize>> {
     let (bytes, mut found) = (json.as_bytes(), Vec::new());
     // Where the open string starts, and where its prefix ends, which is never inside an escape.
     let mut open: Option<(usize, usize)> = None;
-    let mut from = if json.len() > INLINE_BYTES { 0 } else { json.len() };
+    let mut from = if json.len() > over { 0 } else { json.len() };
     while let Some(offset) = memchr::memchr2(b'"', b'\\', &bytes[from..]) {
         let at = from + offset;
         from = at + 1;
         open = match (bytes[at], open) {
-            (_, None) => Some((from, from + PREFIX_BYTES)),
+            (_, None) => Some((from, from + prefix)),
             (b'"', Some((start, cut))) => {
-                found.extend((at - start > INLINE_BYTES).then(|| json.ceil_char_boundary(cut)..at));
+                found.extend((at - start > over).then(|| json.ceil_char_boundary(cut)..at));
                 None
             }
             (_, Some((start, cut))) => {

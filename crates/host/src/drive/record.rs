@@ -91,7 +91,11 @@ impl Record {
     /// is locked.
     pub(super) fn add(&mut self, mut event: Event, blobs: &Blobs) -> Entry {
         self.number(&mut event);
-        let json = blobs.extract(serde_json::to_string(&event).unwrap_or_default());
+        let json = serde_json::to_string(&event).unwrap_or_default();
+        let json = match event.kind.innermost() {
+            EventKind::StepStarted { .. } => blobs.extract_common(json),
+            _ => blobs.extract(json),
+        };
         let is_stripped = is_bulky(&event.kind) && !json.blobs.is_empty();
         let stripped = is_stripped.then(|| serde_json::from_str(&json.value).ok()).flatten();
         self.apply(stripped.as_ref().unwrap_or(&event), blobs);

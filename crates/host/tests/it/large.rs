@@ -79,6 +79,19 @@ async fn a_file_is_stored_once_however_often_it_is_used_and_goes_with_the_last_u
 }
 
 #[tokio::test]
+async fn instructions_are_stored_once_for_all_the_runs_that_were_given_them() {
+    let (place, instructions) = (crate::stores::Place::sqlite(), noise(1, 3000));
+    let agent = named(&fine()).instructions(&instructions).build().unwrap();
+    let (_host, tenant) = place.serve(&agent).await;
+    for _ in 0..5 {
+        let run = start(&tenant, "hi").await;
+        assert!(wire(&log(&tenant, &run).await).contains(&instructions));
+    }
+    assert_eq!(place.number("SELECT count(*) FROM blob_parts"), 1);
+    assert!(place.number("SELECT max(size) FROM segments") < 3000);
+}
+
+#[tokio::test]
 async fn a_turn_reads_only_the_logs_and_files_that_its_model_will_see() {
     let (disk, model, reads) = (Disk::new(), fine(), Arc::new(Mutex::new([0, 0])));
     let counted = reads.clone();

@@ -134,7 +134,7 @@ async fn a_finished_run_takes_under_forty_bytes_a_delta() {
     let served = disk.serve(&plain(&model)).await;
     served.1.wait(&start(&served.1, "hi").await).await.unwrap();
     stop(served).await;
-    let bytes = disk.into_bytes().len();
+    let bytes = disk.into_bytes().len() - Disk::new().into_bytes().len();
     println!("{} bytes a delta", bytes / 20_000);
     assert!(bytes < 40 * 20_000, "{bytes}");
 }

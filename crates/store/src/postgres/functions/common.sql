@@ -42,12 +42,13 @@ END $$;
 CREATE FUNCTION keep_blob_part(_run bigint, _holder bigint, _blob text, _number bigint, _data bytea)
 RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF _data IS NULL THEN
-        PERFORM FROM blobs WHERE id = _blob FOR NO KEY UPDATE;
-        PERFORM refuse('unknown_blob') WHERE NOT FOUND;
-    END IF;
     IF _number = 0 THEN
-        INSERT INTO blobs VALUES (_blob) ON CONFLICT (id) DO UPDATE SET id = _blob;
+        -- Many runs hold the same instructions, and this lock lets their commits overlap.
+        PERFORM FROM blobs WHERE id = _blob FOR KEY SHARE;
+        IF NOT FOUND THEN
+            PERFORM refuse('unknown_blob') WHERE _data IS NULL;
+            INSERT INTO blobs VALUES (_blob) ON CONFLICT (id) DO UPDATE SET id = _blob;
+        END IF;
         INSERT INTO blob_holders VALUES (_run, _holder, _blob) ON CONFLICT DO NOTHING;
     END IF;
     INSERT INTO blob_parts SELECT _blob, _number, _data WHERE _data IS NOT NULL ON CONFLICT DO NOTHING;
@@ -55,6 +56,11 @@ END $$;
 
 CREATE FUNCTION release_blob() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
+    -- Whoever deletes the holder that this locks will look again.
+    PERFORM FROM blob_holders WHERE blob = OLD.blob LIMIT 1 FOR KEY SHARE SKIP LOCKED;
+    IF FOUND THEN
+        RETURN NULL;
+    END IF;
     PERFORM FROM blobs WHERE id = OLD.blob FOR UPDATE;
     DELETE FROM blobs WHERE id = OLD.blob
         AND NOT EXISTS (SELECT FROM blob_holders WHERE blob = OLD.blob)
