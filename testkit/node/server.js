@@ -75,9 +75,10 @@ export async function startServer(options) {
       await server.start();
     },
 
-    /** A run's stored log, read without the SDK. */
-    async events(runId) {
-      const headers = apiKey ? { authorization: `Bearer ${apiKey}` } : {};
+    /** A run's stored log, read without the SDK, as the key or this token is shown it. */
+    async events(runId, token) {
+      const credential = typeof token === 'string' ? token : apiKey;
+      const headers = credential ? { authorization: `Bearer ${credential}` } : {};
       let log = [];
       for (;;) {
         const query = `after=${log.at(-1)?.seq ?? 0}&limit=10000`;

@@ -1,21 +1,36 @@
 import { invalid } from './error.js';
 import { Executions, type ReadOptions } from './executions.js';
+import { Files } from './files.js';
 import { Http, type RequestOptions } from './http.js';
 import { Dialer } from './link/dialer.js';
 import type { ClientOptions } from './options.js';
 import { Sessions } from './sessions.js';
-import { inputOf, start, type Started, type StartOptions } from './start.js';
+import { type FileOptions, inputOf, start, type Started, type StartOptions } from './start.js';
 import { ExecutionStream } from './stream.js';
+import { UsageTotals, Users } from './users.js';
 import type { Agent, BodyOf, Input, Message, Page, Scope, Token } from './wire.js';
 
-export interface TaskOptions extends StartOptions {
+export interface TaskOptions extends StartOptions, FileOptions {
   task: Input;
+  /** Whose run it is. It has their secrets, and counts towards their quota. */
+  user?: string | undefined;
   /** The conversation before this turn. */
   history?: Message[] | undefined;
 }
 
+type TokenSubject =
+  | { executionId: string; sessionId?: never; user?: never; agents?: never }
+  | { sessionId: string; executionId?: never; user?: never; agents?: never }
+  | {
+      user: string;
+      /** Those that the user may chat with. It can be left out if the server has only one. */
+      agents?: string[] | undefined;
+      executionId?: never;
+      sessionId?: never;
+    };
+
 export type TokenOptions = RequestOptions &
-  ({ sessionId: string; executionId?: never } | { executionId: string; sessionId?: never }) & {
+  TokenSubject & {
     /** `read`, `send` and `cancel` by default. */
     scopes?: Scope[] | undefined;
     /** In seconds: 900 by default, and a day at most. */
@@ -36,7 +51,8 @@ export class Agents {
 
   /** Starts a run, and resolves once it is stored. */
   async execute(agent: string, options: TaskOptions): Promise<Started> {
-    const body: BodyOf<'startRun'> = { input: inputOf(options, 'task'), history: options.history };
+    const { history, user } = options;
+    const body: BodyOf<'startRun'> = { ...inputOf(options, 'task'), history, user };
     return start(this.#dialer.http, ['agents', agent, 'runs'], body, options);
   }
 
@@ -61,9 +77,10 @@ export class Tokens {
     this.#http = http;
   }
 
-  /** For one run, or for one session with all its runs. */
-  create({ executionId, sessionId, scopes, expiresIn, signal }: TokenOptions): Promise<Token> {
-    const subject = { run_id: executionId, session_id: sessionId };
+  /** For one run, for one session with all its runs, or for all of one user's sessions. */
+  create(options: TokenOptions): Promise<Token> {
+    const { executionId, sessionId, user, agents, scopes, expiresIn, signal } = options;
+    const subject = { run_id: executionId, session_id: sessionId, user, agents };
     const body: BodyOf<'createToken'> = { ...subject, scopes, expires_in: expiresIn };
     return this.#http.retrying({ method: 'POST', path: ['tokens'], body, signal });
   }
@@ -75,8 +92,11 @@ const dialers = new WeakMap<Runstream, Dialer>();
 export class Runstream {
   readonly agents: Agents;
   readonly executions: Executions;
+  readonly files: Files;
   readonly sessions: Sessions;
   readonly tokens: Tokens;
+  readonly usage: UsageTotals;
+  readonly users: Users;
 
   constructor(options: ClientOptions) {
     const http = new Http(options);
@@ -84,8 +104,11 @@ export class Runstream {
     dialers.set(this, dialer);
     this.agents = new Agents(dialer);
     this.executions = new Executions(http);
+    this.files = new Files(http);
     this.sessions = new Sessions(dialer);
     this.tokens = new Tokens(http);
+    this.usage = new UsageTotals(http);
+    this.users = new Users(http);
   }
 }
 

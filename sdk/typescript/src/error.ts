@@ -5,21 +5,29 @@ export class RunstreamError extends Error {
   override readonly name = 'RunstreamError';
   /**
    * The server's or the run's own code, or one of the SDK's: `unreachable`, `connection_lost`,
-   * `bad_response`, `token_unavailable`, `invalid_client` and `detached`.
+   * `bad_response`, `token_unavailable`, `invalid_client`, `invalid_signature` and `detached`.
    */
   readonly code: string;
   /** The HTTP status, if the server refused a request. */
   readonly status: number | undefined;
+  /** How long the server asked the client to wait, such as until a user's quota is renewed. */
+  readonly retryAfterMs: number | undefined;
   /** The run, if it is the run that failed. */
   readonly execution: Execution | undefined;
 
   constructor(
     { code, message }: ErrorInfo,
-    details: { status?: number; execution?: Execution; cause?: unknown } = {},
+    details: {
+      status?: number;
+      retryAfterMs?: number;
+      execution?: Execution;
+      cause?: unknown;
+    } = {},
   ) {
     super(message, details);
     this.code = code;
     this.status = details.status;
+    this.retryAfterMs = details.retryAfterMs;
     this.execution = details.execution;
   }
 }
@@ -40,11 +48,12 @@ export function wasNeverSent(error: RunstreamError): boolean {
   return NEVER_SENT.includes(error.code);
 }
 
-/** Whether trying again could mend it. */
+/** Whether trying again soon could mend it. */
 export function isTransient(error: unknown): error is RunstreamError {
   if (!(error instanceof RunstreamError)) return false;
   const { status, code } = error;
   if (status === undefined) return code === 'connection_lost' || wasNeverSent(error);
+  if (code === 'quota_exceeded') return false;
   return status === 408 || status === 429 || status >= 500;
 }
 

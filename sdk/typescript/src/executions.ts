@@ -20,6 +20,8 @@ export interface PageOptions extends RequestOptions {
 /** What both runs and sessions can be listed by. */
 export interface ListOptions extends PageOptions {
   agent?: string | undefined;
+  /** Only this user's. A user's token lists no other's. */
+  user?: string | undefined;
   /** Only those whose messages hold all of these words. */
   q?: string | undefined;
   /** Only those that have, or have not, a call that waits for a decision. */
@@ -69,10 +71,13 @@ export function pageQuery({ limit, cursor }: PageOptions) {
   return { limit, cursor: cursor ?? undefined };
 }
 
-export function listQuery({ agent, q, pending, since, until, ...page }: ListOptions) {
-  const time = (given: ListOptions['since']) =>
-    given instanceof Date ? given.toISOString() : given;
-  return { agent, q, pending, since: time(since), until: time(until), ...pageQuery(page) };
+export function timeOf(given: Date | string | undefined): string | undefined {
+  return given instanceof Date ? given.toISOString() : given;
+}
+
+export function listQuery({ agent, user, q, pending, since, until, ...page }: ListOptions) {
+  const times = { since: timeOf(since), until: timeOf(until) };
+  return { agent, user, q, pending, ...times, ...pageQuery(page) };
 }
 
 /** Runs, by their ids. A command resolves once it is stored, and its effect shows in the events. */
@@ -105,6 +110,11 @@ export class Executions {
   /** Stops the run, its tools and its sub-agents. It does nothing to a run that has ended. */
   cancel(id: string, { signal }: RequestOptions = {}): Promise<Execution> {
     return this.#http.retrying({ method: 'POST', path: ['runs', id, 'cancel'], signal });
+  }
+
+  /** Cancels and erases the run. In a session, the turns that continue it go too. */
+  delete(id: string, { signal }: RequestOptions = {}): Promise<void> {
+    return this.#http.once({ method: 'DELETE', path: ['runs', id], signal });
   }
 
   /** Gives a live run a message, which it takes up at its next step. */

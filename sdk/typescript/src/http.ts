@@ -3,7 +3,7 @@
 import { Credential } from './credential.js';
 import { invalid, isTransient, RunstreamError, wasNeverSent } from './error.js';
 import { Exchange } from './exchange.js';
-import { baseOf, type ClientOptions, type Timing, timingOf } from './options.js';
+import { baseOf, type ClientOptions, LONGEST_TIMER_MS, type Timing, timingOf } from './options.js';
 import { sleep, unlessAborted } from './waiting.js';
 import type { ErrorInfo } from './wire.js';
 
@@ -13,12 +13,15 @@ export interface RequestOptions {
 }
 
 export interface Request extends RequestOptions {
-  method?: 'POST' | 'PATCH' | 'DELETE';
+  method?: 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** The segments after `/v1/`, unescaped. */
   path: readonly string[];
   query?: Record<string, string | number | boolean | undefined>;
   headers?: Record<string, string>;
+  /** Sent as JSON. */
   body?: unknown;
+  /** Sent as it is, in place of `body`. */
+  content?: Blob | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
 }
 
 /** A slow link gets a millisecond more for each of these that it has to carry. */
@@ -47,6 +50,11 @@ export class Http {
 
   /** Gives a successful response as soon as its headers come. The caller closes the exchange. */
   async open(request: Request): Promise<{ response: Response; exchange: Exchange }> {
+    if (request.content) {
+      // A stream cannot be sent twice, and a refusal in the middle of a body may never be seen.
+      this.credential.forget();
+      return this.#send(request);
+    }
     try {
       return await this.#send(request);
     } catch (error) {
@@ -114,18 +122,19 @@ export class Http {
     const headers = new Headers(request.headers);
     const secret = await unlessAborted(this.credential.get(), signal);
     if (secret) headers.set('authorization', `Bearer ${secret}`);
-    const body = request.body === undefined ? undefined : wellFormedJson(request.body);
-    if (body) headers.set('content-type', 'application/json');
+    const { size, type, ...payload } = payloadOf(request);
+    if (type) headers.set('content-type', type);
 
     const { timeoutMs } = this.timing;
-    const patienceMs = timeoutMs + Math.floor((body?.length ?? 0) / SLOWEST_BYTES_PER_MS);
+    const sendingMs = Math.floor(size / SLOWEST_BYTES_PER_MS);
+    const patienceMs = Math.min(timeoutMs + sendingMs, LONGEST_TIMER_MS);
     const exchange = new Exchange(url, signal);
     try {
       // With its cache on, Chromium makes tabs that ask for the same URL wait for one another.
-      const init = { method, headers, body, redirect: 'manual', cache: 'no-store' } as const;
+      const init = { method, headers, redirect: 'manual', cache: 'no-store', ...payload } as const;
       const response = await exchange.send(this.#fetch, init, patienceMs);
       if (response.ok) return { response, exchange };
-      throw refusal(response.status, await exchange.readAll(timeoutMs));
+      throw refusal(response, await exchange.readAll(timeoutMs));
     } catch (error) {
       exchange.close();
       throw error;
@@ -133,10 +142,28 @@ export class Http {
   }
 }
 
+interface Payload extends RequestInit {
+  size: number;
+  type?: string;
+  duplex?: 'half';
+}
+
+function payloadOf({ body, content }: Pick<Request, 'body' | 'content'>): Payload {
+  if (content) {
+    const size = content instanceof Blob ? content.size : Infinity;
+    // Unless it may neither redirect nor prompt, `fetch` keeps a copy of all that it sends.
+    const uncopied = { redirect: 'error', window: null, duplex: 'half' } as const;
+    return { body: content as BodyInit, size, type: 'application/octet-stream', ...uncopied };
+  }
+  if (body === undefined) return { size: 0 };
+  const json = wellFormedJson(body);
+  return { body: json, size: json.length, type: 'application/json' };
+}
+
 /** An empty or dotted name would lead to another route, escaped or not. */
 function segment(name: unknown): string {
   if (typeof name === 'string' && !/^\.{0,2}$/.test(name)) return encodeURIComponent(name);
-  throw invalid(`${JSON.stringify(name)} is not an id or an agent's name.`);
+  throw invalid(`${JSON.stringify(name)} is not an id or a name.`);
 }
 
 /** The server refuses a lone surrogate, the only kind that `JSON.stringify` writes as an escape. */
@@ -156,7 +183,7 @@ export function parse(json: string): unknown {
 }
 
 /** The body may be a proxy's page rather than the server's JSON. */
-function refusal(status: number, body: string): RunstreamError {
+function refusal({ status, headers }: Response, body: string): RunstreamError {
   let told: Partial<ErrorInfo> | undefined;
   try {
     told = (JSON.parse(body) as { error?: ErrorInfo }).error;
@@ -165,5 +192,7 @@ function refusal(status: number, body: string): RunstreamError {
   }
   const answer = status < 400 ? 'with a redirect. Check `baseUrl`' : status;
   const { code = 'bad_response', message = `The server answered ${answer}.` } = told ?? {};
-  return new RunstreamError({ code, message }, { status });
+  const seconds = headers.get('retry-after') ?? '';
+  const retryAfterMs = /^\d+$/.test(seconds) ? Number(seconds) * 1000 : undefined;
+  return new RunstreamError({ code, message }, { status, retryAfterMs });
 }

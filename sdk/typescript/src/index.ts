@@ -18,6 +18,7 @@ export type {
   ReadOptions,
   SteerOptions,
 } from './executions.js';
+export type { FileContent, Files, UploadOptions } from './files.js';
 export type { RequestOptions } from './http.js';
 export type { Connection } from './link/link.js';
 export type { StreamEvents } from './listeners.js';
@@ -36,6 +37,8 @@ export type { Started } from './start.js';
 export type { ExecutionStream, Listener } from './stream.js';
 export { emptyTranscript, reduceTranscript } from './transcript/reduce.js';
 export type * from './transcript/types.js';
+export type { UsageQuery, UsageTotals, Users } from './users.js';
+export { verifyWebhook, type WebhookEvent } from './webhooks.js';
 export type {
   Agent,
   Attachment,
@@ -45,6 +48,7 @@ export type {
   EventPage,
   Execution,
   ExecutionStatus,
+  FileInfo,
   Input,
   InputRequest,
   Message,
@@ -53,11 +57,13 @@ export type {
   RunEvent,
   RunOptions,
   Scope,
+  SecretInfo,
   Session,
   SessionEvent,
   SessionMessage,
   Summary,
   Token,
   Usage,
+  UsageTotal,
   WaitingMessage,
 } from './wire.js';

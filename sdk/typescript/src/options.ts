@@ -26,7 +26,7 @@ export interface Timing {
 }
 
 /** Timers take a longer wait for no wait at all. */
-const LONGEST_TIMER_MS = 2 ** 30;
+export const LONGEST_TIMER_MS = 2 ** 30;
 
 export function timingOf(options: ClientOptions): Timing {
   const {

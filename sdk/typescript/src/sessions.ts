@@ -3,11 +3,11 @@ import type { Http, RequestOptions } from './http.js';
 import { randomId } from './ids.js';
 import type { Dialer } from './link/dialer.js';
 import { type FollowOptions, SessionStream } from './session-stream.js';
-import { inputOf, start, type Started, type StartOptions } from './start.js';
+import { type FileOptions, inputOf, start, type Started, type StartOptions } from './start.js';
 import { ExecutionStream } from './stream.js';
 import type { BodyOf, Execution, Input, OnBusy, Page, Session, SessionMessage } from './wire.js';
 
-export interface MessageOptions extends StartOptions {
+export interface MessageOptions extends StartOptions, FileOptions {
   message: Input;
   /**
    * The run to continue, or `null` for the start; the head by default. To edit a message, send the
@@ -20,19 +20,25 @@ export interface MessageOptions extends StartOptions {
 
 export interface SessionOptions extends RequestOptions {
   agent: string;
+  /** Whose it is, as are all its runs. A user's token makes only its own user's. */
+  user?: string | undefined;
+  /** Your own notes on it. Tokens see them, and no run does. */
+  metadata?: Session['metadata'] | undefined;
   /** For the tools of its runs. */
   context?: unknown;
   /** An id of your own. Making the same session again changes nothing. */
   id?: string | undefined;
 }
 
-export type RegenerateOptions = Omit<MessageOptions, 'message' | 'parent' | 'context'>;
+export type RegenerateOptions = Omit<MessageOptions, 'message' | 'parent' | 'context' | 'files'>;
 
 /** What is left out stays as it is. */
 export interface SessionChanges extends RequestOptions {
   /** Switches to the branch that ends at this run, or with `null` to the start. */
   head?: string | null | undefined;
   title?: string | undefined;
+  /** Takes the place of all its metadata. */
+  metadata?: Session['metadata'] | undefined;
 }
 
 export interface ForkOptions extends RequestOptions {
@@ -56,8 +62,9 @@ export class Sessions {
     this.#http = dialer.http;
   }
 
-  create({ agent, context, id = `ses_${randomId()}`, signal }: SessionOptions): Promise<Session> {
-    const body: BodyOf<'createSession'> = { agent, context, id };
+  create(options: SessionOptions): Promise<Session> {
+    const { agent, user, metadata, context, id = `ses_${randomId()}`, signal } = options;
+    const body: BodyOf<'createSession'> = { agent, user, metadata, context, id };
     return this.#http.retrying({ method: 'POST', path: ['sessions'], body, signal });
   }
 
@@ -81,7 +88,7 @@ export class Sessions {
   /** Starts the session's next run, and resolves once it is stored. */
   async send(id: string, options: MessageOptions): Promise<Started> {
     const body: BodyOf<'sendMessage'> = {
-      input: inputOf(options, 'message'),
+      ...inputOf(options, 'message'),
       parent: options.parent,
       on_busy: options.onBusy,
     };
@@ -100,9 +107,9 @@ export class Sessions {
     return start(this.#http, ['runs', executionId, 'regenerate'], body, options);
   }
 
-  /** Switches its branch, or renames it. */
-  update(id: string, { head, title, signal }: SessionChanges): Promise<Session> {
-    const body: BodyOf<'updateSession'> = { head, title };
+  /** Switches its branch, renames it, or replaces its metadata. */
+  update(id: string, { head, title, metadata, signal }: SessionChanges): Promise<Session> {
+    const body: BodyOf<'updateSession'> = { head, title, metadata };
     return this.#http.once({ method: 'PATCH', path: ['sessions', id], body, signal });
   }
 

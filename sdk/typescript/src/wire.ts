@@ -21,6 +21,11 @@ export type SessionEvent = Schemas['SessionEvent'];
 export type WaitingMessage = Schemas['WaitingMessage'];
 export type Token = Schemas['Token'];
 export type Scope = Schemas['Scope'];
+/** An upload, which a message can name in its `files`. */
+export type FileInfo = Schemas['FileInfo'];
+/** A secret of a user's. Its value is never given back. */
+export type SecretInfo = Schemas['SecretInfo'];
+export type UsageTotal = Schemas['UsageTotal'];
 export type EventPage = Schemas['EventPage'];
 
 /** The text of one user message, or whole messages. */

@@ -42,6 +42,15 @@ describe.skipIf(!findRunstream())("the AI SDK's `Chat`", () => {
     expect(await statuses(site, sessionId)).toEqual(['cancelled', 'completed']);
   });
 
+  test("begins a new chat with only a user's token", async () => {
+    site.model.script(['Hi.']);
+    const { token } = await site.client().tokens.create({ user: 'ann', agents: [agent] });
+    const client = site.client({ token });
+    await (await open('of-ann', client)).chat.sendMessage({ text: 'Hello' });
+    expect((await open('of-ann', client)).chat.messages.map(textOf)).toEqual(['Hello', 'Hi.']);
+    expect((await client.sessions.list()).data).toMatchObject([{ id: 'of-ann', user: 'ann' }]);
+  });
+
   test('stops a run whose request was still on its way', async () => {
     site.model.script([gate()]);
     const id = await create();

@@ -78,7 +78,7 @@ describe.skipIf(!findRunstream() || !findChromium())('in Chromium', () => {
     await expect.poll(() => count(proxy, 'websocket'), { timeout: 10_000 }).toBeGreaterThan(6);
     expiresIn = 60;
     await site.server.restart();
-    expect(await logs(page)).toEqual([await site.server.events(executionId)]);
+    expect(await logs(page)).toEqual([await site.server.events(executionId, await mint())]);
   });
 
   test('a page from an origin that is not allowed is told where to look', async () => {

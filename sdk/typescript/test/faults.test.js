@@ -55,10 +55,12 @@ describe.skipIf(!findRunstream())('on a bad network', () => {
     const { id } = await (await site.client().agents.stream('default', { task: 'Go' })).wait();
     let bytes = 800;
     const proxy = await site.proxy(({ kind }) => (kind === 'sse' ? { cutAfter: bytes++ } : {}));
-    const stream = site.client({ reconnectDelaysMs: [1] }, proxy).agents.streamExecution(id);
+    const { agents } = site.client({ reconnectDelaysMs: [1] }, proxy);
+    // `step_started` holds the tools' definitions, and would never fit before a cut.
+    const stream = agents.streamExecution(id, { after: 2 });
     const looped = [];
     for await (const event of stream) looped.push(event);
-    expect(looped).toEqual(await site.server.events(id));
+    expect(looped).toEqual((await site.server.events(id)).slice(2));
     expect(bytes).toBeGreaterThan(840);
   });
 

@@ -9,7 +9,8 @@ const [streaming, deciding, branching, following, withToken, reducing, ...inBrow
 
 test('the tests in a browser run the other samples of the manual', () => {
   expect(inBrowser).toEqual([
-    expect.stringContaining('function Chat'),
+    expect.stringContaining('function Chat('),
+    expect.stringContaining('function Chats('),
     expect.stringContaining('function AiChat'),
   ]);
 });

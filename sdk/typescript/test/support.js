@@ -6,6 +6,7 @@ import { Runstream } from '../src/index.js';
 const CONFIG = `
 [agents.default]
 model = "mock:m"
+models = ["mock:large"]
 tools = ["read_file", "write_file", "ask_user"]
 ask = ["write_file"]
 delegates = ["helper"]
@@ -22,7 +23,7 @@ ask = ["write_file"]
 export const QUICK = { reconnectDelaysMs: [10, 20, 40, 80, 100], pollIntervalMs: 20 };
 
 /** One model and one server for the enclosing suite. */
-export function serving(serverSettings = () => '') {
+export function serving(serverSettings = () => '', env = {}) {
   const site = {
     /** A client of the server, or of a proxy in front of it. */
     client(options = {}, { url } = site.server) {
@@ -38,7 +39,8 @@ export function serving(serverSettings = () => '') {
   beforeAll(async () => {
     site.model = await startModel();
     const config = `[server]\n${serverSettings()}\n${CONFIG}`;
-    site.server = await startServer({ config, model: site.model, files: { 'note.txt': 'Milk' } });
+    const files = { 'note.txt': 'Milk' };
+    site.server = await startServer({ config, model: site.model, files, env });
   });
   afterAll(async () => {
     await site.server?.close();

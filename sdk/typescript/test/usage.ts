@@ -1,7 +1,7 @@
 // Compiled against the installed package, and never run.
 
-import { emptyTranscript, reduceTranscript, Runstream } from '@runstream/sdk';
-import { useSession } from '@runstream/sdk/react';
+import { emptyTranscript, reduceTranscript, Runstream, verifyWebhook } from '@runstream/sdk';
+import { useSession, useSessions } from '@runstream/sdk/react';
 
 const client = new Runstream({ baseUrl: 'http://127.0.0.1:7373', apiKey: 'key' });
 const stream = await client.agents.stream('default', { task: 'Go' });
@@ -38,6 +38,23 @@ export function useOutputs(): string[] {
   return useSession(client, 'session').turns.map((turn) => turn.transcript.output);
 }
 
+export function useTitles(): (string | null | undefined)[] {
+  return useSessions(client, { q: 'invoice' }).sessions.map(({ title }) => title);
+}
+
+await client.tokens.create({ user: 'ann', agents: ['default'] });
+const upload = await client.files.upload(new Uint8Array(1), { name: 'a', user: 'ann' });
+const options = { instructions: 'Be brief.', model: 'small', tools: ['read_file'] };
+await client.agents.execute('default', { task: 'Go', user: 'ann', files: [upload], options });
+await client.sessions.create({ agent: 'default', user: 'ann', metadata: { pinned: true } });
+console.log((await client.usage.list({ by: ['user', 'day'] })).data[0]?.cost_usd);
+const webhook = await verifyWebhook('{}', new Headers(), 'whsec_');
+if (webhook.type === 'run.input_requested') console.log(webhook.data.call_id);
+
+// @ts-expect-error Only a user's token names agents.
+await client.tokens.create({ sessionId: 'session', agents: ['default'] });
+// @ts-expect-error There is no such grouping.
+await client.usage.list({ by: 'week' });
 // @ts-expect-error There is no such listener.
 stream.on('text_delta', console.log);
 // @ts-expect-error That listener has no such field.

@@ -218,7 +218,7 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
   });
 
   test("the manual's chat component sends a message and shows the answer", async () => {
-    const content = await bundle(`${samplesOf('typescript.md').at(-2)}
+    const content = await bundle(`${samplesOf('typescript.md').at(-3)}
       import { createRoot } from 'react-dom/client';
       import { Runstream } from '../src/index.js';
       const client = new Runstream(window.settings);

@@ -9,10 +9,11 @@ import { Branch } from '../session/branch.js';
 import { isSteering, type Place } from '../session/tree.js';
 import type { MessageOptions, RegenerateOptions, SessionChanges } from '../sessions.js';
 import type { Started } from '../start.js';
+import { promptOf } from '../transcript/content.js';
 import { isSame } from '../transcript/items.js';
-import { contentOf } from '../transcript/step.js';
 import type { Transcript } from '../transcript/types.js';
-import type { Execution, Input, OnBusy, Session, WaitingMessage } from '../wire.js';
+import type { Execution, FileInfo, Input, OnBusy, Session, WaitingMessage } from '../wire.js';
+import { announceChange } from './changes.js';
 import { Store } from './store.js';
 
 /** One run of a session. It keeps its identity until something in it changes. */
@@ -27,20 +28,25 @@ export interface Turn {
   siblings: readonly string[];
 }
 
+export interface SendOptions extends Omit<MessageOptions, 'message' | 'files'> {
+  /** Up to 20: uploads, their ids, or `File`s to upload first, such as an `<input>`'s `files`. */
+  files?: Iterable<string | Pick<FileInfo, 'id'> | File> | null | undefined;
+}
+
 interface Commands {
   /** Starts the next run. */
-  send: (message: Input, options?: Omit<MessageOptions, 'message'>) => Promise<Execution>;
+  send: (message: Input, options?: SendOptions) => Promise<Execution>;
   /** Starts a branch on which this turn has another message. */
   edit: (
     executionId: string,
     message: Input,
-    options?: Omit<MessageOptions, 'message' | 'parent'>,
+    options?: Omit<SendOptions, 'parent'>,
   ) => Promise<Execution>;
   /** Starts a branch on which this turn has another answer. */
   regenerate: (executionId: string, options?: RegenerateOptions) => Promise<Execution>;
   /** Shows the newest branch that goes through this run, such as one of a turn's `siblings`. */
   switchTo: (executionId: string) => Promise<Session>;
-  /** Makes a new session that continues from this turn, or from the head. It needs a key. */
+  /** Makes a new session that continues from this turn, or from the head. A session's token cannot. */
   fork: (executionId?: string) => Promise<Session>;
   rename: (title: string) => Promise<Session>;
   /** Takes back one of `waiting`. */
@@ -84,23 +90,29 @@ class SessionStore extends Store<SessionView> {
   readonly #sent = new Map<string, Input>();
   #turns = new Map<string, Turn>();
   #sending = 0;
+  /** What a list of sessions was last told of this one. */
+  #listed: Session | null | undefined;
 
   constructor(client: Runstream, id: string) {
     super();
     this.#client = client;
     this.#id = id;
-    this.#branch = new Branch(dialerOf(client), id, this.changed);
+    this.#branch = new Branch(dialerOf(client), id, () => {
+      this.#announce();
+      this.changed();
+    });
   }
 
   readonly #commands: Commands = {
-    send: (message, options) => this.#send({ ...options, message }),
-    edit: (id, message, options) => this.#edit(id, { ...options, message }),
+    send: (message, options) => this.#send(message, options),
+    edit: (id, message, options) => this.#edit(id, message, options),
     regenerate: async (id, options) => {
       const all = { ...options, onBusy: options?.onBusy ?? this.#onBusyBeside(id) };
       return this.#start(() => this.#client.sessions.regenerate(this.#id, id, all));
     },
     switchTo: (id) => this.#update({ head: this.#branch.tree.leafUnder(id) }),
-    fork: (from) => this.#client.sessions.fork(this.#id, { from }),
+    fork: (from) =>
+      this.#client.sessions.fork(this.#id, { from }).finally(() => announceChange(this.#client)),
     rename: (title) => this.#update({ title }),
     withdraw: (message) => this.#client.executions.withdraw(message.run_id, message.steering_id),
     stop: () => this.#stop(),
@@ -153,17 +165,42 @@ class SessionStore extends Store<SessionView> {
     return isUnchanged ? before : { executionId: id, transcript, queuedMessage, waiting, siblings };
   }
 
-  #send(options: MessageOptions): Promise<Execution> {
-    return this.#start(() => this.#client.sessions.send(this.#id, options), options.message);
+  #announce(): void {
+    const now = this.#branch.error ? null : this.#branch.session;
+    if (now !== this.#listed) announceChange(this.#client);
+    this.#listed = now;
   }
 
-  async #edit(id: string, options: MessageOptions): Promise<Execution> {
+  #send(message: Input, options: SendOptions = {}): Promise<Execution> {
+    const request = async () => {
+      const files = await this.#upload(options);
+      return this.#client.sessions.send(this.#id, { ...options, message, files });
+    };
+    return this.#start(request, message);
+  }
+
+  async #upload({ files, signal }: SendOptions): Promise<MessageOptions['files']> {
+    const uploads = [];
+    // An input's list is live, and its form may be reset meanwhile.
+    for (const file of Array.from(files ?? [])) {
+      if (!(file instanceof Blob)) {
+        uploads.push(file);
+        continue;
+      }
+      // With a key, an upload would otherwise be nobody's, and outlast the erasing of its user.
+      const { user } = this.#branch.session ?? (await this.#client.sessions.get(this.#id));
+      uploads.push(await this.#client.files.upload(file, { user: user ?? undefined, signal }));
+    }
+    return uploads;
+  }
+
+  async #edit(id: string, message: Input, options: SendOptions = {}): Promise<Execution> {
     const { tree } = this.#branch;
     const place = tree.place(id);
     if (!place) throw new RunstreamError({ code: 'run_not_found', message: `${id} is no turn.` });
     const wasQueued = !tree.run(id);
     const onBusy = options.onBusy ?? this.#onBusyBeside(id);
-    const execution = await this.#send({ ...options, parent: place.parent, onBusy });
+    const execution = await this.#send(message, { ...options, parent: place.parent, onBusy });
     // Otherwise the message that was replaced would still be answered.
     if (wasQueued) await this.#client.executions.withdraw(id);
     return execution;
@@ -226,7 +263,7 @@ class SessionStore extends Store<SessionView> {
 }
 
 function textOf(input: Input): string {
-  return typeof input === 'string' ? input : input.map((it) => contentOf(it).text).join('\n');
+  return typeof input === 'string' ? input : input.map((it) => promptOf(it).text).join('\n');
 }
 
 /**

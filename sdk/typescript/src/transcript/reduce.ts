@@ -2,17 +2,10 @@
 
 import { innermost, type PendingCall } from '../calls.js';
 import type { EventOf, Message, RunEvent } from '../wire.js';
+import { promptOf } from './content.js';
 import { append, isSame, type Items, NO_ITEMS, toArray } from './items.js';
 import { voidsProvisional } from './provisional.js';
-import {
-  advanced,
-  answered,
-  contentOf,
-  discarded,
-  isOpen,
-  NOTHING_SAID,
-  streamed,
-} from './step.js';
+import { advanced, answered, discarded, isOpen, NOTHING_SAID, streamed } from './step.js';
 import type { MessageItem, StepItem, ToolCallItem, Transcript } from './types.js';
 import { addUsage, NO_USAGE, usageOf } from './usage.js';
 
@@ -103,7 +96,7 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
     source: MessageItem['source'],
     more: Pick<Partial<MessageItem>, 'id' | 'unanswered'>,
   ) => {
-    const said = { type: 'message', role: message.role, source, ...contentOf(message) } as const;
+    const said = { type: 'message', role: message.role, source, ...promptOf(message) } as const;
     state.items = append(state.items, { ...item, ...said, ...more });
   };
   switch (event.type) {

@@ -1,21 +1,11 @@
 // How events change the latest step and its calls.
 
 import { pendingCall } from '../calls.js';
-import type { Attachment, EventOf, Message, RunEvent } from '../wire.js';
+import type { EventOf, RunEvent } from '../wire.js';
+import { contentOf } from './content.js';
 import type { StepItem, ToolCallItem } from './types.js';
 
 export const NOTHING_SAID = { text: '', reasoning: '', thinking: false, files: [], calls: [] };
-
-export function contentOf({ parts }: Message): { text: string; files: Attachment[] } {
-  return {
-    text: parts.map((part) => (part.type === 'text' ? part.text : '')).join(''),
-    files: parts.flatMap((part) =>
-      part.type === 'file'
-        ? [{ media_type: part.media_type, data: part.data, name: part.name }]
-        : [],
-    ),
-  };
-}
 
 export function isOpen({ state }: ToolCallItem): boolean {
   return state === 'queued' || state === 'waiting' || state === 'running';

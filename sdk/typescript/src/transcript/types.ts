@@ -53,7 +53,16 @@ export interface MessageItem extends Item {
   /** It is steering that the run ended before it could take up. */
   readonly unanswered?: boolean;
   readonly text: string;
+  /** Images and PDFs. */
   readonly files: readonly Attachment[];
+  readonly documents: readonly AttachedDocument[];
+}
+
+/** An attached file that is neither an image nor a PDF. */
+export interface AttachedDocument {
+  readonly name: string;
+  /** What the model is told: the file or its start, and where in the workspace the whole is. */
+  readonly text: string;
 }
 
 /** One attempt at a model call, with the calls that it made. */
