@@ -1,3 +1,4 @@
+import { Runstream } from '@runstream/sdk';
 import { gate, lastText } from '@runstream/testkit';
 import { expect } from 'vitest';
 
@@ -304,4 +305,23 @@ test('on a phone, lists lead to a failed run and its session, which can be delet
   await page.getByRole('table', { name: 'Sessions' }).waitFor();
   await page.goBack();
   await page.getByText('There is no such session').waitFor();
+});
+
+test('a list narrows to one user, whose attached text shows as text', async () => {
+  site.model.respond = () => ['Read.'];
+  const user = '<b>ann</b>';
+  const { files, sessions } = new Runstream({ baseUrl: site.server.url });
+  const { id } = await sessions.create({ agent: 'researcher', user });
+  const upload = await files.upload(new File(['<i>Milk</i>'], 'list.txt'), { user });
+  await sessions.update(id, { title: 'Shopping' });
+  await (await sessions.stream(id, { message: 'Buy', files: [upload] })).wait();
+  await sessions.create({ agent: 'researcher', user: 'bo' });
+
+  const page = await site.open('sessions');
+  await page.getByRole('link', { name: user, exact: true }).click();
+  await expectTexts(page.locator('td.title'), ['Shopping']);
+  await page.getByRole('link', { name: `Clear the user ${user}` }).waitFor();
+  await page.locator('td.title a').click();
+  await button(page, 'list.txt').click();
+  expect(await page.locator('.bubble pre').textContent()).toContain('<i>Milk</i>');
 });

@@ -21,13 +21,30 @@ interface Props<T> {
   columns: Column<T>[];
 }
 
-export function Listing<T extends { id: string; title?: string | null }>(props: Props<T>) {
-  const { title, section, query, list, columns } = props;
+interface Entry {
+  id: string;
+  title?: string | null;
+  user?: string | null;
+}
+
+export function Listing<T extends Entry>(props: Props<T>) {
+  const { title, section, query, list } = props;
   const { agents } = useServer();
   const names = Object.fromEntries(agents.map(({ name }) => [name, name]));
   const filters = Object.entries({ agent: names, ...props.filters });
   const first = { ...query, cursor: undefined };
   const { data: entries, next_cursor: next } = list.data ?? {};
+  const ofUser: Column<T> = [
+    'User',
+    'user roomy',
+    ({ user }) =>
+      user && (
+        <a className="clipped" href={href([section], { ...first, user })}>
+          {user}
+        </a>
+      ),
+  ];
+  const columns = entries?.some(({ user }) => user) ? [ofUser, ...props.columns] : props.columns;
   const isFiltered = Object.values(query).some(Boolean);
   return (
     <Page title={title}>
@@ -49,6 +66,11 @@ export function Listing<T extends { id: string; title?: string | null }>(props: 
                 ))}
               </select>
             ))}
+            {query.user && (
+              <a className="button" href={href([section], { ...first, user: undefined })}>
+                <span className="clipped">Clear the user {query.user}</span>
+              </a>
+            )}
           </div>
           <Problem title={`Cannot list the ${section}`} error={list.error} />
           {entries?.length === 0 && (

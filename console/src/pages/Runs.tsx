@@ -18,15 +18,15 @@ const COLUMNS: Column<Execution>[] = [
 
 export function Runs({ query }: { query: Route['query'] }) {
   const { executions } = useServer().hasty;
-  const { agent, cursor } = query;
+  const { agent, user, cursor } = query;
   const status = query.status as ExecutionStatus | undefined;
   const load = useCallback(
     (signal: AbortSignal) => {
       // A run is not paused while one call waits for a decision and another is still running.
       const filter = status === 'paused' ? { pending: true } : { status };
-      return executions.list({ agent, ...filter, cursor, signal });
+      return executions.list({ agent, user, ...filter, cursor, signal });
     },
-    [executions, agent, status, cursor],
+    [executions, agent, user, status, cursor],
   );
   const listing = { query, list: usePolled(load), filters: { status: STATUSES } };
   return <Listing title="Runs" section="runs" columns={COLUMNS} {...listing} />;

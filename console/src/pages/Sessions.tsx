@@ -21,9 +21,12 @@ const COLUMNS: Column<Session>[] = [
 
 export function Sessions({ query }: { query: Route['query'] }) {
   const { sessions } = useServer().hasty;
-  const { agent, cursor } = query;
+  const { agent, user, cursor } = query;
   const list = usePolled(
-    useCallback((signal) => sessions.list({ agent, cursor, signal }), [sessions, agent, cursor]),
+    useCallback(
+      (signal) => sessions.list({ agent, user, cursor, signal }),
+      [sessions, agent, user, cursor],
+    ),
   );
   return <Listing title="Sessions" section="sessions" columns={COLUMNS} {...{ query, list }} />;
 }

@@ -60,28 +60,44 @@ function NoteLine({ title, body, isTrouble }: Note) {
   );
 }
 
-function Message({ message: { role, source, text, files, unanswered } }: { message: MessageItem }) {
+function Message({ message }: { message: MessageItem }) {
+  const { role, source, text, files, documents, unanswered } = message;
   if (role === 'assistant') return <Markdown text={text} />;
-  if (!text && files.length === 0) return null;
+  if (!text && files.length === 0 && documents.length === 0) return null;
   const steering = unanswered ? 'Steering, not answered' : 'Steering';
   const label = source === 'user' ? steering : role === 'user' ? undefined : role;
-  return <Bubble {...{ text, files, label }} />;
+  return <Bubble {...{ text, files, documents, label }} />;
 }
 
 interface BubbleProps {
   text: string;
   files?: MessageItem['files'];
+  documents?: MessageItem['documents'];
   label?: string | undefined;
 }
 
-export function Bubble({ text, files = [], label }: BubbleProps) {
+export function Bubble({ text, files = [], documents = [], label }: BubbleProps) {
   return (
     <div className="bubble" dir="auto">
       {label && <div className="label">{label}</div>}
       <Long text={text} />
       <Files files={files} />
+      <Documents documents={documents} />
     </div>
   );
+}
+
+/** The files that the model was given as text. */
+export function Documents({ documents }: Pick<MessageItem, 'documents'>) {
+  return documents.map(({ name, text }, at) => (
+    <Disclosure key={at} className="note" summary={<span className="name">{name}</span>}>
+      {() => (
+        <pre>
+          <Long text={text} />
+        </pre>
+      )}
+    </Disclosure>
+  ));
 }
 
 /** What the model thought and said in one step. */

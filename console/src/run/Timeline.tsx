@@ -10,7 +10,7 @@ import { Icon, type IconName } from '../parts/Icon.js';
 import { Windowed } from '../parts/Windowed.js';
 import { Long } from '../text/Plain.js';
 import { CallDetails, CallName, Files, stateOf } from './Call.js';
-import { ITEMS_A_PAGE, Response } from './Conversation.js';
+import { Documents, ITEMS_A_PAGE, Response } from './Conversation.js';
 import { noteOf } from './notes.js';
 
 /** Where rows stand: the time at which the top run began, and how many sub-agents down they are. */
@@ -92,6 +92,7 @@ const ItemRows = memo(function ItemRows({ item, ...place }: Place & { item: Tran
             <Long text={body || name} />
           </pre>
           <Files files={message?.files ?? []} />
+          <Documents documents={message?.documents ?? []} />
         </>
       )}
     </Row>
