@@ -1,4 +1,4 @@
-// Serves the page, mints its tokens and hosts the agent's tools. Events do not pass through here.
+// Serves the page and mints its tokens. Chats, messages and files do not pass through here.
 
 import { createHash, randomUUID } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
@@ -6,53 +6,27 @@ import { fileURLToPath } from 'node:url';
 import { Runstream } from '@runstream/sdk';
 import { build } from 'esbuild';
 import express from 'express';
-import { Webhook } from 'standardwebhooks';
 
 const PAGE = fileURLToPath(new URL('page', import.meta.url));
 
-export async function backend({ runstreamUrl, apiKey, toolSecret, shop }) {
+export async function backend({ runstreamUrl, apiKey, shop }) {
   const runstream = new Runstream({ baseUrl: runstreamUrl, apiKey });
   const app = express();
 
   const bundle = { bundle: true, minify: true, format: 'esm', jsx: 'automatic', write: false };
-  const { outputFiles } = await build({ entryPoints: [`${PAGE}/chat.jsx`], ...bundle });
-  app.get('/chat.js', (_, response) => response.type('js').send(outputFiles[0].text));
+  const { outputFiles } = await build({ entryPoints: [`${PAGE}/app.jsx`], ...bundle });
+  app.get('/app.js', (_, response) => response.type('js').send(outputFiles[0].text));
   app.use(express.static(PAGE));
 
-  // Making a customer's session again changes nothing, so a reload finds the same conversation.
-  app.post('/api/chat', async (request, response) => {
-    const customerId = customerOf(request, response);
-    const { id: sessionId } = await runstream.sessions.create({
-      id: `support-${customerId}`,
-      agent: 'support',
-      context: { customerId },
-    });
+  app.post('/api/token', async (request, response) => {
+    const user = customerOf(request, response);
+    await runstream.users.setSecret(user, 'SHOP_KEY', shop.keyOf(user));
     const scopes = ['read', 'send', 'cancel', 'approve'];
-    const { token } = await runstream.tokens.create({ sessionId, scopes });
-    response.json({ baseUrl: runstreamUrl, sessionId, token });
+    const { token } = await runstream.tokens.create({ user, agents: ['support'], scopes });
+    response.json({ baseUrl: runstreamUrl, token });
   });
 
-  const webhook = new Webhook(toolSecret);
-  const signed = [
-    express.text({ type: 'application/json' }),
-    (request, response, next) => {
-      try {
-        request.body = webhook.verify(request.body, request.headers);
-      } catch {
-        return response.status(401).send('The signature is not valid.');
-      }
-      next();
-    },
-  ];
-
-  // `context` is what this backend gave the session. Neither the model nor the page can change it.
-  app.post('/tools/list_orders', signed, ({ body }, response) => {
-    response.json(shop.ordersOf(body.context.customerId));
-  });
-  app.post('/tools/refund', signed, ({ body }, response) => {
-    response.type('text').send(shop.refund(body.context.customerId, body.arguments.order));
-  });
-
+  app.use('/shop', shop.api());
   return app;
 }
 

@@ -1,6 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
 
+import { Runstream } from '@runstream/sdk';
 import {
   findChromium,
   findRunstream,
@@ -18,29 +19,40 @@ import { Shop } from './shop.js';
 
 describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
   const shop = new Shop();
-  let model, site, server, browser;
+  let model, site, server, browser, staff;
 
   beforeAll(async () => {
     const http = createServer();
     [model, site, browser] = await Promise.all([startModel(), listen(http), launchChromium()]);
     const shipped = await readFile(new URL('runstream.toml', import.meta.url), 'utf8');
-    const config = shipped.replaceAll('http://127.0.0.1:3000', site.url);
-    const toolSecret = `whsec_${btoa('a secret that is only for this test')}`;
-    const env = { TOOL_SECRET: toolSecret };
-    server = await startServer({ config, model, env, flags: ['--model', 'mock:m'] });
+    const config = shipped
+      .replaceAll('http://127.0.0.1:3000', site.url)
+      .replace('runs = 200', 'runs = 3');
+    server = await startServer({ config, model, flags: ['--model', 'mock:m'] });
     const { url: runstreamUrl, apiKey } = server;
-    http.on('request', await backend({ runstreamUrl, apiKey, toolSecret, shop }));
+    staff = new Runstream({ baseUrl: runstreamUrl, apiKey });
+    http.on('request', await backend({ runstreamUrl, apiKey, shop }));
   });
   afterAll(() => Promise.all([browser, server, site, model].map((part) => part?.close())));
 
-  /** A tab of a new customer, or another tab of the same one. */
+  /** A new customer's first chat, or the same chat in another tab. */
   async function open(beside) {
     const context = beside?.context() ?? (await browser.newContext());
     if (!beside) onTestFinished(() => context.close());
     const page = await context.newPage();
-    await page.goto(site.url);
+    await page.goto(beside?.url() ?? site.url);
+    if (!beside) await newChat(page);
     return page;
   }
+
+  async function newChat(page) {
+    const before = page.url();
+    await press(page, 'New chat');
+    await page.waitForURL(({ href }) => href !== before);
+    await page.getByRole('heading', { name: 'Support' }).waitFor();
+  }
+
+  const customerOf = async (page) => (await staff.sessions.get(page.url().split('#')[1])).user;
 
   async function say(page, text) {
     await page.getByLabel('Message').fill(text);
@@ -52,6 +64,90 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     expect
       .poll(() => page.locator('[role=log] p').allTextContents(), { timeout: 10_000 })
       .toEqual(lines);
+  const lists = (page, titles) =>
+    expect
+      .poll(() => page.locator('[aria-busy=false] li').allTextContents(), { timeout: 10_000 })
+      .toEqual(titles);
+
+  test('chats are made, searched, renamed and deleted, with only tokens from the backend', async () => {
+    model.respond = () => ['Noted.'];
+    const page = await open();
+    const asked = new Set();
+    page.on('request', (request) => {
+      if (request.url().startsWith(`${site.url}/`)) asked.add(new URL(request.url()).pathname);
+    });
+    await say(page, 'The kettle leaks');
+    await shows(page, ['The kettle leaks', 'Noted.']);
+    await newChat(page);
+    await say(page, 'Where is my teapot?');
+    await lists(page, ['Where is my teapot?', 'The kettle leaks']);
+
+    await page.getByLabel('Search').fill('kettle');
+    await lists(page, ['The kettle leaks']);
+    await page.getByRole('link').click();
+    await shows(page, ['The kettle leaks', 'Noted.']);
+    page.once('dialog', (dialog) => dialog.accept('<b>Leak</b>'));
+    await press(page, 'Rename');
+    await lists(page, ['<b>Leak</b>']);
+    await page.getByLabel('Search').fill('');
+    page.once('dialog', (dialog) => dialog.accept());
+    await press(page, 'Delete');
+    await lists(page, ['Where is my teapot?']);
+    expect([...asked].filter((path) => path !== '/api/token')).toEqual([]);
+  });
+
+  test("a customer sees none of another's chats, even by its address", async () => {
+    model.respond = () => ['Noted.'];
+    const [ann, bo] = [await open(), await open()];
+    await say(ann, 'My address is private');
+    await lists(ann, ['My address is private']);
+    await bo.goto(ann.url());
+    await bo.getByText('There is no such chat.').waitFor();
+    await lists(bo, ['Untitled']);
+    await bo.getByLabel('Search').fill('private');
+    await lists(bo, []);
+  });
+
+  test('a long file is uploaded, shown by its name, and read by a tool', async () => {
+    const rows = Array.from({ length: 100_000 }, (_, row) => `${row + 1},kettle\n`).join('');
+    model.respond = (request) => {
+      if (request.messages.at(-1).role === 'tool') return ['Read.'];
+      const [path] = lastText(request).match(/uploads\/[^"]+/);
+      return [{ call: 'read_file', args: { path, offset: 100_000 } }];
+    };
+    const page = await open();
+    const file = { name: 'orders.csv', mimeType: 'text/csv', buffer: Buffer.from(rows) };
+    await page.getByLabel('Files').setInputFiles(file);
+    await say(page, 'See this');
+    await shows(page, ['See this\n📎 orders.csv', 'Read.']);
+    expect(lastText(model.requests.at(-1), 'tool')).toContain('100000,kettle');
+  });
+
+  test('a file that is too large is refused with the limit', async () => {
+    const page = await open();
+    const file = { name: 'film.mp4', mimeType: 'video/mp4', buffer: Buffer.alloc(10_000_001) };
+    await page.getByLabel('Files').setInputFiles(file);
+    await say(page, 'See this');
+    expect(await page.getByRole('alert').textContent()).toContain('at most 10000000 bytes');
+  });
+
+  test('a customer who has used their quota is told until when, and keeps their draft', async () => {
+    model.respond = () => ['Yes.'];
+    const page = await open();
+    const lines = [];
+    for (const text of ['One', 'Two', 'Three']) {
+      await say(page, text);
+      lines.push(text, 'Yes.');
+      await shows(page, lines);
+    }
+    await say(page, 'Four');
+    await page.getByText(/^You have reached your limit. You can write again from .*\d/).waitFor();
+    expect(await page.getByLabel('Message').inputValue()).toBe('Four');
+
+    const other = await open();
+    await say(other, 'Hello');
+    await shows(other, ['Hello', 'Yes.']);
+  });
 
   test('a reload in mid-answer loses and repeats nothing, and markup stays text', async () => {
     const [rest, markup] = [gate(), '<img src=x onerror="document.title=1">'];
@@ -80,7 +176,7 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     await shows(page, ['Ramble', 'Well', 'Stopped.', 'Hello', 'Yes?']);
   });
 
-  test('a refund waits for approval from any tab, and goes to the customer in `context`', async () => {
+  test("a refund waits for approval from any tab, and is made with the customer's own key", async () => {
     const refund = { call: 'refund', args: { order: 'A-1001', customerId: 'someone-else' } };
     model.script([{ call: 'list_orders' }], [refund], ['Done.']);
     const first = await open();
@@ -93,21 +189,23 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     await press(second, 'Refund');
     await shows(first, ['Refund the kettle', 'Refunded $40 for the Kettle.', 'Done.']);
     expect(await first.locator('fieldset').count()).toBe(0);
-    const { sessionId } = await (await first.request.post(`${site.url}/api/chat`)).json();
-    const customerId = sessionId.replace('support-', '');
+    const customerId = await customerOf(first);
     expect(shop.refunds.splice(0)).toEqual([{ customerId, order: 'A-1001' }]);
-    expect(JSON.stringify(model.requests)).not.toContain(customerId);
+    expect(lastText(model.requests.at(-1), 'system')).toContain(`account is ${customerId}.`);
+    const [run] = (await staff.executions.list({ user: customerId })).data;
+    const told = JSON.stringify([model.requests, await server.events(run.id), server.log]);
+    expect(told).not.toContain(shop.keyOf(customerId));
   });
 
-  test('a refund that is denied, or not signed by the server, does not happen', async () => {
+  test('a refund that is denied, or has no key, does not happen', async () => {
     model.script([{ call: 'refund', args: { order: 'A-1002' } }], ['Kept.']);
     const page = await open();
     await say(page, 'Refund the teapot');
     await press(page, 'Keep it');
     await shows(page, ['Refund the teapot', 'The user refused this call.', 'Kept.']);
 
-    const data = { arguments: { order: 'A-1002' }, context: { customerId: 'anyone' } };
-    expect((await page.request.post(`${site.url}/tools/refund`, { data })).status()).toBe(401);
+    const data = { arguments: { order: 'A-1002' }, user: await customerOf(page) };
+    expect((await page.request.post(`${site.url}/shop/refund`, { data })).status()).toBe(401);
     expect(shop.refunds).toEqual([]);
   });
 });

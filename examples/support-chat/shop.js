@@ -1,4 +1,9 @@
-// Stands in for a shop's database. Every customer has bought the same two things.
+// Stands in for a shop that has an API, and a key to it for each customer. Every customer has bought
+// the same two things.
+
+import { randomUUID } from 'node:crypto';
+
+import express from 'express';
 
 const PURCHASES = [
   { order: 'A-1001', item: 'Kettle', price: '$40' },
@@ -8,6 +13,30 @@ const PURCHASES = [
 export class Shop {
   /** @type {{ customerId: string, order: string }[]} */
   refunds = [];
+  #keys = new Map();
+  #customers = new Map();
+
+  keyOf(customerId) {
+    const key = this.#keys.get(customerId) ?? `shop_${randomUUID()}`;
+    this.#keys.set(customerId, key);
+    this.#customers.set(key, customerId);
+    return key;
+  }
+
+  /** The key alone says who the customer is. Neither the model nor the page can change it. */
+  api() {
+    const router = express.Router();
+    router.use((request, response, next) => {
+      request.customerId = this.#customers.get(request.get('x-api-key'));
+      if (request.customerId) next();
+      else response.status(401).type('text').send('The key is not valid.');
+    });
+    router.post('/orders', ({ customerId }, response) => response.json(this.ordersOf(customerId)));
+    router.post('/refund', express.json(), ({ customerId, body }, response) => {
+      response.type('text').send(this.refund(customerId, body.arguments.order));
+    });
+    return router;
+  }
 
   ordersOf(customerId) {
     const refunded = this.refunds.filter((refund) => refund.customerId === customerId);

@@ -1,16 +1,15 @@
 import { backend } from './backend.js';
 import { Shop } from './shop.js';
 
-const { RUNSTREAM_SERVER, RUNSTREAM_API_KEY, TOOL_SECRET } = process.env;
-if (!RUNSTREAM_API_KEY || !TOOL_SECRET) {
-  console.error('Set RUNSTREAM_API_KEY and TOOL_SECRET to the values that the server has.');
+const { RUNSTREAM_SERVER, RUNSTREAM_API_KEY } = process.env;
+if (!RUNSTREAM_API_KEY) {
+  console.error('Set RUNSTREAM_API_KEY to the key that the server has.');
   process.exit(2);
 }
 
 const app = await backend({
   runstreamUrl: RUNSTREAM_SERVER ?? 'http://127.0.0.1:7373',
   apiKey: RUNSTREAM_API_KEY,
-  toolSecret: TOOL_SECRET,
   shop: new Shop(),
 });
 app.listen(3000, '127.0.0.1', (error) => {

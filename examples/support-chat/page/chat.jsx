@@ -1,29 +1,41 @@
-import { Runstream } from '@runstream/sdk';
 import { useSession } from '@runstream/sdk/react';
-import { memo, useState } from 'react';
-import { createRoot } from 'react-dom/client';
+import { memo, useRef, useState } from 'react';
 
-function Chat({ client, sessionId }) {
+import { useAttempt } from './attempt.js';
+
+export function Chat({ client, sessionId, onDelete }) {
   const chat = useSession(client, sessionId);
   const [draft, setDraft] = useState('');
-  const [refusal, setRefusal] = useState();
-  const attempt = (command) => command.then(() => setRefusal(undefined), setRefusal);
+  const [attempt, refusal] = useAttempt();
+  const picker = useRef();
 
-  function send(event) {
+  async function send(event) {
     event.preventDefault();
+    const files = [...picker.current.files];
     setDraft('');
-    attempt(
-      chat.send(draft).catch((error) => {
-        setDraft(draft);
-        throw error;
-      }),
-    );
+    picker.current.value = '';
+    try {
+      await chat.send(draft, { files });
+    } catch (error) {
+      setDraft(draft);
+      throw error;
+    }
   }
 
-  const error = chat.error ?? refusal;
+  function rename() {
+    const title = prompt('Title', chat.session?.title ?? '');
+    if (title) attempt(chat.rename(title));
+  }
+
+  if (chat.error?.code === 'session_not_found') return <p role="alert">There is no such chat.</p>;
+  const problem = chat.error?.message ?? refusal;
   return (
     <>
-      <h1>Support</h1>
+      <header>
+        <h1>{chat.session?.title ?? 'Support'}</h1>
+        <button onClick={rename}>Rename</button>
+        <button onClick={() => confirm('Delete this chat?') && onDelete()}>Delete</button>
+      </header>
       <div className="scroller">
         <div role="log">
           {chat.hasOlder && <button onClick={() => attempt(chat.loadOlder())}>Show earlier</button>}
@@ -40,8 +52,9 @@ function Chat({ client, sessionId }) {
         </fieldset>
       ))}
       {chat.connection?.connected === false && <p role="status">Reconnecting…</p>}
-      {error && <p role="alert">{error.message}</p>}
-      <form onSubmit={send}>
+      {problem && <p role="alert">{problem}</p>}
+      <form onSubmit={(event) => attempt(send(event))}>
+        <input type="file" aria-label="Files" ref={picker} multiple />
         <input
           aria-label="Message"
           value={draft}
@@ -73,8 +86,10 @@ const Turn = memo(function Turn({ turn: { transcript, queuedMessage } }) {
 });
 
 function Item({ item }) {
-  if (item.type === 'message' && item.source !== 'runtime')
-    return <p className="user">{item.text}</p>;
+  if (item.type === 'message' && item.source !== 'runtime') {
+    const attached = [...item.files, ...item.documents].map(({ name }) => `📎 ${name}`);
+    return <p className="user">{[item.text, ...attached].join('\n')}</p>;
+  }
   if (item.type !== 'step') return null;
   const refunds = item.calls.filter((call) => call.toolName === 'refund' && call.endedAt);
   return (
@@ -87,19 +102,4 @@ function Item({ item }) {
       ))}
     </>
   );
-}
-
-async function join() {
-  const response = await fetch('/api/chat', { method: 'POST' });
-  if (!response.ok) throw new Error('Support is not available. Try again later.');
-  return response.json();
-}
-
-const root = createRoot(document.querySelector('main'));
-try {
-  const { baseUrl, sessionId } = await join();
-  const client = new Runstream({ baseUrl, token: async () => (await join()).token });
-  root.render(<Chat client={client} sessionId={sessionId} />);
-} catch (error) {
-  root.render(<p role="alert">{error.message}</p>);
 }
