@@ -10,7 +10,7 @@ use crate::support::*;
 pub(crate) async fn mint(owner: &Api, path: &str, mut body: Value) -> String {
     let (kind, id) = path["/v1/".len()..].split_once("s/").unwrap();
     body[format!("{kind}_id")] = id.into();
-    owner.post("/v1/tokens", body).expect(201).await["token"].as_str().unwrap().to_owned()
+    owner.token(body).await
 }
 
 /// One request for each thing that can be done to a run or a session.
@@ -216,7 +216,7 @@ async fn a_web_page_cannot_drive_the_server_unless_its_origin_is_allowed() {
         assert_eq!(response.headers()["access-control-allow-origin"], "https://app.example");
         let methods = response.headers().get("access-control-allow-methods");
         assert_eq!(
-            methods.is_some_and(|all| all.to_str().unwrap().contains("PATCH")),
+            methods.is_some_and(|all| all.to_str().unwrap().contains("PUT, PATCH")),
             status == 204
         );
         let allowed = response.headers().get("access-control-allow-headers");
@@ -226,12 +226,17 @@ async fn a_web_page_cannot_drive_the_server_unless_its_origin_is_allowed() {
 
 #[tokio::test]
 async fn unsafe_settings_are_refused() {
+    const SIGNING_SECRET: &str = "whsec_AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
     let folder = TempDir::new().unwrap();
     let builder = || Server::builder(host(&folder, tokio::sync::Semaphore::new(0).into()));
     let open = builder().listen(([0, 0, 0, 0], 0).into()).await.unwrap_err();
     assert!(open.to_string().contains("needs an API key"));
     type Mistake = fn(ServerBuilder) -> ServerBuilder;
-    let cases: [(Mistake, _); 5] = [
+    let cases: [(Mistake, _); 9] = [
+        (|server| server.webhook("bob", "http://localhost", SIGNING_SECRET), "no API key"),
+        (|server| server.webhook("default", "localhost", SIGNING_SECRET), "needs a URL"),
+        (|server| server.webhook("default", "http://localhost", "whsec_c2hvcnQ="), "24 to 64"),
+        (|server| server.webhook("default", "http://localhost", " "), "`whsec_`"),
         (|server| server.key("a", "short"), "16 or more"),
         (|server| server.key("a", ALICE).key("b", ALICE), "the same API key"),
         (|server| server.allow_origin("*"), "not an origin"),

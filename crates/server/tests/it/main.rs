@@ -11,6 +11,7 @@ mod json;
 mod large;
 mod limits;
 mod lists;
+mod matrix;
 mod openapi;
 mod opening;
 mod operating;
@@ -22,4 +23,5 @@ mod sessions;
 mod support;
 #[cfg(feature = "otel")]
 mod traces;
+mod users;
 mod web_socket;

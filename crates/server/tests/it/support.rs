@@ -133,6 +133,29 @@ impl Api {
         request.body(body.to_string())
     }
 
+    pub(crate) fn put(&self, path: &str, body: Value) -> RequestBuilder {
+        let request = self.request(Method::PUT, path).header("content-type", "application/json");
+        request.body(body.to_string())
+    }
+
+    pub(crate) fn delete(&self, path: &str) -> RequestBuilder {
+        self.request(Method::DELETE, path)
+    }
+
+    pub(crate) fn upload(&self, query: &str, body: impl Into<reqwest::Body>) -> RequestBuilder {
+        self.request(Method::POST, &format!("/v1/files?{query}")).body(body)
+    }
+
+    pub(crate) async fn token(&self, body: Value) -> String {
+        self.post("/v1/tokens", body).expect(201).await["token"].as_str().unwrap().to_owned()
+    }
+
+    /// Gives the path of a new session of this user's.
+    pub(crate) async fn session_of(&self, user: &str) -> String {
+        let body = json!({"agent": "default", "user": user});
+        format!("/v1/sessions/{}", id(&self.post("/v1/sessions", body).expect(201).await))
+    }
+
     /// Sends a message to a session, and gives its run as it was acknowledged.
     pub(crate) async fn send(&self, session: &str, body: Value) -> Value {
         self.post(&format!("{session}/messages"), body).expect(202).await
