@@ -43,6 +43,7 @@ enum Suite {
     Render,
     Server,
     Growth,
+    Floods,
     Cluster,
     Peers,
 }
@@ -110,6 +111,9 @@ fn measure(cli: Cli) -> Result<()> {
     }
     if wanted(Suite::Growth) {
         process::one_thread()?.block_on(server::measure_growth(&mut bench))?;
+    }
+    if wanted(Suite::Floods) {
+        process::one_thread()?.block_on(server::floods::measure(&mut bench))?;
     }
     if wanted(Suite::Cluster) {
         process::one_thread()?.block_on(server::cluster::measure(&mut bench))?;

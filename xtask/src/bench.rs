@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::shell::{cargo, command, run, target};
 
-const SUITES: [&str; 6] = ["library", "render", "server", "growth", "cluster", "peers"];
+const SUITES: [&str; 7] = ["library", "render", "server", "growth", "floods", "cluster", "peers"];
 
 pub(crate) fn execute(arguments: &[String]) -> Result<()> {
     let names = |word: &str| arguments.iter().any(|argument| argument == word);

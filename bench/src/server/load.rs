@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use memchr::memmem;
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, Method, RequestBuilder};
 use serde_json::{Value, json};
 use tokio::{task::JoinSet, time::sleep};
 
@@ -22,19 +22,43 @@ pub(super) const RUNS: &str = "/v1/agents/default/runs";
 pub(super) struct Api {
     client: Client,
     url: String,
+    credential: Option<String>,
 }
 
 impl Api {
     pub(super) fn new(url: &str) -> Result<Self> {
-        Ok(Self { client: Client::builder().no_proxy().build()?, url: url.into() })
+        Ok(Self {
+            client: Client::builder().no_proxy().build()?,
+            url: url.into(),
+            credential: None,
+        })
+    }
+
+    /// Each of its requests opens a connection.
+    pub(super) fn unpooled(url: &str) -> Result<Self> {
+        let client = Client::builder().no_proxy().pool_max_idle_per_host(0).build()?;
+        Ok(Self { client, url: url.into(), credential: None })
+    }
+
+    pub(super) fn at(&self, url: &str) -> Self {
+        Self { url: url.into(), ..self.clone() }
+    }
+
+    pub(super) fn holding(&self, credential: &str) -> Self {
+        Self { credential: Some(credential.into()), ..self.clone() }
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let request = self.client.request(method, format!("{}{path}", self.url));
+        self.credential.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
     pub(super) fn get(&self, path: &str) -> RequestBuilder {
-        self.client.get(format!("{}{path}", self.url))
+        self.request(Method::GET, path)
     }
 
     pub(super) fn post(&self, path: &str, body: &Value) -> RequestBuilder {
-        let request = self.client.post(format!("{}{path}", self.url));
+        let request = self.request(Method::POST, path);
         request.header("content-type", "application/json").body(body.to_string())
     }
 

@@ -1,6 +1,7 @@
 //! The shipped `runstream serve`, with its default settings and fsynced commits.
 
 pub(crate) mod cluster;
+pub(crate) mod floods;
 mod growth;
 mod load;
 mod paced;

@@ -13,6 +13,9 @@ use crate::{
 };
 
 pub(super) const SQLITE: &str = "runs.db";
+/// Variables and their values, which are keys to a server whose settings name them.
+pub(super) const KEYS: [(&str, &str); 2] =
+    [("FIRST_KEY", "the-first-owners-key"), ("SECOND_KEY", "the-second-owners-key")];
 
 /// The shipped binary on a store of its own.
 pub(super) struct Server {
@@ -43,15 +46,20 @@ impl Server {
 
     /// A new process on the same SQLite store, whose peak of memory owes nothing to earlier work.
     pub(super) async fn restart(self, bench: &Bench) -> Result<Self> {
-        self.service.stop()?;
-        let server = Self::in_folder(bench, self.folder, SQLITE)?;
+        let server = self.reopen(bench)?;
         warm(&server.api).await?;
         Ok(server)
     }
 
+    /// As [`Server::restart`], with no run to warm it.
+    pub(super) fn reopen(self, bench: &Bench) -> Result<Self> {
+        self.service.stop()?;
+        Self::in_folder(bench, self.folder, SQLITE)
+    }
+
     fn in_folder(bench: &Bench, folder: TempDir, store: &str) -> Result<Self> {
         let mut command = Command::new(&bench.binary);
-        command.current_dir(&folder).env_clear();
+        command.current_dir(&folder).env_clear().envs(KEYS);
         command.args(["serve", "--listen", "127.0.0.1:0", "--store", store]);
         command.args(["--config", "runstream.toml"]);
         let service = Service::start(command)?;

@@ -34,6 +34,14 @@ fn the_server_is_measured() -> std::io::Result<()> {
 }
 
 #[test]
+fn floods_are_measured() -> std::io::Result<()> {
+    shows(
+        &["floods"],
+        &["30 MB, from a token: peak MB", "20 places, from a key: others refused | 0"],
+    )
+}
+
+#[test]
 fn a_cluster_is_measured() -> std::io::Result<()> {
     Postgres::start().map_or(Ok(()), |_| shows(&["cluster"], &["another node: p99"]))
 }
