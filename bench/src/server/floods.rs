@@ -2,15 +2,16 @@
 
 use std::{
     convert::Infallible,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use reqwest::{Body, RequestBuilder, Response};
 use serde_json::json;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use super::{
     load::{Api, document, read_run},
@@ -25,6 +26,8 @@ use crate::{
 
 /// Each user begins a probe this often, whether or not the one before has ended.
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
+/// With this many unanswered, no more begin, so that the flood can end on a machine that is too slow.
+const MOST_PROBES: usize = 100;
 const QUIET_TIME: Duration = Duration::from_secs(2);
 const SHORTEST_FLOOD: Duration = Duration::from_secs(4);
 /// How many requests a flood has in flight.
@@ -77,7 +80,7 @@ async fn measure_one(
     let server = Server::on(bench, SQLITE, &settings)?;
     let mut users = [User::new(&server, first_key).await?, User::new(&server, second_key).await?];
     let shrink = bench.shrink;
-    let quiet = probe_while(&users, sleep(QUIET_TIME / shrink as u32)).await.0;
+    let quiet = probe_while(&users, shrink, sleep(QUIET_TIME / shrink as u32)).await.0;
 
     let credential = match is_by_key {
         true => first_key.into(),
@@ -88,14 +91,14 @@ async fn measure_one(
     let flooding = tokio::task::spawn_blocking(move || {
         process::one_thread()?.block_on(flood.pour(&api, shrink))
     });
-    let (flooded, taken) = probe_while(&users, flooding).await;
+    let (flooded, taken) = probe_while(&users, shrink, flooding).await;
     let (taken, peak_mb) = (taken??, server.service.peak_kb()? / 1000.0);
     let mut failures: Vec<_> = quiet.iter().chain(&flooded).flat_map(|it| &it.failures).collect();
     let restarted;
     if flood == Flood::Messages {
         let server = server.reopen(bench)?;
         users.iter_mut().for_each(|user| user.api = user.api.at(&server.service.url));
-        restarted = probe_while(&users, sleep(PROBE_INTERVAL)).await.0;
+        restarted = probe_while(&users, shrink, sleep(PROBE_INTERVAL)).await.0;
         failures.extend(restarted.iter().flat_map(|it| &it.failures));
     }
     failures.iter().take(3).for_each(|failure| eprintln!("{name}: {failure:#}"));
@@ -260,13 +263,18 @@ impl User {
     }
 }
 
-async fn probe_while<T>(users: &[User; 2], work: impl Future<Output = T>) -> ([Probes; 2], T) {
-    let mut probes = JoinSet::new();
+async fn probe_while<T>(
+    users: &[User; 2],
+    shrink: u64,
+    work: impl Future<Output = T>,
+) -> ([Probes; 2], T) {
+    let (mut probes, room) = (JoinSet::new(), Arc::new(Semaphore::new(MOST_PROBES)));
     let probing = async {
-        let mut ticks = tokio::time::interval(PROBE_INTERVAL / 2);
+        let mut ticks = tokio::time::interval(PROBE_INTERVAL / 2 * shrink.min(10) as u32);
         for (index, user) in users.iter().cloned().enumerate().cycle() {
+            let place = room.clone().acquire_owned().await;
+            probes.spawn(user.probe().inspect(|_| drop(place)).map(move |probe| (index, probe)));
             ticks.tick().await;
-            probes.spawn(async move { (index, user.probe().await) });
         }
         std::future::pending().await
     };

@@ -7,6 +7,8 @@ mod many;
 mod node;
 mod outside;
 mod owners;
+mod secrets;
 mod surviving;
+mod users;
 mod waiting;
 mod workspaces;
