@@ -3,7 +3,11 @@
 use std::io::{self, IsTerminal};
 
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    fmt,
+    prelude::*,
+};
 
 /// Lines that may wait for whoever reads the log. More are dropped, so that no run waits.
 const BACKLOG: usize = 10_000;
@@ -41,7 +45,10 @@ impl Logs {
             Format::Text => lines.boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),
         };
-        tracing_subscriber::registry().with(lines).with(self.log.clone()).init();
+        // The MCP library quotes what servers send, which may repeat a credential.
+        let safe =
+            Targets::new().with_default(LevelFilter::TRACE).with_target("rmcp", LevelFilter::OFF);
+        tracing_subscriber::registry().with(lines).with(self.log.clone()).with(safe).init();
         guard
     }
 }

@@ -118,12 +118,14 @@ async fn use_secrets(node: &Node, client: &Client) -> String {
         said += &refusal.text().await.unwrap();
     }
     let session = client.create_user_session("ann", "default", None).await.unwrap().id;
-    for (input, status, echoes) in [(PLAIN, "completed", 4), ("Refuse.", "failed", 1)] {
+    for (input, status, (echo, count)) in
+        [(PLAIN, "completed", ("You sent", 4)), ("Refuse.", "failed", ("is wrong", 1))]
+    {
         let run = client.start(RemoteRequest::in_session(session.clone(), input)).await.unwrap();
         let log = json!(stored_log(client, run.id()).await);
         let ending = log.as_array().unwrap().last().unwrap();
         assert_eq!(ending["status"], status, "{ending}");
-        assert_eq!(ending.to_string().matches("[redacted]").count(), echoes, "{ending}");
+        assert_eq!(ending.to_string().matches(echo).count(), count, "{ending}");
         said += &json!([log, client.run(run.id()).await.unwrap()]).to_string();
     }
     said + &json!(client.messages(&session, &Default::default()).await.unwrap()).to_string()

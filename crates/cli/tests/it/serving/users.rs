@@ -225,9 +225,9 @@ fn a_wrong_quota_is_refused_with_its_place() {
         ("per = 'fortnight'", "`week`"),
         ("per = '0s'", "\"1s\""),
         ("cost_usd = -1", "more than 0"),
-        ("token = 5", "`tokens`"),
+        ("run = 5", "`runs`"),
     ] {
         let project = Project::served(obedient(), &format!("[server.quota]\n{setting}"));
-        project.serve_command().finish().exited(2).complained(advice).complained(setting);
+        project.serve_command().finish().exited(2).complained(advice).complained("toml:5:");
     }
 }
