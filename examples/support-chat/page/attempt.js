@@ -12,7 +12,8 @@ export function useAttempt() {
 }
 
 function explain({ code, message, retryAfterMs }) {
-  if (code !== 'quota_exceeded' || !retryAfterMs) return message;
+  // For a limit that no window renews, such as that on uploads, the server says one second.
+  if (code !== 'quota_exceeded' || !(retryAfterMs > 1000)) return message;
   const time = new Date(Date.now() + retryAfterMs).toLocaleString();
   return `You have reached your limit. You can write again from ${time}.`;
 }
