@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Bytes;
-use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future::try_join_all, stream};
 use reqwest::{Body, RequestBuilder, Response};
 use serde_json::json;
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
@@ -42,7 +42,7 @@ enum Flood {
 }
 
 const FLOODS: [(Flood, &str); 4] = [
-    (Flood::Messages, "10,000 messages behind a paused run"),
+    (Flood::Messages, "10,000 messages behind paused runs"),
     (Flood::Bodies, "50 bodies of 30 MB"),
     (Flood::Readers, "20,000 readers"),
     (Flood::Runs, "200 runs for 20 places"),
@@ -159,8 +159,11 @@ impl Flood {
         };
         let taken = match self {
             Self::Messages => {
-                let session = paused_session(api, "default").await?;
-                all((0..10_000 / shrink).map(|_| send(&session, short_answer()))).await?.len()
+                // One session queues no more than 1,000, and the flood is to fill the whole queue.
+                let sessions =
+                    try_join_all((0..11).map(|_| paused_session(api, "default"))).await?;
+                let sessions = sessions.iter().cycle().take(10_000 / shrink as usize);
+                all(sessions.map(|session| send(session, short_answer()))).await?.len()
             }
             Self::Bodies => {
                 let (sessions, file) = (own_sessions(50).await?, file(30_000_000 / shrink));

@@ -27,11 +27,9 @@ pub(super) struct Api {
 
 impl Api {
     pub(super) fn new(url: &str) -> Result<Self> {
-        Ok(Self {
-            client: Client::builder().no_proxy().build()?,
-            url: url.into(),
-            credential: None,
-        })
+        // By default a request fails if the server leaves its body unread for 30 s.
+        let client = Client::builder().no_proxy().tcp_user_timeout(None).build()?;
+        Ok(Self { client, url: url.into(), credential: None })
     }
 
     /// Each of its requests opens a connection.

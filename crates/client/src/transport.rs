@@ -54,6 +54,11 @@ impl Transport {
             .user_agent(concat!("runstream/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
             .redirect(Policy::none());
+        #[cfg(target_os = "linux")]
+        {
+            // A large body may wait unread for its turn, for longer than the default of 30 s.
+            builder = builder.tcp_user_timeout(None);
+        }
         let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
         if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) {
             builder = builder.no_proxy();
