@@ -44,12 +44,14 @@ impl Pools {
     pub(crate) fn new(connections: usize, has_several_owners: bool) -> Self {
         let pool = |size| Pool::new(size, has_several_owners);
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        // Threads and the store serve in order, so each request that is let in delays all later ones.
+        let requests_of_key = if has_several_owners { (2 * cores).max(4) } else { REQUESTS };
         Self {
             connections: pool(connections),
             subscriptions: pool(FEWEST_SUBSCRIPTIONS.max(connections)),
             bytes: pool(BODY_BYTES),
             large_bodies: pool(cores.div_ceil(2)),
-            requests: pool(REQUESTS),
+            requests: pool(REQUESTS).key_limit(requests_of_key),
         }
     }
 }

@@ -46,6 +46,8 @@ struct State {
     free: usize,
     /// If not, nothing is kept free for other owners.
     has_several_owners: bool,
+    /// The most that a key may hold, however much is free.
+    key_limit: usize,
     /// Those that hold or wait for anything.
     owners: HashMap<Arc<str>, Owner>,
     grants: u64,
@@ -68,8 +70,15 @@ struct Waiter {
 
 impl Pool {
     pub(crate) fn new(size: usize, has_several_owners: bool) -> Self {
-        let state = State { free: size, has_several_owners, owners: HashMap::new(), grants: 0 };
+        let (key_limit, owners) = (size, HashMap::new());
+        let state = State { free: size, has_several_owners, key_limit, owners, grants: 0 };
         Self(Arc::new(Mutex::new(state)))
+    }
+
+    /// Lets no key hold more than this.
+    pub(crate) fn key_limit(self, units: usize) -> Self {
+        self.state().key_limit = units;
+        self
     }
 
     /// `None` if the share has had its part.
@@ -149,7 +158,8 @@ impl State {
     fn take(&mut self, share: &Share, units: usize) -> bool {
         let fits = self.owners.get(&share.owner).map_or(units <= self.free, |owner| {
             let room = owner.room(self.free, self.has_several_owners);
-            !owner.waiting.contains_key(&share.holder) && owner.fits(&share.holder, units, room)
+            !owner.waiting.contains_key(&share.holder)
+                && owner.fits(&share.holder, units, room, self.key_limit)
         });
         if fits {
             self.add(share, units);
@@ -179,7 +189,8 @@ impl State {
 
     fn serve_next(&mut self) -> Option<(Share, Waiter)> {
         let ready = self.owners.iter_mut().filter_map(|(name, owner)| {
-            let turn = owner.next_turn(owner.room(self.free, self.has_several_owners))?;
+            let room = owner.room(self.free, self.has_several_owners);
+            let turn = owner.next_turn(room, self.key_limit)?;
             Some((name, owner, turn))
         });
         let (name, owner, turn) = ready.min_by_key(|(_, owner, _)| owner.last_grant)?;
@@ -200,9 +211,12 @@ impl Owner {
     }
 
     /// A share that holds nothing may have whatever there is room for.
-    fn fits(&self, holder: &Holder, units: usize, room: usize) -> bool {
+    fn fits(&self, holder: &Holder, units: usize, room: usize, key_limit: usize) -> bool {
         let Some(left) = room.checked_sub(units) else { return false };
-        let most = if *holder == Holder::Key { left * KEY_FACTOR } else { left / TOKEN_DIVISOR };
+        let most = match holder {
+            Holder::Key => left.saturating_mul(KEY_FACTOR).min(key_limit),
+            _ => left / TOKEN_DIVISOR,
+        };
         self.held.get(holder).is_none_or(|held| held + units <= most)
     }
 
@@ -218,13 +232,13 @@ impl Owner {
     }
 
     /// The place in `turns` of the first share that can be served. It drops waiters that have left.
-    fn next_turn(&mut self, room: usize) -> Option<usize> {
+    fn next_turn(&mut self, room: usize, key_limit: usize) -> Option<usize> {
         let mut turn = 0;
         while let Some(holder) = self.turns.get(turn).filter(|_| room > 0) {
             let queue = self.waiting.get_mut(holder)?;
             while queue.pop_front_if(|waiter| waiter.grant.is_closed()).is_some() {}
             match queue.front().map(|waiter| waiter.units) {
-                Some(units) if self.fits(holder, units, room) => return Some(turn),
+                Some(units) if self.fits(holder, units, room, key_limit) => return Some(turn),
                 Some(_) => turn += 1,
                 None => drop(self.waiting.remove(&self.turns.remove(turn)?)),
             }

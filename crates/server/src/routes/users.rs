@@ -69,7 +69,10 @@ async fn secrets(caller: Caller, Named(user): Named<String>) -> Reply<Page<Secre
 }
 
 async fn erase(caller: Caller, Named(user): Named<String>) -> Result<StatusCode, ApiError> {
-    caller.everything()?.erase_user(&user).await?;
+    let tenant = caller.everything()?;
+    // It can take minutes, for which the key's other requests must not wait.
+    caller.admission.leave();
+    tenant.erase_user(&user).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
