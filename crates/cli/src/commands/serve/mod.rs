@@ -1,6 +1,7 @@
 //! `runstream serve`
 
 mod logs;
+mod memory;
 
 use std::{
     io::{self, Write},
@@ -69,6 +70,7 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     // With a handler, a limit on file size fails the write instead of killing the process.
     let _too_large = signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map_err(cannot_listen)?;
     raise_open_file_limit();
+    memory::return_large_buffers();
 
     let server = section.server(config, Host::builder(store).agents(agents), keys);
     let Address(address) = args.listen.or(section.listen).unwrap_or_default();
