@@ -38,7 +38,7 @@ impl Conversation {
 
 /// The title of a run with this input: the start of its last user message, on one line.
 pub fn title_of(input: &[Message]) -> Option<String> {
-    let text = input.iter().rev().find(|message| message.role == Role::User)?.text();
+    let text = input.iter().rev().find(|message| message.role == Role::User)?.typed_text();
     let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
     Some(words.skip(1).take(TITLE_CHARS).collect()).filter(|title: &String| !title.is_empty())
 }

@@ -62,6 +62,18 @@ impl Message {
         texts.collect()
     }
 
+    /// As [`Message::text`], without the text files that are attached. Each of those is a part that
+    /// begins `<file name="…"` on a new line. If there is nothing else, it is the first one's name.
+    pub fn typed_text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match &part.kind {
+            PartKind::Text { text } => Some((text.as_str(), text.strip_prefix("\n<file name=\""))),
+            _ => None,
+        });
+        let typed: String = texts.clone().filter(|it| it.1.is_none()).map(|it| it.0).collect();
+        let name = texts.filter_map(|(_, file)| file?.split('"').next()).next();
+        name.filter(|_| typed.trim().is_empty()).map_or(typed, String::from)
+    }
+
     /// The tool calls, in order.
     pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
         self.parts.iter().filter_map(|part| match &part.kind {

@@ -59,6 +59,7 @@ impl Tool for PythonTool {
         let request = json!({
             "arguments": arguments.to_string(),
             "call_id": context.call_id(),
+            "workspace": context.workspace().map(std::path::Path::to_string_lossy),
             "run": describe(context.run()),
             "output_limit": context.output_limit(),
         });

@@ -1,4 +1,4 @@
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, fmt, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 use runstream_protocol::{CallId, EventKind, Level, RunId};
@@ -43,6 +43,7 @@ pub struct ToolContext {
     pub(crate) call_id: CallId,
     pub(crate) run: RunContext,
     pub(crate) cancellation: CancellationToken,
+    pub(crate) placement: Option<Arc<crate::Placement>>,
     pub(crate) output_limit: usize,
     pub(crate) restrictions: Arc<[Rule]>,
     pub(crate) sink: Arc<dyn ToolSink>,
@@ -56,6 +57,7 @@ impl ToolContext {
             run,
             cancellation: CancellationToken::new(),
             output_limit: AgentSpec::default().max_tool_output,
+            placement: None,
             restrictions: Arc::default(),
             sink: Arc::new(Recorder(call_id.clone(), Mutex::default())),
             call_id,
@@ -92,6 +94,12 @@ impl ToolContext {
     /// One of the user's secrets. It is masked wherever it turns up in what the tool gives back.
     pub fn secret(&self, name: &str) -> Result<&str, MissingSecret> {
         self.run.secret(name)
+    }
+
+    /// The private workspace that a host has given the run, where its uploads are. The folder need not
+    /// exist yet. The agent's commands can make links in it, so follow none.
+    pub fn workspace(&self) -> Option<&Path> {
+        self.placement.as_ref()?.workspace.as_ref()?.as_deref().ok()
     }
 
     /// A live value that the agent or the run was given. See [`RunContext::dependency`].

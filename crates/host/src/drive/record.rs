@@ -181,6 +181,6 @@ fn is_progress(kind: &EventKind) -> bool {
 
 /// No part of a reference may be in it.
 fn title(input: &[Message], blobs: &Blobs) -> Option<String> {
-    let text = input.iter().rev().find(|message| message.role == Role::User)?.text();
+    let text = input.iter().rev().find(|message| message.role == Role::User)?.typed_text();
     title_of(&[Message::user(blobs.inline_part(&text))])
 }

@@ -19,7 +19,7 @@ pub(super) async fn waiting(
 ) -> Result<Vec<WaitingMessage>, StoreError> {
     let preview = |messages: &[Message]| {
         let said = messages.iter().filter(|message| message.role == Role::User);
-        let text = Vec::from_iter(said.map(Message::text)).join("\n");
+        let text = Vec::from_iter(said.map(Message::typed_text)).join("\n");
         view.source.blobs.inline_part(&text).chars().take(PREVIEW_CHARS).collect::<String>()
     };
     let mut all = Vec::new();

@@ -89,7 +89,8 @@ async fn an_image_and_a_short_text_go_to_the_model_and_are_stored_once(place: Pl
     let note = upload(&owner, "note.txt", &utf_16).await.unwrap();
     assert_eq!((&image.path, &note.path), (&None, &None));
     for _ in 0..2 {
-        finish(&owner, NewRun::new("a", "Look.").user("ann").files([&image.id, &note.id])).await;
+        let request = NewRun::new("a", "Look.").user("ann").files([&image.id, &note.id]);
+        assert_eq!(finish(&owner, request).await.title.unwrap(), "Look.");
     }
     owner.delete_file(&image.id).await.unwrap();
     assert!(parts > 1 && place.number("SELECT count(*) FROM blob_parts") == parts);
@@ -97,6 +98,22 @@ async fn an_image_and_a_short_text_go_to_the_model_and_are_stored_once(place: Pl
     assert_eq!(sent.text(), "Look.\n<file name=\"note.txt\">\né\n</file>\n");
     let file = sent.files().next().unwrap();
     assert_eq!((&*file.media_type, file.data.len()), ("image/png", png.len().div_ceil(3) * 4));
+}
+
+#[tokio::test]
+async fn an_applications_own_tool_finds_an_upload() {
+    let measure =
+        dynamic_tool("measure", "", json!({"type": "object"}), async |arguments, call| {
+            let path = call.workspace().unwrap().join(arguments["path"].as_str().unwrap());
+            Ok(path.metadata()?.len().to_string())
+        });
+    let (place, model) = (Place::sqlite(), parrot());
+    let (_host, owner) = place.serve(&named(&model).tool(measure).build().unwrap()).await;
+    let file = upload(&owner, "a.csv", csv().as_bytes()).await.unwrap();
+    let _model = model.calls("measure", json!({"path": file.path}));
+    let run = finish(&owner, NewRun::new("a", "").user("ann").files([file.id])).await;
+    assert_eq!(run.title.unwrap(), "a.csv");
+    assert!(wire(&log(&owner, &run.id).await).contains(&format!(r#""output":"{}""#, file.size)));
 }
 
 #[cfg(unix)]

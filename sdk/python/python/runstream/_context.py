@@ -3,6 +3,7 @@
 import json
 import uuid
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 from typing_extensions import Self
@@ -66,6 +67,8 @@ class ToolContext(RunContext):
         self._call: Call | None = fields.get("call")
         self.call_id: str = fields.get("call_id") or f"call_{uuid.uuid4().hex}"
         """It stays the same if the call is started again, so it can be an idempotency key."""
+        self.workspace = Path(fields["workspace"]) if fields.get("workspace") else None
+        """The run's private workspace, where its uploads are. Commands can make links in it."""
         self.recorded: list[dict[str, Any]] = []
         """In one from `for_test`, the `tool_output_delta` and `log` events that it was given."""
 

@@ -74,6 +74,7 @@ impl ToolTask {
             call_id: self.call_id.clone(),
             run: self.run.clone(),
             cancellation: over.clone(),
+            placement: self.placement.clone(),
             output_limit: self.result_limit,
             restrictions: self.restrictions.clone(),
             sink: live.clone(),
