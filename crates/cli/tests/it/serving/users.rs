@@ -120,7 +120,8 @@ async fn webhooks_outlive_a_kill_and_are_signed_as_the_standard_says() {
         let back_end = BackEnd::start(move |(_, _, body)| match *up.lock().unwrap() {
             false => (StatusCode::TEMPORARY_REDIRECT, [("location", "/moved")]).into_response(),
             true => {
-                record.lock().unwrap().push(serde_json::from_slice(body).unwrap()).into_response()
+                record.lock().unwrap().push(serde_json::from_slice(body).unwrap());
+                StatusCode::NO_CONTENT.into_response()
             }
         })
         .await;
