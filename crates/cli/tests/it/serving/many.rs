@@ -43,6 +43,8 @@ async fn a_copied_store_keeps_its_runs_and_tokens_and_shows_its_password_to_nobo
     let run = client(&single, KEY).run_stream("default", "Go.").await.unwrap();
     let log = stored_log(&client(&single, KEY), run.id()).await;
     let token = post(single.url() + "/v1/tokens", json!({"run_id": run.id()})).await;
+    let token = token["token"].as_str().unwrap();
+    let shown = stored_log(&client(&single, token), run.id()).await;
     let copy = |from: &str, to: &str| project.command(&["store", "copy", from, to]).finish();
     let mut said = vec![copy("runs.db", &url).exited(1).complained("in use").stderr];
     drop(single);
@@ -52,8 +54,8 @@ async fn a_copied_store_keeps_its_runs_and_tokens_and_shows_its_password_to_nobo
 
     let without_password = url.replace(&format!(":{}", Postgres::PASSWORD), "");
     let (first, second) = (serve(&project, &without_password), serve(&project, &url));
-    let reader = client(&first, token["token"].as_str().unwrap());
-    assert_eq!(stored_log(&reader, run.id()).await, log);
+    assert_eq!(stored_log(&client(&first, KEY), run.id()).await, log);
+    assert_eq!(stored_log(&client(&first, token), run.id()).await, shown);
     // With the first gone, the tool runs where the URL holds the password too.
     said.push(first.log());
     kill_process(first.pid(), Signal::TERM).unwrap();

@@ -148,7 +148,9 @@ async fn a_token_sees_no_context_instructions_or_error_details_by_any_route() {
     check_finished_log(&redacted).unwrap();
     assert_eq!(redacted.len(), stored.len());
     for (shown, event) in redacted.iter().zip(&stored) {
-        assert_eq!(shown == event, !json!(event).to_string().contains("PRIVATE"), "{shown:?}");
+        let json = json!(event).to_string();
+        let is_private = json.contains("PRIVATE") || json.contains("tool_definitions");
+        assert_eq!(shown == event, !is_private, "{shown:?}");
     }
     assert_eq!(browser.json(&run, None).await["error"]["code"], runs["data"][0]["error"]["code"]);
 }
