@@ -33,6 +33,12 @@ impl Client {
         Ok(self.transport.retrying::<Minted>(post).await?.token)
     }
 
+    /// For language bindings: a `POST` under `/v1` that is safe to repeat, with any body.
+    #[doc(hidden)]
+    pub async fn post_json(&self, path: &[&str], body: &Value) -> Result<Value, ClientError> {
+        self.transport.retrying(self.transport.post(path, body)).await
+    }
+
     /// Stores a secret of a user's, in place of any with that name.
     pub async fn set_secret(&self, user: &str, name: &str, value: &str) -> Result<(), ClientError> {
         let path = ["users", segment(user)?, "secrets", segment(name)?];
