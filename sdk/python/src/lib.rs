@@ -14,6 +14,7 @@ mod job;
 mod models;
 mod outcome;
 mod process;
+mod records;
 mod remote;
 mod render;
 mod serve;

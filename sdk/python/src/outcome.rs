@@ -1,6 +1,6 @@
 //! How a job ends, and how descriptions are read, as JSON that the Python side gives types to.
 
-use std::fmt::Display;
+use std::{fmt::Display, time::Duration};
 
 use pyo3::{PyErr, exceptions::PyValueError};
 use runstream::{
@@ -17,7 +17,7 @@ pub(crate) struct Failure {
     kind: Kind,
     code: String,
     message: String,
-    /// The HTTP status of a refusal, the path of a wrong setting, or a run's partial result.
+    /// A refusal's HTTP `status` and `retry_after`, the path of a wrong setting, or a run's partial result.
     detail: Box<Value>,
 }
 
@@ -47,6 +47,11 @@ impl Failure {
         Self::new(Kind::Request, code, why, Value::Null)
     }
 
+    fn refusal(code: &str, why: impl Display, status: Option<u16>, wait: Option<Duration>) -> Self {
+        let detail = json!({"status": status, "retry_after": wait.map(|it| it.as_secs_f64())});
+        Self::new(Kind::Request, code, why, detail)
+    }
+
     pub(crate) fn is(&self, code: &str) -> bool {
         self.code == code
     }
@@ -72,10 +77,10 @@ failures! {
     ProviderError => Self::config,
     SetupError => Self::config,
     Refused => |error| Self::request("refused", error),
-    HostError => |error: HostError| Self::request(error.code(), &error),
+    HostError => |error: HostError| Self::refusal(error.code(), &error, None, error.retry_after()),
     SessionError => |error: SessionError| Self::request(error.code(), &error),
     ClientError => |error: ClientError| {
-        Self::new(Kind::Request, error.code(), &error, error.status().into())
+        Self::refusal(error.code(), &error, error.status(), error.retry_after())
     },
     RunError => |error: RunError| {
         Self::new(Kind::Run, error.code(), &error, result_of(error.partial()))

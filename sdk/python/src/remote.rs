@@ -5,20 +5,21 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use pyo3::prelude::*;
 use runstream::{
-    CallDecision, Message, MessageQuery, NewRun, OnBusy, RunId, RunQuery, SessionId, SessionQuery,
-    SessionUpdate,
+    CallDecision, Message, MessageQuery, NewRun, OnBusy, RunId, SessionId, SessionUpdate,
     client::{self, RemoteRun},
     inline_attachment,
     internal::Time,
 };
+use runstream_agent::new_session_id;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     hosted::{Backend, HostedRun, Window, outcome_of_info, outcome_of_state},
     job::{Channel, Job},
     outcome::{Failure, Outcome, read},
     process::Owned,
+    records,
     session::SessionReader,
     turn::Turn,
 };
@@ -44,18 +45,16 @@ struct Destination {
 enum Request {
     Agents,
     Run(RunId),
-    Runs(RunQuery),
     Cancel(RunId),
     Decide(RunId, Vec<CallDecision>),
     Steer(RunId, Vec<Message>),
-    CreateSession(String, Option<Value>),
+    CreateSession(Map<String, Value>),
     Session(SessionId),
-    Sessions(SessionQuery),
     UpdateSession(SessionId, SessionUpdate),
     Fork(SessionId, Option<RunId>),
     Withdraw(RunId, u64),
     Messages(SessionId, MessageQuery),
-    DeleteSession(SessionId),
+    CreateToken(Value),
 }
 
 #[pyclass(frozen, module = "runstream._native")]
@@ -104,30 +103,35 @@ impl Client {
         SessionReader::new(self.0.follow_session(&session_id.into(), after).map_err(Failure::from))
     }
 
+    fn records(&self, request: &str, content: Option<Vec<u8>>) -> PyResult<Job> {
+        let request: records::Request = read(request)?;
+        Ok(Job::once(request.ask_server(self.0.clone(), content.unwrap_or_default())))
+    }
+
     fn request(&self, request: &str) -> PyResult<Job> {
         let (client, request) = (self.0.clone(), read(request)?);
         Ok(Job::once(async move {
             Ok(match request {
                 Request::Agents => json!(client.agents().await?),
                 Request::Run(id) => json!(client.run(&id).await?),
-                Request::Runs(query) => json!(client.runs(&query).await?),
                 Request::Cancel(id) => json!(client.cancel(&id).await?),
                 Request::Decide(id, decisions) => {
                     json!(HostedRun::new(Backend::Server(client), id).decide(decisions).await?)
                 }
                 Request::Steer(id, messages) => json!(client.steer(&id, messages).await?),
-                Request::CreateSession(agent, context) => {
-                    json!(client.create_session(&agent, context).await?)
+                Request::CreateSession(mut new) => {
+                    // With an id from here, a repeat makes no second session.
+                    new.entry("id").or_insert_with(|| json!(new_session_id()));
+                    client.post_json(&["sessions"], &new.into()).await?
                 }
+                Request::CreateToken(new) => client.post_json(&["tokens"], &new).await?,
                 Request::Session(id) => json!(client.session(&id).await?),
                 Request::UpdateSession(id, update) => {
                     json!(client.update_session(&id, update).await?)
                 }
                 Request::Fork(id, from) => json!(client.fork_session(&id, from).await?),
                 Request::Withdraw(id, steering) => json!(client.withdraw(&id, steering).await?),
-                Request::Sessions(query) => json!(client.sessions(&query).await?),
                 Request::Messages(id, query) => json!(client.messages(&id, &query).await?),
-                Request::DeleteSession(id) => json!(client.delete_session(&id).await?),
             })
         }))
     }
@@ -149,6 +153,7 @@ async fn new_run(client: &client::Client, to: Destination, turn: Turn) -> Outcom
         (None, None, Some(session)) => NewRun::in_session(session, input),
         (None, None, None) => NewRun::new(to.agent, input),
     };
+    let request = turn.user.into_iter().fold(request.files(turn.uploads), NewRun::user);
     let request = request.history(turn.history).options(turn.options).context(turn.context);
     Ok(request.on_busy(to.on_busy.unwrap_or_default()).idempotency_key(to.idempotency_key))
 }

@@ -22,6 +22,8 @@ pub(crate) struct Turn {
     /// The turn of a session whose place the input takes.
     pub(crate) edit: Option<RunId>,
     pub(crate) regenerate: Option<RunId>,
+    /// The ids of the uploads that go with the input, which only a host has.
+    pub(crate) uploads: Vec<String>,
     pub(crate) history: Vec<Message>,
     resume: Option<Checkpoint>,
     pub(crate) decisions: Vec<CallDecision>,

@@ -42,6 +42,7 @@ from ._store import Store
 from ._streams import AsyncStream, Stream
 from ._tools import Tool, ToolOutputChunk, tool
 from ._turn import Budget, File, RunOptions
+from ._webhooks import InvalidSignature, verify_webhook
 from .events import AnyEvent
 
 __all__ = [
@@ -68,6 +69,7 @@ __all__ = [
     "Guardrail",
     "GuardrailBlocked",
     "InputRequest",
+    "InvalidSignature",
     "McpServer",
     "MissingSecret",
     "Model",
@@ -109,4 +111,5 @@ __all__ = [
     "guardrail",
     "query",
     "tool",
+    "verify_webhook",
 ]

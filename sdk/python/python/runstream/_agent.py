@@ -233,6 +233,8 @@ class Agent(Runner):
         session_id: str | None = None,
         *,
         store: Path | Store | None = None,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
         history: Iterable[Message] = (),
         detach: bool = False,
     ) -> ChatSession:
@@ -241,6 +243,8 @@ class Agent(Runner):
         Args:
             store: An SQLite file or a `postgres://` URL, so that it outlasts the process. Without
                 one, the agent keeps it within `max_sessions` and `max_session_memory`.
+            user: Whose a stored one is. One of this id that is another's cannot be reached.
+            metadata: Your own notes, for a stored one that is new.
             history: What a new conversation in memory goes on from.
             detach: Whether a stored turn goes on when its stream is left, as a web app wants.
         """
@@ -249,10 +253,14 @@ class Agent(Runner):
             if earlier:
                 raise TypeError("A store keeps the history itself, so it cannot be given one.")
             store = store if isinstance(store, Store) else Store(store)
-            stored = _native.StoredSession(self._native, store._open(), session_id)
+            with describing():
+                notes = encode(metadata or {})
+                stored = _native.StoredSession(self._native, store._open(), session_id, user, notes)
             return ChatSession(self, stored, store, detach)
         if detach:
             raise TypeError("`detach` needs a `store`.")
+        if user is not None or metadata is not None:
+            raise TypeError("`user` and `metadata` need a `store`. In memory, a run takes `user`.")
         with _sessions_lock, describing():
             if session_id is not None and (held := self._sessions.get(session_id)):
                 return held

@@ -3,18 +3,18 @@
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timezone
-from typing import Any, Literal, TypeAlias, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 from typing_extensions import Unpack
 
 from . import _native
 from ._callbacks import Caller
-from ._encoding import Path, Seconds, encode, refuse_unknown, seconds
+from ._encoding import Path, Seconds, encode, listed, refuse_unknown, seconds
 from ._errors import describing
 from ._input import Decision
 from ._jobs import afinish, finish
 from ._reader import Source
+from ._records import AsyncRecords, Filter, Records, listing
 from ._render import StreamRenderer
 from ._result import Json, Message, Result
 from ._runner import show
@@ -25,22 +25,33 @@ from ._turn import Budget, File, Prompt, RunOptions, Turn, decisions_of, message
 _DESTINATION = ("agent", "session_id", "on_busy", "idempotency_key")
 
 
-Filter: TypeAlias = str | int | bool | datetime | None
-
-
 class RemoteOptions(TypedDict, total=False):
     agent: str
     session_id: str
     on_busy: Literal["queue", "reject", "steer", "interrupt"]
     idempotency_key: str
-    files: Iterable[Path | File]
+    user: str
+    files: Iterable[Path | File | Mapping[str, Any]]
     history: Iterable[Message]
     context: Any
+    instructions: str
+    model: str
+    tools: Iterable[str]
     max_steps: int
     budget: Budget
     pause: bool
     edit: str
     regenerate: str
+
+
+class TokenOptions(TypedDict, total=False):
+    user: str
+    agents: Iterable[str]
+    """Those that the user may chat with. It can be left out if the server has only one."""
+    session_id: str
+    run_id: str
+    scopes: Iterable[Literal["read", "send", "cancel", "approve"]]
+    expires_in: Seconds
 
 
 class _Connection:
@@ -65,9 +76,9 @@ class _Connection:
             {"url": url, "api_key": key, "timeout": seconds(timeout), "reconnect_delays": delays}
         )
         self._made: dict[int, _native.Client] = {}
-        self._client()
+        self._open()
 
-    def _client(self) -> _native.Client:
+    def _open(self) -> _native.Client:
         """A forked child cannot use its parent's connections."""
         with describing():
             known = self._made.get(os.getpid())
@@ -75,7 +86,7 @@ class _Connection:
 
     def _request(self, request: object) -> _native.Job:
         with describing():
-            return self._client().request(encode(request))
+            return self._open().request(encode(request))
 
     def _start(self, prompt: Prompt | None, options: RemoteOptions) -> Source:
         refuse_unknown(options, RemoteOptions.__annotations__)
@@ -84,10 +95,10 @@ class _Connection:
         if prompt is None and not rest.get("regenerate"):
             raise TypeError("Give a prompt, or a run to `regenerate`.")
         in_session = destination["session_id"] is not None or rest.get("edit") is not None
-        turn = Turn(prompt, cast(RunOptions, rest), in_session)
+        turn = Turn(prompt, cast(RunOptions, rest), in_session, takes_uploads=True)
         files = [_content(name, data) for name, data in turn.files]
         return Source(
-            start=lambda _: self._client().start(encode(destination), turn.json, files),
+            start=lambda _: self._open().start(encode(destination), turn.json, files),
             pauses=turn.pauses,
             asks=not turn.pauses,
             cancels=False,
@@ -95,7 +106,7 @@ class _Connection:
 
     def _attach(self, run_id: str, after: int) -> Source:
         def start(_: Caller) -> _native.Job:
-            return self._client().attach(run_id, after)
+            return self._open().attach(run_id, after)
 
         return Source(start=start, pauses=False, asks=False, cancels=False)
 
@@ -115,14 +126,14 @@ class _Connection:
 
     def afollow(self, session_id: str, *, after: str | None = None) -> AsyncSessionStream:
         """All that happens in a session, for `async for`."""
-        return AsyncSessionStream(self._client().follow(session_id, after), after)
+        return AsyncSessionStream(self._open().follow(session_id, after), after)
 
 
 def _content(name: str, data: bytes | None) -> tuple[str, bytes]:
     return (name, pathlib.Path(name).read_bytes() if data is None else data)
 
 
-class Client(_Connection):
+class Client(_Connection, Records):
     """A Runstream server. Its streams reconnect by themselves, and give each event once, in order.
 
     Leaving one does not stop its run: `cancel` does. The other methods give the HTTP API's JSON.
@@ -150,7 +161,7 @@ class Client(_Connection):
 
     def follow(self, session_id: str, *, after: str | None = None) -> SessionStream:
         """All that happens in a session: from its first turn, from `"current"`, or a cursor."""
-        return SessionStream(self._client().follow(session_id, after), after)
+        return SessionStream(self._open().follow(session_id, after), after)
 
     def _call(self, request: object) -> Json:
         return cast(Json, finish(self._request(request)))
@@ -161,10 +172,6 @@ class Client(_Connection):
     def get_run(self, run_id: str) -> Json:
         return self._call({"run": run_id})
 
-    def runs(self, **query: Filter) -> Json:
-        """A page, newest first, by `session_id`, `status` and all that `sessions` takes."""
-        return self._call(_listing("runs", query))
-
     def cancel(self, run_id: str) -> Json:
         return self._call({"cancel": run_id})
 
@@ -174,20 +181,21 @@ class Client(_Connection):
     def steer(self, run_id: str, prompt: Prompt) -> Json:
         return self._call({"steer": [run_id, messages_of(prompt)]})
 
-    def create_session(self, agent: str = "default", *, context: Any = None) -> Json:
-        return self._call({"create_session": [agent, context]})
-
-    def sessions(self, **query: Filter) -> Json:
-        """A page, the most recently used first.
-
-        It takes `agent`, `q` (words in the messages), `pending`, `since`, `until`, `limit` and
-        `cursor`. A time is a `datetime` or RFC 3339 text.
-        """
-        return self._call(_listing("sessions", query))
+    def create_session(
+        self,
+        agent: str = "default",
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        context: Any = None,
+    ) -> Json:
+        """With an `id` of your own, making the same session again changes nothing."""
+        return self._call(_new_session(agent, id, user, metadata, context))
 
     def messages(self, session_id: str, **query: Filter) -> Json:
         """A page of one branch, oldest first, by `head`, `limit` and `cursor`."""
-        return self._call(_listing("messages", query, session_id))
+        return self._call(listing("messages", query, session_id))
 
     def get_session(self, session_id: str) -> Json:
         return self._call({"session": session_id})
@@ -207,17 +215,33 @@ class Client(_Connection):
         """Takes back steering that still waits. `cancel` takes back a queued turn."""
         return self._call({"withdraw": [run_id, steering_id]})
 
-    def delete_session(self, session_id: str) -> None:
-        self._call({"delete_session": session_id})
+    def set_metadata(self, session_id: str, metadata: Mapping[str, Any]) -> Json:
+        """Replaces all of the session's metadata."""
+        return self._call({"update_session": [session_id, {"metadata": metadata}]})
+
+    def create_token(self, **options: Unpack[TokenOptions]) -> Json:
+        """A short-lived `token` for a browser: for one `user`, `session_id` or `run_id`."""
+        return self._call(_new_token(options))
 
 
-class AsyncClient(_Connection):
+class AsyncClient(_Connection, AsyncRecords):
     """`Client`, with every request awaited."""
 
     stream = _Connection.astream
     run = _Connection.arun
     attach = _Connection.aattach
     follow = _Connection.afollow
+    sessions = AsyncRecords.asessions
+    runs = AsyncRecords.aruns
+    usage = AsyncRecords.ausage
+    delete_session = AsyncRecords.adelete_session
+    delete_run = AsyncRecords.adelete_run
+    upload = AsyncRecords.aupload
+    delete_file = AsyncRecords.adelete_file
+    set_secret = AsyncRecords.aset_secret
+    secrets = AsyncRecords.asecrets
+    delete_secret = AsyncRecords.adelete_secret
+    erase_user = AsyncRecords.aerase_user
 
     async def _call(self, request: object) -> Json:
         return cast(Json, await afinish(self._request(request)))
@@ -228,9 +252,6 @@ class AsyncClient(_Connection):
     async def get_run(self, run_id: str) -> Json:
         return await self._call({"run": run_id})
 
-    async def runs(self, **query: Filter) -> Json:
-        return await self._call(_listing("runs", query))
-
     async def cancel(self, run_id: str) -> Json:
         return await self._call({"cancel": run_id})
 
@@ -240,14 +261,19 @@ class AsyncClient(_Connection):
     async def steer(self, run_id: str, prompt: Prompt) -> Json:
         return await self._call({"steer": [run_id, messages_of(prompt)]})
 
-    async def create_session(self, agent: str = "default", *, context: Any = None) -> Json:
-        return await self._call({"create_session": [agent, context]})
-
-    async def sessions(self, **query: Filter) -> Json:
-        return await self._call(_listing("sessions", query))
+    async def create_session(
+        self,
+        agent: str = "default",
+        *,
+        id: str | None = None,
+        user: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        context: Any = None,
+    ) -> Json:
+        return await self._call(_new_session(agent, id, user, metadata, context))
 
     async def messages(self, session_id: str, **query: Filter) -> Json:
-        return await self._call(_listing("messages", query, session_id))
+        return await self._call(listing("messages", query, session_id))
 
     async def get_session(self, session_id: str) -> Json:
         return await self._call({"session": session_id})
@@ -264,19 +290,25 @@ class AsyncClient(_Connection):
     async def withdraw(self, run_id: str, steering_id: int) -> Json:
         return await self._call({"withdraw": [run_id, steering_id]})
 
-    async def delete_session(self, session_id: str) -> None:
-        await self._call({"delete_session": session_id})
+    async def set_metadata(self, session_id: str, metadata: Mapping[str, Any]) -> Json:
+        return await self._call({"update_session": [session_id, {"metadata": metadata}]})
+
+    async def create_token(self, **options: Unpack[TokenOptions]) -> Json:
+        return await self._call(_new_token(options))
 
 
-_SEARCH = ["agent", "q", "pending", "since", "until"]
-_FILTERS = {"runs": [*_SEARCH, "session_id", "status"], "sessions": _SEARCH, "messages": ["head"]}
+def _new_session(
+    agent: str, id: str | None, user: str | None, metadata: Mapping[str, Any] | None, context: Any
+) -> Json:
+    new = {"agent": agent, "id": id, "user": user, "metadata": metadata, "context": context}
+    return {"create_session": {name: it for name, it in new.items() if it is not None}}
 
 
-def _listing(what: str, query: Mapping[str, Filter], *within: str) -> Json:
-    refuse_unknown(query, [*_FILTERS[what], "limit", "cursor"])
-    # A time with no zone is local, as everywhere in Python.
-    query = {
-        name: it.astimezone(timezone.utc) if isinstance(it, datetime) else it
-        for name, it in query.items()
-    }
-    return {what: [*within, query] if within else query}
+def _new_token(options: TokenOptions) -> Json:
+    refuse_unknown(options, TokenOptions.__annotations__)
+    new: Json = {name: it for name, it in options.items() if it is not None}
+    for name in new.keys() & {"agents", "scopes"}:
+        new[name] = listed(new[name], name)
+    if (life := seconds(new.get("expires_in"))) is not None:
+        new["expires_in"] = round(life)
+    return {"create_token": new}

@@ -26,6 +26,8 @@ class RequestError(RunstreamError):
 
     status: int | None = None
     """The HTTP status, if a server refused."""
+    retry_after: float | None = None
+    """The seconds to wait, if that is known, such as until a user's quota is renewed."""
 
 
 class MissingSecret(RunstreamError, LookupError):
@@ -88,7 +90,9 @@ def error_of(failure: dict[str, Any]) -> RunstreamError:
     if failure["kind"] == "config":
         return config_error(message, detail)
     error = RequestError(message)
-    error.code, error.status = code, detail
+    error.code = code
+    if detail:
+        error.status, error.retry_after = detail["status"], detail["retry_after"]
     return error
 
 

@@ -23,6 +23,22 @@ if TYPE_CHECKING:
     from ._agent import Agent
 
 
+class Quota(TypedDict, total=False):
+    """What each user may use in a window of `per`, which is a day by default."""
+
+    tokens: int
+    cost_usd: float
+    runs: int
+    per: Seconds | Literal["minute", "hour", "day", "week"]
+    running: int
+
+
+class Webhook(TypedDict):
+    url: str
+    secret_env: str
+    """The environment variable that holds the secret to sign with."""
+
+
 class ServerSettings(TypedDict, total=False):
     """Those of `[server]` in runstream.toml, and two more."""
 
@@ -41,6 +57,10 @@ class ServerSettings(TypedDict, total=False):
     max_queued: int
     max_connections: int
     max_crashes: int
+    max_file_bytes: int
+    quota: Quota
+    webhooks: Mapping[str, Webhook]
+    """By owner, which is `default` unless there are `keys`."""
     retention: Seconds
     heartbeat: Seconds
     client_timeout: Seconds
@@ -55,11 +75,7 @@ class Server:
 
     def __init__(self, agent: "Agent", settings: ServerSettings) -> None:
         refuse_unknown(settings, ServerSettings.__annotations__)
-        section: dict[str, Any] = {
-            name: value.total_seconds() if isinstance(value, timedelta) else value
-            for name, value in settings.items()
-            if value is not None
-        }
+        section = _in_seconds(settings)
         self._agents = [agent, *listed(section.pop("others", ()), "others")]
         self._caller, self._process = Caller(pauses=True), os.getpid()
         store, key = section.pop("store", None), section.pop("api_key", None)
@@ -86,6 +102,15 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _in_seconds(settings: Mapping[str, Any]) -> dict[str, Any]:
+    def plain(value: object) -> object:
+        if isinstance(value, Mapping):
+            return _in_seconds(value)
+        return value.total_seconds() if isinstance(value, timedelta) else value
+
+    return {name: plain(value) for name, value in settings.items() if value is not None}
 
 
 _serving: set[Server] = set()

@@ -62,7 +62,10 @@ class ChatSession(Runner):
         return [InputRequest(**it) for it in self._call("pending")]
 
     def info(self) -> Json:
-        """Its `id`, `agent`, `title`, `head` and `active_run_id`."""
+        """Its `id`, `agent`, `title`, `head` and `active_run_id`.
+
+        A stored one also has `user` and `metadata`.
+        """
         return cast(Json, self._call("info"))
 
     async def ainfo(self) -> Json:
@@ -88,6 +91,13 @@ class ChatSession(Runner):
     async def arename(self, title: str) -> None:
         await self._acall({"rename": title})
 
+    def set_metadata(self, metadata: Mapping[str, Any]) -> None:
+        """Replaces all of a stored session's metadata."""
+        self._call({"set_metadata": metadata})
+
+    async def aset_metadata(self, metadata: Mapping[str, Any]) -> None:
+        await self._acall({"set_metadata": metadata})
+
     def fork(self, run_id: str | None = None) -> "ChatSession":
         """A new session that goes on from this finished run, by default the head."""
         native, job = self._fork(run_id)
@@ -105,7 +115,10 @@ class ChatSession(Runner):
     def _forked(self, session_id: str, native: MemorySession | None) -> "ChatSession":
         if native:
             return self.agent._sessions.setdefault(session_id, ChatSession(self.agent, native))
-        return self.agent.chat_session(session_id, store=self._store, detach=self._detach)
+        user = self._stored().user
+        return self.agent.chat_session(
+            session_id, store=self._store, user=user, detach=self._detach
+        )
 
     def delete(self) -> None:
         """Has the agent forget the conversation, or erases it from its store."""
@@ -196,7 +209,7 @@ class ChatSession(Runner):
     def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:
         is_stored = not isinstance(self._native, MemorySession)
         refuse_unknown(options, _STORED_OPTIONS if is_stored else _OPTIONS)
-        turn = Turn(prompt, options, keeps_history=True)
+        turn = Turn(prompt, options, keeps_history=True, takes_uploads=is_stored)
 
         def start(caller: Caller) -> Job:
             if isinstance(self._native, MemorySession):

@@ -13,13 +13,14 @@ from ._encoding import Path
 from ._errors import describing
 from ._jobs import afinish, finish
 from ._reader import at_exit
+from ._records import AsyncRecords, Records
 
 if TYPE_CHECKING:
     from ._agent import Agent
 
 
-class Store:
-    """An SQLite file, or a `postgres://` URL, that keeps conversations.
+class Store(Records, AsyncRecords):
+    """An SQLite file, or a `postgres://` URL, that keeps conversations and their users.
 
     It is opened at its first use and stays open until `close`, or until the process ends. Only one
     process can have a file open.

@@ -38,7 +38,7 @@ class Budget:
 class RunOptions(TypedDict, total=False):
     """What any way of running an agent takes beside its prompt."""
 
-    files: Iterable[Path | File]
+    files: Iterable[Path | File | Mapping[str, Any]]
     history: Iterable[Message]
     context: Any
     user: str
@@ -88,14 +88,25 @@ def decisions_of(decisions: Mapping[str, Decision | bool]) -> list[dict[str, Any
 class Turn:
     """A prompt and its options, checked. With no prompt, it continues or regenerates a run."""
 
-    def __init__(self, prompt: Prompt | None, options: RunOptions, keeps_history: bool) -> None:
+    def __init__(
+        self,
+        prompt: Prompt | None,
+        options: RunOptions,
+        keeps_history: bool,
+        takes_uploads: bool = False,
+    ) -> None:
         given = {name for name, value in options.items() if value is not None}
         _check_together(prompt is not None, given, keeps_history)
         self.pauses = options.get("pause", prompt is None and "regenerate" not in given)
         self.deps = options.get("deps")
         files = listed(options.get("files") or (), "files")
+        uploads = [it["id"] for it in files if isinstance(it, Mapping)]
+        if uploads and not takes_uploads:
+            raise TypeError("An upload goes to a `Client`, or to a session with a `store`.")
         self.files = [
-            (it.name, it.data) if isinstance(it, File) else (os.fspath(it), None) for it in files
+            (it.name, it.data) if isinstance(it, File) else (os.fspath(it), None)
+            for it in files
+            if not isinstance(it, Mapping)
         ]
         history = messages_of(options.get("history") or (), "history")
         messages = None if prompt is None else messages_of(prompt)
@@ -105,13 +116,14 @@ class Turn:
                 (at + 1 for at, it in enumerate(messages) if it["role"] != "user"), default=0
             )
             history, messages = history + messages[:said], messages[said:]
-        if self.files and not messages:
+        if files and not messages:
             raise TypeError("`files` need a user's message to go with.")
         self.json = encode(
             {
                 "input": messages,
                 "edit": options.get("edit"),
                 "regenerate": options.get("regenerate"),
+                "uploads": uploads,
                 "history": history,
                 "resume": _checkpoint(options.get("resume")),
                 "decisions": decisions_of(options.get("decisions") or {}),

@@ -159,6 +159,9 @@ impl Shared {
                     cache.lock().forget(self);
                 }
             }
+            Request::SetMetadata(_) => {
+                return Err(Failure::config("Only a session with a `store` has metadata."));
+            }
             Request::Cancel | Request::Steer(_) | Request::Decide(_) => {
                 let why = "This needs a session with a `store`. In memory, use the turn's stream.";
                 return Err(Failure::config(why));

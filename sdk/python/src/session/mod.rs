@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use runstream::{CallDecision, Message, RunId};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
 pub(crate) use self::{
     cache::SessionCache,
@@ -37,6 +38,7 @@ enum Request {
     Runs,
     Switch(Option<RunId>),
     Rename(String),
+    SetMetadata(Map<String, Value>),
     Delete,
     Cancel,
     Steer(Vec<Message>),

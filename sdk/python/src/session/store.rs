@@ -19,8 +19,9 @@ use crate::{
     agent::Agent,
     calls::CallerGuard,
     job::Job,
-    outcome::{Failure, Outcome},
+    outcome::{Failure, Outcome, read},
     process::Owned,
+    records,
 };
 
 /// How long running tools get when the store is closed.
@@ -87,6 +88,13 @@ impl Store {
             let worker = Worker::new(connection.clone(), agent, caller);
             connection.tasks.spawn(connection.closing.run_until_cancelled_owned(worker.recover()));
             Ok(Value::Null)
+        }))
+    }
+
+    fn records(&self, request: &str, content: Option<Vec<u8>>) -> PyResult<Job> {
+        let (store, request) = (self.clone(), read::<records::Request>(request)?);
+        Ok(Job::once(async move {
+            request.ask_store(store.connect().await?.tenant, content.unwrap_or_default()).await
         }))
     }
 

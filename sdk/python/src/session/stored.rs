@@ -9,9 +9,11 @@ use runstream::{
     RunStatus, SessionId, SessionInfo, SessionUpdate, Tenant,
 };
 use runstream_agent::{Caller, new_session_id};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Request, SessionReader, Store, Worker, queue::Queues, run_not_found};
+use super::{
+    Request, SessionReader, Store, Worker, queue::Queues, run_not_found, store::Connection,
+};
 use crate::{
     agent::{Agent, LazyAgent},
     calls::CallerGuard,
@@ -28,23 +30,40 @@ pub(crate) struct StoredSession {
     agent: Arc<Owned<Arc<LazyAgent>>>,
     store: Store,
     id: SessionId,
+    /// With one, a session of this id that is another's cannot be reached.
+    user: Option<String>,
+    /// What the session is given when it is made.
+    metadata: Map<String, Value>,
 }
 
 /// Python keeps each `caller` alive until it is told to release it.
 #[pymethods]
 impl StoredSession {
     #[new]
-    fn new(agent: &Agent, store: &Store, id: Option<&str>) -> Self {
-        Self {
+    fn new(
+        agent: &Agent,
+        store: &Store,
+        id: Option<&str>,
+        user: Option<String>,
+        metadata: &str,
+    ) -> PyResult<Self> {
+        Ok(Self {
             agent: Arc::new(Owned::new(agent.0.clone())),
             store: store.clone(),
             id: id.map_or_else(new_session_id, SessionId::from),
-        }
+            user,
+            metadata: read(metadata)?,
+        })
     }
 
     #[getter]
     fn id(&self) -> &str {
         self.id.as_str()
+    }
+
+    #[getter]
+    fn user(&self) -> Option<&str> {
+        self.user.as_deref()
     }
 
     /// With `detach`, Python only watches the turn that it starts.
@@ -64,6 +83,9 @@ impl StoredSession {
             let worker = session.worker(guard).await?;
             if !is_new {
                 return session.resume(worker, turn, detach, &channel).await;
+            }
+            if !session.metadata.is_empty() {
+                session.create().await?;
             }
             let run = worker.start(session.new_run(worker.tenant(), turn).await?).await?;
             follow(worker, run.id, Window { after: 0, ends_at_pause: true }, &channel).await
@@ -122,8 +144,16 @@ impl StoredSession {
 }
 
 impl StoredSession {
+    async fn connect(&self) -> Outcome<Connection> {
+        let mut connection = self.store.connect().await?;
+        if let Some(user) = self.user.as_deref() {
+            connection.tenant = connection.tenant.for_user(user);
+        }
+        Ok(connection)
+    }
+
     async fn worker(&self, caller: CallerGuard) -> Outcome<Worker> {
-        Ok(Worker::new(self.store.connect().await?, self.agent.built()?, caller))
+        Ok(Worker::new(self.connect().await?, self.agent.built()?, caller))
     }
 
     /// `None` until something has been stored under its id.
@@ -136,11 +166,12 @@ impl StoredSession {
 
     /// Stores the session, if no turn has yet.
     async fn create(&self) -> Outcome<Tenant> {
-        let (connection, agent) = (self.store.connect().await?, self.agent.built()?);
+        let (connection, agent) = (self.connect().await?, self.agent.built()?);
         if self.info(&connection.tenant).await?.is_none() {
             // A host makes sessions only for an agent that it is offered.
             let queue = Queues::of(&agent).new_queue();
-            let new = NewSession::new(agent.name()).id(self.id.clone());
+            let new =
+                NewSession::new(agent.name()).id(self.id.clone()).metadata(self.metadata.clone());
             let _offer = connection.host.offer(queue.clone(), agent);
             connection.tenant.clone().in_queue(queue).create_session(new).await?;
         }
@@ -172,7 +203,8 @@ impl StoredSession {
         if let Some(id) = &turn.edit {
             request = request.parent(self.own_run(tenant, id).await?.parent);
         }
-        Ok(request.session(self.id.clone()).options(turn.options).context(turn.context))
+        let request = request.session(self.id.clone()).files(turn.uploads);
+        Ok(request.options(turn.options).context(turn.context))
     }
 
     /// Continues the unfinished turn. One that is live elsewhere is only watched.
@@ -214,6 +246,7 @@ impl StoredSession {
             }
             Request::Switch(head) => self.update(SessionUpdate::new().head(head)).await?,
             Request::Rename(title) => self.update(SessionUpdate::new().title(title)).await?,
+            Request::SetMetadata(all) => self.update(SessionUpdate::new().metadata(all)).await?,
             Request::Delete => match tenant.delete_session(id).await {
                 Ok(()) | Err(HostError::UnknownSession(_)) => {}
                 Err(error) => return Err(error.into()),
@@ -244,6 +277,8 @@ impl StoredSession {
         Ok(json!({
             "id": self.id,
             "agent": info.map_or(self.agent.built()?.name(), |info| &info.agent),
+            "user": info.map_or(&self.user, |info| &info.user),
+            "metadata": info.map_or(&self.metadata, |info| &info.metadata),
             "title": info.map(|info| &info.title),
             "head": info.map(|info| &info.head),
             "active_run_id": info.map(|info| &info.active_run_id),
