@@ -121,6 +121,7 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     await say(page, 'See this');
     await shows(page, ['See this\n📎 orders.csv', 'Read.']);
     expect(lastText(model.requests.at(-1), 'tool')).toContain('100000,kettle');
+    await lists(page, ['See this']);
   });
 
   test('a file that is too large is refused with the limit', async () => {

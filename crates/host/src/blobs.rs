@@ -93,6 +93,11 @@ impl Blobs {
         bytes.len() + self.references(bytes).map(|reference| reference.size).sum::<usize>()
     }
 
+    /// How much loading a value would add to it.
+    pub(crate) fn size_in(&self, value: &impl Serialize) -> Result<usize> {
+        Ok(self.references(&serde_json::to_vec(value)?).map(|reference| reference.size).sum())
+    }
+
     /// The ids of the blobs that a value refers to.
     pub(crate) fn ids_in(&self, value: &impl Serialize) -> Result<HashSet<String>> {
         Ok(self.references(&serde_json::to_vec(value)?).map(|reference| reference.id).collect())

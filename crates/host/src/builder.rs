@@ -12,7 +12,7 @@ use crate::{
     Host, HostError, Observer, Webhook,
     blobs::Blobs,
     commit::Committer,
-    drive::{Isolation, Phase, Services},
+    drive::{InputLimit, Isolation, Phase, Services},
     host::{Limits, Parts, Tasks},
     maintenance,
     observe::Monitor,
@@ -55,6 +55,7 @@ impl HostBuilder {
                 running: 10_000,
                 queued: 10_000,
                 queued_bytes: 1 << 30,
+                running_bytes: 32 << 20,
                 file_bytes: 100 << 20,
                 crashes: 5,
             },
@@ -101,6 +102,14 @@ impl HostBuilder {
     /// are refused. The default is 1 GiB.
     pub fn max_queued_bytes(mut self, bytes: u64) -> Self {
         self.limits.queued_bytes = bytes;
+        self
+    }
+
+    /// Limits the files and long texts that one user's running runs give their models, together. A run
+    /// with under 1 MiB does not count, and a larger one waits until it fits or is alone. The default is
+    /// 32 MiB.
+    pub fn max_running_bytes(mut self, bytes: u64) -> Self {
+        self.limits.running_bytes = bytes;
         self
     }
 
@@ -214,6 +223,7 @@ impl HostBuilder {
             webhook_owners: self.webhooks.keys().cloned().collect(),
             max_crashes: limits.crashes,
             isolation: Isolation::default(),
+            input_limit: InputLimit::new(limits.running_bytes),
             phase: Phase::Serving.into(),
         });
         let scheduler = Arc::new(Scheduler::new(

@@ -27,6 +27,7 @@ pub(crate) struct OwnedRun {
     /// Has its driver look at its commands, its lease and whether the host is shutting down.
     pub(crate) wake: Notify,
     is_fenced: AtomicBool,
+    is_large: AtomicBool,
     buffer: Mutex<Option<Buffer>>,
 }
 
@@ -55,8 +56,18 @@ impl OwnedRun {
             feed,
             wake: Notify::new(),
             is_fenced: AtomicBool::new(false),
+            is_large: AtomicBool::new(false),
             buffer: Mutex::new(None),
         }
+    }
+
+    pub(crate) fn mark_large(&self) {
+        self.is_large.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether its input is so large that copying or encoding it would hold up a thread of the runtime.
+    pub(crate) fn is_large(&self) -> bool {
+        self.is_large.load(Ordering::Relaxed)
     }
 
     /// Whether a commit has found that the run has another owner.

@@ -45,6 +45,7 @@ pub(crate) struct Limits {
     pub(crate) running: usize,
     pub(crate) queued: usize,
     pub(crate) queued_bytes: u64,
+    pub(crate) running_bytes: u64,
     pub(crate) file_bytes: u64,
     pub(crate) crashes: u32,
 }

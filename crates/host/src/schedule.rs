@@ -2,6 +2,8 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    future::poll_fn,
+    pin::pin,
     sync::{Arc, OnceLock},
 };
 
@@ -9,7 +11,11 @@ use futures_util::{StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 use runstream_protocol::{LOG_VERSION, RunId};
 use runstream_store::{Claim, Claimed, NodeId, Notice, StoreError, rules::shares::Room};
-use tokio::{sync::Notify, task::JoinSet};
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::Notify,
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -197,11 +203,23 @@ impl Scheduler {
                 run.wake.notify_one();
                 Box::pin(stopped.cancelled_owned()).await;
             }
-            if driver.drive().await {
+            let (mut driving, run) = (pin!(driver.drive()), &permit.running.run);
+            let has_ended = poll_fn(|cx| match run.is_large() {
+                true => off_the_runtime(|| driving.as_mut().poll(cx)),
+                false => driving.as_mut().poll(cx),
+            });
+            if has_ended.await {
                 permit.scheduler.forget(&permit.running.run.lease.run);
             }
-            drop(permit);
         }
+    }
+}
+
+/// Hands this thread's other tasks to another meanwhile, if the runtime can have several.
+fn off_the_runtime<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
     }
 }
 

@@ -44,6 +44,7 @@ pub struct Section {
     max_running: Option<usize>,
     max_queued: Option<usize>,
     max_queued_bytes: Option<u64>,
+    max_running_bytes: Option<u64>,
     max_connections: Option<NonZeroUsize>,
     max_file_bytes: Option<NonZeroU64>,
     max_crashes: Option<NonZeroU32>,
@@ -105,6 +106,7 @@ impl Section {
             max_queued: self.max_queued.or(other.max_queued),
             max_queued_bytes: self.max_queued_bytes.or(other.max_queued_bytes),
             max_connections: self.max_connections.or(other.max_connections),
+            max_running_bytes: self.max_running_bytes.or(other.max_running_bytes),
             max_file_bytes: self.max_file_bytes.or(other.max_file_bytes),
             max_crashes: self.max_crashes.or(other.max_crashes),
             retention: self.retention.or(other.retention),
@@ -184,6 +186,7 @@ impl Section {
         host = self.max_queued.into_iter().fold(host, HostBuilder::max_queued);
         host = self.max_queued_bytes.into_iter().fold(host, HostBuilder::max_queued_bytes);
         host = self.max_crashes.map(u32::from).into_iter().fold(host, HostBuilder::max_crashes);
+        host = self.max_running_bytes.into_iter().fold(host, HostBuilder::max_running_bytes);
         host = self.max_file_bytes.iter().fold(host, |it, most| it.max_file_bytes(most.get()));
         host = self.quota.iter().map(QuotaSection::quota).fold(host, HostBuilder::quota);
         let mut server = Server::builder(host.retention(self.retention.map(|time| time.0)));

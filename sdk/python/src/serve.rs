@@ -83,6 +83,8 @@ fn explain(error: ServerError) -> Failure {
 fn log_to_python(level: Level) {
     let lines = fmt::layer().without_time().with_level(false).with_target(false);
     let wanted = Targets::new().with_default(Level::WARN).with_target("runstream", level);
+    // The MCP library quotes what servers send, which may repeat a credential.
+    let wanted = wanted.with_target("rmcp", tracing_subscriber::filter::LevelFilter::OFF);
     let _ = tracing_subscriber::registry().with(lines.with_writer(Line(0))).with(wanted).try_init();
 }
 

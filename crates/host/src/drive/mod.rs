@@ -3,6 +3,7 @@
 
 mod commands;
 mod crash_loop;
+mod memory;
 mod meter;
 mod record;
 mod release;
@@ -12,13 +13,14 @@ use std::{collections::HashSet, pin::pin, sync::Arc};
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
-use runstream_protocol::{Ending, ErrorInfo, Event, EventKind};
+use runstream_protocol::{Ending, ErrorInfo, Event, EventKind, StopReason};
 use runstream_store::{
     Appended, Claimed, Command, Quota, Refusal, Release, Repository, StoreError,
 };
 
 use commands::Commands;
 pub(crate) use crash_loop::Isolation;
+pub(crate) use memory::InputLimit;
 use record::Record;
 
 use crate::{
@@ -48,6 +50,7 @@ pub(crate) struct Services {
     pub(crate) webhook_owners: HashSet<String>,
     pub(crate) max_crashes: u32,
     pub(crate) isolation: Isolation,
+    pub(crate) input_limit: InputLimit,
     pub(crate) phase: Mutex<Phase>,
 }
 
@@ -84,6 +87,10 @@ enum Exit {
 }
 
 impl Exit {
+    fn cancelled() -> Self {
+        Self::Close(Box::new(Ending::because(StopReason::Cancelled)))
+    }
+
     fn failed(code: &str, message: impl Into<String>) -> Self {
         ErrorInfo::new(code, message).into()
     }
@@ -107,6 +114,8 @@ pub(crate) struct Driver {
     flushed_seq: u64,
     /// Held while this is the one run that is suspected of crashes and is going.
     isolated: Option<tokio::sync::OwnedMutexGuard<()>>,
+    /// Its part of the [`InputLimit`].
+    memory: Option<tokio::sync::OwnedSemaphorePermit>,
 }
 
 impl Driver {
@@ -118,6 +127,7 @@ impl Driver {
             commands: Commands::default(),
             flushed_seq: claimed.last_seq,
             isolated: None,
+            memory: None,
             services,
             run,
             claimed,

@@ -1,14 +1,13 @@
 //! Starting a run's producer, from its request or from its log.
 
 use runstream_agent::{CallSpans, Secrets};
-use runstream_protocol::{Conversation, Ending, Event, EventKind, StopReason, TraceContext};
+use runstream_protocol::{Conversation, Event, EventKind, Message, TraceContext};
 use runstream_store::StoreError;
 
-use super::{Driver, Exit, Phase, Services, record::is_bulky, retry};
+use super::{Driver, Exit, Phase, Services, memory::LARGE_BYTES, record::is_bulky, retry};
 use crate::{
     history::{self, Request},
     producer::{Job, Production, Start},
-    uploads::WorkspaceFile,
     workspaces::is_of_session,
 };
 
@@ -20,13 +19,19 @@ impl Driver {
         self.fetch_commands().await?;
         let producer = match self.producer.clone() {
             Some(producer) => producer,
-            None if self.commands.has_cancel() => {
-                return Err(Exit::Close(Box::new(Ending::because(StopReason::Cancelled))));
-            }
+            None if self.commands.has_cancel() => return Err(Exit::cancelled()),
             None => return Err(Exit::Handover),
         };
         let events = self.restore_record().await?;
-        let (job, copies) = retry(|| self.job(&events)).await?;
+        let (before, request) = retry(|| self.origin()).await?;
+        let size =
+            retry(|| async { self.services.blobs.size_in(&(&before.history, &request, &events)) })
+                .await?;
+        if size >= LARGE_BYTES {
+            self.reserve_memory(size).await?;
+        }
+        let copies = request.as_ref().map(|request| request.copies.clone()).unwrap_or_default();
+        let job = retry(|| self.job(&before.history, request.as_ref(), &events)).await?;
         for file in copies {
             let workspace = job.placement.workspace.clone().unwrap_or(Err("it has none".into()));
             let copied = async { file.copy_to(workspace?, &*self.services.store).await }.await;
@@ -59,9 +64,9 @@ impl Driver {
         Ok(events)
     }
 
-    /// The job, and the files that its workspace must get first.
-    async fn job(&self, events: &[Event]) -> Result<(Job, Vec<WorkspaceFile>), StoreError> {
-        let Services { store, blobs, workspaces, keyring, .. } = &*self.services;
+    /// The conversation before the run, and its request if it has not begun. No blob is loaded yet.
+    async fn origin(&self) -> Result<(Conversation, Option<Request>), StoreError> {
+        let store = &self.services.store;
         let origin = store.origin(&self.run.lease.run).await?;
         let mut before = match &origin.parent {
             Some(parent) => history::conversation_after(&**store, parent).await?,
@@ -70,19 +75,30 @@ impl Driver {
         if let Some(json) = &origin.history {
             before.history = serde_json::from_str(json)?;
         }
-        let mut files = Vec::new();
-        let (workspace, history, start) = match &origin.request {
-            Some(json) => {
-                let request = self.complete(serde_json::from_str(json)?, &before).await?;
-                let (history, Request { input, options, context, copies, .. }) =
-                    blobs.load((before.history, request)).await?;
-                files = copies;
+        let request = match &origin.request {
+            Some(json) => Some(self.complete(serde_json::from_str(json)?, &before).await?),
+            None => None,
+        };
+        Ok((before, request))
+    }
+
+    async fn job(
+        &self,
+        history: &[Message],
+        request: Option<&Request>,
+        events: &[Event],
+    ) -> Result<Job, StoreError> {
+        let Services { store, blobs, workspaces, keyring, .. } = &*self.services;
+        let (workspace, history, start) = match request {
+            Some(request) => {
+                let (history, Request { input, options, context, .. }) =
+                    blobs.load((history.to_vec(), request.clone())).await?;
                 let (workspace, options) = (options.workspace.clone(), Box::new(options));
                 (workspace, history, Start::New { input, options, context })
             }
             None => {
                 let (history, events) =
-                    history::load_for_resuming(blobs, before.history, events.to_vec()).await?;
+                    history::load_for_resuming(blobs, history.to_vec(), events.to_vec()).await?;
                 (self.record.state().options().workspace.clone(), history, Start::Resume(events))
             }
         };
@@ -90,7 +106,7 @@ impl Driver {
             Some(user) => keyring.secrets_of(&**store, &self.claimed.owner, user).await?,
             None => Secrets::default(),
         };
-        let job = Job {
+        Ok(Job {
             run: self.run.lease.run.clone(),
             session: self.claimed.session.clone(),
             user: self.claimed.user.clone(),
@@ -99,8 +115,7 @@ impl Driver {
             start,
             placement: workspaces.place(workspace.as_deref()),
             spans: self.call_spans(),
-        };
-        Ok((job, files))
+        })
     }
 
     /// Adds what the run takes over from its branch: approvals, and a workspace of the session's own.

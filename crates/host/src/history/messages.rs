@@ -12,7 +12,7 @@ use super::fold;
 use crate::uploads::WorkspaceFile;
 
 /// What a queued run is to begin with. It is stored in this form.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) input: Vec<Message>,
     pub(crate) options: RunOptions,

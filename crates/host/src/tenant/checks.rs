@@ -12,8 +12,8 @@ const MAX_SESSION_ID: usize = 128;
 const MAX_USER_BYTES: usize = 128;
 const MAX_METADATA_BYTES: usize = 16 << 10;
 const MAX_TITLE_CHARS: usize = 200;
-/// The levels of JSON that an event, and the wrappers of sub-agents, may put around a value.
-const DEPTH_IN_LOG: usize = 16;
+/// serde_json reads 127 levels. An event, and the wrappers of sub-agents, may put 16 around a value.
+const MAX_DEPTH: usize = 111;
 
 pub(super) fn invalid(why: impl Into<String>) -> HostError {
     HostError::Invalid(why.into())
@@ -23,11 +23,34 @@ pub(super) fn invalid(why: impl Into<String>) -> HostError {
 /// not be read back from there is refused now.
 pub(super) fn encode(value: &impl serde::Serialize) -> Result<String, HostError> {
     let json = serde_json::to_string(value).map_err(|error| invalid(error.to_string()))?;
-    let (open, close) = ("[".repeat(DEPTH_IN_LOG), "]".repeat(DEPTH_IN_LOG));
-    match serde_json::from_str::<Value>(&format!("{open}{json}{close}")) {
-        Ok(_) => Ok(json),
-        Err(_) => Err(invalid("The request's JSON is nested too deeply. Keep to 100 levels.")),
+    match depth(json.as_bytes()) <= MAX_DEPTH {
+        true => Ok(json),
+        false => Err(invalid("The request's JSON is nested too deeply. Keep to 100 levels.")),
     }
+}
+
+/// Of valid JSON. To parse it would take as much memory again.
+fn depth(json: &[u8]) -> usize {
+    let (mut at, mut level, mut deepest) = (0, 0, 0);
+    while let Some(byte) = json.get(at) {
+        at += 1;
+        match byte {
+            b'[' | b'{' => level += 1,
+            b']' | b'}' => level -= 1,
+            b'"' => {
+                while let Some(offset) = memchr::memchr2(b'"', b'\\', &json[at..]) {
+                    at += offset + 1;
+                    if json[at - 1] == b'"' {
+                        break;
+                    }
+                    at += 1;
+                }
+            }
+            _ => {}
+        }
+        deepest = deepest.max(level);
+    }
+    deepest
 }
 
 pub(super) fn idempotency_key(

@@ -28,7 +28,11 @@ impl Tenant {
         if self.host.services().phase() != Phase::Serving {
             return Err(HostError::ShuttingDown);
         }
-        let submission = self.submission(request).await?;
+        let mut submission = self.submission(request).await?;
+        let Submission { request, user, steering, .. } = &mut submission;
+        // Steering has the same blobs, and is written with them if it is taken.
+        let blobs = if steering.is_none() { &mut request.blobs[..] } else { &mut [] };
+        let staged = self.stage(blobs, user.as_deref()).await?;
         let (scheduler, id) = (self.host.scheduler(), submission.id.clone());
         scheduler.adopt(&id);
         let admitted = self.wrote(self.store().submit(submission).await);
@@ -36,6 +40,7 @@ impl Tenant {
             scheduler.forget(&id);
             admitted.iter().for_each(|admitted| self.adopt_unfinished(&admitted.run));
         }
+        self.unstage(staged).await;
         let admitted = admitted?;
         let run = self.describe(admitted.run).await?;
         Ok(Started { run, repeated: admitted.repeated, steered: admitted.steered })

@@ -23,6 +23,7 @@ use crate::{
     uploads::{Content, LIFETIME, PARTS_PER_STEP, WorkspaceFile, held},
 };
 
+const STAGED_FOR: std::time::Duration = std::time::Duration::from_secs(600);
 const MAX_NAME_BYTES: usize = 255;
 const MAX_PER_MESSAGE: usize = 20;
 /// What the model is given of one message's files, together.
@@ -70,7 +71,7 @@ impl Tenant {
         let _permit = self.host.0.storing_uploads.acquire().await;
         self.check_uploaded(size).await?;
 
-        let id = runstream_agent::new_run_id().as_str().replacen("run", "file", 1);
+        let id = new_file_id();
         let copy =
             WorkspaceFile { path: format!("uploads/{id}/{}", file_name(name)), blob: hash, size };
         let (label, blobs, mut spool) =
@@ -168,6 +169,43 @@ impl Tenant {
         Ok(attached)
     }
 
+    /// Writes a request's large blobs to the store a step at a time, since one write of them all would
+    /// hold up every commit. Each is held by an upload, whose id this gives for [`Tenant::unstage`].
+    pub(super) async fn stage(
+        &self,
+        blobs: &mut [Blob],
+        user: Option<&str>,
+    ) -> Result<Vec<String>, HostError> {
+        let mut staged = Vec::new();
+        let step = PARTS_PER_STEP as usize * BLOB_PART_BYTES;
+        for blob in blobs.iter_mut().filter(|blob| blob.content.len() > 2 * step) {
+            // If this process dies, it soon expires.
+            let expires = now().unix_millis() + STAGED_FOR.as_millis() as i64;
+            let mut row = UploadRow {
+                id: new_file_id(),
+                owner: self.owner().into(),
+                user: user.map(String::from),
+                size: 0,
+                blob: Some(blob.id.clone()),
+                content: None,
+                created_at: Timestamp::from_unix_millis(expires - LIFETIME.as_millis() as i64),
+            };
+            staged.push(row.id.clone());
+            self.wrote(self.store().write_upload(row.clone()).await)?;
+            self.store_parts(&row.id, &std::mem::take(&mut blob.content)[..]).await?;
+            row.content = Some(String::new());
+            self.wrote(self.store().write_upload(row).await)?;
+        }
+        Ok(staged)
+    }
+
+    /// What a run now holds stays. The rest is erased.
+    pub(super) async fn unstage(&self, staged: Vec<String>) {
+        for id in staged {
+            while self.store().erase_uploads(Uploads::One(id.clone())).await == Ok(true) {}
+        }
+    }
+
     async fn upload_row(&self, id: &str) -> Result<UploadRow, HostError> {
         let is_reached = |row: &UploadRow| {
             // A token with no user reaches only the uploads that have none.
@@ -234,6 +272,10 @@ impl Tenant {
         }
         Ok(())
     }
+}
+
+fn new_file_id() -> String {
+    runstream_agent::new_run_id().as_str().replacen("run", "file", 1)
 }
 
 fn expiry(created_at: Timestamp) -> Timestamp {

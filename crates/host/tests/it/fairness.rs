@@ -5,6 +5,7 @@ use crate::{stores::*, support::*};
 on_both_stores!(
     a_flood_of_runs_leaves_room_for_other_users_and_owners,
     a_sole_owner_alone_has_all_of_the_room,
+    a_users_large_runs_wait_for_each_other_and_for_nobody_else,
     a_full_queue_still_takes_those_who_have_little_in_it,
 );
 
@@ -79,4 +80,29 @@ async fn a_full_queue_still_takes_those_who_have_little_in_it(place: Place) {
         "its owner's other users have half as much again"
     );
     assert_eq!(taken(&host.tenant("other"), &mut users()).await, 5, "the rest is for other owners");
+}
+
+async fn a_users_large_runs_wait_for_each_other_and_for_nobody_else(place: Place) {
+    let (host, owner) = serve(place.host(&plain(&parrot())).await.max_running_bytes(3 << 20)).await;
+    let large = async |user: &str, seed| {
+        let file = File::new("application/pdf", crate::large::noise(seed, 1_500_000));
+        let request = NewRun::new("a", Message::user("hang").with(file)).user(user);
+        owner.start(request).await.unwrap().run.id
+    };
+    let first = large("ann", 1).await;
+    until(&owner, &first, "text_delta").await;
+    let (second, third) = (large("ann", 2).await, large("ann", 3).await);
+    eventually(async || host.stats().await.running == 3).await;
+    until(&owner, &large("bob", 4).await, "text_delta").await;
+    finish(&owner, NewRun::new("a", "small").user("ann")).await;
+    assert_eq!(owner.run(&second).await.unwrap().last_seq, 0);
+
+    owner.cancel(&third).await.unwrap();
+    assert_eq!(ended(&owner, &third).await.status, RunStatus::Cancelled);
+    owner.cancel(&first).await.unwrap();
+    assert!(
+        wire(&until(&owner, &second, "text_delta").await)
+            .contains(&crate::large::noise(2, 1_500_000))
+    );
+    assert_eq!(place.number("SELECT count(*) FROM uploads"), 0);
 }

@@ -119,6 +119,7 @@ class _Runner(Callback):
     def _begin(self, call: Call) -> Any:
         request = call.request()
         fields = {**request["run"], "call": call, "call_id": request["call_id"]}
+        fields["workspace"] = request["workspace"]
         context = ToolContext._of(call, fields)
         try:
             arguments, named = self.signature.bind(request["arguments"], context)

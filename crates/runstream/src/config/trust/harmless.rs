@@ -80,8 +80,10 @@ impl Judge<'_> {
             )
             | (
                 "server",
-                "max_running" | "max_queued" | "max_queued_bytes" | "max_connections"
-                | "max_crashes" | "heartbeat" | "client_timeout" | "shutdown_grace",
+                "max_running" | "max_queued" | "max_queued_bytes" | "max_running_bytes"
+                | "max_file_bytes" | "quota.tokens" | "quota.cost_usd" | "quota.runs" | "quota.per"
+                | "quota.running" | "max_connections" | "max_crashes" | "heartbeat"
+                | "client_timeout" | "shutdown_grace",
             ) => true,
 
             ("", "mcp_files")
