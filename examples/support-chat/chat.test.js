@@ -28,7 +28,8 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     const config = shipped
       .replaceAll('http://127.0.0.1:3000', site.url)
       .replace('runs = 200', 'runs = 3');
-    server = await startServer({ config, model, flags: ['--model', 'mock:m'] });
+    const files = { 'help/returns.md': 'Within 30 days.' };
+    server = await startServer({ config, model, files, flags: ['--model', 'mock:m'] });
     const { url: runstreamUrl, apiKey } = server;
     staff = new Runstream({ baseUrl: runstreamUrl, apiKey });
     http.on('request', await backend({ runstreamUrl, apiKey, shop }));

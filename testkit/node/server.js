@@ -3,9 +3,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 
@@ -34,7 +34,10 @@ export async function startServer(options) {
   const folder = await mkdtemp(join(tmpdir(), 'runstream-test-'));
   const provider = model ? `[providers.mock]\napi = "openai-chat"\nbase_url = "${model.url}"` : '';
   const written = { ...files, 'runstream.toml': `${config}\n${provider}\n` };
-  for (const [name, text] of Object.entries(written)) await writeFile(join(folder, name), text);
+  for (const [name, text] of Object.entries(written)) {
+    await mkdir(dirname(join(folder, name)), { recursive: true });
+    await writeFile(join(folder, name), text);
+  }
 
   let child;
   const killAtExit = () => child.kill('SIGKILL');

@@ -244,6 +244,14 @@ impl Client {
         self.delete(&["runs", id.as_str()]).await
     }
 
+    /// As [`Client::delete_run`], from this session alone. A run that a fork shares needs this.
+    pub async fn delete_run_in(&self, session: &SessionId, id: &RunId) -> Result<(), ClientError> {
+        let query = [("session_id", session)];
+        self.transport
+            .once(self.transport.request(Method::DELETE, &["runs", id.as_str()], &query))
+            .await
+    }
+
     pub(crate) async fn delete(&self, path: &[&str]) -> Result<(), ClientError> {
         self.transport.once(self.transport.request(Method::DELETE, path, &())).await
     }

@@ -32,6 +32,11 @@ pub enum HostError {
     /// The session has this unfinished run.
     #[error("The session is busy with run `{0}`. Wait for it to end, or cancel it.")]
     SessionBusy(RunId),
+    /// A run that several sessions share was to be deleted, with none of them named.
+    #[error(
+        "Run `{0}` is shared with a fork. Name the session to delete it from, as `session_id`."
+    )]
+    RunShared(RunId),
     /// The idempotency key came with another request before.
     #[error("This idempotency key was used for a different request. Use a new key.")]
     KeyReused,
@@ -120,6 +125,7 @@ impl HostError {
             Self::UnknownSession(_) => ("session_not_found", ErrorClass::NotFound),
             Self::SessionExists(_) => ("session_exists", ErrorClass::Conflict),
             Self::SessionBusy(_) => ("session_busy", ErrorClass::Conflict),
+            Self::RunShared(_) => ("run_shared", ErrorClass::Conflict),
             Self::KeyReused => ("idempotency_conflict", ErrorClass::Conflict),
             Self::RunClosed => ("run_closed", ErrorClass::Conflict),
             Self::NotPending(_) => ("not_pending", ErrorClass::Conflict),

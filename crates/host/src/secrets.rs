@@ -115,12 +115,19 @@ impl Keyring {
     }
 
     /// Encrypts with the current key all that an earlier one has, and says how many secrets that was and
-    /// how many no key opens. With no earlier key it reads nothing.
+    /// how many no key opens. With no earlier key it only tries the first few, and gives `None`.
     pub(crate) async fn reseal_all(
         &self,
         store: &dyn Store,
     ) -> Result<Option<(u64, u64)>, HostError> {
         if self.keys.read().len() < 2 {
+            let first = store.secrets_after(SecretId::default()).await?;
+            if first.iter().any(|row| self.unseal(row).is_none()) {
+                tracing::warn!(
+                    "Some users' secrets were encrypted with a key that this server does not have, so \
+                     the runs that need them will fail. Give that key in RUNSTREAM_SECRETS_OLD_KEY."
+                );
+            }
             return Ok(None);
         }
         let (mut last, mut resealed, mut unreadable) = (SecretId::default(), 0, 0);

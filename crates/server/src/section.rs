@@ -58,7 +58,10 @@ pub struct Section {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table for one owner, such as [server.webhooks.default]"
+)]
 struct WebhookSection {
     url: String,
     secret_env: Variable,

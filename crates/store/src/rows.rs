@@ -180,6 +180,8 @@ pub struct Origin {
     pub history: Option<String>,
     /// The run whose conversation it continues. A withdrawn run continues none.
     pub parent: Option<RunId>,
+    /// A fork has inherited it.
+    pub is_shared: bool,
 }
 
 /// A stretch of a log, and where the log stood when it was read.

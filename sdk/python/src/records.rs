@@ -26,7 +26,7 @@ pub(crate) enum Request {
     Runs(RunQuery),
     Usage(UsageQuery),
     DeleteSession(SessionId),
-    DeleteRun(RunId),
+    DeleteRun(RunId, Option<SessionId>),
     /// With no `path`, the content comes beside the request.
     Upload {
         name: String,
@@ -47,7 +47,8 @@ impl Request {
             Self::Runs(query) => json!(tenant.runs(query).await?),
             Self::Usage(query) => json!(tenant.usage(query).await?),
             Self::DeleteSession(id) => json!(tenant.delete_session(&id).await?),
-            Self::DeleteRun(id) => json!(tenant.delete_run(&id).await?),
+            Self::DeleteRun(id, None) => json!(tenant.delete_run(&id).await?),
+            Self::DeleteRun(id, Some(session)) => json!(tenant.delete_run_in(&session, &id).await?),
             Self::Upload { name, user, path } => {
                 let body = match path {
                     Some(path) => {
@@ -75,7 +76,8 @@ impl Request {
             Self::Runs(query) => json!(client.runs(&query).await?),
             Self::Usage(query) => json!(client.usage(&query).await?),
             Self::DeleteSession(id) => json!(client.delete_session(&id).await?),
-            Self::DeleteRun(id) => json!(client.delete_run(&id).await?),
+            Self::DeleteRun(id, None) => json!(client.delete_run(&id).await?),
+            Self::DeleteRun(id, Some(session)) => json!(client.delete_run_in(&session, &id).await?),
             Self::Upload { name, user, path } => {
                 let content = match path {
                     Some(path) => fs::read(&path).await.map_err(|why| unreadable(&path, &why))?,

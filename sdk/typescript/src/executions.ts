@@ -112,9 +112,14 @@ export class Executions {
     return this.#http.retrying({ method: 'POST', path: ['runs', id, 'cancel'], signal });
   }
 
-  /** Cancels and erases the run. In a session, the turns that continue it go too. */
-  delete(id: string, { signal }: RequestOptions = {}): Promise<void> {
-    return this.#http.once({ method: 'DELETE', path: ['runs', id], signal });
+  /**
+   * Cancels and erases the run. In a session, the turns that continue it go too. For a run that a
+   * fork shares, `sessionId` says which session loses it.
+   */
+  delete(id: string, options: RequestOptions & { sessionId?: string } = {}): Promise<void> {
+    const { sessionId, signal } = options;
+    const query = { session_id: sessionId };
+    return this.#http.once({ method: 'DELETE', path: ['runs', id], query, signal });
   }
 
   /** Gives a live run a message, which it takes up at its next step. */

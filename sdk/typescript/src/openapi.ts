@@ -2896,7 +2896,10 @@ export interface operations {
     };
     deleteRun: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description The session to delete it from. A run that a fork shares needs it, and stays in the others. */
+                session_id?: string;
+            };
             header?: never;
             path: {
                 id: string;

@@ -28,7 +28,13 @@ test.skipIf(!findRunstream())(
       .replaceAll('https://shop.example.com', shop.url)
       .replace('runs = 200', 'runs = 3');
     const flags = ['--model', 'mock:m'];
-    const server = await startServer({ config, model, flags, env: { WEBHOOK_SECRET } });
+    const server = await startServer({
+      config,
+      model,
+      flags,
+      env: { WEBHOOK_SECRET },
+      files: { 'help/returns.md': 'Within 30 days.' },
+    });
     onTestFinished(() => Promise.all([server.close(), model.close(), shop.close()]));
 
     const [keys, printed, notified] = [[], [], []];

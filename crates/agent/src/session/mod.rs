@@ -166,6 +166,11 @@ impl Session {
         if state.has_run(&id) {
             return Err(invalid_run(format!("The session already has a run `{id}`.")));
         }
+        if let Some(user) = &request.user
+            && state.user.get_or_insert_with(|| user.clone()) != user
+        {
+            return Err(invalid_run("The session is another user's. Give each user their own."));
+        }
         let (agent, session) = (self.agent.name().into(), Some(self.id.clone()));
         let mut info = RunInfo::new(id, agent, session, RunStatus::Running, wall_clock());
         info.parent = state.resolve(parent)?;

@@ -21,6 +21,8 @@ pub(super) struct State {
     pub(super) tree: Tree,
     pub(super) head: Option<RunId>,
     pub(super) title: Option<String>,
+    /// Of the first turn that named one.
+    pub(super) user: Option<String>,
     pub(super) max_bytes: usize,
     /// Of the turns that have ended.
     pub(super) usage: Usage,
@@ -47,6 +49,7 @@ impl State {
             tree,
             head: None,
             title: None,
+            user: None,
             max_bytes: DEFAULT_MAX_BYTES,
             usage: Usage::default(),
             open: None,
@@ -83,7 +86,13 @@ impl State {
             return Err(SessionError::Unfinished(open.info.id.clone()));
         }
         let empty = Self::new(self.tree.fork(head.as_ref()));
-        Ok(Self { head, title: self.title.clone(), max_bytes: self.max_bytes, ..empty })
+        Ok(Self {
+            head,
+            title: self.title.clone(),
+            user: self.user.clone(),
+            max_bytes: self.max_bytes,
+            ..empty
+        })
     }
 
     /// Fills in what a request leaves out from the start of run `id`, and gives that run's parent.

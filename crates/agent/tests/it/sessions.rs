@@ -74,3 +74,13 @@ async fn a_new_message_cancels_a_paused_turn() {
     assert!(history[2].tool_results().next().unwrap().output.contains("It did not run"));
     assert_eq!((effects.all().len(), session.pending().len(), history.len()), (0, 0, 5));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_session_is_not_continued_for_another_user() {
+    let session = Session::new(Agent::builder(Script::new().says("One.")).build().unwrap());
+    session.start(RunRequest::new("private").user("ann")).finish().await.unwrap();
+    for session in [session.fork(runstream_protocol::api::Parent::Head).unwrap(), session] {
+        let refusal = session.start(RunRequest::new("hi").user("bob")).finish().await.unwrap_err();
+        assert_eq!(refusal.code(), "invalid_run");
+    }
+}

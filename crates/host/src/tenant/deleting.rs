@@ -27,9 +27,24 @@ impl Tenant {
     }
 
     /// Cancels the run and erases it. In a session, the turns that continue it go with it, and a head
-    /// that was among them moves to its parent. A fork keeps the runs that it shares.
+    /// that was among them moves to its parent. A run that a fork shares is refused: see
+    /// [`Tenant::delete_run_in`].
     pub async fn delete_run(&self, id: &RunId) -> Result<(), HostError> {
-        self.erase_run(id).await?;
+        let session = self.checked(self.view.run(id).await)?.info.session_id;
+        if self.checked(self.store().origin(id).await)?.is_shared {
+            return Err(HostError::RunShared(id.clone()));
+        }
+        self.erase_run(id, session).await?;
+        self.store().scrub().await.ok();
+        Ok(())
+    }
+
+    /// As [`Tenant::delete_run`], from this session alone. Any other that shares the run keeps it.
+    pub async fn delete_run_in(&self, session: &SessionId, id: &RunId) -> Result<(), HostError> {
+        if !self.session_has_run(session, id).await? {
+            return Err(HostError::UnknownRun(id.clone()));
+        }
+        self.erase_run(id, Some(session.clone())).await?;
         self.store().scrub().await.ok();
         Ok(())
     }
@@ -43,8 +58,13 @@ impl Tenant {
         Ok(())
     }
 
-    pub(super) async fn erase_run(&self, id: &RunId) -> Result<(), HostError> {
-        let run = self.checked(self.view.run(id).await)?.info;
+    pub(super) async fn erase_run(
+        &self,
+        id: &RunId,
+        session: Option<SessionId>,
+    ) -> Result<(), HostError> {
+        let mut run = self.checked(self.view.run(id).await)?.info;
+        run.session_id.clone_from(&session);
         let runs = self.checked(self.store().subtree(self.owner(), run).await)?.into_iter();
         let unfinished: Vec<_> =
             runs.filter(|run| !run.status.is_finished()).map(|run| run.id).collect();
@@ -54,7 +74,7 @@ impl Tenant {
         }
         self.await_endings(unfinished).await;
         let into = SessionId::from(format!("~{}", new_session_id()));
-        self.wrote(self.store().remove_run(self.owner(), id, &into).await)?;
+        self.wrote(self.store().remove_run(self.owner(), id, session, &into).await)?;
         match self.checked(self.store().session(self.owner(), &into).await)? {
             Some(session) => self.purge(session.key).await,
             None => Ok(()),

@@ -97,7 +97,7 @@ impl Tenant {
             each(runs, |run| async move {
                 match &run.session_id {
                     Some(session) => theirs.erase_session(session).await,
-                    None => theirs.erase_run(&run.id).await,
+                    None => theirs.erase_run(&run.id, None).await,
                 }
             })
             .await?;

@@ -156,7 +156,10 @@ async fn a_run_is_deleted_with_the_turns_that_continue_it(place: Place) {
     let queued = say(&owner, "queued", OnBusy::Queue).await;
     let mut stream = owner.read_session(&id, None).await.unwrap().into_events();
     read_to(&mut stream, r#"see""#).await;
-    owner.delete_run(&two).await.unwrap();
+    assert_eq!(owner.delete_run(&two).await, Err(HostError::RunShared(two.clone())));
+    owner.delete_run_in(&id, &two).await.unwrap();
+    // A repeat must not reach the fork.
+    assert_eq!(owner.delete_run_in(&id, &two).await, Err(HostError::UnknownRun(two.clone())));
     for run in [three, live, queued] {
         assert_eq!(owner.run(&run).await, Err(HostError::UnknownRun(run)));
     }
@@ -168,7 +171,12 @@ async fn a_run_is_deleted_with_the_turns_that_continue_it(place: Place) {
 
     // The fork has taken the run over. The title was made from the first message, and goes with it.
     owner.delete_run(&two).await.unwrap();
-    owner.delete_run(&one).await.unwrap();
+    let spare = owner.fork_session(&id, None).await.unwrap().id;
+    owner.delete_run_in(&spare, &one).await.unwrap();
+    assert_eq!(owner.branch(&spare, None).await.unwrap(), []);
+    assert_eq!(owner.branch(&id, None).await.unwrap().len(), 2);
+    owner.delete_session(&spare).await.unwrap();
+    owner.delete_run_in(&id, &one).await.unwrap();
     let session = owner.session(&id).await.unwrap();
     assert_eq!((session.head, session.title), (None, None));
     assert_eq!(owner.branch(&fork, None).await.unwrap(), [one]);

@@ -11,6 +11,8 @@ enum Setting {
     MaxTokens,
     Stop,
     ToolChoice,
+    /// A page writes the body, so the user is named elsewhere. OpenAI's format reads it before this.
+    User,
     /// It cannot change an answer, whatever its value.
     Inert,
     /// A run has no such setting, so only a value that changes nothing is taken.
@@ -27,8 +29,8 @@ fn setting(name: &str) -> Option<Setting> {
         "maxtokens" | "maxcompletiontokens" | "maxoutputtokens" => MaxTokens,
         "stop" | "stopsequences" => Stop,
         "toolchoice" => ToolChoice,
-        "user"
-        | "safetyidentifier"
+        "user" => User,
+        "safetyidentifier"
         | "metadata"
         | "store"
         | "servicetier"
@@ -77,10 +79,13 @@ pub(super) fn apply(
     fields: Map<String, Value>,
     options: &mut RunOptions,
 ) -> Result<(), ApiError> {
-    fields.iter().try_for_each(|(name, value)| {
-        apply_one(setting(name), value, options)
-            .map_err(|why| ApiError::invalid(format!("`{prefix}{name:.80}` {why}.")))
-    })
+    // Below the top of the body, such as in `forwardedProps`, a `user` is the application's own.
+    fields.iter().filter(|(name, _)| prefix.is_empty() || *name != "user").try_for_each(
+        |(name, value)| {
+            apply_one(setting(name), value, options)
+                .map_err(|why| ApiError::invalid(format!("`{prefix}{name:.80}` {why}.")))
+        },
+    )
 }
 
 fn apply_one(
@@ -94,6 +99,12 @@ fn apply_one(
         }
         Some(Setting::Fixed(..) | Setting::Inert) => {}
         _ if is_unset(value) => {}
+        Some(Setting::User) => {
+            return Err(
+                "is not read here. A token has its own user, and a key names one with `?user=`"
+                    .into(),
+            );
+        }
         Some(Setting::Unsupported) | None => return Err("is not supported. Leave it out".into()),
         Some(Setting::Temperature) => {
             let temperature = value.as_f64().filter(|it| (0.0..=2.0).contains(it));

@@ -49,8 +49,16 @@ async fn upload(
     State(app): State<Arc<App>>,
     caller: Caller,
     Query(query): Query<UploadQuery>,
+    headers: axum::http::HeaderMap,
     body: Body,
 ) -> Result<(StatusCode, Json<FileInfo>), ApiError> {
+    if crate::extract::header(&headers, "content-type")?
+        .is_some_and(|it| it.starts_with("multipart/form-data"))
+    {
+        return Err(ApiError::invalid(
+            "The body is a form. Send the file itself, and its name as `?name=`.",
+        ));
+    }
     let caller = caller.for_user(query.user)?;
     let (tenant, limit) = (caller.on_files().await?, app.host.max_file_bytes());
     if body.size_hint().lower() > limit {

@@ -39,6 +39,7 @@ pub(super) fn add(api: &mut Api) {
     api.route("GET /v1/runs/{id}", "getRun", "See where a run stands", get)
         .json::<RunInfo>(200, "The run.");
     api.route("DELETE /v1/runs/{id}", "deleteRun", "Cancel and delete a run", delete)
+        .query::<DeleteQuery>()
         .answers(204, "It is gone, and so are the turns of its session that continued it.");
     api.route(
         "POST /v1/runs/{id}/cancel",
@@ -100,8 +101,22 @@ async fn get(caller: Caller, Named(id): Named<RunId>) -> Reply<RunInfo> {
     Ok(Json(caller.on_run(&id, Scope::Read).await?.run(&id).await?))
 }
 
-async fn delete(caller: Caller, Named(id): Named<RunId>) -> Result<StatusCode, ApiError> {
-    caller.on_all(Scope::Send)?.delete_run(&id).await?;
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct DeleteQuery {
+    /// The session to delete it from. A run that a fork shares needs it, and stays in the others.
+    session_id: Option<runstream_protocol::SessionId>,
+}
+
+async fn delete(
+    caller: Caller,
+    Named(id): Named<RunId>,
+    Query(query): Query<DeleteQuery>,
+) -> Result<StatusCode, ApiError> {
+    let tenant = caller.on_all(Scope::Send)?;
+    match &query.session_id {
+        Some(session) => tenant.delete_run_in(session, &id).await?,
+        None => tenant.delete_run(&id).await?,
+    }
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -55,6 +55,10 @@ async fn a_browser_keeps_its_users_chats_with_one_token() {
     assert_eq!(ids(&ann, "/v1/sessions?q=apples").await, json!([made["id"]]));
     let changed = ann.patch(&session, json!({"metadata": {"folder": "fruit"}})).expect(200).await;
     assert_eq!(changed["metadata"], json!({"folder": "fruit"}));
+    let fork = ann.post(&format!("{session}/fork"), json!({})).expect(201).await;
+    ann.delete(&run_path(&second)).refused(409, "run_shared").await;
+    ann.delete(&format!("{}?session_id={}", run_path(&second), id(&fork))).expect(204).await;
+    ann.delete(&format!("/v1/sessions/{}", id(&fork))).expect(204).await;
     ann.delete(&run_path(&second)).expect(204).await;
     assert_eq!(ann.get(&session).expect(200).await["head"], first["id"]);
     ann.delete(&session).expect(204).await;
@@ -157,6 +161,11 @@ async fn a_key_names_the_user_in_every_format() {
     site.post("/v1/agents/default/chat?user=bea", chat("a")).refused(409, "session_exists").await;
     assert!(site.list("/v1/agents/default/chat/a/messages?user=bea").await.is_empty());
     assert_eq!(site.list("/v1/agents/default/chat/a/messages?user=ann").await.len(), 2);
+    let mut misplaced = chat("c");
+    misplaced["user"] = json!("ann");
+    let refusal =
+        site.post("/v1/agents/default/chat", misplaced).refused(400, "invalid_request").await;
+    assert!(refusal.contains("`?user=`"), "{refusal}");
     let bea = as_user(&site, "bea").await;
     bea.get("/v1/agents/default/chat/a/messages?user=ann").refused(400, "invalid_request").await;
 }
@@ -199,6 +208,9 @@ async fn an_upload_is_held_to_its_own_limit_and_to_the_slowest_rate() {
     }
     assert_eq!(site.upload("name=a.bin", streamed(33)).expect(201).await["size"], 33 * MIB);
     site.upload("name=a.bin", streamed(34)).refused(413, "body_too_large").await;
+    let form = site.request(reqwest::Method::POST, "/v1/files?name=a").body("--x");
+    let form = form.header("content-type", "multipart/form-data; boundary=x");
+    assert!(form.refused(400, "invalid_request").await.contains("form"));
     assert!(site.upload("user=ann", "a").refused(400, "invalid_request").await.contains("`name`"));
 }
 

@@ -89,11 +89,18 @@ impl PostgresStore {
     pub(super) async fn find_origin(&self, run: &RunId) -> Result<Origin> {
         let sql = "SELECT (SELECT request FROM runstream.requests WHERE run = key),
             (SELECT history FROM runstream.histories WHERE run = key),
-            CASE WHEN turn IS NOT NULL THEN parent END AS parent FROM runstream.runs WHERE id = $1";
+            CASE WHEN turn IS NOT NULL THEN parent END AS parent,
+            EXISTS (SELECT FROM runstream.inherited WHERE run = key) AS is_shared
+            FROM runstream.runs WHERE id = $1";
         let row = self.db.first(sql, params![name(run.as_str())]).await?;
         let row = row.ok_or_else(|| unknown(run))?;
         let parent = row.name_if_any("parent")?;
-        Ok(Origin { request: row.text("request")?, history: row.text("history")?, parent })
+        Ok(Origin {
+            request: row.text("request")?,
+            history: row.text("history")?,
+            parent,
+            is_shared: row.get("is_shared")?,
+        })
     }
 
     pub(super) async fn find_commands(

@@ -95,10 +95,15 @@ impl Repository {
         Ok(subtree)
     }
 
-    /// Moves a run and its [subtree](Self::subtree) into the deleted session `into`, for
-    /// [`Store::purge`]. In a session, they must all have ended.
-    pub async fn remove_run(&self, owner: &str, id: &RunId, into: &SessionId) -> Result<()> {
-        let session = self.run(owner, id).await?.info.session_id;
+    /// Moves a run and its [subtree](Self::subtree) out of `session` and into the deleted session `into`,
+    /// for [`Store::purge`](crate::Store::purge). In a session, they must all have ended.
+    pub async fn remove_run(
+        &self,
+        owner: &str,
+        id: &RunId,
+        session: Option<SessionId>,
+        into: &SessionId,
+    ) -> Result<()> {
         let _lock = self.lock(owner, session.as_ref()).await;
         loop {
             let row = match &session {
@@ -110,7 +115,14 @@ impl Repository {
                 },
                 None => None,
             };
-            let runs = self.subtree(owner, self.run(owner, id).await?.info).await?;
+            let mut run = self.run(owner, id).await?.info;
+            if let Some(row) = &row
+                && !self.has_run(row.key, id).await?
+            {
+                return Err(Refusal::UnknownRun(id.clone()).into());
+            }
+            run.session_id.clone_from(&session);
+            let runs = self.subtree(owner, run).await?;
             if let Some(busy) = runs.iter().find(|run| row.is_some() && !run.status.is_finished()) {
                 return Err(Refusal::SessionBusy(busy.id.clone()).into());
             }

@@ -214,9 +214,15 @@ pub(super) fn read(db: &Connection, owned: &OwnedRuns, id: &RunId, after: u64) -
 pub(super) fn origin(db: &Connection, id: &RunId) -> Result<Origin> {
     let sql = "SELECT (SELECT request FROM requests WHERE run = key),
         (SELECT history FROM histories WHERE run = key),
-        iif(turn IS NULL, NULL, parent) AS parent FROM runs WHERE id = ?";
+        iif(turn IS NULL, NULL, parent) AS parent,
+        EXISTS (SELECT 1 FROM inherited WHERE run = key) FROM runs WHERE id = ?";
     let read = |row: &Row<'_>| {
-        Ok(Origin { request: row.get(0)?, history: row.get(1)?, parent: id_if_any(row, "parent")? })
+        Ok(Origin {
+            request: row.get(0)?,
+            history: row.get(1)?,
+            parent: id_if_any(row, "parent")?,
+            is_shared: row.get(3)?,
+        })
     };
     db.first(sql, [id.as_str()], read)?.ok_or_else(|| unknown(id))
 }

@@ -42,6 +42,7 @@ class RunContext:
         context: Any = None,
         secrets: Mapping[str, str] | None = None,
         deps: Any = None,
+        workspace: str | Path | None = None,
     ) -> Self:
         """One with which a unit test can call a function, with no agent or model."""
 
@@ -52,7 +53,7 @@ class RunContext:
 
         run_id = f"run_{uuid.uuid4().hex}"
         fields = {"run_id": run_id, "session_id": None, "user": user, "context": context}
-        return cls({**fields, "deps": deps}, find_secret)
+        return cls({**fields, "deps": deps, "workspace": workspace}, find_secret)
 
     @classmethod
     def _of(cls, call: Call, fields: Mapping[str, Any]) -> Self:

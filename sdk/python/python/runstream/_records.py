@@ -87,9 +87,12 @@ class Records(_Holder):
     def delete_session(self, session_id: str) -> None:
         self._ask({"delete_session": session_id})
 
-    def delete_run(self, run_id: str) -> None:
-        """Cancels and erases it. In a session, the turns that continue it go too."""
-        self._ask({"delete_run": run_id})
+    def delete_run(self, run_id: str, *, session_id: str | None = None) -> None:
+        """Cancels and erases it. In a session, the turns that continue it go too.
+
+        For a run that a fork shares, `session_id` says which session loses it.
+        """
+        self._ask({"delete_run": [run_id, session_id]})
 
     def upload(
         self, file: Path | File, *, name: str | None = None, user: str | None = None
@@ -134,8 +137,8 @@ class AsyncRecords(_Holder):
     async def adelete_session(self, session_id: str) -> None:
         await self._aask({"delete_session": session_id})
 
-    async def adelete_run(self, run_id: str) -> None:
-        await self._aask({"delete_run": run_id})
+    async def adelete_run(self, run_id: str, *, session_id: str | None = None) -> None:
+        await self._aask({"delete_run": [run_id, session_id]})
 
     async def aupload(
         self, file: Path | File, *, name: str | None = None, user: str | None = None
