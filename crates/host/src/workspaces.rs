@@ -12,7 +12,7 @@ use std::{
 
 use runstream_agent::Placement;
 use runstream_protocol::{SessionId, api::SessionInfo};
-use runstream_store::{Claimed, Store};
+use runstream_store::{Claimed, Runs, Store};
 use sha2::{Digest, Sha256};
 
 use crate::{blobs::hex, secrets};
@@ -139,7 +139,7 @@ impl Workspaces {
         if stale.is_empty() {
             return;
         }
-        match store.session(owner, id).await {
+        match store.session(owner, id, Runs::None).await {
             Ok(Some(row)) => stale.retain(|it| *it != all.join(session_key(owner, &row.info))),
             Ok(None) => {}
             Err(_) => return,

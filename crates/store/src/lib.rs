@@ -41,7 +41,7 @@ pub use postgres::{Copied, copy};
 pub use repository::{Admission, Repository};
 pub use rows::{
     BLOB_PART_BYTES, Backlog, Blob, Chunk, Command, CommandRow, Encoded, IdempotencyKey, KeyUse,
-    Origin, PathEnd, RunRow, SessionKey, SessionRow, StoredCommand,
+    Origin, PathEnd, RunRow, Runs, SessionKey, SessionRow, StoredCommand,
 };
 pub use rules::{Commands, Quota, Submission, Terms};
 #[cfg(feature = "sqlite")]

@@ -7,7 +7,7 @@ use runstream_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Lines, Progress};
+use crate::{Amount, Lines, Progress};
 
 /// A blob is stored and read in parts of this size.
 pub const BLOB_PART_BYTES: usize = 64 << 10;
@@ -93,8 +93,33 @@ pub struct SessionRow {
     pub turns: u64,
     /// It takes nothing more, and is being erased.
     pub deleted: bool,
-    /// Its unfinished runs by turn, those with none last. They are read after `version`.
+    /// Its unfinished runs by turn, those with none last, as far as they were asked for. They are read
+    /// after `version`.
     pub unfinished: Vec<RunRow>,
+    /// The number of the unfinished runs that [`Runs::First`] leaves out, and the size of their requests.
+    pub others: Amount,
+}
+
+/// Which of a session's unfinished runs to read with it. It can have a thousand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Runs {
+    /// None of them.
+    None,
+    /// The first, and a count of the others.
+    First,
+    /// All of them.
+    All,
+}
+
+impl Runs {
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
+    pub(crate) fn limit(self) -> i64 {
+        match self {
+            Self::None => 0,
+            Self::First => 1,
+            Self::All => i64::MAX,
+        }
+    }
 }
 
 /// How far back [`Store::path`](crate::Store::path) goes, if it does not reach the root first.

@@ -9,7 +9,7 @@ use runstream_protocol::{
 
 use crate::{
     Amount, Append, Appended, Backlog, Chunk, Claim, Claimed, Delivery, KeyUse, Lease, Membership,
-    NodeId, Origin, PathEnd, Result, RunRow, SecretId, SecretRow, SecretWrite, SessionKey,
+    NodeId, Origin, PathEnd, Result, RunRow, Runs, SecretId, SecretRow, SecretWrite, SessionKey,
     SessionRow, StoredCommand, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Write, Written,
 };
 
@@ -67,7 +67,7 @@ pub trait Store: Send + Sync + 'static {
     async fn key_use(&self, owner: &str, key: &str) -> Result<Option<KeyUse>>;
 
     /// One session, even if it is being deleted.
-    async fn session(&self, owner: &str, id: &SessionId) -> Result<Option<SessionRow>>;
+    async fn session(&self, owner: &str, id: &SessionId, runs: Runs) -> Result<Option<SessionRow>>;
 
     /// A page of the sessions that are not being deleted, the most recently used first.
     async fn sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>>;
@@ -201,7 +201,7 @@ forward! {
     run(owner: &str, run: &RunId) -> RunRow;
     runs(owner: &str, query: RunQuery) -> Page<RunRow>;
     key_use(owner: &str, key: &str) -> Option<KeyUse>;
-    session(owner: &str, id: &SessionId) -> Option<SessionRow>;
+    session(owner: &str, id: &SessionId, runs: Runs) -> Option<SessionRow>;
     sessions(owner: &str, query: SessionQuery) -> Page<SessionInfo>;
     has_run(session: SessionKey, run: &RunId) -> bool;
     turn(session: SessionKey, from: u64) -> Option<(u64, RunId)>;

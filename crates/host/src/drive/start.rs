@@ -2,7 +2,7 @@
 
 use runstream_agent::{CallSpans, Secrets};
 use runstream_protocol::{Conversation, Event, EventKind, Message, TraceContext};
-use runstream_store::StoreError;
+use runstream_store::{Runs, StoreError};
 
 use super::{Driver, Exit, Phase, Services, memory::LARGE_BYTES, record::is_bulky, retry};
 use crate::{
@@ -136,7 +136,12 @@ impl Driver {
             options.workspace.iter().chain(&before.workspaces).any(|it| is_of_session(it))
                 || has_files && self.services.workspaces.is_sole_owner(owner);
         let session = match self.claimed.session.as_ref().filter(|_| is_sessions) {
-            Some(id) => self.services.store.session(owner, id).await?.map(|session| session.info),
+            Some(id) => self
+                .services
+                .store
+                .session(owner, id, Runs::None)
+                .await?
+                .map(|session| session.info),
             None => None,
         };
         options.workspace =

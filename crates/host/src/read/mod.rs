@@ -16,7 +16,7 @@ use runstream_protocol::{
     RunId, SessionId,
     api::{RunInfo, SessionInfo},
 };
-use runstream_store::{Lines, Refusal, Repository, RunRow, SessionRow, StoreError};
+use runstream_store::{Lines, Refusal, Repository, RunRow, Runs, SessionRow, StoreError};
 
 pub use batch::Batch;
 pub use events::Events;
@@ -90,15 +90,23 @@ impl View {
     }
 
     /// A session that it reaches, even one that is being deleted.
-    pub(crate) async fn session(&self, id: &SessionId) -> Result<SessionRow, StoreError> {
-        let found = self.store().session(&self.owner, id).await?;
+    pub(crate) async fn session(
+        &self,
+        id: &SessionId,
+        runs: Runs,
+    ) -> Result<SessionRow, StoreError> {
+        let found = self.store().session(&self.owner, id, runs).await?;
         let found = found.filter(|session| self.reaches_session(&session.info));
         found.ok_or_else(|| Refusal::UnknownSession(id.clone()).into())
     }
 
     /// A session that it reaches, and that is not being deleted.
-    pub(crate) async fn open_session(&self, id: &SessionId) -> Result<SessionRow, StoreError> {
-        let found = Some(self.session(id).await?).filter(|session| !session.deleted);
+    pub(crate) async fn open_session(
+        &self,
+        id: &SessionId,
+        runs: Runs,
+    ) -> Result<SessionRow, StoreError> {
+        let found = Some(self.session(id, runs).await?).filter(|session| !session.deleted);
         found.ok_or_else(|| Refusal::UnknownSession(id.clone()).into())
     }
 

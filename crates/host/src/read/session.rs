@@ -6,7 +6,7 @@
 use std::{collections::HashMap, fmt};
 
 use runstream_protocol::{RunId, SessionId, api::SessionEvent};
-use runstream_store::{SessionKey, SessionRow, StoreError};
+use runstream_store::{Runs, SessionKey, SessionRow, StoreError};
 use tokio::sync::watch;
 
 use super::{Batch, Events, Reader, View, waiting::waiting};
@@ -113,7 +113,7 @@ impl SessionReader {
         id: &SessionId,
         after: Option<&str>,
     ) -> Result<Self, HostError> {
-        let session = view.open_session(id).await;
+        let session = view.open_session(id, Runs::First).await;
         let session = session.map_err(|error| view.show_error(error))?;
         let start = SessionCursor { session: session.key.0, turn: 0, entries: 0, state: 0 };
         let cursor = after.map_or(Some(start), |text| SessionCursor::parse(text, &session));
@@ -172,7 +172,9 @@ impl SessionReader {
     }
 
     async fn read_state(&mut self) -> Step {
-        let read = retry_briefly(|| self.view.store().session(&self.view.owner, &self.id)).await;
+        let read =
+            retry_briefly(|| self.view.store().session(&self.view.owner, &self.id, Runs::All))
+                .await;
         let session = read.map_err(|error| self.view.show_error(error))?;
         let session = session.filter(|session| session.key.0 == self.cursor.session);
         let Some(session) = session.filter(|session| !session.deleted) else {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use runstream_agent::new_session_id;
 use runstream_protocol::{RunId, SessionId, api::RunStatus};
-use runstream_store::SessionKey;
+use runstream_store::{Runs, SessionKey};
 
 use super::Tenant;
 use crate::HostError;
@@ -18,7 +18,7 @@ impl Tenant {
     /// after two seconds. If the wait is abandoned, the host finishes the work by itself.
     pub async fn delete_session(&self, id: &SessionId) -> Result<(), HostError> {
         if self.view.is_limited() {
-            self.checked(self.view.session(id).await)?;
+            self.checked(self.view.session(id, Runs::None).await)?;
         }
         self.erase_session(id).await?;
         // The rows are gone either way, and the store tries a scrub that fails again.
@@ -75,7 +75,7 @@ impl Tenant {
         self.await_endings(unfinished).await;
         let into = SessionId::from(format!("~{}", new_session_id()));
         self.wrote(self.store().remove_run(self.owner(), id, session, &into).await)?;
-        match self.checked(self.store().session(self.owner(), &into).await)? {
+        match self.checked(self.store().session(self.owner(), &into, Runs::None).await)? {
             Some(session) => self.purge(session.key).await,
             None => Ok(()),
         }

@@ -5,7 +5,7 @@ use runstream_protocol::{
     Message, Role, RunId, SessionId,
     api::{MessageQuery, Page, SessionMessage},
 };
-use runstream_store::{PathEnd, Refusal, SessionRow, StoreError, paging::page_size};
+use runstream_store::{PathEnd, Refusal, Runs, SessionRow, StoreError, paging::page_size};
 
 use super::Tenant;
 use crate::{
@@ -26,7 +26,7 @@ impl Tenant {
         id: &SessionId,
         head: Option<RunId>,
     ) -> Result<Vec<RunId>, HostError> {
-        let session = self.checked(self.view.open_session(id).await)?;
+        let session = self.checked(self.view.open_session(id, Runs::All).await)?;
         self.checked(self.path(&session, head.as_ref(), PathEnd::Root).await)
     }
 
@@ -37,7 +37,7 @@ impl Tenant {
         id: &SessionId,
         query: MessageQuery,
     ) -> Result<Page<SessionMessage>, HostError> {
-        let mut session = self.checked(self.view.open_session(id).await)?;
+        let mut session = self.checked(self.view.open_session(id, Runs::All).await)?;
         let mut page = self.checked(self.page(&session, &query).await)?;
         // A message that moves into its log between two reads is in neither, and changes the version.
         for _ in 1..ATTEMPTS {
@@ -45,7 +45,7 @@ impl Tenant {
                 break;
             }
             let seen = session.version;
-            session = self.checked(self.view.open_session(id).await)?;
+            session = self.checked(self.view.open_session(id, Runs::All).await)?;
             if session.version == seen {
                 break;
             }

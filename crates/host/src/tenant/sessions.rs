@@ -5,6 +5,7 @@ use runstream_protocol::{
     RunId, SessionId,
     api::{Page, RunInfo, SessionInfo, SessionQuery, SessionUpdate},
 };
+use runstream_store::Runs;
 
 use super::{
     NewSession, Tenant,
@@ -29,7 +30,7 @@ impl Tenant {
 
     /// One session.
     pub async fn session(&self, id: &SessionId) -> Result<SessionInfo, HostError> {
-        self.view.show(self.view.open_session(id).await.map(|row| row.info))
+        self.view.show(self.view.open_session(id, Runs::None).await.map(|row| row.info))
     }
 
     /// A page of sessions, the most recently used first.
@@ -68,7 +69,7 @@ impl Tenant {
 
     /// Whether the run is the session's own, or one that it has inherited as a fork.
     pub async fn session_has_run(&self, id: &SessionId, run: &RunId) -> Result<bool, HostError> {
-        let session = self.checked(self.view.open_session(id).await)?;
+        let session = self.checked(self.view.open_session(id, Runs::None).await)?;
         self.checked(self.store().has_run(session.key, run).await)
     }
 

@@ -6,7 +6,7 @@ use runstream_protocol::{
     api::{NewRun, OnBusy, SessionInfo},
     legal_history,
 };
-use runstream_store::{Command, Refusal, StoreError, Submission, rules::shares};
+use runstream_store::{Command, Refusal, Runs, StoreError, Submission, rules::shares};
 
 use super::{
     Started, Tenant,
@@ -145,7 +145,7 @@ impl Tenant {
         if !request.history.is_empty() {
             return Err(invalid("A session keeps its own history. Send only the new messages."));
         }
-        match self.view.open_session(id).await {
+        match self.view.open_session(id, Runs::None).await {
             Err(StoreError::Refused(Refusal::UnknownSession(_))) if makes => {
                 check_session_id(id).map(|()| None)
             }

@@ -108,7 +108,7 @@ pass_on! {
     run(owner: &str, run: &RunId) -> RunRow = Op::Request;
     runs(owner: &str, query: RunQuery) -> Page<RunRow> = Op::Read;
     key_use(owner: &str, key: &str) -> Option<KeyUse> = Op::Request;
-    session(owner: &str, id: &SessionId) -> Option<SessionRow> = Op::Request;
+    session(owner: &str, id: &SessionId, runs: Runs) -> Option<SessionRow> = Op::Request;
     sessions(owner: &str, query: SessionQuery) -> Page<SessionInfo> = Op::Read;
     has_run(session: SessionKey, run: &RunId) -> bool = Op::Request;
     turn(session: SessionKey, from: u64) -> Option<(u64, RunId)> = Op::Read;

@@ -52,7 +52,7 @@ async fn follow(writer: &Tenant, reader: &Tenant) {
     writer.update_session(&id, SessionUpdate::new().title("Renamed")).await.unwrap();
     seen.extend(read_to(&mut live, "Renamed").await);
     writer.cancel(&first).await.unwrap();
-    seen.extend(read_to(&mut live, r#""output":"re later""#).await.into_iter());
+    seen.extend(read_to(&mut live, r#""output":"re later""#).await);
     if !matches!(seen.last(), Some((_, SessionEvent::Run(_)))) {
         seen.extend(read_to(&mut live, "run_completed").await);
     }

@@ -21,7 +21,7 @@ pub(crate) use pool::{Holder, Permit, Pool, Share};
 pub(crate) const SMALL_BODY: usize = 64 << 10;
 /// One over this size takes milliseconds to parse and store, and several times its size in memory.
 const LARGE_BODY: usize = 1 << 20;
-const BODY_BYTES: usize = 128 << 20;
+const BODY_BYTES: usize = 96 << 20;
 const REQUESTS: usize = 64;
 const FEWEST_SUBSCRIPTIONS: usize = 100_000;
 

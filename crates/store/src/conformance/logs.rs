@@ -166,7 +166,11 @@ pub async fn the_queue_has_a_limit_beyond_free_room(rig: Rig) {
         submit(id).await.unwrap();
     }
     assert_eq!(refusal(submit("r4").await), Refusal::QueueFull(1));
-    assert_eq!(rig.store.session(OWNER, &"r4".into()).await, Ok(None), "a refusal leaves nothing");
+    assert_eq!(
+        rig.store.session(OWNER, &"r4".into(), crate::Runs::None).await,
+        Ok(None),
+        "a refusal leaves nothing"
+    );
     let running = rig.store.claim(Claim { room: 2, ..rig.next_claim() }).await.unwrap();
     assert_eq!(refusal(submit("r4").await), Refusal::QueueFull(1));
     rig.end(&running[0].lease).await;

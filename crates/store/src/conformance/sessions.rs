@@ -101,7 +101,7 @@ pub async fn deleting_cancels_first(rig: Rig) {
     rig.end(&first).await;
     rig.erase("s").await;
     assert_eq!(refusal(rig.store.read(&first.run, 0).await), Refusal::UnknownRun(first.run));
-    assert_eq!(rig.store.session(OWNER, &session).await, Ok(None));
+    assert_eq!(rig.store.session(OWNER, &session, crate::Runs::None).await, Ok(None));
     rig.submit("r3", Some("s")).await;
     assert_eq!(branch(&rig, "s").await, "r3");
 }
@@ -120,7 +120,7 @@ pub async fn a_run_that_does_not_end_is_erased_under_its_owner(mut rig: Rig) {
         (rig.claim().await, rig.store.backlog().await),
         (Vec::new(), Ok(Backlog::default()))
     );
-    assert_eq!(rig.store.session(OWNER, &"s".into()).await, Ok(None));
+    assert_eq!(rig.store.session(OWNER, &"s".into(), crate::Runs::None).await, Ok(None));
 }
 
 pub async fn a_large_session_is_erased_a_little_at_a_time(rig: Rig) {

@@ -39,7 +39,7 @@ pub(crate) use settings::Settings;
 
 use crate::{
     Amount, Append, Appended, Backlog, Chunk, Claim, Claimed, Delivery, KeyUse, Lease, Location,
-    Membership, NodeId, Origin, PathEnd, Result, RunRow, SecretId, SecretRow, SecretWrite,
+    Membership, NodeId, Origin, PathEnd, Result, RunRow, Runs, SecretId, SecretRow, SecretWrite,
     SessionKey, SessionRow, Store, StoreError, StoredCommand, UploadRow, Uploads, UsageFilter,
     UserRow, Waiting, Write, Written, packing::unpack_all,
 };
@@ -135,8 +135,8 @@ impl Store for PostgresStore {
         self.find_key_use(owner, key).await
     }
 
-    async fn session(&self, owner: &str, id: &SessionId) -> Result<Option<SessionRow>> {
-        self.find_session(owner, id).await
+    async fn session(&self, owner: &str, id: &SessionId, runs: Runs) -> Result<Option<SessionRow>> {
+        self.find_session(owner, id, runs).await
     }
 
     async fn sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>> {

@@ -11,7 +11,7 @@ use super::{
     sql::{Fields, name, number, params},
 };
 use crate::{
-    PathEnd, Result, SessionKey, SessionRow,
+    PathEnd, Result, Runs, SessionKey, SessionRow,
     packing::{pack, unpack_all},
     paging,
 };
@@ -32,6 +32,7 @@ impl PostgresStore {
         &self,
         owner: &str,
         id: &SessionId,
+        wanted: Runs,
     ) -> Result<Option<SessionRow>> {
         let sql = "SELECT *, EXISTS (
                 SELECT FROM runstream.runs WHERE session = s.key AND ended_at IS NULL
@@ -41,15 +42,26 @@ impl PostgresStore {
         };
         let key = row.get("key")?;
         let sql = "SELECT * FROM runstream.run_states WHERE session = $1 AND ended_at IS NULL
-            ORDER BY turn NULLS LAST";
-        let unfinished =
-            if row.get("is_busy")? { self.db.all(sql, params![key]).await? } else { Vec::new() };
+            ORDER BY turn NULLS LAST LIMIT $2";
+        let unfinished = match wanted != Runs::None && row.get("is_busy")? {
+            true => self.db.all(sql, params![key, wanted.limit()]).await?,
+            false => Vec::new(),
+        };
+        let sql = "SELECT (SELECT size FROM runstream.requests WHERE run = key) FROM runstream.runs
+            WHERE session = $1 AND ended_at IS NULL AND key <> $2";
+        let others = match (&unfinished[..], wanted) {
+            ([first], Runs::First) => {
+                self.amount(sql, params![key, first.get::<i64>("key")?]).await?
+            }
+            _ => Default::default(),
+        };
         Ok(Some(SessionRow {
             key: SessionKey(key),
             info: describe(&row)?,
             version: row.count("version")?,
             turns: row.count("turns")?,
             deleted: row.get("deleted")?,
+            others,
             unfinished: unfinished.iter().map(runs::describe).collect::<Result<_>>()?,
         }))
     }

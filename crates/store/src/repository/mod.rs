@@ -11,12 +11,12 @@ use std::{
 
 use runstream_protocol::{
     RunId, SessionId, Timestamp,
-    api::{Parent, SessionInfo},
+    api::{OnBusy, Parent, SessionInfo},
 };
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
-    Commands, IdempotencyKey, Quota, Refusal, Result, RunRow, SessionRow, Store, StoreError,
+    Commands, IdempotencyKey, Quota, Refusal, Result, RunRow, Runs, SessionRow, Store, StoreError,
     Submission, UserWrite, Write, Written,
     rules::{Plan, shares},
 };
@@ -59,7 +59,7 @@ impl Repository {
 
     /// A session that is not being deleted.
     pub async fn open_session(&self, owner: &str, id: &SessionId) -> Result<SessionRow> {
-        let found = self.session(owner, id).await?.filter(|session| !session.deleted);
+        let found = self.session(owner, id, Runs::All).await?.filter(|session| !session.deleted);
         found.ok_or_else(|| Refusal::UnknownSession(id.clone()).into())
     }
 
@@ -166,7 +166,7 @@ impl Repository {
         let _lock = self.lock(owner, run.info.session_id.as_ref()).await;
         loop {
             let session = match &run.info.session_id {
-                Some(session) => self.session(owner, session).await?,
+                Some(session) => self.session(owner, session, Runs::All).await?,
                 None => None,
             };
             let mut plan = match session {
@@ -190,9 +190,11 @@ impl Repository {
 
     async fn plan_submission(&self, submission: &Submission) -> Result<Plan> {
         let Submission { owner, agent, parent, make_session, .. } = submission;
+        let only_appends = matches!(submission.on_busy, OnBusy::Queue | OnBusy::Reject);
+        let runs = if only_appends { Runs::First } else { Runs::All };
         let mut plan = match &submission.session {
             None => Plan::without_session(owner, None),
-            Some(id) => match (self.session(owner, id).await?, parent) {
+            Some(id) => match (self.session(owner, id, runs).await?, parent) {
                 (Some(session), _) if !session.deleted => {
                     self.plan_at(owner, session, parent).await?
                 }

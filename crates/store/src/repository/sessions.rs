@@ -8,7 +8,7 @@ use runstream_protocol::{
 };
 
 use super::Repository;
-use crate::{PathEnd, Refusal, Result, SessionRow, StoreError, Written, rules::Plan};
+use crate::{PathEnd, Refusal, Result, Runs, SessionRow, StoreError, Written, rules::Plan};
 
 impl Repository {
     /// Makes a session, unless one is there with the same id, agent, user and context.
@@ -16,7 +16,7 @@ impl Repository {
         new.context.take_if(|context| context.is_null());
         loop {
             self.write(Plan::new_session(owner, new.clone()).finish()).await?;
-            let Some(stored) = self.session(owner, &new.id).await? else { continue };
+            let Some(stored) = self.session(owner, &new.id, Runs::None).await? else { continue };
             let SessionInfo { agent, user, context, .. } = &stored.info;
             return match (agent, user, context) == (&new.agent, &new.user, &new.context) {
                 true if !stored.deleted => Ok(stored),
@@ -143,7 +143,7 @@ impl Repository {
     pub async fn close_session(&self, owner: &str, id: &SessionId) -> Result<SessionRow> {
         let _lock = self.lock(owner, Some(id)).await;
         loop {
-            let session = self.session(owner, id).await?;
+            let session = self.session(owner, id, Runs::All).await?;
             let session = session.ok_or_else(|| Refusal::UnknownSession(id.clone()))?;
             let mut plan = Plan::in_session(owner, session.clone());
             plan.delete()?;

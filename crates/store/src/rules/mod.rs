@@ -16,7 +16,8 @@ use runstream_protocol::{
 pub use quota::Quota;
 
 use crate::{
-    Command, Encoded, IdempotencyKey, Removal, RunRow, RunWrite, SessionRow, SessionWrite, Write,
+    Amount, Command, Encoded, IdempotencyKey, Removal, RunRow, RunWrite, SessionRow, SessionWrite,
+    Write,
 };
 
 /// How many steering messages may wait for one run.
@@ -109,20 +110,26 @@ pub struct Plan {
     write: Write,
     /// Unfinished runs, in the order of their turns.
     runs: Vec<RunRow>,
+    /// Those that were not read. Only a run that joins the end of the queue can do without them.
+    others: Amount,
 }
 
 impl Plan {
     /// For a run outside any session: a new one, or this one.
     pub fn without_session(owner: &str, run: Option<RunRow>) -> Self {
         let runs = run.into_iter().filter(|run| !run.info.status.is_finished()).collect();
-        Self { write: Write { owner: owner.into(), ..Write::default() }, runs }
+        Self {
+            write: Write { owner: owner.into(), ..Write::default() },
+            runs,
+            others: Amount::default(),
+        }
     }
 
     /// For a session that is stored.
     pub fn in_session(owner: &str, row: SessionRow) -> Self {
         let head = row.info.head.clone();
         let mut plan = Self::new_session(owner, row.info);
-        plan.runs = row.unfinished;
+        (plan.runs, plan.others) = (row.unfinished, row.others);
         if let Some(session) = &mut plan.write.session {
             (session.seen, session.context, session.metadata) =
                 (Some((row.key, row.version)), None, None);

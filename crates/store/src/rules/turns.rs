@@ -37,10 +37,11 @@ impl Plan {
             (Some(_), OnBusy::Interrupt) => self.interrupt(submission, parent)?,
             _ => self.append(&submission.id, parent),
         };
-        if self.runs.len() >= MAX_SESSION_QUEUE {
+        if self.runs.len() + self.others.count as usize >= MAX_SESSION_QUEUE {
             return Err(Refusal::QueueFull(MAX_SESSION_QUEUE).into());
         }
-        let waiting = self.runs.iter().filter_map(|run| run.request_bytes).sum();
+        let waiting =
+            self.runs.iter().filter_map(|run| run.request_bytes).sum::<u64>() + self.others.bytes;
         check_size(waiting, submission.request.size, MAX_SESSION_QUEUE_BYTES)?;
         self.insert(submission, position);
         Ok(())

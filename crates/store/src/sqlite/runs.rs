@@ -117,10 +117,13 @@ pub(super) fn unfinished(
     db: &Connection,
     owned: &OwnedRuns,
     session: SessionKey,
+    limit: i64,
 ) -> Result<Vec<RunRow>> {
-    let rest = "INDEXED BY runs_unfinished WHERE r.session = ? AND r.ended_at IS NULL
-        ORDER BY r.turn NULLS LAST";
-    Ok(select(db, owned, rest, [session.0])?.into_iter().map(|(_, run)| run).collect())
+    let rest = "WHERE r.key IN (
+            SELECT key FROM runs INDEXED BY runs_unfinished WHERE session = ? AND ended_at IS NULL
+            ORDER BY turn NULLS LAST LIMIT ?
+        ) ORDER BY r.turn NULLS LAST";
+    Ok(select(db, owned, rest, [session.0, limit])?.into_iter().map(|(_, run)| run).collect())
 }
 
 /// The most telling filter picks the runs to look at. Without words, times or a session, that is

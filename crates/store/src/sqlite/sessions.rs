@@ -13,7 +13,7 @@ use super::{
     sql::{Sql, now_micros},
 };
 use crate::{
-    PathEnd, Result, SessionKey, SessionRow,
+    PathEnd, Result, Runs, SessionKey, SessionRow,
     packing::{pack, unpack_all},
     paging,
 };
@@ -41,6 +41,7 @@ fn describe(row: &Row<'_>) -> rusqlite::Result<SessionRow> {
         turns: runs::count(row, "turns")?,
         deleted: row.get("deleted")?,
         unfinished: Vec::new(),
+        others: Default::default(),
     })
 }
 
@@ -49,10 +50,23 @@ pub(super) fn one(
     owned: &OwnedRuns,
     owner: &str,
     id: &SessionId,
+    wanted: Runs,
 ) -> Result<Option<SessionRow>> {
     let sql = format!("SELECT {COLUMNS} FROM sessions s WHERE s.owner = ? AND s.id = ?");
-    let Some(session) = db.first(&sql, [owner, id.as_str()], describe)? else { return Ok(None) };
-    Ok(Some(SessionRow { unfinished: runs::unfinished(db, owned, session.key)?, ..session }))
+    let Some(mut session) = db.first(&sql, [owner, id.as_str()], describe)? else {
+        return Ok(None);
+    };
+    if wanted != Runs::None {
+        session.unfinished = runs::unfinished(db, owned, session.key, wanted.limit())?;
+    }
+    if let ([first], Runs::First) = (&session.unfinished[..], wanted) {
+        let sql = "SELECT (SELECT size FROM requests WHERE run = key) AS size
+            FROM runs INDEXED BY runs_unfinished WHERE session = ? AND ended_at IS NULL
+                AND key != (SELECT key FROM runs WHERE id = ?)";
+        session.others =
+            super::uploads::amount(db, sql, params![session.key.0, first.info.id.as_str()])?;
+    }
+    Ok(Some(session))
 }
 
 /// Now, or just after the latest use of any session.

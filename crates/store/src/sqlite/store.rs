@@ -25,9 +25,9 @@ use super::{
 };
 use crate::{
     Amount, Append, Appended, Backlog, Chunk, Claim, Claimed, Delivery, KeyUse, Lease, Membership,
-    NodeId, Notice, Origin, PathEnd, Result, RunRow, SecretId, SecretRow, SecretWrite, SessionKey,
-    SessionRow, Store, StoredCommand, UploadRow, Uploads, UsageFilter, UserRow, Waiting, Write,
-    Written, packing::pack_parts,
+    NodeId, Notice, Origin, PathEnd, Result, RunRow, Runs, SecretId, SecretRow, SecretWrite,
+    SessionKey, SessionRow, Store, StoredCommand, UploadRow, Uploads, UsageFilter, UserRow,
+    Waiting, Write, Written, packing::pack_parts,
 };
 
 /// A scrub that a reader is in the way of is tried this often, with this pause, in which commits go on.
@@ -138,9 +138,9 @@ impl Store for SqliteStore {
         self.query(move |db, _| runs::key_use(db, &owner, &key)).await
     }
 
-    async fn session(&self, owner: &str, id: &SessionId) -> Result<Option<SessionRow>> {
+    async fn session(&self, owner: &str, id: &SessionId, runs: Runs) -> Result<Option<SessionRow>> {
         let (owner, id) = (owner.to_owned(), id.clone());
-        self.query(move |db, owned| sessions::one(db, owned, &owner, &id)).await
+        self.query(move |db, owned| sessions::one(db, owned, &owner, &id, runs)).await
     }
 
     async fn sessions(&self, owner: &str, query: SessionQuery) -> Result<Page<SessionInfo>> {
