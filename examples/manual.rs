@@ -23,8 +23,11 @@ async fn every_configuration_makes_its_agents() {
     let mut files: Vec<_> = pages.flat_map(|page| samples(&page, "toml")).collect();
     files.retain(|file| !file.contains("[dependencies]"));
     assert!(files.len() >= 5, "{files:?}");
+    let folder = tempfile::tempdir().unwrap();
+    // The support agent's `root`.
+    fs::create_dir(folder.path().join("help")).unwrap();
+    let file = folder.path().join("runstream.toml");
     for text in files {
-        let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, &text).unwrap();
         let config = Config::load(&file).unwrap_or_else(|why| panic!("{why}\n{text}"));
         let config = config.environment(|name| match name {
