@@ -189,7 +189,8 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
     await say(id, numbers(23, 45));
     proxy.fault = () => undefined;
     await outputs(page).toEqual(numbers(1, 45));
-    await until(page, () => window.view.connection.transport === 'websocket');
+    // It is SSE if the outage ended just after a WebSocket was refused.
+    await until(page, () => ['sse', 'websocket'].includes(window.view.connection.transport));
     await until(page, () => !window.view.busy && !window.view.hasOlder);
   });
 
