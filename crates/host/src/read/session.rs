@@ -26,8 +26,12 @@ pub struct SessionCursor {
 }
 
 impl SessionCursor {
+    fn start_of(session: &SessionRow) -> Self {
+        Self { session: session.key.0, turn: 0, entries: 0, state: 0 }
+    }
+
     fn parse(text: &str, session: &SessionRow) -> Option<Self> {
-        let start = Self { session: session.key.0, turn: 0, entries: 0, state: 0 };
+        let start = Self::start_of(session);
         if text == "current" {
             let active = session.unfinished.first().and_then(|run| run.turn);
             return Some(Self { turn: active.unwrap_or(session.turns + 1), ..start });
@@ -115,7 +119,7 @@ impl SessionReader {
     ) -> Result<Self, HostError> {
         let session = view.open_session(id, Runs::First).await;
         let session = session.map_err(|error| view.show_error(error))?;
-        let start = SessionCursor { session: session.key.0, turn: 0, entries: 0, state: 0 };
+        let start = SessionCursor::start_of(&session);
         let cursor = after.map_or(Some(start), |text| SessionCursor::parse(text, &session));
         let why = "The cursor is not one of this session's. Use an entry's id, or `current`.";
         Ok(Self {

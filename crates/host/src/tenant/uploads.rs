@@ -206,12 +206,15 @@ impl Tenant {
         }
     }
 
+    /// False for a token with no user, which reaches only the uploads that have none.
+    fn is_whole_owner(&self) -> bool {
+        self.user().is_none() && !self.view.redacts
+    }
+
     async fn upload_row(&self, id: &str) -> Result<UploadRow, HostError> {
         let is_reached = |row: &UploadRow| {
-            // A token with no user reaches only the uploads that have none.
-            let is_any_users = self.user().is_none() && !self.view.redacts;
             row.owner == self.owner()
-                && (is_any_users || row.user.as_deref() == self.user())
+                && (self.is_whole_owner() || row.user.as_deref() == self.user())
                 && expiry(row.created_at) > now()
         };
         let row = self.checked(self.store().upload(id).await)?;
@@ -219,7 +222,7 @@ impl Tenant {
     }
 
     async fn check_uploaded(&self, size: u64) -> Result<(), HostError> {
-        if self.user().is_none() && !self.view.redacts {
+        if self.is_whole_owner() {
             return Ok(());
         }
         let stored = self.checked(self.store().uploaded(self.owner(), self.user()).await)?;
