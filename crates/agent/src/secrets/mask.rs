@@ -12,9 +12,7 @@ use serde_json::Value;
 use super::Secrets;
 
 const MARKER: &str = "[redacted]";
-/// To hide anything shorter would garble ordinary text.
-const SHORTEST_SECRET: usize = 4;
-/// The same for a word or an encoding of a secret.
+/// Like [`Secrets::MIN_BYTES`], for a word or an encoding of a secret.
 const SHORTEST_PART: usize = 8;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -25,7 +23,7 @@ pub(super) struct Mask(Vec<String>);
 impl Mask {
     pub(super) fn new<'a>(secrets: impl Iterator<Item = &'a String>) -> Self {
         let mut forms = Vec::new();
-        for secret in secrets.map(|it| it.trim()).filter(|it| it.len() >= SHORTEST_SECRET) {
+        for secret in secrets.map(|it| it.trim()).filter(|it| it.len() >= Secrets::MIN_BYTES) {
             // `Bearer TOKEN` may be echoed without its scheme.
             let token = secret.split_once(' ').map(|(_, rest)| rest.trim_start());
             for text in [secret].into_iter().chain(token.filter(|it| it.len() >= SHORTEST_PART)) {

@@ -33,6 +33,9 @@ struct Held {
 pub struct MissingSecret(pub String);
 
 impl Secrets {
+    /// The shortest secret that can be masked. To hide anything shorter would garble ordinary text.
+    pub const MIN_BYTES: usize = 4;
+
     pub(crate) const NONE: Self = Self(None);
 
     /// None yet, of the one whom `holder` names. Runs with different holders share no connection

@@ -1,6 +1,7 @@
 //! An owner's users: their secrets, their usage, and erasing them.
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use runstream_agent::Secrets;
 use runstream_protocol::{
     Timestamp,
     api::{Page, RunQuery, SecretInfo, SessionQuery, UsageQuery, UsageTotal},
@@ -39,8 +40,11 @@ impl Tenant {
         value: impl AsRef<str>,
     ) -> Result<(), HostError> {
         let (id, value) = (self.secret_id(user, name)?, value.as_ref());
-        if value.trim().is_empty() || value.len() > MAX_SECRET_BYTES {
-            return Err(invalid("A secret's `value` is not blank, and has at most 16 KiB."));
+        if value.trim().len() < Secrets::MIN_BYTES || value.len() > MAX_SECRET_BYTES {
+            return Err(invalid(format!(
+                "A secret's `value` has at least {} bytes, so that it can be masked, and at most 16 KiB.",
+                Secrets::MIN_BYTES
+            )));
         }
         let stored = self.secrets(user).await?;
         if stored.len() >= MAX_SECRETS && stored.iter().all(|secret| secret.name != name) {

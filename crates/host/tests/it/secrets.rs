@@ -36,15 +36,21 @@ async fn a_run_has_only_its_own_users_secrets(place: Place) {
     assert!(measured(&owner, "bob").await.contains("no secret `TOKEN`"));
     assert!(measured(&host.tenant("other"), "ann").await.contains("no secret `TOKEN`"));
 
-    for (name, value) in
-        [("1X", "v"), ("A-B", "v"), ("", "v"), ("X", " "), ("X", &"v".repeat(20_000))]
-    {
+    for (name, value) in [
+        ("1X", VALUE),
+        ("A-B", VALUE),
+        ("", VALUE),
+        ("X", " "),
+        ("X", "123"),
+        ("X", " 123 "),
+        ("X", &"v".repeat(20_000)),
+    ] {
         assert_eq!(
             owner.set_secret("ann", name, value).await.unwrap_err().code(),
             "invalid_request"
         );
     }
-    owner.set_secret("ann", "SPARE", "v").await.unwrap();
+    owner.set_secret("ann", "SPARE", "1234").await.unwrap();
     owner.delete_secret("ann", "SPARE").await.unwrap();
     assert_eq!(owner.delete_secret("ann", "SPARE").await.unwrap_err().code(), "secret_not_found");
     assert_eq!(

@@ -115,7 +115,7 @@ const ROUTES: &[Row] = &[
     ("deleteSession", "send", ITS_USER, "/v1/sessions/$session", ""),
     ("uploadFile", "send", UPLOAD, "/v1/files?name=a.txt&user=$user", "words"),
     ("deleteFile", "send", ITS_FILE, "/v1/files/$file", ""),
-    ("setSecret", "", KEYS, "/v1/users/$user/secrets/private", r#"{"value": "new"}"#),
+    ("setSecret", "", KEYS, "/v1/users/$user/secrets/private", r#"{"value": "a new one"}"#),
     ("listSecrets", "", KEYS, "/v1/users/$user/secrets", ""),
     ("deleteSecret", "", ITS_KEY, "/v1/users/$user/secrets/private", ""),
     ("deleteUser", "", KEYS, "/v1/users/$user", ""),
