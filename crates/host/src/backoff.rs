@@ -6,7 +6,7 @@ use runstream_store::{Result, StoreError};
 use tokio::time::Instant;
 
 /// Longer than a database takes to restart. After it a reader is better off with another host.
-const READ_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The waits between attempts: from 10 ms, doubling up to a second.
 #[derive(Default)]

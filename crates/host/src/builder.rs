@@ -17,7 +17,7 @@ use crate::{
     maintenance,
     observe::Monitor,
     producer::{AgentProducer, Queues},
-    read::{Feeds, Source},
+    read::{Feeds, ReadQueues, Source},
     schedule::Scheduler,
     secrets::Keyring,
     webhooks,
@@ -236,7 +236,9 @@ impl HostBuilder {
 
         let tasks = Tasks { scheduler: JoinSet::new(), background: JoinSet::new() };
         let tasks = Arc::new(Mutex::new(tasks));
-        let source = Arc::new(Source { store, blobs, feeds, monitor, _tasks: tasks.clone() });
+        let queues = ReadQueues::new(member.reads_per_caller);
+        let source =
+            Arc::new(Source { store, blobs, feeds, queues, monitor, _tasks: tasks.clone() });
         let host = Host(Arc::new(Parts {
             agents: self.agents,
             limits,

@@ -56,7 +56,7 @@ struct OpenTurn {
 
 impl OpenTurn {
     fn take(&mut self, message: Message) {
-        let mut rest = Vec::new();
+        let mut rest = Vec::with_capacity(message.parts.len());
         for part in message.parts {
             match &part.kind {
                 PartKind::ToolResult(result) => match self.results.get_mut(&result.call_id) {

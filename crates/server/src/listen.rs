@@ -12,7 +12,7 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::{net::TcpListener, sync::Semaphore, time};
+use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet, time};
 use tokio_util::task::TaskTracker;
 
 use crate::{
@@ -28,6 +28,7 @@ use crate::{
 const BUFFER: usize = 64 * 1024;
 /// Connections that may be in the middle of hearing one kind of refusal. Any more are just closed.
 const REFUSALS: usize = 256;
+const ACCEPTS_PER_TURN: u64 = 8;
 /// How long clients get to take the last of their responses, once the host has shut down.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 const OTHER_ACCOUNT: &str = "This server has no API key, so it serves only the account that \
@@ -57,29 +58,30 @@ impl Listening {
 
     /// Answers requests until `stop` resolves and [`Server::shutdown`] has then done its work.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let connections = TaskTracker::new();
-        let stopped = async {
-            stop.await;
-            tracing::info!("shutting down");
-            self.server.shutdown().await;
-        };
-        tokio::select! {
-            () = stopped => {}
-            () = self.accept(&connections) => {}
-        }
-        drop(self.listener);
+        let (connections, server) = (TaskTracker::new(), self.server.clone());
+        let mut accepting = JoinSet::new();
+        accepting.spawn(self.accept(connections.clone()));
+        stop.await;
+        tracing::info!("shutting down");
+        server.shutdown().await;
+        accepting.shutdown().await;
         connections.close();
         let _ = time::timeout(DRAIN_TIMEOUT, connections.wait()).await;
     }
 
-    async fn accept(&self, connections: &TaskTracker) {
+    /// It is a task among the others. So a rush of connections waits in the system's queue, and not
+    /// in the runtime's, where each step of every request would be behind it.
+    async fn accept(self, connections: TaskTracker) {
         let app = &self.server.app;
         let limit = app.limits.connections;
         let full = format!("The server is at its limit of {limit} connections.");
         let served = (Arc::new(Semaphore::new(limit)), self.server.router());
         let usual = [served, refusing(Code::TooManyConnections, full)];
         let for_others = [refusing(Code::AccountNotAllowed, OTHER_ACCOUNT.into())];
-        loop {
+        for accepted in 1_u64.. {
+            if accepted % ACCEPTS_PER_TURN == 0 {
+                tokio::task::yield_now().await;
+            }
             let stream = match self.listener.accept().await {
                 Ok((stream, _)) => stream,
                 Err(error) => {

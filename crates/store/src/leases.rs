@@ -19,6 +19,8 @@ pub struct Membership {
     pub secret: [u8; 32],
     /// How long to gather deltas for one commit, given what a commit costs this store.
     pub commit_interval: Duration,
+    /// How many reads one caller may have under way, and still leave the store free for others.
+    pub reads_per_caller: usize,
     /// The store keeps the node's leases alive until this is dropped or the process dies. Its runs
     /// are then queued for another owner.
     pub notices: BoxStream<'static, Notice>,

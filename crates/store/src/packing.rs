@@ -1,17 +1,21 @@
-//! The form of a segment of a log, a part of a blob and a snapshot: a Zstandard frame with a
+//! The form of a segment of a log, a part of a blob and whatever else is compressed: a Zstandard frame with a
 //! checksum.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, io::Cursor};
 
-use zstd::bulk::{Compressor, Decompressor};
+use zstd::{
+    bulk::{Compressor, Decompressor},
+    zstd_safe,
+};
 
-use crate::{BLOB_PART_BYTES, Result, StoreError};
+use crate::{BLOB_PART_BYTES, Lines, Result, StoreError};
 
 /// A segment of this many bytes compresses well.
 pub(crate) const SEGMENT_BYTES: usize = 16 << 10;
 
 thread_local! {
     static COMPRESSOR: RefCell<Option<Compressor<'static>>> = const { RefCell::new(None) };
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
 }
 
 pub(crate) fn pack(bytes: &[u8]) -> Result<Vec<u8>> {
@@ -31,25 +35,33 @@ pub(crate) fn pack_parts(content: &[u8]) -> impl Iterator<Item = Result<Vec<u8>>
     content.chunks(BLOB_PART_BYTES).map(pack)
 }
 
-/// Joins consecutive frames whose sizes are not kept.
+/// Adds what a frame holds to `bytes`.
+pub(crate) fn unpack_into(bytes: &mut Vec<u8>, frame: &[u8]) -> Result<()> {
+    let size = zstd_safe::get_frame_content_size(frame).ok().flatten();
+    let size = size.and_then(|size| usize::try_from(size).ok());
+    bytes.try_reserve(size.ok_or_else(|| damaged("a frame has no header"))?).map_err(damaged)?;
+    let mut end = Cursor::new(bytes);
+    end.set_position(end.get_ref().len() as u64);
+    DECOMPRESSOR
+        .with_borrow_mut(|it| it.decompress_to_buffer(frame, &mut end))
+        .map(drop)
+        .map_err(damaged)
+}
+
+/// Joins consecutive frames.
 pub(crate) fn unpack_all(frames: &[impl AsRef<[u8]>]) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    for frame in frames {
-        zstd::stream::copy_decode(frame.as_ref(), &mut bytes).map_err(damaged)?;
-    }
+    frames.iter().try_for_each(|frame| unpack_into(&mut bytes, frame.as_ref()))?;
     Ok(bytes)
 }
 
-pub(crate) struct Unpacker(Decompressor<'static>);
-
-impl Unpacker {
-    pub(crate) fn new() -> Result<Self> {
-        Decompressor::new().map(Self).map_err(damaged)
+/// Adds to the events that wait in memory for their segment. Every live run has some, so they grow by
+/// a quarter and not by doubling.
+pub(crate) fn extend_tail(tail: &mut Vec<u8>, lines: &Lines) {
+    if tail.capacity() - tail.len() < lines.bytes().len() {
+        tail.reserve_exact(lines.bytes().len() + tail.len() / 4);
     }
-
-    pub(crate) fn unpack(&mut self, data: &[u8], size: usize) -> Result<Vec<u8>> {
-        self.0.decompress(data, size).map_err(damaged)
-    }
+    tail.extend_from_slice(lines.bytes());
 }
 
 pub(crate) fn damaged(error: impl std::fmt::Display) -> StoreError {

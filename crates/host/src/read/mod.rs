@@ -4,6 +4,7 @@
 mod batch;
 mod events;
 mod feed;
+mod queue;
 mod redact;
 mod replaced;
 mod run;
@@ -21,6 +22,7 @@ use runstream_store::{Lines, Refusal, Repository, RunRow, Runs, SessionRow, Stor
 pub use batch::Batch;
 pub use events::Events;
 pub(crate) use feed::{Feed, Feeds};
+pub(crate) use queue::ReadQueues;
 pub(crate) use redact::Redact;
 pub use run::Reader;
 pub use session::{SessionBatch, SessionCursor, SessionEvents, SessionReader};
@@ -32,6 +34,7 @@ pub(crate) struct Source {
     pub(crate) store: Repository,
     pub(crate) blobs: Blobs,
     pub(crate) feeds: Arc<Feeds>,
+    pub(crate) queues: ReadQueues,
     pub(crate) monitor: Arc<Monitor>,
     /// The host's tasks, which go on for as long as it has a reader.
     pub(crate) _tasks: Arc<dyn Any + Send + Sync>,
@@ -112,8 +115,11 @@ impl View {
 
     /// All that is read from the store for a caller goes through here.
     pub(crate) fn show<T: Redact>(&self, read: Result<T, StoreError>) -> Result<T, HostError> {
-        let read = if self.redacts { read.and_then(T::redact) } else { read };
-        read.map_err(|error| self.show_error(error))
+        read.and_then(|read| self.redact(read)).map_err(|error| self.show_error(error))
+    }
+
+    fn redact<T: Redact>(&self, read: T) -> Result<T, StoreError> {
+        if self.redacts { read.redact() } else { Ok(read) }
     }
 
     pub(crate) fn show_error(&self, error: impl Into<HostError>) -> HostError {

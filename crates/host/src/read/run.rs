@@ -11,7 +11,7 @@ use super::{
     feed::{Feed, Tail},
     replaced::Replaced,
 };
-use crate::{HostError, backoff::retry_briefly, history};
+use crate::{HostError, history};
 
 /// A page ends early once it is about this large.
 const PAGE_BYTES: usize = 1 << 20;
@@ -29,11 +29,15 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// The feed is watched before the run is read, so no commit falls between them.
     pub(crate) async fn open(view: View, id: &RunId, cursor: u64) -> Result<Self, HostError> {
+        Self::find(view.clone(), id, cursor).await.map_err(|error| view.show_error(error))
+    }
+
+    /// The feed is watched before the run is read, so no commit falls between them.
+    pub(super) async fn find(view: View, id: &RunId, cursor: u64) -> Result<Self, StoreError> {
         let feed = view.source.feeds.of_run(id);
         let tail = feed.watch();
-        let run = Box::new(view.show(view.run(id).await.map(|row| row.info))?);
+        let run = Box::new(view.redact(view.run(id).await?.info)?);
         feed.learn(run.last_seq, run.status.is_finished());
         view.source.monitor.stats.lock().readers += 1;
         Ok(Self { view, run, feed, tail, cursor, skips_replaced: false, replaced: None })
@@ -103,8 +107,8 @@ impl Reader {
 
     /// Takes what is known to be there. The cursor moves only once nothing is left to wait for.
     async fn gather(&mut self, limit: usize, enough_bytes: usize) -> Result<Batch, HostError> {
-        let (store, run) = (&**self.view.store(), &self.feed.run);
         if self.skips_replaced && self.replaced.is_none() {
+            let store = &**self.view.store();
             let found = Box::pin(Replaced::find(store, &self.run, self.cursor)).await;
             self.replaced = Some(Box::new(found.map_err(|error| self.view.show_error(error))?));
         }
@@ -115,10 +119,12 @@ impl Reader {
             let lines = match recent {
                 Some(lines) => lines,
                 None => {
-                    let read = move || history::following(store, run, cursor);
-                    Box::pin(retry_briefly(read))
-                        .await
-                        .map_err(|error| self.view.show_error(error))?
+                    let run = self.feed.run.clone();
+                    let read = async move |view: View| {
+                        history::following(&**view.store(), &run, cursor).await
+                    };
+                    let read = Box::pin(self.view.read_queued(read)).await;
+                    read.map_err(|error| self.view.show_error(error))?
                 }
             };
             let lines = self.view.show_lines(lines, enough_bytes).await?;

@@ -3,14 +3,14 @@
 //! Its runs take turns, so their logs join end to end. Its head, title and waiting messages are a
 //! state, which is sent whole whenever its version has changed. A cursor says how far both have come.
 
-use std::{collections::HashMap, fmt};
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use runstream_protocol::{RunId, SessionId, api::SessionEvent};
 use runstream_store::{Runs, SessionKey, SessionRow, StoreError};
 use tokio::sync::watch;
 
 use super::{Batch, Events, Reader, View, waiting::waiting};
-use crate::{HostError, backoff::retry_briefly};
+use crate::HostError;
 
 /// A place in a session's stream. Its text is what [`Tenant::read_session`](crate::Tenant::read_session)
 /// goes on from.
@@ -100,7 +100,7 @@ pub struct SessionReader {
     run: Option<Reader>,
     skips_replaced: bool,
     /// The text of each message that was waiting in the last state that was sent.
-    previews: HashMap<(RunId, Option<u64>), String>,
+    previews: Arc<HashMap<(RunId, Option<u64>), String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -131,7 +131,7 @@ impl SessionReader {
             state: State::Open,
             run: None,
             skips_replaced: false,
-            previews: HashMap::new(),
+            previews: Arc::default(),
         })
     }
 
@@ -176,12 +176,19 @@ impl SessionReader {
     }
 
     async fn read_state(&mut self) -> Step {
-        let read =
-            retry_briefly(|| self.view.store().session(&self.view.owner, &self.id, Runs::All))
-                .await;
-        let session = read.map_err(|error| self.view.show_error(error))?;
-        let session = session.filter(|session| session.key.0 == self.cursor.session);
-        let Some(session) = session.filter(|session| !session.deleted) else {
+        let (id, sent, known) = (self.id.clone(), self.cursor.state, self.previews.clone());
+        let key = SessionKey(self.cursor.session);
+        let read = async move |view: View| {
+            let session = view.store().session(&view.owner, &id, Runs::All).await?;
+            Ok(match session.filter(|session| session.key == key && !session.deleted) {
+                Some(session) if session.version + 1 != sent => {
+                    Some((waiting(&view, &session, &known).await?, session))
+                }
+                unchanged => unchanged.map(|session| (Vec::new(), session)),
+            })
+        };
+        let read = self.view.read_queued(read).await;
+        let Some((waiting, session)) = read.map_err(|error| self.view.show_error(error))? else {
             self.state = State::Deleted;
             self.run.take_if(|reader| reader.run().status.is_finished());
             return Ok(None);
@@ -190,11 +197,9 @@ impl SessionReader {
             self.is_stale = false;
             return Ok(None);
         }
-        let waiting = retry_briefly(|| waiting(&self.view, &session, &self.previews)).await;
-        let waiting = waiting.map_err(|error| self.view.show_error(error))?;
         let previews =
             waiting.iter().map(|it| ((it.run_id.clone(), it.steering_id), it.text.clone()));
-        self.previews = previews.collect();
+        self.previews = Arc::new(previews.collect());
         (self.is_stale, self.cursor.state) = (false, session.version + 1);
         let session = Box::new(self.view.show(Ok(session.info))?);
         self.entry(&SessionEvent::SessionUpdated { session, waiting })
@@ -202,15 +207,21 @@ impl SessionReader {
 
     /// Every earlier turn has ended, so the next one has come, and its number will not change.
     async fn open_turn(&mut self) -> Step {
-        let (key, from) = (SessionKey(self.cursor.session), self.cursor.turn);
-        let found = retry_briefly(|| self.view.store().turn(key, from)).await;
-        let Some((turn, id)) = found.map_err(|error| self.view.show_error(error))? else {
+        let SessionCursor { session, turn: from, entries, .. } = self.cursor;
+        let read = async move |view: View| {
+            let Some((turn, id)) = view.store().turn(SessionKey(session), from).await? else {
+                return Ok(None);
+            };
+            let entries = if turn == from { entries } else { 0 };
+            Ok(Some((turn, entries, Reader::find(view, &id, entries.saturating_sub(1)).await?)))
+        };
+        let found = self.view.read_queued(read).await;
+        let Some((turn, entries, reader)) = found.map_err(|error| self.view.show_error(error))?
+        else {
             self.changes.changed().await.map_err(|_| HostError::ShuttingDown)?;
             self.is_stale = true;
             return Ok(None);
         };
-        let entries = if turn == from { self.cursor.entries } else { 0 };
-        let reader = Reader::open(self.view.clone(), &id, entries.saturating_sub(1)).await?;
         let run = Box::new(reader.run().clone());
         self.run =
             Some(if self.skips_replaced { reader.without_replaced_deltas() } else { reader });

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     Append, Appended, Claimed, Holder, Lease, Result,
-    packing::{SEGMENT_BYTES, pack},
+    packing::{SEGMENT_BYTES, extend_tail, pack},
 };
 
 /// A larger commit is made in parts, each of which soon ends.
@@ -98,7 +98,7 @@ impl Tails {
                     tail.lines = Vec::new();
                 }
                 if plan.seal != Seal::All {
-                    tail.lines.extend_from_slice(lines.bytes());
+                    extend_tail(&mut tail.lines, lines);
                 }
                 tail.last_seq = lines.last();
             }

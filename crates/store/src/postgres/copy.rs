@@ -19,8 +19,8 @@ use tokio_postgres::{
 use super::{PostgresStore, database::Lane, sql::name};
 use crate::{
     Result, StoreError,
-    packing::{Unpacker, damaged},
-    sqlite::{finish_purging, open_at_rest},
+    packing::{damaged, unpack_all},
+    sqlite::{PROGRESS, finish_purging, open_at_rest},
 };
 
 /// What a [`copy`] moved.
@@ -45,7 +45,7 @@ const TABLES: [(&str, &str); 18] = [
         "runs",
         "key id owner agent queue terms session parent turn interrupts status claimable cancelled \
          token attempts log_version sealed_seq last_command revision refuses_steering pending \
-         created_at ended_at progress user_id share",
+         created_at ended_at progress=whole_progress user_id share",
     ),
     ("inherited", "session turn run"),
     ("requests", "run request size"),
@@ -56,7 +56,7 @@ const TABLES: [(&str, &str); 18] = [
     ("blobs", "id"),
     ("blob_parts", "blob number data"),
     ("blob_holders", "run holder blob"),
-    ("message_words", "run words"),
+    ("message_words", "run words=unpack(words)"),
     ("unindexed", "run"),
     ("users", "owner user_id created_at version window_at runs tokens cost_usd is_unpriced"),
     (
@@ -98,6 +98,9 @@ pub async fn copy(from: &Path, to: &str) -> Result<Copied> {
         let source = open_at_rest(&from).map_err(|why| why.on_opening(from.display()))?;
         finish_purging(&source.db)?;
         source.db.execute_batch(BLOBS)?;
+        source.db.execute_batch(&format!(
+            "CREATE TEMP VIEW runs AS SELECT r.*, {PROGRESS} AS whole_progress FROM main.runs r"
+        ))?;
         runtime.block_on(copy_all(&source.db, &source.secret, &to))
     });
     copying.await.unwrap_or(Err(StoreError::Closed))
@@ -168,20 +171,17 @@ async fn copy_table(
 /// Checks that each run's segments pass their checksums and hold its events with no gap. Gives the
 /// number of events.
 async fn verify_logs(target: &Transaction<'_>) -> Result<u64> {
-    let sql = "SELECT r.id, s.size, s.data, s.last_seq - s.after_seq,
+    let sql = "SELECT r.id, s.data, s.last_seq - s.after_seq,
             s.after_seq = lag(s.last_seq, 1, 0::bigint) OVER log
                 AND (s.last_seq = r.sealed_seq OR lead(s.last_seq) OVER log IS NOT NULL)
         FROM runstream.runs r LEFT JOIN runstream.segments s ON s.run = r.key
         WHERE r.sealed_seq > 0 WINDOW log AS (PARTITION BY r.key ORDER BY s.last_seq)";
-    let (mut rows, mut unpacker, mut events) =
-        (pin!(target.query_raw(sql, [0; 0]).await?), Unpacker::new()?, 0);
+    let (mut rows, mut events) = (pin!(target.query_raw(sql, [0; 0]).await?), 0);
     while let Some(row) = rows.try_next().await? {
-        let mut whole = || {
-            let lines = unpacker
-                .unpack(row.try_get(2).ok()?, row.try_get::<_, i64>(1).ok()? as usize)
-                .ok()?;
+        let whole = || {
+            let lines = unpack_all(&[row.try_get::<_, &[u8]>(1).ok()?]).ok()?;
             let count = memchr::memchr_iter(b'\n', &lines).count() as i64;
-            (count == row.try_get::<_, i64>(3).ok()? && row.try_get(4).ok()?)
+            (count == row.try_get::<_, i64>(2).ok()? && row.try_get(3).ok()?)
                 .then_some(count as u64)
         };
         let run: &str = row.try_get(0)?;

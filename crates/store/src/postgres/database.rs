@@ -55,6 +55,11 @@ impl Database {
         Ok(Arc::new(Self { config, tls, lease, tickets, pools, silence }))
     }
 
+    /// How many connections requests have.
+    pub(super) fn pool_size(&self) -> usize {
+        self.pools[Lane::Requests as usize].status().max_size
+    }
+
     /// For work that is not bounded in time.
     pub(super) async fn connection(&self, lane: Lane) -> Result<Object> {
         self.pools[lane as usize].get().await.map_err(|error| match error {

@@ -10,7 +10,7 @@ use super::{
     database::{Database, Lane},
     sql::{Fields, name, number, params},
 };
-use crate::{Chunk, Lines, Refusal, Result, StoreError, packing::Unpacker, paging::CHUNK_BYTES};
+use crate::{Chunk, Lines, Refusal, Result, StoreError, packing::unpack_into, paging::CHUNK_BYTES};
 
 const CURSORS_PER_STATEMENT: usize = 2000;
 
@@ -94,11 +94,11 @@ impl PostgresStore {
 /// The events of consecutive segments.
 fn unpack(run: &RunId, segments: &[Fields]) -> Result<Lines> {
     let start = segments.first().ok_or_else(|| unknown(run))?.count("after_seq")?;
-    let (mut unpacker, mut bytes) = (Unpacker::new()?, Vec::new());
+    let mut bytes = Vec::new();
     for row in segments {
         match row.get("plain")? {
             true => bytes.extend_from_slice(row.get("data")?),
-            false => bytes.extend(unpacker.unpack(row.get("data")?, row.count("size")? as usize)?),
+            false => unpack_into(&mut bytes, row.get("data")?)?,
         }
     }
     Ok(Lines::new(start, bytes))

@@ -77,7 +77,8 @@ impl PostgresStore {
         let notices =
             stream::unfold(subscription, Subscription::next).flat_map(stream::iter).boxed();
         let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(15));
-        Ok(Membership { node, secret: self.secret, commit_interval, notices })
+        let reads_per_caller = self.db.pool_size().div_ceil(2);
+        Ok(Membership { node, secret: self.secret, commit_interval, reads_per_caller, notices })
     }
 
     pub(super) async fn take_runs(&self, claim: Claim) -> Result<Vec<Claimed>> {

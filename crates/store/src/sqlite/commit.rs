@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Instant};
 
-use runstream_protocol::RunId;
+use runstream_protocol::{EventKind, RunId};
 use rusqlite::{Connection, params};
 
 use super::{
@@ -25,6 +25,8 @@ const TRIM_EVERY_BYTES: i64 = 128 << 10;
 /// their readers. So a commit seals only a few, and more if it is a large one.
 const SEALS_PER_COMMIT: usize = 4;
 const APPENDS_PER_EXTRA_SEAL: usize = 32;
+/// An output up to this size is copied into its run's row, which saves reading the log for it.
+const SHORT_OUTPUT_BYTES: usize = 512;
 
 /// What a commit has written, and memory must learn once it is on disk.
 #[derive(Default)]
@@ -100,8 +102,7 @@ impl Writer {
                 db.change("DELETE FROM journal WHERE position < ?", [needed_from])?;
             }
             if !written.frames.is_empty() || appends.is_empty() {
-                let sql = "INSERT OR REPLACE INTO journal VALUES (?, ?)";
-                db.change(sql, params![self.journal_end, written.frames])?;
+                journal::put_row(db, self.journal_end, &written.frames)?;
             }
             Ok(outcomes)
         })
@@ -196,7 +197,7 @@ fn apply<'a>(
     }
     // This comes last, as it may hold a long answer, and each update writes the whole row anew.
     if let Some(progress) = &append.progress {
-        update_progress(db, run.key, progress)?;
+        update_progress(db, run.key, progress, lines)?;
     }
     Ok(committed)
 }
@@ -210,13 +211,25 @@ fn after_release(db: &Connection, append: &Append) -> Result<Appended> {
     Ok(if repeated { Appended::Committed { unread: false } } else { Appended::Fenced })
 }
 
-fn update_progress(db: &Connection, run: i64, progress: &Progress) -> Result<()> {
+fn update_progress(db: &Connection, run: i64, progress: &Progress, lines: &Lines) -> Result<()> {
     let calls: Vec<_> = progress.pending.iter().map(|request| &request.call_id).collect();
     let calls = (!calls.is_empty()).then(|| serde_json::to_string(&calls)).transpose()?;
     let sql = "UPDATE runs SET progress = ?1, pending = ?2, refuses_steering = ?3,
-        revision = revision + (pending IS NOT ?2 OR refuses_steering != ?3) WHERE key = ?4";
-    let json = serde_json::to_string(progress)?;
-    db.change(sql, params![json, calls, progress.refuses_steering, run]).map(drop)
+        revision = revision + (pending IS NOT ?2 OR refuses_steering != ?3), has_logged_output = ?4
+        WHERE key = ?5";
+    let output = progress.output.as_ref().filter(|output| output.len() > SHORT_OUTPUT_BYTES);
+    let is_logged = output.is_some_and(|output| ends_with(lines, output));
+    let json = match is_logged {
+        true => serde_json::to_string(&Progress { output: None, ..progress.clone() })?,
+        false => serde_json::to_string(progress)?,
+    };
+    db.change(sql, params![json, calls, progress.refuses_steering, is_logged, run]).map(drop)
+}
+
+/// Whether the last event ends the run with this output, and not with a reference to it.
+fn ends_with(lines: &Lines, wanted: &str) -> bool {
+    let last = lines.iter().last().and_then(|line| line.parse().ok()).map(|event| event.kind);
+    matches!(last, Some(EventKind::RunCompleted { output, .. }) if output == wanted)
 }
 
 /// True if commands were erased.

@@ -8,7 +8,13 @@ use bytes::{Buf, BufMut};
 use rusqlite::{Connection, params};
 
 use super::{segments, sql::Sql};
-use crate::{Lines, Result, packing::damaged};
+use crate::{
+    Lines, Result,
+    packing::{damaged, pack, unpack_all},
+};
+
+/// A row up to this size fits in a page with others as it is, and is not worth compressing.
+const PLAIN_BYTES: usize = 1 << 10;
 
 /// One run's events in one commit: three little-endian 64-bit numbers (the run's key, the `seq`
 /// before the events, their size), and their lines.
@@ -37,15 +43,25 @@ fn split(mut bytes: &[u8]) -> Result<Vec<Frame<'_>>> {
     Ok(frames)
 }
 
-fn rows(db: &Connection) -> Result<Vec<(i64, Vec<u8>)>> {
-    db.all("SELECT position, frames FROM journal ORDER BY position", [], |row| row.try_into())
+pub(super) fn put_row(db: &Connection, position: i64, frames: &[u8]) -> Result<()> {
+    let packed = (frames.len() > PLAIN_BYTES).then(|| pack(frames)).transpose()?;
+    let row = params![position, packed.as_deref().unwrap_or(frames), packed.is_some()];
+    db.change("INSERT OR REPLACE INTO journal VALUES (?, ?, ?)", row).map(drop)
+}
+
+fn rows(db: &Connection) -> Result<impl Iterator<Item = Result<(i64, Vec<u8>)>>> {
+    let sql = "SELECT position, frames, is_packed FROM journal ORDER BY position";
+    let rows = db.all(sql, [], |row| <(i64, Vec<u8>, bool)>::try_from(row))?;
+    Ok(rows.into_iter().map(|(position, frames, is_packed)| {
+        Ok((position, if is_packed { unpack_all(&[frames])? } else { frames }))
+    }))
 }
 
 /// Seals whatever an earlier process left in the journal, and empties it.
 pub(super) fn recover(db: &Connection) -> Result<()> {
     let mut tails: HashMap<i64, (u64, Vec<u8>)> = HashMap::new();
-    for (_, row) in rows(db)? {
-        for frame in split(&row)? {
+    for row in rows(db)? {
+        for frame in split(&row?.1)? {
             let sql = "SELECT sealed_seq FROM runs WHERE key = ?";
             let sealed = db.first(sql, [frame.run], |row| row.get::<_, i64>(0))?;
             if sealed.is_some_and(|sealed| frame.after >= sealed as u64) {
@@ -63,13 +79,13 @@ pub(super) fn recover(db: &Connection) -> Result<()> {
 
 /// Takes these runs' events out of the rows that other runs still need.
 pub(super) fn erase(db: &Connection, runs: &HashSet<i64>) -> Result<()> {
-    for (position, row) in rows(db)? {
-        let mut kept = Vec::new();
+    for row in rows(db)? {
+        let ((position, row), mut kept) = (row?, Vec::new());
         for frame in split(&row)?.iter().filter(|frame| !runs.contains(&frame.run)) {
             put_frame(&mut kept, frame.run, frame.after, frame.lines);
         }
         if kept.len() < row.len() {
-            db.change("UPDATE journal SET frames = ? WHERE position = ?", params![kept, position])?;
+            put_row(db, position, &kept)?;
         }
     }
     Ok(())

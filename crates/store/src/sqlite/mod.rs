@@ -6,6 +6,7 @@ mod commit;
 mod deliveries;
 mod erase;
 mod files;
+mod functions;
 mod journal;
 mod open;
 mod owned;
@@ -41,6 +42,8 @@ use crate::{Result, StoreError};
 pub(crate) use erase::finish_purging;
 use files::OpenFiles;
 use owned::OwnedRuns;
+#[cfg(feature = "postgres")]
+pub(crate) use runs::PROGRESS;
 use space::Reserve;
 use writer::{Announcement, Change, Job, Writer};
 

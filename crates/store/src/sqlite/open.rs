@@ -7,10 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 use super::{
-    SqliteStore,
+    SqliteStore, functions,
     sql::{Sql, transaction},
 };
 use crate::{Result, StoreError, leases::new_secret};
@@ -63,6 +63,9 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
     let db = Connection::open_with_flags(path, flags)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
     db.set_prepared_statement_cache_capacity(128);
+    // Otherwise a statement is compiled anew whenever a value that might change its plan is bound.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+    functions::register(&db)?;
     Ok(db)
 }
 

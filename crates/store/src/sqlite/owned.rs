@@ -7,7 +7,7 @@ use runstream_protocol::RunId;
 use rusqlite::Connection;
 
 use super::segments;
-use crate::{Claimed, Lines, NodeId, Result};
+use crate::{Claimed, Lines, NodeId, Result, packing::extend_tail};
 
 /// Only the writer changes it, and only after the commit that makes the change true.
 pub(super) type OwnedRuns = parking_lot::RwLock<HashMap<RunId, Owned>>;
@@ -40,7 +40,7 @@ impl Owned {
         if self.tail.is_empty() {
             self.tail_position = position;
         }
-        self.tail.extend_from_slice(lines.bytes());
+        extend_tail(&mut self.tail, lines);
         self.last_seq = lines.last();
     }
 }

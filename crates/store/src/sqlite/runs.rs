@@ -18,6 +18,11 @@ use crate::{
     paging::{self, CHUNK_BYTES},
 };
 
+/// The JSON of the run `r`'s progress, with its output wherever that is kept.
+pub(crate) const PROGRESS: &str =
+    "iif(r.has_logged_output, json_set(r.progress, '$.output', last_event(
+    (SELECT data FROM segments WHERE run = r.key AND last_seq = r.sealed_seq)
+) -> 'output'), r.progress)";
 const COLUMNS: &str = "r.*, (SELECT id FROM sessions WHERE key = r.session) AS session_id,
     (SELECT size FROM requests WHERE run = r.key) AS request_bytes,
     (SELECT json_group_array(
@@ -77,7 +82,7 @@ fn describe(row: &Row<'_>) -> rusqlite::Result<(i64, RunRow)> {
         request_bytes: count_if_any(row, "request_bytes")?,
         commands: json(row, "commands")?,
     };
-    Ok((row.get("key")?, run.with_progress(json(row, "progress")?)))
+    Ok((row.get("key")?, run.with_progress(json(row, "whole_progress")?)))
 }
 
 fn unknown(id: &RunId) -> StoreError {
@@ -91,7 +96,8 @@ fn select(
     rest: &str,
     params: impl rusqlite::Params,
 ) -> Result<Vec<(i64, RunRow)>> {
-    let mut runs = db.all(&format!("SELECT {COLUMNS} FROM runs r {rest}"), params, describe)?;
+    let sql = format!("SELECT {COLUMNS}, {PROGRESS} AS whole_progress FROM runs r {rest}");
+    let mut runs = db.all(&sql, params, describe)?;
     // The events that are not sealed yet count too. If a run has been released since its row was
     // read, they have been sealed.
     for (key, run) in runs.iter_mut().filter(|(_, run)| run.info.status == RunStatus::Running) {

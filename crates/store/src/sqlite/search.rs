@@ -4,7 +4,7 @@ use runstream_protocol::{RunId, Timestamp};
 use rusqlite::{Connection, params};
 
 use super::sql::Sql;
-use crate::{Result, words};
+use crate::{Result, packing::pack, words};
 
 const RUNS_PER_BACKFILL: u32 = 64;
 
@@ -30,7 +30,9 @@ pub(super) fn micros(time: Option<Timestamp>, or: i64) -> i64 {
 
 pub(super) fn add(db: &Connection, run: i64, messages: &[String]) -> Result<()> {
     let sql = "INSERT INTO message_words (run, words) VALUES (?, ?)";
-    messages.iter().try_for_each(|words| db.change(sql, params![run, words]).map(drop))
+    messages
+        .iter()
+        .try_for_each(|words| db.change(sql, params![run, pack(words.as_bytes())?]).map(drop))
 }
 
 pub(super) fn unindexed(db: &Connection) -> Result<Vec<RunId>> {

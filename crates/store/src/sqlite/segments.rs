@@ -5,7 +5,7 @@ use rusqlite::{Connection, Row, params};
 use super::sql::Sql;
 use crate::{
     Lines, Result,
-    packing::{SEGMENT_BYTES, Unpacker, damaged, pack},
+    packing::{SEGMENT_BYTES, damaged, pack, unpack_into},
 };
 
 /// Adds the events, which follow those already sealed.
@@ -20,12 +20,12 @@ pub(super) fn seal(
         return Ok(());
     }
     let mut small = db.prepare_cached(
-        "SELECT after_seq, size, data FROM segments WHERE run = ? AND last_seq = ? AND size < ?",
+        "SELECT after_seq, data FROM segments WHERE run = ? AND last_seq = ? AND size < ?",
     )?;
     let (mut start, mut bytes) = (after as i64, Vec::new());
     // A damaged segment is left as it is, so that it cannot fail the commit of other runs.
     if let Some(row) = small.query(params![run, start, SEGMENT_BYTES as i64])?.next()?
-        && expand(row, &mut Unpacker::new()?, &mut bytes).is_ok()
+        && expand(row, &mut bytes).is_ok()
     {
         start = row.get(0)?;
     }
@@ -42,23 +42,20 @@ pub(super) fn seal(
 /// The sealed events that follow `after`, from as many segments as it takes to reach `enough` bytes.
 pub(super) fn read(db: &Connection, run: i64, after: u64, enough: usize) -> Result<Lines> {
     let mut statement = db.prepare_cached(
-        "SELECT after_seq, size, data FROM segments WHERE run = ? AND last_seq > ? ORDER BY last_seq",
+        "SELECT after_seq, data FROM segments WHERE run = ? AND last_seq > ? ORDER BY last_seq",
     )?;
     let mut rows = statement.query([run, after.try_into().unwrap_or(i64::MAX)])?;
-    let mut unpacker = Unpacker::new()?;
     let (mut start, mut bytes) = (None, Vec::new());
     while bytes.len() < enough
         && let Some(row) = rows.next()?
     {
         start.get_or_insert(row.get::<_, i64>(0)? as u64);
-        expand(row, &mut unpacker, &mut bytes)?;
+        expand(row, &mut bytes)?;
     }
     Ok(Lines::new(start.unwrap_or(after), bytes).slice(after, u64::MAX))
 }
 
-/// Appends the lines of a row whose second and third columns are `size` and `data`.
-fn expand(row: &Row<'_>, unpacker: &mut Unpacker, bytes: &mut Vec<u8>) -> Result<()> {
-    let (size, data) = (row.get::<_, u32>(1)?, row.get_ref(2)?.as_blob().map_err(damaged)?);
-    bytes.extend(unpacker.unpack(data, size as usize)?);
-    Ok(())
+/// Appends the lines of a row whose second column is `data`.
+fn expand(row: &Row<'_>, bytes: &mut Vec<u8>) -> Result<()> {
+    unpack_into(bytes, row.get_ref(1)?.as_blob().map_err(damaged)?)
 }

@@ -14,7 +14,7 @@ use crate::Result;
 /// The write-ahead log is emptied at a quarter of this. The reserve is at most an eighth of the disk.
 const RESERVE_BYTES: u64 = 4 << 20;
 /// The reserve covers a write that is smaller than this.
-const LARGE_WRITE_BYTES: u64 = 256 << 10;
+const LARGE_WRITE_PAGES: u64 = 64;
 
 /// Blocks that the store holds and does not use. Only Linux has the means.
 pub(super) struct Reserve(pub(super) File);
@@ -36,14 +36,18 @@ impl Reserve {
 }
 
 /// The size of the database, with what is in its write-ahead log and its open transaction.
-pub(super) fn size(db: &Connection) -> Result<u64> {
-    Ok((db.number("PRAGMA page_count", [])? * db.number("PRAGMA page_size", [])?) as u64)
+pub(super) fn pages(db: &Connection) -> Result<u64> {
+    Ok(db.number("PRAGMA page_count", [])? as u64)
 }
 
 /// Refuses a transaction that has grown the database by more than the disk could hold twice.
-pub(super) fn check_growth(db: &Connection, size_before: u64) -> Result<()> {
-    let growth = size(db)?.saturating_sub(size_before);
-    if growth > LARGE_WRITE_BYTES && free_bytes(db).is_some_and(|free| free < 2 * growth) {
+pub(super) fn check_growth(db: &Connection, pages_before: u64) -> Result<()> {
+    let growth = pages(db)?.saturating_sub(pages_before);
+    if growth <= LARGE_WRITE_PAGES {
+        return Ok(());
+    }
+    let growth = growth * db.number("PRAGMA page_size", [])? as u64;
+    if free_bytes(db).is_some_and(|free| free < 2 * growth) {
         return Err(rusqlite::Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_FULL), None).into());
     }
     Ok(())

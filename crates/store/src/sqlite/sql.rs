@@ -2,7 +2,7 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row, ffi};
 
 use super::space;
 use crate::{Result, StoreError};
@@ -57,9 +57,9 @@ impl Sql for Connection {
 /// Does `work` in a transaction, which is rolled back if anything fails.
 pub(super) fn transaction<T>(db: &Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let outcome = db.change("BEGIN", []).and_then(|_| {
-        let size = space::size(db)?;
+        let pages = space::pages(db)?;
         let value = work()?;
-        space::check_growth(db, size)?;
+        space::check_growth(db, pages)?;
         db.change("COMMIT", [])?;
         Ok(value)
     });
@@ -77,6 +77,9 @@ impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         if let rusqlite::Error::FromSqlConversionFailure(.., cause) = error {
             return Self::Damaged(cause.to_string());
+        }
+        if error.sqlite_extended_error_code() == Some(ffi::SQLITE_CONSTRAINT_FUNCTION) {
+            return Self::Damaged("a compressed value cannot be read".into());
         }
         let advice = match error.sqlite_error_code() {
             Some(ErrorCode::DiskFull) => " Delete some sessions, or free space on its disk.",

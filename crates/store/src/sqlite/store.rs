@@ -74,7 +74,10 @@ impl Store for SqliteStore {
         self.alone(move |writer| Ok(writer.members.insert(node, member))).await?;
         let notices = Box::pin(stream::unfold(subscription, Subscription::next));
         let commit_interval = Duration::from_millis(5);
-        Ok(Membership { node, secret: self.secret, commit_interval, notices })
+        // A read keeps a core busy.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let reads_per_caller = cores.min(super::READ_CONNECTIONS).div_ceil(2);
+        Ok(Membership { node, secret: self.secret, commit_interval, reads_per_caller, notices })
     }
 
     async fn write(&self, write: Write) -> Result<Written> {

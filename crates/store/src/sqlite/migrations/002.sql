@@ -100,23 +100,23 @@ CREATE TRIGGER erase_command AFTER DELETE ON commands BEGIN
     DELETE FROM blob_holders WHERE run = old.run AND holder = old.number;
 END;
 
--- One row a message, with a space between its words.
+-- One row a message: its words with a space between them, as one Zstandard frame. The index needs
+-- them to erase the message.
 CREATE TABLE message_words (
     key INTEGER PRIMARY KEY,
     run INTEGER NOT NULL,
-    words TEXT NOT NULL
+    words BLOB NOT NULL
 ) STRICT;
 CREATE INDEX message_words_by_run ON message_words (run);
 CREATE VIRTUAL TABLE search USING fts5 (
-    words, content = message_words, content_rowid = key, tokenize = ascii, detail = none,
-    columnsize = 0
+    words, content = '', tokenize = ascii, detail = none, columnsize = 0
 );
 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
 CREATE TRIGGER index_words AFTER INSERT ON message_words BEGIN
-    INSERT INTO search (rowid, words) VALUES (new.key, new.words);
+    INSERT INTO search (rowid, words) VALUES (new.key, unpack(new.words));
 END;
 CREATE TRIGGER erase_words AFTER DELETE ON message_words BEGIN
-    INSERT INTO search (search, rowid, words) VALUES ('delete', old.key, old.words);
+    INSERT INTO search (search, rowid, words) VALUES ('delete', old.key, unpack(old.words));
 END;
 CREATE TABLE unindexed (run INTEGER PRIMARY KEY) STRICT;
 INSERT INTO unindexed SELECT key FROM runs;
@@ -194,3 +194,8 @@ CREATE INDEX deliveries_by_run ON deliveries (run);
 CREATE TRIGGER erase_deliveries AFTER DELETE ON runs BEGIN
     DELETE FROM deliveries WHERE run = old.key;
 END;
+
+-- A long answer is kept once. If this is set, `progress` has none, and the last event has it.
+ALTER TABLE runs ADD has_logged_output INTEGER NOT NULL DEFAULT 0;
+-- If this is set, `frames` is one Zstandard frame.
+ALTER TABLE journal ADD is_packed INTEGER NOT NULL DEFAULT 0;

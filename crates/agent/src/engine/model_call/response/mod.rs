@@ -90,8 +90,9 @@ struct Thinking {
 impl ResponseBuilder {
     pub(crate) fn new(checks: &Checks) -> Self {
         Self {
-            blocks: Vec::new(),
-            events: VecDeque::new(),
+            // Most responses need no more, and every live run holds these.
+            blocks: Vec::with_capacity(1),
+            events: VecDeque::with_capacity(1),
             checks: checks.clone(),
             screen: Screen::new(checks),
             stops: None,

@@ -1,0 +1,64 @@
+//! One caller can hold thousands of streams, and one change wakes them all. Their reads wait in a
+//! queue of that caller's own, so that nobody else's read is behind them at the store.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use runstream_store::{Result, StoreError};
+use tokio::{sync::Semaphore, task::JoinSet, time::timeout};
+
+use super::View;
+use crate::backoff::{READ_TIMEOUT, retry_briefly};
+
+/// An owner, a user, and whether it is a token that reads.
+type Caller = (Arc<str>, Option<Arc<str>>, bool);
+
+pub(crate) struct ReadQueues {
+    reads_per_caller: usize,
+    callers: Mutex<HashMap<Caller, Weak<Semaphore>>>,
+}
+
+impl ReadQueues {
+    pub(crate) fn new(reads_per_caller: usize) -> Self {
+        Self { reads_per_caller, callers: Mutex::default() }
+    }
+
+    fn of(&self, caller: Caller) -> Arc<Semaphore> {
+        let mut callers = self.callers.lock();
+        callers.get(&caller).and_then(Weak::upgrade).unwrap_or_else(|| {
+            if callers.len() == callers.capacity() {
+                callers.retain(|_, queue| queue.strong_count() > 0);
+            }
+            let queue = Arc::new(Semaphore::new(self.reads_per_caller));
+            callers.insert(caller, Arc::downgrade(&queue));
+            queue
+        })
+    }
+}
+
+impl View {
+    /// Reads for a stream, and again through a short outage. It does so in a task, so that a stream
+    /// which is not polled holds up no other.
+    pub(super) async fn read_queued<T: Send + 'static, F>(
+        &self,
+        read: impl FnOnce(Self) -> F + Clone,
+    ) -> Result<T>
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let queue = self.source.queues.of((self.owner.clone(), self.user.clone(), self.redacts));
+        retry_briefly(|| {
+            let (queue, reading, mut task) = (queue.clone(), read.clone()(self.clone()), JoinSet::new());
+            task.spawn(async move {
+                let late = |_| StoreError::Failed("The store cannot keep up with reading.".into());
+                let _permit = timeout(READ_TIMEOUT, queue.acquire()).await.map_err(late)?;
+                reading.await
+            });
+            async move { task.join_next().await.and_then(Result::ok).unwrap_or(Err(StoreError::Closed)) }
+        })
+        .await
+    }
+}
