@@ -179,11 +179,14 @@ impl Committer {
     }
 
     async fn commit_group(&self, runs: &[Arc<OwnedRun>], began: Instant) {
-        let buffers = runs.iter().filter_map(|run| {
-            let Buffer { lines, append, report, waiter } = run.buffer.lock().take()?;
-            Some((Append { lines: lines.finish(), ..append }, (run, report, waiter)))
-        });
-        let (appends, sources): (Vec<_>, Vec<_>) = buffers.unzip();
+        let mut sources = Vec::with_capacity(runs.len());
+        let mut appends = Vec::with_capacity(runs.len());
+        for run in runs {
+            if let Some(Buffer { lines, append, report, waiter }) = run.buffer.lock().take() {
+                appends.push(Append { lines: lines.finish(), ..append });
+                sources.push((run, report, waiter));
+            }
+        }
         let appends = Arc::<[Append]>::from(appends);
         let outcomes = self.commit_until_answered(&appends).await;
         let (latency, mut events) = (began.elapsed(), 0);

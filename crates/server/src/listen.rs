@@ -28,7 +28,9 @@ use crate::{
 const BUFFER: usize = 64 * 1024;
 /// Connections that may be in the middle of hearing one kind of refusal. Any more are just closed.
 const REFUSALS: usize = 256;
-const ACCEPTS_PER_TURN: u64 = 8;
+/// How many connections are accepted, and how many closed, before other tasks have their turn. So a
+/// rush of either is not ahead of each step of every request.
+const CONNECTIONS_PER_TURN: usize = 8;
 /// How long clients get to take the last of their responses, once the host has shut down.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 const OTHER_ACCOUNT: &str = "This server has no API key, so it serves only the account that \
@@ -69,8 +71,6 @@ impl Listening {
         let _ = time::timeout(DRAIN_TIMEOUT, connections.wait()).await;
     }
 
-    /// It is a task among the others. So a rush of connections waits in the system's queue, and not
-    /// in the runtime's, where each step of every request would be behind it.
     async fn accept(self, connections: TaskTracker) {
         let app = &self.server.app;
         let limit = app.limits.connections;
@@ -78,8 +78,9 @@ impl Listening {
         let served = (Arc::new(Semaphore::new(limit)), self.server.router());
         let usual = [served, refusing(Code::TooManyConnections, full)];
         let for_others = [refusing(Code::AccountNotAllowed, OTHER_ACCOUNT.into())];
-        for accepted in 1_u64.. {
-            if accepted % ACCEPTS_PER_TURN == 0 {
+        let closings = Arc::new(Semaphore::new(CONNECTIONS_PER_TURN));
+        for accepted in (0..CONNECTIONS_PER_TURN).cycle() {
+            if accepted == 0 {
                 tokio::task::yield_now().await;
             }
             let stream = match self.listener.accept().await {
@@ -101,7 +102,13 @@ impl Listening {
                 let counted = (connections.token(), app.telemetry.metrics.connection());
                 let held = (place, permit.clone(), counted);
                 let socket = Socket::new(stream, app.limits.client_timeout, held);
-                tokio::spawn(serve_connection(socket, permit, router, app.clone()));
+                tokio::spawn(serve_connection(
+                    socket,
+                    permit,
+                    router,
+                    app.clone(),
+                    closings.clone(),
+                ));
             }
         }
     }
@@ -118,6 +125,7 @@ async fn serve_connection(
     permit: ConnectionPermit,
     router: Router,
     app: Arc<App>,
+    closings: Arc<Semaphore>,
 ) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: Request<_>| {
@@ -143,5 +151,7 @@ async fn serve_connection(
     };
     if let Err(error) = outcome {
         tracing::debug!(%error, "connection dropped");
+        let _turn = closings.acquire().await;
+        tokio::task::yield_now().await;
     }
 }

@@ -85,8 +85,13 @@ pub trait Store: Send + Sync + 'static {
     /// saved.
     async fn snapshot(&self, run: &RunId) -> Result<Option<Vec<u8>>>;
 
-    /// Saves a snapshot, unless the run has one or has gone.
-    async fn save_snapshot(&self, run: &RunId, snapshot: Vec<u8>) -> Result<()>;
+    /// Saves a snapshot, unless the run has one or has gone, and erases the one that it `replaces`.
+    async fn save_snapshot(
+        &self,
+        run: &RunId,
+        snapshot: Vec<u8>,
+        replaces: Option<RunId>,
+    ) -> Result<()>;
 
     /// Some of the runs that were stored before there was a full-text index, and are not yet in it.
     async fn unindexed(&self) -> Result<Vec<RunId>>;
@@ -207,7 +212,7 @@ forward! {
     turn(session: SessionKey, from: u64) -> Option<(u64, RunId)>;
     path(run: &RunId, end: PathEnd) -> Vec<RunId>;
     snapshot(run: &RunId) -> Option<Vec<u8>>;
-    save_snapshot(run: &RunId, snapshot: Vec<u8>) -> ();
+    save_snapshot(run: &RunId, snapshot: Vec<u8>, replaces: Option<RunId>) -> ();
     unindexed() -> Vec<RunId>;
     index(runs: Vec<(RunId, Vec<String>)>) -> ();
     expire(age: Duration) -> usize;

@@ -37,7 +37,8 @@ fn words<T>(text: &str, take: impl FnOnce(&[Cow<'_, str>]) -> T) -> T {
             words.extend(piece.unicode_words().map(shorten));
         }
     }
-    words.sort_unstable();
+    // Words are so short that a call of `memcmp` would take longer than this.
+    words.sort_unstable_by(|one, other| one.bytes().cmp(other.bytes()));
     words.dedup();
     take(&words)
 }

@@ -7,6 +7,7 @@ mod messages;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use runstream_protocol::{Conversation, Event, Message, RunId};
 use runstream_store::{PathEnd, Result, Store};
+use serde::{Deserialize, Serialize};
 
 pub(crate) use logs::{checkpoint, fold, following, outline, parse, scan};
 pub(crate) use messages::{Request, logged_messages, waiting_input, waiting_steering, words_of};
@@ -16,28 +17,43 @@ use crate::blobs::Blobs;
 /// How many logs are read at once.
 pub(crate) const CONCURRENT_READS: usize = 4;
 
-/// What the branch that ends with this finished run leaves to the next.
-///
-/// A run that compacts or sets aside rewrites the history, which is then saved as a snapshot. So the
-/// logs that are read are those since the latest such run, which the model will see.
+/// A snapshot is saved once a turn has had to read this many logs.
+const LOGS_PER_SNAPSHOT: usize = 8;
+
+/// The conversation after one run, which saves reading the logs up to it.
+#[derive(Default, Serialize, Deserialize)]
+struct Snapshot {
+    conversation: Conversation,
+    /// It follows a run that compacted or set aside, so it stays for branches from earlier turns.
+    /// Any other gives way to the next on its branch, which holds all that it does.
+    is_kept: bool,
+}
+
+/// What the branch that ends with this finished run leaves to the next: its latest snapshot, and the
+/// few logs since. So nothing is read that a compaction has taken from the model's view.
 pub(crate) async fn conversation_after(store: &dyn Store, last: &RunId) -> Result<Conversation> {
     let mut path = store.path(last, PathEnd::Snapshot).await?;
-    let mut conversation = Conversation::default();
+    let (mut conversation, mut replaces) = (Conversation::default(), None);
     if let Some(first) = path.first()
-        && let Some(snapshot) = store.snapshot(first).await?
+        && let Some(json) = store.snapshot(first).await?
     {
-        conversation = serde_json::from_slice(&snapshot)?;
-        path.remove(0);
+        let (first, saved) = (path.remove(0), serde_json::from_slice::<Snapshot>(&json)?);
+        (conversation, replaces) = (saved.conversation, (!saved.is_kept).then_some(first));
+    } else {
+        // The snapshot at which the path ended may have been replaced since.
+        path = store.path(last, PathEnd::Root).await?;
     }
+    let is_long = path.len() >= LOGS_PER_SNAPSHOT;
     let logs = stream::iter(path).map(|run| async move { parse(&outline(store, &run).await?) });
-    let (mut logs, mut is_rewritten) = (logs.buffered(CONCURRENT_READS), false);
+    let (mut logs, mut is_kept) = (logs.buffered(CONCURRENT_READS), false);
     while let Some(events) = logs.try_next().await? {
-        is_rewritten |= conversation.add(&events);
+        is_kept |= conversation.add(&events);
     }
-    if is_rewritten {
-        store.save_snapshot(last, serde_json::to_vec(&conversation)?).await?;
+    let snapshot = Snapshot { conversation, is_kept };
+    if is_kept || is_long {
+        store.save_snapshot(last, serde_json::to_vec(&snapshot)?, replaces).await?;
     }
-    Ok(conversation)
+    Ok(snapshot.conversation)
 }
 
 /// Reads the blobs that a run needs in order to go on from these events: all but those of messages

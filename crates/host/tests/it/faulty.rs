@@ -114,7 +114,7 @@ pass_on! {
     turn(session: SessionKey, from: u64) -> Option<(u64, RunId)> = Op::Read;
     path(run: &RunId, end: PathEnd) -> Vec<RunId> = Op::Read;
     snapshot(run: &RunId) -> Option<Vec<u8>> = Op::Read;
-    save_snapshot(run: &RunId, snapshot: Vec<u8>) -> () = Op::Read;
+    save_snapshot(run: &RunId, snapshot: Vec<u8>, replaces: Option<RunId>) -> () = Op::Read;
     unindexed() -> Vec<RunId> = Op::Read;
     index(runs: Vec<(RunId, Vec<String>)>) -> () = Op::Request;
     expire(age: Duration) -> usize = Op::Request;

@@ -132,10 +132,15 @@ pub async fn a_path_ends_at_the_nearest_snapshot(rig: Rig) {
     let path = async |end| joined(&rig.store.path(&"r4".into(), end).await.unwrap());
     assert_eq!(path(PathEnd::Snapshot).await, "r1 r2 r3 r4");
     for (run, snapshot) in [("r1", "old"), ("r3", "first"), ("r3", "second"), ("gone", "")] {
-        rig.store.save_snapshot(&run.into(), snapshot.into()).await.unwrap();
+        rig.store.save_snapshot(&run.into(), snapshot.into(), None).await.unwrap();
     }
     assert_eq!(path(PathEnd::Snapshot).await, "r3 r4");
     assert_eq!(path(PathEnd::Run("r2".into())).await, "r2 r3 r4");
     assert_eq!(rig.store.snapshot(&"r3".into()).await, Ok(Some("first".into())));
     assert_eq!(rig.store.snapshot(&"r4".into()).await, Ok(None));
+
+    rig.store.save_snapshot(&"r4".into(), "next".into(), Some("r3".into())).await.unwrap();
+    assert_eq!(path(PathEnd::Snapshot).await, "r4");
+    assert_eq!(rig.store.snapshot(&"r3".into()).await, Ok(None));
+    assert_eq!(rig.store.snapshot(&"r1".into()).await, Ok(Some("old".into())));
 }

@@ -56,7 +56,7 @@ const TABLES: [(&str, &str); 18] = [
     ("blobs", "id"),
     ("blob_parts", "blob number data"),
     ("blob_holders", "run holder blob"),
-    ("message_words", "run words=unpack(words)"),
+    ("message_words", "run words=unpack_words(words)"),
     ("unindexed", "run"),
     ("users", "owner user_id created_at version window_at runs tokens cost_usd is_unpriced"),
     (

@@ -17,6 +17,7 @@ use super::{
     PostgresStore,
     database::{Database, Lane, silent},
     notices::Listener,
+    search::merge_pending_words,
     sql::{decode, lease_is_short, name, number, params},
 };
 use crate::{Claim, Claimed, Lease, Membership, NodeId, Notice, Result};
@@ -154,6 +155,7 @@ impl Member {
             pause = if renewed.is_ok() { interval } else { interval / 4 };
             if renewed.is_ok() && round % RENEWALS_PER_SWEEP == 0 {
                 tokio::spawn(end_stranded(self.db.clone()));
+                tokio::spawn(merge_pending_words(self.db.clone()));
             }
             match renewed {
                 Ok(()) if self.listener.is_receiving() && round % RENEWALS_PER_SWEEP != 0 => {}

@@ -159,8 +159,13 @@ impl Store for PostgresStore {
         self.find_snapshot(run).await
     }
 
-    async fn save_snapshot(&self, run: &RunId, snapshot: Vec<u8>) -> Result<()> {
-        self.insert_snapshot(run, &snapshot).await
+    async fn save_snapshot(
+        &self,
+        run: &RunId,
+        snapshot: Vec<u8>,
+        replaces: Option<RunId>,
+    ) -> Result<()> {
+        self.insert_snapshot(run, &snapshot, replaces).await
     }
 
     async fn unindexed(&self) -> Result<Vec<RunId>> {

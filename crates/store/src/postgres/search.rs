@@ -1,9 +1,12 @@
 //! The full-text index, and the other conditions that lists of runs and of sessions share.
 
+use std::sync::Arc;
+
 use runstream_protocol::{RunId, Timestamp};
 
 use super::{
     PostgresStore,
+    database::Database,
     sql::{name, params},
 };
 use crate::{Result, words};
@@ -27,6 +30,11 @@ pub(super) fn words_of(query: Option<&str>) -> Result<Option<Vec<String>>> {
 /// For `to_timestamp`, which rounds it to the microsecond.
 pub(super) fn seconds(time: Option<Timestamp>) -> Option<f64> {
     time.map(|time| time.unix_millis().max(0) as f64 / 1000.0)
+}
+
+/// A commit only adds its words to a list, which searches read too. This moves them into the index.
+pub(super) async fn merge_pending_words(db: Arc<Database>) -> Result<()> {
+    db.all("SELECT gin_clean_pending_list('runstream.search')", params![]).await.map(drop)
 }
 
 impl PostgresStore {

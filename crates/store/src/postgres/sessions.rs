@@ -146,9 +146,17 @@ impl PostgresStore {
         row.map(|row| unpack_all(&[row.get::<&[u8]>("data")?])).transpose()
     }
 
-    pub(super) async fn insert_snapshot(&self, run: &RunId, snapshot: &[u8]) -> Result<()> {
-        let sql = "INSERT INTO runstream.snapshots SELECT key, $2 FROM runstream.runs WHERE id = $1
+    pub(super) async fn insert_snapshot(
+        &self,
+        run: &RunId,
+        snapshot: &[u8],
+        replaces: Option<RunId>,
+    ) -> Result<()> {
+        let replaces = replaces.map(|run| name(run.as_str()));
+        let sql = "WITH replaced AS (
+                DELETE FROM runstream.snapshots WHERE run = (SELECT key FROM runstream.runs WHERE id = $3)
+            ) INSERT INTO runstream.snapshots SELECT key, $2 FROM runstream.runs WHERE id = $1
             FOR KEY SHARE ON CONFLICT DO NOTHING";
-        self.db.all(sql, params![name(run.as_str()), pack(snapshot)?]).await.map(drop)
+        self.db.all(sql, params![name(run.as_str()), pack(snapshot)?, replaces]).await.map(drop)
     }
 }

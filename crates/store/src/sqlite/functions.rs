@@ -6,14 +6,15 @@ use rusqlite::{
     functions::{Context, FunctionFlags},
 };
 
+use super::search;
 use crate::{
     Lines, Result,
     packing::{damaged, unpack_all},
 };
 
-/// `unpack(frame)` gives the text in a frame, and `last_event(segment)` the JSON of its last event.
+/// `unpack_words` gives a message's words, and `last_event` the JSON of a segment's last event.
 pub(super) fn register(db: &Connection) -> Result<()> {
-    define(db, "unpack", |bytes| bytes)?;
+    define(db, "unpack_words", search::spell_out)?;
     define(db, "last_event", |bytes| {
         Lines::new(0, bytes).iter().last().map(|line| line.json.to_vec()).unwrap_or_default()
     })

@@ -1,8 +1,7 @@
 //! What is known in memory of each run that has an owner. One process holds the file, so a lease
 //! needs no clock, and a commit of deltas touches no row but the journal's.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use runstream_protocol::RunId;
 use rusqlite::Connection;
 

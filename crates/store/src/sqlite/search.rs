@@ -32,7 +32,37 @@ pub(super) fn add(db: &Connection, run: i64, messages: &[String]) -> Result<()> 
     let sql = "INSERT INTO message_words (run, words) VALUES (?, ?)";
     messages
         .iter()
-        .try_for_each(|words| db.change(sql, params![run, pack(words.as_bytes())?]).map(drop))
+        .try_for_each(|words| db.change(sql, params![run, pack(&front_code(words))?]).map(drop))
+}
+
+/// Sorted words mostly begin as the one before does. Each is written as a byte under `' '` that says
+/// how much of it does, and then the rest.
+fn front_code(words: &str) -> Vec<u8> {
+    let (mut coded, mut before) = (Vec::with_capacity(words.len() + 1), "");
+    for word in words.split(' ') {
+        let pairs = word.bytes().zip(before.bytes()).take(usize::from(b' ' - 1));
+        let shared = pairs.take_while(|(one, other)| one == other).count();
+        coded.push(shared as u8);
+        coded.extend_from_slice(&word.as_bytes()[shared..]);
+        before = word;
+    }
+    coded
+}
+
+/// Undoes [`front_code`].
+pub(super) fn spell_out(coded: Vec<u8>) -> Vec<u8> {
+    let (mut words, mut start) = (Vec::with_capacity(2 * coded.len()), 0);
+    for &byte in coded.iter().skip(1) {
+        if byte < b' ' {
+            let shared = start..words.len().min(start + usize::from(byte));
+            words.push(b' ');
+            start = words.len();
+            words.extend_from_within(shared);
+        } else {
+            words.push(byte);
+        }
+    }
+    words
 }
 
 pub(super) fn unindexed(db: &Connection) -> Result<Vec<RunId>> {
@@ -45,4 +75,18 @@ pub(super) fn backfill(db: &Connection, id: &RunId, messages: &[String]) -> Resu
     let sql = "DELETE FROM unindexed WHERE run = (SELECT key FROM runs WHERE id = ?) RETURNING run";
     let run = db.first(sql, [id.as_str()], |row| row.get(0))?;
     run.map_or(Ok(()), |run| add(db, run, messages))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn front_coding_gives_the_same_words_back() {
+        let long = "x".repeat(39);
+        let text = format!("a ab abc abd b {long} {long}y привет привод 你 他");
+        let words = words::index(&text).unwrap();
+        assert!(front_code(&words).len() < words.len());
+        assert_eq!(spell_out(front_code(&words)), words.as_bytes());
+    }
 }

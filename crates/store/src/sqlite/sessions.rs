@@ -158,7 +158,14 @@ pub(super) fn snapshot(db: &Connection, run: &RunId) -> Result<Option<Vec<u8>>> 
     data.map(|data| unpack_all(&[data])).transpose()
 }
 
-pub(super) fn save_snapshot(db: &Connection, run: &RunId, snapshot: &[u8]) -> Result<()> {
+pub(super) fn save_snapshot(
+    db: &Connection,
+    run: &RunId,
+    snapshot: &[u8],
+    replaces: Option<RunId>,
+) -> Result<()> {
+    let sql = "DELETE FROM snapshots WHERE run = (SELECT key FROM runs WHERE id = ?)";
+    db.change(sql, [replaces.as_ref().map(RunId::as_str)])?;
     let sql = "INSERT OR IGNORE INTO snapshots SELECT key, ? FROM runs WHERE id = ?";
     db.change(sql, params![pack(snapshot)?, run.as_str()]).map(drop)
 }

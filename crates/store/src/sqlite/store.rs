@@ -170,9 +170,15 @@ impl Store for SqliteStore {
         self.query(move |db, _| sessions::snapshot(db, &run)).await
     }
 
-    async fn save_snapshot(&self, run: &RunId, snapshot: Vec<u8>) -> Result<()> {
+    async fn save_snapshot(
+        &self,
+        run: &RunId,
+        snapshot: Vec<u8>,
+        replaces: Option<RunId>,
+    ) -> Result<()> {
         let run = run.clone();
-        self.change(move |change| sessions::save_snapshot(change.db, &run, &snapshot)).await
+        self.change(move |change| sessions::save_snapshot(change.db, &run, &snapshot, replaces))
+            .await
     }
 
     async fn unindexed(&self) -> Result<Vec<RunId>> {

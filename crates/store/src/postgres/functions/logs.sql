@@ -160,8 +160,12 @@ BEGIN
     FROM unnest(_ids, _afters) WITH ORDINALITY AS c(id, after_seq, place)
     LEFT JOIN LATERAL (SELECT key, sealed_seq, ended_at FROM runs WHERE id = c.id OFFSET 0) r ON true
     CROSS JOIN LATERAL (
-        SELECT max(last_seq) AS last_seq, string_agg(lines, '' ORDER BY last_seq) AS lines
-        FROM tails WHERE run = r.key AND last_seq > c.after_seq AND c.after_seq >= r.sealed_seq
+        -- The index gives the order. One in the aggregate would set up a sort for each cursor.
+        SELECT max(last_seq) AS last_seq, string_agg(lines, '') AS lines FROM (
+            SELECT last_seq, lines FROM tails
+            WHERE run = r.key AND last_seq > c.after_seq AND c.after_seq >= r.sealed_seq
+            ORDER BY last_seq
+        ) in_order
     ) t
     LEFT JOIN LATERAL (
         SELECT * FROM segments s

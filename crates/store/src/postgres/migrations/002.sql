@@ -90,11 +90,14 @@ ALTER TABLE snapshots ALTER data SET STORAGE EXTERNAL;
 CREATE TABLE message_words (
     run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
     words text NOT NULL
-);
+) WITH (toast_tuple_target = 8160);
 CREATE INDEX message_words_by_run ON message_words (run);
--- The commit that finds the pending list full empties it, so that is kept short.
+-- Nodes empty the index's pending list in the background. A commit would do so only if it were full.
 CREATE INDEX search ON message_words USING gin (array_to_tsvector(string_to_array(words, '%20')))
-WITH (gin_pending_list_limit = 128);
+WITH (gin_pending_list_limit = 32768);
+ALTER TABLE message_words ALTER words SET STORAGE EXTERNAL;
+ALTER TABLE bulletins ALTER notices SET STORAGE EXTERNAL;
+ALTER TABLE bulletins SET (toast_tuple_target = 8160);
 CREATE TABLE unindexed (run bigint PRIMARY KEY REFERENCES runs ON DELETE CASCADE);
 INSERT INTO unindexed SELECT key FROM runs;
 

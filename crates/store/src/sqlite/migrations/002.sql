@@ -100,8 +100,7 @@ CREATE TRIGGER erase_command AFTER DELETE ON commands BEGIN
     DELETE FROM blob_holders WHERE run = old.run AND holder = old.number;
 END;
 
--- One row a message: its words with a space between them, as one Zstandard frame. The index needs
--- them to erase the message.
+-- One row a message: its words, compressed. The index needs them to erase the message.
 CREATE TABLE message_words (
     key INTEGER PRIMARY KEY,
     run INTEGER NOT NULL,
@@ -113,10 +112,10 @@ CREATE VIRTUAL TABLE search USING fts5 (
 );
 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
 CREATE TRIGGER index_words AFTER INSERT ON message_words BEGIN
-    INSERT INTO search (rowid, words) VALUES (new.key, unpack(new.words));
+    INSERT INTO search (rowid, words) VALUES (new.key, unpack_words(new.words));
 END;
 CREATE TRIGGER erase_words AFTER DELETE ON message_words BEGIN
-    INSERT INTO search (search, rowid, words) VALUES ('delete', old.key, unpack(old.words));
+    INSERT INTO search (search, rowid, words) VALUES ('delete', old.key, unpack_words(old.words));
 END;
 CREATE TABLE unindexed (run INTEGER PRIMARY KEY) STRICT;
 INSERT INTO unindexed SELECT key FROM runs;
