@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use crate::toolbox::{Entry, Runner, Toolbox};
 use crate::{
-    AgentBuilder, AgentSpec, Guardrail, Model, Response, Run, RunError, RunRequest,
+    AgentBuilder, AgentSpec, Guardrail, Model, Response, Run, RunError, RunRequest, Upstream,
     engine::{UNCHECKED, steering_events},
     guardrail::Guards,
     hook::Hooks,
@@ -18,6 +18,7 @@ use crate::{
     run::Dependencies,
     schema::Schema,
     template::Template,
+    upstream::NoModel,
 };
 
 /// A model, its instructions and its tools. It holds no conversation, so one agent can serve any
@@ -49,6 +50,8 @@ pub(crate) struct Definition {
 /// The parts of an agent that are code, and so in no [`AgentSpec`].
 pub(crate) struct Setup {
     pub(crate) model: Arc<dyn Model>,
+    /// Present if the agent runs elsewhere.
+    pub(crate) upstream: Option<Arc<dyn Upstream>>,
     /// The others that a run or a hook may choose.
     pub(crate) models: Vec<Arc<dyn Model>>,
     pub(crate) fallbacks: Vec<Arc<dyn Model>>,
@@ -66,7 +69,14 @@ pub(crate) struct Setup {
 impl Agent {
     /// Begins an agent that runs on `model`.
     pub fn builder(model: impl Model) -> AgentBuilder {
-        AgentBuilder::new(Arc::new(model))
+        AgentBuilder::new(Arc::new(model), None)
+    }
+
+    /// Begins an agent that runs elsewhere.
+    #[doc(hidden)]
+    pub fn outside(upstream: impl Upstream) -> AgentBuilder {
+        let upstream = Arc::new(upstream);
+        AgentBuilder::new(Arc::new(NoModel(upstream.clone())), Some(upstream))
     }
 
     /// Starts a run, or continues one. Nothing happens until the stream is polled, which must be
@@ -114,6 +124,11 @@ impl Agent {
     /// The name of its first-choice model.
     pub fn model_name(&self) -> &str {
         self.0.setup.model.name()
+    }
+
+    /// The format that it speaks, such as `ai-sdk`, if it runs elsewhere.
+    pub fn format(&self) -> Option<&str> {
+        self.0.setup.upstream.as_deref().map(Upstream::format)
     }
 
     /// Its tools and sub-agents, as the model sees them.

@@ -2,6 +2,7 @@
 
 mod compile;
 mod hooks;
+mod outside;
 
 use std::{fmt, path::Path, sync::Arc, time::Duration};
 
@@ -11,8 +12,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(crate) use self::compile::{ask_for_json, check_budget, check_settings, compile_output_schema};
+pub(crate) use self::outside::check_outside_options;
 use crate::{
     Agent, AgentSpec, BeforeTool, BuildError, Guardrail, Model, ReasoningEffort, Tool, ToolChoice,
+    Upstream,
     agent::Setup,
     hook::{Hook, Hooks},
     run::Dependencies,
@@ -35,11 +38,12 @@ impl AgentBuilder {
     /// The most levels of sub-agents below an agent.
     pub const MAX_DEPTH: usize = 4;
 
-    pub(crate) fn new(model: Arc<dyn Model>) -> Self {
+    pub(crate) fn new(model: Arc<dyn Model>, upstream: Option<Arc<dyn Upstream>>) -> Self {
         Self {
             spec: AgentSpec::default(),
             setup: Setup {
                 model,
+                upstream,
                 models: Vec::new(),
                 fallbacks: Vec::new(),
                 hooks: Hooks::default(),

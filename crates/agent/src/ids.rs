@@ -19,3 +19,7 @@ pub(crate) fn new_call_id() -> CallId {
 pub(crate) fn new_delegation_id() -> DelegationId {
     format!("dlg_{}", Uuid::new_v4().simple()).into()
 }
+
+pub(crate) fn new_request_id() -> String {
+    format!("req_{}", Uuid::new_v4().simple())
+}

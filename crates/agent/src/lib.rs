@@ -23,6 +23,7 @@ mod spec;
 mod template;
 mod tool;
 mod toolbox;
+mod upstream;
 
 pub use agent::{Agent, next_turn};
 pub use builder::AgentBuilder;
@@ -49,4 +50,8 @@ pub use tokio_util::sync::CancellationToken;
 pub use tool::{
     FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError,
     ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
+};
+pub use upstream::{
+    CallOutcome, Upstream, UpstreamEvent, UpstreamRequest, UpstreamStream, endpoint_id,
+    upstream_code,
 };

@@ -89,7 +89,9 @@ impl Host {
         let describe = |agent: &Agent| {
             let tools = agent.tools().iter().map(|tool| tool.name.clone()).collect();
             let (name, description) = (agent.name().into(), agent.description().into());
-            AgentInfo::new(name, description, agent.model_name().into(), tools)
+            let mut info = AgentInfo::new(name, description, agent.model_name().into(), tools);
+            info.format = agent.format().map(Into::into);
+            info
         };
         self.0.agents.iter().map(describe).collect()
     }

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal; use it through `runstream`.
 
+mod codec;
 mod dialect;
 mod endpoint;
 mod error;
@@ -17,9 +18,11 @@ mod transport;
 mod window;
 mod wire;
 
+pub use codec::{Codec, FrameDecoder, FrameError};
 pub use dialect::Dialect;
 pub use error::ProviderError;
 pub use model::{HttpModel, default_model_name, default_model_name_with, model};
 pub use price::Price;
 pub use profile::Profile;
 pub use provider::Provider;
+pub use transport::sse;

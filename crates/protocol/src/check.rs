@@ -60,19 +60,23 @@ fn check(
     require(starts == (event.seq == 1), "run_started must be first, and only first")?;
     let in_step = state.usage_in_flight().is_some();
     let between_steps = !in_step && state.calls().is_empty();
+    // An outside agent does not wait for its calls before it writes on.
+    let may_write = state.calls().is_empty() || state.is_outside();
     match &event.kind {
-        EventKind::StepStarted { step, .. } => {
+        EventKind::StepStarted { step, continues, .. } => {
             require(state.status() != Status::Paused, "the run is paused")?;
-            require(between_steps, "the step before is not over")?;
-            require(*step == state.steps_answered() + 1, "its number is out of order")
+            require(!in_step && may_write, "the step before is not over")?;
+            require(!continues || state.is_outside(), "only an outside agent continues a step")?;
+            let number = state.steps_answered() + u32::from(!continues);
+            require(*step == number, "its number is out of order")
         }
         // The message at the step limit is text with no step.
-        EventKind::TextDelta { .. } => require(state.calls().is_empty(), "calls are open"),
+        EventKind::TextDelta { .. } => require(may_write, "calls are open"),
         kind if kind.provisional_scope() == Some(Scope::Attempt) => {
             require(in_step, "no step is in flight")
         }
         EventKind::AssistantMessage { message, finish, .. } => {
-            require(state.calls().is_empty(), "calls are open")?;
+            require(may_write, "calls are open")?;
             let broken_off = matches!(finish, Finish::Error | Finish::Cancelled);
             message.tool_calls().try_for_each(|call| {
                 require(!broken_off, "a broken-off response holds a call")?;
@@ -136,6 +140,13 @@ fn check_call(state: &RunState, kind: &EventKind) -> Result<(), &'static str> {
             | CallPhase::Interrupted { retry_safe: true }
     );
     match (kind, &call.phase) {
+        // What an outside agent does with a call is known only as far as it says.
+        (
+            EventKind::InputRequested { .. }
+            | EventKind::ToolOutputDelta { .. }
+            | EventKind::ToolCompleted { .. },
+            _,
+        ) if state.is_outside() => Ok(()),
         (EventKind::InputRequested { .. }, _) => require(may_start, "the call is under way"),
         (EventKind::InputReceived { decision, .. }, CallPhase::Waiting(request)) => {
             require(decision.fits(request.reason), "the decision does not fit the request")

@@ -65,7 +65,7 @@ impl OpenTurn {
                     _ => rest
                         .push(Part::text(format!("Result of {}: {}", result.tool, result.output))),
                 },
-                PartKind::Text { .. } | PartKind::File(_) => rest.push(part),
+                PartKind::Text { .. } | PartKind::File(_) | PartKind::Data(_) => rest.push(part),
                 _ => {}
             }
         }

@@ -1,6 +1,6 @@
 use derive_new::new;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{CallId, is_default, newer::wire_enum};
 
@@ -57,6 +57,9 @@ pub enum Decision {
         /// Also approve later calls that the request's `rule` covers.
         #[serde(default, skip_serializing_if = "is_default")]
         always: bool,
+        /// The front end's fields, in place of those that the run has had so far.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fields: Option<Box<Map<String, Value>>>,
     },
     /// Do not run the call.
     #[non_exhaustive]
@@ -64,6 +67,9 @@ pub enum Decision {
         /// What the model is told.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// The front end's fields, in place of those that the run has had so far.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fields: Option<Box<Map<String, Value>>>,
     },
     /// Give the call its result.
     #[non_exhaustive]
@@ -73,38 +79,62 @@ pub enum Decision {
         /// The client's tool failed, and `output` says why.
         #[serde(default, skip_serializing_if = "is_default")]
         is_error: bool,
+        /// The front end's fields, in place of those that the run has had so far.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        fields: Option<Box<Map<String, Value>>>,
     },
 }
 
 impl Decision {
     /// Approves the call as the model wrote it.
     pub fn approve() -> Self {
-        Self::Approve { arguments: None, always: false }
+        Self::Approve { arguments: None, always: false, fields: None }
     }
 
     /// Approves the call and every later one that the request's `rule` covers.
     pub fn approve_always() -> Self {
-        Self::Approve { arguments: None, always: true }
+        Self::Approve { arguments: None, always: true, fields: None }
     }
 
     /// Approves the call with other arguments.
     pub fn approve_with(arguments: Value) -> Self {
-        Self::Approve { arguments: Some(arguments), always: false }
+        Self::Approve { arguments: Some(arguments), always: false, fields: None }
     }
 
     /// Refuses the call. The model hears `reason`, unless it is blank.
     pub fn deny(reason: impl Into<String>) -> Self {
-        Self::Deny { reason: Some(reason.into()).filter(|reason| !reason.trim().is_empty()) }
+        Self::Deny {
+            reason: Some(reason.into()).filter(|reason| !reason.trim().is_empty()),
+            fields: None,
+        }
     }
 
     /// Answers a question, or gives a client tool's result.
     pub fn answer(output: impl Into<Value>) -> Self {
-        Self::Answer { output: output.into(), is_error: false }
+        Self::Answer { output: output.into(), is_error: false, fields: None }
     }
 
     /// Reports that a client tool failed.
     pub fn fail(error: impl Into<String>) -> Self {
-        Self::Answer { output: Value::String(error.into()), is_error: true }
+        Self::Answer { output: Value::String(error.into()), is_error: true, fields: None }
+    }
+
+    /// Sends the front end's fields along, in place of those that the run has had so far.
+    #[must_use]
+    pub fn with_fields(mut self, given: Map<String, Value>) -> Self {
+        let (Self::Approve { fields, .. }
+        | Self::Deny { fields, .. }
+        | Self::Answer { fields, .. }) = &mut self;
+        *fields = Some(Box::new(given));
+        self
+    }
+
+    /// The front end's fields that came with it.
+    pub fn fields(&self) -> Option<&Map<String, Value>> {
+        let (Self::Approve { fields, .. }
+        | Self::Deny { fields, .. }
+        | Self::Answer { fields, .. }) = self;
+        fields.as_deref()
     }
 
     /// Whether this kind of decision can settle a request made for `reason`.

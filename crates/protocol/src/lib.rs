@@ -5,6 +5,7 @@
 pub mod api;
 mod check;
 mod conversation;
+mod data;
 mod event;
 mod fold;
 mod history;
@@ -21,8 +22,9 @@ mod usage;
 
 pub use check::{LogFault, check_finished_log, check_log};
 pub use conversation::{Conversation, title_of};
+pub use data::Data;
 pub use event::{Event, EventKind, LOG_VERSION, Scope, Supersedes, UnknownEvent};
-pub use fold::{Call, CallPhase, Delegation, Given, Next, RunState};
+pub use fold::{Call, CallPhase, Decided, Delegation, Given, Next, RunState};
 pub use history::legal_history;
 pub use ids::{CallId, DelegationId, RunId, SessionId};
 pub use input::{Decision, InputReason, InputRequest};

@@ -2,7 +2,7 @@ use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, estimate_tokens, is_default};
+use crate::{CallId, Data, estimate_tokens, is_default};
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Message {
     }
 
     /// The tool calls, in order.
-    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> {
+    pub fn tool_calls(&self) -> impl Iterator<Item = &ToolCall> + Clone {
         self.parts.iter().filter_map(|part| match &part.kind {
             PartKind::ToolCall(call) => Some(call),
             _ => None,
@@ -113,7 +113,7 @@ impl Message {
                 FRAMING + estimate_tokens(result.output.len()) + FILE * result.files.len() as u64
             }
             PartKind::File(_) => FILE,
-            PartKind::Opaque => 0,
+            PartKind::Data(_) | PartKind::Opaque => 0,
         });
         FRAMING + tokens.sum::<u64>()
     }
@@ -180,6 +180,8 @@ pub enum PartKind {
     ToolResult(ToolResult),
     /// An image or a document.
     File(File),
+    /// What an outside agent or its front end sent beside the text. No model sees it.
+    Data(Box<Data>),
     /// Nothing but provider data, such as a tool that the provider ran itself.
     Opaque,
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use derive_new::new;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::is_default;
 
@@ -142,6 +142,10 @@ pub struct RunOptions {
     /// The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,
+    /// What the front end sent beside its messages, for tools and outside agents. A token can set
+    /// it, so unlike `context` it proves nothing.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub fields: Map<String, Value>,
     /// Names the private workspace that the server gave the run. A request cannot set it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,

@@ -31,7 +31,7 @@
 //!
 //! | Feature | Default | Adds |
 //! | --- | --- | --- |
-//! | `tools` | on | `Workspace` with the built-in tools and attachments, and `HttpTool` |
+//! | `tools` | on | `Workspace` with the built-in tools and attachments, `HttpTool` and `OutsideAgent` |
 //! | `mcp` | on | `McpServer` |
 //! | `config` | on | `Config`: agents from `runstream.toml` and the environment |
 //! | `terminal` | on | `StreamRenderer` and `run_live` |
@@ -80,11 +80,11 @@ pub use runstream_protocol::api::{
 };
 pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
-    AskMode, Budget, CallId, Decision, DelegationId, ErrorInfo, Event, EventKind, FailureKind,
-    File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message, MessageSource,
-    Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Status,
-    StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult,
-    TraceContext, UnknownEvent, Usage,
+    AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
+    FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,
+    MessageSource, Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, Scope,
+    SessionId, Status, StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall,
+    ToolDefinition, ToolResult, TraceContext, UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{
@@ -95,6 +95,8 @@ pub use runstream_render::{
 pub use runstream_tools::{HttpTool, SetupError, Workspace, inline_attachment};
 #[cfg(feature = "mcp")]
 pub use runstream_tools::{McpConnection, McpServer};
+#[cfg(feature = "tools")]
+pub use runstream_upstream::{Format, OutsideAgent};
 #[cfg(feature = "terminal")]
 pub use terminal::{run_live, watch};
 pub use {schemars, serde_json};

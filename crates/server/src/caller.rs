@@ -269,8 +269,11 @@ impl Caller {
         if run.on_busy == OnBusy::Interrupt {
             self.require(Scope::Cancel)?;
         }
-        if self.grant.is_some() && (run.context.is_some() || run.options != RunOptions::default()) {
-            return Err(ApiError::forbidden("A token cannot set `context` or `options`."));
+        let mut only_fields = RunOptions::default();
+        only_fields.fields.clone_from(&run.options.fields);
+        if self.grant.is_some() && (run.context.is_some() || run.options != only_fields) {
+            let why = "A token cannot set `context` or `options`, other than `options.fields`.";
+            return Err(ApiError::forbidden(why));
         }
         let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
         Ok(self.visible(tenant.start(run.session(id.clone()).idempotency_key(key)).await?.run))

@@ -1,53 +1,33 @@
 //! Tools that live behind a URL.
 
-use std::{
-    fmt,
-    sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::{fmt, sync::Arc};
 
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
-};
-use encoding_rs::{Encoding, UTF_8};
-use hmac::{Hmac, KeyInit, Mac};
-use reqwest::{
-    Response, StatusCode,
-    header::{CONTENT_ENCODING, CONTENT_TYPE},
-    redirect::Policy,
-};
+use reqwest::{Response, StatusCode, header::CONTENT_ENCODING};
 use runstream_agent::{
     FunctionTool, MissingSecret, ToolContext, ToolError, ToolOutput, dynamic_tool,
 };
 use runstream_protocol::TraceContext;
 use serde_json::{Value, json};
-use sha2::Sha256;
 
 use crate::{
-    SetupError,
-    content::{self, TextStream},
-    remote::{Endpoint, SecretHeaders, Secrets, explain, header_map, read_past},
+    SetupError, content,
+    remote::{explain, header_map, read_past},
+    signed::{Address, SignedEndpoint, content_type, text_of},
 };
 
-/// How much of a failed response the model reads.
-const EXCERPT_BYTES: usize = 2048;
 /// How far into a response a NUL marks it as binary.
 const SNIFFED_BYTES: usize = 8192;
 const BINARY_TYPES: &[&str] =
     &["application/zip", "application/gzip", "application/x-gzip", "audio/", "video/", "font/"];
 
 /// Describes a tool that is run by a POST of `{call_id, arguments, context}` to a URL. The body
-/// also has `user`, if the run has one.
+/// also has `user` and the front end's `fields`, if the run has them.
 #[derive(Clone)]
 pub struct HttpTool {
     name: String,
     description: String,
     parameters: Value,
-    url: String,
-    secret: Option<String>,
-    headers: Vec<(String, String)>,
-    secret_headers: SecretHeaders,
+    address: Address,
 }
 
 impl HttpTool {
@@ -58,56 +38,46 @@ impl HttpTool {
         parameters: Value,
         url: impl Into<String>,
     ) -> Self {
-        let (name, description, url) = (name.into(), description.into(), url.into());
-        let (headers, secret_headers) = (Vec::new(), SecretHeaders::default());
-        Self { name, description, parameters, url, secret: None, headers, secret_headers }
+        let address = Address { url: url.into(), ..Address::default() };
+        Self { name: name.into(), description: description.into(), parameters, address }
     }
 
     /// Signs each request as Standard Webhooks specifies. The secret is base64, usually after
     /// `whsec_`.
     pub fn secret(mut self, secret: impl Into<String>) -> Self {
-        self.secret = Some(secret.into());
+        self.address.secret = Some(secret.into());
         self
     }
 
     /// Sends this header with each request.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into()));
+        self.address.headers.push((name.into(), value.into()));
         self
     }
 
     /// Sends a header whose value is this secret of each run's user, in place of any other of that
     /// name. A call for a user who lacks it fails with `missing_secret`, and nothing is sent.
     pub fn header_secret(mut self, name: impl Into<String>, secret: impl Into<String>) -> Self {
-        self.secret_headers.0.push((name.into(), secret.into()));
+        self.address.secret_headers.push((name.into(), secret.into()));
         self
     }
 
     /// Checks the settings and makes the tool, on which approval, retries and a time-out can be set.
     pub fn build(self) -> Result<FunctionTool, SetupError> {
-        let backend = self.backend().map(Arc::new).map_err(|reason| {
-            SetupError(format!("Cannot set up the HTTP tool {:?}: {reason}.", self.name))
-        })?;
+        let backend =
+            SignedEndpoint::new(&self.address).map(Backend).map(Arc::new).map_err(|reason| {
+                SetupError(format!("Cannot set up the HTTP tool {:?}: {reason}.", self.name))
+            })?;
         Ok(dynamic_tool(self.name, self.description, self.parameters, move |arguments, context| {
             let backend = backend.clone();
             async move {
                 let result = backend.call(arguments, &context).await;
                 result.map_err(|error| match error.is::<MissingSecret>() {
                     true => error,
-                    false => backend.secrets.hide(&explain(&*error)).into(),
+                    false => backend.0.hide(&explain(&*error)).into(),
                 })
             }
         }))
-    }
-
-    fn backend(&self) -> Result<Backend, String> {
-        let endpoint = Endpoint::new(&self.url, &self.headers, Policy::none())?;
-        let mut secrets = Secrets::default();
-        secrets.add_endpoint(&endpoint);
-        secrets.add(self.secret.as_deref().map_or("", key_text));
-        let signer = self.secret.as_deref().map(Signer::new).transpose()?;
-        self.secret_headers.check()?;
-        Ok(Backend { endpoint, secret_headers: self.secret_headers.clone(), signer, secrets })
     }
 }
 
@@ -117,23 +87,13 @@ impl fmt::Debug for HttpTool {
     }
 }
 
-struct Backend {
-    endpoint: Endpoint,
-    secret_headers: SecretHeaders,
-    signer: Option<Signer>,
-    secrets: Secrets,
-}
+struct Backend(SignedEndpoint);
 
 impl Backend {
     async fn call(&self, arguments: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let mut response = self.send(arguments, context).await?;
         let status = response.status();
-        let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
-        let content_type = content_type.unwrap_or_default().to_ascii_lowercase();
-        let charset = content_type.split_once("charset=").and_then(|(_, label)| {
-            Encoding::for_label(label.split(';').next()?.trim_matches('"').as_bytes())
-        });
-        let mut text = TextStream::new(charset.unwrap_or(UTF_8));
+        let (content_type, mut text) = (content_type(&response), text_of(&response));
 
         let coding =
             response.headers().get(CONTENT_ENCODING).map(|it| it.as_bytes().to_ascii_lowercase());
@@ -147,16 +107,8 @@ impl Backend {
             ));
         }
         if !status.is_success() {
-            // Secrets are hidden before the cut, which could otherwise leave half of one.
-            let body = read_past(&mut response, 4 * EXCERPT_BYTES).await.unwrap_or_default();
-            let (is_cut, body, users) =
-                (body.len() > 4 * EXCERPT_BYTES, text.push(&body), context.run().secrets());
-            let body = if is_cut { users.mask_start(&body).into() } else { users.mask(&body) };
-            let body = self.secrets.hide(body.trim());
-            let excerpt = &body[..body.floor_char_boundary(EXCERPT_BYTES)];
-            let hint = if status.is_redirection() { " Redirects are not followed." } else { "" };
-            let message = format!("The tool's server answered {status}.{hint} {excerpt}");
-            return Err(message.trim_end().into());
+            let answer = self.0.describe(response, context.run().secrets()).await;
+            return Err(format!("The tool's server answered {answer}").into());
         }
         let is_image = content_type.starts_with("image/") && !content_type.contains("svg");
         if is_image || content_type.starts_with("application/pdf") {
@@ -188,30 +140,19 @@ impl Backend {
     async fn send(&self, arguments: Value, context: &ToolContext) -> Result<Response, ToolError> {
         let id = context.call_id().to_string();
         let mut body = json!({"call_id": id, "arguments": arguments, "context": context.context()});
+        if !context.fields().is_empty() {
+            body["fields"] = context.fields().clone().into();
+        }
         if let Some(user) = context.user() {
             body["user"] = user.into();
         }
-        let body = body.to_string();
-        let timestamp = SystemTime::now().duration_since(UNIX_EPOCH)?.as_secs();
-        let Endpoint { client, url, headers } = &self.endpoint;
-        let mut headers = headers.clone();
-        headers.extend(header_map(&self.secret_headers.of(context)?)?);
-        for (name, value) in context.trace().iter().flat_map(TraceContext::headers) {
-            headers.insert(name, value.try_into()?);
-        }
-        let mut request = client
-            .post(url.clone())
-            .header(CONTENT_TYPE, "application/json")
-            .headers(headers)
-            .header("webhook-id", &id)
-            .header("webhook-timestamp", timestamp);
-        if let Some(signer) = &self.signer {
-            request = request.header("webhook-signature", signer.sign(&id, timestamp, &body));
-        }
-        request.body(body).send().await.map_err(|error| {
-            let origin = url.origin().ascii_serialization();
+        let request = self.0.post(&id, body.to_string(), context.run().secrets())?;
+        let trace = context.trace();
+        let trace =
+            trace.iter().flat_map(TraceContext::headers).map(|(name, it)| (name.into(), it.into()));
+        request.headers(header_map(&trace.collect::<Vec<_>>())?).send().await.map_err(|error| {
             let effect = if error.is_connect() { "" } else { " The call may have taken effect." };
-            format!("No answer from {origin}: {}.{effect}", explain(&error.without_url())).into()
+            (self.0.no_answer(error) + effect).into()
         })
     }
 }
@@ -233,36 +174,4 @@ async fn file(mut response: Response) -> Result<ToolOutput, ToolError> {
 fn broke_off(error: reqwest::Error) -> String {
     let cause = explain(&error.without_url());
     format!("The tool's response broke off: {cause}. The call may have taken effect.")
-}
-
-struct Signer(Hmac<Sha256>);
-
-impl Signer {
-    fn new(secret: &str) -> Result<Self, &'static str> {
-        let key = BASE64_STANDARD_NO_PAD.decode(key_text(secret)).ok();
-        let mac = key.filter(|key| !key.is_empty()).and_then(|key| Hmac::new_from_slice(&key).ok());
-        mac.map(Self).ok_or(
-            "its secret is not base64; make one with `echo whsec_$(openssl rand -base64 32)`",
-        )
-    }
-
-    fn sign(&self, id: &str, timestamp: u64, body: &str) -> String {
-        let mac = self.0.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body);
-        format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
-    }
-}
-
-fn key_text(secret: &str) -> &str {
-    secret.trim().trim_start_matches("whsec_").trim_end_matches('=')
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_signature_is_that_of_the_standard_webhooks_test_vector() {
-        let signer = super::Signer::new(concat!("whsec_", "MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw"));
-        let body = r#"{"test": 2432232314}"#;
-        let signature = signer.unwrap().sign("msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330, body);
-        assert_eq!(signature, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
-    }
 }

@@ -18,6 +18,8 @@ mod protection;
 mod remote;
 mod sandbox;
 mod shell;
+#[cfg(feature = "http")]
+mod signed;
 mod workspace;
 
 pub use attachment::{create_in_workspace, describe_upload, inline_attachment};
@@ -26,4 +28,6 @@ pub use error::SetupError;
 pub use http::HttpTool;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpConnection, McpServer};
+#[cfg(feature = "http")]
+pub use signed::{Address, SignedEndpoint};
 pub use workspace::Workspace;

@@ -7,7 +7,7 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect::Policy,
 };
-use runstream_agent::{MissingSecret, ToolContext};
+use runstream_agent::MissingSecret;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const BAD_HEADER_NAME: &str = "a header's name is not valid; give the value apart from it";
@@ -59,9 +59,12 @@ impl SecretHeaders {
         })
     }
 
-    /// Each header with its value for this call.
-    pub(crate) fn of(&self, call: &ToolContext) -> Result<Vec<(String, String)>, MissingSecret> {
-        let value = |secret| call.run().secrets().header_value(secret).map(String::from);
+    /// Each header with its value for this user.
+    pub(crate) fn values(
+        &self,
+        user: &runstream_agent::Secrets,
+    ) -> Result<Vec<(String, String)>, MissingSecret> {
+        let value = |secret| user.header_value(secret).map(String::from);
         self.0.iter().map(|(name, secret)| Ok((name.clone(), value(secret)?))).collect()
     }
 }

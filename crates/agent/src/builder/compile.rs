@@ -17,6 +17,9 @@ use crate::{
 
 impl AgentBuilder {
     pub(super) fn compile(self) -> Result<Definition, BuildError> {
+        if self.setup.upstream.is_some() {
+            self.check_outside()?;
+        }
         let Self { mut spec, mut setup, tools, delegates, inherited_deny, permission } = self;
         spec.validate()?;
         let depth = delegates.iter().map(|agent| agent.0.depth + 1).max().unwrap_or(0);
@@ -137,6 +140,6 @@ fn delegate_spec(agent: &Agent) -> ToolSpec {
         "properties": {"task": {"type": "string", "description": task}},
         "required": ["task"],
     });
-    let read_only = agent.0.toolbox.only_reads();
+    let read_only = agent.format().is_none() && agent.0.toolbox.only_reads();
     ToolSpec { read_only, retry_safe: true, ..ToolSpec::new(agent.name(), description, parameters) }
 }

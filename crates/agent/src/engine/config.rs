@@ -12,7 +12,8 @@ use super::{Engine, step::StepPlan};
 use crate::{
     Model, ModelSettings, ToolChoice,
     agent::{Definition, Toolbox},
-    builder::{check_budget, check_settings, compile_output_schema},
+    builder::{check_budget, check_outside_options, check_settings, compile_output_schema},
+    nesting::{MAX_NESTING, nests_too_deep},
     schema::Schema,
 };
 
@@ -32,6 +33,12 @@ impl RunConfig {
     /// The error says why the agent cannot run with these options.
     pub(crate) fn new(agent: &Definition, options: &RunOptions) -> Result<Self, String> {
         check_budget(&options.budget, agent)?;
+        if options.fields.values().any(nests_too_deep) {
+            return Err(format!("`fields` has more than {MAX_NESTING} levels of JSON."));
+        }
+        if agent.setup.upstream.is_some() {
+            check_outside_options(options)?;
+        }
         let (mut budget, default) = (options.budget, agent.spec.budget);
         budget.tokens = budget.tokens.or(default.tokens);
         budget.cost_usd = budget.cost_usd.or(default.cost_usd);

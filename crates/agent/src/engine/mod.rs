@@ -10,6 +10,7 @@
 //! | [`control`] | Starts and stops the loop, and connects it to its reader and its handle |
 //! | [`config`] | Applies the run's options to the agent's settings |
 //! | [`step`] | Works out what each step's model is given, and asks the hooks before it |
+//! | [`relay`] | Takes the place of the loop for an agent that runs elsewhere |
 //!
 //! Each adds methods to [`Engine`]. A method that returns `Err(Stop)` ends the loop.
 
@@ -18,6 +19,7 @@ mod config;
 mod context;
 mod control;
 mod model_call;
+mod relay;
 mod step;
 mod tool_calls;
 

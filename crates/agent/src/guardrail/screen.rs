@@ -1,11 +1,13 @@
 //! Applying a run's guardrails, in order.
 
 use std::{
+    collections::HashSet,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
 
 use runstream_protocol::{Message, PartKind, Role};
+use serde_json::Value;
 
 use super::{Guardrail, Scanner, Stage, Verdict};
 use crate::{
@@ -36,6 +38,20 @@ impl Checks {
             }
         }
         Ok(text)
+    }
+
+    /// Checks each string in a value.
+    pub(crate) async fn json(&self, value: &mut Value, stage: Stage<'_>) -> Result<(), String> {
+        let mut rest = Vec::from_iter((!self.is_empty()).then_some(value));
+        while let Some(value) = rest.pop() {
+            match value {
+                Value::String(text) => *text = self.text(std::mem::take(text), stage).await?,
+                Value::Array(items) => rest.extend(items),
+                Value::Object(fields) => rest.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// Guardrails on a tool's output, as the last of the hooks after its call.
@@ -90,6 +106,14 @@ impl Guards {
 
     pub(crate) fn tool_output(&self, tool: &str) -> Checks {
         Checks::matching(&self.all, Stage::ToolOutput(tool))
+    }
+
+    /// Those that apply to the output of every tool, or of any of these.
+    pub(crate) fn output_of_any(&self, tools: &HashSet<String>) -> Checks {
+        let tools = || tools.iter().map(String::as_str).chain([""]);
+        let applies =
+            |it: &&Arc<dyn Guardrail>| tools().any(|tool| it.applies_to(Stage::ToolOutput(tool)));
+        Checks(self.all.iter().filter(applies).cloned().collect())
     }
 
     /// What binds a sub-agent. Its answer is this run's tool output, and streams into this run's

@@ -7,21 +7,22 @@ use std::{
 };
 
 use runstream_protocol::{RunId, RunState, SessionId};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{MissingSecret, Secrets};
 
 /// The run that a tool or a hook works for. The model can change none of it, and cloning it is
 /// cheap. For a unit test, fill in `RunContext::default()` with the `with_` methods.
 #[derive(Clone)]
-pub struct RunContext(Arc<Fields>);
+pub struct RunContext(Arc<Inner>);
 
 #[derive(Clone)]
-struct Fields {
+struct Inner {
     run_id: RunId,
     session_id: Option<SessionId>,
     user: Option<String>,
     context: Option<Value>,
+    fields: Map<String, Value>,
     resources: Resources,
 }
 
@@ -77,11 +78,12 @@ impl fmt::Debug for Dependencies {
 
 impl RunContext {
     pub(crate) fn of(state: &RunState, resources: Resources) -> Self {
-        Self(Arc::new(Fields {
+        Self(Arc::new(Inner {
             run_id: state.run_id().clone(),
             session_id: state.session_id().cloned(),
             user: state.user().map(Into::into),
             context: state.context().cloned(),
+            fields: state.options().fields.clone(),
             resources,
         }))
     }
@@ -106,6 +108,11 @@ impl RunContext {
         self.0.context.as_ref()
     }
 
+    /// What the front end sent beside its messages. A browser can write anything here.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.0.fields
+    }
+
     /// One of the user's secrets.
     pub fn secret(&self, name: &str) -> Result<&str, MissingSecret> {
         self.secrets().get(name).map_err(MissingSecret)
@@ -125,28 +132,34 @@ impl RunContext {
     /// Sets the user.
     #[must_use]
     pub fn with_user(self, user: impl Into<String>) -> Self {
-        self.change(|fields| fields.user = Some(user.into()))
+        self.change(|inner| inner.user = Some(user.into()))
     }
 
     /// Sets the caller's data.
     #[must_use]
     pub fn with_context(self, context: Value) -> Self {
-        self.change(|fields| fields.context = Some(context))
+        self.change(|inner| inner.context = Some(context))
+    }
+
+    /// Sets the front end's fields.
+    #[must_use]
+    pub fn with_fields(self, fields: Map<String, Value>) -> Self {
+        self.change(|inner| inner.fields = fields)
     }
 
     /// Sets the user's secrets.
     #[must_use]
     pub fn with_secrets(self, secrets: Secrets) -> Self {
-        self.change(|fields| fields.resources.secrets = secrets)
+        self.change(|inner| inner.resources.secrets = secrets)
     }
 
     /// Adds a dependency.
     #[must_use]
     pub fn with_dependency(self, value: impl Any + Send + Sync) -> Self {
-        self.change(|fields| fields.resources.dependencies.add(value, true))
+        self.change(|inner| inner.resources.dependencies.add(value, true))
     }
 
-    fn change(mut self, change: impl FnOnce(&mut Fields)) -> Self {
+    fn change(mut self, change: impl FnOnce(&mut Inner)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
     }

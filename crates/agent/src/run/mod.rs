@@ -165,6 +165,9 @@ fn configure(
     decisions: Vec<(CallId, Decision)>,
     handle: &RunHandle,
 ) -> Result<RunConfig, String> {
+    if state.is_outside() && !state.takes_steering() {
+        handle.inbox.close_steering();
+    }
     for (call_id, decision) in decisions {
         handle.decide(&call_id, decision).map_err(|refused| refused.to_string())?;
     }
@@ -201,7 +204,7 @@ impl Stream for Run {
             match progress {
                 Progress::Going(engine, events) => match ready!(engine.poll_resume(cx)) {
                     GeneratorState::Yielded(event) => {
-                        if !event.kind.is_provisional() {
+                        if !event.kind.is_provisional() && !event.kind.is_transient() {
                             events.push(event.clone());
                         }
                         return Poll::Ready(Some(Ok(event)));

@@ -3,7 +3,7 @@ use runstream_protocol::{
     RunOptions, SessionId, ToolDefinition,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Resources;
@@ -135,6 +135,12 @@ impl RunRequest {
     /// user's plan. It is logged in `run_started`.
     pub fn context(self, context: Value) -> Self {
         Self { context: Some(context), ..self }
+    }
+
+    /// Gives tools and outside agents what the front end sent beside its messages.
+    pub fn fields(mut self, fields: Map<String, Value>) -> Self {
+        self.options.fields = fields;
+        self
     }
 
     /// Says which of your users the run is for. It is logged in `run_started`.

@@ -4,7 +4,7 @@
 //! What the operator wrote stays as it is: `context`, options and instructions. A user who chooses
 //! their own secrets could otherwise rewrite those. So does what the model wrote, which saw none.
 
-use runstream_protocol::{Decision, EventKind, Message, PartKind};
+use runstream_protocol::{Data, Decision, EventKind, Message, PartKind};
 use serde_json::Value;
 
 use super::Secrets;
@@ -26,6 +26,7 @@ impl Secrets {
             } => {
                 self.mask_json(value);
             }
+            EventKind::Data { data, .. } => self.mask_data(data),
             EventKind::ToolCompleted { output, files, .. } => {
                 mask(output);
                 files.iter_mut().flat_map(|file| &mut file.name).for_each(mask);
@@ -47,6 +48,11 @@ impl Secrets {
         }
     }
 
+    pub(crate) fn mask_data(&self, data: &mut Data) {
+        data.id.iter_mut().chain([&mut data.name]).for_each(|text| self.mask_in_place(text));
+        self.mask_json(&mut data.value);
+    }
+
     fn mask_message(&self, message: &mut Message) {
         for part in &mut message.parts {
             match &mut part.kind {
@@ -57,7 +63,10 @@ impl Secrets {
         }
     }
 
-    fn mask_json(&self, value: &mut Value) {
+    pub(crate) fn mask_json(&self, value: &mut Value) {
+        if self.masker().is_none() {
+            return;
+        }
         match value {
             Value::String(text) => self.mask_in_place(text),
             Value::Number(number) => {

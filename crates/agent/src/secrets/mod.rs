@@ -123,6 +123,11 @@ impl Secrets {
         self.masker().is_some_and(|mask| mask.find(after).len() > mask.find(before).len())
     }
 
+    /// Whether there is nothing to mask.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.masker().is_none()
+    }
+
     fn masker(&self) -> Option<&Mask> {
         let held = self.0.as_ref().filter(|held| !held.values.is_empty())?;
         Some(held.mask.get_or_init(|| Mask::new(held.values.values().flatten())))

@@ -11,7 +11,8 @@ pub struct BuildError {
 }
 
 impl BuildError {
-    pub(crate) fn new(path: impl Into<SettingPath>, message: impl Into<String>) -> Self {
+    #[doc(hidden)]
+    pub fn new(path: impl Into<SettingPath>, message: impl Into<String>) -> Self {
         Self { path: path.into(), message: message.into() }
     }
 

@@ -1,8 +1,8 @@
 use std::{any::Any, fmt, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
-use runstream_protocol::{CallId, EventKind, Level, RunId};
-use serde_json::Value;
+use runstream_protocol::{CallId, Data, EventKind, Level, RunId};
+use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
 use crate::{AgentSpec, MissingDependency, MissingSecret, RunContext, Subject, permission::Rule};
@@ -11,6 +11,7 @@ use crate::{AgentSpec, MissingDependency, MissingSecret, RunContext, Subject, pe
 pub(crate) trait ToolSink: Send + Sync {
     fn output(&self, text: &str, metadata: Option<Value>);
     fn log(&self, level: Level, title: String, content: String);
+    fn data(&self, data: Data);
 
     fn recorded(&self) -> Vec<EventKind> {
         Vec::new()
@@ -27,6 +28,10 @@ impl ToolSink for Recorder {
 
     fn log(&self, level: Level, title: String, content: String) {
         self.1.lock().push(EventKind::new_log(level, title, content, Some(self.0.clone())));
+    }
+
+    fn data(&self, data: Data) {
+        self.1.lock().push(data.into());
     }
 
     fn recorded(&self) -> Vec<EventKind> {
@@ -64,7 +69,7 @@ impl ToolContext {
         }
     }
 
-    /// The `tool_output_delta` and `log` events that a context from [`ToolContext::for_test`] and
+    /// The `tool_output_delta`, `data` and `log` events that a context from [`ToolContext::for_test`] and
     /// its clones have been given. In a run they go to its log, and this is empty.
     pub fn recorded(&self) -> Vec<EventKind> {
         self.sink.recorded()
@@ -112,6 +117,12 @@ impl ToolContext {
         self.run.context()
     }
 
+    /// What the front end sent beside its messages, such as AG-UI's `state`. A browser can write
+    /// anything here, so trust only [`ToolContext::context`].
+    pub fn fields(&self) -> &Map<String, Value> {
+        self.run.fields()
+    }
+
     /// Fires once the call is over for any reason, for work that outlives the call's future.
     pub fn cancellation(&self) -> &CancellationToken {
         &self.cancellation
@@ -137,6 +148,17 @@ impl ToolContext {
     /// Streams a piece of output with data for whoever shows it, such as progress.
     pub fn output_with(&self, text: impl AsRef<str>, metadata: Value) {
         self.sink.output(text.as_ref(), Some(metadata));
+    }
+
+    /// Emits a `data` event: a value for the front end to draw, which the model does not see.
+    pub fn data(&self, name: impl Into<String>, value: impl Into<Value>) {
+        self.emit(Data::new(name, value.into()));
+    }
+
+    /// As [`ToolContext::data`], for data that has an id or is transient.
+    pub fn emit(&self, mut data: Data) {
+        data.call_id = Some(self.call_id.clone());
+        self.sink.data(data);
     }
 
     /// Emits a `log` event, which the model does not see.

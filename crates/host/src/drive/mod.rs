@@ -199,7 +199,7 @@ impl Driver {
         if let EventKind::RunStarted { trace, .. } = &mut event.kind {
             *trace = self.run.label.trace().cloned().map(Box::new);
         }
-        if matches!(event.kind.innermost(), EventKind::StepStarted { .. }) {
+        if matches!(event.kind.innermost(), EventKind::StepStarted { continues: false, .. }) {
             self.check_quota().await?;
         }
         let starts_tool = matches!(event.kind.innermost(), EventKind::ToolCalled { .. });

@@ -73,6 +73,10 @@ impl Producer for AgentProducer {
         }
     }
 
+    fn takes_no_input(&self) -> bool {
+        self.agent.format().is_some()
+    }
+
     fn check_arguments(
         &self,
         state: &RunState,

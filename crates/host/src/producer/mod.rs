@@ -26,6 +26,10 @@ pub(crate) trait Producer: Send + Sync {
     /// Says why no run could start with these options, before one is stored.
     fn check_options(&self, options: &RunOptions) -> Result<(), String>;
 
+    /// Whether a run with no input may go on from its parent's answer, as an outside agent's own
+    /// client has it do after a tool's result.
+    fn takes_no_input(&self) -> bool;
+
     /// Says why a pending call of `state` could not be approved with these arguments.
     fn check_arguments(
         &self,

@@ -4,6 +4,7 @@
 //! Events are edited as JSON, by the names of their fields, so the rules also hold for events of a
 //! newer version. Every event keeps its `seq`, and deltas are never parsed.
 
+use runstream_agent::upstream_code;
 use runstream_protocol::{
     Ending,
     api::{Page, RunInfo, SessionInfo},
@@ -16,8 +17,15 @@ use crate::HostError;
 /// The options that a client needs to follow a run.
 const SHOWN_OPTIONS: [&str; 4] = ["ask", "client_tools", "max_steps", "output_schema"];
 /// Failures whose messages are written for the user.
-const SHOWN_FAILURES: [&str; 5] =
-    [Ending::BUDGET, Ending::GUARDRAIL, "cancelled", "empty_input", "quota_exceeded"];
+const SHOWN_FAILURES: [&str; 7] = [
+    Ending::BUDGET,
+    Ending::GUARDRAIL,
+    "cancelled",
+    "empty_input",
+    "quota_exceeded",
+    upstream_code::INTERRUPTED,
+    upstream_code::REPORTED,
+];
 /// Failures of a call whose messages are the runtime's own.
 const SHOWN_CALL_FAILURES: [&str; 4] =
     ["invalid_arguments", "not_started", "outcome_unknown", "timeout"];
@@ -88,7 +96,10 @@ fn redact_event(event: &mut Map<String, Value>) -> bool {
     }
     event.retain(|name, value| {
         match (name.as_str(), value) {
-            ("context" | "instructions" | "settings" | "tool_definitions" | "trace", _) => {
+            (
+                "context" | "fields" | "instructions" | "settings" | "tool_definitions" | "trace",
+                _,
+            ) => {
                 has_changed = true;
                 return false;
             }

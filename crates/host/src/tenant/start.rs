@@ -3,7 +3,7 @@
 use runstream_agent::new_run_id;
 use runstream_protocol::{
     AskMode, EventKind, Message, RunId, RunOptions,
-    api::{NewRun, OnBusy, SessionInfo},
+    api::{NewRun, OnBusy, Parent, SessionInfo},
     legal_history,
 };
 use runstream_store::{Command, Refusal, Runs, StoreError, Submission, rules::shares};
@@ -81,7 +81,8 @@ impl Tenant {
             producer.check_options(&options).map_err(invalid)?;
         }
         let (input, context) = (legal_history(input), context.or(own_context.flatten()));
-        if input.is_empty() && history.is_empty() {
+        let goes_on = matches!(request.parent, Parent::Run(_)) && producer.takes_no_input();
+        if input.is_empty() && history.is_empty() && !goes_on {
             return Err(invalid("The input is blank. Give the agent a prompt."));
         }
         let can_steer = request.session.is_some() && !is_regenerated && request.files.is_empty();

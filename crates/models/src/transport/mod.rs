@@ -8,7 +8,7 @@ mod play;
 mod reader;
 mod send;
 mod shared_tools;
-mod sse;
+pub mod sse;
 
 use std::{
     collections::VecDeque,

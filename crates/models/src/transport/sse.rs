@@ -7,24 +7,30 @@ use std::{mem::take, ops::Range};
 
 use bytes::Bytes;
 
-pub(super) const LONGEST_EVENT: usize = 32 << 20;
+/// The most bytes of one event.
+pub const LONGEST_EVENT: usize = 32 << 20;
 /// A buffer that grew past this is freed, so that one large event is not paid for until the end.
 const KEPT_BUFFER: usize = 2048;
 
+/// An event is longer than [`LONGEST_EVENT`].
 #[derive(Debug)]
-pub(super) struct TooLarge;
+pub struct TooLarge;
 
 /// What an event's name says of it. Dialects go by the data.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) enum Name {
+pub enum Name {
+    /// Nothing.
     #[default]
     Other,
+    /// It reports a failure.
     Error,
+    /// It only keeps the connection open.
     KeepAlive,
 }
 
+/// Takes the reads of a body, and gives its events.
 #[derive(Default)]
-pub(super) struct Splitter {
+pub struct Splitter {
     chunk: Bytes,
     read: usize,
     /// The start of a line that began in an earlier chunk.
@@ -44,12 +50,13 @@ struct Event {
 
 impl Splitter {
     /// Gives it more bytes, once [`Self::next`] has asked for them by returning `None`.
-    pub(super) fn push(&mut self, chunk: Bytes) {
+    pub fn push(&mut self, chunk: Bytes) {
         (self.chunk, self.read) = (chunk, 0);
     }
 
     /// The next event's name and data.
-    pub(super) fn next(&mut self) -> Result<Option<(Name, &[u8])>, TooLarge> {
+    #[allow(clippy::should_implement_trait, reason = "it lends out what it gives")]
+    pub fn next(&mut self) -> Result<Option<(Name, &[u8])>, TooLarge> {
         if take(&mut self.delivered) {
             self.event.name = Name::Other;
             recycle(&mut self.event.data);

@@ -68,6 +68,11 @@ impl Target {
     }
 
     pub(crate) fn encode(&self, request: ModelRequest<'_>) -> Vec<u8> {
+        // Writing a `Value` to memory cannot fail.
+        serde_json::to_vec(&self.body(request)).unwrap_or_default()
+    }
+
+    pub(crate) fn body(&self, request: ModelRequest<'_>) -> Value {
         let mut body = match self.dialect {
             Dialect::OpenAiChat => chat::encode(self, request),
             Dialect::OpenAiResponses => responses::encode(self, request),
@@ -75,8 +80,7 @@ impl Target {
             Dialect::Gemini => gemini::encode(self, request),
         };
         merge(&mut body, &request.settings.extra_body);
-        // Writing a `Value` to memory cannot fail.
-        serde_json::to_vec(&body).unwrap_or_default()
+        body
     }
 
     pub(crate) fn decoder(&self) -> Box<dyn Decoder> {

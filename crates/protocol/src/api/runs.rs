@@ -147,4 +147,8 @@ pub struct AgentInfo {
     pub model: String,
     /// The names of its tools and sub-agents.
     pub tools: Vec<String>,
+    /// Present if it runs elsewhere: the format that it speaks, such as `ai-sdk`.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<String>,
 }

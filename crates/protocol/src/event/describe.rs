@@ -78,6 +78,9 @@ impl Display for EventKind {
                 write!(f, "Tool denied: {}: {}", X(tool), X(reason))
             }
             Self::Log { level, title, .. } => write!(f, "Log ({level}): {}", X(title)),
+            Self::Data { data } => {
+                write!(f, "Data ({}): {}", X(&data.name), X(&data.value.to_string()))
+            }
             Self::UserMessage { message, unanswered: true, .. } => {
                 write!(f, "Message that was not answered: {}", X(&message.text()))
             }

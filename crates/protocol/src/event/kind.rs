@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Event, LOG_VERSION, UnknownEvent};
 use crate::{
-    CallId, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
+    CallId, Data, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
     InputRequest, Level, Message, MessageSource, ResumeReason, RunOptions, SessionId, SetAside,
     Status, StepSettings, StopReason, TraceContext, Usage, is_default, newer,
 };
@@ -51,6 +51,10 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
         trace: Option<Box<TraceContext>>,
+        /// Present if the agent runs elsewhere: the format that it speaks, such as `ai-sdk`.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        format: Option<Box<str>>,
     },
     /// An attempt at a model call is about to start. A barrier.
     #[non_exhaustive]
@@ -71,6 +75,10 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "is_default")]
         last: bool,
+        /// An outside agent goes on with a step whose first part has been logged. No barrier.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        continues: bool,
         /// The instructions that the model is given, if they differ from the run's last attempt.
         /// A run begins with none.
         #[new(default)]
@@ -263,6 +271,13 @@ pub enum EventKind {
         /// The call whose tool wrote it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call_id: Option<CallId>,
+    },
+    /// A value for the front end, from a tool or an outside agent. No model sees it.
+    #[non_exhaustive]
+    Data {
+        /// The value and its name.
+        #[serde(flatten)]
+        data: Box<Data>,
     },
     /// A message joins the conversation in mid-run, after the results of any open calls.
     #[non_exhaustive]

@@ -98,7 +98,9 @@ impl EventKind {
     pub fn is_barrier(&self) -> bool {
         matches!(
             self.innermost(),
-            Self::StepStarted { .. } | Self::ToolCalled { .. } | Self::DelegationStarted { .. }
+            Self::StepStarted { continues: false, .. }
+                | Self::ToolCalled { .. }
+                | Self::DelegationStarted { .. }
         )
     }
 

@@ -65,8 +65,13 @@ impl EventKind {
         self.innermost().provisional_scope().is_some()
     }
 
+    /// Whether it is data that no fold needs, at any depth.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.innermost(), Self::Data { data } if data.transient)
+    }
+
     /// Whether no provisional event of its log is left open after this one. That holds for any
-    /// event that ends an attempt, since no call is open during one.
+    /// event that ends an attempt, since no call of ours is open during one.
     pub fn supersedes_all(&self) -> bool {
         matches!(self.supersedes().map(Supersedes::scope), Some(Scope::Attempt | Scope::Run))
     }

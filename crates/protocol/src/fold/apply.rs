@@ -37,11 +37,13 @@ impl RunState {
     }
 
     fn apply_lifecycle(&mut self, event: &Event) {
+        self.apply_outside(&event.kind);
         if event.kind.supersedes_all() {
             (self.step.text, self.step.other_bytes) = (String::new(), 0);
         }
         match &event.kind {
-            EventKind::RunStarted { input, options, context, session_id, user, .. } => {
+            EventKind::RunStarted { input, options, context, session_id, user, format, .. } => {
+                self.outside = format.as_ref().map(|_| Box::default());
                 self.run_id = event.run_id.clone();
                 self.options = (!crate::is_default(&**options)).then(|| options.clone());
                 self.user.clone_from(user);
@@ -63,6 +65,7 @@ impl RunState {
                 instructions,
                 tool_definitions,
                 settings,
+                continues: _,
             } => {
                 self.step.instructions = instructions.clone().or(self.step.instructions.take());
                 self.step.tool_definitions =
@@ -85,7 +88,7 @@ impl RunState {
             EventKind::AssistantMessage { message, finish, usage, synthetic, cut_off, error } => {
                 self.end_attempt(*usage);
                 self.step.discards.clear();
-                self.step.answered += u32::from(!synthetic);
+                self.step.answered += u32::from(!synthetic && !self.continues_step());
                 self.cut_off.clone_from(cut_off);
                 let (finish, synthetic) = (*finish, *synthetic);
                 let error = error.clone().filter(|_| finish != Finish::Refusal);
@@ -159,17 +162,26 @@ impl RunState {
         self.step.in_flight = false;
     }
 
+    fn continues_step(&self) -> bool {
+        self.outside.as_ref().is_some_and(|outside| outside.continues)
+    }
+
     fn take_response(&mut self, message: &Message, usage: &Usage, time: Timestamp) {
-        self.output = message.text();
+        if !self.continues_step() {
+            self.output.clear();
+        }
+        self.output += &message.text();
         if !usage.estimated && usage.input_tokens > 0 {
             (self.view_tokens, self.view_measured) = (usage.input_tokens, true);
         }
-        let calls = message.tool_calls().cloned();
-        self.calls = calls
-            .map(|request| Call { request, edited: None, phase: CallPhase::New, since: time })
-            .collect();
-        self.summary.tool_calls += self.calls.len() as u32;
-        if !self.calls.is_empty() {
+        let open_before = self.calls.len();
+        let new = |request| Call { request, edited: None, phase: CallPhase::New, since: time };
+        self.calls.extend(message.tool_calls().cloned().map(new));
+        self.summary.tool_calls += (self.calls.len() - open_before) as u32;
+        if let Some(response) = self.deferred.first_mut() {
+            // Only an outside agent writes on while calls are open.
+            response.parts.extend_from_slice(&message.parts);
+        } else if !self.calls.is_empty() {
             self.deferred = vec![message.clone()];
             self.corrections = 0;
         } else if has_content(message) {
@@ -242,7 +254,10 @@ impl RunState {
         let Some(call) = find_open(&mut self.calls, call_id) else { return };
         let CallPhase::Waiting(request) = &call.phase else { return };
         let mut decision = decision.clone();
-        if let Decision::Approve { arguments, always } = &mut decision {
+        if let Some(fields) = decision.fields() {
+            self.options.get_or_insert_default().fields.clone_from(fields);
+        }
+        if let Decision::Approve { arguments, always, .. } = &mut decision {
             arguments.take_if(|given| *given == request.arguments);
             call.edited = arguments.clone().or(call.edited.take());
             self.approved.extend(request.rule.clone().filter(|_| *always));

@@ -106,15 +106,22 @@ impl Call {
         self.failure(FailureKind::OutcomeUnknown, message, self.since)
     }
 
+    /// The event that fails this call because its outside agent has not said what became of it.
+    pub fn unreported(&self) -> EventKind {
+        let message = "The agent gave no result for this call, so its outcome is unknown. It may \
+            have taken effect, or still be about to. Check before repeating it.";
+        self.failure(FailureKind::OutcomeUnknown, message, self.since)
+    }
+
     /// The result that a denial or an answer gives this call.
     pub fn decided_result(&self, now: Timestamp) -> Option<EventKind> {
         let (call_id, tool) = (self.request.call_id.clone(), &self.request.tool);
         match &self.phase {
-            CallPhase::Decided(Decision::Deny { reason }) => {
+            CallPhase::Decided(Decision::Deny { reason, .. }) => {
                 let reason = reason.as_deref().unwrap_or("The user refused this call.");
                 Some(EventKind::new_tool_denied(call_id, tool, reason))
             }
-            CallPhase::Decided(Decision::Answer { output, is_error }) => {
+            CallPhase::Decided(Decision::Answer { output, is_error, .. }) => {
                 let text = output.as_str().map_or_else(|| output.to_string(), str::to_owned);
                 Some(if *is_error {
                     self.failure(FailureKind::Error, text, now)

@@ -2,8 +2,8 @@
 
 use super::{Call, CallPhase, RunState};
 use crate::{
-    Ending, Event, EventKind, FailureKind, Finish, Message, Part, Role, RunOptions, Status,
-    StopReason, Timestamp, Usage,
+    Ending, Event, EventKind, FailureKind, Finish, Message, Role, RunOptions, Status, StopReason,
+    Timestamp, Usage,
 };
 
 /// The cost in US dollars of some usage of the model with this name, if that is known.
@@ -65,7 +65,14 @@ impl RunState {
             return Some(self.unfinished_response(ending, price));
         }
         if let Some(call) = self.calls.iter().find(|call| call.is_open()) {
-            return Some(close_call(call, ending, time, price));
+            let may_have_run = matches!(
+                call.phase,
+                CallPhase::New | CallPhase::Running { .. } | CallPhase::Interrupted { .. }
+            );
+            return Some(match self.is_outside() && may_have_run {
+                true => call.unreported(),
+                false => close_call(call, ending, time, price),
+            });
         }
         let (reason, error) = (ending.stop_reason, ending.error.clone());
         if self.summarised.is_some() {
@@ -83,10 +90,9 @@ impl RunState {
 
     fn unfinished_response(&self, ending: &Ending, price: Price<'_>) -> EventKind {
         let priced = |usage| Usage { cost_usd: price(&self.step.model, &usage), ..usage };
-        let said = Some(&self.step.text).filter(|text| !text.is_empty()).map(Part::text);
         let failed = ending.status() == Status::Failed;
         EventKind::AssistantMessage {
-            message: Message::new(Role::Assistant, said.into_iter().collect()),
+            message: Message::new(Role::Assistant, self.said()),
             finish: if failed { Finish::Error } else { Finish::Cancelled },
             usage: self.usage_in_flight().map(priced).unwrap_or_default(),
             synthetic: false,

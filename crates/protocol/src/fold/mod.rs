@@ -3,12 +3,15 @@
 mod apply;
 mod calls;
 mod close;
+mod outside;
 
 use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
 pub use calls::{Call, CallPhase, Delegation};
+pub use outside::Decided;
+use outside::Outside;
 
 use crate::{
     Ending, ErrorInfo, Event, EventKind, Finish, InputRequest, Message, MessageSource,
@@ -67,6 +70,7 @@ pub struct RunState {
     rest: Option<ResumeReason>,
     summarised: Option<StopReason>,
     ending: Option<Ending>,
+    outside: Option<Box<Outside>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -140,6 +144,7 @@ impl RunState {
             rest: None,
             summarised: None,
             ending: None,
+            outside: None,
         }
     }
 
@@ -236,7 +241,7 @@ impl RunState {
         self.rest.unwrap_or(ResumeReason::Crash)
     }
 
-    /// What was set for this run alone.
+    /// What was set for this run alone. Its `fields` are the latest that the front end sent.
     pub fn options(&self) -> &RunOptions {
         static DEFAULT: LazyLock<RunOptions> = LazyLock::new(RunOptions::default);
         self.options.as_deref().unwrap_or(&DEFAULT)
@@ -316,8 +321,11 @@ impl RunState {
     }
 
     /// Whether the first open call waits for input, and no other is under way. Those that have not
-    /// started are waiting for their turn behind it.
+    /// started are waiting for their turn behind it. An outside agent waits once it has responded.
     pub fn waits_only_for_input(&self) -> bool {
+        if let Some(outside) = &self.outside {
+            return !outside.is_responding && self.calls.iter().any(Call::waits_only_for_input);
+        }
         let mut open = self.calls.iter().filter(|call| call.is_open());
         open.next().is_some_and(Call::waits_only_for_input) && !open.any(Call::is_under_way)
     }

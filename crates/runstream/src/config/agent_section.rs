@@ -11,6 +11,7 @@ use toml::Spanned;
 
 use super::{
     file::{Name, SecretEntry, Sharing, ShellSection},
+    outside::OutsideSettings,
     source::unknown_name,
 };
 use crate::AgentSpec;
@@ -32,9 +33,17 @@ pub(super) struct AgentSection {
     pub(super) readable: Vec<PathBuf>,
     pub(super) secret_files: Vec<SecretEntry>,
     pub(super) shell: ShellSection,
+    pub(super) outside: OutsideSettings,
+    /// The names of the settings that it has, in order.
+    pub(super) given: Vec<String>,
 }
 
 impl AgentSection {
+    /// Whether the agent runs elsewhere.
+    pub(super) fn is_outside(&self) -> bool {
+        self.outside.url.is_some()
+    }
+
     /// Every model that it names beside its first choice.
     pub(super) fn other_models(&self) -> impl Iterator<Item = &Name> {
         self.models.iter().chain(&self.fallbacks).chain(&self.compaction_model)
@@ -92,8 +101,17 @@ impl<'de> de::Visitor<'de> for SectionVisitor {
                 "readable" => section.readable = table.next_value()?,
                 "secret_files" => section.secret_files = table.next_value()?,
                 "shell" => section.shell = table.next_value()?,
+                "url" => section.outside.url = table.next_value()?,
+                "format" => section.outside.format = table.next_value()?,
+                "retry_safe" => section.outside.retry_safe = table.next_value()?,
+                "idle_timeout" => section.outside.idle_timeout = table.next_value()?,
+                "secret_env" => section.outside.secret_env = table.next_value()?,
+                "headers" => section.outside.headers = table.next_value()?,
+                "headers_env" => section.outside.headers_env = table.next_value()?,
+                "headers_secret" => section.outside.headers_secret = table.next_value()?,
                 name => table.next_value_seed(SpecSetting { spec: &mut section.spec, name })?,
             }
+            section.given.push(name);
         }
         Ok(section)
     }
@@ -108,7 +126,8 @@ impl TryFrom<String> for SettingName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let known = OWN_SETTINGS.iter().chain(AgentSpec::SETTINGS).copied();
+        let known =
+            OWN_SETTINGS.iter().chain(AgentSpec::SETTINGS).chain(OutsideSettings::NAMES).copied();
         let known = known.filter(|known| *known != "name");
         match known.clone().any(|known| known == name) {
             true => Ok(Self(name)),

@@ -15,9 +15,6 @@ struct Inherited {
 
 impl Config {
     pub(super) async fn top_builder(&self, name: &str) -> Result<AgentBuilder, ConfigError> {
-        let model = self.top_model(name)?;
-        let top_provider = model.provider().to_owned();
-        let own = Inherited { model, root: self.top_root(name)?, top_provider };
         let mut spec = self.spec(name)?;
         for (setting, value) in &self.overrides.settings {
             let mut track = serde_path_to_error::Track::new();
@@ -25,7 +22,16 @@ impl Config {
             let path = SettingPath::from(setting.as_str());
             set.map_err(|why| ConfigError::wrong_value(path, &track.path(), &why))?;
         }
-        let mut builder = self.describe(name, &own).await?.spec(spec);
+        let builder = match self.outside_builder(name, self.overrides.model.as_ref())? {
+            Some(builder) => builder,
+            None => {
+                let model = self.top_model(name)?;
+                let top_provider = model.provider().to_owned();
+                self.describe(name, &Inherited { model, root: self.top_root(name)?, top_provider })
+                    .await?
+            }
+        };
+        let mut builder = builder.spec(spec);
         // To call a sub-agent directly is no way round what binds it under its parent.
         let mut guardrails: Vec<_> = self.section(name)?.get_ref().guardrails.iter().collect();
         for (parent, section) in self.lineage(name)?.into_iter().skip(1) {
@@ -115,7 +121,9 @@ impl Config {
         let section = self.section(name)?.get_ref();
         let mut spec = section.spec.clone();
         spec.name = name.into();
-        spec.allow.extend_from_slice(&self.overrides.allow);
+        if !section.is_outside() {
+            spec.allow.extend_from_slice(&self.overrides.allow);
+        }
         spec.max_retries = self.overrides.max_retries.or(spec.max_retries);
         if let Some(path) = &section.instructions_file {
             let text = read_text(&self.source.resolve(path.get_ref()));
@@ -153,6 +161,9 @@ impl Config {
 
     async fn sub_agent(&self, name: &str, parent: &Inherited) -> Result<Agent, ConfigError> {
         let section = self.section(name)?.get_ref();
+        if let Some(builder) = self.outside_builder(name, None)? {
+            return self.finish(name, builder.spec(self.spec(name)?));
+        }
         let root = section.root.as_ref().map(|root| self.source.resolve(root.get_ref()));
         let own = Inherited {
             model: section.model.as_ref().map_or_else(|| parent.model.clone(), Choice::from),

@@ -42,7 +42,10 @@ impl Config {
         lazy.overrides.loads_lazily = true;
         for name in self.agent_names() {
             let agent = lazy.agent(name).await;
-            let seen = agent.map(|it| format!("{}, {}", it.model_name(), count(it.tools().len())));
+            let seen = agent.map(|it| match it.format() {
+                Some(format) => format!("{format}, not tried; a request to it may have effects"),
+                None => format!("{}, {}", it.model_name(), count(it.tools().len())),
+            });
             let mut found = finding("agent", name, seen);
             let same =
                 |earlier: &&Finding| earlier.outcome.is_err() && earlier.outcome == found.outcome;
@@ -71,6 +74,8 @@ impl Config {
         let named = self.file.providers.values().filter_map(|it| it.get_ref().api_key_env.as_ref());
         let named =
             named.chain(self.file.tools.values().filter_map(|it| it.get_ref().secret_env.as_ref()));
+        let agents = self.file.agents.values().map(|it| &it.get_ref().outside);
+        let named = named.chain(agents.filter_map(|it| it.secret_env.as_ref()));
         let named =
             named.map(|it| (it.get_ref().0.as_str(), self.secret(it).map(|_| "is set".into())));
         let is_set =

@@ -9,6 +9,7 @@ mod guardrails;
 mod mcp;
 mod model_sections;
 mod models;
+mod outside;
 mod source;
 mod tools;
 mod trust;
@@ -347,7 +348,10 @@ impl Config {
         let tools = self.file.tools.values().map(Spanned::get_ref);
         let tools = tools.flat_map(|it| it.secret_env.iter().chain(it.headers_env.values()));
         let servers = self.file.mcp.values().flat_map(|it| it.get_ref().headers_env.values());
-        let named = providers.chain(tools).chain(servers).map(|it| it.get_ref().0.clone());
+        let agents = self.file.agents.values().map(|it| &it.get_ref().outside);
+        let agents = agents.flat_map(|it| it.secret_env.iter().chain(it.headers_env.values()));
+        let named =
+            providers.chain(tools).chain(servers).chain(agents).map(|it| it.get_ref().0.clone());
         let usual = crate::Provider::preset_key_variables().map(String::from);
         named.chain(usual).chain(self.overrides.hidden_variables.iter().cloned()).collect()
     }

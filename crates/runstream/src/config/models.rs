@@ -57,6 +57,11 @@ impl Config {
     }
 
     pub(super) fn top_model(&self, agent: &str) -> Result<Choice, ConfigError> {
+        if self.section(agent)?.get_ref().is_outside() {
+            return Err(ConfigError::new(format!(
+                "Agent `{agent}` runs elsewhere, and has no model."
+            )));
+        }
         let choice = |origin: Origin| move |name: String| Choice { name, origin };
         let in_file =
             self.lineage(agent)?.iter().find_map(|(_, it)| it.model.as_ref().map(Choice::from));

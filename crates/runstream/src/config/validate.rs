@@ -24,6 +24,7 @@ impl Config {
             self.require("tool", tools, self.tool_names().chain(self.agent_names()))?;
         }
         for (name, agent) in &self.file.agents {
+            self.validate_kind(name, agent.get_ref())?;
             self.validate_agent(agent.get_ref())?;
             agent.get_ref().spec.validate().map_err(|why| self.locate(name, &why))?;
         }
@@ -85,7 +86,8 @@ impl Config {
     }
 
     fn validate_agent(&self, agent: &AgentSection) -> Result<(), ConfigError> {
-        for model in agent.model.iter().chain(agent.other_models()) {
+        for model in agent.model.iter().filter(|_| !agent.is_outside()).chain(agent.other_models())
+        {
             self.split_model_name(&model.into())?;
         }
         for tool in &agent.tools {

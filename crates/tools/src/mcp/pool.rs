@@ -78,7 +78,7 @@ impl Pool {
         let credential = Credential {
             holder: call.run().secrets().holder().to_owned(),
             user: call.user().map(String::from),
-            headers: server.secret_headers.of(call)?,
+            headers: server.secret_headers.values(call.run().secrets())?,
         };
         let mut by_user = self.by_user();
         // The closed link tells the call that the server has been shut down.

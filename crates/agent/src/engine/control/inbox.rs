@@ -114,6 +114,12 @@ impl Inbox {
         {
             return Err(Refused::TooDeep);
         }
+        if decision
+            .fields()
+            .is_some_and(|fields| fields.values().any(crate::nesting::nests_too_deep))
+        {
+            return Err(Refused::TooDeep);
+        }
         state.open.remove(call_id);
         state.decisions.insert(call_id.clone(), decision);
         state.wake();
@@ -134,7 +140,7 @@ impl Inbox {
     }
 
     /// From now on, no decision on these requests is taken.
-    pub(super) fn withdraw(&self, requests: &[InputRequest]) {
+    pub(crate) fn withdraw(&self, requests: &[InputRequest]) {
         let mut state = self.state.lock();
         requests.iter().for_each(|request| drop(state.open.remove(&request.call_id)));
     }

@@ -84,9 +84,10 @@ impl Engine {
             Some(run_input) => Box::pin(self.begin(*run_input)).await,
             None => Box::pin(self.resume()).await,
         };
-        let Err(stop) = match started {
-            Ok(()) => self.run_loop().await,
-            Err(stop) => Err(stop),
+        let Err(stop) = match (started, self.agent.setup.upstream.clone()) {
+            (Ok(()), None) => self.run_loop().await,
+            (Ok(()), Some(upstream)) => Box::pin(self.relay(upstream)).await,
+            (Err(stop), _) => Err(stop),
         };
         Box::pin(self.finish(stop)).await;
         guard.0 = None;
@@ -109,7 +110,8 @@ impl Engine {
         let name = &self.agent.spec.name;
         let mut started =
             EventKind::new_run_started(name, input, options.into(), context, session_id);
-        if let EventKind::RunStarted { user, .. } = &mut started {
+        if let EventKind::RunStarted { user, format, .. } = &mut started {
+            *format = self.agent.setup.upstream.as_ref().map(|it| it.format().into());
             *user = for_user;
         }
         self.emit(started).await;
@@ -130,6 +132,7 @@ impl Engine {
         if self.signals.cancelled.is_cancelled() {
             return self.check_interrupted();
         }
+        self.check_can_continue()?;
         self.restore_plan();
         let usage = self.state.usage_in_flight().map(|mut usage| {
             usage.cost_usd = self.model(self.state.fallback()).cost_usd(&usage);

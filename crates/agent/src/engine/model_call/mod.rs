@@ -11,9 +11,9 @@ use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use runstream_protocol::{Ending, EventKind, Finish, Message, Role, Status, Usage};
 
-use poll_on_wake::PollOnWake;
+pub(super) use poll_on_wake::PollOnWake;
 pub(super) use response::{AttemptError, ResponseBuilder};
-pub(super) use retry::is_transient;
+pub(super) use retry::{DEFAULT_RETRIES, is_transient};
 
 use super::{Engine, Stop, unless};
 use crate::{Model, ModelError, ModelErrorKind, ModelRequest, ModelStream};
@@ -170,7 +170,12 @@ impl Engine {
     }
 
     /// A step that ends the run still gets its message. A suspended one is left to be tried again.
-    async fn abort_step(&mut self, stop: Stop, said: Message, usage: Usage) -> Result<(), Stop> {
+    pub(super) async fn abort_step(
+        &mut self,
+        stop: Stop,
+        said: Message,
+        usage: Usage,
+    ) -> Result<(), Stop> {
         if let Stop::End(ending) = &stop {
             let failed = ending.status() == Status::Failed;
             let finish = if failed { Finish::Error } else { Finish::Cancelled };

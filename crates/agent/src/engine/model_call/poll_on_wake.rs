@@ -10,7 +10,7 @@ use std::{
 };
 
 /// A future that is polled only when it has asked to be, or has moved to another task.
-pub(super) struct PollOnWake<'a, F> {
+pub(crate) struct PollOnWake<'a, F> {
     future: Pin<&'a mut F>,
     flag: Option<Arc<WakeFlag>>,
 }
@@ -38,7 +38,7 @@ impl<'a, F: Future> PollOnWake<'a, F> {
         self.flag.as_deref().filter(|flag| !flag.is_woken.load(Ordering::Acquire))
     }
 
-    pub(super) fn may_be_ready(&self) -> bool {
+    pub(crate) fn may_be_ready(&self) -> bool {
         self.unset_flag().is_none()
     }
 

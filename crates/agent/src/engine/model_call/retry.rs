@@ -7,7 +7,7 @@ use runstream_protocol::ErrorInfo;
 
 use crate::{Model, ModelError, ModelErrorKind, engine::Engine};
 
-const DEFAULT_RETRIES: u32 = 3;
+pub(crate) const DEFAULT_RETRIES: u32 = 3;
 /// With the default delay these take over a minute, which is how long most rate limits last.
 const RATE_LIMIT_RETRIES: u32 = 8;
 const MAX_BACKOFF: Duration = Duration::from_secs(30);

@@ -87,6 +87,13 @@ impl Review {
         }
     }
 
+    /// As [`Review::screen`], for each string in a value.
+    pub(super) async fn screen_json(&self, value: &mut serde_json::Value) -> Result<(), String> {
+        self.secrets.mask_json(value);
+        let Some((_, call)) = &self.hooks else { return Ok(()) };
+        self.guardrails.json(value, Stage::ToolOutput(&call.tool)).await
+    }
+
     /// Secrets are masked before the text is cut, which could otherwise leave half of one.
     pub(super) async fn apply(&self, mut result: CallResult) -> Result<CallResult, Withheld> {
         self.secrets.mask_in_place(&mut result.text);

@@ -17,7 +17,7 @@ type Reviewed = (Decision, Option<Box<EventKind>>);
 
 impl Engine {
     /// Logs the decision that has come for a request.
-    pub(super) async fn receive_input(&mut self, request: &InputRequest) -> Result<(), Stop> {
+    pub(crate) async fn receive_input(&mut self, request: &InputRequest) -> Result<(), Stop> {
         let Some(decision) = self.inbox.peek_decision(&request.call_id) else { return Ok(()) };
         let reviewed = unless(self.termination(), self.review_answer(decision, request)).await?;
         self.log_decision(request, reviewed).await;
@@ -73,12 +73,15 @@ impl Engine {
             let rule = request.rule.as_ref().filter(|_| *always);
             self.inbox.approve(rule.and_then(|rule| rule.parse().ok()));
         }
+        if decision.fields().is_some() {
+            self.run_context.take();
+        }
         self.inbox.settle_decision(&request.call_id);
         self.emit(EventKind::new_input_received(request.call_id.clone(), decision)).await;
         if let Some(failure) = failure {
             self.emit(*failure).await;
         }
-        if let Some(arguments) = edited {
+        if let Some(arguments) = edited.filter(|_| !self.state.is_outside()) {
             let arguments = clip(arguments.to_string(), self.result_limit(), 0);
             let tool = &request.tool;
             let notice =

@@ -70,6 +70,7 @@ impl Engine {
         let run_input = (delegation.state.last_seq() == 0).then(|| {
             let mut options = RunOptions::default();
             options.ask = self.config.ask;
+            options.fields.clone_from(&self.state.options().fields);
             let (input, context) =
                 (vec![Message::user(&delegation.task)], self.state.context().cloned());
             let user = self.state.user().map(Into::into);

@@ -3,21 +3,32 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use runstream_protocol::{CallId, EventKind, Level};
-use serde_json::Value;
+use runstream_protocol::{CallId, Data, EventKind, Level};
+use serde_json::{Value, json};
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
 use super::task::{TaskEvent, ToolTask};
-use crate::{excerpt::Ends, secrets::MaskedStream, tool::ToolSink};
+use crate::{
+    excerpt::Ends,
+    nesting::{MAX_NESTING, nests_too_deep},
+    secrets::MaskedStream,
+    tool::ToolSink,
+};
 
 /// What an event costs against the live limit beside its text, so that their number is bounded.
 const EVENT_OVERHEAD: usize = 64;
+/// Data has a limit of its own, so that a call with much output can still give some.
+const MAX_DATA: usize = 4 << 20;
 /// How much more of each end of a stream guardrails see than the model will, so that a match which
 /// the gap cuts in two lies in text that is dropped anyway.
 const GUARDED_MARGIN: usize = 1 << 20;
 
-/// A `log` event's level, title and content.
-pub(super) type LogEntry = (Level, String, String);
+/// What waits for the call's result to pass its checks.
+pub(super) enum Held {
+    /// A `log` event's level, title and content.
+    Log(Level, String, String),
+    Data(Data),
+}
 
 /// What a call has streamed, with its secrets masked.
 pub(super) struct Streamed {
@@ -40,9 +51,11 @@ pub(super) struct LiveOutput {
 struct State {
     mask: MaskedStream,
     streamed: Ends,
-    held_logs: Vec<LogEntry>,
+    held: Vec<Held>,
     /// `None` once the live limit is passed.
     live_left: Option<usize>,
+    /// `None` once the limit on data is passed.
+    data_left: Option<usize>,
     last_output: Instant,
     closed: bool,
 }
@@ -54,8 +67,9 @@ impl LiveOutput {
         let state = State {
             mask: MaskedStream::new(task.run.secrets()),
             streamed: Ends::new(side),
-            held_logs: Vec::new(),
+            held: Vec::new(),
             live_left: Some(task.live_limit),
+            data_left: Some(MAX_DATA),
             last_output: Instant::now(),
             closed: false,
         };
@@ -68,13 +82,13 @@ impl LiveOutput {
     }
 
     /// Takes nothing more, even from a context that outlives its call.
-    pub(super) fn close(&self) -> (Streamed, Vec<LogEntry>) {
+    pub(super) fn close(&self) -> (Streamed, Vec<Held>) {
         let mut state = self.state.lock();
         state.closed = true;
         let (text, missing) = std::mem::take(&mut state.streamed).into_text();
         (
             Streamed { text, missing, held_back: state.mask.finish() },
-            std::mem::take(&mut state.held_logs),
+            std::mem::take(&mut state.held),
         )
     }
 
@@ -88,12 +102,12 @@ impl LiveOutput {
                  result will have the start and the end.",
                 self.live_limit >> 10
             );
-            self.send_log((Level::Warn, "Further output is not shown".into(), content));
+            self.send_log(Level::Warn, "Further output is not shown".into(), content);
         }
         state.live_left.is_some()
     }
 
-    fn send_log(&self, (level, title, content): LogEntry) {
+    fn send_log(&self, level: Level, title: String, content: String) {
         let log = EventKind::new_log(level, title, content, Some(self.call_id.clone()));
         self.events.send(TaskEvent::Live(log)).ok();
     }
@@ -101,7 +115,7 @@ impl LiveOutput {
 
 impl ToolSink for LiveOutput {
     fn output(&self, text: &str, metadata: Option<Value>) {
-        let metadata = metadata.filter(|metadata| !crate::nesting::nests_too_deep(metadata));
+        let metadata = metadata.filter(|metadata| !nests_too_deep(metadata));
         let mut state = self.state.lock();
         if state.closed || (text.is_empty() && metadata.is_none()) {
             return;
@@ -117,14 +131,33 @@ impl ToolSink for LiveOutput {
         }
     }
 
+    fn data(&self, data: Data) {
+        let size = (!nests_too_deep(&data.value)).then(|| json!(data).to_string().len());
+        let mut state = self.state.lock();
+        let (false, Some(left)) = (state.closed, state.data_left) else { return };
+        state.last_output = Instant::now();
+        state.data_left = size.and_then(|size| left.checked_sub(size + EVENT_OVERHEAD));
+        if state.data_left.is_none() {
+            let content = format!(
+                "A call's data can have {} MiB in all, and {MAX_NESTING} levels of JSON.",
+                MAX_DATA >> 20
+            );
+            self.send_log(Level::Warn, "Further data is left out".into(), content);
+        } else if self.guarded {
+            state.held.push(Held::Data(data));
+        } else {
+            self.events.send(TaskEvent::Live(data.into())).ok();
+        }
+    }
+
     fn log(&self, level: Level, title: String, content: String) {
         let mut state = self.state.lock();
         if state.closed || !self.admit(&mut state, title.len() + content.len()) {
             return;
         }
         match self.guarded {
-            true => state.held_logs.push((level, title, content)),
-            false => self.send_log((level, title, content)),
+            true => state.held.push(Held::Log(level, title, content)),
+            false => self.send_log(level, title, content),
         }
     }
 }

@@ -72,7 +72,7 @@ impl Engine {
         Ok(())
     }
 
-    fn may_pause(&self) -> bool {
+    pub(super) fn may_pause(&self) -> bool {
         self.config.ask != AskMode::Wait && !self.inbox.expects_decision(&self.state.pending())
     }
 

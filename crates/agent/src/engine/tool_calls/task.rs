@@ -9,7 +9,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     after_tool::{CallResult, Review},
-    live_output::{LiveOutput, LogEntry, Streamed},
+    live_output::{Held, LiveOutput, Streamed},
 };
 use crate::{
     InvalidArguments, MissingSecret, Placement, RunContext, Tool, ToolContext, ToolError,
@@ -53,12 +53,12 @@ impl ToolTask {
         let live = Arc::new(LiveOutput::new(&self));
         let outcome = self.supervise(arguments, &live).await;
         let duration_ms = started.elapsed().as_millis() as u64;
-        let (streamed, held_logs) = live.close();
+        let (streamed, held) = live.close();
         let raw = self.describe(outcome, streamed);
         let failure = raw.failure;
         let result = tokio::select! {
             biased;
-            result = self.check(raw, held_logs, duration_ms) => result,
+            result = self.check(raw, held, duration_ms) => result,
             () = self.stop.cancelled() => {
                 let message = "The run was stopped after this call ran, before its output was checked.";
                 self.failure(failure.unwrap_or(FailureKind::Cancelled), message.into(), duration_ms)
@@ -153,12 +153,7 @@ impl ToolTask {
         CallResult { failure: Some(kind), text, missing, files: Vec::new() }
     }
 
-    async fn check(
-        &self,
-        raw: CallResult,
-        held_logs: Vec<LogEntry>,
-        duration_ms: u64,
-    ) -> EventKind {
+    async fn check(&self, raw: CallResult, held: Vec<Held>, duration_ms: u64) -> EventKind {
         let call_id = self.call_id.clone();
         let send = |kind| drop(self.events.send(TaskEvent::Live(kind)));
         let result = match self.review.apply(raw).await {
@@ -168,11 +163,20 @@ impl ToolTask {
                 return EventKind::new_tool_denied(call_id, &self.name, withheld.reason);
             }
         };
-        for (level, title, content) in held_logs {
-            if let Ok(title) = self.review.screen(title).await
-                && let Ok(content) = self.review.screen(content).await
-            {
-                send(EventKind::new_log(level, title, content, Some(call_id.clone())));
+        for entry in held {
+            match entry {
+                Held::Log(level, title, content) => {
+                    if let Ok(title) = self.review.screen(title).await
+                        && let Ok(content) = self.review.screen(content).await
+                    {
+                        send(EventKind::new_log(level, title, content, Some(call_id.clone())));
+                    }
+                }
+                Held::Data(mut data) => {
+                    if self.review.screen_json(&mut data.value).await.is_ok() {
+                        send(data.into());
+                    }
+                }
             }
         }
         result.into_event(call_id, &self.name, duration_ms)

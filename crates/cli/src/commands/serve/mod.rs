@@ -8,7 +8,7 @@ use std::{
     path::PathBuf,
 };
 
-use runstream::{Config, Host};
+use runstream::{Config, Format, Host};
 use runstream_server::{
     ServerError,
     section::{Address, Section},
@@ -34,6 +34,12 @@ pub(crate) struct Args {
     /// share [default: .runstream/runs.db]
     #[arg(long, value_name = "PATH|URL", env = "RUNSTREAM_STORE", hide_env_values = true)]
     store: Option<PathBuf>,
+    /// Serve the agent that already runs at this address, under the name `default`
+    #[arg(long, value_name = "URL", requires = "format", conflicts_with_all = ["base_url", "root", "allow", "max_steps"])]
+    upstream: Option<String>,
+    /// What the upstream speaks: ai-sdk, ag-ui, openai-chat or openai-responses
+    #[arg(long, value_name = "FORMAT", requires = "upstream")]
+    format: Option<Format>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -45,7 +51,10 @@ fn address(text: &str) -> Result<Address, &'static str> {
 }
 
 pub(crate) async fn execute(args: Args) -> Outcome {
-    let config = args.setup.config()?;
+    let mut config = args.setup.config()?;
+    if let Some((url, format)) = args.upstream.clone().zip(args.format) {
+        config = config.upstream(url, format)?;
+    }
     let section: Section = config.server_section()?;
     let _logging = args.logs.start();
     let outcome = serve(&args, &config, &section).await;

@@ -9,6 +9,7 @@ use toml::de::{DeTable, DeValue};
 use super::harmless::{Class, Judge, texts};
 use crate::config::{
     ConfigError,
+    outside::OutsideSettings,
     source::{Source, read_text},
 };
 
@@ -47,6 +48,7 @@ impl Effect {
             ("mcp" | "providers" | "tools", _) | ("agents", "extra_body" | "extra_headers") => {
                 Self::Sends
             }
+            ("agents", setting) if OutsideSettings::NAMES.contains(&setting) => Self::Sends,
             ("agents", "model" | "models" | "fallbacks" | "compaction_model") => Self::Other,
             ("agents", _) => Self::Widens,
             ("server", _) => Self::Serves,

@@ -29,7 +29,7 @@ impl Judge<'_> {
     /// `kind` is the first word of the section's header, and is empty above all sections.
     pub(super) fn class(&self, kind: &str, setting: &str, value: &Value) -> Class {
         let is_harmless = match (kind, setting) {
-            ("agents", "ask" | "deny" | "shell.hide_env")
+            ("agents", "ask" | "deny" | "shell.hide_env" | "format" | "retry_safe")
             | ("providers", "api")
             | ("tools", "needs_approval" | "read_only" | "retry_safe") => return Class::Qualifier,
             // The other forms can take a file, or a part of one, off the list.
@@ -61,6 +61,7 @@ impl Judge<'_> {
                 | "max_tool_output"
                 | "context_window"
                 | "compaction"
+                | "idle_timeout"
                 | "shell.timeout",
             )
             | (

@@ -59,6 +59,7 @@ impl ResponseBuilder {
                 Content::Reasoning(thinking) => Part::reasoning(thinking.shown),
                 Content::Opaque if provider.is_none() => continue,
                 Content::Opaque => PartKind::Opaque.into(),
+                Content::Whole(part) => *part,
                 Content::Call(..) if label == Finish::Refusal => continue,
                 Content::Call(call_id, tool) => {
                     let unbegun = text.trim().is_empty() && !ended;
@@ -90,6 +91,22 @@ impl ResponseBuilder {
     pub(crate) fn into_refusal(self, usage: Usage, error: Option<ErrorInfo>) -> EventKind {
         let said = self.into_partial();
         EventKind::new_assistant_message(said, Finish::Refusal, usage, false, Vec::new(), error)
+    }
+
+    /// As [`Self::into_partial`], with the provider data, for an agent that wants all of it back.
+    pub(crate) fn into_partial_as_sent(self) -> Message {
+        let parts = self.blocks.into_iter().filter_map(|block| {
+            let mut part = match block.content {
+                Content::Text => Part::text(block.text),
+                Content::Reasoning(thinking) => Part::reasoning(thinking.shown),
+                Content::Opaque => PartKind::Opaque.into(),
+                Content::Whole(part) => *part,
+                Content::Call(..) => return None,
+            };
+            part.provider = block.provider;
+            Some(part)
+        });
+        Message::new(Role::Assistant, parts.collect())
     }
 
     /// What was shown of a broken-off response. It has no calls, and no provider data, which a

@@ -5,7 +5,7 @@ mod stop_sequences;
 
 use std::collections::VecDeque;
 
-use runstream_protocol::{CallId, EventKind, Finish, ProviderData, Usage};
+use runstream_protocol::{CallId, EventKind, Finish, Part, ProviderData, Usage};
 
 use stop_sequences::StopSequences;
 
@@ -77,6 +77,8 @@ enum Content {
     Reasoning(Box<Thinking>),
     Call(CallId, String),
     Opaque,
+    /// A part that came whole.
+    Whole(Box<Part>),
 }
 
 /// Reasoning as guardrails let it be shown. The block's own text is kept as it came, since a
@@ -146,13 +148,7 @@ impl ResponseBuilder {
                 })?;
                 self.extend(index, text)?;
             }
-            ModelEvent::ToolCall { block, tool } => {
-                self.find_or_open(block, |_| Content::Call(new_call_id(), tool))?;
-                self.calls += 1;
-                if self.calls > MAX_CALLS {
-                    return Err(too_large(format!("{MAX_CALLS} tool calls")));
-                }
-            }
+            ModelEvent::ToolCall { block, tool } => self.open_call(block, new_call_id(), tool)?,
             ModelEvent::ToolInput { block, text } => {
                 let index = self.find_or_open(block, |_| Content::Opaque)?;
                 self.extend(index, text)?;
@@ -177,6 +173,47 @@ impl ResponseBuilder {
             ModelEvent::Finish(finish) => self.finish = Some(finish),
         }
         Ok(())
+    }
+
+    pub(crate) fn open_call(
+        &mut self,
+        block: usize,
+        call_id: CallId,
+        tool: String,
+    ) -> Result<(), AttemptError> {
+        self.find_or_open(block, |_| Content::Call(call_id, tool))?;
+        self.calls += 1;
+        match self.calls > MAX_CALLS {
+            true => Err(too_large(format!("{MAX_CALLS} tool calls"))),
+            false => Ok(()),
+        }
+    }
+
+    /// Puts this JSON in place of the pieces that a call has had.
+    pub(crate) fn replace_arguments(&mut self, block: usize, json: String) {
+        if let Some(index) = self.find(block) {
+            self.blocks[index].text = json;
+        }
+    }
+
+    /// Leaves a block out of the message.
+    pub(crate) fn remove(&mut self, block: usize) {
+        self.blocks.retain(|it| it.number != block);
+    }
+
+    /// Adds a part that came whole. It does not end the reasoning before it, which may go on.
+    pub(crate) fn add_part(&mut self, part: Part) -> Result<(), AttemptError> {
+        if self.blocks.len() >= MAX_BLOCKS {
+            return Err(too_large(format!("{MAX_BLOCKS} blocks")));
+        }
+        let (content, text) = (Content::Whole(Box::new(part)), String::new());
+        self.blocks.push(Block { number: usize::MAX, content, text, ended: true, provider: None });
+        Ok(())
+    }
+
+    /// Whether it has half as many blocks as it can take.
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.blocks.len() >= MAX_BLOCKS / 2
     }
 
     fn find(&self, number: usize) -> Option<usize> {
@@ -236,7 +273,7 @@ impl ResponseBuilder {
                     text,
                 ));
             }
-            Content::Call(..) | Content::Opaque => {}
+            Content::Call(..) | Content::Opaque | Content::Whole(_) => {}
         }
         Ok(())
     }
