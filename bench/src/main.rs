@@ -45,6 +45,7 @@ enum Suite {
     Growth,
     Floods,
     Cluster,
+    Resumable,
     Peers,
 }
 
@@ -117,6 +118,9 @@ fn measure(cli: Cli) -> Result<()> {
     }
     if wanted(Suite::Cluster) {
         process::one_thread()?.block_on(server::cluster::measure(&mut bench))?;
+    }
+    if wanted(Suite::Resumable) {
+        process::one_thread()?.block_on(server::resumable::measure(&mut bench))?;
     }
     if wanted(Suite::Peers) {
         let built = std::env::current_exe()?.with_file_name("../peers");

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use crate::shell::{cargo, command, run, target};
 
-const SUITES: [&str; 7] = ["library", "render", "server", "growth", "floods", "cluster", "peers"];
+const SUITES: [&str; 8] =
+    ["library", "render", "server", "growth", "floods", "cluster", "resumable", "peers"];
 
 pub(crate) fn execute(arguments: &[String]) -> Result<()> {
     let names = |word: &str| arguments.iter().any(|argument| argument == word);
@@ -14,6 +15,9 @@ pub(crate) fn execute(arguments: &[String]) -> Result<()> {
     run(&mut cargo(
         "build --release --locked --no-default-features -p runstream-cli -p runstream-bench",
     ))?;
+    if with_peers || names("resumable") {
+        run(command("npm ci --no-audit --no-fund").current_dir("bench/peers/node"))?;
+    }
     if with_peers {
         install_peers()?;
     }
@@ -24,7 +28,6 @@ pub(crate) fn execute(arguments: &[String]) -> Result<()> {
 fn install_peers() -> Result<()> {
     let mut build = cargo("build --release --locked --ignore-rust-version --target-dir");
     run(build.arg(target("peers")).current_dir("bench/peers/rust"))?;
-    run(command("npm ci --no-audit --no-fund").current_dir("bench/peers/node"))?;
     run(command("python3 -m venv").arg(target("peers/python")))?;
     let mut pip = Command::new(target("peers/python/bin/pip"));
     pip.args(["install", "-qr", "bench/peers/python/requirements.txt", "./sdk/python"]);

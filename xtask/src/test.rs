@@ -91,6 +91,9 @@ pub(crate) fn check_is_light(tree: &mut Command) -> Result<()> {
 fn rust(skips: &mut Skips) -> Result<()> {
     install_mcp_server(skips)?;
     install_python_mcp_servers(skips)?;
+    if skips.has("npm --version", "the benchmark's AI SDK app")? {
+        install_packages(Path::new("bench/peers/node"))?;
+    }
     let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
     if let Some(tools) = python_tools(skips, "fuzzing the HTTP API")? {
         test.env("RUNSTREAM_SCHEMATHESIS", tools.join("schemathesis"));

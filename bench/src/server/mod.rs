@@ -7,6 +7,7 @@ mod load;
 mod paced;
 mod reading;
 pub(crate) mod relay;
+pub(crate) mod resumable;
 mod services;
 
 use anyhow::Result;

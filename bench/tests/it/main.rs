@@ -45,3 +45,13 @@ fn floods_are_measured() -> std::io::Result<()> {
 fn a_cluster_is_measured() -> std::io::Result<()> {
     Postgres::start().map_or(Ok(()), |_| shows(&["cluster"], &["another node: p99"]))
 }
+
+#[test]
+fn an_ai_sdk_app_is_measured() -> std::io::Result<()> {
+    let packages = concat!(env!("CARGO_MANIFEST_DIR"), "/peers/node/node_modules");
+    if Command::new("redis-server").arg("-v").output().is_err() || !std::fs::exists(packages)? {
+        skip("this needs redis-server, and `npm ci` in bench/peers/node");
+        return Ok(());
+    }
+    shows(&["resumable"], &["bare", "Redis, µs a delta", "with the server ÷ with the recipe"])
+}

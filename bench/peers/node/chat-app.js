@@ -1,0 +1,57 @@
+// An AI SDK chat endpoint. Given the address of a Redis, it makes its streams resumable as the AI
+// SDK's guide "Chatbot Resume Streams" does, with a Map in place of that guide's database.
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+
+import { createOpenAICompatible } from '@ai-sdk/openai-compatible';
+import {
+  convertToModelMessages,
+  generateId,
+  pipeUIMessageStreamToResponse,
+  streamText,
+  toUIMessageStream,
+  UI_MESSAGE_STREAM_HEADERS,
+} from 'ai';
+import { createResumableStreamContext } from 'resumable-stream';
+
+const model = createOpenAICompatible({ name: 'bench', baseURL: process.argv[2] })('bench');
+const streams = process.env.REDIS_URL && createResumableStreamContext({ waitUntil: null });
+const chats = new Map();
+
+async function send(request, response) {
+  const { id, messages } = await json(request);
+  const { stream } = streamText({ model, messages: await convertToModelMessages(messages) });
+  if (!streams) {
+    return pipeUIMessageStreamToResponse({ response, stream: toUIMessageStream({ stream }) });
+  }
+  pipeUIMessageStreamToResponse({
+    response,
+    stream: toUIMessageStream({
+      stream,
+      originalMessages: messages,
+      generateMessageId: generateId,
+      onEnd: ({ messages }) => void chats.set(id, { messages }),
+    }),
+    async consumeSseStream({ stream }) {
+      const activeStreamId = generateId();
+      chats.set(id, { messages, activeStreamId });
+      await streams.createNewResumableStream(activeStreamId, () => stream);
+    },
+  });
+}
+
+async function resume(request, response) {
+  const active = chats.get(request.url.split('/').at(-2))?.activeStreamId;
+  const stream = active && (await streams.resumeExistingStream(active));
+  if (!stream) return response.writeHead(204).end();
+  response.writeHead(200, UI_MESSAGE_STREAM_HEADERS);
+  for await (const text of stream) response.write(text);
+  response.end();
+}
+
+const server = createServer((request, response) =>
+  (request.method === 'POST' ? send : resume)(request, response),
+);
+server.listen(0, '127.0.0.1', () => {
+  console.log(`Listening on http://127.0.0.1:${server.address().port}`);
+});
