@@ -3,7 +3,7 @@
 //! This crate is internal; use it through `runstream`.
 
 mod ag_ui;
-mod ai_sdk;
+pub mod ai_sdk;
 mod decode;
 mod format;
 mod openai;
@@ -12,3 +12,4 @@ mod transport;
 
 pub use format::Format;
 pub use outside_agent::OutsideAgent;
+pub use runstream_agent::endpoint_id;

@@ -3,10 +3,13 @@
 
 use futures_util::TryStreamExt;
 use runstream_host::{Batch, HostError, Reader, Tenant};
-use runstream_protocol::{Ending, Event, Message, RunId, RunState, StopReason, api::RunInfo};
+use runstream_protocol::{
+    Ending, Event, EventKind, Message, RunId, RunState, StopReason, api::RunInfo,
+};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::interleave::Interleave;
 use crate::references::Expander;
 
 /// Which large strings to load.
@@ -27,12 +30,14 @@ pub(super) struct LogReader {
     load: Load,
     /// A batch that has been given only as far as the `seq` beside it.
     rest: Option<(Batch, u64)>,
+    /// Present for the run of an outside agent.
+    interleave: Option<Box<Interleave>>,
 }
 
 impl LogReader {
     pub(super) async fn open(tenant: &Tenant, run: &RunId, load: Load) -> Result<Self, HostError> {
         let reader = tenant.clone().by_reference().read(run, 0).await?;
-        Ok(Self { reader, expander: Expander::new(tenant), load, rest: None })
+        Ok(Self { reader, expander: Expander::new(tenant), load, rest: None, interleave: None })
     }
 
     pub(super) fn without_replaced_deltas(self) -> Self {
@@ -53,7 +58,8 @@ impl LogReader {
         self.rest.is_none() && self.reader.is_done()
     }
 
-    /// The next events, of which only the last can have large strings. `None` after the end.
+    /// The next events, which may be none. It loads the large strings of one event at a time. `None`
+    /// after the end.
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Event>>, HostError> {
         let (batch, given) = match self.rest.take() {
             Some(rest) => rest,
@@ -76,7 +82,19 @@ impl LogReader {
             let has_more = batch.iter().any(|(later, _)| later > seq);
             self.rest = has_more.then_some((batch, seq));
         }
-        Ok(Some(events))
+        Ok(Some(self.in_order(events)))
+    }
+
+    fn in_order(&mut self, events: Vec<Event>) -> Vec<Event> {
+        if let Some(EventKind::RunStarted { format: Some(_), .. }) =
+            events.first().map(|it| &it.kind)
+        {
+            self.interleave = Some(Box::new(Interleave::new(self.run().last_seq)));
+        }
+        let Some(interleave) = &mut self.interleave else { return events };
+        let mut ordered = Vec::with_capacity(events.len());
+        events.into_iter().for_each(|event| interleave.push(event, &mut ordered));
+        ordered
     }
 }
 
@@ -150,8 +168,10 @@ impl Stored {
         if self.seq >= self.run().last_seq {
             return Ok(None);
         }
-        if self.events.len() == 0 {
-            self.events = self.reader.next().await?.unwrap_or_default().into_iter();
+        while self.events.len() == 0
+            && let Some(events) = self.reader.next().await?
+        {
+            self.events = events.into_iter();
         }
         Ok(self.events.next().inspect(|event| self.seq = event.seq))
     }

@@ -5,6 +5,7 @@ mod ag_ui;
 mod content;
 mod context;
 mod follow;
+mod interleave;
 mod log;
 mod openai;
 mod settings;

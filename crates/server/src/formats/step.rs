@@ -18,6 +18,8 @@ pub(super) struct Block {
 pub(super) enum Piece<'a> {
     /// A step begins. Its later attempts do not begin it again.
     Begin,
+    /// The next piece of an outside agent's step begins, perhaps while calls are open.
+    Continue,
     Open(Block),
     Delta(Block, &'a str),
     Close(Block),
@@ -26,7 +28,7 @@ pub(super) enum Piece<'a> {
         tool: &'a str,
         text: &'a str,
     },
-    /// Everything since `Begin` is taken back. No block is open.
+    /// Everything since `Begin` or `Continue` is taken back. No block is open.
     Void,
     /// A whole call of the response.
     Call(&'a ToolCall),
@@ -71,7 +73,9 @@ impl Step {
             self.void(&mut pieces);
         }
         if begins {
-            pieces.extend((!self.in_flight).then_some(Piece::Begin));
+            let continues = matches!(event.kind, EventKind::StepStarted { continues: true, .. });
+            let piece = if continues { Piece::Continue } else { Piece::Begin };
+            pieces.extend((!self.in_flight).then_some(piece));
             let seq = if is_response { 0 } else { event.seq };
             (self.in_flight, self.attempt) = (true, format!("{run}-{seq}"));
         }

@@ -1,5 +1,6 @@
 //! A front end's conversation as a session: what the two UI formats' routes share.
 
+mod continuations;
 mod history;
 
 use std::sync::Arc;
@@ -74,6 +75,8 @@ pub(super) struct Thread<'a> {
     pub(super) tenant: &'a Tenant,
     agent: &'a str,
     id: &'a SessionId,
+    /// The format that the agent speaks, if it runs elsewhere.
+    pub(super) format: Option<&'a str>,
     /// On the head's branch, the run whose turn it is, or else the last one.
     pub(super) latest: Option<RunInfo>,
     decided: Vec<InputRequest>,
@@ -95,7 +98,8 @@ impl<'a> Thread<'a> {
             }
             Ok(session) => latest_run(tenant, session).await?,
         };
-        Ok(Self { client, tenant, agent, id, latest, decided: Vec::new() })
+        let format = client.app.host.agent(agent).ok().and_then(|agent| agent.format());
+        Ok(Self { client, tenant, agent, id, format, latest, decided: Vec::new() })
     }
 
     pub(super) async fn has_run(&self, run: &RunId) -> Result<bool, HostError> {
@@ -114,9 +118,19 @@ impl<'a> Thread<'a> {
     ) -> Result<RunId, ApiError> {
         // A blank message is refused, which the context must not hide.
         if let Some(last) = input.last_mut().filter(|last| !is_blank(last)) {
-            last.parts.extend(context);
+            last.parts.extend(context.filter(|_| self.format.is_none()));
         }
-        let UiClient { caller, idempotency_key, .. } = self.client;
+        let key = self.client.idempotency_key.as_deref();
+        self.start(Turn { parent, input }, options, key).await
+    }
+
+    async fn start(
+        &self,
+        Turn { parent, input }: Turn,
+        options: RunOptions,
+        idempotency_key: Option<&str>,
+    ) -> Result<RunId, ApiError> {
+        let caller = &self.client.caller;
         // The session is made on first use, unless the caller is a token for one that was there.
         let run = match caller.has_many_sessions() {
             true => NewRun::new(self.agent, input),
@@ -125,7 +139,7 @@ impl<'a> Thread<'a> {
         let may_cancel = caller.require(Scope::Cancel).is_ok();
         let on_busy = if may_cancel { OnBusy::Interrupt } else { OnBusy::Reject };
         let run = run.parent(parent).options(options).on_busy(on_busy);
-        Ok(caller.start_turn(self.id, run, idempotency_key.as_deref()).await?.id)
+        Ok(caller.start_turn(self.id, run, idempotency_key).await?.id)
     }
 
     /// Decides calls of the latest run. What the client `says` with its decisions joins the run,
@@ -144,7 +158,7 @@ impl<'a> Thread<'a> {
         if decisions.iter().any(|one| !matches!(one.decision, Decision::Answer { .. })) {
             caller.require(Scope::Approve)?;
         }
-        if caller.require(Scope::Send).is_ok() {
+        if self.format.is_none() && caller.require(Scope::Send).is_ok() {
             says.extend(context::change(self.tenant, &run.id, context).await?);
         }
         if !says.is_empty() {

@@ -179,7 +179,8 @@ describe.skipIf(noServer)('assistant-ui', () => {
   test.each([
     [{ config: { modelName: 'other' } }, '`config`'],
     [{ callSettings: { seed: 1 } }, '`callSettings.seed`'],
-    [{ webSearch: true }, '`webSearch`'],
+    [{ model: 'other' }, '`model`'],
+    [{ tools: ['search'] }, '`tools`'],
   ])('%j is refused by name', async (body, name) => {
     const chat = open(body);
     await chat.sendMessage({ text: 'Go' });

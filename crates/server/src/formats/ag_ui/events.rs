@@ -86,7 +86,7 @@ impl Events {
     fn piece(&mut self, at: usize, piece: Piece<'_>, frames: &mut Vec<Value>) {
         let agent = &mut self.agents[at];
         let events = match piece {
-            Piece::Begin => {
+            Piece::Begin | Piece::Continue => {
                 (agent.steps, agent.drafts, agent.parent_message) =
                     (agent.steps + 1, Vec::new(), None);
                 vec![agent.step_event("STEP_STARTED")]

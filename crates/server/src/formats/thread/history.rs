@@ -76,6 +76,7 @@ impl Thread<'_> {
     ) -> Result<Turn, ApiError> {
         let answers = answers(messages);
         let mut branch = self.last_branch(&answers).await?;
+        self.add_continuations(&mut branch).await?;
         // A history that begins with an answer is the end of a longer one.
         let is_whole = matches!(coverage, Coverage::Whole)
             && answers.first().is_none_or(|first| first.span.start > 0);
@@ -143,7 +144,10 @@ impl Thread<'_> {
         let (mut intact, mut end, mut unanswered) = (None, 0, 0);
         for run in branch {
             let Some(span) = spans.get(run) else {
-                if self.has_answered(run).await? {
+                if unanswered == 0 && intact.is_some() && self.is_continuation(run).await? {
+                    intact = Some(run.clone());
+                    continue;
+                } else if self.has_answered(run).await? {
                     break;
                 }
                 unanswered += 1;
@@ -236,7 +240,10 @@ fn input_of(mut read: Vec<Result<Message, ApiError>>) -> Result<Vec<Message>, Ap
 pub(super) fn is_blank(message: &Message) -> bool {
     message.role == Role::User
         && message.text().trim().is_empty()
-        && message.parts.iter().all(|part| !matches!(part.kind, PartKind::File(_)))
+        && message.parts.iter().all(|part| match &part.kind {
+            PartKind::Data(data) => data.echo,
+            kind => !matches!(kind, PartKind::File(_)),
+        })
 }
 
 pub(in crate::formats) fn role(name: &str) -> Role {

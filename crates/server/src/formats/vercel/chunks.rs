@@ -1,18 +1,19 @@
-//! A run as the chunks of one UI message.
+//! A run's events, translated into the chunks of one UI message.
 
 use std::collections::{BTreeMap, HashSet};
 
 use runstream_protocol::{
-    CallId, Decision, ErrorInfo, Event, EventKind, InputReason, InputRequest, Message,
-    MessageSource, PartKind, RunId, StopReason, api::RunInfo,
+    CallId, Decision, Event, EventKind, InputReason, InputRequest, MessageSource, RunId,
+    StopReason, api::RunInfo,
 };
+use runstream_upstream::ai_sdk::{data_chunk, tool_output, ui_parts};
 use serde_json::{Value, json};
 
 use super::replay::Replay;
 use crate::formats::{
     content::without_nulls,
     context,
-    follow::{End, Format},
+    follow::End,
     step::{Block, BlockKind, Piece, Step},
 };
 
@@ -39,29 +40,15 @@ pub(super) struct Chunks {
 #[derive(Default)]
 struct Call {
     has_part: bool,
-    /// The model's arguments, until they have been sent whole.
+    /// It is in a response that was logged, so no retry takes it back.
+    is_whole: bool,
+    /// The chunk with the model's arguments, until they have been sent whole.
     unsent: Option<Value>,
     asked_approval: bool,
     /// From its request for approval until it starts: the chunk with its arguments.
     unstarted: Option<Value>,
     /// The client's own result, which it gets back as it gave it.
     answer: Option<Value>,
-}
-
-/// A message's text and files as UI parts.
-pub(super) fn parts_of(message: &Message) -> Vec<Value> {
-    let message = context::written(message);
-    let parts = message.parts.iter().filter_map(|part| match &part.kind {
-        PartKind::Text { text, .. } => Some(json!({"type": "text", "text": text})),
-        PartKind::File(file) => Some(without_nulls(json!({
-            "type": "file",
-            "mediaType": file.media_type,
-            "filename": file.name,
-            "url": format!("data:{};base64,{}", file.media_type, file.data),
-        }))),
-        _ => None,
-    });
-    parts.collect()
 }
 
 fn block(block: &Block, phase: &str) -> Value {
@@ -102,7 +89,7 @@ impl Chunks {
         let mut metadata = self.outcome.clone();
         metadata["seq"] = self.seq.into();
         metadata["unanswered"] = json!(Some(&self.unanswered).filter(|ids| !ids.is_empty()));
-        without_nulls(metadata)
+        json!({"type": "message-metadata", "messageMetadata": without_nulls(metadata)})
     }
 
     fn finish_step(&mut self, frames: &mut Vec<Value>) {
@@ -150,6 +137,9 @@ impl Chunks {
     fn piece(&mut self, piece: Piece<'_>, frames: &mut Vec<Value>) {
         match piece {
             Piece::Begin => {
+                // An outside agent may go on while a call is open, whose part is in this step.
+                let shown = self.calls.values_mut().filter(|call| call.has_part);
+                frames.extend(shown.filter_map(|call| call.unsent.take()));
                 self.finish_step(frames);
                 self.step_is_open = true;
                 frames.push(json!({"type": "start-step"}));
@@ -168,14 +158,15 @@ impl Chunks {
                 );
             }
             Piece::Void => {
-                self.calls.clear();
-                self.replay.reset(frames, |chunk| chunk["type"] == "steering-message");
+                self.calls.retain(|_, call| call.is_whole);
+                self.replay.void(frames, |chunk| chunk["type"] == "steering-message");
             }
             Piece::Call(call) => {
                 let shown = self.show_call(&call.call_id, &call.tool, frames);
-                shown.unsent = Some(call.arguments.clone());
+                shown.is_whole = true;
+                shown.unsent = Some(input(&call.call_id, &call.tool, &call.arguments, false));
             }
-            Piece::End => {}
+            Piece::Continue | Piece::End => {}
         }
     }
 
@@ -227,14 +218,10 @@ impl Chunks {
         self.show_call(call_id, tool, frames);
         let call = self.calls.remove(call_id)?;
         frames.extend(call.unstarted.filter(|_| was_hidden));
-        frames.extend(call.unsent.map(|arguments| input(call_id, tool, &arguments, false)));
+        frames.extend(call.unsent);
         let mut result = match kind {
             EventKind::ToolCompleted { output, .. } => {
-                let structured = || {
-                    let parsed: Value = serde_json::from_str(output).ok()?;
-                    Some(parsed).filter(|it| it.is_object() || it.is_array())
-                };
-                let output = call.answer.or_else(structured).unwrap_or(output.as_str().into());
+                let output = call.answer.unwrap_or_else(|| tool_output(output));
                 json!({"type": "tool-output-available", "output": output})
             }
             EventKind::ToolFailed { error, .. } => {
@@ -270,21 +257,21 @@ fn response(call_id: &CallId, approved: bool, reason: Option<&str>) -> Value {
     }))
 }
 
-impl Format for Chunks {
-    fn begin(&mut self, frames: &mut Vec<Value>) {
-        frames.push(json!({"type": "start", "messageId": self.run}));
-    }
-
-    fn event(&mut self, event: &Event, all: &mut Vec<Value>) -> Result<(), ErrorInfo> {
+impl Chunks {
+    pub(super) fn event(&mut self, event: &Event, all: &mut Vec<Value>) {
         self.seq = event.seq;
         let frames = &mut Vec::new();
         for piece in self.step.read(self.run.as_str(), event) {
             self.piece(piece, frames);
         }
         self.call_event(event.kind.innermost(), frames);
-        match &event.kind {
+        // A sub-agent's data is for the page too.
+        let kind = event.kind.innermost();
+        match if matches!(kind, EventKind::Data { .. }) { kind } else { &event.kind } {
+            EventKind::Data { data, .. } => frames.extend(data_chunk(data)),
             EventKind::UserMessage { message, source: MessageSource::User, unanswered, .. } => {
-                let (id, parts) = (format!("{}-{}", self.run, event.seq), parts_of(message));
+                let id = format!("{}-{}", self.run, event.seq);
+                let parts = ui_parts(&context::written(message).parts);
                 if !parts.is_empty() {
                     frames.push(json!({"type": "steering-message", "id": id, "parts": parts}));
                     self.unanswered.extend(unanswered.then_some(id));
@@ -315,14 +302,16 @@ impl Format for Chunks {
             _ => {}
         }
         self.replay.record(frames);
+        if matches!(event.kind, EventKind::StepStarted { .. }) {
+            self.replay.begin_attempt();
+        }
         all.append(frames);
-        Ok(())
     }
 
-    fn end(&mut self, end: &End, frames: &mut Vec<Value>) {
+    pub(super) fn end(&mut self, end: &End, frames: &mut Vec<Value>) {
         self.finish_step(frames);
         // First, because `useChat` reads nothing after an error.
-        frames.push(json!({"type": "message-metadata", "messageMetadata": self.metadata()}));
+        frames.push(self.metadata());
         let reason = match end {
             End::Paused(_) => "tool-calls",
             End::Stopped(StopReason::Length | StopReason::MaxSteps) => "length",

@@ -1,7 +1,10 @@
 //! The Vercel AI SDK's UI message stream, which `useChat` reads. A chat is a session, and an
 //! assistant message is a run.
 
+mod answer;
 mod chunks;
+mod rejoin;
+mod relay;
 mod replay;
 mod request;
 mod stored;
@@ -14,12 +17,13 @@ use axum::{
 };
 use runstream_host::HostError;
 use runstream_protocol::{
-    Part, RunId, SessionId,
-    api::{MessageQuery, Page, Parent, RunStatus},
+    Part, RunId, RunOptions, SessionId,
+    api::{CallDecision, MessageQuery, Page, Parent, RunInfo, RunStatus},
 };
+use runstream_upstream::ai_sdk::FORMAT;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::{
     streams,
@@ -30,8 +34,10 @@ use crate::{
     extract::{Body, Named, Query},
     openapi::Api,
 };
-use chunks::Chunks;
+use answer::{Answer, Opening};
+use rejoin::Logged;
 use request::{UiChatRequest, UiMessage};
+use stored::Transcript;
 
 #[derive(Deserialize, JsonSchema)]
 struct ResumeQuery {
@@ -63,9 +69,23 @@ pub(super) fn add(api: &mut Api) {
         .content(200, "application/json", json!({"type": "object"}));
 }
 
-async fn stream(thread: &Thread<'_>, run: &RunId, after: u64) -> Result<Response, ApiError> {
-    let response = thread.stream(run, after, Chunks::new).await?;
+async fn stream(
+    thread: &Thread<'_>,
+    run: &RunId,
+    after: u64,
+    opening: Opening,
+) -> Result<Response, ApiError> {
+    let response = thread.stream(run, after, |run| Answer::new(run, opening)).await?;
     Ok(([("x-vercel-ai-ui-message-stream", "v1")], response).into_response())
+}
+
+/// Streams from its start the answer that this run writes.
+async fn replay(thread: &Thread<'_>, run: &RunInfo) -> Result<Response, ApiError> {
+    let opening = match thread.format {
+        Some(FORMAT) => Logged::read(thread, run).await?.opening(None),
+        _ => Opening::new(&run.id),
+    };
+    stream(thread, &run.id, 0, opening).await
 }
 
 async fn send(
@@ -73,11 +93,19 @@ async fn send(
     Named(agent): Named<String>,
     Body(mut request): Body<UiChatRequest>,
 ) -> Result<Response, ApiError> {
-    let has_no_history = request.has_no_history();
-    let (mut messages, options) = (request.take_messages(), request.take_options()?);
-    let mut thread = Thread::open(&client, &agent, &request.id).await?;
+    let (id, has_no_history) = (request.id.clone(), request.has_no_history());
+    let mut thread = Thread::open(&client, &agent, &id).await?;
+    let mut messages = request.take_messages(thread.format);
+    let (options, context) = request.take_options(thread.format)?;
     if let Some(answer) = messages.pop_if(|last| last.role == "assistant") {
-        return go_on(&mut thread, answer, request.context()).await;
+        return match thread.format {
+            Some(FORMAT) => go_on_relayed(&mut thread, answer, options).await,
+            _ => go_on(&mut thread, answer, options.fields, context).await,
+        };
+    }
+    if let Some(sent) = messages.last_mut().and_then(|last| last.sent.as_mut()) {
+        (sent.trigger, sent.is_alone) = (request.trigger.clone(), has_no_history);
+        sent.message_id = endpoints_id(&thread, request.message_id.as_deref()).await?;
     }
     // This client adds one message to a request, so any other without an answer was not accepted,
     // unless it was loaded from the session.
@@ -91,13 +119,31 @@ async fn send(
     if let Some(run) = &thread.latest
         && request.regenerates()
         && !run.status.is_finished()
-        && request.message_id.as_ref().is_none_or(|id| id == run.id.as_str())
-        && turn.parent == Parent::from(run.parent.clone())
+        && let first = first_run(&thread, run).await?
+        && request.message_id.as_ref().is_none_or(|id| id == first.id.as_str())
+        && turn.parent == Parent::from(first.parent)
         && !is_being_cancelled(&thread, &run.id).await
     {
-        return stream(&thread, &run.id, 0).await;
+        return replay(&thread, run).await;
     }
-    stream(&thread, &thread.send(turn, request.context(), options).await?, 0).await
+    let run = thread.send(turn, context, options).await?;
+    stream(&thread, &run, 0, Opening::new(&run)).await
+}
+
+/// The run that began the answer which `run` writes.
+async fn first_run(thread: &Thread<'_>, run: &RunInfo) -> Result<RunInfo, HostError> {
+    Ok(thread.continued_by(run).await?.into_iter().next().unwrap_or_else(|| run.clone()))
+}
+
+/// The id by which an outside agent knows the message that a page knows by this one.
+async fn endpoints_id(thread: &Thread<'_>, id: Option<&str>) -> Result<Option<String>, HostError> {
+    let given = match id.and_then(run_of) {
+        Some(run) if thread.has_run(&run).await? => {
+            stored::replay(thread.tenant, &run, |_, _| {}).await?.endpoints_id()
+        }
+        _ => None,
+    };
+    Ok(given.or(id.map(str::to_owned)))
 }
 
 /// A cancel is acknowledged just before the run ends, and a page may regenerate in between.
@@ -127,7 +173,9 @@ async fn parent_without_answers(
     }
     match thread.latest.as_ref().filter(|_| has_no_history) {
         None => Ok(Parent::Start),
-        Some(latest) if request.message_id.is_none() => Ok(latest.parent.clone().into()),
+        Some(latest) if request.message_id.is_none() => {
+            Ok(first_run(thread, latest).await?.parent.into())
+        }
         Some(_) => Err(ApiError::invalid(
             "`messageId` is an id that only the page knows. To edit that message, send the ones \
              before it too, as `messages`.",
@@ -135,18 +183,60 @@ async fn parent_without_answers(
     }
 }
 
+fn not_the_latest() -> ApiError {
+    ApiError::invalid("The last message must be the user's, or the chat's latest answer.")
+}
+
+/// The decisions in an answer. The first brings the page's fields, if they are to change.
+fn decisions(
+    answer: &UiMessage,
+    run: &RunInfo,
+    fields: Option<Map<String, Value>>,
+) -> Vec<CallDecision> {
+    let mut decisions = answer.decisions(&run.pending);
+    if let (Some(first), Some(fields)) = (decisions.first_mut(), fields) {
+        first.decision = first.decision.clone().with_fields(fields);
+    }
+    decisions
+}
+
 /// Takes the approvals and tool results that the client has put in an answer, and continues it.
 async fn go_on(
     thread: &mut Thread<'_>,
     answer: UiMessage,
+    fields: Map<String, Value>,
     context: Option<Part>,
 ) -> Result<Response, ApiError> {
-    let run =
-        thread.latest.clone().filter(|run| run.id.as_str() == answer.id).ok_or_else(|| {
-            ApiError::invalid("The last message must be the user's, or the chat's latest answer.")
-        })?;
-    thread.resume(answer.decisions(&run.pending), Vec::new(), context).await?;
-    stream(thread, &run.id, answer.metadata["seq"].as_u64().unwrap_or(run.last_seq)).await
+    let run = thread.latest.clone().filter(|run| run.id.as_str() == answer.id);
+    let run = run.ok_or_else(not_the_latest)?;
+    let fields = Some(fields).filter(|fields| !fields.is_empty());
+    thread.resume(decisions(&answer, &run, fields), Vec::new(), context).await?;
+    let after = answer.metadata["seq"].as_u64().unwrap_or(run.last_seq);
+    stream(thread, &run.id, after, Opening::new(&run.id)).await
+}
+
+/// As [`go_on`], for an agent that speaks this format. A page that another tab has overtaken
+/// starts nothing, and is sent what it has missed.
+async fn go_on_relayed(
+    thread: &mut Thread<'_>,
+    answer: UiMessage,
+    options: RunOptions,
+) -> Result<Response, ApiError> {
+    let run = thread.latest.clone().ok_or_else(not_the_latest)?;
+    let logged = Logged::read(thread, &run).await?;
+    let is_behind = answer.has_responded() && run.status != RunStatus::Paused;
+    let boundary = logged.boundary(answer.parts.len(), is_behind);
+    let opening = logged.opening(boundary);
+    let after =
+        boundary.filter(|_| opening.id.as_str() == answer.id).ok_or_else(not_the_latest)?.after;
+    if after >= run.last_seq && run.status.is_finished() {
+        let next = thread.continue_answer(&run.id, options).await?;
+        return stream(thread, &next, 0, Opening::new(&opening.id)).await;
+    }
+    if after >= run.last_seq {
+        thread.resume(decisions(&answer, &run, Some(options.fields)), Vec::new(), None).await?;
+    }
+    stream(thread, &run.id, after, opening).await
 }
 
 async fn resume(
@@ -157,7 +247,7 @@ async fn resume(
     let thread = Thread::open(&client, &agent, &id).await?;
     match &thread.latest {
         Some(run) if !run.status.is_finished() || query.replay_finished == Some(true) => {
-            stream(&thread, &run.id, 0).await
+            replay(&thread, run).await
         }
         _ => Ok(StatusCode::NO_CONTENT.into_response()),
     }
@@ -174,16 +264,16 @@ async fn messages(
         Err(HostError::UnknownSession(_)) => Page::new(Vec::new(), None),
         page => page?,
     };
-    let mut messages = Vec::new();
+    let mut transcript = Transcript::default();
     for turn in page.data.chunk_by(|one, next| one.run_id == next.run_id) {
         let run = &turn[0].run_id;
-        let logged = stored::messages_of(thread.tenant, run).await?;
+        let has_log = transcript.add_run(thread.tenant, run).await?;
         // The SDK resumes into its last message, so only the latest run's input may come last.
-        if logged.is_empty() && thread.latest.as_ref().is_some_and(|latest| latest.id == *run) {
-            messages.extend(stored::waiting_input(thread.tenant, turn).await?);
+        if !has_log && thread.latest.as_ref().is_some_and(|latest| latest.id == *run) {
+            transcript.add_waiting(thread.tenant, turn).await?;
         }
-        messages.extend(logged);
     }
+    let messages = transcript.into_messages();
     let page = serde_json::to_vec(&Page::new(messages, page.next_cursor)).unwrap_or_default();
     Ok(client.caller.expander().json_response(page))
 }
