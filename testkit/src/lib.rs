@@ -4,6 +4,7 @@
 
 #![allow(clippy::expect_used, clippy::panic, reason = "a test helper fails by panicking")]
 
+mod frames;
 mod legal;
 mod postgres;
 mod proxy;
@@ -15,6 +16,7 @@ mod wire;
 
 use std::io::Write;
 
+pub use frames::sample_frames;
 pub use legal::{assert_legal_request, check_request};
 pub use postgres::{Postgres, free_address};
 pub use proxy::{Faults, Proxy};

@@ -21,6 +21,8 @@ export function noteOf(item: TranscriptItem): Note | undefined {
         item.content,
         item.level.startsWith('warn') || item.level === 'error',
       );
+    case 'data':
+      return note(item.name, JSON.stringify(item.value, null, 2));
     case 'compaction': {
       if (item.error) return note('The context could not be summarised', item.error.message, true);
       const [before, after] = [item.tokensBefore, item.tokensAfter].map((n) =>

@@ -146,6 +146,12 @@ impl Call {
         Ok(())
     }
 
+    fn data(&self, data: &str) -> PyResult<()> {
+        let data = read(data)?;
+        self.tool().inspect(|tool| tool.emit(data));
+        Ok(())
+    }
+
     fn secret(&self, name: &str) -> PyResult<String> {
         self.secrets().get(name).map(String::from).map_err(PyKeyError::new_err)
     }

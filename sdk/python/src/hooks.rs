@@ -63,6 +63,7 @@ pub(crate) fn describe(run: &RunContext) -> Value {
         "session_id": run.session_id(),
         "user": run.user(),
         "context": run.context(),
+        "fields": run.fields(),
         "deps": run.dependency::<Deps>().ok().map(|deps| deps.0),
     })
 }

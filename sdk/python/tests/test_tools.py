@@ -312,3 +312,19 @@ def test_the_model_hears_what_is_in_an_exception_group():
             group.start_soon(child)
 
     assert outcome(parent)["message"] == "KeyError: 'sales'"
+
+
+def test_a_tool_emits_data_and_reads_the_front_end_s_fields():
+    def show(call: ToolContext) -> str:
+        call.data("weather", {"units": call.fields["units"]}, id="oslo")
+        call.data("progress", 1, transient=True)
+        return "Shown."
+
+    events = calling(show, None).stream("Go", fields={"units": "metric"})
+    first, second = [it.payload for it in events if it.type == "data"]
+    assert (first["name"], first["id"], first["value"]) == ("weather", "oslo", {"units": "metric"})
+    assert second["transient"] and second["call_id"] == first["call_id"]
+
+    alone = ToolContext.for_test(fields={"units": "imperial"})
+    show(alone)
+    assert [it["value"] for it in alone.recorded] == [{"units": "imperial"}, 1]

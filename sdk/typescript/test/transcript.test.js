@@ -137,3 +137,19 @@ test("takes a sub-agent's 100,000 events one at a time", () => {
   expect(items).toHaveLength(50_000);
   expect(items[0].text).toHaveLength(100_000);
 });
+
+test('data is an item, which later data with its name and id replaces', () => {
+  const time = '2030-01-01T00:00:00.000Z';
+  const events = [
+    { name: 'weather', id: 'oslo', value: 'loading' },
+    { name: 'weather', value: 'rain' },
+    { name: 'progress', value: 1, transient: true },
+    { name: 'text-start', value: {}, format: 'ai-sdk', echo: true },
+    { name: 'weather', id: 'oslo', value: 'sun' },
+  ].map((data, index) => ({ seq: index + 1, run_id: 'run', time, type: 'data', ...data }));
+  const before = reduceTranscript(emptyTranscript, events.slice(0, -1));
+  const after = reduceTranscript(before, events);
+  expect(before.items.map(({ value }) => value)).toEqual(['loading', 'rain']);
+  expect(after.items.map(({ value }) => value)).toEqual(['sun', 'rain']);
+  expect(after.items[0].id).toBe(before.items[0].id);
+});

@@ -160,7 +160,9 @@ async fn scenarios() -> Vec<(&'static str, Vec<Event>)> {
             handle.cancel();
         }
     };
+    let outside = crate::outside::script::approving().agent();
     vec![
+        ("outside-agent", decide_to_the_end(play(outside.run_stream("Go")).await, &outside).await),
         ("approvals", decide_to_the_end(play(team.run_stream("Go")).await, &team).await),
         ("crash-in-a-sub-agent", crashed(&team, in_a_sub_agent).await),
         ("crash-in-a-tool", crashed(&steered, |event| is(event, "tool_output_delta")).await),

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 use runstream_protocol::{
-    EventKind, Finish, InputReason, Level, Message, MessageSource, ResumeReason, Role,
+    Data, EventKind, Finish, InputReason, Level, Message, MessageSource, ResumeReason, Role,
 };
 
 use super::{
@@ -77,6 +77,10 @@ impl Scene<'_> {
                 self.say(mark, style, &brief(title));
                 self.details(tools::excerpt(content, DETAIL_LINES, 0, dim), TITLE_ROWS);
             }
+            EventKind::Data { data, .. } if is_shown(data) => {
+                let text = format!("{}: {}", brief(&data.name), brief(&data.value.to_string()));
+                self.entry("·", DIM, &Line::new(&text, DIM), TITLE_ROWS);
+            }
             EventKind::UserMessage { message, source: MessageSource::User, unanswered, .. } => {
                 draw_input(message, self.page);
                 if *unanswered {
@@ -114,6 +118,11 @@ impl Scene<'_> {
     pub(super) fn fallback(&mut self, model: &str) {
         self.say("↻", YELLOW, &format!("Falling back to {}", brief(model)));
     }
+}
+
+/// A row stays in the scrollback, which transient data is not meant to.
+pub(super) fn is_shown(data: &Data) -> bool {
+    !data.echo && !data.transient
 }
 
 /// What the user said.

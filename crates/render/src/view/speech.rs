@@ -2,6 +2,7 @@
 
 use runstream_protocol::{EventKind, Message, PartKind};
 
+use super::notes::is_shown;
 use crate::{
     markdown::Markdown,
     text::{Line, Page, theme::YELLOW},
@@ -57,7 +58,8 @@ impl Speech {
         }
         match kind {
             EventKind::UserMessage { .. } if !self.withheld.is_empty() => self.release(page),
-            EventKind::StepStarted { .. } => self.release(page),
+            EventKind::StepStarted { continues: false, .. } => self.release(page),
+            EventKind::Data { data, .. } if is_shown(data) => self.end_block(page),
             EventKind::ContextSetAside { .. } => self.end_block(page),
             EventKind::TextDelta { .. } if self.withhold => self.end_block(page),
             EventKind::TextDelta { text, .. } => {
@@ -87,6 +89,10 @@ impl Speech {
             self.take_back(page);
         }
         let is_answer = message.tool_calls().next().is_none();
+        if !is_answer {
+            let earlier = std::mem::take(&mut self.withheld);
+            self.say(Voice::Answer, &earlier, page);
+        }
         let mut shown = self.said.bytes;
         let streamed_reasoning = self.thinking || self.thought;
         for part in &message.parts {
@@ -105,7 +111,7 @@ impl Speech {
         }
         self.end_step(page);
         if self.withhold && is_answer {
-            self.withheld = text;
+            self.withheld += &text;
         }
     }
 

@@ -221,3 +221,16 @@ fn text_that_grows_is_written_over_and_never_blanked() {
     assert_eq!(terminal.text(), "Words that go past\nthe edge\n\n⠋ Writing");
     assert!(!terminal.written.contains("\x1b[2KWords") && !terminal.written.contains("\x1b[J"));
 }
+
+#[test]
+fn data_is_one_row_of_plain_text_unless_it_is_transient_or_an_echo() {
+    use runstream_protocol::Data;
+    let mut echo = Data::new("text-start", json!({}));
+    echo.echo = true;
+    let weather = Data::new("weather\x1b[2J", json!({"degrees": 21}));
+    let data = [weather, Data::new("progress", json!(1)).transient(), echo];
+    let mut terminal = Terminal::new(40, 6);
+    terminal.play(&data.map(|data| at(0, data.into())));
+    terminal.call(StreamRenderer::close);
+    assert_eq!(terminal.text(), r#"· weather: {"degrees":21}"#);
+}

@@ -17,14 +17,16 @@ from ._native import Call
 class RunContext:
     """The run that a tool or a hook works for. The model can change none of it."""
 
-    def __init__(self, fields: Mapping[str, Any], find_secret: Callable[[str], str]) -> None:
+    def __init__(self, given: Mapping[str, Any], find_secret: Callable[[str], str]) -> None:
         self._find_secret = find_secret
-        self.run_id: str = fields["run_id"]
-        self.session_id: str | None = fields["session_id"]
-        self.user: str | None = fields["user"]
-        self.context: Any = fields["context"]
+        self.run_id: str = given["run_id"]
+        self.session_id: str | None = given["session_id"]
+        self.user: str | None = given["user"]
+        self.context: Any = given["context"]
         """The JSON that the run's caller gave, such as the user's plan."""
-        self.deps: Any = fields["deps"]
+        self.fields: dict[str, Any] = given["fields"]
+        """What the front end sent beside its messages. A browser can write anything here."""
+        self.deps: Any = given["deps"]
         """The run's `deps`, or else the agent's, or else those of the nearest agent above it."""
 
     def secret(self, name: str) -> str:
@@ -40,6 +42,7 @@ class RunContext:
         *,
         user: str | None = None,
         context: Any = None,
+        fields: Mapping[str, Any] | None = None,
         secrets: Mapping[str, str] | None = None,
         deps: Any = None,
         workspace: str | Path | None = None,
@@ -52,26 +55,27 @@ class RunContext:
             return secrets[name]
 
         run_id = f"run_{uuid.uuid4().hex}"
-        fields = {"run_id": run_id, "session_id": None, "user": user, "context": context}
-        return cls({**fields, "deps": deps, "workspace": workspace}, find_secret)
+        given = {"run_id": run_id, "session_id": None, "user": user, "context": context}
+        more = {"fields": dict(fields or {}), "deps": deps, "workspace": workspace}
+        return cls({**given, **more}, find_secret)
 
     @classmethod
-    def _of(cls, call: Call, fields: Mapping[str, Any]) -> Self:
-        return cls({**fields, "deps": deps_of(call, fields["deps"])}, call.secret)
+    def _of(cls, call: Call, given: Mapping[str, Any]) -> Self:
+        return cls({**given, "deps": deps_of(call, given["deps"])}, call.secret)
 
 
 class ToolContext(RunContext):
     """A running call's link to its run. A tool gets it in a parameter that has this type hint."""
 
-    def __init__(self, fields: Mapping[str, Any], find_secret: Callable[[str], str]) -> None:
-        super().__init__(fields, find_secret)
-        self._call: Call | None = fields.get("call")
-        self.call_id: str = fields.get("call_id") or f"call_{uuid.uuid4().hex}"
+    def __init__(self, given: Mapping[str, Any], find_secret: Callable[[str], str]) -> None:
+        super().__init__(given, find_secret)
+        self._call: Call | None = given.get("call")
+        self.call_id: str = given.get("call_id") or f"call_{uuid.uuid4().hex}"
         """It stays the same if the call is started again, so it can be an idempotency key."""
-        self.workspace = Path(fields["workspace"]) if fields.get("workspace") else None
+        self.workspace = Path(given["workspace"]) if given.get("workspace") else None
         """The run's private workspace, where its uploads are. Commands can make links in it."""
         self.recorded: list[dict[str, Any]] = []
-        """In one from `for_test`, the `tool_output_delta` and `log` events that it was given."""
+        """In one from `for_test`, the events that `output`, `data` and `log` would have emitted."""
 
     @property
     def cancelled(self) -> bool:
@@ -84,6 +88,18 @@ class ToolContext(RunContext):
             return stream_output(self._call, text, metadata)
         metadata = json.loads(encode(metadata))
         self.recorded.append({"type": "tool_output_delta", "text": text, "metadata": metadata})
+
+    def data(
+        self, name: str, value: Any, *, id: str | None = None, transient: bool = False
+    ) -> None:
+        """Emits a `data` event: a value for the front end to draw, which the model does not see.
+
+        Later data with the same `name` and `id` takes its place. Transient data is in no message.
+        """
+        data = encode({"name": whole(name), "value": value, "id": id, "transient": transient})
+        if self._call:
+            return self._call.data(data)
+        self.recorded.append({"type": "data", **json.loads(data)})
 
     def log(
         self,

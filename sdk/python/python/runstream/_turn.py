@@ -10,7 +10,7 @@ from ._input import Decision, decided
 from ._result import Message, Result
 
 Prompt: TypeAlias = str | Sequence[Message]
-_LOGGED = ("max_steps", "budget", "instructions", "model", "tools")
+_LOGGED = ("max_steps", "budget", "instructions", "model", "tools", "fields")
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class RunOptions(TypedDict, total=False):
     files: Iterable[Path | File | Mapping[str, Any]]
     history: Iterable[Message]
     context: Any
+    fields: Mapping[str, Any]
     user: str
     secrets: Mapping[str, str]
     deps: Any
@@ -179,4 +180,7 @@ def _logged(options: RunOptions) -> dict[str, Any]:
     names = None if tools is None else listed(tools, "tools")
     if not all(isinstance(name, str) for name in names or ()):
         raise TypeError("A run's `tools` are the names of some of the agent's.")
-    return {**{name: options.get(name) for name in _LOGGED}, "budget": limits, "tools": names}
+    if not isinstance(fields := options.get("fields") or {}, Mapping):
+        raise TypeError("A run's `fields` are a dict of what its front end sent.")
+    checked = {"budget": limits, "tools": names, "fields": dict(fields)}
+    return {**{name: options.get(name) for name in _LOGGED}, **checked}

@@ -32,7 +32,8 @@ export function toArray({ length, writes, step, stepIndex }: Items): TranscriptI
   const array = new Array<TranscriptItem>(length);
   for (let write = writes; write; write = write.before) array[write.index] = write.item;
   if (step) array[stepIndex] = step;
-  return array;
+  // An item with the id of an earlier one takes its place.
+  return [...new Map(array.map((item) => [item.id, item])).values()];
 }
 
 /** Whether both hold the very same entries. */

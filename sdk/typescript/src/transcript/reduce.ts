@@ -2,11 +2,11 @@
 
 import { innermost, type PendingCall } from '../calls.js';
 import type { EventOf, Message, RunEvent } from '../wire.js';
-import { promptOf } from './content.js';
+import { contentOf, promptOf } from './content.js';
 import { append, isSame, type Items, NO_ITEMS, toArray } from './items.js';
 import { voidsProvisional } from './provisional.js';
-import { advanced, answered, discarded, isOpen, NOTHING_SAID, streamed } from './step.js';
-import type { MessageItem, StepItem, ToolCallItem, Transcript } from './types.js';
+import { advanced, answered, discarded, isOpen, NOTHING_SAID, reopened, streamed } from './step.js';
+import type { DataItem, MessageItem, StepItem, ToolCallItem, Transcript } from './types.js';
 import { addUsage, NO_USAGE, usageOf } from './usage.js';
 
 type Mutable<T> = { -readonly [Name in keyof T]: T[Name] };
@@ -104,6 +104,7 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       fields.executionId = event.run_id;
       fields.agentName = event.agent;
       fields.sessionId = event.session_id;
+      if (event.format) fields.format = event.format;
       fields.startedAt = time;
       event.input.forEach((message, index) =>
         addMessage(message, 'input', { id: `${item.id}.${index}` }),
@@ -117,6 +118,9 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       state.items = append(state.items, { ...item, type: 'log', level, title, content, callId });
       break;
     }
+    case 'data':
+      if (!event.transient && !event.echo) state.items = append(state.items, dataItem(event, time));
+      break;
     case 'context_set_aside': {
       const note = {
         level: 'warn',
@@ -156,6 +160,12 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
   }
 }
 
+function dataItem(event: EventOf<'data'>, startedAt: number): DataItem {
+  const { name, value, id: dataId, call_id: callId, format } = event;
+  const id = dataId === undefined ? String(event.seq) : JSON.stringify([name, dataId]);
+  return { type: 'data', id, startedAt, name, value, dataId, callId, format };
+}
+
 function compaction(event: EventOf<'context_compacted' | 'compaction_failed'>) {
   if (event.type === 'compaction_failed') return { usage: event.usage, error: event.error };
   const { usage, summary, tokens_before: tokensBefore, tokens_after: tokensAfter } = event;
@@ -172,23 +182,22 @@ function applyToStep(state: State, event: RunEvent, time: number): void {
   };
   if (event.type === 'step_started') {
     count(state, Number(event.step !== step?.step), 0);
-    begin(event.step, event.model);
+    // An outside agent may write on while calls are open, and only the latest step can change.
+    const begun = step?.calls.some(isOpen) ? reopened(step, event) : begin(event.step, event.model);
+    setStep(state, event.continues ? { ...begun, continues: true } : begun);
   } else if (event.type === 'assistant_message') {
-    const whole = answered(
-      step?.state === 'streaming' ? step : begin(step?.step ?? 0),
-      event,
-      time,
-    );
-    setStep(state, whole);
-    count(state, 0, whole.calls.length);
-    state.fields.output = whole.text;
-  } else if (step?.state === 'done') {
-    applyToCall(state, step, event, time);
-  } else if (step && event.type === 'step_discarded') {
+    const open = step?.state === 'streaming' ? step : begin(step?.step ?? 0);
+    setStep(state, answered(open, event, time));
+    count(state, 0, event.message.parts.filter((part) => part.type === 'tool_call').length);
+    const before = open.continues ? state.fields.output : '';
+    state.fields.output = before + contentOf(event.message).text;
+  } else if (step?.state === 'discarded' && event.type === 'step_discarded') {
     const { error, usage, retry_in_ms: retryInMs } = event;
     setStep(state, { ...step, error, usage, retryInMs });
-  } else if (step?.state === 'streaming') {
-    setStep(state, streamed(step, event));
+  } else if (step) {
+    const longer = step.state === 'streaming' ? streamed(step, event) : step;
+    if (longer === step) applyToCall(state, step, event, time);
+    else setStep(state, longer);
   }
 }
 
@@ -231,8 +240,7 @@ function voidProvisional(state: State, time: number): void {
     voidProvisional(child, time);
     return { ...call, delegation: { ...call.delegation, transcript: publish(child) } };
   });
-  if (!isSame(calls, step.calls)) setStep(state, { ...step, calls });
-  else setStep(state, discarded(step, time));
+  setStep(state, discarded(isSame(calls, step.calls) ? step : { ...step, calls }, time));
 }
 
 function setStep(state: State, step: StepItem): void {
@@ -257,6 +265,8 @@ function pendingOf(call: ToolCallItem): readonly PendingCall[] {
 /** Whether the first open call waits for input, and the others for input or for their turn. */
 function onlyWaits({ fields, items }: State): boolean {
   if (fields.pending.length === 0) return false;
+  // An outside agent waits once its response is whole.
+  if (fields.format) return !['continue', 'tool_calls', undefined].includes(items.step?.finish);
   const waits = ({ state, delegation }: ToolCallItem) =>
     state === 'waiting' || (delegation !== undefined && onlyWaits(stateOf(delegation.transcript)));
   const [first, ...later] = items.step?.calls.filter(isOpen) ?? [];

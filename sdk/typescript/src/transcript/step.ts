@@ -4,6 +4,7 @@ import { pendingCall } from '../calls.js';
 import type { EventOf, RunEvent } from '../wire.js';
 import { contentOf } from './content.js';
 import type { StepItem, ToolCallItem } from './types.js';
+import { addUsage } from './usage.js';
 
 export const NOTHING_SAID = { text: '', reasoning: '', thinking: false, files: [], calls: [] };
 
@@ -16,6 +17,17 @@ function newCall(
   state: 'writing' | 'queued',
 ): ToolCallItem {
   return { callId: part.call_id, toolName: part.tool, state, output: '', files: [] };
+}
+
+/** A step whose calls are open, ready for more of an outside agent's response. */
+export function reopened(step: StepItem, event: EventOf<'step_started'>): StepItem {
+  const text = step.text && !event.continues ? `${step.text}\n\n` : step.text;
+  const open = { state: 'streaming', finish: undefined, continues: undefined } as const;
+  return { ...step, ...open, step: event.step, text, earlier: { text, reasoning: step.reasoning } };
+}
+
+function loggedCalls(step: StepItem): ToolCallItem[] {
+  return step.calls.filter(({ state }) => state !== 'writing');
 }
 
 /** The whole response, in place of everything provisional. */
@@ -33,13 +45,21 @@ export function answered(
       args: part.arguments,
       argsText: part.unparsed_arguments,
     }));
-  const reasoning = thoughts.filter(Boolean).join('\n\n');
-  const said = { ...contentOf(message), reasoning, thinking: false, calls };
-  return { ...step, ...said, state: 'done', finish, usage, error, endedAt: time };
+  const { earlier, ...rest } = step;
+  const { text, files } = contentOf(message);
+  const said = {
+    text: (earlier?.text ?? '') + text,
+    reasoning: [earlier?.reasoning, ...thoughts].filter(Boolean).join('\n\n'),
+    calls: [...loggedCalls(step), ...calls],
+    usage: step.usage ? addUsage(step.usage, usage) : usage,
+  };
+  return { ...rest, ...said, files, thinking: false, state: 'done', finish, error, endedAt: time };
 }
 
 export function discarded(step: StepItem, time: number): StepItem {
   if (step.state !== 'streaming') return step;
+  const { earlier, ...rest } = step;
+  if (earlier) return { ...rest, ...earlier, thinking: false, calls: loggedCalls(step), state: 'done' };
   return { ...step, ...NOTHING_SAID, state: 'discarded', endedAt: time };
 }
 

@@ -17,6 +17,8 @@ export interface Transcript {
   readonly executionId?: string;
   readonly agentName?: string;
   readonly sessionId?: string;
+  /** Present if the agent runs elsewhere: the format that it speaks. */
+  readonly format?: string;
   /** `queued` until the first event. */
   readonly status: ExecutionStatus;
   /** In the order in which they began. */
@@ -36,7 +38,7 @@ export interface Transcript {
   readonly updatedAt?: number;
 }
 
-export type TranscriptItem = MessageItem | StepItem | LogItem | CompactionItem | ResumeItem;
+export type TranscriptItem = MessageItem | StepItem | DataItem | LogItem | CompactionItem | ResumeItem;
 
 interface Item {
   /** Unique in its transcript and the same after a reload, so it serves as a key. */
@@ -85,6 +87,10 @@ export interface StepItem extends Item {
   readonly usage?: Usage;
   readonly error?: ErrorInfo;
   readonly retryInMs?: number;
+  /** An outside agent went on with a step after some of it had been logged. */
+  readonly continues?: boolean;
+  /** While an outside agent writes on with calls open, what it had said before. */
+  readonly earlier?: Pick<StepItem, 'text' | 'reasoning'>;
   /** When the model stopped. Its calls run after that. */
   readonly endedAt?: number;
 }
@@ -119,6 +125,19 @@ export interface Delegation {
   readonly agentName: string;
   readonly task: string;
   readonly transcript: Transcript;
+}
+
+/** A value for the page to draw, from a tool or an outside agent. Transient data has no item. */
+export interface DataItem extends Item {
+  readonly type: 'data';
+  readonly name: string;
+  readonly value: unknown;
+  /** Later data with the same name and `dataId` takes this item's place. */
+  readonly dataId?: string;
+  /** The call that it is from. */
+  readonly callId?: string;
+  /** Present if `value` is a frame of an outside agent's format. */
+  readonly format?: string;
 }
 
 /** A `log` event, or the notice that a part of the conversation was set aside. */

@@ -9,6 +9,7 @@ mod outside;
 mod owners;
 mod secrets;
 mod surviving;
+mod upstream;
 mod users;
 mod waiting;
 mod workspaces;
