@@ -31,6 +31,7 @@ pages! {
     local_model: "../docs/local-model.md",
     long_runs: "../docs/long-runs.md",
     mcp: "../docs/mcp.md",
+    outside_agents: "../docs/outside-agents.md",
     permissions: "../docs/permissions.md",
     providers: "../docs/providers.md",
     server: "../docs/server.md",

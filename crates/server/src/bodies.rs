@@ -124,7 +124,7 @@ pub(crate) struct SendRequest {
     pub(crate) files: Option<Vec<String>>,
     /// In place of the session's context. A token cannot set it.
     pub(crate) context: Option<Value>,
-    /// What is set for this run alone. A token cannot set it.
+    /// What is set for this run alone. A token can set only `fields`.
     #[serde(default, deserialize_with = "strictly")]
     pub(crate) options: Option<RunOptions>,
     /// What to do if the session has an unfinished run; `queue` by default.
@@ -140,7 +140,7 @@ pub(crate) struct SendRequest {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RegenerateRequest {
-    /// In place of the run's options. A token cannot set it.
+    /// In place of the run's options. A token can set only `fields`.
     #[serde(default, deserialize_with = "strictly")]
     pub(crate) options: Option<RunOptions>,
     /// What to do if the session has an unfinished run; `queue` by default.

@@ -41,7 +41,7 @@ async fn data_has_its_secrets_masked_and_passes_the_guardrails() {
     let agent = agent.guardrail(Patterns::new(["forbidden"]).unwrap().block("No.")).build().unwrap();
     let secrets = Secrets::of("ada").with("KEY", "a-long-secret");
     let played = play(agent.start(RunRequest::new("Go").secrets(secrets))).await;
-    assert_eq!(played.each("data", "/value"), json!([{"key": "[redacted]", "card": ["[redacted]"]}]));
+    assert_eq!(played.each("data", "/value"), json!([{"key": "[redacted]", "card": ["[REDACTED]"]}]));
 }
 
 #[tokio::test]

@@ -182,8 +182,13 @@ impl Tenant {
                 "The run's input was blocked or lost, so it cannot be answered again.",
             ));
         }
+        // A token can set `fields`, which must not cost the run the options that a key gave it.
+        let fields = std::mem::take(&mut request.options.fields);
         if request.options == RunOptions::default() {
             request.options = first.options.clone();
+        }
+        if !fields.is_empty() {
+            request.options.fields = fields;
         }
         request.options.workspace = first.options.workspace;
         request.session = request.session.or(run.session_id);

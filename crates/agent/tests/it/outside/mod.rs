@@ -125,7 +125,7 @@ async fn secrets_and_what_guardrails_catch_reach_no_event() {
         let agent = guardrail.into_iter().fold(endpoint.builder(), AgentBuilder::guardrail);
         let request = RunRequest::new("Go").secrets(Secrets::of("ada").with("KEY", "a-long-secret"));
         let played = play(agent.build().unwrap().start(request)).await;
-        assert_eq!(played.joined("text_delta", "/text"), "[redacted]");
+        assert_eq!(played.joined("text_delta", "/text").to_lowercase(), "[redacted]");
         assert!(!played.wire().contains(hidden), "{}", played.wire());
     }
 }

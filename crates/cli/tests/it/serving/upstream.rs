@@ -54,8 +54,8 @@ fn conversation(project: &Project, request: usize) -> Vec<Value> {
 #[tokio::test]
 async fn after_kill_9_in_mid_answer_the_agent_has_had_one_request_and_the_conversation_goes_on() {
     for store in stores() {
-        let lease = if store.starts_with("postgres") { "[server]\nlease = '2s'" } else { "" };
-        let project = in_front_of([Reply::new().text("Half an").stall(), says("Whole.")], lease);
+        let store = if store.starts_with("postgres") { store + "?lease=2" } else { store };
+        let project = in_front_of([Reply::new().text("Half an").stall(), says("Whole.")], "");
         let node = serve_a_session(&mut serve_on(&project, &store)).await;
         let mut run = node.client().start(turn("One.")).await.unwrap();
         until(&mut run, "text_delta").await;
@@ -116,7 +116,7 @@ async fn with_no_file_stop_closes_the_request_and_a_message_in_mid_answer_waits_
     let node = serve_a_session(command.args(["--upstream", &url, "--format", "openai-chat"])).await;
     let mut run = node.client().start(turn("One.")).await.unwrap();
     until(&mut run, "text_delta").await;
-    let message = json!({"input": "Two.", "on_busy": "steer", "stream": false, "wait": false});
+    let message = json!({"input": "Two.", "on_busy": "steer"});
     let queued = post(&node, "/v1/sessions/chat/messages", message).await;
     assert_eq!(queued["status"], "queued", "{queued}");
 
