@@ -606,6 +606,8 @@ export interface components {
             model: string;
             /** @description The names of its tools and sub-agents. */
             tools: string[];
+            /** @description Present if it runs elsewhere: the format that it speaks, such as `ai-sdk`. */
+            format?: string;
         };
         /** @description One page of a list. */
         AgentInfoPage: {
@@ -627,6 +629,10 @@ export interface components {
             output: unknown;
             /** @description The client's tool failed, and `output` says why. */
             is_error?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         };
         /** @description Run the call. */
         ApproveCallDecision: {
@@ -641,6 +647,10 @@ export interface components {
             arguments?: unknown;
             /** @description Also approve later calls that the request's `rule` covers. */
             always?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         };
         /**
          * @description What a run does when a call needs input and the agent has no handler for it.
@@ -852,6 +862,81 @@ export interface components {
             /** @description The refusal. */
             error?: components["schemas"]["ErrorInfo"];
         };
+        /** @description A value for the front end, from a tool or an outside agent. No model sees it. */
+        Data: {
+            /** @description What kind of value it is, such as `weather`. */
+            name: string;
+            /** @description Any JSON. */
+            value: unknown;
+            /** @description Later data with the same name and id takes its place on the screen. */
+            id?: string;
+            /** @description It is for showing as it comes, and is part of no message. */
+            transient?: boolean;
+            /** @description The call that it is from, or about. */
+            call_id?: string;
+            /** @description Present if `value` is a frame of an outside agent's format, such as `ag-ui`. */
+            format?: string;
+            /** @description Another event says the same, so only readers of `format` need this one. */
+            echo?: boolean;
+        };
+        /** @description A value for the front end, from a tool or an outside agent. No model sees it. */
+        DataEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "data";
+            /** @description What kind of value it is, such as `weather`. */
+            name: string;
+            /** @description Any JSON. */
+            value: unknown;
+            /** @description Later data with the same name and id takes its place on the screen. */
+            id?: string;
+            /** @description It is for showing as it comes, and is part of no message. */
+            transient?: boolean;
+            /** @description The call that it is from, or about. */
+            call_id?: string;
+            /** @description Present if `value` is a frame of an outside agent's format, such as `ag-ui`. */
+            format?: string;
+            /** @description Another event says the same, so only readers of `format` need this one. */
+            echo?: boolean;
+        };
+        /** @description What an outside agent or its front end sent beside the text. No model sees it. */
+        DataPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description What kind of value it is, such as `weather`. */
+            name: string;
+            /** @description Any JSON. */
+            value: unknown;
+            /** @description Later data with the same name and id takes its place on the screen. */
+            id?: string;
+            /** @description It is for showing as it comes, and is part of no message. */
+            transient?: boolean;
+            /** @description The call that it is from, or about. */
+            call_id?: string;
+            /** @description Present if `value` is a frame of an outside agent's format, such as `ag-ui`. */
+            format?: string;
+            /** @description Another event says the same, so only readers of `format` need this one. */
+            echo?: boolean;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "data";
+        };
         /** @description A sub-agent has ended. Its call's result follows. */
         DelegationCompletedEvent: {
             /**
@@ -943,6 +1028,10 @@ export interface components {
             action: "deny";
             /** @description What the model is told. */
             reason?: string;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         };
         /** @description A subscription to a run is over. */
         EndNotice: {
@@ -983,7 +1072,7 @@ export interface components {
          *
          *     Its `Display` is a one-line description, such as `Tool called: bash`.
          */
-        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
+        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["DataEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
         /** @description Some of a run's events. */
         EventPage: {
             /** @description In order. */
@@ -1164,11 +1253,19 @@ export interface components {
             arguments?: unknown;
             /** @description Also approve later calls that the request's `rule` covers. */
             always?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         } | {
             /** @constant */
             action: "deny";
             /** @description What the model is told. */
             reason?: string;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         } | {
             /** @constant */
             action: "answer";
@@ -1176,6 +1273,10 @@ export interface components {
             output: unknown;
             /** @description The client's tool failed, and `output` says why. */
             is_error?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         });
         /** @description A call that waits for a [`Decision`]. */
         InputRequest: {
@@ -1319,7 +1420,7 @@ export interface components {
             type: "opaque";
         };
         /** @description One piece of a message. */
-        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["OpaquePart"];
+        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["DataPart"] | components["schemas"]["OpaquePart"];
         /** @description Ids, signatures and blocks that go back unchanged to the provider they came from, and no other. */
         ProviderData: {
             /** @description Names the provider. Only a model with the same origin reads `data`. */
@@ -1410,7 +1511,7 @@ export interface components {
         };
         /** @description Another answer to a run's input. */
         RegenerateRequest: {
-            /** @description In place of the run's options. A token cannot set it. */
+            /** @description In place of the run's options. A token can set only `fields`. */
             options?: components["schemas"]["RunOptions"];
             /** @description What to do if the session has an unfinished run; `queue` by default. */
             on_busy?: components["schemas"]["OnBusy"];
@@ -1588,6 +1689,13 @@ export interface components {
             model?: string;
             /** @description The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay. */
             tools?: string[];
+            /**
+             * @description What the front end sent beside its messages, for tools and outside agents. A token can set
+             *     it, so unlike `context` it proves nothing.
+             */
+            fields?: {
+                [key: string]: unknown;
+            };
             /** @description Names the private workspace that the server gave the run. A request cannot set it. */
             workspace?: string;
         };
@@ -1675,6 +1783,8 @@ export interface components {
             user?: string;
             /** @description The span that asked a host for the run, which is the parent of the run's own. */
             trace?: components["schemas"]["TraceContext"];
+            /** @description Present if the agent runs elsewhere: the format that it speaks, such as `ai-sdk`. */
+            format?: string;
         };
         /**
          * @description Where a stored run stands.
@@ -1806,7 +1916,7 @@ export interface components {
             files?: string[];
             /** @description In place of the session's context. A token cannot set it. */
             context?: unknown;
-            /** @description What is set for this run alone. A token cannot set it. */
+            /** @description What is set for this run alone. A token can set only `fields`. */
             options?: components["schemas"]["RunOptions"];
             /** @description What to do if the session has an unfinished run; `queue` by default. */
             on_busy?: components["schemas"]["OnBusy"];
@@ -2100,6 +2210,8 @@ export interface components {
             estimated_input_tokens?: number;
             /** @description No later step could answer a steering message, so the run takes none from here on. */
             last?: boolean;
+            /** @description An outside agent goes on with a step whose first part has been logged. No barrier. */
+            continues?: boolean;
             /**
              * @description The instructions that the model is given, if they differ from the run's last attempt.
              *     A run begins with none.

@@ -38,10 +38,14 @@ async fn data_has_its_secrets_masked_and_passes_the_guardrails() {
         call.data("b", "forbidden");
     });
     let agent = agent.guardrail(Patterns::new(["[0-9]{4}-[0-9]{4}"]).unwrap());
-    let agent = agent.guardrail(Patterns::new(["forbidden"]).unwrap().block("No.")).build().unwrap();
+    let agent =
+        agent.guardrail(Patterns::new(["forbidden"]).unwrap().block("No.")).build().unwrap();
     let secrets = Secrets::of("ada").with("KEY", "a-long-secret");
     let played = play(agent.start(RunRequest::new("Go").secrets(secrets))).await;
-    assert_eq!(played.each("data", "/value"), json!([{"key": "[redacted]", "card": ["[REDACTED]"]}]));
+    assert_eq!(
+        played.each("data", "/value"),
+        json!([{"key": "[redacted]", "card": ["[REDACTED]"]}])
+    );
 }
 
 #[tokio::test]
@@ -68,7 +72,8 @@ async fn a_sub_agent_s_tool_reads_the_fields_apart_from_the_context() {
 
 #[tokio::test]
 async fn the_fields_that_come_with_a_decision_replace_the_run_s() {
-    let agent = showing(|call| call.data("seen", call.fields().clone())).ask("show").build().unwrap();
+    let agent =
+        showing(|call| call.data("seen", call.fields().clone())).ask("show").build().unwrap();
     let paused = play(agent.start(RunRequest::new("Go").fields(fields(json!({"a": 1}))))).await;
     let decision = Decision::approve().with_fields(fields(json!({"b": 2})));
     let played = paused.resume(&agent, vec![decision]).await;

@@ -15,9 +15,12 @@ const BOTH: [(Format, &str); 2] =
 async fn a_call_is_the_client_s_and_its_result_goes_back_under_the_agent_s_id() {
     for (format, path) in BOTH {
         let first = Reply::new().reasoning("Hm.").text("Where?").call("locate", json!({"a": 1}));
-        let mock = MockUpstream::start([first.usage(10, 5), Reply::new().text("Oslo.").usage(20, 2)]);
-        let agent = built(OutsideAgent::new(format!("{}/{path}", mock.url()), format).model("support"));
-        let fields = json!({"seed": 7, "model": "other", "user": "eve", "metadata": {"runstream": "x"}});
+        let mock =
+            MockUpstream::start([first.usage(10, 5), Reply::new().text("Oslo.").usage(20, 2)]);
+        let agent =
+            built(OutsideAgent::new(format!("{}/{path}", mock.url()), format).model("support"));
+        let fields =
+            json!({"seed": 7, "model": "other", "user": "eve", "metadata": {"runstream": "x"}});
         let request = RunRequest::new("Go").fields(serde_json::from_value(fields).unwrap());
         let request = request.user("ada").session_id("chat-1").context(json!({"plan": "pro"}));
         let tool = ToolDefinition::new("locate", "Finds.", json!({"type": "object"}));
@@ -32,12 +35,21 @@ async fn a_call_is_the_client_s_and_its_result_goes_back_under_the_agent_s_id() 
         assert_eq!((&*done.output, usage.total_tokens(), usage.estimated), ("Oslo.", 37, false));
 
         let sent = &mock.requests()[1];
-        assert_eq!((sent.tools(), sent.tool_results()), (vec!["locate".into()], vec!["59N".into()]));
+        assert_eq!(
+            (sent.tools(), sent.tool_results()),
+            (vec!["locate".into()], vec!["59N".into()])
+        );
         assert!(sent.mentions(call.call_id.as_str()) && sent.mentions("Where?"));
         let body = &sent.body;
-        assert_eq!(json!([body["model"], body["user"], body["seed"]]), json!(["support", "ada", 7]));
+        assert_eq!(
+            json!([body["model"], body["user"], body["seed"]]),
+            json!(["support", "ada", 7])
+        );
         let caller: Value = body["metadata"]["runstream"].as_str().unwrap().parse().unwrap();
-        assert_eq!(json!([caller["session_id"], caller["context"]]), json!(["chat-1", {"plan": "pro"}]));
+        assert_eq!(
+            json!([caller["session_id"], caller["context"]]),
+            json!(["chat-1", {"plan": "pro"}])
+        );
     }
 }
 
@@ -54,7 +66,9 @@ async fn an_answer_that_is_cut_at_the_output_limit_says_so() {
 fn the_agent_s_own_calls_and_sources_are_kept() {
     let done = |item| json!({"type": "response.output_item.done", "item": item});
     let frames = [
-        done(json!({"type": "function_call", "id": "i", "call_id": "c", "name": "f", "arguments": "{}"})),
+        done(
+            json!({"type": "function_call", "id": "i", "call_id": "c", "name": "f", "arguments": "{}"}),
+        ),
         done(json!({"type": "function_call_output", "id": "o", "call_id": "c", "output": "1"})),
         done(json!({"type": "web_search_call", "id": "w", "status": "completed"})),
         json!({"type": "response.output_text.annotation.added", "annotation": {"type": "url_citation"}}),

@@ -41,10 +41,14 @@ pub(crate) async fn check(format: Format, body: &[u8], read: usize) {
         let response = run.finish().await.unwrap_or_else(|error| error.partial().clone());
         history = response.history;
         let Some(checkpoint) = response.checkpoint else { break };
-        request = response.pending.into_iter().fold(RunRequest::resume(checkpoint), |request, it| {
-            let is_approval = it.reason == InputReason::Approval;
-            request.decide(it.call_id, if is_approval { Decision::approve() } else { Decision::answer(1) })
-        });
+        request =
+            response.pending.into_iter().fold(RunRequest::resume(checkpoint), |request, it| {
+                let is_approval = it.reason == InputReason::Approval;
+                request.decide(
+                    it.call_id,
+                    if is_approval { Decision::approve() } else { Decision::answer(1) },
+                )
+            });
     }
     check_log(&log).unwrap();
     let stored = serde_json::to_string(&log).unwrap();

@@ -25,7 +25,8 @@ async fn failure(agent: OutsideAgent) -> RunError {
 #[tokio::test]
 async fn a_request_has_its_headers_and_is_not_sent_without_its_user_s_secret() {
     let mock = MockUpstream::start([Reply::new().text("Hi.")]);
-    let agent = chat(&mock).secret("whsec_c2VjcmV0").header("x-team", "a").header_secret("x-key", "KEY");
+    let agent =
+        chat(&mock).secret("whsec_c2VjcmV0").header("x-team", "a").header_secret("x-key", "KEY");
     let agent = built(agent);
     assert_eq!(agent.run("Go").await.unwrap_err().code(), "missing_secret");
     let request = RunRequest::new("Go").secrets(Secrets::of("ada").with("KEY", SECRET));
@@ -84,7 +85,8 @@ async fn a_cancel_closes_the_request() {
 
 #[tokio::test]
 async fn an_agent_that_is_safe_to_retry_is_asked_again_after_a_loss_but_not_a_refusal() {
-    let replies = [Reply::new().text("Half").cut(), Reply::error(503, "Busy."), Reply::new().text("Whole.")];
+    let replies =
+        [Reply::new().text("Half").cut(), Reply::error(503, "Busy."), Reply::new().text("Whole.")];
     let mock = MockUpstream::start(replies);
     let agent = built(chat(&mock).retry_safe(true));
     assert_eq!(agent.run("Go").await.unwrap().output, "Whole.");

@@ -88,13 +88,33 @@ class FilePart(TypedDict):
     type: Literal["file"]
 
 
+class DataPart(TypedDict):
+    provider: NotRequired[ProviderData]
+    """What its provider wants back with it."""
+    name: str
+    """What kind of value it is, such as `weather`."""
+    value: Any
+    """Any JSON."""
+    id: NotRequired[str]
+    """Later data with the same name and id takes its place on the screen."""
+    transient: NotRequired[bool]
+    """It is for showing as it comes, and is part of no message."""
+    call_id: NotRequired[str]
+    """The call that it is from, or about."""
+    format: NotRequired[str]
+    """Present if `value` is a frame of an outside agent's format, such as `ag-ui`."""
+    echo: NotRequired[bool]
+    """Another event says the same, so only readers of `format` need this one."""
+    type: Literal["data"]
+
+
 class OpaquePart(TypedDict):
     provider: NotRequired[ProviderData]
     """What its provider wants back with it."""
     type: Literal["opaque"]
 
 
-Part: TypeAlias = TextPart | ReasoningPart | ToolCallPart | ToolResultPart | FilePart | OpaquePart
+Part: TypeAlias = TextPart | ReasoningPart | ToolCallPart | ToolResultPart | FilePart | DataPart | OpaquePart
 
 
 class Message(TypedDict):
@@ -155,6 +175,9 @@ class RunOptions(TypedDict):
     """In place of the agent's model: the name of one of its `models`."""
     tools: NotRequired[list[str]]
     """The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay."""
+    fields: NotRequired[dict[str, Any]]
+    """What the front end sent beside its messages, for tools and outside agents. A token can set
+    it, so unlike `context` it proves nothing."""
     workspace: NotRequired[str]
     """Names the private workspace that the server gave the run. A request cannot set it."""
 
@@ -183,6 +206,8 @@ class RunStartedPayload(TypedDict):
     """The user that the run is for."""
     trace: NotRequired[TraceContext]
     """The span that asked a host for the run, which is the parent of the run's own."""
+    format: NotRequired[str]
+    """Present if the agent runs elsewhere: the format that it speaks, such as `ai-sdk`."""
 
 
 class RunStartedEvent(TypedEvent, type="run_started"):
@@ -213,6 +238,8 @@ class StepStartedPayload(TypedDict):
     """About how large the prompt is. It is what the attempt counts for if a crash loses it."""
     last: NotRequired[bool]
     """No later step could answer a steering message, so the run takes none from here on."""
+    continues: NotRequired[bool]
+    """An outside agent goes on with a step whose first part has been logged. No barrier."""
     instructions: NotRequired[str]
     """The instructions that the model is given, if they differ from the run's last attempt. A run
     begins with none."""
@@ -372,6 +399,8 @@ class ApproveInputReceivedPayload(TypedDict):
     """Arguments in place of the model's. They are validated and pass the deny rules again."""
     always: NotRequired[bool]
     """Also approve later calls that the request's `rule` covers."""
+    fields: NotRequired[dict[str, Any]]
+    """The front end's fields, in place of those that the run has had so far."""
 
 
 class DenyInputReceivedPayload(TypedDict):
@@ -380,6 +409,8 @@ class DenyInputReceivedPayload(TypedDict):
     action: Literal["deny"]
     reason: NotRequired[str]
     """What the model is told."""
+    fields: NotRequired[dict[str, Any]]
+    """The front end's fields, in place of those that the run has had so far."""
 
 
 class AnswerInputReceivedPayload(TypedDict):
@@ -390,6 +421,8 @@ class AnswerInputReceivedPayload(TypedDict):
     """A string reaches the model as it is, and any other value as JSON."""
     is_error: NotRequired[bool]
     """The client's tool failed, and `output` says why."""
+    fields: NotRequired[dict[str, Any]]
+    """The front end's fields, in place of those that the run has had so far."""
 
 
 InputReceivedPayload: TypeAlias = ApproveInputReceivedPayload | DenyInputReceivedPayload | AnswerInputReceivedPayload
@@ -508,6 +541,29 @@ class LogEvent(TypedEvent, type="log"):
     """A note from the runtime or a tool. The model does not see it."""
     type: Literal["log"]
     payload: LogPayload
+
+
+class DataPayload(TypedDict):
+    name: str
+    """What kind of value it is, such as `weather`."""
+    value: Any
+    """Any JSON."""
+    id: NotRequired[str]
+    """Later data with the same name and id takes its place on the screen."""
+    transient: NotRequired[bool]
+    """It is for showing as it comes, and is part of no message."""
+    call_id: NotRequired[str]
+    """The call that it is from, or about."""
+    format: NotRequired[str]
+    """Present if `value` is a frame of an outside agent's format, such as `ag-ui`."""
+    echo: NotRequired[bool]
+    """Another event says the same, so only readers of `format` need this one."""
+
+
+class DataEvent(TypedEvent, type="data"):
+    """A value for the front end, from a tool or an outside agent. No model sees it."""
+    type: Literal["data"]
+    payload: DataPayload
 
 
 MessageSource: TypeAlias = Literal["user", "runtime"]
@@ -767,6 +823,7 @@ AnyEvent: TypeAlias = (
     | ToolFailedEvent
     | ToolDeniedEvent
     | LogEvent
+    | DataEvent
     | UserMessageEvent
     | DelegationStartedEvent
     | DelegationEventEvent

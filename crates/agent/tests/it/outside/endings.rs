@@ -10,7 +10,12 @@ fn working() -> Vec<Vec<Move>> {
 }
 
 /// The run's process dies after `count` events, and another takes up the log.
-async fn crashed(agent: &Agent, request: RunRequest, mut events: Vec<Event>, count: usize) -> Played {
+async fn crashed(
+    agent: &Agent,
+    request: RunRequest,
+    mut events: Vec<Event>,
+    count: usize,
+) -> Played {
     let mut run = agent.start(request);
     for _ in 0..count {
         events.push(run.next().await.unwrap().unwrap());
@@ -44,7 +49,9 @@ async fn a_crash_at_any_event_repeats_no_request() {
         let endpoint = approving();
         let played = crashed(&endpoint.agent(), RunRequest::new("Go"), Vec::new(), count).await;
         assert!(endpoint.requests().len() <= 1, "after {count}");
-        assert!(played.response().status == Status::Paused || played.error().code() == "interrupted");
+        assert!(
+            played.response().status == Status::Paused || played.error().code() == "interrupted"
+        );
     }
     let mut codes = Vec::new();
     for count in 2..9 {
@@ -91,21 +98,23 @@ async fn a_suspension_lets_the_response_finish_and_a_time_budget_does_not() {
 }
 
 fn any_move() -> impl Strategy<Value = Vec<Move>> {
-    (0..14, 0..4_usize, prop::sample::select(vec!["a", "b", ""])).prop_map(|(kind, block, id)| match kind {
-        0 => step(),
-        1 => text(block, id),
-        2 => send(UpstreamEvent::Reasoning { block, text: id.into() }),
-        3 => open(block, id),
-        4 => close(block),
-        5 => call(block, id),
-        6 => result(id, "out"),
-        7 => ask(id, InputReason::Approval),
-        8 => ask(id, InputReason::ClientTool),
-        9 => data(id, 1),
-        10 => send(UpstreamEvent::Provider { block, data: json!(1) }),
-        11 => send(UpstreamEvent::BlockEnd { block }),
-        12 => send(UpstreamEvent::Progress { id: id.into(), text: "…".into() }),
-        _ => wait(1),
+    (0..14, 0..4_usize, prop::sample::select(vec!["a", "b", ""])).prop_map(|(kind, block, id)| {
+        match kind {
+            0 => step(),
+            1 => text(block, id),
+            2 => send(UpstreamEvent::Reasoning { block, text: id.into() }),
+            3 => open(block, id),
+            4 => close(block),
+            5 => call(block, id),
+            6 => result(id, "out"),
+            7 => ask(id, InputReason::Approval),
+            8 => ask(id, InputReason::ClientTool),
+            9 => data(id, 1),
+            10 => send(UpstreamEvent::Provider { block, data: json!(1) }),
+            11 => send(UpstreamEvent::BlockEnd { block }),
+            12 => send(UpstreamEvent::Progress { id: id.into(), text: "…".into() }),
+            _ => wait(1),
+        }
     })
 }
 

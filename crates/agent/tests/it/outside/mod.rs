@@ -41,7 +41,8 @@ async fn a_result_waits_for_a_call_that_is_half_written() {
 
 #[tokio::test(start_paused = true)]
 async fn an_id_that_is_used_again_is_unique_in_the_log_and_goes_back_as_it_was() {
-    let twice = vec![call(0, "a"), result("a", "1"), step(), call(1, "a"), result("a", "2"), finish()];
+    let twice =
+        vec![call(0, "a"), result("a", "1"), step(), call(1, "a"), result("a", "2"), finish()];
     let endpoint = Endpoint::new([twice, vec![finish()]]);
     let played = play(endpoint.agent().run_stream("Go")).await;
     let ids = played.each("tool_completed", "/call_id");
@@ -53,9 +54,10 @@ async fn an_id_that_is_used_again_is_unique_in_the_log_and_goes_back_as_it_was()
 
 #[tokio::test(start_paused = true)]
 async fn an_approval_pauses_the_run_and_the_next_request_brings_the_decision() {
-    for (decision, result, sent) in
-        [(Decision::approve(), "paid", "a=done"), (Decision::deny("No."), "Denied: No.", "a=done b!")]
-    {
+    for (decision, result, sent) in [
+        (Decision::approve(), "paid", "a=done"),
+        (Decision::deny("No."), "Denied: No.", "a=done b!"),
+    ] {
         let endpoint = approving();
         let paused = play(endpoint.agent().run_stream("Go")).await;
         assert_eq!(paused.response().status, Status::Paused);
@@ -76,10 +78,14 @@ async fn decisions_are_sent_together_and_another_open_call_outlasts_the_pause() 
         vec![call(0, "a"), result("a", "1"), finish()],
     ]);
     let agent = endpoint.agent();
-    let paused = play(agent.run_stream("Go")).await.resume(&agent, vec![Decision::answer("2")]).await;
+    let paused =
+        play(agent.run_stream("Go")).await.resume(&agent, vec![Decision::answer("2")]).await;
     assert_eq!((paused.response().pending.len(), endpoint.requests().len()), (1, 1));
     let played = paused.resume(&agent, vec![Decision::answer("3")]).await;
-    assert_eq!((played.results(), played.count("tool_called")), (vec!["1".into(), "2".into(), "3".into()], 1));
+    assert_eq!(
+        (played.results(), played.count("tool_called")),
+        (vec!["1".into(), "2".into(), "3".into()], 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -94,11 +100,15 @@ async fn a_handler_or_nobody_decides_with_no_pause() {
 #[tokio::test(start_paused = true)]
 async fn as_a_sub_agent_it_pauses_its_parent_and_gives_it_the_answer() {
     let endpoint = approving();
-    let lead = Agent::builder(two_steps(Reply::new().call("billing", json!({"task": "Pay"})), "Ok."));
+    let lead =
+        Agent::builder(two_steps(Reply::new().call("billing", json!({"task": "Pay"})), "Ok."));
     let lead = lead.delegate(endpoint.builder().name("billing").build().unwrap()).build().unwrap();
     let played = play(lead.run_stream("Go")).await.resume(&lead, vec![Decision::approve()]).await;
     assert_eq!(played.results(), ["All done."]);
-    assert_eq!(endpoint.requests()[1][0], json!(["Pay", "On it. <plan> a() b() <decision>", "a=done"]));
+    assert_eq!(
+        endpoint.requests()[1][0],
+        json!(["Pay", "On it. <plan> a() b() <decision>", "a=done"])
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -111,7 +121,8 @@ async fn it_takes_no_steering_once_it_has_been_asked() {
     };
     let paused = play_with(run, refuse).await;
     assert_eq!(endpoint.requests()[0][0], json!(["Go", "In time."]));
-    let resumed = endpoint.agent().start(RunRequest::resume(paused.response().checkpoint.clone().unwrap()));
+    let resumed =
+        endpoint.agent().start(RunRequest::resume(paused.response().checkpoint.clone().unwrap()));
     assert!(resumed.handle().steer("Late.").is_err());
 }
 
@@ -123,7 +134,8 @@ async fn secrets_and_what_guardrails_catch_reach_no_event() {
         let endpoint = Endpoint::new([vec![said, call(1, "a"), result("a", hidden), finish()]]);
         let guardrail = guarded.then(|| Patterns::new([hidden]).unwrap());
         let agent = guardrail.into_iter().fold(endpoint.builder(), AgentBuilder::guardrail);
-        let request = RunRequest::new("Go").secrets(Secrets::of("ada").with("KEY", "a-long-secret"));
+        let request =
+            RunRequest::new("Go").secrets(Secrets::of("ada").with("KEY", "a-long-secret"));
         let played = play(agent.build().unwrap().start(request)).await;
         assert_eq!(played.joined("text_delta", "/text").to_lowercase(), "[redacted]");
         assert!(!played.wire().contains(hidden), "{}", played.wire());

@@ -75,7 +75,8 @@ async fn after_kill_9_in_mid_answer_the_agent_has_had_one_request_and_the_conver
 
 #[tokio::test]
 async fn after_kill_9_an_agent_that_is_safe_to_retry_is_asked_again() {
-    let project = in_front_of([Reply::new().text("Half").stall(), says("Whole.")], "retry_safe = true");
+    let project =
+        in_front_of([Reply::new().text("Half").stall(), says("Whole.")], "retry_safe = true");
     let node = project.serve();
     let mut run = node.client().run_stream("default", "Go.").await.unwrap();
     until(&mut run, "text_delta").await;
@@ -122,7 +123,10 @@ async fn with_no_file_stop_closes_the_request_and_a_message_in_mid_answer_waits_
 
     node.client().cancel(run.id()).await.unwrap();
     project.upstream.wait_for_hang_ups(1).await;
-    assert_eq!(ending(&stored_log(&node.client(), run.id()).await), json!(["cancelled", "Half", null]));
+    assert_eq!(
+        ending(&stored_log(&node.client(), run.id()).await),
+        json!(["cancelled", "Half", null])
+    );
     stored_log(&node.client(), &queued["id"].as_str().unwrap().into()).await;
     assert_eq!(conversation(&project, 1), ["One.", "Half", "Two."]);
 }
@@ -130,38 +134,56 @@ async fn with_no_file_stop_closes_the_request_and_a_message_in_mid_answer_waits_
 #[tokio::test]
 async fn a_request_is_signed_and_a_token_can_set_its_fields_but_sees_none_of_its_failure() {
     let agent = BackEnd::start(|_| {
-        axum::response::IntoResponse::into_response((axum::http::StatusCode::BAD_GATEWAY, "No db-7."))
+        axum::response::IntoResponse::into_response((
+            axum::http::StatusCode::BAD_GATEWAY,
+            "No db-7.",
+        ))
     })
     .await;
     let project = Project::new([]);
-    let settings = "format = 'openai-chat'\nsecret_env = 'SIGNING'\nheaders_env = { x-key = 'KEY' }";
+    let settings =
+        "format = 'openai-chat'\nsecret_env = 'SIGNING'\nheaders_env = { x-key = 'KEY' }";
     project.configure(&format!("[agents.default]\nurl = '{}'\n{settings}", agent.url));
     let mut command = project.serve_command();
     let node = serve_a_session(command.env("SIGNING", SIGNING_SECRET).env("KEY", "k")).await;
     let minted = post(&node, "/v1/tokens", json!({"session_id": "chat"})).await;
-    let page = runstream::client::Client::builder(node.url()).api_key(minted["token"].as_str().unwrap());
+    let page =
+        runstream::client::Client::builder(node.url()).api_key(minted["token"].as_str().unwrap());
     let page = page.build().unwrap();
 
     let mut options = runstream::RunOptions::default();
     options.fields.extend([("theme".into(), "dark".into()), ("user".into(), "eve".into())]);
     let run = page.start(turn("Go.").options(options)).await.unwrap();
     let seen = json!(stored_log(&page, run.id()).await).to_string();
-    assert!(seen.contains("(server)") && !seen.contains("db-7") && !seen.contains("dark"), "{seen}");
+    assert!(
+        seen.contains("(server)") && !seen.contains("db-7") && !seen.contains("dark"),
+        "{seen}"
+    );
     let run = soon(node.client().run(run.id())).await.unwrap();
-    assert!(run.status == RunStatus::Failed && run.error.unwrap().message.contains("502 Bad Gateway. No db-7."));
+    assert!(
+        run.status == RunStatus::Failed
+            && run.error.unwrap().message.contains("502 Bad Gateway. No db-7.")
+    );
 
     let [(_, headers, body)] = &agent.received()[..] else { panic!("not one request") };
     Webhook::new(SIGNING_SECRET).unwrap().verify(body, headers).unwrap();
     let body: Value = serde_json::from_slice(body).unwrap();
     assert_eq!(json!([body["theme"], body["user"]]), json!(["dark", "ada"]));
-    assert!(body["metadata"]["runstream"].as_str().unwrap().contains(r#""context":{"plan":"pro"}"#));
+    assert!(
+        body["metadata"]["runstream"].as_str().unwrap().contains(r#""context":{"plan":"pro"}"#)
+    );
     assert_eq!(headers["x-key"], "k");
 }
 
 #[test]
 fn it_runs_in_the_terminal_and_as_a_sub_agent_and_check_sends_it_nothing() {
     let lead = "[agents.lead]\nmodel = 'lab:m'\ndelegates = ['default']";
-    let replies = [says("Alone."), calls("default", json!({"task": "Help."})), says("Helped."), says("Done.")];
+    let replies = [
+        says("Alone."),
+        calls("default", json!({"task": "Help."})),
+        says("Helped."),
+        says("Done."),
+    ];
     let project = in_front_of(replies, lead);
     assert_eq!(project.command(&["run", "Go."]).finish().exited(0).stdout.trim(), "Alone.");
     project.command(&["run", "Go.", "--agent", "lead"]).finish().exited(0);
@@ -169,7 +191,9 @@ fn it_runs_in_the_terminal_and_as_a_sub_agent_and_check_sends_it_nothing() {
     assert_eq!(project.upstream.requests()[3].tool_results(), ["Helped."]);
 
     let project = in_front_of([], "");
-    assert!(project.command(&["check"]).finish().exited(0).stdout.contains("openai-chat, not tried"));
+    assert!(
+        project.command(&["check"]).finish().exited(0).stdout.contains("openai-chat, not tried")
+    );
     let found = project.command_as(Account::Own, &["run", "Go."]).finish();
     found.exited(2).complained("choose where conversations and keys are sent");
     assert_eq!(project.upstream.connections(), 0);
@@ -188,11 +212,15 @@ fn a_mistake_in_its_settings_is_named() {
         (format!("{url}\nformat = 'ag-ui'\nsecret_env = 'UNSET'"), "variable UNSET"),
         ("url = 'localhost:3000'\nformat = 'ag-ui'".into(), "not a valid http://"),
     ] {
-        let run = project.configure(&format!("[agents.default]\n{lines}")).command(&["run", "Go."]).finish();
+        let run = project
+            .configure(&format!("[agents.default]\n{lines}"))
+            .command(&["run", "Go."])
+            .finish();
         run.exited(2).complained("runstream.toml:").complained(complaint);
     }
     let serve = |flags: &[&str]| project.serve_command().args(flags).finish().exited(2);
     let url = project.upstream.url();
     serve(&["--upstream", &url]).complained("--format");
-    serve(&["--upstream", &url, "--format", "ag-ui"]).complained("takes the place of the file's agents");
+    serve(&["--upstream", &url, "--format", "ag-ui"])
+        .complained("takes the place of the file's agents");
 }
