@@ -124,6 +124,16 @@ pub struct RunOptions {
     /// Limits each response. It can lower the agent's limit, and never raises it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_output_tokens: Option<u32>,
+    /// In place of the agent's: how hard the model thinks, such as `low`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
+    /// For a reader that cannot take text back. A step that fails or is cut off after some text is
+    /// not tried again, and fails the run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_retry_after_text: bool,
+    /// The caller's own notes on the run. Tokens see them, and no model or tool does.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub metadata: serde_json::Map<String, Value>,
     /// A response ends before the first of these texts that it holds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stop: Vec<String>,

@@ -50,6 +50,7 @@ pub(crate) fn check_outside_options(options: &RunOptions) -> Result<(), BuildErr
         ("max_steps", options.max_steps.is_some()),
         ("temperature", options.temperature.is_some()),
         ("max_output_tokens", options.max_output_tokens.is_some()),
+        ("reasoning_effort", options.reasoning_effort.is_some()),
         ("stop", !options.stop.is_empty()),
         ("tool_choice", options.tool_choice.is_some()),
         ("output_schema", options.output_schema.is_some()),

@@ -98,8 +98,13 @@ fn settings(
         (ToolChoice::None, _) | (_, None) => own.tool_choice.clone(),
         (_, Some(wanted)) => wanted.clone(),
     };
+    let effort = options.reasoning_effort.as_deref().map(str::parse).transpose();
+    let effort = effort.map_err(
+        |_| "reasoning_effort must be `none`, `minimal`, `low`, `medium`, `high` or `xhigh`.",
+    )?;
     let settings = ModelSettings {
         temperature: options.temperature.or(own.temperature),
+        reasoning_effort: effort.or(own.reasoning_effort),
         max_output_tokens: options.max_output_tokens.into_iter().chain(own.max_output_tokens).min(),
         tool_choice,
         ..own.clone()

@@ -6,7 +6,7 @@
 
 use runstream_agent::upstream_code;
 use runstream_protocol::{
-    Ending,
+    Ending, RunOptions,
     api::{Page, RunInfo, SessionInfo},
 };
 use runstream_store::{Lines, Result};
@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 use crate::HostError;
 
 /// The options that a client needs to follow a run.
-const SHOWN_OPTIONS: [&str; 4] = ["ask", "client_tools", "max_steps", "output_schema"];
+const SHOWN_OPTIONS: [&str; 5] = ["ask", "client_tools", "max_steps", "metadata", "output_schema"];
 /// Failures whose messages are written for the user.
 const SHOWN_FAILURES: [&str; 7] = [
     Ending::BUDGET,
@@ -45,6 +45,14 @@ impl Redact for RunInfo {
             error.message = without_details(&error.code);
         }
         Ok(self)
+    }
+}
+
+impl Redact for RunOptions {
+    fn redact(self) -> Result<Self> {
+        let mut options: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
+        options.retain(|name, _| SHOWN_OPTIONS.contains(&name.as_str()));
+        Ok(serde_json::from_value(options.into())?)
     }
 }
 

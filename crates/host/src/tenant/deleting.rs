@@ -49,6 +49,20 @@ impl Tenant {
         Ok(())
     }
 
+    /// Deletes a run that nothing continues, and its session if it is the only turn. It leaves the
+    /// store to scrub its files in its own time, so it is cheap enough for every request.
+    pub async fn discard_run(&self, id: &RunId) -> Result<(), HostError> {
+        let session = self.checked(self.view.run(id).await)?.info.session_id;
+        let turns = match &session {
+            Some(session) => self.checked(self.view.session(session, Runs::None).await)?.turns,
+            None => 0,
+        };
+        match session {
+            Some(session) if turns == 1 => self.erase_session(&session).await,
+            _ => self.erase_run(id, session).await,
+        }
+    }
+
     pub(super) async fn erase_session(&self, id: &SessionId) -> Result<(), HostError> {
         let session = self.wrote(self.store().close_session(self.owner(), id).await)?;
         session.unfinished.iter().for_each(|run| self.adopt_unfinished(run));

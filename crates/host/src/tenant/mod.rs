@@ -3,6 +3,7 @@
 mod checks;
 mod deleting;
 mod messages;
+mod origin;
 mod requests;
 mod runs;
 mod sessions;

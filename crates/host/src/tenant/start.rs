@@ -176,7 +176,8 @@ impl Tenant {
         {
             return Err(HostError::UnknownRun(original.clone()));
         }
-        let (first, history) = self.checked(self.request_of(original).await)?;
+        let stored = self.checked(self.request_of(original).await)?;
+        let (first, history) = self.checked(self.view.source.blobs.load(stored).await)?;
         if first.input.is_empty() && history.is_empty() {
             return Err(invalid(
                 "The run's input was blocked or lost, so it cannot be answered again.",
@@ -202,8 +203,11 @@ impl Tenant {
     }
 
     /// What a run was asked, and the history that came with that. Once it has begun, the input is the
-    /// one that its guardrails have passed.
-    async fn request_of(&self, run: &RunId) -> Result<(Request, Vec<Message>), StoreError> {
+    /// one that its guardrails have passed. No blob is loaded.
+    pub(super) async fn request_of(
+        &self,
+        run: &RunId,
+    ) -> Result<(Request, Vec<Message>), StoreError> {
         let origin = self.store().origin(run).await?;
         let request = match origin.request {
             Some(json) => serde_json::from_str(&json)?,
@@ -222,6 +226,6 @@ impl Tenant {
             }
         };
         let history = serde_json::from_str(origin.history.as_deref().unwrap_or("[]"))?;
-        self.view.source.blobs.load((request, history)).await
+        Ok((request, history))
     }
 }

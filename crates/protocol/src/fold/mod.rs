@@ -365,6 +365,11 @@ impl RunState {
         &self.output
     }
 
+    /// Whether the attempt in flight has given text that the run's options forbid it to take back.
+    pub fn is_bound_by_text(&self) -> bool {
+        self.options().no_retry_after_text && !self.step.text.trim().is_empty()
+    }
+
     /// The running totals.
     pub fn summary(&self) -> Summary {
         self.summary

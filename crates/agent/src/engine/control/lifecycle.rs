@@ -133,6 +133,9 @@ impl Engine {
             return self.check_interrupted();
         }
         self.check_can_continue()?;
+        if self.state.is_bound_by_text() {
+            return Err(Stop::failed("interrupted", "The answer was cut off by a restart."));
+        }
         self.restore_plan();
         let usage = self.state.usage_in_flight().map(|mut usage| {
             usage.cost_usd = self.model(self.state.fallback()).cost_usd(&usage);

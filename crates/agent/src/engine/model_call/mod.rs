@@ -135,6 +135,9 @@ impl Engine {
         };
         // A notice may quote only a part of the error, which could be a part of a secret.
         self.resources.secrets.mask_in_place(&mut error.message);
+        if self.state.is_bound_by_text() {
+            return self.give_up(error, response, usage).await;
+        }
         let wait = match self.retry_delay(&error) {
             Some(wait) => wait,
             None => match self.next_reduction(&error) {

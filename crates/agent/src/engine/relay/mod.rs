@@ -76,7 +76,11 @@ impl Engine {
             self.announce_request(&mut response).await?;
             match self.read(&*upstream, &mut response).await {
                 Ok(()) => failures = 0,
-                Err(Failure::Upstream(error)) if failures < retries && is_transient(&error) => {
+                Err(Failure::Upstream(error))
+                    if failures < retries
+                        && is_transient(&error)
+                        && !self.state.is_bound_by_text() =>
+                {
                     self.prepare_retry(response, error, failures).await?;
                     failures += 1;
                 }
