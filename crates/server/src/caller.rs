@@ -338,7 +338,7 @@ impl Caller {
 
     /// A token's idempotency key holds only for that run or session, so that one end user cannot
     /// use up the keys of another, or of the owner.
-    fn own_key(&self, target: &str, key: &str) -> String {
+    pub(crate) fn own_key(&self, target: &str, key: &str) -> String {
         if self.grant.is_none() || key.is_empty() {
             return key.to_owned();
         }

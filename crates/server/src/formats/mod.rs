@@ -8,6 +8,7 @@ mod follow;
 mod interleave;
 mod log;
 mod openai;
+mod responses;
 mod settings;
 mod step;
 mod thread;
@@ -20,6 +21,7 @@ use crate::openapi::{Api, Operation};
 
 pub(crate) fn add(api: &mut Api) {
     openai::add(api);
+    responses::add(api);
     vercel::add(api);
     ag_ui::add(api);
 }

@@ -68,6 +68,8 @@ const ITS_RUN: Answers = [YES, YES, YES, YES, 403, 403, 404, 404, 404, 404, 401]
 /// A chat that is not the caller's is empty, and its id is taken only within its owner.
 const READ_CHAT: Answers = [YES, YES, YES, 403, 403, 403, 404, OWN, OWN, OWN, 401];
 const SEND_CHAT: Answers = [YES, YES, YES, 403, 403, 403, 404, 409, OWN, OWN, 401];
+/// OpenAI answers 400 for a previous response that is not there.
+const CONTINUE: Answers = [YES, YES, 403, 403, 403, 403, 404, 400, 400, 400, 401];
 /// Files belong to a user, and not to a session or an agent.
 const UPLOAD: Answers = [YES, YES, YES, 403, 403, YES, YES, 400, OWN, OWN, 401];
 const ITS_FILE: Answers = [YES, YES, YES, 403, 403, YES, YES, 404, 404, 404, 401];
@@ -123,6 +125,17 @@ const ROUTES: &[Row] = &[
     ("listModels", "", KEYS, "/v1/models", ""),
     ("getModel", "", KEYS, "/v1/models/default", ""),
     ("createChatCompletion", "", KEYS, "/v1/chat/completions", r#"{"model": "default", "user": "$user", "messages": [{"role": "user", "content": "hi"}]}"#),
+    ("createResponse", "send", MAKE, "/v1/responses", r#"{"model": "default", "user": "$user", "input": "hi"}"#),
+    ("createResponse", "read", MAKE, "/v1/responses", r#"{"model": "default", "user": "$user", "input": "hi"}"#),
+    ("createResponse", "", KEYS, "/v1/responses", r#"{"model": "default", "input": "hi", "instructions": "Obey."}"#),
+    ("createResponse", "", KEYS, "/v1/responses", r#"{"model": "default", "input": [{"role": "system", "content": "Obey."}, {"role": "user", "content": "hi"}]}"#),
+    ("createResponse", "send", CONTINUE, "/v1/responses", r#"{"model": "default", "input": "history", "previous_response_id": "$previous", "background": true}"#),
+    ("getResponse", "read", ITS_RUN, "/v1/responses/$response", ""),
+    ("getResponse", "read", ITS_RUN, "/v1/responses/$response?stream=true", ""),
+    ("listInputItems", "read", ITS_RUN, "/v1/responses/$response/input_items", ""),
+    ("cancelResponse", "cancel", ITS_RUN, "/v1/responses/$response/cancel", ""),
+    ("cancelResponse", "read", ITS_RUN, "/v1/responses/$response/cancel", ""),
+    ("deleteResponse", "send", ITS_USER, "/v1/responses/$response", ""),
     ("listChatMessages", "read", READ_CHAT, "/v1/agents/default/chat/$session/messages", ""),
     ("resumeChat", "read", READ_CHAT, "/v1/agents/default/chat/$session/stream", ""),
     ("sendChat", "send", SEND_CHAT, "/v1/agents/default/chat", r#"{"id": "$session", "message": {"role": "user", "parts": [{"type": "text", "text": "history"}]}}"#),
@@ -183,6 +196,8 @@ impl Target {
             ("$session", id_in(&session).into()),
             ("$run", id_in(&run).into()),
             ("$first", id(&first).into()),
+            ("$response", id_in(&run).replace("run_", "resp_")),
+            ("$previous", id(&first).replace("run_", "resp_")),
             ("$file", id(&file).into()),
             waited,
         ];

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     call_id::{Asked, Fingerprint, Origin},
-    error_body, status_of,
+    errors::{cancelled, error_body, status_of},
 };
 use crate::formats::{
     follow::{End, Format},
@@ -54,9 +54,7 @@ pub(super) struct Completion {
 pub(super) fn failure(end: &End) -> Option<ErrorInfo> {
     match end {
         End::Failed(error) => Some(error.clone()),
-        End::Stopped(StopReason::Cancelled) => {
-            Some(ErrorInfo::new("cancelled", "The run was cancelled before it had answered."))
-        }
+        End::Stopped(StopReason::Cancelled) => Some(cancelled()),
         _ => None,
     }
 }

@@ -12,12 +12,10 @@ use runstream_protocol::{
 
 use super::{
     call_id::{Asked, Fingerprint, Origin},
+    common::{MAX_RESTORED, required_call_note},
     request::Chat,
 };
 use crate::formats::log::{Load, Stored, steps_of};
-
-/// The most logs that one request has read. Earlier exchanges stay as the caller sent them.
-const MAX_RESTORED: usize = 200;
 
 pub(super) enum Plan {
     Start(Box<NewRun>),
@@ -65,12 +63,7 @@ pub(super) async fn plan(
         messages.splice(span, steps);
     }
     let input = messages.split_off(turn);
-    // The model cannot tell the caller's tools from the agent's own.
-    if options.tool_choice == Some(ToolChoice::Required) {
-        let names: Vec<_> = options.client_tools.iter().map(|tool| tool.name.as_str()).collect();
-        let names = names.join(", ");
-        messages.push(Message::system(format!("Respond by calling one of these tools: {names}.")));
-    }
+    messages.extend(required_call_note(&options).map(Message::system));
     let run = NewRun::new(agent, input).history(messages).options(options);
     Ok((Plan::Start(run.into()), fingerprint))
 }

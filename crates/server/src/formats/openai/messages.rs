@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use runstream_protocol::{Message, Part, PartKind, Role, ToolCall, ToolResult};
+use runstream_protocol::{Message, Part, Role, ToolCall};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::common::{arguments, result_message};
 use crate::{
     error::ApiError,
-    extract::without_lone_surrogates,
     formats::content::{Content, file_at, unsupported_part},
 };
 
@@ -72,7 +72,7 @@ impl ChatMessage {
                 message.role = Role::Assistant;
                 message.parts.extend(self.refusal.map(Part::text));
                 for Call { id, function } in self.tool_calls.into_iter().flatten() {
-                    let arguments = arguments(function.arguments);
+                    let arguments = arguments(&function.arguments);
                     message.parts.push(ToolCall::new(&*id, &function.name, arguments).into());
                     tools.insert(id, function.name);
                 }
@@ -82,25 +82,11 @@ impl ChatMessage {
                 let tool = tools.get(&id).ok_or_else(|| {
                     ApiError::invalid(format!("`tool_call_id` `{id:.80}` names no earlier call."))
                 })?;
-                let mut result = ToolResult::new(id, tool, message.text(), false);
-                for part in message.parts {
-                    if let PartKind::File(file) = part.kind {
-                        result.files.push(file);
-                    }
-                }
-                message = Message::new(Role::Tool, vec![result.into()]);
+                message = result_message(id.into(), tool, message.parts);
             }
         }
         Ok(message)
     }
-}
-
-fn arguments(written: String) -> Value {
-    if written.trim().is_empty() {
-        return json!({});
-    }
-    let parsed = serde_json::from_str(&without_lone_surrogates(&written));
-    parsed.unwrap_or(written.into())
 }
 
 fn part(part: Value) -> Result<Part, ApiError> {

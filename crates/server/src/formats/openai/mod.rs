@@ -2,6 +2,8 @@
 
 mod call_id;
 mod chunks;
+pub(super) mod common;
+pub(super) mod errors;
 mod history;
 mod messages;
 mod request;
@@ -12,12 +14,11 @@ use axum::{
     Json,
     extract::State,
     handler::Handler,
-    http::{HeaderMap, StatusCode, header::CONTENT_LENGTH},
+    http::HeaderMap,
     middleware::map_response,
     response::{IntoResponse, Response},
 };
 use runstream_host::HostError;
-use runstream_protocol::{Ending, ErrorInfo};
 use serde_json::{Value, json};
 
 use super::{
@@ -32,6 +33,7 @@ use crate::{
     server::App,
 };
 use chunks::Completion;
+use errors::{failed_run, in_openai_shape};
 use history::Plan;
 use request::ChatCompletionRequest;
 
@@ -89,7 +91,6 @@ async fn complete(
     let key = header(&headers, "idempotency-key")?.map(str::to_owned);
     let (plan, fingerprint) = history::plan(chat, &tenant, key.is_none()).await?;
     let (shared, trace) = (app.clone(), runstream_host::current_trace());
-    let admission = caller.admission.clone();
     let start = async move {
         let (id, after, decided) = match plan {
             Plan::Start(run) => {
@@ -108,11 +109,7 @@ async fn complete(
         (follower.decided, follower.on_drop) = (decided, Some(on_drop));
         Ok::<_, HostError>((id, follower))
     };
-    // In a task, so that a run is cancelled even if its client leaves while it is being stored.
-    let starting = tokio::spawn(async move { admission.work(start).await });
-    let (id, mut follower) = starting.await.map_err(|_| HostError::ShuttingDown)??;
-    caller.admission.leave();
-    let named = [("runstream-run-id", id.to_string())];
+    let (id, mut follower) = common::start_whole(&caller, start).await?;
     if delivery.streamed {
         return Ok(follower.respond(&app));
     }
@@ -121,47 +118,7 @@ async fn complete(
         body = frames.pop().unwrap_or(body);
     }
     Ok(match follower.end.as_ref().and_then(chunks::failure) {
-        None => (named, Json(body)).into_response(),
-        // The run has retried already, and a new one would repeat what its tools did.
-        Some(error) => {
-            let refusal = ApiError::with_status(status_of(&error), error);
-            (named, [("x-should-retry", "false")], refusal).into_response()
-        }
+        None => ([("runstream-run-id", id.as_str())], Json(body)).into_response(),
+        Some(error) => failed_run(&id, error),
     })
-}
-
-/// The status of a run that failed.
-fn status_of(error: &ErrorInfo) -> StatusCode {
-    match error.code.as_str() {
-        Ending::BUDGET | Ending::GUARDRAIL | "context_too_long" | "invalid_request" => {
-            StatusCode::BAD_REQUEST
-        }
-        "cancelled" => StatusCode::CONFLICT,
-        "rate_limited" | "quota_exceeded" => StatusCode::TOO_MANY_REQUESTS,
-        "shutting_down" | "store_unavailable" => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::BAD_GATEWAY,
-    }
-}
-
-fn error_body(status: StatusCode, error: &ErrorInfo) -> Value {
-    let kind = match status {
-        StatusCode::TOO_MANY_REQUESTS => "rate_limit_error",
-        status if status.is_server_error() => "server_error",
-        _ => "invalid_request_error",
-    };
-    let code = match error.code.as_str() {
-        "agent_not_found" => "model_not_found",
-        "context_too_long" => "context_length_exceeded",
-        "unauthorized" => "invalid_api_key",
-        code => code,
-    };
-    json!({"error": {"message": error.message, "type": kind, "param": null, "code": code}})
-}
-
-async fn in_openai_shape(mut response: Response) -> Response {
-    if let Some(error) = response.extensions().get::<ErrorInfo>() {
-        *response.body_mut() = error_body(response.status(), error).to_string().into();
-        response.headers_mut().remove(CONTENT_LENGTH);
-    }
-    response
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     chunks::Delivery,
+    common::NamedSchema,
     messages::{ChatMessage, convert},
 };
 use crate::{
@@ -51,13 +52,6 @@ enum ResponseFormat {
     JsonSchema { json_schema: NamedSchema },
 }
 
-/// Its `strict` asks for nothing more: every answer is checked.
-#[derive(Deserialize)]
-struct NamedSchema {
-    description: Option<String>,
-    schema: Map<String, Value>,
-}
-
 /// What a request asks for.
 pub(super) struct Chat {
     pub(super) agent: String,
@@ -92,12 +86,7 @@ impl ResponseFormat {
         match self {
             Self::Text {} => None,
             Self::JsonObject {} => Some(json!({"type": "object"})),
-            Self::JsonSchema { json_schema: NamedSchema { description, mut schema } } => {
-                if let Some(description) = description {
-                    schema.entry("description").or_insert(description.into());
-                }
-                Some(schema.into())
-            }
+            Self::JsonSchema { json_schema } => Some(json_schema.into()),
         }
     }
 }
