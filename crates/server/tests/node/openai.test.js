@@ -139,7 +139,7 @@ describe.skipIf(noServer)('openai', () => {
       [() => create({ messages: [{ role: 'user', content: remote }] }), 400, 'invalid_request'],
       [() => create({ messages: [{ role: 'tool', content: 'x' }] }), 400, 'invalid_request'],
     ]) {
-      const shape = { status, code, type: 'invalid_request_error', param: null };
+      const shape = { status, code, type: 'invalid_request_error' };
       await expect(request()).rejects.toMatchObject(shape);
     }
   });

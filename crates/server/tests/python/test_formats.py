@@ -1,93 +1,19 @@
 """The official `openai` client and AG-UI's conformance validator, against the real server."""
 
 import json
-import os
 import subprocess
 import sys
-import tempfile
-import threading
 import unittest
 import urllib.request
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import openai
-
-ROOT = Path(__file__).resolve().parents[4]
-BINARY = ROOT / os.environ.get("RUNSTREAM_BIN", "target/debug/runstream")
-KEY = "key-for-tests-0123456789"
-CONFIG = """
-[providers.mock]
-api = "openai-chat"
-base_url = "http://127.0.0.1:{port}/v1"
-[agents.default]
-model = "mock:m"
-tools = ["read_file", "write_file"]
-delegates = ["helper"]
-retry_delay = "1ms"
-[agents.helper]
-model = "mock:m"
-tools = ["write_file"]
-"""
-HI = [{"role": "user", "content": "Hi"}]
-CUT, REFUSED = "cut", "refused"
-
-
-def text(content):
-    return {"content": content}
-
-
-def call(name, **arguments):
-    function = {"name": name, "arguments": json.dumps(arguments)}
-    return {"tool_calls": [{"index": 0, "id": name, "function": function}]}
-
-
-class Model(BaseHTTPRequestHandler):
-    """Plays the next of `script`: REFUSED, or a list of deltas that may end in CUT."""
-
-    script, requests = [], []
-
-    def do_POST(self):
-        Model.requests.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        deltas = Model.script.pop(0)
-        self.send_response(401 if deltas == REFUSED else 200)
-        self.send_header("content-type", "text/event-stream")
-        self.end_headers()
-        if deltas == REFUSED:
-            return
-        for delta in deltas:
-            if delta == CUT:
-                return
-            self.send({"choices": [{"delta": delta}]})
-        usage = {"prompt_tokens": 10, "completion_tokens": 2}
-        self.send({"choices": [{"delta": {}, "finish_reason": "stop"}], "usage": usage})
-
-    def send(self, chunk):
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
-
-    def log_message(self, *_):
-        pass
+from support import CUT, HI, KEY, REFUSED, Model, call, run_sample, serve, text
 
 
 def setUpModule():
     global url, client
-    if not BINARY.exists():
-        assert not os.environ.get("CI"), f"{BINARY} is not there, and CI may not skip."
-        print(f"*** SKIPPED: {BINARY} is not there ***", file=sys.stderr)
-        raise unittest.SkipTest("Run `cargo build`, or set RUNSTREAM_BIN.")
-    model = unittest.enterModuleContext(ThreadingHTTPServer(("127.0.0.1", 0), Model))
-    threading.Thread(target=model.serve_forever, daemon=True).start()
-    unittest.addModuleCleanup(model.shutdown)
-    folder = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory()))
-    (folder / "runstream.toml").write_text(CONFIG.format(port=model.server_port))
-    (folder / "note.txt").write_text("The code is 4711.")
-    env = {**os.environ, "RUNSTREAM_API_KEY": KEY}
-    env.pop("RUNSTREAM_STORE", None)
-    command = [BINARY, "serve", "--config", "runstream.toml", "--listen", "127.0.0.1:0"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-    server = unittest.enterModuleContext(subprocess.Popen(command, cwd=folder, env=env, **pipes))
-    unittest.addModuleCleanup(server.kill)
-    url = server.stdout.readline().split()[2] + "/v1"
+    url = serve()
     client = unittest.enterModuleContext(openai.OpenAI(base_url=url, api_key=KEY))
 
 
@@ -109,11 +35,7 @@ class OpenAI(unittest.TestCase):
 
     def test_the_sample_in_the_manual(self):
         Model.script = [[text("A "), text("plan.")]]
-        sample = (ROOT / "docs/formats.md").read_text().split("```python\n")[1].split("```")[0]
-        sample = sample.replace("YOUR_KEY", KEY).replace("http://127.0.0.1:7373/v1", url)
-        self.assertIn(url, sample)
-        printed = subprocess.check_output([sys.executable, "-c", sample], text=True)
-        self.assertEqual(printed, "A plan.")
+        self.assertEqual(run_sample("formats.md", 1, url), "A plan.")
 
     def test_a_tool_of_the_caller(self):
         Model.script = [[call("weather", city="Oslo")], [text("Cold.")]]
