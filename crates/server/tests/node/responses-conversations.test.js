@@ -15,7 +15,12 @@ allow = ["write_file"]
 [agents.page]
 model = "mock:m"
 instructions = "The operator's own words."
-client_tools = [{ name = "weather", description = "Weather.", parameters = { type = "object" } }]
+tools = ["weather"]
+
+[tools.weather]
+description = "The weather in a city."
+parameters = { type = "object" }
+client = true
 `;
 
 describe.skipIf(noServer)('a conversation of responses', () => {

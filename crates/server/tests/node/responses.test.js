@@ -94,7 +94,7 @@ describe.skipIf(noServer)('a response', () => {
   });
 
   test('is tried again only until its text has been sent', async () => {
-    site.model.script([{ reasoning: 'Hm.' }, ' ', { cut: true }], ['Right.']);
+    site.model.script([{ reasoning: 'Hm.' }, { cut: true }], [' ', { cut: true }], ['Right.']);
     expect(await api().stream(ask()).finalResponse()).toMatchObject({
       output: [{ type: 'reasoning', status: 'incomplete' }, { status: 'completed' }],
       output_text: 'Right.',
@@ -162,7 +162,7 @@ describe.skipIf(noServer)('a response', () => {
     ['input', { input: ' ' }],
     ['input', { input: [{ type: 'function_call', call_id: 'c', name: 'f', arguments: '{}' }] }],
     ['input[0]', { input: [{ role: 'tool', content: 'x' }] }],
-    ['input[0]', { input: [{ type: 'web_search_call', id: 'ws_1' }] }],
+    ['input[0]', { input: [{ type: 'computer_call', id: 'cu_1' }] }],
     ['input[0]', { input: user({ type: 'input_image', image_url: '/a.png' }) }],
     ['input[0]', { input: user({ type: 'input_file', file_id: 'file_1' }) }],
     ['input[0].id', { input: [{ type: 'item_reference', id: 'msg_1' }] }],

@@ -3,12 +3,13 @@
 use std::{collections::HashSet, time::Duration};
 
 use runstream_protocol::{
-    CallId, ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Usage, api::RunInfo,
+    CallId, Data, ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Usage, api::RunInfo,
 };
 use serde_json::{Value, json};
 
 use super::{
     call_id::{Asked, Fingerprint, Origin},
+    common::annotations,
     errors::{cancelled, error_body, status_of},
 };
 use crate::formats::{
@@ -38,14 +39,18 @@ pub(super) struct Completion {
     model: String,
     created: i64,
     delivery: Delivery,
-    /// Text has been sent, at all and in this step.
+    /// Text has been sent: at all, in this step, and since the latest `assistant_message`. An
+    /// outside agent's step can have several of those.
     has_spoken: bool,
     step_has_spoken: bool,
+    attempt_has_spoken: bool,
+    is_outside: bool,
+    annotations: Vec<Value>,
     /// A step's leading white space, which is not sent until it is known to begin an answer.
     blank: String,
     last_text: String,
     asked: Asked,
-    /// The latest response's calls that have no result.
+    /// The calls that have no result.
     open: HashSet<CallId>,
     usage: Usage,
 }
@@ -70,6 +75,9 @@ impl Completion {
             delivery,
             has_spoken: false,
             step_has_spoken: false,
+            attempt_has_spoken: false,
+            is_outside: false,
+            annotations: Vec::new(),
             blank: String::new(),
             last_text: String::new(),
             asked: Asked::default(),
@@ -111,7 +119,19 @@ impl Completion {
         let gap = if self.has_spoken && !self.step_has_spoken { "\n\n" } else { "" };
         let blank = std::mem::take(&mut self.blank);
         frames.push(self.chunk(json!({"content": format!("{gap}{blank}{text}")}), None));
-        (self.has_spoken, self.step_has_spoken) = (true, true);
+        (self.has_spoken, self.step_has_spoken, self.attempt_has_spoken) = (true, true, true);
+    }
+
+    /// Chat Completions has the fields of each under its type.
+    fn cite(&mut self, data: &Data, frames: &mut Vec<Value>) {
+        for mut fields in annotations(data).into_iter().filter(|it| it["type"] == "url_citation") {
+            fields.as_object_mut().map(|fields| fields.shift_remove("type"));
+            let citation = json!({"type": "url_citation", "url_citation": fields});
+            match self.delivery.streamed {
+                true => frames.push(self.chunk(json!({"annotations": [citation]}), None)),
+                false => self.annotations.push(citation),
+            }
+        }
     }
 
     /// The calls that the caller is given now.
@@ -130,11 +150,12 @@ impl Completion {
         json!({"id": id, "type": "function", "function": function})
     }
 
-    fn track_calls(&mut self, event: &Event) {
+    fn track(&mut self, event: &Event) {
         self.asked.note(event);
         match &event.kind {
+            EventKind::RunStarted { format, .. } => self.is_outside = format.is_some(),
             EventKind::AssistantMessage { message, .. } => {
-                self.open = message.tool_calls().map(|call| call.call_id.clone()).collect();
+                self.open.extend(message.tool_calls().map(|call| call.call_id.clone()));
             }
             EventKind::ToolCompleted { call_id, .. }
             | EventKind::ToolFailed { call_id, .. }
@@ -162,7 +183,7 @@ impl Format for Completion {
     }
 
     fn event(&mut self, event: &Event, frames: &mut Vec<Value>) -> Result<(), ErrorInfo> {
-        self.track_calls(event);
+        self.track(event);
         if event.seq <= self.after {
             return Ok(());
         }
@@ -170,7 +191,7 @@ impl Format for Completion {
         if event.kind.voids_attempt() {
             self.blank.clear();
             // Text that has been sent cannot be taken back, so it is not tried again.
-            if self.step_has_spoken {
+            if self.attempt_has_spoken {
                 return Err(match &event.kind {
                     EventKind::StepDiscarded { error, .. } => error.clone(),
                     _ => ErrorInfo::new("truncated", "The answer was cut off by a restart."),
@@ -179,15 +200,21 @@ impl Format for Completion {
         }
         match &event.kind {
             EventKind::TextDelta { text, .. } => self.say(text, frames),
+            EventKind::Data { data, .. } => self.cite(data, frames),
+            EventKind::StepDiscarded { .. } => self.annotations.clear(),
+            EventKind::StepStarted { continues: false, .. } => {
+                (self.step_has_spoken, self.last_text) = (false, String::new());
+            }
             EventKind::AssistantMessage { message, .. } => {
                 if !self.delivery.only_output {
-                    self.last_text = message.text();
+                    self.last_text += &message.text();
                 }
-                if !self.step_has_spoken {
+                if !self.attempt_has_spoken {
                     self.blank.clear();
                     self.say(&message.text(), frames);
                 }
-                self.step_has_spoken = false;
+                self.attempt_has_spoken = false;
+                self.step_has_spoken &= self.is_outside;
             }
             EventKind::RunCompleted { output, .. } => self.last_text.clone_from(output),
             _ => {}
@@ -222,6 +249,9 @@ impl Format for Completion {
             let mut message = json!({"role": "assistant", "content": content, "refusal": null});
             if !pending.is_empty() {
                 message["tool_calls"] = calls.collect();
+            }
+            if !self.annotations.is_empty() {
+                message["annotations"] = std::mem::take(&mut self.annotations).into();
             }
             let choice =
                 json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish});

@@ -2,7 +2,7 @@
 
 use runstream_host::HostError;
 use runstream_protocol::{
-    CallId, Message, Part, PartKind, Role, RunOptions, ToolChoice, ToolResult,
+    CallId, Data, Message, Part, PartKind, Role, RunOptions, ToolChoice, ToolResult,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -55,6 +55,32 @@ pub(in crate::formats) fn required_call_note(options: &RunOptions) -> Option<Str
     let names: Vec<_> = options.client_tools.iter().map(|tool| tool.name.as_str()).collect();
     (options.tool_choice == Some(ToolChoice::Required))
         .then(|| format!("Respond by calling one of these tools: {}.", names.join(", ")))
+}
+
+/// The sources that an outside agent cites in this data, as annotations of the Responses API.
+pub(in crate::formats) fn annotations(data: &Data) -> Vec<Value> {
+    let citation = |source: &Value| {
+        let url = source["url"].as_str()?;
+        Some(json!({
+            "type": "url_citation",
+            "url": url,
+            "title": source["title"].as_str().unwrap_or(url),
+            "start_index": source["start_index"].as_u64().unwrap_or(0),
+            "end_index": source["end_index"].as_u64().unwrap_or(0),
+        }))
+    };
+    let frame = &data.value;
+    match (data.format.as_deref(), data.name.as_str()) {
+        (Some("openai-responses"), "annotation") => {
+            frame.get("annotation").into_iter().cloned().collect()
+        }
+        (Some("openai-chat"), "annotations") => {
+            let all = frame["choices"][0]["delta"]["annotations"].as_array().into_iter().flatten();
+            all.filter_map(|one| citation(&one["url_citation"])).collect()
+        }
+        (Some("ai-sdk"), "source-url") => citation(frame).into_iter().collect(),
+        _ => Vec::new(),
+    }
 }
 
 /// Does the work of starting a run in a task. If the client leaves while the run is being stored,

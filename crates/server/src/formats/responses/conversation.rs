@@ -128,7 +128,7 @@ impl Conversation {
                     self.has_news = true;
                 }
                 _ => group.iter_mut().try_for_each(|one| {
-                    self.push(one.at, std::mem::replace(&mut one.item, Item::Reasoning))
+                    self.push(one.at, std::mem::replace(&mut one.item, Item::Opaque))
                 })?,
             }
         }
@@ -147,7 +147,7 @@ impl Conversation {
 
     fn push(&mut self, at: usize, item: Item) -> Result<(), ApiError> {
         match item {
-            Item::Reasoning | Item::Reference => return Ok(()),
+            Item::Opaque | Item::Reference => return Ok(()),
             Item::Message(message) if message.role == Role::Assistant => self.add(message.parts),
             Item::Message(message) => {
                 let Some(message) = legal_history(vec![message]).pop() else { return Ok(()) };
@@ -250,6 +250,6 @@ fn resolve_references(
 
 fn is_output_of(group: &[InputItem], earlier: &Earlier) -> bool {
     let given: Vec<_> = earlier.output.iter().filter_map(|item| Item::read(item).ok()).collect();
-    let counts = |item: &&Item| **item != Item::Reasoning;
+    let counts = |item: &&Item| **item != Item::Opaque;
     group.iter().map(|one| &one.item).filter(counts).eq(given.iter().filter(counts))
 }

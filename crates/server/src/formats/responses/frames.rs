@@ -57,8 +57,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    fn item(self, id: &str, status: &str, text: Option<&str>) -> Value {
-        let parts: Vec<_> = text.map(|text| self.part(text)).into_iter().collect();
+    fn item(self, id: &str, status: &str, parts: &[Value]) -> Value {
         match self {
             Self::Message => json!({
                 "id": id, "type": "message", "status": status, "role": "assistant", "content": parts,
@@ -110,7 +109,7 @@ impl Open {
         let mut frame = json!({"item_id": self.id, "output_index": self.index});
         frame[if self.kind == Kind::Message { "content_index" } else { "summary_index" }] =
             0.into();
-        if self.kind == Kind::Message && field != "part" {
+        if self.kind == Kind::Message && matches!(field, "delta" | "text") {
             frame["logprobs"] = json!([]);
         }
         frame[field] = value;
@@ -121,6 +120,8 @@ impl Open {
 /// Items follow one another: each is done before the next is added.
 pub(super) struct Items {
     pub(super) frames: Frames,
+    /// They go to the next message that ends, since sources often come before their text.
+    pub(super) annotations: Vec<Value>,
     run: RunId,
     is_stored: bool,
     done: Vec<Value>,
@@ -129,12 +130,15 @@ pub(super) struct Items {
 
 impl Items {
     pub(super) fn new(run: RunId, is_stored: bool, frames: Frames) -> Self {
-        Self { frames, run, is_stored, done: Vec::new(), open: None }
+        Self { frames, annotations: Vec::new(), run, is_stored, done: Vec::new(), open: None }
     }
 
     /// All of them, as they stand.
     pub(super) fn to_vec(&self) -> Vec<Value> {
-        let open = self.open.as_ref().map(|it| it.kind.item(&it.id, "in_progress", Some(&it.text)));
+        let open = self
+            .open
+            .as_ref()
+            .map(|it| it.kind.item(&it.id, "in_progress", &[it.kind.part(&it.text)]));
         self.done.iter().cloned().chain(open).collect()
     }
 
@@ -146,7 +150,7 @@ impl Items {
         let [part_added, delta, ..] = kind.frames();
         if !self.is_open(kind) {
             let id = self.next_id(if kind == Kind::Message { "msg" } else { "rs" });
-            self.add(kind.item(&id, "in_progress", None));
+            self.add(kind.item(&id, "in_progress", &[]));
             let open = Open { kind, id, index: self.done.len(), text: String::new() };
             self.frames.push(part_added, || open.frame("part", kind.part("")));
             self.open = Some(open);
@@ -160,10 +164,28 @@ impl Items {
     pub(super) fn close(&mut self, is_whole: bool) {
         let Some(open) = self.open.take() else { return };
         let [.., text_done, part_done] = open.kind.frames();
+        let mut part = open.kind.part(&open.text);
+        if open.kind == Kind::Message {
+            for (index, annotation) in self.annotations.iter().enumerate() {
+                self.frames.push("response.output_text.annotation.added", || {
+                    let mut frame = open.frame("annotation", annotation.clone());
+                    frame["annotation_index"] = index.into();
+                    frame
+                });
+            }
+            part["annotations"] = std::mem::take(&mut self.annotations).into();
+        }
         self.frames.push(text_done, || open.frame("text", open.text.as_str().into()));
-        self.frames.push(part_done, || open.frame("part", open.kind.part(&open.text)));
+        self.frames.push(part_done, || open.frame("part", part.clone()));
         let status = if is_whole { "completed" } else { "incomplete" };
-        self.finish(open.kind.item(&open.id, status, Some(&open.text)));
+        self.finish(open.kind.item(&open.id, status, &[part]));
+    }
+
+    /// An item that an outside agent gave whole.
+    pub(super) fn relay(&mut self, mut item: Value) {
+        item["id"] = self.next_id("item").into();
+        self.add(item.clone());
+        self.finish(item);
     }
 
     /// A call for the client to run.

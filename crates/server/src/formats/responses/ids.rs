@@ -3,7 +3,7 @@
 use runstream_protocol::RunId;
 
 /// What the ids of output items begin with.
-const OUTPUT_PREFIXES: [&str; 4] = ["msg", "rs", "mcp", "fc"];
+const OUTPUT_PREFIXES: [&str; 5] = ["msg", "rs", "mcp", "fc", "item"];
 
 fn digits(run: &RunId) -> &str {
     run.as_str().strip_prefix("run_").unwrap_or(run.as_str())

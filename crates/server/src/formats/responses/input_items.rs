@@ -70,8 +70,7 @@ pub(super) async fn list(
 
 fn numbered(run: &RunId, items: impl Iterator<Item = Value>) -> Vec<Value> {
     let number = |(index, mut item): (usize, Value)| {
-        (item["id"], item["status"]) =
-            (item_id("item", run, index, true).into(), "completed".into());
+        (item["id"], item["status"]) = (item_id("in", run, index, true).into(), "completed".into());
         item
     };
     items.enumerate().map(number).collect()

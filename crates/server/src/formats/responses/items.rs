@@ -13,6 +13,15 @@ use crate::{
     },
 };
 
+/// What OpenAI's hosted tools leave in a response. None of them asks anything of the client.
+pub(super) const HOSTED_ITEMS: [&str; 5] = [
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+    "mcp_list_tools",
+];
+
 pub(super) struct InputItem {
     /// Its place in the request.
     pub(super) at: usize,
@@ -23,8 +32,9 @@ pub(super) struct InputItem {
 #[derive(Clone, PartialEq)]
 pub(super) enum Item {
     Message(Message),
-    /// A provider takes reasoning back only with its own signature, which is in the run's log.
-    Reasoning,
+    /// Reasoning, or a hosted tool's item. A provider takes these back only in its own form, which is
+    /// in the run's log.
+    Opaque,
     FunctionCall(ToolCall),
     FunctionOutput(CallId, Vec<Part>),
     ServerCall(ToolCall, ToolResult),
@@ -63,7 +73,7 @@ impl Item {
         let implied = if is_reference { "item_reference" } else { "message" };
         Ok(match json["type"].as_str().unwrap_or(implied) {
             "message" => Self::Message(Message::new(role(json)?, parts(json, "content")?)),
-            "reasoning" => Self::Reasoning,
+            kind if kind == "reasoning" || HOSTED_ITEMS.contains(&kind) => Self::Opaque,
             "function_call" => Self::FunctionCall(call("call_id")?),
             "function_call_output" => {
                 Self::FunctionOutput(string(json, "call_id")?.into(), parts(json, "output")?)

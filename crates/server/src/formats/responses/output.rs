@@ -4,16 +4,17 @@
 use std::collections::HashMap;
 
 use runstream_protocol::{
-    CallId, ErrorInfo, Event, EventKind, Finish, InputReason, InputRequest, Message, PartKind,
-    RunOptions, Status, StopReason, Usage, api::RunInfo,
+    CallId, Data, ErrorInfo, Event, EventKind, Finish, InputReason, InputRequest, Message,
+    PartKind, RunOptions, Status, StopReason, Usage, api::RunInfo,
 };
 use serde_json::{Value, json};
 
 use super::{
     frames::{Frames, Items, Kind},
+    items::HOSTED_ITEMS,
     object::{self, Notes, Outcome},
 };
-use crate::formats::usage_of;
+use crate::formats::{openai::common::annotations, usage_of};
 
 /// What the attempt in flight has sent.
 #[derive(Default)]
@@ -69,11 +70,10 @@ impl Output {
 
     pub(super) fn read(&mut self, event: &Event) {
         self.usage += usage_of(event);
-        if event.kind.voids_attempt() {
-            return self.void(&event.kind);
-        }
         let is_live = self.notes.streamed;
         match &event.kind {
+            EventKind::StepStarted { continues: true, .. } => {}
+            kind if kind.voids_attempt() => self.void(kind),
             EventKind::RunStarted { .. } => {
                 self.response["status"] = "in_progress".into();
                 let frame = || json!({"response": self.response});
@@ -87,6 +87,7 @@ impl Output {
                 self.items.close(true);
             }
             EventKind::AssistantMessage { message, finish, .. } => self.conclude(message, *finish),
+            EventKind::Data { data, .. } => self.show(data),
             // A hook or an approval may have changed them.
             EventKind::ToolCalled { call_id, arguments, .. } => {
                 self.calls.insert(call_id.clone(), arguments.clone());
@@ -121,8 +122,12 @@ impl Output {
 
     /// Reasoning is no part of the answer, so an attempt that sent only that can be followed by another.
     fn void(&mut self, cause: &EventKind) {
-        self.items.close(false);
-        if std::mem::take(&mut self.attempt).has_spoken {
+        let Attempt { has_spoken, has_thought, .. } = std::mem::take(&mut self.attempt);
+        self.items.close(!has_spoken && !has_thought);
+        if matches!(cause, EventKind::StepDiscarded { .. }) {
+            self.items.annotations.clear();
+        }
+        if has_spoken {
             self.end(Outcome::Failed(match cause {
                 EventKind::StepDiscarded { error, .. } => error.clone(),
                 _ => ErrorInfo::new("interrupted", "The answer was cut off by a restart."),
@@ -131,11 +136,8 @@ impl Output {
     }
 
     fn say(&mut self, text: &str) {
-        if self.items.is_open(Kind::Message) {
-            return self.items.append(Kind::Message, text);
-        }
         self.attempt.blank.push_str(text);
-        if !text.trim().is_empty() {
+        if self.items.is_open(Kind::Message) || !text.trim().is_empty() {
             self.items.append(Kind::Message, &std::mem::take(&mut self.attempt.blank));
             self.attempt.has_spoken = true;
         }
@@ -166,8 +168,21 @@ impl Output {
                 _ => {}
             }
         }
-        self.items.close(matches!(finish, Finish::Stop | Finish::ToolCalls | Finish::Continue));
+        // An outside agent's step may go on, and its message with it.
+        if finish != Finish::Continue {
+            self.items.close(matches!(finish, Finish::Stop | Finish::ToolCalls));
+        }
         self.attempt = Attempt::default();
+    }
+
+    /// The format has a place only for sources, and for the calls of OpenAI's hosted tools.
+    fn show(&mut self, data: &Data) {
+        self.items.annotations.extend(annotations(data));
+        let is_done = data.name == "mcp_call" || HOSTED_ITEMS.contains(&data.name.as_str());
+        let is_own = data.format.as_deref() == Some("openai-responses");
+        if is_own && is_done && data.value["item"].is_object() {
+            self.items.relay(data.value["item"].clone());
+        }
     }
 
     fn settle(&mut self, call: &CallId, tool: &str, result: Result<&str, &str>) {
