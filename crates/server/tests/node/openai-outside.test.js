@@ -18,7 +18,12 @@ const says = (id, ...deltas) => [
   ...deltas.map((delta) => ({ type: 'text-delta', id, delta })),
   { type: 'text-end', id },
 ];
-const calls = (toolCallId, toolName) => ({ type: 'tool-input-available', toolCallId, toolName, input: { city: 'Oslo' } });
+const calls = (toolCallId, toolName) => ({
+  type: 'tool-input-available',
+  toolCallId,
+  toolName,
+  input: { city: 'Oslo' },
+});
 const step = (...frames) => [{ type: 'start-step' }, ...frames, { type: 'finish-step' }];
 const message = (...frames) => [{ type: 'start' }, ...frames, { type: 'finish' }, '[DONE]'];
 
@@ -33,8 +38,11 @@ describe.skipIf(noServer)('an outside agent', () => {
       response.end(frames.map((frame) => `data: ${frame}\n\n`).join(''));
     };
     endpoint = await listen(createServer(play));
-    const agent = (name, format) => `[agents.${name}]\nurl = "${endpoint.url}"\nformat = "${format}"\n`;
-    server = await startServer({ config: agent('app', 'ai-sdk') + agent('hosted', 'openai-responses') });
+    const agent = (name, format) =>
+      `[agents.${name}]\nurl = "${endpoint.url}"\nformat = "${format}"\n`;
+    server = await startServer({
+      config: agent('app', 'ai-sdk') + agent('hosted', 'openai-responses'),
+    });
     client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: server.apiKey, maxRetries: 0 });
   });
   afterAll(async () => {
@@ -47,7 +55,11 @@ describe.skipIf(noServer)('an outside agent', () => {
 
   test.each([false, true])('has its text, calls and sources shown (stream: %s)', async (stream) => {
     const frames = message(
-      ...step(...says('a', 'Looking.'), calls('c1', 'search'), { type: 'tool-output-available', toolCallId: 'c1', output: 'Snow' }),
+      ...step(...says('a', 'Looking.'), calls('c1', 'search'), {
+        type: 'tool-output-available',
+        toolCallId: 'c1',
+        output: 'Snow',
+      }),
       ...step(
         { type: 'source-url', sourceId: 's', ...SOURCE },
         { type: 'data-weather', data: { sky: 'snow' } },
@@ -57,7 +69,9 @@ describe.skipIf(noServer)('an outside agent', () => {
     );
     script.push(frames, frames);
     const { responses, chat } = client;
-    const response = await (stream ? responses.stream(asResponse()).finalResponse() : responses.create(asResponse()));
+    const response = await (stream
+      ? responses.stream(asResponse()).finalResponse()
+      : responses.create(asResponse()));
     expect(response).toMatchObject({
       status: 'completed',
       output: [
@@ -66,9 +80,13 @@ describe.skipIf(noServer)('an outside agent', () => {
         { status: 'completed', content: [{ text: 'It is cold.', annotations: [CITATION] }] },
       ],
     });
-    const { choices } = await (stream ? chat.completions.stream(asChat()).finalChatCompletion() : chat.completions.create(asChat()));
+    const { choices } = await (stream
+      ? chat.completions.stream(asChat()).finalChatCompletion()
+      : chat.completions.create(asChat()));
     const content = stream ? 'Looking.\n\nIt is cold.' : 'It is cold.';
-    expect(choices).toMatchObject([{ finish_reason: 'stop', message: { content, annotations: [{ url_citation: SOURCE }] } }]);
+    expect(choices).toMatchObject([
+      { finish_reason: 'stop', message: { content, annotations: [{ url_citation: SOURCE }] } },
+    ]);
     expect(choices[0].message.tool_calls ?? []).toEqual([]);
   });
 
@@ -81,8 +99,13 @@ describe.skipIf(noServer)('an outside agent', () => {
 
     const first = await client.responses.create(asResponse({ tools }));
     const result = outputFor(callsOf(first)[0], 'Snow');
-    for (const more of [{ previous_response_id: first.id, input: [result] }, { input: [hi, ...first.output, result] }]) {
-      expect((await client.responses.create(asResponse({ tools, ...more }))).output_text).toBe('Cold.');
+    for (const more of [
+      { previous_response_id: first.id, input: [result] },
+      { input: [hi, ...first.output, result] },
+    ]) {
+      expect((await client.responses.create(asResponse({ tools, ...more }))).output_text).toBe(
+        'Cold.',
+      );
       expect(lastParts()).toContainEqual(expect.objectContaining(answered));
     }
 
@@ -94,7 +117,10 @@ describe.skipIf(noServer)('an outside agent', () => {
 
   test('that asks for approval is denied', async () => {
     const approval = { type: 'tool-approval-request', approvalId: 'p', toolCallId: 'c1' };
-    script.push(message(...step(calls('c1', 'pay'), approval)), message(...step(...says('a', 'Not paid.'))));
+    script.push(
+      message(...step(calls('c1', 'pay'), approval)),
+      message(...step(...says('a', 'Not paid.'))),
+    );
     expect((await client.responses.create(asResponse())).output).toMatchObject([
       { type: 'mcp_call', name: 'pay', status: 'failed' },
       { content: [{ text: 'Not paid.' }] },
@@ -106,8 +132,15 @@ describe.skipIf(noServer)('an outside agent', () => {
     script.push(cut, cut);
     const events = await read(client.responses.create(asResponse({ stream: true })));
     expect(textOf(events)).toBe('Half');
-    expect(events.at(-1).response).toMatchObject({ status: 'failed', error: { type: 'interrupted' }, output: [{ status: 'incomplete' }] });
-    await expect(client.chat.completions.create(asChat())).rejects.toMatchObject({ status: 502, code: 'interrupted' });
+    expect(events.at(-1).response).toMatchObject({
+      status: 'failed',
+      error: { type: 'interrupted' },
+      output: [{ status: 'incomplete' }],
+    });
+    await expect(client.chat.completions.create(asChat())).rejects.toMatchObject({
+      status: 502,
+      code: 'interrupted',
+    });
   });
 
   test('refuses by name what it cannot honour', async () => {
@@ -116,19 +149,33 @@ describe.skipIf(noServer)('an outside agent', () => {
   });
 
   test("keeps the items of OpenAI's hosted tools", async () => {
-    const search = { type: 'web_search_call', status: 'completed', action: { type: 'search', query: 'sky' } };
+    const search = {
+      type: 'web_search_call',
+      status: 'completed',
+      action: { type: 'search', query: 'sky' },
+    };
     const said = { type: 'message', id: 'msg_1', role: 'assistant', content: [] };
     const at = { item_id: 'msg_1', output_index: 1, content_index: 0 };
     const frames = [
       { type: 'response.output_item.done', output_index: 0, item: { ...search, id: 'ws_1' } },
       { type: 'response.output_item.added', output_index: 1, item: said },
       { type: 'response.output_text.delta', ...at, delta: 'Cold.' },
-      { type: 'response.output_text.annotation.added', ...at, annotation_index: 0, annotation: CITATION },
+      {
+        type: 'response.output_text.annotation.added',
+        ...at,
+        annotation_index: 0,
+        annotation: CITATION,
+      },
       { type: 'response.completed', response: { status: 'completed', output: [] } },
     ];
     script.push(frames, frames);
-    const { output } = await client.responses.stream({ model: 'hosted', input: 'Hi' }).finalResponse();
-    expect(output).toMatchObject([search, { content: [{ text: 'Cold.', annotations: [CITATION] }] }]);
+    const { output } = await client.responses
+      .stream({ model: 'hosted', input: 'Hi' })
+      .finalResponse();
+    expect(output).toMatchObject([
+      search,
+      { content: [{ text: 'Cold.', annotations: [CITATION] }] },
+    ]);
     await client.responses.create({ model: 'hosted', input: [hi, ...output, hi] });
     expect(JSON.stringify(requests.at(-1).input)).toContain('Cold.');
   });

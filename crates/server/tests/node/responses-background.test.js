@@ -10,7 +10,8 @@ describe.skipIf(noServer)('a response in the background', () => {
   const site = useSite();
   const { api, create } = responsesOf(site);
   const streamed = (more) => create({ background: true, stream: true, ...more });
-  const resume = ({ id }, starting_after, key) => api(key).retrieve(id, { stream: true, starting_after });
+  const resume = ({ id }, starting_after, key) =>
+    api(key).retrieve(id, { stream: true, starting_after });
   const status = async (response) => (await site.call(`/v1/runs/${runOf(response)}`)).status;
 
   test('has the same events from any number, for any reader, and after a restart', async () => {
@@ -19,7 +20,10 @@ describe.skipIf(noServer)('a response in the background', () => {
     const start = await read(streamed({ tools }), DELTA);
     const { response } = start[0];
     expect(response.status).toBe('queued');
-    expect(await api().retrieve(response.id)).toMatchObject({ status: 'in_progress', output_text: 'One' });
+    expect(await api().retrieve(response.id)).toMatchObject({
+      status: 'in_progress',
+      output_text: 'One',
+    });
     const rest = await resume(response, start.at(-1).sequence_number);
     held.open();
     const all = [...start, ...(await read(rest))];
@@ -29,10 +33,13 @@ describe.skipIf(noServer)('a response in the background', () => {
     await until(async () => (await status(response)) === 'cancelled');
     await site.server.restart();
     expect(await read(resume(response))).toEqual(all);
-    for (const at of all.keys()) expect(await read(resume(response, at))).toEqual(all.slice(at + 1));
+    for (const at of all.keys())
+      expect(await read(resume(response, at))).toEqual(all.slice(at + 1));
     const { token } = await site.call('/v1/tokens', { run_id: runOf(response) });
     expect(await read(resume(response, undefined, token))).toEqual(all);
-    const replayed = await api().stream({ response_id: response.id, starting_after: 3 }).finalResponse();
+    const replayed = await api()
+      .stream({ response_id: response.id, starting_after: 3 })
+      .finalResponse();
     expect(replayed.output).toMatchObject(all.at(-1).response.output);
   });
 
@@ -44,7 +51,10 @@ describe.skipIf(noServer)('a response in the background', () => {
     const watching = await resume(response);
     const cancelled = await api().cancel(response.id);
     expect(cancelled).toMatchObject({ status: 'cancelled', output: [{ status: 'incomplete' }] });
-    expect((await read(watching)).at(-1)).toMatchObject({ type: 'response.incomplete', response: cancelled });
+    expect((await read(watching)).at(-1)).toMatchObject({
+      type: 'response.incomplete',
+      response: cancelled,
+    });
     expect(await api().cancel(response.id)).toEqual(cancelled);
     await next();
     expect(site.seen().map(({ content }) => content)).toEqual(['Hi', 'Slow', 'Go on.']);
@@ -54,7 +64,11 @@ describe.skipIf(noServer)('a response in the background', () => {
     site.model.respond = () => [gate()];
     const metadata = { job: '7' };
     const { id } = await create({ background: true, metadata });
-    expect(await api().cancel(id)).toMatchObject({ status: 'cancelled', metadata, background: true });
+    expect(await api().cancel(id)).toMatchObject({
+      status: 'cancelled',
+      metadata,
+      background: true,
+    });
     const other = await create({ background: true });
     await api().delete(other.id);
     await expect(api().retrieve(other.id)).rejects.toMatchObject({ status: 404 });
@@ -67,8 +81,14 @@ describe.skipIf(noServer)('a response in the background', () => {
     await site.server.restart();
     const rest = await read(resume(start[0].response, start.at(-1).sequence_number));
     expect(textOf([...start, ...rest])).toBe('Half');
-    expect(rest.at(-1).response).toMatchObject({ status: 'failed', error: { type: 'interrupted' } });
-    expect([await status(start[0].response), site.model.requests.length]).toEqual(['failed', before]);
+    expect(rest.at(-1).response).toMatchObject({
+      status: 'failed',
+      error: { type: 'interrupted' },
+    });
+    expect([await status(start[0].response), site.model.requests.length]).toEqual([
+      'failed',
+      before,
+    ]);
   });
 
   test('that is only polled goes on after a crash', async () => {

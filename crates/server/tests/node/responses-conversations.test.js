@@ -100,9 +100,22 @@ describe.skipIf(noServer)('a conversation of responses', () => {
     site.model.script(['Cold.']);
     const call = { type: 'function_call', call_id: 'call_1', name: 'weather', arguments: '' };
     const thought = { type: 'reasoning', id: 'rs_1', summary: [], encrypted_content: 'theirs' };
-    const turn = (sky) => [hi, thought, call, { role: 'assistant', content: 'Wait.' }, outputFor(call, sky)];
+    const turn = (sky) => [
+      hi,
+      thought,
+      call,
+      { role: 'assistant', content: 'Wait.' },
+      outputFor(call, sky),
+    ];
     await create({ input: [...turn('Snow'), ...turn('Rain')] });
-    expect(said('user', 'assistant', 'tool')).toEqual(['Hi', 'Wait.', 'Snow', 'Hi', 'Wait.', 'Rain']);
+    expect(said('user', 'assistant', 'tool')).toEqual([
+      'Hi',
+      'Wait.',
+      'Snow',
+      'Hi',
+      'Wait.',
+      'Rain',
+    ]);
   });
 
   test('is listed in pages, either way round', async () => {
@@ -115,7 +128,9 @@ describe.skipIf(noServer)('a conversation of responses', () => {
     };
     const all = ['a', 'Re a', 'b', 'Re b', 'c'];
     expect(await listed({ limit: 2, order: 'asc' })).toEqual(all);
-    expect(await listed({ limit: 2, include: ['message.input_image.image_url'] })).toEqual(all.toReversed());
+    expect(await listed({ limit: 2, include: ['message.input_image.image_url'] })).toEqual(
+      all.toReversed(),
+    );
     await expect(listed({ limit: 101 })).rejects.toMatchObject({ status: 400, param: 'limit' });
     await expect(listed({ after: 'msg_1' })).rejects.toMatchObject({ status: 400, param: 'after' });
   });
@@ -131,7 +146,14 @@ describe.skipIf(noServer)('a conversation of responses', () => {
     const input = [outputFor(second.output[0], 'Snow')];
     const third = await send({ previous_response_id: second.id, input });
     await send({ previous_response_id: third.id, input: 'Thanks.' });
-    expect(said('user', 'assistant', 'tool').filter(Boolean)).toEqual(['Hi', 'Hello.', 'Sky?', 'Snow', 'Cold.', 'Thanks.']);
+    expect(said('user', 'assistant', 'tool').filter(Boolean)).toEqual([
+      'Hi',
+      'Hello.',
+      'Sky?',
+      'Snow',
+      'Cold.',
+      'Thanks.',
+    ]);
     await send({ store: false });
     await until(async () => (await site.call('/v1/sessions?user=eve')).data.length === 1);
 
@@ -142,10 +164,17 @@ describe.skipIf(noServer)('a conversation of responses', () => {
 
   test("shows a run's token neither instructions nor history", async () => {
     echo();
-    const input = [{ role: 'system', content: 'Private.' }, { role: 'user', content: 'Now' }];
-    const response = await after(await create({ input: 'Private.' }), input, { instructions: 'Private.' });
+    const input = [
+      { role: 'system', content: 'Private.' },
+      { role: 'user', content: 'Now' },
+    ];
+    const response = await after(await create({ input: 'Private.' }), input, {
+      instructions: 'Private.',
+    });
     const { token } = await site.call('/v1/tokens', { run_id: runOf(response) });
     expect(await api(token).retrieve(response.id)).toEqual({ ...response, instructions: null });
-    expect((await api(token).inputItems.list(response.id)).data).toMatchObject([{ content: [{ text: 'Now' }] }]);
+    expect((await api(token).inputItems.list(response.id)).data).toMatchObject([
+      { content: [{ text: 'Now' }] },
+    ]);
   });
 });

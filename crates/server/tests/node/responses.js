@@ -8,9 +8,15 @@ export const tools = [{ type: 'function', ...WEATHER }];
 export const weather = (city) => ({ call: 'weather', args: { city } });
 export const runOf = ({ id }) => id.replace('resp_', 'run_');
 export const callsOf = ({ output }) => output.filter(({ type }) => type === 'function_call');
-export const outputFor = ({ call_id }, output) => ({ type: 'function_call_output', call_id, output });
+export const outputFor = ({ call_id }, output) => ({
+  type: 'function_call_output',
+  call_id,
+  output,
+});
 export const textOf = (events) =>
-  events.flatMap(({ type, delta }) => (type === 'response.output_text.delta' ? delta : [])).join('');
+  events
+    .flatMap(({ type, delta }) => (type === 'response.output_text.delta' ? delta : []))
+    .join('');
 
 export function responsesOf(site) {
   const api = (apiKey = site.server.apiKey) =>
@@ -21,7 +27,8 @@ export function responsesOf(site) {
     ask,
     create: (more, options) => api().create(ask(more), options),
     /** What the model's latest request says in these roles. */
-    said: (...roles) => site.seen().flatMap(({ role, content }) => (roles.includes(role) ? [content] : [])),
+    said: (...roles) =>
+      site.seen().flatMap(({ role, content }) => (roles.includes(role) ? [content] : [])),
   };
 }
 

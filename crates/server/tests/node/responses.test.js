@@ -38,7 +38,12 @@ describe.skipIf(noServer)('a response', () => {
 
   test("shows the server's calls as done, and the accumulator agrees", async () => {
     const step = [{ reasoning: 'Hm.' }, 'Looking.', READ, write('denied.txt')];
-    site.model.script(step, ['\n', { call: 'helper', args: { task: 'Count' } }], ['3'], ['47', '11']);
+    site.model.script(
+      step,
+      ['\n', { call: 'helper', args: { task: 'Count' } }],
+      ['3'],
+      ['47', '11'],
+    );
     const stream = api().stream(ask());
     const snapshots = [];
     stream.on('response.output_text.delta', ({ snapshot }) => snapshots.push(snapshot));
@@ -68,7 +73,9 @@ describe.skipIf(noServer)('a response', () => {
     expect(said('system')).toEqual([expect.stringContaining('one of these tools: weather')]);
     expect(response).toMatchObject({ instructions: 'Be brief.', tool_choice: 'required' });
     site.model.script([weather('Oslo')]);
-    expect(callsOf(await create({ tools, tool_choice: { type: 'function', name: 'weather' } }))).toHaveLength(1);
+    expect(
+      callsOf(await create({ tools, tool_choice: { type: 'function', name: 'weather' } })),
+    ).toHaveLength(1);
     expect(site.model.requests.at(-1).tool_choice).toMatchObject({ function: { name: 'weather' } });
   });
 
@@ -143,9 +150,15 @@ describe.skipIf(noServer)('a response', () => {
   test('holds large text and arguments whole', async () => {
     const large = 'é"\n'.repeat(20_000);
     site.model.script([large, weather(large)], ['Cold.']);
-    const first = await api().stream(ask({ tools, instructions: large })).finalResponse();
+    const first = await api()
+      .stream(ask({ tools, instructions: large }))
+      .finalResponse();
     const [{ call_id, arguments: written }] = callsOf(first);
-    expect([first.output_text, first.instructions, JSON.parse(written).city]).toEqual([large, large, large]);
+    expect([first.output_text, first.instructions, JSON.parse(written).city]).toEqual([
+      large,
+      large,
+      large,
+    ]);
     const input = [{ type: 'function_call_output', call_id, output: large }];
     const { id } = await create({ input, previous_response_id: first.id });
     expect(said('assistant')).toEqual([large]);

@@ -226,7 +226,9 @@ async fn read_named(
     let mut stored = HashMap::new();
     for run in runs {
         let earlier = Earlier::read(tenant, &run, Default::default()).await?;
-        stored.extend(earlier.filter(|it| it.has_ended).map(|earlier| (run, earlier)));
+        if let Some(earlier) = earlier.filter(|earlier| earlier.has_ended) {
+            stored.insert(run, Earlier { conversation: Vec::new(), ..earlier });
+        }
     }
     Ok(stored)
 }

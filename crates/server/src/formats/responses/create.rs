@@ -44,6 +44,9 @@ pub(super) async fn create(
     caller.on_all(Scope::Send)?;
     let caller = caller.for_user(request.user.take().filter(|user| !user.is_empty()))?;
     let (tenant, mut ask) = (caller.on_all(Scope::Read)?.clone(), request.read()?);
+    if caller.key().is_err() {
+        check_token(&ask)?;
+    }
     caller.check_agent(&app.host, &ask.agent)?;
     ask.notes.only_output =
         ask.options.output_schema.is_some() || app.host.agent(&ask.agent)?.has_output_schema();
@@ -87,17 +90,13 @@ async fn new_run(
     ask: Ask,
     idempotency_key: Option<&str>,
 ) -> Result<NewRun, ApiError> {
-    let is_token = caller.key().is_err();
-    if is_token {
-        check_token(&ask)?;
-    }
     let Ask { agent, previous, items, mut options, notes } = ask;
     options.ask = AskMode::Deny;
     notes.store_in(&mut options);
     let key = idempotency_key.map(|key| caller.own_key(tenant.user().unwrap_or_default(), key));
     let mut run = conversation::plan(tenant, &agent, previous.as_deref(), items).await?;
     // A token reaches only sessions. A repeat of its request must name the same one.
-    if is_token && run.session.is_none() {
+    if caller.key().is_err() && run.session.is_none() {
         run.input.splice(..0, std::mem::take(&mut run.history));
         let named = key.as_ref().filter(|key| !key.is_empty());
         run = run.session(named.map_or_else(new_session_id, |key| format!("ses_{key}").into()));
