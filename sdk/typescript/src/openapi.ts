@@ -466,6 +466,75 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/responses": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** OpenAI: start a response */
+        post: operations["createResponse"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/responses/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** OpenAI: see or resume a response */
+        get: operations["getResponse"];
+        put?: never;
+        post?: never;
+        /** OpenAI: cancel and delete a response */
+        delete: operations["deleteResponse"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/responses/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** OpenAI: cancel a response */
+        post: operations["cancelResponse"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/responses/{id}/input_items": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** OpenAI: list a response's input */
+        get: operations["listInputItems"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/agents/{agent}/chat": {
         parameters: {
             query?: never;
@@ -861,6 +930,52 @@ export interface components {
             notice: string;
             /** @description The refusal. */
             error?: components["schemas"]["ErrorInfo"];
+        };
+        /**
+         * @description OpenAI's request. `temperature` and `max_output_tokens` are honoured too. Any other parameter is
+         *     refused if its value could change the answer.
+         */
+        CreateResponseRequest: {
+            /** @description The agent's name. */
+            model: string;
+            /** @description A user's message, or a list of items. */
+            input: unknown;
+            /** @description Added to the agent's instructions, for this response alone. */
+            instructions?: string;
+            /** @description The response whose conversation this one continues. */
+            previous_response_id?: string;
+            stream?: boolean;
+            stream_options?: {
+                [key: string]: unknown;
+            };
+            /** @description `true` answers at once, and the run goes on with no client. */
+            background?: boolean;
+            /** @description `false` deletes the run once the response has been given. */
+            store?: boolean;
+            /** @description Functions that the caller runs. */
+            tools?: unknown[];
+            tool_choice?: unknown;
+            /** @description `false` gives the caller one call in each response. */
+            parallel_tool_calls?: boolean;
+            /** @description Its `format` is what the answer must fit. */
+            text?: {
+                [key: string]: unknown;
+            };
+            /** @description Its `effort` takes the place of the agent's. */
+            reasoning?: {
+                [key: string]: unknown;
+            };
+            include?: string[];
+            /** @description `auto` or `disabled`. The agent's own compaction applies with either. */
+            truncation?: string;
+            /** @description Up to 16 pairs of strings, which the response repeats. */
+            metadata?: {
+                [key: string]: string;
+            };
+            /** @description The user that the run is for. */
+            user?: string;
+        } & {
+            [key: string]: unknown;
         };
         /** @description A value for the front end, from a tool or an outside agent. No model sees it. */
         Data: {
@@ -1677,6 +1792,17 @@ export interface components {
              * @description Limits each response. It can lower the agent's limit, and never raises it.
              */
             max_output_tokens?: number;
+            /** @description In place of the agent's: how hard the model thinks, such as `low`. */
+            reasoning_effort?: string;
+            /**
+             * @description For a reader that cannot take text back. A step that fails or is cut off after some text is
+             *     not tried again, and fails the run.
+             */
+            no_retry_after_text?: boolean;
+            /** @description The caller's own notes on the run. Tokens see them, and no model or tool does. */
+            metadata?: {
+                [key: string]: unknown;
+            };
             /** @description A response ends before the first of these texts that it holds. */
             stop?: string[];
             /** @description In place of the agent's choice, unless that is `none`. */
@@ -2638,7 +2764,8 @@ export interface components {
         };
         /**
          * @description The body that the AI SDK's `DefaultChatTransport` sends, with what assistant-ui adds to it.
-         *     Any other field is refused if its value could change the answer.
+         *     Any other field is a model setting, or else is stored with the run, for tools. An outside agent is
+         *     sent them all.
          */
         UiChatRequest: {
             /** @description The chat, which is a session. */
@@ -3853,6 +3980,157 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description The agent, as a model. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    createResponse: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CreateResponseRequest"];
+            };
+        };
+        responses: {
+            /** @description The response, or its events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                    "application/json": Record<string, never>;
+                };
+            };
+            /** @description The agent's model failed. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getResponse: {
+        parameters: {
+            query?: {
+                /** @description `true` gives the response's events, to its end. */
+                stream?: boolean;
+                /** @description Only the events after this `sequence_number`. */
+                starting_after?: number;
+                /** @description Only `false`: events are not padded. */
+                include_obfuscation?: boolean;
+                /** @description As `include` in a request. It can be repeated. */
+                "include[]"?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The response, or its events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteResponse: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    cancelResponse: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The response, once it has ended or after ten seconds. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listInputItems: {
+        parameters: {
+            query?: {
+                /** @description The id of the last item of the page before. */
+                after?: string;
+                /** @description How many items a page has, by default 20. */
+                limit?: number;
+                /** @description By default `desc`, the last item first. */
+                order?: "asc" | "desc" | null;
+                /** @description As `include` in a request. It can be repeated. */
+                "include[]"?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
             200: {
                 headers: {
                     [name: string]: unknown;

@@ -163,6 +163,13 @@ class RunOptions(TypedDict):
     """In place of the agent's temperature."""
     max_output_tokens: NotRequired[int]
     """Limits each response. It can lower the agent's limit, and never raises it."""
+    reasoning_effort: NotRequired[str]
+    """In place of the agent's: how hard the model thinks, such as `low`."""
+    no_retry_after_text: NotRequired[bool]
+    """For a reader that cannot take text back. A step that fails or is cut off after some text is
+    not tried again, and fails the run."""
+    metadata: NotRequired[dict[str, Any]]
+    """The caller's own notes on the run. Tokens see them, and no model or tool does."""
     stop: NotRequired[list[str]]
     """A response ends before the first of these texts that it holds."""
     tool_choice: NotRequired[ToolChoice]
