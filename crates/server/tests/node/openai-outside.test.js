@@ -5,7 +5,7 @@ import { json } from 'node:stream/consumers';
 
 import { listen, startServer } from '@runstream/testkit';
 import OpenAI from 'openai';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, beforeEach, describe, expect, test } from 'vitest';
 
 import { callsOf, outputFor, read, textOf, tools } from './responses.js';
 import { noServer, WEATHER } from './support.js';
@@ -49,6 +49,7 @@ describe.skipIf(noServer)('an outside agent', () => {
     await server.close();
     await endpoint.close();
   });
+  beforeEach(() => void (script.length = 0));
   const hi = { role: 'user', content: 'Hi' };
   const asResponse = (more) => ({ model: 'app', input: [hi], ...more });
   const asChat = (more) => ({ model: 'app', messages: [hi], ...more });

@@ -7,6 +7,7 @@ mod many;
 mod node;
 mod outside;
 mod owners;
+mod responses;
 mod secrets;
 mod surviving;
 mod upstream;
