@@ -10,6 +10,9 @@ use reqwest::{
 use runstream_agent::MissingSecret;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Node and Uvicorn close an idle connection after 5 seconds. A request that crossed that closing
+/// would be lost, and could not be sent again.
+const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const BAD_HEADER_NAME: &str = "a header's name is not valid; give the value apart from it";
 /// Shorter values, such as `1` or `true`, are settings, and hiding them would garble messages.
 const SHORTEST_SECRET: usize = 8;
@@ -35,6 +38,7 @@ impl Endpoint {
         let mut client = Client::builder()
             .redirect(redirects)
             .connect_timeout(CONNECT_TIMEOUT)
+            .pool_idle_timeout(IDLE_CONNECTION)
             .user_agent(concat!("runstream/", env!("CARGO_PKG_VERSION")));
         if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             client = client.no_proxy();

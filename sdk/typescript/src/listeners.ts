@@ -44,6 +44,9 @@ const TRANSLATIONS = {
   }),
   tool_denied: (e) => ({ toolResult: result(e), toolDenied: { ...call(e), reason: e.reason } }),
   log: (e) => ({ log: { type: e.level, title: e.title, content: e.content } }),
+  data: (e) => ({
+    data: { name: e.name, value: e.value, id: e.id, transient: e.transient, callId: e.call_id },
+  }),
   user_message: (e) => ({
     userMessage: { message: e.message, source: e.source, unanswered: e.unanswered },
   }),
@@ -109,8 +112,8 @@ export type StreamEvents = { [Name in keyof LogListeners]: Payload<Name, LogList
   connectionChange: Connection;
 };
 
-/** The listeners' payloads by name, without `event`. None for a type from a newer server. */
+/** The listeners' payloads by name, without `event`. None for an echo or a newer type. */
 export function translate(event: RunEvent): Record<string, object> {
-  if (!Object.hasOwn(TRANSLATIONS, event.type)) return {};
+  if (!Object.hasOwn(TRANSLATIONS, event.type) || (event.type === 'data' && event.echo)) return {};
   return (TRANSLATIONS[event.type] as (event: RunEvent) => Record<string, object>)(event);
 }

@@ -72,8 +72,14 @@ async fn regenerating_makes_one_sibling_for_each_idempotency_key() {
     assert_eq!(site.get(&session).expect(200).await["head"], sibling["id"]);
 
     let limited = site.post(&regenerate(&one), json!({"options": {"max_steps": 3}}));
-    assert_eq!(limited.stream().await.until("run_started").await["options"]["max_steps"], 3);
+    let started = limited.stream().await.until("run_started").await;
+    assert_eq!(started["options"]["max_steps"], 3);
     assert_eq!(history(&site, &session).await, "one, history");
+
+    let fields = json!({"options": {"fields": {"a": 1}}});
+    let again = site.post(&regenerate(&json!({"id": started["run_id"]})), fields);
+    let options = &again.stream().await.until("run_started").await["options"];
+    assert_eq!(json!([options["max_steps"], options["fields"]]), json!([3, {"a": 1}]));
 }
 
 #[tokio::test]

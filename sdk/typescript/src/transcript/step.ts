@@ -59,7 +59,8 @@ export function answered(
 export function discarded(step: StepItem, time: number): StepItem {
   if (step.state !== 'streaming') return step;
   const { earlier, ...rest } = step;
-  if (earlier) return { ...rest, ...earlier, thinking: false, calls: loggedCalls(step), state: 'done' };
+  if (earlier)
+    return { ...rest, ...earlier, thinking: false, calls: loggedCalls(step), state: 'done' };
   return { ...step, ...NOTHING_SAID, state: 'discarded', endedAt: time };
 }
 

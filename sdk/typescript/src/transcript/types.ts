@@ -38,7 +38,8 @@ export interface Transcript {
   readonly updatedAt?: number;
 }
 
-export type TranscriptItem = MessageItem | StepItem | DataItem | LogItem | CompactionItem | ResumeItem;
+export type TranscriptItem =
+  MessageItem | StepItem | DataItem | LogItem | CompactionItem | ResumeItem;
 
 interface Item {
   /** Unique in its transcript and the same after a reload, so it serves as a key. */
