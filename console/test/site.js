@@ -40,9 +40,9 @@ async function frontOf(server) {
   return { url: line.match(/http:\S+/)[0], close: () => child.kill() };
 }
 
-export async function startSite({ apiKey = null, otherKey, files } = {}) {
+export async function startSite({ apiKey = null, otherKey, files, more = '' } = {}) {
   const model = await startModel();
-  const config = otherKey ? `${CONFIG}\n[server.keys]\nother = "OTHER_KEY"` : CONFIG;
+  const config = [CONFIG, more, otherKey ? '[server.keys]\nother = "OTHER_KEY"' : ''].join('\n');
   const env = { OTHER_KEY: otherKey };
   const server = await startServer({ config, model, apiKey, env, files });
   const front = await frontOf(server);
