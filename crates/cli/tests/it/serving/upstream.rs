@@ -74,6 +74,26 @@ async fn after_kill_9_in_mid_answer_the_agent_has_had_one_request_and_the_conver
 }
 
 #[tokio::test]
+async fn after_kill_9_an_open_call_s_outcome_is_unknown() {
+    let frames = runstream_testkit::sample_frames("ai-sdk");
+    let until_a_result = frames.into_iter().take_while(|frame| !frame.contains("tool-output"));
+    let project = Project::new([]);
+    project.upstream.page("/chat", Reply::raw(until_a_result.collect::<String>()).stall());
+    let url = format!("http://{}/chat", project.upstream.address());
+    project.configure(&format!("[agents.default]\nurl = '{url}'\nformat = 'ai-sdk'"));
+    let node = project.serve();
+    let mut run = node.client().run_stream("default", "Go.").await.unwrap();
+    until(&mut run, "tool_called").await;
+    drop(node);
+
+    let log = stored_log(&project.serve().client(), run.id()).await;
+    assert_eq!(ending(&log), json!(["failed", "é a", "interrupted"]));
+    let failed = json!(log.iter().find(|event| event.kind.type_name() == "tool_failed"));
+    assert_eq!(json!([failed["call_id"], failed["kind"]]), json!(["a", "outcome_unknown"]));
+    assert_eq!(project.upstream.other_targets().len(), 1);
+}
+
+#[tokio::test]
 async fn after_kill_9_an_agent_that_is_safe_to_retry_is_asked_again() {
     let project =
         in_front_of([Reply::new().text("Half").stall(), says("Whole.")], "retry_safe = true");
