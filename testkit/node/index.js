@@ -1,6 +1,7 @@
 export { findChromium, launchChromium } from './browser.js';
 export { gate, lastText, startModel } from './model.js';
 export { listen } from './listen.js';
+export { missing } from './missing.js';
 export { startProxy } from './proxy.js';
 export { runSample, samplesOf } from './samples.js';
 export { startShell } from './shell.js';
