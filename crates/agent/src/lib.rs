@@ -52,6 +52,6 @@ pub use tool::{
     ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
 };
 pub use upstream::{
-    CallOutcome, Upstream, UpstreamEvent, UpstreamRequest, UpstreamStream, endpoint_id,
+    CallOutcome, LeftBranch, Upstream, UpstreamEvent, UpstreamRequest, UpstreamStream, endpoint_id,
     upstream_code,
 };

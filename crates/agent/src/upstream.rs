@@ -45,6 +45,9 @@ pub mod upstream_code {
 pub struct UpstreamRequest<'a> {
     /// The conversation, with what this run has added. The last response may have open calls.
     pub messages: &'a [Message],
+    /// If the run goes back in its session, the messages of the run before it, which is on another
+    /// branch. Only a host gives them, and only for AG-UI.
+    pub left: &'a [Message],
     /// What has been decided since the agent last responded.
     pub decisions: &'a [Decided],
     /// The front end's fields and tools are among them.
@@ -63,6 +66,9 @@ pub struct UpstreamRequest<'a> {
     pub secrets: &'a Secrets,
 }
 
+/// A run's dependency that becomes [`UpstreamRequest::left`].
+pub struct LeftBranch(pub Vec<Message>);
+
 impl<'a> UpstreamRequest<'a> {
     /// A request with nothing but messages.
     pub fn new(messages: &'a [Message]) -> Self {
@@ -70,6 +76,7 @@ impl<'a> UpstreamRequest<'a> {
         static NO_OPTIONS: LazyLock<RunOptions> = LazyLock::new(RunOptions::default);
         Self {
             messages,
+            left: &[],
             decisions: &[],
             options: &NO_OPTIONS,
             run_id: "run",

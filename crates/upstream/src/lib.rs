@@ -2,7 +2,7 @@
 //!
 //! This crate is internal; use it through `runstream`.
 
-mod ag_ui;
+pub mod ag_ui;
 pub mod ai_sdk;
 mod decode;
 mod format;

@@ -63,7 +63,7 @@ impl Dependencies {
         }
     }
 
-    fn get<T: Any>(&self) -> Option<&T> {
+    pub(crate) fn get<T: Any>(&self) -> Option<&T> {
         let all = self.0.iter().flat_map(|all| all.iter());
         let found = all.filter(|it| it.value.is::<T>()).max_by_key(|it| it.is_of_run);
         found?.value.downcast_ref()

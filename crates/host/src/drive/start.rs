@@ -1,7 +1,7 @@
 //! Starting a run's producer, from its request or from its log.
 
 use runstream_agent::{CallSpans, Secrets};
-use runstream_protocol::{Conversation, Event, EventKind, Message, TraceContext};
+use runstream_protocol::{Conversation, Event, EventKind, Message, TraceContext, api::RunQuery};
 use runstream_store::{Runs, StoreError};
 
 use super::{Driver, Exit, Phase, Services, memory::LARGE_BYTES, record::is_bulky, retry};
@@ -31,7 +31,10 @@ impl Driver {
             self.reserve_memory(size).await?;
         }
         let copies = request.as_ref().map(|request| request.copies.clone()).unwrap_or_default();
-        let job = retry(|| self.job(&before.history, request.as_ref(), &events)).await?;
+        let mut job = retry(|| self.job(&before.history, request.as_ref(), &events)).await?;
+        if producer.follows_branches() {
+            job.left = Box::pin(retry(|| self.left())).await?;
+        }
         for file in copies {
             let workspace = job.placement.workspace.clone().unwrap_or(Err("it has none".into()));
             let copied = async { file.copy_to(workspace?, &*self.services.store).await }.await;
@@ -82,6 +85,21 @@ impl Driver {
         Ok((before, request))
     }
 
+    /// The messages of the session's run before this one, if that is not its parent. No blob is loaded.
+    async fn left(&self) -> Result<Vec<Message>, StoreError> {
+        let Some(session) = &self.claimed.session else { return Ok(Vec::new()) };
+        let (store, mut query) = (&*self.services.store, RunQuery::default());
+        query.session_id = Some(session.clone());
+        let runs = store.runs(&self.claimed.owner, query).await?.data;
+        let mut runs = runs.iter().map(|run| &run.info).skip_while(|run| run.id != self.run.lease.run);
+        let parent = runs.next().and_then(|run| run.parent.as_ref());
+        let Some(before) = runs.find(|run| !run.withdrawn).filter(|run| Some(&run.id) != parent) else {
+            return Ok(Vec::new());
+        };
+        let events = history::parse(&history::outline(store, &before.id).await?)?;
+        Ok(history::logged_messages(&before.id, &events).into_iter().map(|it| it.message).collect())
+    }
+
     async fn job(
         &self,
         history: &[Message],
@@ -112,6 +130,7 @@ impl Driver {
             user: self.claimed.user.clone(),
             secrets,
             history,
+            left: Vec::new(),
             start,
             placement: workspaces.place(workspace.as_deref()),
             spans: self.call_spans(),

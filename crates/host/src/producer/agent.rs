@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::{FutureExt, Stream, future::BoxFuture};
 use runstream_agent::{
-    Agent, CallSpans, Caller, Checkpoint, Placement, Refused, Run, RunHandle, RunRequest, Steering,
+    Agent, CallSpans, Caller, Checkpoint, LeftBranch, Placement, Refused, Run, RunHandle, RunRequest, Steering,
 };
 use runstream_protocol::{CallId, ErrorInfo, Event, EventKind, Message, RunOptions, RunState};
 use runstream_store::{Command, StoredCommand};
@@ -53,6 +53,10 @@ impl Producer for AgentProducer {
                 job.session.into_iter().fold(request, RunRequest::session_id).run_id(job.run)
             }
         };
+        let request = match job.left.is_empty() {
+            true => request,
+            false => request.dependency(LeftBranch(job.left)),
+        };
         let run = self.agent.start(request.secrets(job.secrets));
         Box::new(AgentRun {
             handle: run.handle(),
@@ -75,6 +79,10 @@ impl Producer for AgentProducer {
 
     fn takes_no_input(&self) -> bool {
         self.agent.format().is_some()
+    }
+
+    fn follows_branches(&self) -> bool {
+        self.agent.format() == Some("ag-ui")
     }
 
     fn check_arguments(

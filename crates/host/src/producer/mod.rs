@@ -30,6 +30,9 @@ pub(crate) trait Producer: Send + Sync {
     /// client has it do after a tool's result.
     fn takes_no_input(&self) -> bool;
 
+    /// Whether a job is to say what its session has [left](Job::left).
+    fn follows_branches(&self) -> bool;
+
     /// Says why a pending call of `state` could not be approved with these arguments.
     fn check_arguments(
         &self,
@@ -68,6 +71,8 @@ pub(crate) struct Job {
     pub(crate) secrets: Secrets,
     /// The conversation before it.
     pub(crate) history: Vec<Message>,
+    /// The messages of the session's run before it, if that is not its parent.
+    pub(crate) left: Vec<Message>,
     pub(crate) start: Start,
     /// Where its tools work.
     pub(crate) placement: Arc<Placement>,

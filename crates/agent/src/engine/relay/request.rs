@@ -6,7 +6,7 @@ use runstream_protocol::{CallId, CallPhase, Decision, Message, PartKind, Session
 
 use super::Response;
 use crate::{
-    Upstream, UpstreamRequest, UpstreamStream, endpoint_id,
+    LeftBranch, Upstream, UpstreamRequest, UpstreamStream, endpoint_id,
     engine::{Engine, Stop},
     ids::new_request_id,
 };
@@ -43,8 +43,10 @@ impl Engine {
         }
         let mut decisions = state.decided().to_vec();
         decisions.iter_mut().for_each(|decided| restore(&mut decided.call.call_id));
+        let left = self.resources.dependencies.get::<LeftBranch>().filter(|_| self.is_top);
         upstream.stream(UpstreamRequest {
             messages: &messages,
+            left: left.map_or(&[], |left| &left.0),
             decisions: &decisions,
             options: state.options(),
             run_id: state.run_id().as_str(),

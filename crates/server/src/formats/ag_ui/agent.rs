@@ -1,11 +1,14 @@
 //! The state of one agent in an AG-UI stream, and the events that need no other.
 
 use runstream_protocol::{
-    CallId, DelegationId, Event, EventKind, InputReason, InputRequest, ToolCall,
+    CallId, Data, DelegationId, Event, EventKind, InputReason, InputRequest, ToolCall,
 };
 use serde_json::{Value, json};
 
-use crate::formats::step::{Block, BlockKind, Step};
+use crate::formats::{
+    content::without_nulls,
+    step::{Block, BlockKind, Step},
+};
 
 /// Where the top agent, or one sub-agent, stands in the stream.
 #[derive(Default)]
@@ -76,8 +79,23 @@ pub(super) fn interrupt(request: &InputRequest) -> Value {
     })
 }
 
-/// Progress and notices, which the format has no events for.
+/// Data from a tool, or from an outside agent of another format.
+pub(super) fn data_event(data: &Data) -> Option<Value> {
+    if data.echo {
+        return None;
+    }
+    let mut event = json!({"type": "CUSTOM", "name": data.name, "value": data.value});
+    if data.id.is_some() || data.call_id.is_some() {
+        event["metadata"] = without_nulls(json!({"id": data.id, "toolCallId": data.call_id}));
+    }
+    Some(event)
+}
+
+/// Data, progress and notices, which the format has no events for.
 pub(super) fn custom(event: &Event) -> Option<Value> {
+    if let EventKind::Data { data, .. } = &event.kind {
+        return data_event(data);
+    }
     let is_custom = matches!(
         event.kind,
         EventKind::ToolOutputDelta { .. }

@@ -4,11 +4,13 @@ use runstream_protocol::{
     CallId, DelegationId, ErrorInfo, Event, EventKind, InputReason, InputRequest, MessageSource,
     RunId, SessionId, StopReason, Usage, api::RunInfo,
 };
+use runstream_upstream::ag_ui::History;
 use serde_json::{Value, json};
 
 use super::{
-    agent::{AgentState, block_events, custom, interrupt},
-    request::{Held, field},
+    agent::{AgentState, block_events, custom, data_event, interrupt},
+    load,
+    request::{AgUiRequest, Held, field},
 };
 use crate::formats::{
     content::without_nulls,
@@ -34,15 +36,20 @@ pub(super) struct Events {
     /// Since the response began.
     usage: Usage,
     output: Option<String>,
+    /// The earlier turns for a page that holds none, until the run's input has joined them.
+    history: Option<History>,
+    /// For a client that joins late, the data since the last decision. No snapshot holds that.
+    missed: Option<Vec<Value>>,
 }
 
 impl Events {
     pub(super) fn new(
         run: &RunInfo,
-        thread_id: SessionId,
-        run_id: String,
-        mut held: Vec<Held>,
+        request: AgUiRequest,
+        history: Option<History>,
+        may_be_late: bool,
     ) -> Self {
+        let AgUiRequest { thread_id, run_id, messages: mut held, .. } = request;
         held.retain(|message| !field(message, "id").starts_with(run.id.as_str()));
         Self {
             run: run.id.clone(),
@@ -55,6 +62,8 @@ impl Events {
             has_events: false,
             usage: Usage::default(),
             output: None,
+            history,
+            missed: may_be_late.then(Vec::new),
         }
     }
 
@@ -200,6 +209,15 @@ impl Events {
         pieces.into_iter().for_each(|piece| self.piece(at, piece, frames));
         frames.extend(self.call(at, event).into_iter().flatten());
         match &event.kind {
+            EventKind::RunStarted { input, .. } if at == 0 => {
+                let loaded = load::with_input(self.history.take()?, &self.run, input);
+                self.held = loaded.messages().filter_map(Value::as_object).cloned().collect();
+                frames.push(self.snapshot());
+            }
+            EventKind::Data { data, .. } if !data.transient => {
+                self.missed.iter_mut().for_each(|missed| missed.extend(data_event(data)));
+            }
+            EventKind::InputReceived { .. } => self.missed.iter_mut().for_each(Vec::clear),
             // Clients look for calls to run only in the messages that are new in a response.
             EventKind::RunPaused { .. } => {
                 self.agents.iter_mut().for_each(|it| it.parent_message = None)
@@ -306,6 +324,7 @@ impl Format for Events {
             "protocolVersion": "1.0",
         }));
         frames.extend(self.has_events.then(|| self.snapshot()));
+        frames.extend(self.missed.take().into_iter().flatten());
         for agent in &self.agents {
             frames.extend(agent.start.clone());
             let step = agent.step.is_in_flight().then(|| agent.step_event("STEP_STARTED"));

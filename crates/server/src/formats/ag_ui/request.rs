@@ -5,8 +5,8 @@ use runstream_protocol::{
     api::CallDecision,
 };
 use schemars::JsonSchema;
-use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
 use crate::{
     error::ApiError,
@@ -33,58 +33,82 @@ pub(super) struct AgUiRequest {
     pub(super) run_id: String,
     pub(super) messages: Vec<Held>,
     /// Tools that the client runs.
-    #[schemars(with = "Option<Vec<Value>>")]
-    tools: Option<Vec<ClientTool>>,
+    pub(super) tools: Option<Vec<Value>>,
     /// Facts for the model, which follow the user's message.
     #[schemars(with = "Option<Vec<Value>>")]
     context: Option<Vec<Fact>>,
     /// Answers to interrupts.
     #[schemars(with = "Option<Vec<Value>>")]
-    resume: Option<Vec<Resume>>,
-    /// The application's state, which the model is told with the `context`.
+    pub(super) resume: Option<Vec<Resume>>,
+    /// The application's state. Tools can read it, and the model is told it with the `context`.
     #[serde(default)]
-    state: Value,
-    /// `toolChoice`, `temperature`, `maxOutputTokens` and `stopSequences` are honoured, and other
-    /// model settings refused. The rest is for the middleware on the way, and is not read.
+    pub(super) state: Value,
+    /// Tools and outside agents get it. For an agent of ours, `toolChoice`, `temperature`,
+    /// `maxOutputTokens` and `stopSequences` are honoured, and other model settings refused.
     #[serde(default)]
-    forwarded_props: Value,
+    pub(super) forwarded_props: Value,
     #[serde(flatten)]
     others: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Fact {
     description: String,
     value: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Resume {
-    interrupt_id: String,
-    status: ResumeStatus,
-    #[serde(default)]
+pub(super) struct Resume {
+    pub(super) interrupt_id: String,
+    pub(super) status: ResumeStatus,
+    #[serde(default, skip_serializing_if = "Value::is_null")]
     payload: Value,
+    #[serde(flatten)]
+    others: Map<String, Value>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize, Serialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum ResumeStatus {
+pub(super) enum ResumeStatus {
     Resolved,
     Cancelled,
 }
 
 impl AgUiRequest {
-    pub(super) fn take_options(&mut self) -> Result<RunOptions, ApiError> {
+    /// What the page sent beside its messages and tools.
+    pub(super) fn fields(&self) -> Map<String, Value> {
+        let fields = [
+            ("state", self.state.clone()),
+            ("forwardedProps", self.forwarded_props.clone()),
+            ("context", json!(self.context)),
+        ];
+        let is_sent = |value: &Value| ![Value::Null, json!({}), json!([])].contains(value);
+        let fields = fields.into_iter().filter(|(_, value)| is_sent(value));
+        self.others().chain(fields.map(|(name, value)| (name.into(), value))).collect()
+    }
+
+    fn others(&self) -> impl Iterator<Item = (String, Value)> {
+        let others = self.others.clone().into_iter();
+        others.filter(|(name, _)| !matches!(name.as_str(), "protocolVersion" | "parentRunId"))
+    }
+
+    /// An outside agent has no model settings of ours, and reads those in the fields if it likes.
+    pub(super) fn options(&self, is_outside: bool) -> Result<RunOptions, ApiError> {
         let mut options = RunOptions::default();
-        options.client_tools = self.tools.take().into_iter().flatten().map(Into::into).collect();
-        let mut others = std::mem::take(&mut self.others);
-        others.retain(|name, _| !matches!(name.as_str(), "protocolVersion" | "parentRunId"));
-        settings::apply("", others, &mut options)?;
-        if let Value::Object(mut forwarded) = self.forwarded_props.take() {
-            forwarded.retain(|name, _| settings::is_setting(name));
-            settings::apply("forwardedProps.", forwarded, &mut options)?;
+        for tool in self.tools.iter().flatten() {
+            let tool = ClientTool::deserialize(tool)
+                .map_err(|error| ApiError::invalid(format!("A tool is not valid: {error}.")))?;
+            options.client_tools.push(tool.into());
         }
+        if !is_outside {
+            settings::apply("", self.others().collect(), &mut options)?;
+            let forwarded = self.forwarded_props.as_object().into_iter().flatten();
+            let forwarded = forwarded.filter(|(name, _)| settings::is_setting(name));
+            let forwarded = forwarded.map(|(name, value)| (name.clone(), value.clone()));
+            settings::apply("forwardedProps.", forwarded.collect(), &mut options)?;
+        }
+        options.fields = self.fields();
         Ok(options)
     }
 
@@ -167,15 +191,22 @@ impl HistoryMessage for Held {
     }
 
     fn read(&self) -> Result<Message, ApiError> {
-        let content = self.get("content").unwrap_or(&Value::Null);
-        let content = Option::<Content<Value>>::deserialize(content)
-            .map_err(|error| ApiError::invalid(format!("A `content` is not valid: {error}.")))?;
-        let parts = content.map(|content| content.into_parts(part)).transpose()?;
-        Ok(Message::new(role(self.role()), parts.unwrap_or_default()))
+        read(self, part)
     }
 }
 
-fn part(part: Value) -> Result<Part, ApiError> {
+pub(super) fn read(
+    message: &Held,
+    part: impl Fn(Value) -> Result<Part, ApiError>,
+) -> Result<Message, ApiError> {
+    let content = message.get("content").unwrap_or(&Value::Null);
+    let content = Option::<Content<Value>>::deserialize(content)
+        .map_err(|error| ApiError::invalid(format!("A `content` is not valid: {error}.")))?;
+    let parts = content.map(|content| content.into_parts(part)).transpose()?;
+    Ok(Message::new(role(message.role()), parts.unwrap_or_default()))
+}
+
+pub(super) fn part(part: Value) -> Result<Part, ApiError> {
     let (kind, source) = (part["type"].as_str().unwrap_or_default(), &part["source"]);
     match (kind, part["text"].as_str(), source["value"].as_str()) {
         ("text", Some(text), _) => Ok(Part::text(text)),
