@@ -8,7 +8,7 @@ import { listen } from './listen.js';
 /**
  * One piece of a response:
  * - a string is a text delta, and `{ reasoning }` a delta of thinking;
- * - `{ call, args }` calls the tool named `call`;
+ * - `{ call, args }` calls the tool named `call`, with `split` characters of `args` beside the name;
  * - a promise, such as a `gate()`, holds the rest back until it resolves;
  * - `{ status, message }` fails: as an HTTP error if it is first, or else inside the stream;
  * - `{ cut: true }` drops the connection, and `{ finish }` sets the finish reason.
@@ -77,10 +77,10 @@ async function play(pieces, response, number) {
       return response.end();
     } else {
       const [index, text] = [calls++, JSON.stringify(piece.args ?? {})];
-      const called = { name: piece.call, arguments: text.slice(0, 1) };
+      const called = { name: piece.call, arguments: text.slice(0, piece.split ?? 1) };
       const id = `upstream_${number}_${index}`;
       chunk({ tool_calls: [{ index, id, type: 'function', function: called }] });
-      chunk({ tool_calls: [{ index, function: { arguments: text.slice(1) } }] });
+      chunk({ tool_calls: [{ index, function: { arguments: text.slice(piece.split ?? 1) } }] });
     }
   }
   chunk({}, finish ?? (calls > 0 ? 'tool_calls' : 'stop'));

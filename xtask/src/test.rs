@@ -11,6 +11,7 @@ use anyhow::{Result, bail, ensure};
 use crate::shell::{cargo, command, run, target, works};
 
 const PYTHON_TESTS: &str = "crates/server/tests/python";
+const PYTHON_APPS: &str = "crates/server/tests/apps";
 const PYTHON_PACKAGE: &str = "sdk/python";
 const MCP_SERVERS: &str = "crates/tools/tests/python";
 const STAGES: [&str; 4] = ["lint", "rust", "python", "web"];
@@ -122,7 +123,7 @@ fn python_tools(skips: &mut Skips, what: &str) -> Result<Option<PathBuf>> {
     if !skips.has("python3 -m ensurepip --version", what)? {
         return Ok(None);
     }
-    let lists = [PYTHON_TESTS.into(), format!("{PYTHON_PACKAGE}/tests")];
+    let lists = [PYTHON_TESTS.into(), PYTHON_APPS.into(), format!("{PYTHON_PACKAGE}/tests")];
     let lists = lists.map(|folder| fs::read(format!("{folder}/requirements.txt")));
     let wanted = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
     let folder = target("python");
@@ -203,7 +204,9 @@ fn web(skips: &mut Skips) -> Result<()> {
     // This builds the binary as the Rust tests do, so that nothing is built twice.
     run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))?;
     let binary = target("debug/runstream");
-    if let Some(tools) = python_tools(skips, "the tests with Python's clients")? {
+    let mut npm_test = command("npm test");
+    if let Some(tools) = python_tools(skips, "the tests with Python's clients and apps")? {
+        npm_test.env("RUNSTREAM_PYTHON", tools.join("python"));
         let mut tests = Command::new(tools.join("python"));
         tests.args(["-B", "-m", "unittest", "discover", "-s", PYTHON_TESTS]);
         run(tests.env("RUNSTREAM_BIN", &binary))?;
@@ -217,7 +220,7 @@ fn web(skips: &mut Skips) -> Result<()> {
     run(&mut command("npm run lint"))?;
     run(&mut command("npm run typecheck"))?;
     skips.has("chromium --version", "the tests in a browser")?;
-    run(command("npm test").env("RUNSTREAM_BIN", binary))
+    run(npm_test.env("RUNSTREAM_BIN", binary))
 }
 
 /// Runs `npm ci` unless what is installed is newer than the lock file.

@@ -4,13 +4,12 @@ mod relay;
 mod survey;
 
 use axum::response::Response;
-use runstream_agent::endpoint_id;
 use runstream_host::HostError;
 use runstream_protocol::{
     Data, Decision, InputReason, InputRequest, Message, Part, RunId, RunOptions,
     api::{CallDecision, RunInfo, RunStatus},
 };
-use runstream_upstream::ag_ui::{FORMAT, Interrupt, UserDetails, decision_of, legacy_answer, text};
+use runstream_upstream::ag_ui::{FORMAT, Interrupt, UserDetails, decision_of, endpoint_id, legacy_answer, text};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -30,7 +29,8 @@ pub(super) async fn run(mut thread: Thread<'_>, request: AgUiRequest) -> Result<
         None => None,
     };
     let run = thread.latest.clone();
-    let written = request.messages.last().filter(|last| last.role() == "user");
+    let last = request.messages.iter().rfind(|it| matches!(it.role(), "user" | "assistant" | "reasoning" | "tool"));
+    let written = last.filter(|last| last.role() == "user");
     let is_repeated = written.zip(latest.as_ref()).is_some_and(|(last, run)| run.began_with(last));
     let decisions = match run.as_ref().zip(latest.as_ref()) {
         Some((run, survey)) => decisions(&request, run, survey)?,

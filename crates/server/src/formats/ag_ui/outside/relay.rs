@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use runstream_agent::endpoint_id;
 use runstream_protocol::{
     Data, ErrorInfo, Event, EventKind, Message, PartKind, RunId, SessionId, StopReason, api::RunInfo,
 };
 use runstream_upstream::ag_ui::{
-    CHECKPOINTED, EXTRAS, History, Span, Transcript, arguments_of, frame_of, result_frame, text,
+    CHECKPOINTED, EXTRAS, History, Span, Transcript, arguments_of, endpoint_id, frame_of, result_frame, text,
 };
 use serde_json::{Map, Value, json};
 
