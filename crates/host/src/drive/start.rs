@@ -91,9 +91,11 @@ impl Driver {
         let (store, mut query) = (&*self.services.store, RunQuery::default());
         query.session_id = Some(session.clone());
         let runs = store.runs(&self.claimed.owner, query).await?.data;
-        let mut runs = runs.iter().map(|run| &run.info).skip_while(|run| run.id != self.run.lease.run);
+        let mut runs =
+            runs.iter().map(|run| &run.info).skip_while(|run| run.id != self.run.lease.run);
         let parent = runs.next().and_then(|run| run.parent.as_ref());
-        let Some(before) = runs.find(|run| !run.withdrawn).filter(|run| Some(&run.id) != parent) else {
+        let Some(before) = runs.find(|run| !run.withdrawn).filter(|run| Some(&run.id) != parent)
+        else {
             return Ok(Vec::new());
         };
         let events = history::parse(&history::outline(store, &before.id).await?)?;

@@ -9,7 +9,8 @@ use std::{
 
 use futures_util::{FutureExt, Stream, future::BoxFuture};
 use runstream_agent::{
-    Agent, CallSpans, Caller, Checkpoint, LeftBranch, Placement, Refused, Run, RunHandle, RunRequest, Steering,
+    Agent, CallSpans, Caller, Checkpoint, LeftBranch, Placement, Refused, Run, RunHandle,
+    RunRequest, Steering,
 };
 use runstream_protocol::{CallId, ErrorInfo, Event, EventKind, Message, RunOptions, RunState};
 use runstream_store::{Command, StoredCommand};

@@ -73,8 +73,10 @@ impl Span {
     /// The span that a frame of this type opens, continues or closes.
     pub fn of(kind: &str) -> Option<Self> {
         let kind = if kind == "SUBAGENT_ERROR" { Self::SUBAGENT.end } else { kind };
-        let all = [Self::TEXT, Self::REASONING, Self::CALL, Self::THOUGHT, Self::STEP, Self::SUBAGENT];
-        all.into_iter().find(|it| !kind.is_empty() && [it.start, it.content, it.end].contains(&kind))
+        let all =
+            [Self::TEXT, Self::REASONING, Self::CALL, Self::THOUGHT, Self::STEP, Self::SUBAGENT];
+        all.into_iter()
+            .find(|it| !kind.is_empty() && [it.start, it.content, it.end].contains(&kind))
     }
 
     /// The frame that carries a delta.

@@ -156,7 +156,8 @@ impl History {
     }
 
     fn take_data(&mut self, data: &Data) {
-        if let (Some(decision @ Decision::Answer { .. }), Some(call_id)) = (data.decision(), &data.call_id)
+        if let (Some(decision @ Decision::Answer { .. }), Some(call_id)) =
+            (data.decision(), &data.call_id)
             && let Some(message) = decision.fields().and_then(|fields| fields.get("result"))
             && message["toolCallId"] == endpoint_id(call_id)
         {

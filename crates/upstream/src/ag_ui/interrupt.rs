@@ -57,7 +57,9 @@ impl<'a> Interrupt<'a> {
         let payload = match decision {
             Decision::Answer { output, .. } => output.clone(),
             Decision::Approve { arguments: None, .. } => json!({"approved": true}),
-            Decision::Approve { arguments, .. } => json!({"approved": true, "editedArgs": arguments}),
+            Decision::Approve { arguments, .. } => {
+                json!({"approved": true, "editedArgs": arguments})
+            }
             Decision::Deny { reason: why, .. } if reason == InputReason::Approval => match why {
                 Some(why) => json!({"approved": false, "reason": why}),
                 None => json!({"approved": false}),

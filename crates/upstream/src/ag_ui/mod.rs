@@ -32,5 +32,4 @@ pub use frame::{CHECKPOINTED, EXTRAS, FORMAT, Span, frame_of, text};
 pub use history::{History, UserDetails, arguments_of, result_frame};
 pub use interrupt::{Interrupt, decision_of, legacy_answer};
 pub(crate) use request::request;
-pub use runstream_agent::endpoint_id;
 pub use transcript::Transcript;

@@ -35,7 +35,8 @@ impl Sent {
             let id = call.call_id.as_str();
             if let Some(interrupt) = Interrupt::of_call(Interrupt::all(&history.finished), id) {
                 let is_approval = interrupt.approves() == Some(id);
-                let reason = if is_approval { InputReason::Approval } else { InputReason::Question };
+                let reason =
+                    if is_approval { InputReason::Approval } else { InputReason::Question };
                 resume.push(interrupt.answer(decision, reason));
                 // The agent writes the result of a call that was denied.
                 history.unframed.retain(|result| result.call_id != call.call_id);
@@ -44,7 +45,8 @@ impl Sent {
             }
         }
         let has_answered = request.messages.last().is_some_and(|last| last.role != Role::User);
-        let is_fresh = !has_answered || request.decisions.iter().any(|it| it.decision.fields().is_some());
+        let is_fresh =
+            !has_answered || request.decisions.iter().any(|it| it.decision.fields().is_some());
         let new_state = request.options.fields.get("state").filter(|_| is_fresh).cloned();
         Self { transcript: history.finish(), new_state, resume, legacy_resume: legacy }
     }
@@ -89,7 +91,9 @@ fn forwarded_props(request: &UpstreamRequest<'_>, legacy_resume: Option<Value>) 
         remove(command, "resume");
     }
     match (legacy_resume, props.get_mut("command")) {
-        (Some(answer), Some(Value::Object(command))) => drop(command.insert("resume".into(), answer)),
+        (Some(answer), Some(Value::Object(command))) => {
+            drop(command.insert("resume".into(), answer))
+        }
         (Some(answer), _) => props["command"] = json!({"resume": answer}),
         (None, _) => {}
     }

@@ -30,7 +30,10 @@ impl Shorthand {
             "TEXT_MESSAGE_CHUNK" => return self.chunk(Span::TEXT, frame),
             "REASONING_MESSAGE_CHUNK" => return self.chunk(Span::REASONING, frame),
             "TOOL_CALL_CHUNK" => return self.chunk(Span::CALL, frame),
-            "RAW" | "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA" | "REASONING_ENCRYPTED_VALUE"
+            "RAW"
+            | "ACTIVITY_SNAPSHOT"
+            | "ACTIVITY_DELTA"
+            | "REASONING_ENCRYPTED_VALUE"
             | "SUBAGENT_STARTED" => {}
             "RUN_FINISHED" | "RUN_ERROR" | "MESSAGES_SNAPSHOT" => {
                 frames.extend(self.open.drain(..).map(|(span, start)| span.closing(&start)));
@@ -53,7 +56,9 @@ impl Shorthand {
         let (id, agent) = (chunk[span.id].clone(), chunk["subagentRunId"].clone());
         let mut open = self.open.iter().filter(|it| it.0 == span).map(|it| &it.1);
         let continued = match id.is_null() {
-            true => open.clone().find(|start| start["subagentRunId"] == agent).or_else(|| open.next()),
+            true => {
+                open.clone().find(|start| start["subagentRunId"] == agent).or_else(|| open.next())
+            }
             false => open.find(|start| start[span.id] == id),
         };
         let mut start = match continued {

@@ -25,8 +25,12 @@ pub(super) fn branch<'a>(request: &UpstreamRequest<'a>) -> Option<&'a str> {
     let (mut branch, mut is_interrupted) = (None, false);
     for data in request.messages.iter().flat_map(data_in) {
         match (data.name.as_str(), frame_of(data)) {
-            ("RUN_STARTED", Some(frame)) => (branch, is_interrupted) = (frame["branch"].as_str(), false),
-            ("RUN_FINISHED", Some(frame)) => is_interrupted |= Interrupt::all(frame).next().is_some(),
+            ("RUN_STARTED", Some(frame)) => {
+                (branch, is_interrupted) = (frame["branch"].as_str(), false)
+            }
+            ("RUN_FINISHED", Some(frame)) => {
+                is_interrupted |= Interrupt::all(frame).next().is_some()
+            }
             (ON_INTERRUPT, None) => is_interrupted = true,
             _ => {}
         }

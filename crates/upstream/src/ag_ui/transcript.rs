@@ -53,7 +53,8 @@ pub(super) fn calls_of(message: &Value) -> impl Iterator<Item = &Value> {
 
 /// Whether the text of the message that this frame opens is the agent's own answer or reasoning.
 pub(super) fn is_own(start: &Value) -> bool {
-    start["subagentRunId"].is_null() && matches!(text(start, "role"), "" | "assistant" | "reasoning")
+    start["subagentRunId"].is_null()
+        && matches!(text(start, "role"), "" | "assistant" | "reasoning")
 }
 
 impl Transcript {
@@ -151,7 +152,9 @@ impl Transcript {
     pub(super) fn add_result(&mut self, message: Value) {
         let at = self.owner(text(&message, "toolCallId")).map_or(self.messages.len(), |owner| {
             let later = self.messages[owner + 1..].iter();
-            owner + 1 + later.take_while(|it| matches!(text(it, "role"), "tool" | "activity")).count()
+            owner
+                + 1
+                + later.take_while(|it| matches!(text(it, "role"), "tool" | "activity")).count()
         });
         self.insert(at, Arc::new(message));
     }
@@ -270,7 +273,8 @@ impl Transcript {
             entries.iter().any(|entry| entry["role"] == role)
                 || held.iter().any(|it| it["role"] == role && listed.contains_key(text(it, "id")))
         };
-        let staying: Vec<_> = ["reasoning", "activity"].into_iter().filter(|it| !is_listed(it)).collect();
+        let staying: Vec<_> =
+            ["reasoning", "activity"].into_iter().filter(|it| !is_listed(it)).collect();
         self.set_messages([]);
         self.writing.clear();
         for message in held {

@@ -1,6 +1,7 @@
 //! The formats of outside agents, and their transport.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod ag_ui;
 mod openai;
 mod properties;
 mod soundness;

@@ -95,7 +95,12 @@ impl Events {
     fn piece(&mut self, at: usize, piece: Piece<'_>, frames: &mut Vec<Value>) {
         let agent = &mut self.agents[at];
         let events = match piece {
-            Piece::Begin | Piece::Continue => {
+            // A call that is logged after the text of its step still belongs to that message.
+            Piece::Continue => {
+                agent.drafts.clear();
+                vec![agent.step_event("STEP_STARTED")]
+            }
+            Piece::Begin => {
                 (agent.steps, agent.drafts, agent.parent_message) =
                     (agent.steps + 1, Vec::new(), None);
                 vec![agent.step_event("STEP_STARTED")]

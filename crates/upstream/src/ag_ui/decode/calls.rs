@@ -38,23 +38,30 @@ struct Call {
 impl Calls {
     pub(super) fn new(request: &UpstreamRequest<'_>) -> Self {
         let is_answer = |message: &Message| message.role == Role::Assistant;
-        let last = request.messages.iter().rposition(is_answer).filter(|_| !request.decisions.is_empty());
+        let last =
+            request.messages.iter().rposition(is_answer).filter(|_| !request.decisions.is_empty());
         let step = last.map_or(&[][..], |at| &request.messages[at..]);
         let calls = step.iter().flat_map(Message::tool_calls);
-        let settled: HashSet<_> = step.iter().flat_map(Message::tool_results).map(|it| &it.call_id).collect();
+        let settled: HashSet<_> =
+            step.iter().flat_map(Message::tool_results).map(|it| &it.call_id).collect();
         let open = calls.clone().filter(|call| !settled.contains(&call.call_id)).map(|call| Call {
             id: call.call_id.to_string(),
             tool: call.tool.clone(),
             draft: None,
             is_passed: false,
         });
-        let sent = request.options.fields.get("tools").and_then(Value::as_array).into_iter().flatten();
+        let sent =
+            request.options.fields.get("tools").and_then(Value::as_array).into_iter().flatten();
         let declared = request.options.client_tools.iter().map(|tool| tool.name.as_str());
         Self {
             open: open.collect(),
             paused: calls.map(|call| call.call_id.to_string()).collect(),
             seen: HashSet::new(),
-            of_page: sent.map(|tool| text(tool, "name")).chain(declared).map(str::to_owned).collect(),
+            of_page: sent
+                .map(|tool| text(tool, "name"))
+                .chain(declared)
+                .map(str::to_owned)
+                .collect(),
         }
     }
 
@@ -74,7 +81,9 @@ impl Calls {
     }
 
     fn end(&mut self, id: &str, out: &mut Out) {
-        let Some((block, written)) = self.find(id).and_then(|call| call.draft.take()) else { return };
+        let Some((block, written)) = self.find(id).and_then(|call| call.draft.take()) else {
+            return;
+        };
         let parsed = written.parse().ok().filter(Value::is_object);
         if parsed.is_none_or(|parsed| parsed.to_string().as_str() != written) {
             out.push(UpstreamEvent::Provider { block, data: json!({"arguments": written}) });
@@ -88,10 +97,20 @@ impl Frames {
         let (block, id, tool) = (self.new_block(), id.to_owned(), tool.to_owned());
         self.calls.seen.insert(id.clone());
         out.push(UpstreamEvent::Call { block, id: id.clone(), tool: tool.clone() });
-        self.calls.open.push(Call { id, tool, draft: Some((block, String::new())), is_passed: false });
+        self.calls.open.push(Call {
+            id,
+            tool,
+            draft: Some((block, String::new())),
+            is_passed: false,
+        });
     }
 
-    pub(super) fn take_call(&mut self, kind: &str, mut frame: Value, out: &mut Out) -> Result<(), Fault> {
+    pub(super) fn take_call(
+        &mut self,
+        kind: &str,
+        mut frame: Value,
+        out: &mut Out,
+    ) -> Result<(), Fault> {
         let key = (Span::CALL, required(&frame, "toolCallId")?.to_owned());
         let id = key.1.clone();
         let keep = if frame["subagentRunId"].is_null() { echo } else { kept };
@@ -197,10 +216,13 @@ impl Frames {
             if finished["outcome"]["type"] == "interrupt" {
                 return Err(Fault::Malformed("its outcome lists no interrupt".into()));
             }
-            questions.extend(self.legacy_interrupt.take().map(|it| (ON_INTERRUPT, legacy_question(&it))));
+            questions.extend(
+                self.legacy_interrupt.take().map(|it| (ON_INTERRUPT, legacy_question(&it))),
+            );
         }
         let is_interrupted = !asks.is_empty() || !questions.is_empty();
-        let named = finished["outcome"]["pendingToolCallIds"].as_array().filter(|ids| !ids.is_empty());
+        let named =
+            finished["outcome"]["pendingToolCallIds"].as_array().filter(|ids| !ids.is_empty());
         let is_pending = |call: &&Call| match named {
             Some(named) => named.iter().any(|id| *id == *call.id),
             None => self.calls.of_page.contains(&call.tool) || !is_interrupted && !call.is_passed,
@@ -211,7 +233,11 @@ impl Frames {
             self.add_call(id, TOOL, &arguments.to_string(), out);
             asks.push((id.into(), InputReason::Question));
         }
-        out.extend(asks.into_iter().map(|(id, reason)| UpstreamEvent::Ask { id, reason, caution: None }));
+        out.extend(asks.into_iter().map(|(id, reason)| UpstreamEvent::Ask {
+            id,
+            reason,
+            caution: None,
+        }));
         Ok(())
     }
 }

@@ -83,7 +83,9 @@ impl Frames {
             frame["delta"] = "".into();
             out.push(UpstreamEvent::Data(echo(frame)));
         }
-        if let Some(block) = self.writing.get(&span).map(|it| it.block).filter(|_| !delta.is_empty()) {
+        if let Some(block) =
+            self.writing.get(&span).map(|it| it.block).filter(|_| !delta.is_empty())
+        {
             self.log_extras(out);
             if span == Span::TEXT {
                 self.spoken.insert(id);
@@ -107,7 +109,9 @@ impl Frames {
         if self.writing.get(&span).map(|writing| &writing.id) == id.as_ref() {
             return;
         }
-        out.extend(self.writing.remove(&span).map(|it| UpstreamEvent::BlockEnd { block: it.block }));
+        out.extend(
+            self.writing.remove(&span).map(|it| UpstreamEvent::BlockEnd { block: it.block }),
+        );
         if let Some(id) = id {
             let block = self.new_block();
             self.writing.insert(span, Writing { id, block });

@@ -137,7 +137,8 @@ impl Frames {
                 return Err(Fault::Reported(why));
             }
             (_, Some(span)) => {
-                let key = (span, format!("{}/{}", frame["subagentRunId"], required(&frame, span.id)?));
+                let key =
+                    (span, format!("{}/{}", frame["subagentRunId"], required(&frame, span.id)?));
                 match kind == span.start {
                     true => self.open(key, false)?,
                     false => drop(self.open.remove(&key)),
@@ -155,7 +156,8 @@ impl Frames {
             }
             ("STATE_SNAPSHOT", _) => {
                 if let Some(lean) = without_conversation(&frame["snapshot"]) {
-                    self.extras.insert("snapshot".into(), std::mem::replace(&mut frame["snapshot"], lean));
+                    self.extras
+                        .insert("snapshot".into(), std::mem::replace(&mut frame["snapshot"], lean));
                 }
                 kept(frame).id("state")
             }
@@ -229,7 +231,11 @@ impl Frames {
         }
         // Only a `result` is of use to readers of other formats.
         self.log(if frame["result"].is_null() { echo(frame) } else { kept(frame) }, out);
-        out.push(UpstreamEvent::Finish(if is_cancelled { Finish::Cancelled } else { Finish::Stop }));
+        out.push(UpstreamEvent::Finish(if is_cancelled {
+            Finish::Cancelled
+        } else {
+            Finish::Stop
+        }));
         Ok(())
     }
 }

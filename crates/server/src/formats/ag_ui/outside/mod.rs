@@ -9,7 +9,8 @@ use runstream_protocol::{
     Data, Decision, InputReason, InputRequest, Message, Part, RunId, RunOptions,
     api::{CallDecision, RunInfo, RunStatus},
 };
-use runstream_upstream::ag_ui::{FORMAT, Interrupt, UserDetails, decision_of, endpoint_id, legacy_answer, text};
+use runstream_upstream::ag_ui::{FORMAT, Interrupt, UserDetails, decision_of, legacy_answer, text};
+use runstream_upstream::endpoint_id;
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -23,13 +24,19 @@ use crate::{
 use relay::Relay;
 use survey::{Survey, last_answer};
 
-pub(super) async fn run(mut thread: Thread<'_>, request: AgUiRequest) -> Result<Response, ApiError> {
+pub(super) async fn run(
+    mut thread: Thread<'_>,
+    request: AgUiRequest,
+) -> Result<Response, ApiError> {
     let latest = match &thread.latest {
         Some(run) => Some(Survey::of(thread.tenant, &run.id).await?),
         None => None,
     };
     let run = thread.latest.clone();
-    let last = request.messages.iter().rfind(|it| matches!(it.role(), "user" | "assistant" | "reasoning" | "tool"));
+    let last = request
+        .messages
+        .iter()
+        .rfind(|it| matches!(it.role(), "user" | "assistant" | "reasoning" | "tool"));
     let written = last.filter(|last| last.role() == "user");
     let is_repeated = written.zip(latest.as_ref()).is_some_and(|(last, run)| run.began_with(last));
     let decisions = match run.as_ref().zip(latest.as_ref()) {
@@ -39,7 +46,9 @@ pub(super) async fn run(mut thread: Thread<'_>, request: AgUiRequest) -> Result<
     let is_resuming = request.resume.iter().flatten().next().is_some()
         || legacy_answer(&request.forwarded_props).is_some();
     // A message that is sent again while its answer is being written has only lost its connection.
-    let is_answering = run.as_ref().is_some_and(|run| matches!(run.status, RunStatus::Queued | RunStatus::Running));
+    let is_answering = run
+        .as_ref()
+        .is_some_and(|run| matches!(run.status, RunStatus::Queued | RunStatus::Running));
     if written.is_some() && !(is_repeated && (is_resuming || is_answering)) {
         let run = start(&thread, &request, &decisions, latest).await?;
         return thread.stream(&run, 0, |run| Relay::new(run, request, None)).await;
@@ -63,9 +72,14 @@ fn fields(request: &AgUiRequest) -> Map<String, Value> {
 }
 
 /// Each carries the page's fields, and the entry or the message that it came from.
-fn decisions(request: &AgUiRequest, run: &RunInfo, survey: &Survey) -> Result<Vec<CallDecision>, ApiError> {
+fn decisions(
+    request: &AgUiRequest,
+    run: &RunInfo,
+    survey: &Survey,
+) -> Result<Vec<CallDecision>, ApiError> {
     let (interrupts, entries) = (Interrupt::all(&survey.finished), request.resume.iter().flatten());
-    if let Some(unknown) = entries.clone().find(|entry| interrupts.clone().all(|it| it.id() != entry.interrupt_id))
+    if let Some(unknown) =
+        entries.clone().find(|entry| interrupts.clone().all(|it| it.id() != entry.interrupt_id))
         && run.status == RunStatus::Paused
     {
         return Err(HostError::NotPending(unknown.interrupt_id.as_str().into()).into());
@@ -108,13 +122,15 @@ async fn start(
 ) -> Result<RunId, ApiError> {
     let sources = |name| decisions.iter().filter_map(move |one| one.decision.fields()?.get(name));
     if sources("resume").any(|entry| entry["status"] == json!(ResumeStatus::Resolved)) {
-        let message = "Send a `resume` that resolves an interrupt by itself, and the new message after it.";
+        let message =
+            "Send a `resume` that resolves an interrupt by itself, and the new message after it.";
         return Err(ApiError::invalid(message));
     }
     let answer = last_answer(thread.tenant, request, latest).await?;
     let from = answer.as_ref().map_or(0, |(_, at)| at + 1);
     let marker = answer.as_ref().map(|(run, _)| Written::Answer(run));
-    let messages: Vec<_> = marker.into_iter().chain(request.messages[from..].iter().map(Written::Message)).collect();
+    let messages: Vec<_> =
+        marker.into_iter().chain(request.messages[from..].iter().map(Written::Message)).collect();
     let mut turn = thread.next_turn(&messages, Coverage::Whole).await?;
     if let Some(first) = turn.input.first_mut() {
         let results = sources("result").cloned().collect();

@@ -3,11 +3,13 @@
 use std::collections::HashMap;
 
 use runstream_protocol::{
-    Data, ErrorInfo, Event, EventKind, Message, PartKind, RunId, SessionId, StopReason, api::RunInfo,
+    Data, ErrorInfo, Event, EventKind, Message, PartKind, RunId, SessionId, StopReason,
+    api::RunInfo,
 };
 use runstream_upstream::ag_ui::{
-    CHECKPOINTED, EXTRAS, History, Span, Transcript, arguments_of, endpoint_id, frame_of, result_frame, text,
+    CHECKPOINTED, EXTRAS, History, Span, Transcript, arguments_of, frame_of, result_frame, text,
 };
+use runstream_upstream::endpoint_id;
 use serde_json::{Map, Value, json};
 
 use crate::formats::{
@@ -75,7 +77,8 @@ impl Relay {
     fn snapshots(&self, frames: &mut Vec<Value>) {
         let messages: Vec<_> = self.shown.messages().collect();
         frames.push(json!({"type": "MESSAGES_SNAPSHOT", "messages": messages}));
-        frames.extend(self.shown.state().map(|it| json!({"type": "STATE_SNAPSHOT", "snapshot": it})));
+        frames
+            .extend(self.shown.state().map(|it| json!({"type": "STATE_SNAPSHOT", "snapshot": it})));
     }
 
     fn with_extras(&mut self, mut frame: Value) -> Value {
@@ -121,12 +124,15 @@ impl Relay {
 
     fn data(&mut self, data: &Data, frames: &mut Vec<Value>) {
         let Some(frame) = frame_of(data) else {
-            let frame = self.with_extras(json!({"type": "CUSTOM", "name": data.name, "value": data.value}));
+            let frame =
+                self.with_extras(json!({"type": "CUSTOM", "name": data.name, "value": data.value}));
             self.missed.extend(self.is_late.then(|| frame.clone()).filter(|_| self.held.is_some()));
             return frames.push(frame);
         };
         match data.name.as_str() {
-            EXTRAS if data.echo => return self.extras = frame.as_object().cloned().unwrap_or_default(),
+            EXTRAS if data.echo => {
+                return self.extras = frame.as_object().cloned().unwrap_or_default();
+            }
             CHECKPOINTED if data.echo => return,
             _ => {}
         }
@@ -143,7 +149,9 @@ impl Relay {
                 }
             }
             "RUN_FINISHED" | "RUN_ERROR" => self.last = Some(frame),
-            "TOOL_CALL_RESULT" if frame["content"].is_null() => drop(self.unfilled.insert(call_id, frame)),
+            "TOOL_CALL_RESULT" if frame["content"].is_null() => {
+                drop(self.unfilled.insert(call_id, frame))
+            }
             "MESSAGES_SNAPSHOT" if !is_whole => {
                 self.shown.apply(&frame);
                 frame["messages"] = self.shown.messages().cloned().collect();
@@ -170,14 +178,20 @@ impl Relay {
         for part in &message.parts {
             let PartKind::ToolCall(call) = &part.kind else { continue };
             let (id, arguments) = (endpoint_id(&call.call_id), arguments_of(part, call));
-            if !self.writing.iter().any(|it| it == id) || self.shown.arguments(id) == Some(&arguments) {
+            if !self.writing.iter().any(|it| it == id)
+                || self.shown.arguments(id) == Some(&arguments)
+            {
                 continue;
             }
-            let start = json!({"type": Span::CALL.start, "toolCallId": id, "toolCallName": call.tool});
+            let start =
+                json!({"type": Span::CALL.start, "toolCallId": id, "toolCallName": call.tool});
             let end = Span::CALL.closing(&start);
             let is_open = self.place(Span::CALL, &start).is_some();
             let again = [end.clone(), start, Span::CALL.delta(id, &arguments)];
-            again.into_iter().chain((!is_open).then_some(end)).for_each(|frame| self.send(frame, frames));
+            again
+                .into_iter()
+                .chain((!is_open).then_some(end))
+                .for_each(|frame| self.send(frame, frames));
         }
         self.writing.clear();
     }
@@ -208,7 +222,8 @@ impl Format for Relay {
             self.shown.apply(&json!({"type": "STATE_SNAPSHOT", "snapshot": state}));
         } else if self.history.is_none() {
             // The log does not have, or does not show, a token's own instructions.
-            let is_own = |it: &Held| matches!(it.role(), "system" | "developer") && !self.shown.has(it.id());
+            let is_own =
+                |it: &Held| matches!(it.role(), "system" | "developer") && !self.shown.has(it.id());
             let own = held.into_iter().filter(is_own).map(Value::Object);
             self.shown.set_messages(own.chain(self.shown.messages().cloned()).collect::<Vec<_>>());
             self.snapshots(frames);
@@ -218,7 +233,8 @@ impl Format for Relay {
             frames.push(start.clone());
             // A call's first delta takes the place of the arguments that the client holds.
             let id = text(start, span.id);
-            let arguments = self.shown.arguments(id).filter(|it| *span == Span::CALL && !it.is_empty());
+            let arguments =
+                self.shown.arguments(id).filter(|it| *span == Span::CALL && !it.is_empty());
             frames.extend(arguments.map(|arguments| span.delta(id, arguments)));
         }
     }
@@ -241,7 +257,9 @@ impl Format for Relay {
             EventKind::StepStarted { .. } => self.before_step = Some(self.shown.clone()),
             EventKind::Data { data, .. } => self.data(data, frames),
             EventKind::TextDelta { text, .. } => self.delta(Span::TEXT, None, text, frames),
-            EventKind::ReasoningDelta { text, .. } => self.delta(Span::REASONING, None, text, frames),
+            EventKind::ReasoningDelta { text, .. } => {
+                self.delta(Span::REASONING, None, text, frames)
+            }
             EventKind::ToolInputDelta { call_id, text, .. } => {
                 self.delta(Span::CALL, Some(endpoint_id(call_id)), text, frames);
             }
@@ -273,7 +291,9 @@ impl Format for Relay {
             }
         }
         let mut last = match (end, last) {
-            (End::Failed(_), Some(last)) if last["type"] == "RUN_ERROR" => return frames.push(last),
+            (End::Failed(_), Some(last)) if last["type"] == "RUN_ERROR" => {
+                return frames.push(last);
+            }
             (End::Failed(ErrorInfo { code, message, .. }), _) => {
                 return frames.push(json!({"type": "RUN_ERROR", "code": code, "message": message}));
             }

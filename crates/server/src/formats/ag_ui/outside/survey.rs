@@ -11,7 +11,7 @@ use super::Written;
 use crate::formats::{
     ag_ui::request::{AgUiRequest, Held},
     log::{Load, Stored},
-    thread::{HistoryMessage},
+    thread::HistoryMessage,
 };
 
 /// The most runs whose logs one request searches, from the newest.
@@ -46,7 +46,9 @@ impl Survey {
                     let Some(last) = input.last() else { continue };
                     survey.input = (UserDetails::of(last).fields.id().into(), last.text());
                 }
-                EventKind::Data { data, .. } => frame_of(data).into_iter().for_each(|it| survey.read(it)),
+                EventKind::Data { data, .. } => {
+                    frame_of(data).into_iter().for_each(|it| survey.read(it))
+                }
                 _ => {}
             }
         }
@@ -67,7 +69,9 @@ impl Survey {
                 let is_input = |entry: &Value| entry["role"] == "user" || *entry == *self.input.0;
                 let turn = entries.iter().rposition(is_input).map_or(0, |at| at + 1);
                 self.last = entries.last().and_then(Value::as_str).map(str::to_owned);
-                for message in entries[turn..].iter().filter(|it| it.is_object() && it["role"] != "activity") {
+                for message in
+                    entries[turn..].iter().filter(|it| it.is_object() && it["role"] != "activity")
+                {
                     self.add(text(message, "id"));
                 }
             }
