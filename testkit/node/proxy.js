@@ -9,6 +9,7 @@ import { listen } from './listen.js';
  * @property {'sse' | 'websocket' | 'plain'} kind
  * @property {string} line Such as `GET /v1/runs?limit=1`.
  * @property {string} head The request line and headers.
+ * @property {Promise<void>} closed Resolves when its connection has closed.
  *
  * @typedef {object} Fault
  * @property {number} [cutAfter] Drops the connection after this many bytes of the response.
@@ -28,12 +29,13 @@ export async function startProxy(target, fault = () => undefined) {
     const upstream = connect({ host, port, noDelay: true });
     let current = {};
     let passed = 0;
+    const closed = new Promise((resolve) => client.on('close', () => resolve()));
 
     // Clients do not pipeline, so each request's head begins a read.
     client.on('data', (bytes) => {
       const request = readHead(bytes.toString('latin1'));
       if (request) {
-        proxy.requests.push(request);
+        proxy.requests.push(Object.assign(request, { closed }));
         [current, passed] = [proxy.fault(request) ?? {}, 0];
       }
       if (!current.status) return upstream.write(bytes);

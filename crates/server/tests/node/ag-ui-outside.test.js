@@ -281,10 +281,10 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
   });
 
   test.each([
-    [CUT, { code: 'interrupted' }],
-    [frame('RUN_ERROR', { message: 'No luck.', code: 'E7' }), { code: 'E7', message: 'No luck.' }],
-    [end('b'), { code: 'invalid_response', message: expect.stringContaining('TEXT_MESSAGE_END') }],
-  ])('a response that breaks off fails its run, and the next is legal: %j', async (last, error) => {
+    [{ code: 'interrupted' }, CUT],
+    [{ code: 'E7', message: 'No luck.' }, frame('RUN_ERROR', { message: 'No luck.', code: 'E7' })],
+    [{ code: 'invalid_response', message: expect.stringContaining('TEXT_MESSAGE_END') }, end('b')],
+  ])('a response that breaks off is $code, and the next request is legal', async (error, last) => {
     const half = calls('d', 'g', '{"a').slice(0, 2);
     script([...says('a', 'Paying.'), ...calls('c', 'pay'), ...half, last], says('z', 'Next.'));
     const client = open();
@@ -296,6 +296,16 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
       ['c'],
       [{ toolCallId: 'c', content: expect.stringContaining('unknown') }],
     ]);
+  });
+
+  test('LangGraph gets a new thread after a call was cut off, but not after text was', async () => {
+    const node = frame('RAW', { event: { metadata: { langgraph_node: 'think' } } });
+    const cuts = [says('a', 'Half'), calls('c', 'pay')].map((frames) => [node, ...frames, CUT]);
+    script(...cuts, says('b', 'Three.'), says('d', 'Four.'));
+    const client = open();
+    for (const text of ['One', 'Two', 'Three', 'Four']) await client.say(text);
+    const [own, branch] = [client.threadId, `${client.threadId}~${(await lastRun()).parent}`];
+    expect(requests.map(({ threadId }) => threadId)).toEqual([own, own, branch, branch]);
   });
 
   test('an agent that is safe to retry has its lost words taken back', async () => {

@@ -150,6 +150,24 @@ describe.skipIf(noServer)('@ag-ui/client', () => {
     expect(said(agent)).toEqual(['user: Go', 'assistant: One two.']);
   });
 
+  test('a page with no messages gets the thread, and goes on from it', async () => {
+    const rest = gate();
+    site.model.script([{ reasoning: 'Hm.' }, READ], ['4711.'], ['One ', rest, 'two.'], ['Yes.']);
+    const agent = open();
+    const page = new HttpAgent({ url: agent.url, headers: site.headers, threadId: agent.threadId });
+    expect((await run(page)).map(({ type }) => type)).toEqual(['RUN_STARTED', 'RUN_FINISHED']);
+    await run(agent, { context: [{ description: 'Page', value: 'Settings' }] });
+    agent.addMessage(user('Count'));
+    const first = run(agent);
+    await until(() => said(agent).includes('assistant: One '));
+    await Promise.all([first, page.runAgent({}, { onRunStartedEvent: () => rest.open() })]);
+    expect(said(page)).toEqual(said(agent));
+    page.addMessage(user('Sure?'));
+    await run(page);
+    const roles = 'user assistant tool assistant user assistant user';
+    expect(site.seen().map(({ role }) => role)).toEqual(roles.split(' '));
+  });
+
   test('a cancelled run finishes as cancelled', async () => {
     site.model.script(['Slow', gate()]);
     const agent = open();

@@ -11,8 +11,8 @@ import { noServer, useSite, write } from './support.js';
 
 describe.skipIf(noServer)("the manual's sample", () => {
   const site = useSite();
-  const [aiSdk, agUi, ...others] = samplesOf('formats.md');
-  test('is one of these two', () => expect(others).toEqual([]));
+  const [aiSdk, agUi, reload, ...others] = ['formats.md', 'ag-ui.md'].flatMap((page) => samplesOf(page));
+  test('is one of these three', () => expect(others).toEqual([]));
 
   test('for the AI SDK approves, and stops', async () => {
     const { id } = await site.call('/v1/sessions', { agent: 'default' });
@@ -36,12 +36,20 @@ describe.skipIf(noServer)("the manual's sample", () => {
     ]);
   });
 
-  test('for AG-UI approves', async () => {
-    site.model.script([write('by-thread.txt')], ['Tidy.']);
+  test('for AG-UI approves, reloads and stops', async () => {
+    site.model.script([write('by-thread.txt')], ['Tidy.'], [write('never.txt')]);
     const { headers, server } = site;
     const scope = { HttpAgent, server: server.url, headers, threadId: randomUUID() };
     const agent = await runSample(agUi, { scope, result: 'agent' });
     expect(agent.messages.at(-1).content).toBe('Tidy.');
     expect(existsSync(`${server.folder}/by-thread.txt`)).toBe(true);
+
+    agent.addMessage({ id: 'more', role: 'user', content: 'More' });
+    await agent.runAgent();
+    const page = await runSample(reload, { scope, result: '{ agent, stop }' });
+    expect(page.agent.messages).toHaveLength(agent.messages.length);
+    expect(page.agent.pendingInterrupts).toEqual(agent.pendingInterrupts);
+    await page.stop();
+    await site.reaches('cancelled');
   });
 });

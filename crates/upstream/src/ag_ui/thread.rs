@@ -1,9 +1,10 @@
 //! Which thread id the agent is sent.
 //!
 //! It is the session's id, with one exception. LangGraph keeps a checkpoint of each thread, and adds
-//! a request's messages to those in it. An answer that is being regenerated would so reach the
-//! model, and an interrupt that was abandoned would hold up every later message. Such a turn starts
-//! a new thread, which is filled from the request.
+//! a request's messages to those in it. That goes wrong once the two disagree: an answer that is
+//! regenerated would reach the model, an interrupt that was abandoned would hold up every later
+//! message, and a call that was cut off could get a second result. Such a turn starts a new thread,
+//! which is filled from the request.
 
 use runstream_agent::UpstreamRequest;
 use serde_json::Value;
@@ -23,16 +24,20 @@ pub(super) fn is_from_langgraph(frame: &Value) -> bool {
 /// keeps it in `RUN_STARTED`.
 pub(super) fn branch<'a>(request: &UpstreamRequest<'a>) -> Option<&'a str> {
     let (mut branch, mut is_interrupted) = (None, false);
-    for data in request.messages.iter().flat_map(data_in) {
-        match (data.name.as_str(), frame_of(data)) {
-            ("RUN_STARTED", Some(frame)) => {
-                (branch, is_interrupted) = (frame["branch"].as_str(), false)
+    for message in request.messages {
+        // The format has no failed result, so this is one that we gave.
+        is_interrupted |= message.tool_results().any(|result| result.is_error);
+        for data in data_in(message) {
+            match (data.name.as_str(), frame_of(data)) {
+                ("RUN_STARTED", Some(frame)) => {
+                    (branch, is_interrupted) = (frame["branch"].as_str(), false)
+                }
+                ("RUN_FINISHED", Some(frame)) => {
+                    is_interrupted |= Interrupt::all(frame).next().is_some()
+                }
+                (ON_INTERRUPT, None) => is_interrupted = true,
+                _ => {}
             }
-            ("RUN_FINISHED", Some(frame)) => {
-                is_interrupted |= Interrupt::all(frame).next().is_some()
-            }
-            (ON_INTERRUPT, None) => is_interrupted = true,
-            _ => {}
         }
     }
     let is_astray = !request.left.is_empty() || is_interrupted && request.decisions.is_empty();

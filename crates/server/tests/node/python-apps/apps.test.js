@@ -31,10 +31,11 @@ describe.skipIf(noServer || !findPython())('behind the server', () => {
       ? client.resolve({ approved })
       : client.go({ forwardedProps: { command: { resume: { approved } } } });
 
+  let browser;
+  afterAll(() => browser?.close());
+
   describe.skipIf(!findChromium()).each(APPS)('in a browser, %s', (name) => {
-    let browser;
-    beforeAll(async () => void (browser = await launchChromium()));
-    afterAll(() => browser?.close());
+    beforeAll(async () => void (browser ??= await launchChromium()));
 
     /** A user's new thread, or the same thread in another tab. */
     async function open(beside) {
@@ -93,15 +94,14 @@ describe.skipIf(noServer || !findPython())('behind the server', () => {
       expect([site.orders(name), site.requests(name)]).toEqual([['Ordered: tea.'], 2]);
     });
 
-    test('Stop reaches the model, and the next message follows what was said', async () => {
+    test('Stop closes the request, and the next message follows what was said', async () => {
       site.model.script(['Slow', gate()], ['Quick.']);
       const page = await open();
       await send(page, 'Go');
       await shows(page, ['Go', 'Slow'], 'running');
       await press(page, 'Stop');
       await shows(page, ['Go', 'Slow'], 'cancelled');
-      // The app drops its own request only when it sees that ours is closed.
-      expect(await site.model.requests.at(-1).closed).toBe(false);
+      await site.lastRequest(name).closed;
       await send(page, 'Faster');
       await shows(page, ['Go', 'Slow', 'Faster', 'Quick.'], 'success');
       expect([site.seen(), site.requests(name)]).toEqual([['Go', 'Slow', 'Faster'], 2]);
@@ -198,7 +198,7 @@ describe.skipIf(noServer || !findPython())('behind the server', () => {
       await client.say('Order');
       const cancel = ({ id }) => ({ interruptId: id, status: 'cancelled' });
       await client.say('Rather not', { resume: client.pendingInterrupts.map(cancel) });
-      expect(site.seen()).toEqual(['Order', expect.stringContaining('cancelled'), 'Rather not']);
+      expect(site.seen()).toEqual(['Order', expect.stringMatching(/cancelled|unknown/), 'Rather not']);
       expect([client.said.at(-1), site.orders(name)]).toEqual(['As you wish.', []]);
     });
 

@@ -53,6 +53,7 @@ export function useApps() {
     /** In this test, the app's side effects, and how many requests the server has sent it. */
     orders: (name) => apps[AGENTS[name][0]].orders,
     requests: (name) => proxies[AGENTS[name][0]].requests.length,
+    lastRequest: (name) => proxies[AGENTS[name][0]].requests.at(-1),
     /** What the model was last told, apart from its instructions. */
     seen: () =>
       site.model.requests

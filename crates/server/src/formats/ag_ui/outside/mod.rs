@@ -37,7 +37,8 @@ pub(super) async fn run(
         .messages
         .iter()
         .rfind(|it| matches!(it.role(), "user" | "assistant" | "reasoning" | "tool"));
-    let written = last.filter(|last| last.role() == "user");
+    let is_given = |message: &Held| latest.as_ref().is_some_and(|run| run.gave(message));
+    let written = last.filter(|last| last.role() == "user" && !is_given(last));
     let is_repeated = written.zip(latest.as_ref()).is_some_and(|(last, run)| run.began_with(last));
     let decisions = match run.as_ref().zip(latest.as_ref()) {
         Some((run, survey)) => decisions(&request, run, survey)?,

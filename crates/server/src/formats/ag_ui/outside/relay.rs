@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use runstream_protocol::{
-    Data, ErrorInfo, Event, EventKind, Message, PartKind, RunId, SessionId, StopReason,
+    Data, Decision, ErrorInfo, Event, EventKind, Message, PartKind, RunId, SessionId, StopReason,
     api::RunInfo,
 };
 use runstream_upstream::ag_ui::{
@@ -196,6 +196,14 @@ impl Relay {
         self.writing.clear();
     }
 
+    /// The result that another tab gave a call keeps the id that it has there.
+    fn name_result(&mut self, call_id: &str, decision: &Decision) -> Option<()> {
+        let id = decision.fields()?.get("result")?.get("id").filter(|id| id.is_string())?;
+        let mut frame = result_frame(call_id, "");
+        frame["messageId"] = id.clone();
+        self.shown.lacks_result(call_id).then(|| drop(self.unfilled.insert(call_id.into(), frame)))
+    }
+
     fn result(&mut self, call_id: &str, content: &str, is_final: bool, frames: &mut Vec<Value>) {
         match self.unfilled.remove(call_id) {
             Some(mut frame) => {
@@ -274,7 +282,10 @@ impl Format for Relay {
             | EventKind::ToolDenied { call_id, reason: message, .. } => {
                 self.result(endpoint_id(call_id), message, false, frames);
             }
-            EventKind::InputReceived { .. } => self.missed.clear(),
+            EventKind::InputReceived { call_id, decision, .. } => {
+                self.missed.clear();
+                self.name_result(endpoint_id(call_id), decision);
+            }
             _ => {}
         }
         Ok(())

@@ -95,13 +95,18 @@ impl Survey {
         self.last.as_ref().is_none_or(|last| messages.iter().any(|message| message.id() == last))
     }
 
-    /// The place of the last of these messages that is the run's.
-    fn place_in(&self, messages: &[Held]) -> Option<usize> {
-        messages.iter().map(Held::id).rposition(|id| {
-            self.ids.contains(id)
-                || !id.is_empty() && id == self.input.0
-                || id.starts_with(&format!("{}-m", self.run))
-        })
+    pub(super) fn gave(&self, message: &Held) -> bool {
+        let id = message.id();
+        self.ids.contains(id)
+            || id.strip_prefix(self.run.as_str()).is_some_and(|it| it.starts_with("-m"))
+    }
+
+    /// The place of the last of these messages that is the run's. Its input counts only before the
+    /// last answer, as a message after that is to be answered anew.
+    fn place_in(&self, messages: &[Held], last_answer: usize) -> Option<usize> {
+        let is_input = |message: &Held| !message.id().is_empty() && message.id() == self.input.0;
+        let given = messages.iter().rposition(|message| self.gave(message));
+        given.or_else(|| messages[..last_answer].iter().rposition(is_input))
     }
 }
 
@@ -116,7 +121,7 @@ pub(super) async fn last_answer(
     let (Some(latest), Some(end)) = (latest, request.messages.iter().rposition(is_answer)) else {
         return Ok(None);
     };
-    let place = |survey: Survey| Some((survey.place_in(&request.messages[..=end])?, survey.run));
+    let place = |survey: Survey| Some((survey.place_in(&request.messages, end)?, survey.run));
     let latest_run = latest.run.clone();
     let mut found = place(latest);
     if found.as_ref().is_none_or(|(at, _)| *at < end) {
@@ -130,7 +135,7 @@ pub(super) async fn last_answer(
         for run in runs.take(MAX_RUNS).collect::<Vec<_>>() {
             let Some(next) = place(Survey::of(tenant, &run).await?) else { continue };
             let best = found.take().filter(|best| best.0 >= next.0).unwrap_or(next);
-            if found.insert(best).0 == end {
+            if found.insert(best).0 >= end {
                 break;
             }
         }
