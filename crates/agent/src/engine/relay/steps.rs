@@ -103,12 +103,12 @@ impl Engine {
             UpstreamEvent::CallEnd { block, arguments } => {
                 self.end_call(response, block, arguments).await?;
             }
-            UpstreamEvent::Provider { block, data } => {
-                if response.block(block).is_some() || !response.closed.contains(&block) {
-                    self.open_block(response, block, Block::Opaque).await;
-                    let data = ProviderData::new(self.agent.setup.model.name(), data);
-                    self.write(response, ModelEvent::ProviderData { block, data }).await?;
-                }
+            UpstreamEvent::Provider { block, data }
+                if response.block(block).is_some() || !response.closed.contains(&block) =>
+            {
+                self.open_block(response, block, Block::Opaque).await;
+                let data = ProviderData::new(self.agent.setup.model.name(), data);
+                self.write(response, ModelEvent::ProviderData { block, data }).await?;
             }
             UpstreamEvent::BlockEnd { block } => {
                 if let Some(Block::Text { is_whole }) = response.block(block) {
