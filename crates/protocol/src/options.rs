@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use derive_new::new;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::is_default;
 
@@ -124,6 +124,16 @@ pub struct RunOptions {
     /// Limits each response. It can lower the agent's limit, and never raises it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_output_tokens: Option<u32>,
+    /// In place of the agent's: how hard the model thinks, such as `low`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_effort: Option<String>,
+    /// For a reader that cannot take text back. A step that fails or is cut off after some text is
+    /// not tried again, and fails the run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_retry_after_text: bool,
+    /// The caller's own notes on the run. Tokens see them, and no model or tool does.
+    #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
+    pub metadata: serde_json::Map<String, Value>,
     /// A response ends before the first of these texts that it holds.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stop: Vec<String>,
@@ -142,6 +152,10 @@ pub struct RunOptions {
     /// The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tools: Option<Vec<String>>,
+    /// What the front end sent beside its messages, for tools and outside agents. A token can set
+    /// it, so unlike `context` it proves nothing.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub fields: Map<String, Value>,
     /// Names the private workspace that the server gave the run. A request cannot set it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,

@@ -269,8 +269,11 @@ impl Caller {
         if run.on_busy == OnBusy::Interrupt {
             self.require(Scope::Cancel)?;
         }
-        if self.grant.is_some() && (run.context.is_some() || run.options != RunOptions::default()) {
-            return Err(ApiError::forbidden("A token cannot set `context` or `options`."));
+        let mut only_fields = RunOptions::default();
+        only_fields.fields.clone_from(&run.options.fields);
+        if self.grant.is_some() && (run.context.is_some() || run.options != only_fields) {
+            let why = "A token cannot set `context` or `options`, other than `options.fields`.";
+            return Err(ApiError::forbidden(why));
         }
         let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
         Ok(self.visible(tenant.start(run.session(id.clone()).idempotency_key(key)).await?.run))
@@ -335,7 +338,7 @@ impl Caller {
 
     /// A token's idempotency key holds only for that run or session, so that one end user cannot
     /// use up the keys of another, or of the owner.
-    fn own_key(&self, target: &str, key: &str) -> String {
+    pub(crate) fn own_key(&self, target: &str, key: &str) -> String {
         if self.grant.is_none() || key.is_empty() {
             return key.to_owned();
         }

@@ -466,6 +466,75 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/responses": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** OpenAI: start a response */
+        post: operations["createResponse"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/responses/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** OpenAI: see or resume a response */
+        get: operations["getResponse"];
+        put?: never;
+        post?: never;
+        /** OpenAI: cancel and delete a response */
+        delete: operations["deleteResponse"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/responses/{id}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** OpenAI: cancel a response */
+        post: operations["cancelResponse"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/responses/{id}/input_items": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** OpenAI: list a response's input */
+        get: operations["listInputItems"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/agents/{agent}/chat": {
         parameters: {
             query?: never;
@@ -606,6 +675,8 @@ export interface components {
             model: string;
             /** @description The names of its tools and sub-agents. */
             tools: string[];
+            /** @description Present if it runs elsewhere: the format that it speaks, such as `ai-sdk`. */
+            format?: string;
         };
         /** @description One page of a list. */
         AgentInfoPage: {
@@ -627,6 +698,10 @@ export interface components {
             output: unknown;
             /** @description The client's tool failed, and `output` says why. */
             is_error?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         };
         /** @description Run the call. */
         ApproveCallDecision: {
@@ -641,6 +716,10 @@ export interface components {
             arguments?: unknown;
             /** @description Also approve later calls that the request's `rule` covers. */
             always?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         };
         /**
          * @description What a run does when a call needs input and the agent has no handler for it.
@@ -852,6 +931,127 @@ export interface components {
             /** @description The refusal. */
             error?: components["schemas"]["ErrorInfo"];
         };
+        /**
+         * @description OpenAI's request. `temperature` and `max_output_tokens` are honoured too. Any other parameter is
+         *     refused if its value could change the answer.
+         */
+        CreateResponseRequest: {
+            /** @description The agent's name. */
+            model: string;
+            /** @description A user's message, or a list of items. */
+            input: unknown;
+            /** @description Added to the agent's instructions, for this response alone. */
+            instructions?: string;
+            /** @description The response whose conversation this one continues. */
+            previous_response_id?: string;
+            stream?: boolean;
+            stream_options?: {
+                [key: string]: unknown;
+            };
+            /** @description `true` answers at once, and the run goes on with no client. */
+            background?: boolean;
+            /** @description `false` deletes the run once the response has been given. */
+            store?: boolean;
+            /** @description Functions that the caller runs. */
+            tools?: unknown[];
+            tool_choice?: unknown;
+            /** @description `false` gives the caller one call in each response. */
+            parallel_tool_calls?: boolean;
+            /** @description Its `format` is what the answer must fit. */
+            text?: {
+                [key: string]: unknown;
+            };
+            /** @description Its `effort` takes the place of the agent's. */
+            reasoning?: {
+                [key: string]: unknown;
+            };
+            include?: string[];
+            /** @description `auto` or `disabled`. The agent's own compaction applies with either. */
+            truncation?: string;
+            /** @description Up to 16 pairs of strings, which the response repeats. */
+            metadata?: {
+                [key: string]: string;
+            };
+            /** @description The user that the run is for. */
+            user?: string;
+        } & {
+            [key: string]: unknown;
+        };
+        /** @description A value for the front end, from a tool or an outside agent. No model sees it. */
+        Data: {
+            /** @description What kind of value it is, such as `weather`. */
+            name: string;
+            /** @description Any JSON. */
+            value: unknown;
+            /** @description Later data with the same name and id takes its place on the screen. */
+            id?: string;
+            /** @description It is for showing as it comes, and is part of no message. */
+            transient?: boolean;
+            /** @description The call that it is from, or about. */
+            call_id?: string;
+            /** @description Present if `value` is a frame of an outside agent's format, such as `ag-ui`. */
+            format?: string;
+            /** @description Another event says the same, so only readers of `format` need this one. */
+            echo?: boolean;
+        };
+        /** @description A value for the front end, from a tool or an outside agent. No model sees it. */
+        DataEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "data";
+            /** @description What kind of value it is, such as `weather`. */
+            name: string;
+            /** @description Any JSON. */
+            value: unknown;
+            /** @description Later data with the same name and id takes its place on the screen. */
+            id?: string;
+            /** @description It is for showing as it comes, and is part of no message. */
+            transient?: boolean;
+            /** @description The call that it is from, or about. */
+            call_id?: string;
+            /** @description Present if `value` is a frame of an outside agent's format, such as `ag-ui`. */
+            format?: string;
+            /** @description Another event says the same, so only readers of `format` need this one. */
+            echo?: boolean;
+        };
+        /** @description What an outside agent or its front end sent beside the text. No model sees it. */
+        DataPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description What kind of value it is, such as `weather`. */
+            name: string;
+            /** @description Any JSON. */
+            value: unknown;
+            /** @description Later data with the same name and id takes its place on the screen. */
+            id?: string;
+            /** @description It is for showing as it comes, and is part of no message. */
+            transient?: boolean;
+            /** @description The call that it is from, or about. */
+            call_id?: string;
+            /** @description Present if `value` is a frame of an outside agent's format, such as `ag-ui`. */
+            format?: string;
+            /** @description Another event says the same, so only readers of `format` need this one. */
+            echo?: boolean;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "data";
+        };
         /** @description A sub-agent has ended. Its call's result follows. */
         DelegationCompletedEvent: {
             /**
@@ -943,6 +1143,10 @@ export interface components {
             action: "deny";
             /** @description What the model is told. */
             reason?: string;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         };
         /** @description A subscription to a run is over. */
         EndNotice: {
@@ -983,7 +1187,7 @@ export interface components {
          *
          *     Its `Display` is a one-line description, such as `Tool called: bash`.
          */
-        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
+        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["DataEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
         /** @description Some of a run's events. */
         EventPage: {
             /** @description In order. */
@@ -1164,11 +1368,19 @@ export interface components {
             arguments?: unknown;
             /** @description Also approve later calls that the request's `rule` covers. */
             always?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         } | {
             /** @constant */
             action: "deny";
             /** @description What the model is told. */
             reason?: string;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         } | {
             /** @constant */
             action: "answer";
@@ -1176,6 +1388,10 @@ export interface components {
             output: unknown;
             /** @description The client's tool failed, and `output` says why. */
             is_error?: boolean;
+            /** @description The front end's fields, in place of those that the run has had so far. */
+            fields?: {
+                [key: string]: unknown;
+            };
         });
         /** @description A call that waits for a [`Decision`]. */
         InputRequest: {
@@ -1319,7 +1535,7 @@ export interface components {
             type: "opaque";
         };
         /** @description One piece of a message. */
-        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["OpaquePart"];
+        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["DataPart"] | components["schemas"]["OpaquePart"];
         /** @description Ids, signatures and blocks that go back unchanged to the provider they came from, and no other. */
         ProviderData: {
             /** @description Names the provider. Only a model with the same origin reads `data`. */
@@ -1410,7 +1626,7 @@ export interface components {
         };
         /** @description Another answer to a run's input. */
         RegenerateRequest: {
-            /** @description In place of the run's options. A token cannot set it. */
+            /** @description In place of the run's options. A token can set only `fields`. */
             options?: components["schemas"]["RunOptions"];
             /** @description What to do if the session has an unfinished run; `queue` by default. */
             on_busy?: components["schemas"]["OnBusy"];
@@ -1576,6 +1792,17 @@ export interface components {
              * @description Limits each response. It can lower the agent's limit, and never raises it.
              */
             max_output_tokens?: number;
+            /** @description In place of the agent's: how hard the model thinks, such as `low`. */
+            reasoning_effort?: string;
+            /**
+             * @description For a reader that cannot take text back. A step that fails or is cut off after some text is
+             *     not tried again, and fails the run.
+             */
+            no_retry_after_text?: boolean;
+            /** @description The caller's own notes on the run. Tokens see them, and no model or tool does. */
+            metadata?: {
+                [key: string]: unknown;
+            };
             /** @description A response ends before the first of these texts that it holds. */
             stop?: string[];
             /** @description In place of the agent's choice, unless that is `none`. */
@@ -1588,6 +1815,13 @@ export interface components {
             model?: string;
             /** @description The only tools and sub-agents of the agent's that this run has. Its `client_tools` stay. */
             tools?: string[];
+            /**
+             * @description What the front end sent beside its messages, for tools and outside agents. A token can set
+             *     it, so unlike `context` it proves nothing.
+             */
+            fields?: {
+                [key: string]: unknown;
+            };
             /** @description Names the private workspace that the server gave the run. A request cannot set it. */
             workspace?: string;
         };
@@ -1675,6 +1909,8 @@ export interface components {
             user?: string;
             /** @description The span that asked a host for the run, which is the parent of the run's own. */
             trace?: components["schemas"]["TraceContext"];
+            /** @description Present if the agent runs elsewhere: the format that it speaks, such as `ai-sdk`. */
+            format?: string;
         };
         /**
          * @description Where a stored run stands.
@@ -1806,7 +2042,7 @@ export interface components {
             files?: string[];
             /** @description In place of the session's context. A token cannot set it. */
             context?: unknown;
-            /** @description What is set for this run alone. A token cannot set it. */
+            /** @description What is set for this run alone. A token can set only `fields`. */
             options?: components["schemas"]["RunOptions"];
             /** @description What to do if the session has an unfinished run; `queue` by default. */
             on_busy?: components["schemas"]["OnBusy"];
@@ -2100,6 +2336,8 @@ export interface components {
             estimated_input_tokens?: number;
             /** @description No later step could answer a steering message, so the run takes none from here on. */
             last?: boolean;
+            /** @description An outside agent goes on with a step whose first part has been logged. No barrier. */
+            continues?: boolean;
             /**
              * @description The instructions that the model is given, if they differ from the run's last attempt.
              *     A run begins with none.
@@ -2526,7 +2764,8 @@ export interface components {
         };
         /**
          * @description The body that the AI SDK's `DefaultChatTransport` sends, with what assistant-ui adds to it.
-         *     Any other field is refused if its value could change the answer.
+         *     Any other field is a model setting, or else is stored with the run, for tools. An outside agent is
+         *     sent them all.
          */
         UiChatRequest: {
             /** @description The chat, which is a session. */
@@ -3741,6 +3980,157 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description The agent, as a model. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    createResponse: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CreateResponseRequest"];
+            };
+        };
+        responses: {
+            /** @description The response, or its events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                    "application/json": Record<string, never>;
+                };
+            };
+            /** @description The agent's model failed. */
+            502: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getResponse: {
+        parameters: {
+            query?: {
+                /** @description `true` gives the response's events, to its end. */
+                stream?: boolean;
+                /** @description Only the events after this `sequence_number`. */
+                starting_after?: number;
+                /** @description Only `false`: events are not padded. */
+                include_obfuscation?: boolean;
+                /** @description As `include` in a request. It can be repeated. */
+                "include[]"?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The response, or its events. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": string;
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    deleteResponse: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description It is gone. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    cancelResponse: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The response, once it has ended or after ten seconds. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    listInputItems: {
+        parameters: {
+            query?: {
+                /** @description The id of the last item of the page before. */
+                after?: string;
+                /** @description How many items a page has, by default 20. */
+                limit?: number;
+                /** @description By default `desc`, the last item first. */
+                order?: "asc" | "desc" | null;
+                /** @description As `include` in a request. It can be repeated. */
+                "include[]"?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description One page. */
             200: {
                 headers: {
                     [name: string]: unknown;

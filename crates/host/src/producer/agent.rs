@@ -9,7 +9,8 @@ use std::{
 
 use futures_util::{FutureExt, Stream, future::BoxFuture};
 use runstream_agent::{
-    Agent, CallSpans, Caller, Checkpoint, Placement, Refused, Run, RunHandle, RunRequest, Steering,
+    Agent, CallSpans, Caller, Checkpoint, LeftBranch, Placement, Refused, Run, RunHandle,
+    RunRequest, Steering,
 };
 use runstream_protocol::{CallId, ErrorInfo, Event, EventKind, Message, RunOptions, RunState};
 use runstream_store::{Command, StoredCommand};
@@ -53,6 +54,10 @@ impl Producer for AgentProducer {
                 job.session.into_iter().fold(request, RunRequest::session_id).run_id(job.run)
             }
         };
+        let request = match job.left.is_empty() {
+            true => request,
+            false => request.dependency(LeftBranch(job.left)),
+        };
         let run = self.agent.start(request.secrets(job.secrets));
         Box::new(AgentRun {
             handle: run.handle(),
@@ -71,6 +76,14 @@ impl Producer for AgentProducer {
             Some(Some(Err(error))) => Err(error.message().into()),
             _ => Ok(()),
         }
+    }
+
+    fn takes_no_input(&self) -> bool {
+        self.agent.format().is_some()
+    }
+
+    fn follows_branches(&self) -> bool {
+        self.agent.format() == Some("ag-ui")
     }
 
     fn check_arguments(

@@ -26,6 +26,13 @@ pub(crate) trait Producer: Send + Sync {
     /// Says why no run could start with these options, before one is stored.
     fn check_options(&self, options: &RunOptions) -> Result<(), String>;
 
+    /// Whether a run with no input may go on from its parent's answer, as an outside agent's own
+    /// client has it do after a tool's result.
+    fn takes_no_input(&self) -> bool;
+
+    /// Whether a job is to say what its session has [left](Job::left).
+    fn follows_branches(&self) -> bool;
+
     /// Says why a pending call of `state` could not be approved with these arguments.
     fn check_arguments(
         &self,
@@ -64,6 +71,8 @@ pub(crate) struct Job {
     pub(crate) secrets: Secrets,
     /// The conversation before it.
     pub(crate) history: Vec<Message>,
+    /// The messages of the session's run before it, if that is not its parent.
+    pub(crate) left: Vec<Message>,
     pub(crate) start: Start,
     /// Where its tools work.
     pub(crate) placement: Arc<Placement>,

@@ -4,8 +4,9 @@
 //! Events are edited as JSON, by the names of their fields, so the rules also hold for events of a
 //! newer version. Every event keeps its `seq`, and deltas are never parsed.
 
+use runstream_agent::upstream_code;
 use runstream_protocol::{
-    Ending,
+    Ending, RunOptions,
     api::{Page, RunInfo, SessionInfo},
 };
 use runstream_store::{Lines, Result};
@@ -14,10 +15,17 @@ use serde_json::{Map, Value};
 use crate::HostError;
 
 /// The options that a client needs to follow a run.
-const SHOWN_OPTIONS: [&str; 4] = ["ask", "client_tools", "max_steps", "output_schema"];
+const SHOWN_OPTIONS: [&str; 5] = ["ask", "client_tools", "max_steps", "metadata", "output_schema"];
 /// Failures whose messages are written for the user.
-const SHOWN_FAILURES: [&str; 5] =
-    [Ending::BUDGET, Ending::GUARDRAIL, "cancelled", "empty_input", "quota_exceeded"];
+const SHOWN_FAILURES: [&str; 7] = [
+    Ending::BUDGET,
+    Ending::GUARDRAIL,
+    "cancelled",
+    "empty_input",
+    "quota_exceeded",
+    upstream_code::INTERRUPTED,
+    upstream_code::REPORTED,
+];
 /// Failures of a call whose messages are the runtime's own.
 const SHOWN_CALL_FAILURES: [&str; 4] =
     ["invalid_arguments", "not_started", "outcome_unknown", "timeout"];
@@ -37,6 +45,14 @@ impl Redact for RunInfo {
             error.message = without_details(&error.code);
         }
         Ok(self)
+    }
+}
+
+impl Redact for RunOptions {
+    fn redact(self) -> Result<Self> {
+        let mut options: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
+        options.retain(|name, _| SHOWN_OPTIONS.contains(&name.as_str()));
+        Ok(serde_json::from_value(options.into())?)
     }
 }
 
@@ -88,7 +104,10 @@ fn redact_event(event: &mut Map<String, Value>) -> bool {
     }
     event.retain(|name, value| {
         match (name.as_str(), value) {
-            ("context" | "instructions" | "settings" | "tool_definitions" | "trace", _) => {
+            (
+                "context" | "fields" | "instructions" | "settings" | "tool_definitions" | "trace",
+                _,
+            ) => {
                 has_changed = true;
                 return false;
             }

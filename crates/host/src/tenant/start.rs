@@ -3,7 +3,7 @@
 use runstream_agent::new_run_id;
 use runstream_protocol::{
     AskMode, EventKind, Message, RunId, RunOptions,
-    api::{NewRun, OnBusy, SessionInfo},
+    api::{NewRun, OnBusy, Parent, SessionInfo},
     legal_history,
 };
 use runstream_store::{Command, Refusal, Runs, StoreError, Submission, rules::shares};
@@ -81,7 +81,8 @@ impl Tenant {
             producer.check_options(&options).map_err(invalid)?;
         }
         let (input, context) = (legal_history(input), context.or(own_context.flatten()));
-        if input.is_empty() && history.is_empty() {
+        let goes_on = matches!(request.parent, Parent::Run(_)) && producer.takes_no_input();
+        if input.is_empty() && history.is_empty() && !goes_on {
             return Err(invalid("The input is blank. Give the agent a prompt."));
         }
         let can_steer = request.session.is_some() && !is_regenerated && request.files.is_empty();
@@ -175,14 +176,20 @@ impl Tenant {
         {
             return Err(HostError::UnknownRun(original.clone()));
         }
-        let (first, history) = self.checked(self.request_of(original).await)?;
+        let stored = self.checked(self.request_of(original).await)?;
+        let (first, history) = self.checked(self.view.source.blobs.load(stored).await)?;
         if first.input.is_empty() && history.is_empty() {
             return Err(invalid(
                 "The run's input was blocked or lost, so it cannot be answered again.",
             ));
         }
+        // A token can set `fields`, which must not cost the run the options that a key gave it.
+        let fields = std::mem::take(&mut request.options.fields);
         if request.options == RunOptions::default() {
             request.options = first.options.clone();
+        }
+        if !fields.is_empty() {
+            request.options.fields = fields;
         }
         request.options.workspace = first.options.workspace;
         request.session = request.session.or(run.session_id);
@@ -196,8 +203,11 @@ impl Tenant {
     }
 
     /// What a run was asked, and the history that came with that. Once it has begun, the input is the
-    /// one that its guardrails have passed.
-    async fn request_of(&self, run: &RunId) -> Result<(Request, Vec<Message>), StoreError> {
+    /// one that its guardrails have passed. No blob is loaded.
+    pub(super) async fn request_of(
+        &self,
+        run: &RunId,
+    ) -> Result<(Request, Vec<Message>), StoreError> {
         let origin = self.store().origin(run).await?;
         let request = match origin.request {
             Some(json) => serde_json::from_str(&json)?,
@@ -216,6 +226,6 @@ impl Tenant {
             }
         };
         let history = serde_json::from_str(origin.history.as_deref().unwrap_or("[]"))?;
-        self.view.source.blobs.load((request, history)).await
+        Ok((request, history))
     }
 }
