@@ -254,7 +254,7 @@ impl FromRequestParts<Arc<App>> for Caller {
         let (key, grant) = authenticate(app, parts)?;
         let holder = grant.as_ref().map_or(Holder::Key, Grant::holder);
         let share = Share { owner: key.owner.clone(), holder };
-        let admission = Admission::new(&app.pools, share, &parts.extensions)?;
+        let admission = Admission::new(&app.pools, share, &parts.extensions).await?;
         admission.enter(0, None).await;
         parts.extensions.insert(admission.clone());
         let caller = Self::new(&app.host, key, grant, admission);

@@ -30,7 +30,7 @@ const BUFFER: usize = 64 * 1024;
 const REFUSALS: usize = 256;
 /// How many connections are accepted, and how many closed, before other tasks have their turn. So a
 /// rush of either is not ahead of each step of every request.
-const CONNECTIONS_PER_TURN: usize = 8;
+const CONNECTIONS_PER_TURN: usize = 24;
 /// How long clients get to take the last of their responses, once the host has shut down.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 const OTHER_ACCOUNT: &str = "This server has no API key, so it serves only the account that \

@@ -83,7 +83,7 @@ impl Run {
             return Self::refused(invalid_run(why));
         }
         let RunRequest { history, input, options, context, user, run_id, session_id, .. } = request;
-        let (history, events, run_input) = match request.checkpoint {
+        let (history, mut events, run_input) = match request.checkpoint {
             Some(Checkpoint { history, events, .. }) => (history, events, None),
             None => {
                 (history, Vec::new(), Some(RunInput { input, options, context, user, session_id }))
@@ -111,6 +111,8 @@ impl Run {
                 );
                 let engine =
                     Engine::start(agent, config, state, history, run_input, signals, inherited);
+                // Until its first response is whole, a run has only these: its start and its step's.
+                events.reserve_exact(2);
                 Self { handle, progress: Progress::Going(engine, events), on_exit }
             }
             Err(why) => {

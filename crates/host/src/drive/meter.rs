@@ -25,6 +25,7 @@ impl Meter {
         match &event.kind {
             EventKind::StepStarted { model, .. } => {
                 latest.map(|place| self.models.swap_remove(place));
+                self.models.reserve_exact(1);
                 self.models.push((event.run_id.clone(), model.clone()));
                 spent(model, Usage::default(), true).filter(|_| is_first)
             }

@@ -6,10 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use runstream_protocol::RunId;
 use runstream_store::{Lines, Notice, Repository, Result, SessionKey, Store, StoreError};
-use tokio::{sync::watch, task::JoinSet};
+use tokio::{
+    sync::{Notify, watch},
+    task::JoinSet,
+};
 
 use crate::backoff::retry_briefly;
 
@@ -33,7 +36,8 @@ struct Registry {
 
 pub(crate) struct Feed {
     pub(crate) run: RunId,
-    tail: watch::Sender<Tail>,
+    tail: Mutex<Tail>,
+    changed: Notify,
     /// Held by the one task that fetches for all readers.
     fetching: tokio::sync::Mutex<()>,
     registry: Arc<Feeds>,
@@ -48,6 +52,8 @@ pub(crate) struct Tail {
     pub(crate) closed: bool,
     /// How often the run may have lost its owner.
     pub(crate) releases: u64,
+    /// With none, no commit is kept.
+    pub(super) readers: usize,
     /// How often the log may have grown without a word to this feed.
     notices: u64,
     notices_followed: u64,
@@ -61,9 +67,10 @@ impl Feeds {
         if let Some(feed) = registry.feeds.get(run).and_then(Weak::upgrade) {
             return feed;
         }
-        let tail = watch::Sender::new(Tail { closed: registry.closed, ..Tail::default() });
+        let tail = Mutex::new(Tail { closed: registry.closed, ..Tail::default() });
         let (run, fetching) = (run.clone(), tokio::sync::Mutex::new(()));
-        let feed = Arc::new(Feed { run, tail, fetching, registry: self.clone() });
+        let feed =
+            Arc::new(Feed { run, tail, changed: Notify::new(), fetching, registry: self.clone() });
         registry.feeds.insert(feed.run.clone(), Arc::downgrade(&feed));
         feed
     }
@@ -103,7 +110,7 @@ impl Feeds {
         registry.closed = true;
         registry.sessions.clear();
         drop(registry);
-        self.all().iter().for_each(|feed| feed.tail.send_modify(|tail| tail.closed = true));
+        self.all().iter().for_each(|feed| feed.update(|tail| tail.closed = true));
     }
 
     /// A feed takes the registry's lock when it is dropped, so none may be dropped under it.
@@ -113,26 +120,39 @@ impl Feeds {
 }
 
 impl Feed {
-    pub(crate) fn watch(&self) -> watch::Receiver<Tail> {
-        self.tail.subscribe()
+    pub(crate) fn tail(&self) -> MutexGuard<'_, Tail> {
+        self.tail.lock()
+    }
+
+    /// Waits until `check` finds something.
+    pub(crate) async fn wait_for<T>(&self, check: impl Fn(&Tail) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(found) = check(&self.tail()) {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Tail)) {
+        change(&mut self.tail());
+        self.changed.notify_waiters();
     }
 
     fn note_append(&self) {
-        self.tail.send_modify(|tail| tail.notices += 1);
+        self.update(|tail| tail.notices += 1);
     }
 
     pub(crate) fn note_release(&self) {
-        self.tail.send_modify(|tail| {
-            (tail.notices, tail.releases) = (tail.notices + 1, tail.releases + 1)
-        });
+        self.update(|tail| (tail.notices, tail.releases) = (tail.notices + 1, tail.releases + 1));
     }
 
-    /// Shares committed events. With no readers, nothing is kept.
+    /// Shares committed events.
     pub(crate) fn publish(&self, lines: &Lines, finished: bool) {
-        let has_readers = self.tail.receiver_count() > 0;
-        self.tail.send_modify(|tail| {
+        self.update(|tail| {
             tail.advance(lines.last(), finished);
-            match has_readers {
+            match tail.readers > 0 {
                 true => tail.keep(lines),
                 false => (tail.recent, tail.recent_bytes) = (VecDeque::new(), 0),
             }
@@ -141,7 +161,9 @@ impl Feed {
 
     /// Takes note of where the store says that the log ends.
     pub(crate) fn learn(&self, last_seq: u64, finished: bool) {
-        self.tail.send_if_modified(|tail| tail.advance(last_seq, finished));
+        if self.tail().advance(last_seq, finished) {
+            self.changed.notify_waiters();
+        }
     }
 
     /// Reads what another node has added, once for all readers. It does so in a task, so that a
@@ -155,12 +177,12 @@ impl Feed {
     async fn fetch(&self, store: &dyn Store) -> Result<()> {
         let _turn = self.fetching.lock().await;
         let (is_stale, notices, after) = {
-            let tail = self.tail.borrow();
+            let tail = self.tail();
             (tail.is_stale(), tail.notices, tail.last_seq)
         };
         if is_stale {
             let chunk = retry_briefly(|| store.read(&self.run, after)).await?;
-            self.tail.send_modify(|tail| {
+            self.update(|tail| {
                 tail.advance(chunk.last_seq, chunk.finished);
                 tail.keep(&chunk.lines);
                 tail.notices_followed = notices;

@@ -40,8 +40,8 @@ impl ReadQueues {
 }
 
 impl View {
-    /// Reads for a stream, and again through a short outage. It does so in a task, so that a stream
-    /// which is not polled holds up no other.
+    /// Reads for a stream, and again through a short outage. One read of a caller's goes at once. The
+    /// others wait in tasks, so that a stream which is not polled holds up no other.
     pub(super) async fn read_queued<T: Send + 'static, F>(
         &self,
         read: impl FnOnce(Self) -> F + Clone,
@@ -50,15 +50,22 @@ impl View {
         F: Future<Output = Result<T>> + Send + 'static,
     {
         let queue = self.source.queues.of((self.owner.clone(), self.user.clone(), self.redacts));
-        retry_briefly(|| {
-            let (queue, reading, mut task) = (queue.clone(), read.clone()(self.clone()), JoinSet::new());
-            task.spawn(async move {
-                let late = |_| StoreError::Failed("The store cannot keep up with reading.".into());
-                let _permit = timeout(READ_TIMEOUT, queue.acquire()).await.map_err(late)?;
-                reading.await
-            });
-            async move { task.join_next().await.and_then(Result::ok).unwrap_or(Err(StoreError::Closed)) }
-        })
-        .await
+        if Arc::strong_count(&queue) == 1 {
+            return retry_briefly(|| read.clone()(self.clone())).await;
+        }
+        retry_briefly(|| take_turn(queue.clone(), read.clone()(self.clone()))).await
     }
+}
+
+async fn take_turn<T: Send + 'static>(
+    queue: Arc<Semaphore>,
+    read: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let mut task = JoinSet::new();
+    task.spawn(async move {
+        let late = |_| StoreError::Failed("The store cannot keep up with reading.".into());
+        let _permit = timeout(READ_TIMEOUT, queue.acquire()).await.map_err(late)?;
+        read.await
+    });
+    task.join_next().await.and_then(Result::ok).unwrap_or(Err(StoreError::Closed))
 }

@@ -4,7 +4,6 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use runstream_protocol::{Event, RunId, api::RunInfo};
 use runstream_store::{Lines, StoreError, paging::CHUNK_BYTES};
-use tokio::sync::watch;
 
 use super::{
     Batch, Events, View,
@@ -22,7 +21,6 @@ pub struct Reader {
     view: View,
     run: Box<RunInfo>,
     feed: Arc<Feed>,
-    tail: watch::Receiver<Tail>,
     cursor: u64,
     skips_replaced: bool,
     replaced: Option<Box<Replaced>>,
@@ -33,14 +31,14 @@ impl Reader {
         Self::find(view.clone(), id, cursor).await.map_err(|error| view.show_error(error))
     }
 
-    /// The feed is watched before the run is read, so no commit falls between them.
+    /// The feed is held before the run is read, so no commit falls between them.
     pub(super) async fn find(view: View, id: &RunId, cursor: u64) -> Result<Self, StoreError> {
         let feed = view.source.feeds.of_run(id);
-        let tail = feed.watch();
         let run = Box::new(view.redact(view.run(id).await?.info)?);
         feed.learn(run.last_seq, run.status.is_finished());
+        feed.tail().readers += 1;
         view.source.monitor.stats.lock().readers += 1;
-        Ok(Self { view, run, feed, tail, cursor, skips_replaced: false, replaced: None })
+        Ok(Self { view, run, feed, cursor, skips_replaced: false, replaced: None })
     }
 
     /// Leaves out the deltas that a later event had replaced when the reader was opened, for a quick
@@ -63,7 +61,7 @@ impl Reader {
 
     /// Whether the run has ended, and the cursor is at or past its end.
     pub fn is_done(&self) -> bool {
-        let tail = self.tail.borrow();
+        let tail = self.feed.tail();
         tail.finished && self.cursor >= tail.last_seq
     }
 
@@ -113,9 +111,9 @@ impl Reader {
             self.replaced = Some(Box::new(found.map_err(|error| self.view.show_error(error))?));
         }
         let (mut batch, mut cursor) = (Batch::default(), self.cursor);
-        let end = self.tail.borrow().last_seq;
+        let end = self.feed.tail().last_seq;
         while cursor < end && batch.len() < limit && batch.byte_len() < enough_bytes {
-            let recent = self.tail.borrow().recent_after(cursor);
+            let recent = self.feed.tail().recent_after(cursor);
             let lines = match recent {
                 Some(lines) => lines,
                 None => {
@@ -151,26 +149,34 @@ impl Reader {
 
     /// Waits until the log goes past the cursor. False if it never will.
     async fn more(&mut self) -> Result<bool, HostError> {
+        let cursor = self.cursor;
+        let news = move |tail: &Tail| match tail {
+            _ if cursor < tail.last_seq || tail.finished => {
+                Some(News::More(cursor < tail.last_seq))
+            }
+            _ if tail.closed => Some(News::Closed),
+            _ => tail.is_stale().then_some(News::Stale),
+        };
         loop {
-            let is_stale = {
-                let tail = self.tail.borrow_and_update();
-                if self.cursor < tail.last_seq || tail.finished {
-                    return Ok(self.cursor < tail.last_seq);
-                }
-                if tail.closed {
-                    return Err(HostError::ShuttingDown);
-                }
-                tail.is_stale()
-            };
-            match is_stale {
-                true => {
+            match self.feed.wait_for(news).await {
+                News::More(is_there) => return Ok(is_there),
+                News::Closed => return Err(HostError::ShuttingDown),
+                News::Stale => {
                     let following = self.feed.clone().follow_notices(self.view.store().clone());
                     Box::pin(following).await.map_err(|error| self.view.show_error(error))?
                 }
-                false => self.tail.changed().await.map_err(|_| HostError::ShuttingDown)?,
             }
         }
     }
+}
+
+/// What ends a reader's wait.
+enum News {
+    /// Whether the log goes past the cursor. If not, it has ended.
+    More(bool),
+    Closed,
+    /// Another node may have added to the log.
+    Stale,
 }
 
 fn parse(batch: &Batch) -> Result<Vec<Event>, HostError> {
@@ -180,6 +186,7 @@ fn parse(batch: &Batch) -> Result<Vec<Event>, HostError> {
 
 impl Drop for Reader {
     fn drop(&mut self) {
+        self.feed.tail().readers -= 1;
         self.view.source.monitor.stats.lock().readers -= 1;
     }
 }

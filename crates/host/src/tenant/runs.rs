@@ -113,17 +113,17 @@ impl Tenant {
         is_at_rest: fn(RunStatus) -> bool,
     ) -> Result<RunInfo, HostError> {
         let feed = self.view.source.feeds.of_run(id);
-        let mut tail = feed.watch();
         loop {
-            let (releases, closed) = (tail.borrow().releases, tail.borrow().closed);
+            let (releases, closed) = feed.wait_for(|it| Some((it.releases, it.closed))).await;
             let run = retry_briefly(|| self.view.run(id)).await;
             let run = self.view.show(run.map(|row| row.info))?;
             if is_at_rest(run.status) {
                 return Ok(run);
             }
-            if closed || tail.wait_for(|it| it.releases != releases || it.closed).await.is_err() {
+            if closed {
                 return Err(HostError::ShuttingDown);
             }
+            feed.wait_for(|it| (it.releases != releases || it.closed).then_some(())).await;
         }
     }
 

@@ -1,6 +1,8 @@
-//! One caller cannot take all of the room to run, or all of the queue.
+//! One caller cannot take all of the room to run, all of the queue, or all of the store's time.
 
-use crate::{stores::*, support::*};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use crate::{faulty::*, stores::*, support::*};
 
 on_both_stores!(
     a_flood_of_runs_leaves_room_for_other_users_and_owners,
@@ -105,4 +107,31 @@ async fn a_users_large_runs_wait_for_each_other_and_for_nobody_else(place: Place
             .contains(&crate::large::noise(2, 1_500_000))
     );
     assert_eq!(place.number("SELECT count(*) FROM uploads"), 0);
+}
+
+#[tokio::test]
+async fn one_users_many_streams_are_not_ahead_of_anothers_at_the_store() {
+    const STREAMS: usize = 300;
+    let (disk, reads) = (Disk::new(), Arc::new(AtomicUsize::new(0)));
+    let counted = reads.clone();
+    let store = Faulty::new(&disk, move |op| {
+        counted.fetch_add(usize::from(matches!(op, Op::ReadLog)), SeqCst);
+        Fault::None
+    });
+    let (_host, owner) = serve(Host::builder(store).agent(plain(&parrot()))).await;
+    let mut readers = Vec::new();
+    for (user, streams) in [("greedy", STREAMS), ("modest", 1)] {
+        let theirs = owner.clone().for_user(user);
+        let run = finish(&theirs, NewRun::new("a", "hi")).await.id;
+        for _ in 0..streams {
+            readers.push(theirs.read(&run, 0).await.unwrap());
+        }
+    }
+    let first_batches = readers.iter_mut().map(async |reader| {
+        assert!(reader.next().await.unwrap().is_some());
+        reads.load(SeqCst)
+    });
+    let reads_begun = futures_util::future::join_all(first_batches).await;
+    assert!(reads_begun[STREAMS] < STREAMS / 2, "it waited for {}", reads_begun[STREAMS]);
+    assert_eq!(reads_begun.iter().max(), Some(&(STREAMS + 1)));
 }

@@ -14,6 +14,7 @@ mod faulty;
 mod fixture;
 mod full_disk;
 mod large;
+mod long_sessions;
 mod quotas;
 mod reading;
 mod recovery;

@@ -7,6 +7,7 @@ use std::{
     num::NonZeroUsize,
     pin::pin,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
 };
 
 use axum::{
@@ -24,6 +25,8 @@ const LARGE_BODY: usize = 1 << 20;
 const BODY_BYTES: usize = 96 << 20;
 const REQUESTS: usize = 64;
 const FEWEST_SUBSCRIPTIONS: usize = 100_000;
+/// Clients that connect again as soon as they are refused would otherwise keep the server busy with that.
+const REFUSAL_DELAY: Duration = Duration::from_millis(50);
 
 /// Everything that is shared. Permits are waited for in the order of these fields, so no two
 /// requests can wait for each other.
@@ -85,19 +88,21 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Admission {
     /// Counts the request's connection against the share, or refuses it.
-    pub(crate) fn new(
+    pub(crate) async fn new(
         pools: &Arc<Pools>,
         share: Share,
         request: &Extensions,
     ) -> Result<Self, ApiError> {
-        if let Some(ConnectionPermit(permit)) = request.get() {
+        let has_room = request.get().is_none_or(|ConnectionPermit(permit)| {
             let mut permit = lock(permit);
             permit.take_if(|permit| *permit.share() != share);
             *permit = permit.take().or_else(|| pools.connections.try_take(&share, 1));
-            if permit.is_none() {
-                let message = "You hold your share of the server's connections. Close some.";
-                return Err(ApiError::new(Code::TooManyConnections, message));
-            }
+            permit.is_some()
+        });
+        if !has_room {
+            tokio::time::sleep(REFUSAL_DELAY).await;
+            let message = "You hold your share of the server's connections. Close some.";
+            return Err(ApiError::new(Code::TooManyConnections, message));
         }
         Ok(Self { pools: pools.clone(), share, held: request.get().cloned().unwrap_or_default() })
     }

@@ -34,7 +34,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::{
     sync::{Semaphore, broadcast, oneshot},
-    task::JoinSet,
+    task::{JoinSet, spawn_blocking},
 };
 
 use crate::{Result, StoreError};
@@ -138,7 +138,7 @@ impl SqliteStore {
         self.send(|reply| Job::Alone(Box::new(|writer| drop(reply.send(checked(writer)))))).await
     }
 
-    /// The wait for a connection is a task of its own. A caller that is not polled, such as the
+    /// A wait for a connection is a task of its own. A caller that is not polled, such as the
     /// reader of a stalled client, would otherwise be handed a permit and keep it from everyone.
     async fn query<T: Send + 'static>(
         &self,
@@ -155,12 +155,17 @@ impl SqliteStore {
             drop(permit);
             outcome
         };
-        let mut task = JoinSet::new();
-        task.spawn(async move {
-            let permit = permits.acquire_owned().await;
-            tokio::task::spawn_blocking(move || read(permit)).await
-        });
-        let outcome = task.join_next().await.and_then(|joined| joined.ok()?.ok());
+        let outcome = match permits.clone().try_acquire_owned() {
+            Ok(permit) => spawn_blocking(move || read(Some(permit))).await.ok(),
+            Err(_) => {
+                let mut task = JoinSet::new();
+                task.spawn(async move {
+                    let permit = permits.acquire_owned().await.ok();
+                    spawn_blocking(move || read(permit)).await
+                });
+                task.join_next().await.and_then(|joined| joined.ok()?.ok())
+            }
+        };
         outcome.unwrap_or(Err(StoreError::Closed))
     }
 }

@@ -76,13 +76,24 @@ async fn a_deleted_session_leaves_no_trace_beside_a_live_run() {
     let (live, secret) = (rig.begin("live", None).await, rig.begin("hush", Some("hush")).await);
     let blobs = vec![Blob { id: "hush".into(), content: "hush, a file".into() }];
     let first = Append { blobs, words: vec!["hush says".into()], ..append(&secret, 0, 5) };
-    rig.store.commit([append(&live, 0, 5), first].into()).await.unwrap();
+    rig.store.commit([append(&live, 0, 50), first].into()).await.unwrap();
+    let is_in_journal = || {
+        let db = rusqlite::Connection::open(folder.path().join("runs.db")).unwrap();
+        let sql = "SELECT frames, is_packed FROM journal";
+        let row = db.query_row(sql, [], |row| <(Vec<u8>, bool)>::try_from(row));
+        let unpack = |(frames, is_packed): (Vec<u8>, bool)| match is_packed {
+            true => zstd::decode_all(&*frames).unwrap(),
+            false => frames,
+        };
+        row.is_ok_and(|row| holds(&unpack(row), "hush says"))
+    };
+    assert!(is_in_journal());
     rig.end(&secret).await;
-    assert!(holds(&files(&folder), "hush says"));
+    assert!(holds(&files(&folder), "hush"));
     rig.erase("hush").await;
-    assert!(!holds(&files(&folder), "hush"));
+    assert!(!holds(&files(&folder), "hush") && !is_in_journal());
     let copy = snapshot(&folder);
-    Rig::new(open(&copy)).await.assert_log("live", 0, 5).await;
+    Rig::new(open(&copy)).await.assert_log("live", 0, 50).await;
     let db = rusqlite::Connection::open(copy.path().join("runs.db")).unwrap();
     assert_eq!(db.query_row("SELECT count(*) FROM segments", [], |row| row.get(0)), Ok(1));
 }
