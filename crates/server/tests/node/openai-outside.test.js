@@ -41,7 +41,8 @@ describe.skipIf(noServer)('an outside agent', () => {
     const agent = (name, format) =>
       `[agents.${name}]\nurl = "${endpoint.url}"\nformat = "${format}"\n`;
     server = await startServer({
-      config: agent('app', 'ai-sdk') + agent('hosted', 'openai-responses'),
+      config:
+        agent('app', 'ai-sdk') + agent('graph', 'ag-ui') + agent('hosted', 'openai-responses'),
     });
     client = new OpenAI({ baseURL: `${server.url}/v1`, apiKey: server.apiKey, maxRetries: 0 });
   });
@@ -114,6 +115,56 @@ describe.skipIf(noServer)('an outside agent', () => {
     const runner = client.chat.completions.runTools(asChat({ tools: [weather] }));
     expect([await runner.finalContent(), runner.messages[1].content]).toEqual(['Cold.', 'Asking.']);
     expect(lastParts()).toContainEqual(expect.objectContaining(answered));
+  });
+
+  test('that speaks AG-UI is read and continued in the same way', async () => {
+    const ids = { threadId: 't', runId: 'r' };
+    const run = (...events) => [
+      { type: 'RUN_STARTED', ...ids },
+      ...events,
+      { type: 'RUN_FINISHED', ...ids },
+    ];
+    const writes = (messageId, delta) => ({ type: 'TEXT_MESSAGE_CHUNK', messageId, delta });
+    const uses = (toolCallId, toolCallName) => [
+      { type: 'TOOL_CALL_START', toolCallId, toolCallName },
+      { type: 'TOOL_CALL_ARGS', toolCallId, delta: '{}' },
+      { type: 'TOOL_CALL_END', toolCallId },
+    ];
+    const asking = run(
+      writes('a', 'Looking.'),
+      ...uses('c1', 'search'),
+      { type: 'TOOL_CALL_RESULT', messageId: 'm', toolCallId: 'c1', content: 'Found' },
+      { type: 'STATE_SNAPSHOT', snapshot: { sky: 'grey' } },
+      writes('b', 'Asking.'),
+      ...uses('c2', 'weather'),
+    );
+    const answer = run(writes('c', 'Cold.'));
+    const results = () => requests.at(-1).messages.filter(({ role }) => role === 'tool');
+    script.push(asking, answer, asking, answer);
+
+    const request = { model: 'graph', tools };
+    const first = await client.responses.stream(asResponse(request)).finalResponse();
+    expect(first.output.map(({ type }) => type).join(' ')).toBe(
+      'message mcp_call message function_call',
+    );
+    const input = [outputFor(callsOf(first)[0], 'Snow')];
+    const second = await client.responses.create({
+      ...request,
+      input,
+      previous_response_id: first.id,
+    });
+    expect(second.output_text).toBe('Cold.');
+    expect(results()).toMatchObject([{ content: 'Found' }, { toolCallId: 'c2', content: 'Snow' }]);
+
+    const weather = { type: 'function', function: { ...WEATHER, function: () => 'Rain' } };
+    const runner = client.chat.completions.runTools(
+      asChat({ model: 'graph', stream: true, tools: [weather] }),
+    );
+    expect([await runner.finalContent(), runner.messages[1].content]).toEqual([
+      'Cold.',
+      'Looking.\n\nAsking.',
+    ]);
+    expect(results()).toMatchObject([{ content: 'Found' }, { toolCallId: 'c2', content: 'Rain' }]);
   });
 
   test('that asks for approval is denied', async () => {
