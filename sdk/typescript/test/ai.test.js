@@ -51,6 +51,14 @@ describe.skipIf(!findRunstream())("the AI SDK's `Chat`", () => {
     expect((await client.sessions.list()).data).toMatchObject([{ id: 'of-ann', user: 'ann' }]);
   });
 
+  test('sends its fields with each request', async () => {
+    site.model.script(['Hi.']);
+    const { chat } = await open(await create(), site.client(), { body: () => ({ page: 'cart' }) });
+    await chat.sendMessage({ text: 'Hello' }, { body: { selected: 2 } });
+    const [started] = await site.server.events(chat.lastMessage.id);
+    expect(started.options.fields).toEqual({ page: 'cart', selected: 2 });
+  });
+
   test('stops a run whose request was still on its way', async () => {
     site.model.script([gate()]);
     const id = await create();

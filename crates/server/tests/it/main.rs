@@ -23,5 +23,6 @@ mod sessions;
 mod support;
 #[cfg(feature = "otel")]
 mod traces;
+mod ui_data;
 mod users;
 mod web_socket;

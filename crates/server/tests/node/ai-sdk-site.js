@@ -24,7 +24,8 @@ export function idsAside(value) {
   });
 }
 
-export function useApp() {
+/** `moreConfig` is given the app's address, and adds to the usual agents. */
+export function useApp(moreConfig = () => '') {
   const site = {
     get headers() {
       return { authorization: `Bearer ${site.server.apiKey}` };
@@ -112,7 +113,7 @@ export function useApp() {
     site.app = await startApp();
     const agent = `url = "${site.app.url}"\nformat = "ai-sdk"`;
     const config = `[agents.app]\n${agent}\n[agents.safe]\n${agent}\nretry_safe = true\nretry_delay = "1ms"`;
-    site.server = await startServer({ config });
+    site.server = await startServer({ config: `${config}\n${await moreConfig(site.app.url)}` });
   });
   beforeEach(() => void site.app.reset());
   afterAll(() => Promise.all([site.server?.close(), site.app?.close()]));

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
 mod ag_ui;
+mod ai_sdk;
 mod openai;
 mod properties;
 mod soundness;

@@ -13,17 +13,21 @@ import { type ChatTransportOptions, RunstreamChatTransport } from './transport.j
  */
 export function useChatTransport<Message extends UIMessage = UIMessage>(
   client: Runstream,
-  { agent, id, onStopError = console.error }: ChatAddress & ChatTransportOptions,
+  { agent, id, body = {}, onStopError = console.error }: ChatAddress & ChatTransportOptions,
 ): RunstreamChatTransport<Message> {
-  const report = useRef(onStopError);
+  const latest = useRef({ body, onStopError });
   useEffect(() => {
-    report.current = onStopError;
+    latest.current = { body, onStopError };
   });
   const transport = useMemo(
     () =>
       new RunstreamChatTransport<Message>(client, {
         agent,
-        onStopError: (error) => report.current(error),
+        body() {
+          const { body } = latest.current;
+          return typeof body === 'function' ? (body as () => object)() : body;
+        },
+        onStopError: (error) => latest.current.onStopError(error),
       }),
     [client, agent],
   );

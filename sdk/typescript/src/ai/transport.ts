@@ -10,6 +10,8 @@ import { onAbort, unlessAborted } from '../waiting.js';
 
 export interface ChatTransportOptions {
   agent: string;
+  /** Fields for the body of each request, which reach the agent's tools or its endpoint. */
+  body?: object | (() => object | PromiseLike<object>) | undefined;
   /** The server refused to cancel, or could not be reached. By default it goes to the console. */
   onStopError?: ((error: Error) => void) | undefined;
 }
@@ -80,7 +82,8 @@ export class RunstreamChatTransport<
       return unlessAborted(answer, abortSignal);
     };
     const api = http.url(['agents', this.#options.agent, 'chat'], { replay_finished: true });
-    return new DefaultChatTransport<Message>({ api: api.href, fetch: send });
+    const { body = {} } = this.#options;
+    return new DefaultChatTransport<Message>({ api: api.href, body, fetch: send });
   }
 
   async #cancel(chatId: string, answer: Promise<Response>): Promise<void> {
