@@ -30,7 +30,8 @@ async fn a_tool_reads_the_pages_fields_and_its_data_becomes_parts() {
     let messages = [json!({"id": "1", "role": "user", "parts": [{"type": "text", "text": "Go"}]})];
     let body = json!({"id": "chat", "messages": messages, "theme": "dark"});
     let stream = soon(page.post(CHAT, body).stream().await.response.text()).await.unwrap();
-    let chunks = stream.lines().filter_map(|it| serde_json::from_str(it.strip_prefix("data: ")?).ok());
+    let chunks =
+        stream.lines().filter_map(|it| serde_json::from_str(it.strip_prefix("data: ")?).ok());
     let is_data = |it: &Value| it["type"].as_str().unwrap().starts_with("data-");
     let card = json!({"type": "data-card", "id": "only", "data": {"theme": "dark"}});
     let expected = [

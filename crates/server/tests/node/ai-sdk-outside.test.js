@@ -62,6 +62,18 @@ describe.skipIf(noServer)('an AI SDK app behind the server', () => {
     expect(site.app.effects).toEqual([]);
   });
 
+  test('a new message ends the wait for an approval, and the call does not run', async () => {
+    site.app.steps = [calls('pay', 'c'), says('As you wish.')];
+    const chat = site.open();
+    await chat.sendMessage({ text: 'Pay.' });
+    await chat.sendMessage({ text: 'No, wait.' });
+    expect(chat.parts).toMatchObject([{ text: 'As you wish.' }]);
+    const notRun = { state: 'output-error', errorText: expect.stringContaining('did not run') };
+    expect(site.app.bodies[1].messages[1].parts[1]).toMatchObject(notRun);
+    expect((await site.stored(chat))[1].parts[1]).toMatchObject(notRun);
+    expect(site.app.effects).toEqual([]);
+  });
+
   test('an abort of its own cancels the run', async () => {
     site.app.streams = [[start, hello, { type: 'abort', reason: 'timeout' }]];
     const chat = site.open();

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use super::{BlockKind, data_chunk, is_own, type_of};
 
+/// Begins the id of a part for text that came outside any of the endpoint's.
+const OWN_ID: &str = "runstream-";
+
 /// Takes an answer's data and text in the order that they came. To the endpoint's own chunks it
 /// adds only decisions, and what an answer that was cut short lacks.
 #[derive(Default)]
@@ -54,7 +57,7 @@ impl Encoder {
         }
         let id = self.current[kind as usize].get_or_insert_with(|| {
             self.begun += 1;
-            let id = format!("runstream-{}", self.begun);
+            let id = format!("{OWN_ID}{}", self.begun);
             self.open.insert((kind, id.clone()));
             chunks.push(kind.chunk("start", &id));
             id
@@ -172,7 +175,8 @@ impl Encoder {
     /// Ends what the endpoint left open. The SDK will not send a model a call with no result, and
     /// would run again one that is still marked as approved.
     pub fn close(&mut self, chunks: &mut Vec<Value>) {
-        let open = std::mem::take(&mut self.open).into_iter().filter(|_| !self.has_finished);
+        let open = std::mem::take(&mut self.open).into_iter();
+        let open = open.filter(|(_, id)| !self.has_finished || id.starts_with(OWN_ID));
         chunks.extend(open.map(|(kind, id)| kind.chunk("end", &id)));
         self.current = Default::default();
         self.calls.retain(|id, call| {

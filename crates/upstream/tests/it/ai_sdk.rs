@@ -9,11 +9,15 @@ use serde_json::json;
 #[test]
 fn steps_from_elsewhere_are_one_ui_message() {
     let call = |id: &str| Part::from(ToolCall::new(id, "look", json!({"n": 1})));
-    let result = |id: &str, output: &str, failed| ToolResult::new(id, "look", output, failed).into();
+    let result =
+        |id: &str, output: &str, failed| ToolResult::new(id, "look", output, failed).into();
     let history = [
         Message::user("Go").with(Data::new("selection", json!([1]))),
         Message::new(Role::Assistant, vec![Part::reasoning("Hm."), call("a"), call("b")]),
-        Message::new(Role::Tool, vec![result("a", r#"{"ok":true}"#, false), result("b", "No.", true)]),
+        Message::new(
+            Role::Tool,
+            vec![result("a", r#"{"ok":true}"#, false), result("b", "No.", true)],
+        ),
         Message::assistant("Done."),
         Message::user("More"),
     ];
