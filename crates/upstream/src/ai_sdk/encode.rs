@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use runstream_protocol::{Data, Decision, Part, PartKind};
 use serde_json::{Value, json};
 
-use super::{BlockKind, data_chunk, is_own, type_of};
+use super::{BlockKind, data_chunk, is_own, tool_output, type_of};
 
 /// Begins the id of a part for text that came outside any of the endpoint's.
 const OWN_ID: &str = "runstream-";
@@ -45,6 +45,11 @@ impl Encoder {
             PartKind::Data(data) => self.data(data, chunks),
             PartKind::ToolResult(result) if result.is_error => {
                 self.failure(result.call_id.as_str(), &result.output);
+            }
+            // A client that keeps its own history gives a result there, with no decision.
+            PartKind::ToolResult(result) if self.calls.contains_key(result.call_id.as_str()) => {
+                let answer = Decision::answer(tool_output(&result.output));
+                self.decision(result.call_id.as_str(), &answer, chunks);
             }
             _ => {}
         }
