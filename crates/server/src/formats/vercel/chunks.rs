@@ -42,6 +42,8 @@ struct Call {
     has_part: bool,
     /// It is in a response that was logged, so no retry takes it back.
     is_whole: bool,
+    /// An outside agent has gone on to another step, where its input would make a second part.
+    is_of_earlier_step: bool,
     /// The chunk with the model's arguments, until they have been sent whole.
     unsent: Option<Value>,
     asked_approval: bool,
@@ -137,9 +139,10 @@ impl Chunks {
     fn piece(&mut self, piece: Piece<'_>, frames: &mut Vec<Value>) {
         match piece {
             Piece::Begin => {
-                // An outside agent may go on while a call is open, whose part is in this step.
-                let shown = self.calls.values_mut().filter(|call| call.has_part);
-                frames.extend(shown.filter_map(|call| call.unsent.take()));
+                for call in self.calls.values_mut().filter(|call| call.has_part) {
+                    call.is_of_earlier_step = true;
+                    frames.extend(call.unsent.take());
+                }
                 self.finish_step(frames);
                 self.step_is_open = true;
                 frames.push(json!({"type": "start-step"}));
@@ -181,8 +184,11 @@ impl Chunks {
                 call.unsent = None;
                 call.asked_approval |= is_approval;
                 let input = input(call_id, tool, arguments, is_open && !is_approval);
-                call.unstarted = is_approval.then(|| input.clone());
-                frames.push(input);
+                // Only its input has a client run a call.
+                if !is_approval || !call.is_of_earlier_step {
+                    call.unstarted = is_approval.then(|| input.clone());
+                    frames.push(input);
+                }
                 frames.extend(is_approval.then(|| {
                     json!({"type": "tool-approval-request", "approvalId": call_id, "toolCallId": call_id})
                 }));
@@ -206,7 +212,8 @@ impl Chunks {
                 self.calls.get(call_id)?;
                 let call = self.show_call(call_id, tool, frames);
                 (call.unsent, call.unstarted) = (None, None);
-                frames.push(input(call_id, tool, arguments, false));
+                let is_new = !call.is_of_earlier_step;
+                frames.extend(is_new.then(|| input(call_id, tool, arguments, false)));
                 return None;
             }
             EventKind::ToolCompleted { call_id, tool, .. }
