@@ -13,6 +13,7 @@ import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
 
 import { startApp } from './ai-sdk-app.js';
 import { Chat } from './chat.js';
+import { keyedSite } from './support.js';
 
 /** As JSON, without the ids that are made at random: those of chats, messages and approvals. */
 export function idsAside(value) {
@@ -26,15 +27,7 @@ export function idsAside(value) {
 
 /** `moreConfig` is given the app's address, and adds to the usual agents. */
 export function useApp(moreConfig = () => '') {
-  const site = {
-    get headers() {
-      return { authorization: `Bearer ${site.server.apiKey}` };
-    },
-    async call(path, body) {
-      const headers = { ...site.headers, 'content-type': 'application/json' };
-      const init = body ? { method: 'POST', body: JSON.stringify(body) } : {};
-      return (await fetch(site.server.url + path, { headers, ...init })).json();
-    },
+  const site = Object.assign(keyedSite(), {
     latestRun: async () => (await site.call('/v1/runs')).data[0],
 
     /** A page. Its tool `locate` answers by itself, and `heard` has what its callbacks were given. */
@@ -108,7 +101,7 @@ export function useApp(moreConfig = () => '') {
       expect(site.app.bodies).toHaveLength(direct.bodies.length);
       return chat;
     },
-  };
+  });
   beforeAll(async () => {
     site.app = await startApp();
     const agent = `url = "${site.app.url}"\nformat = "ai-sdk"`;

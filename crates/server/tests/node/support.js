@@ -32,8 +32,8 @@ export const WEATHER = {
   parameters: { type: 'object', properties: { city: { type: 'string' } } },
 };
 
-/** `moreConfig` is added to the usual agents. */
-export function useSite(moreConfig = '') {
+/** Requests to `site.server`, once that is set, with its key. */
+export function keyedSite() {
   const site = {
     get headers() {
       return { authorization: `Bearer ${site.server.apiKey}` };
@@ -43,6 +43,13 @@ export function useSite(moreConfig = '') {
       const init = body ? { method: 'POST', body: JSON.stringify(body) } : {};
       return (await fetch(site.server.url + path, { headers, ...init })).json();
     },
+  };
+  return site;
+}
+
+/** `moreConfig` is added to the usual agents. */
+export function useSite(moreConfig = '') {
+  const site = Object.assign(keyedSite(), {
     /** The messages of the model's latest request. */
     seen: () => site.model.requests.at(-1).messages,
     /** Waits until the newest run has this status. */
@@ -50,7 +57,7 @@ export function useSite(moreConfig = '') {
       vi.waitFor(async () => expect((await site.call('/v1/runs')).data[0].status).toBe(status), {
         timeout: 10_000,
       }),
-  };
+  });
   beforeAll(async () => {
     site.model = await startModel();
     const files = { 'note.txt': 'The code is 4711.' };
