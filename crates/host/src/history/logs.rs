@@ -1,7 +1,7 @@
 //! Reading the parts of a stored log that a fold needs.
 
 use runstream_protocol::{Event, Message, RunId, RunState};
-use runstream_store::{Lines, Result, Store, StoreError};
+use runstream_store::{Line, Lines, Result, Store, StoreError};
 
 /// Shows `take` the events that follow `after`, up to and including `last`.
 pub(crate) async fn scan(
@@ -56,12 +56,22 @@ pub(crate) fn fold(run: &RunId, history: Vec<Message>, events: &[Event]) -> RunS
     state
 }
 
-/// The run's events that are not provisional, as far as they go now.
+/// Tells transient data by the end of its line, without parsing it. An outside agent may send a
+/// kilobyte of it with each delta, and every later turn reads the log.
+fn is_transient(json: &[u8]) -> bool {
+    const FLAG: &[u8] = br#","transient":true"#;
+    let end = &json[json.len().saturating_sub(64)..json.len().saturating_sub(1)];
+    let own_fields = end.rsplit(|byte| *byte == b'}').next().unwrap_or_default();
+    own_fields.windows(FLAG.len()).any(|field| field == FLAG)
+}
+
+/// The run's events that are neither provisional nor transient, as far as they go now.
 pub(crate) async fn outline(store: &dyn Store, run: &RunId) -> Result<Vec<Lines>> {
+    let is_kept = |line: &Line<'_>| !line.provisional && !is_transient(line.json);
     let first = store.read(run, 0).await?;
-    let mut outline = first.lines.filter(|line| !line.provisional);
+    let mut outline = first.lines.filter(is_kept);
     scan(store, run, first.lines.last(), first.last_seq, |lines| {
-        outline.extend(lines.filter(|line| !line.provisional));
+        outline.extend(lines.filter(is_kept));
         Ok(())
     })
     .await?;

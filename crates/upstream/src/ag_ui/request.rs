@@ -12,9 +12,6 @@ use super::{
     transcript::Transcript,
 };
 
-/// The front end's fields that have a place of their own. Any other joins `forwardedProps`.
-const OWN_FIELDS: [&str; 6] = ["state", "forwardedProps", "context", "tools", "resume", "result"];
-
 /// What the agent is told of the conversation.
 pub(super) struct Sent {
     pub(super) transcript: Transcript,
@@ -78,9 +75,12 @@ pub(crate) fn request(request: &UpstreamRequest<'_>) -> Result<Value, String> {
 
 fn forwarded_props(request: &UpstreamRequest<'_>, legacy_resume: Option<Value>) -> Value {
     let fields = &request.options.fields;
-    // Another format's front end may use `context` or `tools` for something else.
-    let has_place = |name: &str, value: &Value| {
-        OWN_FIELDS.contains(&name) && (value.is_array() || !matches!(name, "context" | "tools"))
+    // Any other field joins the props. A front end of another format may use these names too.
+    let has_place = |name: &str, value: &Value| match name {
+        "state" | "forwardedProps" => true,
+        "context" | "tools" => value.is_array(),
+        "resume" | "result" => !request.decisions.is_empty(),
+        _ => false,
     };
     let others = fields.iter().filter(|(name, value)| !has_place(name, value));
     let forwarded = fields.get("forwardedProps").and_then(Value::as_object).into_iter().flatten();

@@ -1,14 +1,16 @@
 //! A run as AG-UI events.
 
+mod ending;
+
 use runstream_protocol::{
-    CallId, DelegationId, ErrorInfo, Event, EventKind, InputReason, InputRequest, MessageSource,
-    RunId, SessionId, StopReason, Usage, api::RunInfo,
+    CallId, DelegationId, ErrorInfo, Event, EventKind, MessageSource, RunId, SessionId, StopReason,
+    Usage, api::RunInfo,
 };
 use runstream_upstream::ag_ui::History;
 use serde_json::{Value, json};
 
 use super::{
-    agent::{AgentState, block_events, custom, data_event, interrupt},
+    agent::{AgentState, block_events, custom, data_event},
     load,
     request::{AgUiRequest, Held, field},
 };
@@ -291,29 +293,6 @@ impl Events {
             .extend(custom(event).and_then(|custom| Some(self.agents.get(at)?.attribute(custom))));
         Some(())
     }
-
-    /// Suspends the sub-agents, and gives the run's outcome.
-    fn pause(&self, pending: &[InputRequest], frames: &mut Vec<Value>) -> Value {
-        let (calls, asks): (Vec<_>, Vec<_>) =
-            pending.iter().partition(|request| request.reason == InputReason::ClientTool);
-        let mut interrupts = Vec::new();
-        for agent in self.agents.iter().rev() {
-            let own: Vec<_> = asks.iter().filter(|it| agent.asked.contains(&it.call_id)).collect();
-            interrupts.extend(own.iter().map(|request| agent.attribute(interrupt(request))));
-            if agent.subagent.is_some() {
-                let ids: Vec<_> = own.iter().map(|request| &request.call_id).collect();
-                let outcome = json!({"type": "suspended", "interruptIds": ids});
-                frames.push(
-                    agent.attribute(json!({"type": "SUBAGENT_FINISHED", "outcome": outcome})),
-                );
-            }
-        }
-        if interrupts.is_empty() {
-            let ids: Vec<_> = calls.iter().map(|request| &request.call_id).collect();
-            return json!({"type": "success", "pendingToolCallIds": ids});
-        }
-        json!({"type": "interrupt", "interrupts": interrupts})
-    }
 }
 
 impl Format for Events {
@@ -350,38 +329,7 @@ impl Format for Events {
 
     fn end(&mut self, end: &End, frames: &mut Vec<Value>) {
         let first = frames.len();
-        let finished = |outcome: Value, result: Option<&String>| {
-            without_nulls(json!({
-                "type": "RUN_FINISHED",
-                "threadId": self.thread_id,
-                "runId": self.run_id,
-                "outcome": outcome,
-                "result": result,
-            }))
-        };
-        let mut last = match end {
-            End::Paused(pending) => finished(self.pause(pending, frames), None),
-            End::Stopped(StopReason::Cancelled) => finished(json!({"type": "cancelled"}), None),
-            // The format has no outcome for it, and a success with no text would show nothing.
-            End::Stopped(StopReason::Refusal)
-                if self.output.as_ref().is_none_or(String::is_empty) =>
-            {
-                let message = "The model's provider declined to answer.";
-                json!({"type": "RUN_ERROR", "code": "refusal", "message": message})
-            }
-            End::Stopped(_) => finished(json!({"type": "success"}), self.output.as_ref()),
-            End::Failed(error) => {
-                json!({"type": "RUN_ERROR", "code": error.code, "message": error.message})
-            }
-        };
-        last["usage"] = json!([{
-            "inputTokens": self.usage.input_tokens,
-            "outputTokens": self.usage.output_tokens,
-            "totalTokens": self.usage.total_tokens(),
-            "reasoningTokens": self.usage.reasoning_tokens,
-            "cachedInputTokens": self.usage.cache_read_tokens,
-            "cacheWriteInputTokens": self.usage.cache_write_tokens,
-        }]);
+        let last = self.last_frame(end, frames);
         frames.push(last);
         self.stamp(&mut frames[first..]);
     }

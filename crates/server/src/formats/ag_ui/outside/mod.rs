@@ -28,6 +28,9 @@ pub(super) async fn run(
     mut thread: Thread<'_>,
     request: AgUiRequest,
 ) -> Result<Response, ApiError> {
+    if !matches!(request.forwarded_props, Value::Object(_) | Value::Null) {
+        return Err(ApiError::invalid("`forwardedProps` must be an object."));
+    }
     let latest = match &thread.latest {
         Some(run) => Some(Survey::of(thread.tenant, &run.id).await?),
         None => None,
