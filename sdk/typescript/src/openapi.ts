@@ -655,11 +655,11 @@ export interface components {
             context?: unknown[];
             /** @description Answers to interrupts. */
             resume?: unknown[];
-            /** @description The application's state, which the model is told with the `context`. */
+            /** @description The application's state. Tools can read it, and the model is told it with the `context`. */
             state?: unknown;
             /**
-             * @description `toolChoice`, `temperature`, `maxOutputTokens` and `stopSequences` are honoured, and other
-             *     model settings refused. The rest is for the middleware on the way, and is not read.
+             * @description Tools and outside agents get it. For an agent of ours, `toolChoice`, `temperature`,
+             *     `maxOutputTokens` and `stopSequences` are honoured, and other model settings refused.
              */
             forwardedProps?: unknown;
         } & {

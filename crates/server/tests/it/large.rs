@@ -158,7 +158,7 @@ async fn ag_ui_gets_them_whole() {
     for as_token in [false, true] {
         let (session, credential) = session(&site, as_token).await;
         let run = |messages: Value| {
-            let body = json!({"threadId": id_in(&session), "runId": "r", "messages": messages});
+            let body = json!({"threadId": id_in(&session), "runId": "r", "messages": messages, "state": long_text("state")});
             frames(site.holding(&credential).post("/v1/agents/long/ag-ui", body))
         };
         let live = run(json!([{"id": "u", "role": "user", "content": content}])).await;
@@ -167,9 +167,10 @@ async fn ag_ui_gets_them_whole() {
         assert_same(&find(&live, "RUN_FINISHED")["result"], long_text("answer"));
         let rejoined = run(json!([])).await;
         let held = &find(&rejoined, "MESSAGES_SNAPSHOT")["messages"];
-        let arguments = &held[0]["toolCalls"][0]["function"]["arguments"];
+        assert_same(&held[0]["content"], content.clone());
+        let arguments = &held[1]["toolCalls"][0]["function"]["arguments"];
         assert_same(&data_of(arguments), long_text("argument"));
-        assert_same(&held[2]["content"], long_text("answer"));
+        assert_same(&held[3]["content"], long_text("answer"));
     }
 }
 

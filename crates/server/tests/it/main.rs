@@ -6,6 +6,7 @@ mod access;
 mod agents;
 mod branches;
 mod client;
+mod data;
 mod fairness;
 mod json;
 mod large;

@@ -34,22 +34,28 @@ test.skipIf(noServer)("a page's state and props reach our tools, as they are by 
   ]);
 });
 
-test.skipIf(noServer)("an endpoint in OpenAI's format reads as AG-UI, with the page's tools", async () => {
-  const model = await startModel();
-  const config = `[agents.default]\nurl = "${model.url}/chat/completions"\nformat = "openai-chat"`;
-  const server = await startServer({ config, apiKey: null });
-  onTestFinished(() => Promise.all([server.close(), model.close()]));
+test.skipIf(noServer)(
+  "an endpoint in OpenAI's format reads as AG-UI, with the page's tools",
+  async () => {
+    const model = await startModel();
+    const config = `[agents.default]\nurl = "${model.url}/chat/completions"\nformat = "openai-chat"`;
+    const server = await startServer({ config, apiKey: null });
+    onTestFinished(() => Promise.all([server.close(), model.close()]));
 
-  model.script([{ reasoning: 'Hm.' }, 'Looking.', { call: 'weather' }], ['Cold.'], ['Yes.']);
-  const client = new Client({ url: `${server.url}/v1/agents/default/ag-ui` });
-  const { outcome } = (await client.say('Weather?', { tools: [WEATHER] })).at(-1);
-  const [toolCallId] = outcome.pendingToolCallIds;
-  client.addMessage({ id: 't', role: 'tool', toolCallId, content: 'Snow' });
-  await client.go({ tools: [WEATHER] });
-  await client.say('Sure?');
-  const tab = client.newTab();
-  await tab.go();
-  const said = ['Weather?', 'Hm.', 'Looking.', 'Snow', 'Cold.', 'Sure?', 'Yes.'];
-  expect([client.said, tab.said]).toEqual([said, said]);
-  expect(client.messages[2]).toMatchObject({ content: 'Looking.', toolCalls: [{ id: toolCallId }] });
-});
+    model.script([{ reasoning: 'Hm.' }, 'Looking.', { call: 'weather' }], ['Cold.'], ['Yes.']);
+    const client = new Client({ url: `${server.url}/v1/agents/default/ag-ui` });
+    const { outcome } = (await client.say('Weather?', { tools: [WEATHER] })).at(-1);
+    const [toolCallId] = outcome.pendingToolCallIds;
+    client.addMessage({ id: 't', role: 'tool', toolCallId, content: 'Snow' });
+    await client.go({ tools: [WEATHER] });
+    await client.say('Sure?');
+    const tab = client.newTab();
+    await tab.go();
+    const said = ['Weather?', 'Hm.', 'Looking.', 'Snow', 'Cold.', 'Sure?', 'Yes.'];
+    expect([client.said, tab.said]).toEqual([said, said]);
+    expect(client.messages[2]).toMatchObject({
+      content: 'Looking.',
+      toolCalls: [{ id: toolCallId }],
+    });
+  },
+);

@@ -9,88 +9,22 @@ import { DefaultChatTransport } from 'ai';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 
 import { Client } from './ag-ui-client.js';
+import {
+  calls,
+  CUT,
+  delta,
+  end,
+  finished,
+  frame,
+  image,
+  interrupts,
+  RESPONSES,
+  result,
+  says,
+  start,
+} from './ag-ui-frames.js';
 import { Chat } from './chat.js';
 import { noServer, PIXEL, until, WEATHER } from './support.js';
-
-const frame = (type, fields) => ({ type, ...fields });
-const start = (messageId, more) => frame('TEXT_MESSAGE_START', { messageId, ...more });
-const delta = (messageId, delta, more) =>
-  frame('TEXT_MESSAGE_CONTENT', { messageId, delta, ...more });
-const end = (messageId, more) => frame('TEXT_MESSAGE_END', { messageId, ...more });
-const says = (id, text) => [start(id), delta(id, text), end(id)];
-const calls = (toolCallId, toolCallName, delta = '{}') => [
-  frame('TOOL_CALL_START', { toolCallId, toolCallName }),
-  frame('TOOL_CALL_ARGS', { toolCallId, delta }),
-  frame('TOOL_CALL_END', { toolCallId }),
-];
-const result = (toolCallId, content) =>
-  frame('TOOL_CALL_RESULT', { messageId: `of-${toolCallId}`, toolCallId, content });
-const finished = (fields) => frame('RUN_FINISHED', { threadId: 't', runId: 'r', ...fields });
-const interrupts = (...interrupts) => finished({ outcome: { type: 'interrupt', interrupts } });
-const CUT = Symbol();
-const sub = { subagentRunId: 's' };
-const image = { type: 'image', source: { type: 'url', value: 'https://example.com/a.png' } };
-
-const RESPONSES = {
-  'text in two messages at once, with names and metadata': [
-    ...[start('a', { name: 'Ann', metadata: { k: 1 } }), start('b'), delta('a', 'A1')],
-    ...[delta('b', 'B1'), delta('a', 'A2', { rawEvent: { n: 2 } }), end('a'), delta('b', 'B2')],
-    ...[end('b', { metadata: { k: 2 } }), start('c', { role: 'system' }), delta('c', 'C'), end('c')],
-  ],
-  chunks: [
-    frame('REASONING_MESSAGE_CHUNK', { messageId: 'r', delta: 'Hm' }),
-    frame('TEXT_MESSAGE_CHUNK', { messageId: 'a', delta: 'One' }),
-    frame('TEXT_MESSAGE_CHUNK', { delta: ' two' }),
-    frame('TOOL_CALL_CHUNK', { toolCallId: 'c', toolCallName: 'f', parentMessageId: 'a' }),
-    frame('TOOL_CALL_CHUNK', { delta: '{ "a": 1 }' }),
-    result('c', 'Done'),
-  ],
-  'reasoning and encrypted values': [
-    frame('REASONING_START', { messageId: 'span' }),
-    frame('REASONING_MESSAGE_START', { messageId: 'r', role: 'reasoning' }),
-    frame('REASONING_MESSAGE_CONTENT', { messageId: 'r', delta: 'Hm' }),
-    frame('REASONING_MESSAGE_END', { messageId: 'r' }),
-    frame('REASONING_ENCRYPTED_VALUE', { subtype: 'message', entityId: 'r', encryptedValue: 'x' }),
-    frame('REASONING_END', { messageId: 'span' }),
-    ...calls('c', 'f'),
-    frame('REASONING_ENCRYPTED_VALUE', { subtype: 'tool-call', entityId: 'c', encryptedValue: 'y' }),
-    result('c', [{ type: 'text', text: 'See' }, image]),
-  ],
-  'calls that are written together, and answered out of order': [
-    ...calls('c', 'f', '{"a":1}').flatMap((one, at) => [one, calls('d', 'g', 'broken')[at]]),
-    ...[result('d', 'Second'), result('c', 'First'), ...says('a', 'Both.')],
-  ],
-  'state, activity, steps, and custom and raw events': [
-    frame('STEP_STARTED', { stepName: 'plan' }),
-    frame('STATE_SNAPSHOT', { snapshot: { list: [1] } }),
-    frame('STATE_DELTA', { delta: [{ op: 'copy', from: '/list/0', path: '/list/-' }] }),
-    frame('ACTIVITY_SNAPSHOT', { messageId: 'p', activityType: 'plan', content: { done: 0 } }),
-    frame('ACTIVITY_DELTA', {
-      ...{ messageId: 'p', activityType: 'plan' },
-      patch: [{ op: 'replace', path: '/done', value: 1 }],
-    }),
-    frame('CUSTOM', { name: 'weather', value: { degrees: 3 }, timestamp: 5 }),
-    frame('RAW', { event: { from: 'model' }, source: 'lab' }),
-    frame('STEP_FINISHED', { stepName: 'plan' }),
-    ...says('a', 'Planned.'),
-  ],
-  'a snapshot that drops one message and brings another': [
-    ...says('draft', 'Draft'),
-    frame('MESSAGES_SNAPSHOT', {
-      messages: [
-        { id: 'u1', role: 'user', content: 'Go' },
-        { id: 'a', role: 'assistant', content: 'Final.' },
-      ],
-    }),
-  ],
-  'a sub-agent': [
-    frame('SUBAGENT_STARTED', { ...sub, name: 'helper' }),
-    ...[start('in', sub), delta('in', 'Inner', sub), end('in', sub)],
-    ...[...calls('c', 'f'), result('c', 'Done')].map((one) => ({ ...one, ...sub })),
-    frame('SUBAGENT_FINISHED', sub),
-    ...says('a', 'Outer.'),
-  ],
-};
 
 describe.skipIf(noServer)('an AG-UI endpoint', () => {
   let endpoint, server, responses, requests;
@@ -142,7 +76,9 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
       const own = ['threadId', 'runId', 'protocolVersion', 'runstream'];
       const all = [client.events, client.messages, client.state, requests];
       const events = client.events.filter(({ delta }) => delta !== '');
-      const text = JSON.stringify(all.with(0, events), (key, it) => (own.includes(key) ? undefined : it));
+      const text = JSON.stringify(all.with(0, events), (key, it) =>
+        own.includes(key) ? undefined : it,
+      );
       return JSON.parse(text);
     }
     const direct = await converse(new Client({ url: endpoint.url }));
@@ -172,7 +108,8 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
     await Promise.all(running);
     tabs.push(client.newTab());
     await tabs.at(-1).go();
-    for (const tab of tabs) expect([tab.messages, tab.state]).toEqual([client.messages, client.state]);
+    for (const tab of tabs)
+      expect([tab.messages, tab.state]).toEqual([client.messages, client.state]);
   });
 
   test("what has no event of ours shows in the AI SDK's client as data parts", async () => {
@@ -185,15 +122,24 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
     await chat.sendMessage({ text: 'Go' });
     expect(chat.parts).toMatchObject([
       { type: 'data-STATE_SNAPSHOT', data: { snapshot: { list: [1] } } },
-      ...['STATE_DELTA', 'ACTIVITY_SNAPSHOT', 'ACTIVITY_DELTA'].map((it) => ({ type: `data-${it}` })),
+      ...['STATE_DELTA', 'ACTIVITY_SNAPSHOT', 'ACTIVITY_DELTA'].map((it) => ({
+        type: `data-${it}`,
+      })),
       { type: 'data-weather', data: { degrees: 3 } },
       { type: 'text', text: 'Planned.' },
     ]);
-    await chat.sendMessage({ text: 'See', files: [{ type: 'file', mediaType: 'image/png', url: PIXEL }] });
+    await chat.sendMessage({
+      text: 'See',
+      files: [{ type: 'file', mediaType: 'image/png', url: PIXEL }],
+    });
     expect(requests[1]).toMatchObject({
       state: { list: [1, 1] },
       forwardedProps: { tone: 'dry', runstream: { session_id: chat.id } },
-      messages: [requests[0].messages[0], { id: 'a' }, { content: [{ type: 'image' }, { text: 'See' }] }],
+      messages: [
+        requests[0].messages[0],
+        { id: 'a' },
+        { content: [{ type: 'image' }, { text: 'See' }] },
+      ],
     });
   });
 
@@ -210,7 +156,10 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
     await client.say('Go', {}, 'u1');
     expect(await lastRun()).toMatchObject({ output: 'Whole.', summary: { tool_calls: 1 } });
     await client.say('More');
-    expect([client.messages.slice(0, -2), requests[1].messages.slice(0, -1)]).toEqual([messages, messages]);
+    expect([client.messages.slice(0, -2), requests[1].messages.slice(0, -1)]).toEqual([
+      messages,
+      messages,
+    ]);
   });
 
   test('interrupts are answered with all that the page sends, or from anywhere', async () => {
@@ -239,7 +188,10 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
     ];
     await call(`/v1/runs/${id}/resume`, { decisions });
     await other.newTab().go();
-    expect(requests[3].resume.map(({ payload }) => payload)).toEqual([{ approved: false, reason: 'No.' }, 'red']);
+    expect(requests[3].resume.map(({ payload }) => payload)).toEqual([
+      { approved: false, reason: 'No.' },
+      'red',
+    ]);
     expect(requests[3].messages.map(({ role }) => role)).toEqual(['user', 'assistant']);
   });
 
@@ -317,7 +269,14 @@ describe.skipIf(noServer)('an AG-UI endpoint', () => {
 
   test('no frame carries text or a result past a guardrail', async () => {
     const raw = (text) => delta('a', text, { rawEvent: text });
-    script([...calls('c', 'f'), result('c', 'Is 4711'), start('a'), raw('47'), raw('11.'), end('a')]);
+    script([
+      ...calls('c', 'f'),
+      result('c', 'Is 4711'),
+      start('a'),
+      raw('47'),
+      raw('11.'),
+      end('a'),
+    ]);
     const client = open('guarded');
     await client.say('Go', {}, 'u1');
     expect(client.said).toEqual(['Go', 'Is [REDACTED]', '[REDACTED].']);

@@ -11,7 +11,9 @@ import { noServer, useSite, write } from './support.js';
 
 describe.skipIf(noServer)("the manual's sample", () => {
   const site = useSite();
-  const [aiSdk, agUi, reload, ...others] = ['formats.md', 'ag-ui.md'].flatMap((page) => samplesOf(page));
+  const [aiSdk, agUi, reload, ...others] = ['formats.md', 'ag-ui.md'].flatMap((page) =>
+    samplesOf(page),
+  );
   test('is one of these three', () => expect(others).toEqual([]));
 
   test('for the AI SDK approves, and stops', async () => {

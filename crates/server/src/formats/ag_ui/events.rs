@@ -6,12 +6,11 @@ use runstream_protocol::{
     CallId, DelegationId, ErrorInfo, Event, EventKind, MessageSource, RunId, SessionId, StopReason,
     Usage, api::RunInfo,
 };
-use runstream_upstream::ag_ui::History;
 use serde_json::{Value, json};
 
 use super::{
     agent::{AgentState, block_events, custom, data_event},
-    load,
+    load::Earlier,
     request::{AgUiRequest, Held, field},
 };
 use crate::formats::{
@@ -39,7 +38,7 @@ pub(super) struct Events {
     usage: Usage,
     output: Option<String>,
     /// The earlier turns for a page that holds none, until the run's input has joined them.
-    history: Option<History>,
+    history: Option<Earlier>,
     /// For a client that joins late, the data since the last decision. No snapshot holds that.
     missed: Option<Vec<Value>>,
 }
@@ -48,7 +47,7 @@ impl Events {
     pub(super) fn new(
         run: &RunInfo,
         request: AgUiRequest,
-        history: Option<History>,
+        history: Option<Earlier>,
         may_be_late: bool,
     ) -> Self {
         let AgUiRequest { thread_id, run_id, messages: mut held, .. } = request;
@@ -217,7 +216,7 @@ impl Events {
         frames.extend(self.call(at, event).into_iter().flatten());
         match &event.kind {
             EventKind::RunStarted { input, .. } if at == 0 => {
-                let loaded = load::with_input(self.history.take()?, &self.run, input);
+                let loaded = self.history.take()?.with_input(&self.run, input);
                 self.held = loaded.messages().filter_map(Value::as_object).cloned().collect();
                 frames.push(self.snapshot());
             }

@@ -71,7 +71,7 @@ async fn run(
                 thread.resume(decisions, says, request.context()).await?;
                 (run.id, run.last_seq)
             } else if request.messages.is_empty() {
-                history = Some(load::history_before(thread.tenant, &id, &run).await?);
+                history = Some(load::Earlier::load(thread.tenant, &id, &run).await?);
                 (run.id, run.last_seq)
             } else {
                 // A client that has gone back to another branch gets its own last run again.

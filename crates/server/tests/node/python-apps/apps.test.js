@@ -127,7 +127,10 @@ describe.skipIf(noServer || !findPython())('behind the server', () => {
     async function converse(client) {
       const first = site.model.requests.length;
       site.model.script(
-        ...[[{ reasoning: 'Hm.' }, 'Adding.', ADD], ['In', ' it is.']],
+        ...[
+          [{ reasoning: 'Hm.' }, 'Adding.', ADD],
+          ['In', ' it is.'],
+        ],
         ...[[ORDER], ['Not ordered.'], [ORDER], ['Ordered.']],
         ...[[call('weather', { city: 'Oslo' })], ['Cold.']],
       );
@@ -198,7 +201,11 @@ describe.skipIf(noServer || !findPython())('behind the server', () => {
       await client.say('Order');
       const cancel = ({ id }) => ({ interruptId: id, status: 'cancelled' });
       await client.say('Rather not', { resume: client.pendingInterrupts.map(cancel) });
-      expect(site.seen()).toEqual(['Order', expect.stringMatching(/cancelled|unknown/), 'Rather not']);
+      expect(site.seen()).toEqual([
+        'Order',
+        expect.stringMatching(/cancelled|unknown/),
+        'Rather not',
+      ]);
       expect([client.said.at(-1), site.orders(name)]).toEqual(['As you wish.', []]);
     });
 
@@ -213,27 +220,30 @@ describe.skipIf(noServer || !findPython())('behind the server', () => {
     });
   });
 
-  test.each(['pydantic-ai', 'pydantic-ai-vercel'])("%s reads in the AI SDK's client", async (name) => {
-    site.model.script([{ reasoning: 'Hm.' }, ADD], [ORDER], ['Done.']);
-    const api = `${site.server.url}/v1/agents/${name}/chat`;
-    const chat = new Chat({
-      id: randomUUID(),
-      transport: new DefaultChatTransport({ api, headers: site.headers }),
-      sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
-    });
-    await chat.sendMessage({ text: 'Buy tea' });
-    const { approval } = chat.parts.find(({ state }) => state === 'approval-requested');
-    await chat.addToolApprovalResponse({ id: approval.id, approved: true });
-    await chat.endsWith('Done.');
-    expect(chat.parts.filter(({ type }) => !type.startsWith('data-'))).toMatchObject([
-      { type: 'reasoning', text: 'Hm.' },
-      { type: 'tool-add_item', input: { item: 'tea' }, output: 'Added tea.' },
-      { type: 'tool-place_order', state: 'output-available' },
-      { type: 'text', text: 'Done.' },
-    ]);
-    // Only AG-UI has state, which the server keeps for a client that knows of none.
-    expect(site.orders(name)).toEqual([name === 'pydantic-ai' ? 'Ordered: tea.' : 'Ordered: .']);
-  });
+  test.each(['pydantic-ai', 'pydantic-ai-vercel'])(
+    "%s reads in the AI SDK's client",
+    async (name) => {
+      site.model.script([{ reasoning: 'Hm.' }, ADD], [ORDER], ['Done.']);
+      const api = `${site.server.url}/v1/agents/${name}/chat`;
+      const chat = new Chat({
+        id: randomUUID(),
+        transport: new DefaultChatTransport({ api, headers: site.headers }),
+        sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
+      });
+      await chat.sendMessage({ text: 'Buy tea' });
+      const { approval } = chat.parts.find(({ state }) => state === 'approval-requested');
+      await chat.addToolApprovalResponse({ id: approval.id, approved: true });
+      await chat.endsWith('Done.');
+      expect(chat.parts.filter(({ type }) => !type.startsWith('data-'))).toMatchObject([
+        { type: 'reasoning', text: 'Hm.' },
+        { type: 'tool-add_item', input: { item: 'tea' }, output: 'Added tea.' },
+        { type: 'tool-place_order', state: 'output-available' },
+        { type: 'text', text: 'Done.' },
+      ]);
+      // Only AG-UI has state, which the server keeps for a client that knows of none.
+      expect(site.orders(name)).toEqual([name === 'pydantic-ai' ? 'Ordered: tea.' : 'Ordered: .']);
+    },
+  );
 
   test("pydantic-ai's stream for the AI SDK reads in the AG-UI client", async () => {
     site.model.script([{ reasoning: 'Hm.' }, ADD], [ORDER], ['Done.'], ['Yes.']);

@@ -38,7 +38,9 @@ button('Send', () => {
   agent.addMessage({ id: crypto.randomUUID(), role: 'user', content: input.value });
   void run();
 });
-button('Stop', () => fetch(`${server}/v1/sessions/${threadId}/cancel`, { method: 'POST', headers }));
+button('Stop', () =>
+  fetch(`${server}/v1/sessions/${threadId}/cancel`, { method: 'POST', headers }),
+);
 button('Regenerate', () => {
   const last = agent.messages.findLastIndex(({ role }) => role === 'user');
   agent.setMessages(agent.messages.slice(0, last + 1));

@@ -59,7 +59,7 @@ pub(super) async fn run(
     }
     let Some(run) = run else { return Ok(load::nothing(&request)) };
     let history = match decisions.is_empty() {
-        true => Some(load::history_before(thread.tenant, &request.thread_id, &run).await?),
+        true => Some(load::Earlier::load(thread.tenant, &request.thread_id, &run).await?),
         false => None,
     };
     thread.resume(decisions, Vec::new(), None).await?;

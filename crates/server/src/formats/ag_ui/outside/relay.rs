@@ -7,14 +7,14 @@ use runstream_protocol::{
     api::RunInfo,
 };
 use runstream_upstream::ag_ui::{
-    CHECKPOINTED, EXTRAS, History, Span, Transcript, arguments_of, frame_of, result_frame, text,
+    CHECKPOINTED, EXTRAS, Span, Transcript, arguments_of, frame_of, result_frame, text,
 };
 use runstream_upstream::endpoint_id;
 use serde_json::{Map, Value, json};
 
 use crate::formats::{
     ag_ui::{
-        load,
+        load::Earlier,
         request::{AgUiRequest, Held},
     },
     follow::{End, Format},
@@ -29,7 +29,7 @@ pub(super) struct Relay {
     /// The messages and the state that the client sent, until the response begins.
     held: Option<(Vec<Held>, Value)>,
     /// The earlier turns, until the run's input has joined them.
-    history: Option<History>,
+    history: Option<Earlier>,
     /// The client may have missed frames, and is to get snapshots.
     is_late: bool,
     /// For such a client, the custom events since the last decision. No snapshot holds those.
@@ -54,7 +54,7 @@ pub(super) struct Relay {
 
 impl Relay {
     /// Without `history`, the client has all that comes before the response.
-    pub(super) fn new(run: &RunInfo, request: AgUiRequest, history: Option<History>) -> Self {
+    pub(super) fn new(run: &RunInfo, request: AgUiRequest, history: Option<Earlier>) -> Self {
         Self {
             run: run.id.clone(),
             thread_id: request.thread_id,
@@ -258,7 +258,7 @@ impl Format for Relay {
         match &event.kind {
             EventKind::RunStarted { input, .. } => {
                 if let Some(history) = self.history.take() {
-                    self.shown = load::with_input(history, &self.run, input);
+                    self.shown = history.with_input(&self.run, input);
                     self.snapshots(frames);
                 }
             }
