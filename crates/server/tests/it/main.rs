@@ -6,6 +6,7 @@ mod access;
 mod agents;
 mod branches;
 mod client;
+mod data;
 mod fairness;
 mod json;
 mod large;
@@ -23,5 +24,6 @@ mod sessions;
 mod support;
 #[cfg(feature = "otel")]
 mod traces;
+mod ui_data;
 mod users;
 mod web_socket;

@@ -13,6 +13,7 @@ import { afterAll, beforeAll, beforeEach, expect } from 'vitest';
 
 import { startApp } from './ai-sdk-app.js';
 import { Chat } from './chat.js';
+import { keyedSite } from './support.js';
 
 /** As JSON, without the ids that are made at random: those of chats, messages and approvals. */
 export function idsAside(value) {
@@ -24,16 +25,9 @@ export function idsAside(value) {
   });
 }
 
-export function useApp() {
-  const site = {
-    get headers() {
-      return { authorization: `Bearer ${site.server.apiKey}` };
-    },
-    async call(path, body) {
-      const headers = { ...site.headers, 'content-type': 'application/json' };
-      const init = body ? { method: 'POST', body: JSON.stringify(body) } : {};
-      return (await fetch(site.server.url + path, { headers, ...init })).json();
-    },
+/** `moreConfig` is given the app's address, and adds to the usual agents. */
+export function useApp(moreConfig = () => '') {
+  const site = Object.assign(keyedSite(), {
     latestRun: async () => (await site.call('/v1/runs')).data[0],
 
     /** A page. Its tool `locate` answers by itself, and `heard` has what its callbacks were given. */
@@ -107,12 +101,12 @@ export function useApp() {
       expect(site.app.bodies).toHaveLength(direct.bodies.length);
       return chat;
     },
-  };
+  });
   beforeAll(async () => {
     site.app = await startApp();
     const agent = `url = "${site.app.url}"\nformat = "ai-sdk"`;
     const config = `[agents.app]\n${agent}\n[agents.safe]\n${agent}\nretry_safe = true\nretry_delay = "1ms"`;
-    site.server = await startServer({ config });
+    site.server = await startServer({ config: `${config}\n${await moreConfig(site.app.url)}` });
   });
   beforeEach(() => void site.app.reset());
   afterAll(() => Promise.all([site.server?.close(), site.app?.close()]));

@@ -28,6 +28,9 @@ pub(super) async fn run(
     mut thread: Thread<'_>,
     request: AgUiRequest,
 ) -> Result<Response, ApiError> {
+    if !matches!(request.forwarded_props, Value::Object(_) | Value::Null) {
+        return Err(ApiError::invalid("`forwardedProps` must be an object."));
+    }
     let latest = match &thread.latest {
         Some(run) => Some(Survey::of(thread.tenant, &run.id).await?),
         None => None,
@@ -56,7 +59,7 @@ pub(super) async fn run(
     }
     let Some(run) = run else { return Ok(load::nothing(&request)) };
     let history = match decisions.is_empty() {
-        true => Some(load::history_before(thread.tenant, &request.thread_id, &run).await?),
+        true => Some(load::Earlier::load(thread.tenant, &request.thread_id, &run).await?),
         false => None,
     };
     thread.resume(decisions, Vec::new(), None).await?;
