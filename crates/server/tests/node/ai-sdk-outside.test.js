@@ -7,7 +7,17 @@ import { idsAside, useApp } from './ai-sdk-site.js';
 import { noServer, until } from './support.js';
 
 describe.skipIf(noServer)('an AI SDK app behind the server', () => {
-  const site = useApp();
+  const site = useApp(
+    (url) => `
+      [agents.guarded]
+      url = "${url}"
+      format = "ai-sdk"
+      guardrails = ["cards"]
+      [guardrails.cards]
+      patterns = ['[0-9]{4}-[0-9]{4}']
+      replacement = "[CARD]"
+      on = ["answer", "tool_output"]`,
+  );
   const [start, hello] = says('Hello');
   const input = { type: 'tool-input-available', toolCallId: 'c', toolName: 'pay', input: {} };
 
@@ -72,6 +82,17 @@ describe.skipIf(noServer)('an AI SDK app behind the server', () => {
     expect(site.app.bodies[1].messages[1].parts[1]).toMatchObject(notRun);
     expect((await site.stored(chat))[1].parts[1]).toMatchObject(notRun);
     expect(site.app.effects).toEqual([]);
+  });
+
+  test('a guardrail changes its text and results in place', async () => {
+    const output = { type: 'tool-output-available', toolCallId: 'c', output: ['1234-5678'] };
+    const [text, call] = [says('It is 12', '34-5678'), { ...input, providerExecuted: true }];
+    site.app.streams = [[...text, call, output, ...text, { type: 'finish' }]];
+    const chat = site.open({ agent: 'guarded' });
+    await chat.sendMessage({ text: 'A' });
+    const said = { text: 'It is [CARD]', state: 'done' };
+    expect(chat.parts).toMatchObject([said, { output: ['[CARD]'] }, said]);
+    expect(idsAside(await site.stored(chat, 'guarded'))).toEqual(idsAside(chat.messages));
   });
 
   test('an abort of its own cancels the run', async () => {

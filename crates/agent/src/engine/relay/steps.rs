@@ -111,10 +111,15 @@ impl Engine {
                 self.write(response, ModelEvent::ProviderData { block, data }).await?;
             }
             UpstreamEvent::BlockEnd { block } => {
+                self.write(response, ModelEvent::BlockEnd { block }).await?;
                 if let Some(Block::Text { is_whole }) = response.block(block) {
                     *is_whole = true;
+                    // Guardrails hold the end of a text until its piece ends, and what follows
+                    // the text must not overtake that.
+                    if !self.guards.answer.is_empty() && response.can_split(|_| true) {
+                        self.split(response).await?;
+                    }
                 }
-                self.write(response, ModelEvent::BlockEnd { block }).await?;
             }
             _ => {}
         }
