@@ -67,7 +67,7 @@ fn every_guarantee_names_tests_that_exist() {
         for link in promise.split("[`").skip(1) {
             let (name, rest) = link.split_once("`](../").unwrap();
             let source = read(rest.split_once(')').unwrap().0);
-            let forms = ["fn NAME(", "def NAME(", "test('NAME'", "test(\"NAME\""];
+            let forms = ["fn NAME(", "def NAME(", "test('NAME'", "test(\"NAME\"", ")('NAME'"];
             let forms = forms.map(|form| form.replace("NAME", name));
             assert!(forms.iter().any(|form| source.contains(form)), "{name} is gone");
         }

@@ -94,7 +94,8 @@ async fn a_stored_history_is_the_one_that_the_loop_would_have_passed_on() {
 #[tokio::test]
 async fn storage_grows_with_the_turns_and_no_faster() {
     let mut sizes = Vec::new();
-    for turns in [0, 15, 150] {
+    // Snapshots come every eight turns, so each of these ends just after one.
+    for turns in [0, 17, 169] {
         let (disk, model) = (Disk::new(), parrot());
         let served = disk.serve(&plain(&model)).await;
         let mut random = fastrand::Rng::with_seed(turns);

@@ -10,7 +10,7 @@ use std::{
 
 use runstream::{Config, Format, Host};
 use runstream_server::{
-    ServerError,
+    ServerBuilder, ServerError,
     section::{Address, Section},
 };
 use runstream_store::Location;
@@ -40,6 +40,9 @@ pub(crate) struct Args {
     /// What the upstream speaks: ai-sdk, ag-ui, openai-chat or openai-responses
     #[arg(long, value_name = "FORMAT", requires = "upstream")]
     format: Option<Format>,
+    /// Let pages from an origin such as http://localhost:3000 call the server; can be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -82,6 +85,7 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     memory::return_large_buffers();
 
     let server = section.server(config, Host::builder(store).agents(agents), keys);
+    let server = args.allow_origin.iter().fold(server, ServerBuilder::allow_origin);
     let Address(address) = args.listen.or(section.listen).unwrap_or_default();
     let listening = server.listen(address).await.map_err(|error| match error {
         ServerError::NeedsKey(_) => Exit::misused(format!(

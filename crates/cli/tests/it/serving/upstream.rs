@@ -244,3 +244,16 @@ fn a_mistake_in_its_settings_is_named() {
     serve(&["--upstream", &url, "--format", "ag-ui"])
         .complained("takes the place of the file's agents");
 }
+
+#[tokio::test]
+async fn a_page_can_call_a_server_that_has_no_file_if_a_flag_names_its_origin() {
+    let project = Project::new([]);
+    let (url, page) = (project.upstream.url(), "http://localhost:3000");
+    let mut command = project.serve_command();
+    command.args(["--upstream", &url, "--format", "ai-sdk", "--allow-origin", page]);
+    let node = serve_a_session(&mut command).await;
+    for (origin, status) in [(page, 200), ("http://localhost:3001", 403)] {
+        let request = reqwest::Client::new().get(format!("{}/v1/sessions/chat", node.url));
+        assert_eq!(request.header("origin", origin).send().await.unwrap().status(), status);
+    }
+}
