@@ -34,9 +34,12 @@ async fn serve_a_session(command: &mut std::process::Command) -> Node {
     node
 }
 
+fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}
+
 async fn post(node: &Node, path: &str, body: Value) -> Value {
-    let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    let request = http.post(node.url() + path).header("content-type", "application/json");
+    let request = http().post(node.url() + path).header("content-type", "application/json");
     let response = request.body(body.to_string()).send().await.unwrap();
     response.text().await.unwrap().parse().unwrap()
 }
@@ -253,7 +256,7 @@ async fn a_page_can_call_a_server_that_has_no_file_if_a_flag_names_its_origin() 
     command.args(["--upstream", &url, "--format", "ai-sdk", "--allow-origin", page]);
     let node = serve_a_session(&mut command).await;
     for (origin, status) in [(page, 200), ("http://localhost:3001", 403)] {
-        let request = reqwest::Client::new().get(format!("{}/v1/sessions/chat", node.url));
+        let request = http().get(node.url() + "/v1/sessions/chat");
         assert_eq!(request.header("origin", origin).send().await.unwrap().status(), status);
     }
 }
