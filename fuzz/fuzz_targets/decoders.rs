@@ -16,7 +16,7 @@ use runstream_protocol::{Event, Message, check_finished_log};
 use runstream_testkit::{Dialect, Reply, assert_legal_request};
 use serde_json::json;
 
-static MODELS: LazyLock<[HttpModel; 4]> = LazyLock::new(|| {
+static MODELS: LazyLock<[HttpModel; Dialect::ALL.len()]> = LazyLock::new(|| {
     Dialect::ALL.map(|dialect| {
         let provider = Provider::preset(&dialect.to_string()).unwrap().environment(|_| None);
         provider.base_url("http://unused.invalid").model("fuzz").unwrap()
@@ -66,7 +66,11 @@ async fn check(model: &HttpModel, body: &[u8], read: usize) {
 
 fuzz_target!(|data: &[u8]| -> Corpus {
     let [dialect, read, body @ ..] = data else { return Corpus::Reject };
-    block_on(check(&MODELS[usize::from(dialect % 4)], body, usize::from(*read) + 1));
+    block_on(check(
+        &MODELS[usize::from(dialect) % Dialect::ALL.len()],
+        body,
+        usize::from(*read) + 1,
+    ));
     Corpus::Keep
 });
 
@@ -82,7 +86,7 @@ fuzz_mutator!(|data: &mut [u8], size: usize, max_size: usize, seed: u32| {
         2 => reply.reasoning("Hm."),
         _ => reply.call("echo", json!({"a": [1]})),
     });
-    let body = reply.stream_bytes(Dialect::ALL[usize::from(dialect % 4)]);
+    let body = reply.stream_bytes(Dialect::ALL[usize::from(dialect) % Dialect::ALL.len()]);
     let fresh = [&[dialect, shape][..], &body].concat();
     let size = fresh.len().min(max_size);
     data[..size].copy_from_slice(&fresh[..size]);

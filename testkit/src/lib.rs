@@ -20,6 +20,7 @@ pub use frames::sample_frames;
 pub use legal::{assert_legal_request, check_request};
 pub use postgres::{Postgres, free_address};
 pub use proxy::{Faults, Proxy};
+pub use render::bedrock_frame;
 pub use reply::{Gate, Reply};
 pub use request::{Dialect, Request};
 pub use server::MockUpstream;

@@ -13,11 +13,14 @@ pub enum Dialect {
     Anthropic,
     /// Gemini.
     Gemini,
+    /// Amazon Bedrock's Converse.
+    Bedrock,
 }
 
 impl Dialect {
-    /// All four.
-    pub const ALL: [Self; 4] = [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini];
+    /// Every one.
+    pub const ALL: [Self; 5] =
+        [Self::Chat, Self::Responses, Self::Anthropic, Self::Gemini, Self::Bedrock];
 
     /// Such as `openai-chat`.
     pub fn name(self) -> &'static str {
@@ -26,6 +29,7 @@ impl Dialect {
             Self::Responses => "openai-responses",
             Self::Anthropic => "anthropic",
             Self::Gemini => "gemini",
+            Self::Bedrock => "bedrock",
         }
     }
 
@@ -35,6 +39,7 @@ impl Dialect {
             path if path.ends_with("/responses") => Some(Self::Responses),
             path if path.ends_with("/messages") => Some(Self::Anthropic),
             path if path.ends_with("enerateContent") => Some(Self::Gemini),
+            path if path.trim_end_matches("-stream").ends_with("/converse") => Some(Self::Bedrock),
             _ => None,
         }
     }
@@ -83,9 +88,12 @@ impl Request {
         let tools = &self.body["tools"];
         let tools = match self.dialect {
             Dialect::Gemini => &tools[0]["functionDeclarations"],
+            Dialect::Bedrock => &self.body["toolConfig"]["tools"],
             _ => tools,
         };
-        list(tools).iter().map(|tool| text(&tool.get("function").unwrap_or(tool)["name"])).collect()
+        let specs =
+            list(tools).iter().map(|it| it.get("function").or(it.get("toolSpec")).unwrap_or(it));
+        specs.filter_map(|spec| spec.get("name")).map(text).collect()
     }
 
     /// The text of every tool result in the conversation, oldest first.
@@ -112,11 +120,18 @@ impl Request {
                 .filter_map(|part| part.pointer("/functionResponse/response"))
                 .map(|response| text(response.get("error").unwrap_or(&response["output"])))
                 .collect(),
+            Dialect::Bedrock => inner("messages", "content")
+                .filter_map(|block| block.pointer("/toolResult/content"))
+                .map(text)
+                .collect(),
         }
     }
 
     pub(crate) fn wants_stream(&self) -> bool {
-        self.body["stream"] == true || self.target.contains(":streamGenerateContent")
+        self.body["stream"] == true
+            || [":streamGenerateContent", "/converse-stream"]
+                .iter()
+                .any(|it| self.target.contains(it))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{Dialect, Reply, Request, legal::check_with_headers, render::render, 
 /// How long a test waits for something that should happen at once.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// A model provider on a loopback port that speaks all four dialects, chosen by each request's path.
+/// A model provider on a loopback port that speaks every dialect, chosen by each request's path.
 ///
 /// It runs on its own threads, so it serves async and blocking tests alike. Like a real provider,
 /// it answers 400 to a request that [`check_request`](crate::check_request) refuses.
@@ -84,6 +84,18 @@ impl MockUpstream {
     /// The base URL for any dialect: `http://127.0.0.1:PORT/v1`.
     pub fn url(&self) -> String {
         format!("http://{}/v1", self.address)
+    }
+
+    /// Variables that give each cloud made-up credentials, so that none is looked for elsewhere.
+    pub fn cloud_variables(&self) -> HashMap<&'static str, String> {
+        let fixed = [
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_REGION", "us-east-1"),
+            ("AWS_ACCESS_KEY_ID", "AKIDhush"),
+            ("AWS_SECRET_ACCESS_KEY", "hush-secret"),
+            ("AWS_SESSION_TOKEN", "hush/session+token"),
+        ];
+        fixed.into_iter().map(|(name, value)| (name, value.into())).collect()
     }
 
     /// Where it listens.

@@ -16,13 +16,15 @@ pub enum Dialect {
     Anthropic,
     /// `gemini`: Gemini's `generateContent`.
     Gemini,
+    /// `bedrock`: Amazon Bedrock's Converse. It needs the cargo feature `bedrock`.
+    Bedrock,
 }
 
 impl Dialect {
     /// Every dialect.
     #[doc(hidden)]
     pub const ALL: &[Self] =
-        &[Self::OpenAiChat, Self::OpenAiResponses, Self::Anthropic, Self::Gemini];
+        &[Self::OpenAiChat, Self::OpenAiResponses, Self::Anthropic, Self::Gemini, Self::Bedrock];
 
     /// Its name in configuration and on the command line.
     pub fn name(self) -> &'static str {
@@ -31,6 +33,7 @@ impl Dialect {
             Self::OpenAiResponses => "openai-responses",
             Self::Anthropic => "anthropic",
             Self::Gemini => "gemini",
+            Self::Bedrock => "bedrock",
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A provider's settings, checked and resolved for one model.
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use reqwest::{
     Url,
@@ -9,6 +9,7 @@ use reqwest::{
 
 use crate::{
     Dialect, Profile, Provider, ProviderError,
+    cloud::{self, Cloud, Signer},
     preset::{ANTHROPIC_TOKEN, Vendor},
     profile::look_up,
     provider::{Key, trimmed},
@@ -28,6 +29,8 @@ pub(crate) struct Endpoint {
     pub(crate) headers: HeaderMap,
     /// Those that each request adds for its user.
     pub(crate) secret_headers: Vec<SecretHeader>,
+    /// Adds a cloud's credentials to each request, where there is no key.
+    pub(crate) signer: Option<Arc<dyn Signer>>,
     pub(crate) secrets: Secrets,
     /// What to do if the server refuses the key.
     pub(crate) key_advice: String,
@@ -52,12 +55,17 @@ impl SecretHeader {
 
 impl Endpoint {
     pub(crate) fn resolve(provider: &Provider, model: &str) -> Result<Self, ProviderError> {
-        let (base, chosen) = base_url(provider)?;
+        let cloud = Cloud::of(provider)?;
+        let (base, chosen) = base_url(provider, &cloud)?;
         let host = base.host_str().unwrap_or_default();
         let assumed = provider.preset.map_or(Vendor::Unknown, |preset| preset.vendor);
         let vendor = Vendor::of_url(&base).unwrap_or(assumed);
-        let needs_key = !chosen && !vendor.is_self_hosted();
-        let (key, key_advice) = key(provider, &base, needs_key)?;
+        let needs_key = !chosen && !vendor.is_self_hosted() && cloud == Cloud::None;
+        let (key, mut key_advice) = key(provider, &base, needs_key)?;
+        let mut signer = None;
+        if key.is_none() && matches!(provider.key, Key::Usual) && cloud != Cloud::None {
+            (signer, key_advice) = cloud.signer(provider, &base, key_advice)?;
+        }
         let is_token = key_variable(provider) == Some(ANTHROPIC_TOKEN);
 
         let dialect = provider.dialect;
@@ -109,6 +117,7 @@ impl Endpoint {
             url,
             headers,
             secret_headers,
+            signer,
             secrets,
             key_advice,
             deadlines,
@@ -154,12 +163,18 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
         || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
 
+/// Whether others on the network could read what is sent there.
+pub(crate) fn is_exposed(url: &Url) -> bool {
+    url.scheme() == "http" && !is_loopback(url)
+}
+
 /// The base URL, and whether the user chose it.
-fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
+fn base_url(provider: &Provider, cloud: &Cloud) -> Result<(Url, bool), ProviderError> {
     let name = &provider.name;
     let variable = provider.preset.and_then(|preset| preset.url_variable);
     let from_variable =
         variable.and_then(|variable| Some((variable, provider.variable(variable)?)));
+    let usual = provider.preset.and_then(|preset| preset.base_url);
     let (text, source, chosen) = match (&provider.base_url, from_variable) {
         (Some(url), _) => (url.clone(), format!("the base URL of {name}"), true),
         (None, Some((variable @ "OLLAMA_HOST", host))) if !host.contains("://") => {
@@ -171,8 +186,8 @@ fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
             )
         }
         (None, Some((variable, url))) => (url, variable.into(), true),
-        (None, None) => match provider.preset.and_then(|preset| preset.base_url) {
-            Some(url) => (url.into(), name.clone(), false),
+        (None, None) => match cloud.base_url()?.or(usual.map(String::from)) {
+            Some(url) => (url, name.clone(), false),
             None => {
                 let variable = variable.unwrap_or("a base URL");
                 return Err(ProviderError::new(format!("{name} needs an address: set {variable}")));
@@ -220,7 +235,7 @@ fn key(
         Key::Usual => {
             let found = key_variable(provider).and_then(|it| Some((it, provider.variable(it)?)));
             match (found, usual.first()) {
-                (Some((variable, _)), _) if base.scheme() == "http" && !is_loopback(base) => {
+                (Some((variable, _)), _) if is_exposed(base) => {
                     let advice = format!(
                         "{variable} is not sent to another machine over plain HTTP: use HTTPS, or name it in `api_key_env`."
                     );
@@ -292,6 +307,10 @@ fn request_url(mut url: Url, target: &Target) -> Url {
             let model = model.replace('%', "%25").replace('\\', "%5C").replace("./", ".%2F");
             let method = if target.streaming { "streamGenerateContent" } else { "generateContent" };
             format!("{base}{version}/{model}:{method}")
+        }
+        Dialect::Bedrock => {
+            let method = if target.streaming { "converse-stream" } else { "converse" };
+            format!("{base}/model/{}/{method}", cloud::escape(&target.model))
         }
     };
     url.set_path(&path);

@@ -1,7 +1,8 @@
-//! Models behind HTTP APIs: four wire dialects, one transport, presets and prices.
+//! Models behind HTTP APIs: five wire dialects, one transport, presets and prices.
 //!
 //! This crate is internal; use it through `runstream`.
 
+mod cloud;
 mod codec;
 mod dialect;
 mod endpoint;

@@ -3,7 +3,7 @@
 use reqwest::Url;
 use serde::Deserialize;
 
-use crate::Dialect::{self, Anthropic, Gemini, OpenAiChat, OpenAiResponses};
+use crate::Dialect::{self, Anthropic, Bedrock, Gemini, OpenAiChat, OpenAiResponses};
 
 /// Holds a bearer token, where Anthropic's other variable holds a key for `x-api-key`.
 pub(crate) const ANTHROPIC_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
@@ -16,6 +16,7 @@ pub(crate) enum Vendor {
     Azure,
     Anthropic,
     Google,
+    Bedrock,
     OpenRouter,
     Groq,
     DeepSeek,
@@ -114,6 +115,10 @@ pub(crate) static PRESETS: &[Preset] = &[
     Preset::new("azure", OpenAiResponses, Vendor::Azure)
         .url_in("AZURE_OPENAI_ENDPOINT")
         .key_in(&["AZURE_OPENAI_API_KEY"]),
+    // What an account may use differs by region, so it has no default.
+    Preset::new("bedrock", Bedrock, Vendor::Bedrock)
+        .url_in("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
+        .key_in(&["AWS_BEARER_TOKEN_BEDROCK"]),
     Preset::new("openrouter", OpenAiChat, Vendor::OpenRouter)
         .at("https://openrouter.ai/api/v1")
         .key_in(&["OPENROUTER_API_KEY"])

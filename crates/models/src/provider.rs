@@ -17,6 +17,7 @@ pub struct Provider {
     pub(crate) dialect: Dialect,
     pub(crate) preset: Option<&'static Preset>,
     pub(crate) base_url: Option<String>,
+    pub(crate) region: Option<String>,
     pub(crate) key: Key,
     pub(crate) headers: Vec<(String, String)>,
     /// Each header with the name of the user's secret that is its value.
@@ -54,7 +55,7 @@ impl Provider {
         Ok(Self::named(preset.name.into(), preset.dialect, Some(preset)))
     }
 
-    /// The names that [`Provider::preset`] knows. The four dialects are among them.
+    /// The names that [`Provider::preset`] knows. The dialects are among them.
     pub fn preset_names() -> impl Iterator<Item = &'static str> {
         PRESETS.iter().map(|preset| preset.name)
     }
@@ -72,6 +73,7 @@ impl Provider {
             dialect,
             preset,
             base_url: None,
+            region: None,
             key: Key::Usual,
             headers: Vec::new(),
             secret_headers: Vec::new(),
@@ -88,6 +90,11 @@ impl Provider {
     /// usual variable is set, that key is still sent, but only over HTTPS or to this machine.
     pub fn base_url(self, url: impl Into<String>) -> Self {
         Self { base_url: Some(url.into()), ..self }
+    }
+
+    /// Sets the region of `bedrock`, in place of the one that the environment names.
+    pub fn region(self, region: impl Into<String>) -> Self {
+        Self { region: Some(region.into()), ..self }
     }
 
     /// Sets the key. An empty one means that none is sent.
@@ -145,7 +152,8 @@ impl Provider {
         Self { idle_timeout, ..self }
     }
 
-    /// Looks variables up with this function, and not in the process's environment.
+    /// Looks variables up with this function, and not in the process's environment. AWS's
+    /// credential chain, which is asked if this has no AWS key, still reads the process's.
     pub fn environment(
         self,
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,

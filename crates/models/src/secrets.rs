@@ -1,5 +1,5 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
@@ -23,9 +23,7 @@ impl Secrets {
         if secret.len() < SHORTEST_SECRET {
             return;
         }
-        let unreserved =
-            const { &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~') };
-        let in_url = utf8_percent_encode(secret, unreserved).to_string();
+        let in_url = crate::cloud::escape(secret);
         let in_json = secret.replace('\\', "\\\\").replace('"', "\\\"");
         for form in [secret.to_owned(), in_url, in_json.replace('/', "\\/"), in_json] {
             if !self.forms.contains(&form) {

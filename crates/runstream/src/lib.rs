@@ -38,6 +38,7 @@
 //! | `sqlite` | off | `Host` and `SqliteStore`: runs and sessions that outlast the process |
 //! | `postgres` | off | `Host` and `PostgresStore`: the same, shared by many processes |
 //! | `client` | off | `client::Client`, for runs on a server |
+//! | `bedrock` | off | `bedrock:` models, with AWS's credentials |
 //! | `local` | off | `LocalModel`, which runs a model in this process |
 
 #[cfg(feature = "config")]

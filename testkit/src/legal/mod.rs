@@ -11,6 +11,7 @@ macro_rules! require {
 }
 
 mod anthropic;
+mod bedrock;
 mod gemini;
 mod images;
 mod openai;
@@ -40,6 +41,7 @@ pub fn check_request(dialect: impl Display, body: &Value) -> Result<(), String> 
         Some(Dialect::Responses) => openai::check_responses(body),
         Some(Dialect::Anthropic) => anthropic::check(body),
         Some(Dialect::Gemini) => gemini::check(body),
+        Some(Dialect::Bedrock) => bedrock::check(body),
         None => Err(format!("no dialect is called {name}")),
     }
 }

@@ -30,6 +30,8 @@ pub(super) fn whole(dialect: Dialect, reply: &Reply, blocks: &[Block]) -> Value 
             "stop_reason": reason, "usage": usage}),
         Dialect::Gemini => json!({"usageMetadata": usage,
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason}]}),
+        Dialect::Bedrock => json!({"stopReason": reason, "usage": usage,
+            "output": {"message": {"role": "assistant", "content": parts}}}),
     }
 }
 
@@ -49,7 +51,10 @@ pub(super) fn last_block(dialect: Dialect, blocks: &[Block]) -> Value {
         (Dialect::Anthropic, Block::Reasoning(text)) => {
             json!({"type": "thinking", "thinking": text, "signature": SIGNATURE})
         }
-        (Dialect::Gemini, Block::Text(text)) => json!({"text": text}),
+        (Dialect::Gemini | Dialect::Bedrock, Block::Text(text)) => json!({"text": text}),
+        (Dialect::Bedrock, Block::Reasoning(text)) => {
+            json!({"reasoningContent": {"reasoningText": {"text": text, "signature": SIGNATURE}}})
+        }
         (Dialect::Gemini, Block::Reasoning(text)) => json!({"text": text, "thought": true}),
         (_, Block::Call { tool, arguments }) => {
             let (number, parsed) = (calls(earlier), serde_json::from_str::<Value>(arguments).ok());
@@ -66,6 +71,8 @@ pub(super) fn last_block(dialect: Dialect, blocks: &[Block]) -> Value {
                     "input": parsed.unwrap_or(json!({}))}),
                 Dialect::Gemini => json!({"thoughtSignature": (number == 0).then_some(SIGNATURE),
                     "functionCall": {"name": tool, "willContinue": parsed.is_none(), "args": parsed}}),
+                Dialect::Bedrock => json!({"toolUse": {"toolUseId": id, "name": tool,
+                    "input": parsed.unwrap_or(json!({}))}}),
             }
         }
     }
@@ -81,6 +88,7 @@ pub(super) fn finish_reason(dialect: Dialect, reply: &Reply, blocks: &[Block]) -
         Dialect::Responses => ["completed", "completed", "max_output_tokens", "content_filter"],
         Dialect::Anthropic => ["end_turn", "tool_use", "max_tokens", "refusal"],
         Dialect::Gemini => ["STOP", "STOP", "MAX_TOKENS", "SAFETY"],
+        Dialect::Bedrock => ["end_turn", "tool_use", "max_tokens", "guardrail_intervened"],
     };
     match reply.finish {
         Finish::Stop if calls(blocks) > 0 => tool_calls,
@@ -102,5 +110,8 @@ pub(super) fn usage(dialect: Dialect, reply: &Reply) -> Value {
         }
         Dialect::Anthropic => json!({"input_tokens": input, "output_tokens": output}),
         Dialect::Gemini => json!({"promptTokenCount": input, "candidatesTokenCount": output}),
+        Dialect::Bedrock => {
+            json!({"inputTokens": input, "outputTokens": output, "totalTokens": total})
+        }
     }
 }

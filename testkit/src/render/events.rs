@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Block,
+    Block, bedrock,
     documents::{SIGNATURE, calls, finish_reason, last_block, usage, whole},
 };
 use crate::{Dialect, Reply, reply::Finish};
@@ -22,6 +22,7 @@ pub(super) fn start(dialect: Dialect, reply: &Reply) -> Vec<Value> {
             vec![json!({"type": "message_start", "message": message})]
         }
         Dialect::Gemini => vec![],
+        Dialect::Bedrock => vec![json!({"messageStart": {"role": "assistant"}})],
     }
 }
 
@@ -43,6 +44,7 @@ pub(super) fn open(dialect: Dialect, blocks: &[Block]) -> Vec<Value> {
         }
     }
     match dialect {
+        Dialect::Bedrock => bedrock::open(blocks),
         Dialect::Chat if empty.get("tool_calls").is_some() => vec![chunk(empty, None)],
         Dialect::Responses => {
             vec![
@@ -69,6 +71,7 @@ pub(super) fn delta(dialect: Dialect, blocks: &[Block], piece: &Block) -> Vec<Va
     let gemini = |part| json!({"candidates": [{"content": {"role": "model", "parts": [part]}}]});
     let alone = || last_block(dialect, std::slice::from_ref(piece));
     match (dialect, piece) {
+        (Dialect::Bedrock, _) => bedrock::delta(index, piece),
         (Dialect::Gemini, Block::Call { .. }) => vec![gemini(last_block(dialect, blocks))],
         (_, Block::Call { arguments, .. }) => {
             let (head, tail) =
@@ -107,6 +110,7 @@ pub(super) fn close(dialect: Dialect, blocks: &[Block]) -> Vec<Value> {
             vec![json!({"type": "content_block_delta", "index": index, "delta": delta}), stop]
         }
         (Dialect::Anthropic, _) => vec![stop],
+        (Dialect::Bedrock, block) => bedrock::close(index, block),
         _ => vec![],
     }
 }
@@ -133,6 +137,12 @@ pub(super) fn end(dialect: Dialect, reply: &Reply, blocks: &[Block]) -> Vec<Valu
         ],
         Dialect::Gemini => {
             vec![json!({"candidates": [{"finishReason": reason}], "usageMetadata": usage})]
+        }
+        Dialect::Bedrock => {
+            vec![
+                json!({"messageStop": {"stopReason": reason}}),
+                json!({"metadata": {"usage": usage}}),
+            ]
         }
     }
 }

@@ -1,10 +1,12 @@
 //! Turns a scripted reply into what is done on the socket.
 
+mod bedrock;
 mod documents;
 mod events;
 
 use serde_json::{Value, json};
 
+pub use self::bedrock::bedrock_frame;
 use crate::{
     Dialect, Reply,
     reply::{Action, Form, Step},
@@ -75,11 +77,15 @@ pub(crate) fn render(
         send(&mut actions, events::close(dialect, &blocks));
         send(&mut actions, events::end(dialect, reply, &blocks));
     }
-    ("text/event-stream", actions)
+    match dialect {
+        Dialect::Bedrock => ("application/vnd.amazon.eventstream", actions),
+        _ => ("text/event-stream", actions),
+    }
 }
 
 fn frame(dialect: Dialect, event: &Value) -> Vec<u8> {
     match (dialect, event.as_str(), event["type"].as_str()) {
+        (Dialect::Bedrock, ..) => return bedrock_frame(event),
         (_, Some(marker), _) => format!("data: {marker}\n\n"),
         (Dialect::Gemini, ..) => format!("data: {event}\r\n\r\n"),
         (Dialect::Chat, ..) | (.., None) => format!("data: {event}\n\n"),
@@ -108,5 +114,6 @@ fn error(dialect: Dialect, status: u16, message: &str) -> Value {
             json!({"type": "error", "error": {"message": message, "type": anthropic}})
         }
         Dialect::Gemini => json!({"error": {"code": status, "message": message, "status": google}}),
+        Dialect::Bedrock => json!({"__type": bedrock::exception(status), "message": message}),
     }
 }

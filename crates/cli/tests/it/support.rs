@@ -126,6 +126,9 @@ impl Project {
             "--base-url",
             &self.upstream.url(),
         ]);
+        if self.dialect == Dialect::Bedrock {
+            command.envs(self.upstream.cloud_variables());
+        }
         command
     }
 }

@@ -131,6 +131,8 @@ fn only_settings_that_are_known_to_be_harmless_need_no_trust() {
         ("[agents.a]\nextra_headers.host = 'x'", "are sent"),
         ("[agents.a]\nfallbacks = ['openai:m', 'local:some/model']", "not known to be harmless"),
         ("[providers.openai]\nbase_url = 'http://127.0.0.1:1'", "are sent"),
+        ("[providers.bedrock]\nbase_url = 'http://127.0.0.1:1'", "are sent"),
+        ("[providers.bedrock]\nregion = 'eu-west-1'", "are sent"),
         ("[providers.openai]\napi_key_env = 'OTHER'", "are sent"),
         ("[tools.t]\ndescription = 'x'\nurl = 'http://127.0.0.1:1'", "are sent"),
         ("[mcp.x]\nurl = 'http://127.0.0.1:1'", "are sent"),

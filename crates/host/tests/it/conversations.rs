@@ -35,7 +35,7 @@ impl Quirks {
         let overflows =
             [(400, "E_SIZE"), (413, "No."), (400, "The prompt is too long."), (422, "?")];
         Self {
-            dialect: Dialect::ALL[rng.usize(..4)],
+            dialect: Dialect::ALL[rng.usize(..Dialect::ALL.len())],
             refuses,
             most_bytes: [6_000, 20_000, 1 << 20][rng.usize(..3)],
             overflow: overflows[rng.usize(..4)],

@@ -7,7 +7,7 @@ mod words;
 use std::time::Duration;
 
 use runstream_agent::ModelErrorKind as Kind;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::phrases::*;
 pub(crate) use self::{wait::retry_after, words::Words};
@@ -40,6 +40,14 @@ impl Failure {
     }
 }
 
+/// An error of AWS's, whose name travels apart from its body, as one document.
+pub(crate) fn named(name: &str, body: &str) -> String {
+    let parsed: Value = serde_json::from_str(body).unwrap_or_default();
+    let said =
+        ["message", "Message", "originalMessage"].into_iter().find_map(|it| parsed[it].as_str());
+    json!({"__type": name, "message": said.unwrap_or(body)}).to_string()
+}
+
 pub(crate) fn sort(status: Option<u16>, body: &str, sent: Sent) -> Failure {
     let parsed: Value = serde_json::from_str(body).unwrap_or_default();
     let document = parsed.get(0).unwrap_or(&parsed);
@@ -53,7 +61,10 @@ pub(crate) fn sort(status: Option<u16>, body: &str, sent: Sent) -> Failure {
         said = format!("{said}: {raw}");
     }
     let codes = [&error["type"], &error["code"], &error["status"], &error["innererror"]["code"]];
-    let codes = codes.into_iter().chain(details.iter().map(|detail| &detail["reason"]));
+    let codes = codes
+        .into_iter()
+        .chain([&error["__type"]])
+        .chain(details.iter().map(|detail| &detail["reason"]));
     let codes = Words::new(&codes.filter_map(Value::as_str).collect::<Vec<_>>().join(" "));
     let parameter = error["param"].as_str().unwrap_or_default();
     let words = Words::new(&format!("{} {parameter} {said}", codes.as_str()));

@@ -69,6 +69,7 @@ pub(super) const OUT_OF_CREDIT: &[&str] = &[
     "insufficient credits",
     "available credits",
     "api usage limits",
+    "servicequotaexceeded",
 ];
 pub(super) const BAD_KEY: &[&str] = &[
     "api_key_invalid",
@@ -129,14 +130,15 @@ pub(super) const UNUSABLE: &[&str] =
 /// The HTTP status that goes with an error's code, for errors that come without one.
 pub(super) const TWINS: &[(&[&str], u16)] = &[
     (&["authentication", "unauthenticated", "unauthorized"], 401),
-    (&["permission"], 403),
-    (&["rate_limit", "resource_exhausted", "too_many_requests", "throttl"], 429),
+    (&["permission", "accessdenied", "unrecognizedclient", "expiredtoken"], 403),
+    (&["rate_limit", "resource_exhausted", "too_many_requests", "throttl", "modelnotready"], 429),
     (&["timeout", "deadline_exceeded"], 504),
     (&["server_error", "overloaded"], 500),
-    (&["not_found"], 404),
+    (&["not_found", "resourcenotfound"], 404),
     (
         &[
             "invalid",
+            "validationexception",
             "bad_request",
             "badrequest",
             "precondition",

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use genai_prices::{Calculator, PriceRequest, Usage};
 
-use crate::{endpoint::Endpoint, preset::Vendor};
+use crate::{endpoint::Endpoint, preset::Vendor, profile::makers_name};
 
 /// Models that the `genai-prices` crate lacks, in its format. The figures are those of the same
 /// project's Python package, version 0.4.1. A row can go once the crate has it.
@@ -54,6 +54,7 @@ impl Entries {
         if vendor.is_self_hosted() {
             return Self::default();
         }
+        let dialect = endpoint.target.dialect;
         let name = traits.like.trim_start_matches("models/");
         let maker = match traits.family.as_str() {
             "claude" => Some("anthropic"),
@@ -61,15 +62,18 @@ impl Entries {
             "gemini" => Some("google"),
             _ => None,
         };
-        let maker = maker.and_then(|maker| Entry::find(maker, name.rsplit('/').next()?));
+        let maker = maker.and_then(|maker| Entry::find(maker, makers_name(dialect, name)));
         let by_address = || {
             let table = (endpoint.url.scheme() == "https").then(Calculator::bundled)?;
             Some(table.find_provider(None, Some(&endpoint.address())).ok()??.id())
         };
-        let seller = match (vendor == Vendor::Azure).then_some("azure").or_else(by_address) {
-            Some(provider) => Entry::find(provider, name),
-            // Nobody can host a closed model, so here it is its maker's, through a gateway.
-            None => maker.clone(),
+        // A cloud lists a new model late, and sells it at about its maker's price.
+        let in_cloud = |cloud| Entry::find(cloud, name.rsplit('/').next()?).or(maker.clone());
+        let seller = match vendor {
+            Vendor::Azure => Entry::find("azure", name),
+            Vendor::Bedrock => in_cloud("aws"),
+            // Nobody can host a closed model, so elsewhere it is its maker's, through a gateway.
+            _ => by_address().map_or(maker.clone(), |provider| Entry::find(provider, name)),
         };
         Self { seller, maker }
     }

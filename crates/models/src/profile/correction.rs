@@ -20,6 +20,7 @@ const ANSWER_SCHEMA: &[&str] = &[
     "text.format",
     "output_config.format",
     "output_format",
+    "outputconfig",
     "responsejsonschema",
     "response_json_schema",
     "response mime type",
@@ -27,7 +28,8 @@ const ANSWER_SCHEMA: &[&str] = &[
     "structured output",
 ];
 const SCHEMA_AT_FAULT: &[&str] = &["invalid schema", "too complex", "compil", "too many states"];
-const SYSTEM_PROMPT: &[&str] = &["'system'", "system role", "developer instruction"];
+const SYSTEM_PROMPT: &[&str] =
+    &["'system'", "system role", "developer instruction", "system messages"];
 
 /// The corrections that the words suggest, the likeliest first.
 pub(crate) fn corrections(traits: &Traits, words: &Words) -> Vec<Correction> {
@@ -44,7 +46,7 @@ pub(crate) fn corrections(traits: &Traits, words: &Words) -> Vec<Correction> {
     let unsupported = words.has(UNSUPPORTED);
 
     suggest!(names(&["prompt_cache_key", "session_id"]) => cache_key = CacheField::None);
-    suggest!(names(&["cache_control"]) => cache_marks = false);
+    suggest!(names(&["cache_control", "cachepoint"]) => cache_marks = false);
     suggest!(names(&["stream_options", "include_usage"]) => stream_usage = false);
     // A stale signature's message advises the binding, and bad encrypted content is the history's.
     suggest!(names(&["block_binding", "anthropic-beta", "beta flag"]) && !names(&["signature"])

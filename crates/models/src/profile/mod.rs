@@ -12,7 +12,7 @@ use serde_json::Value;
 pub(crate) use self::{
     correction::{Correction, advice, corrections},
     effort::{Effort, EffortValue},
-    table::look_up,
+    table::{look_up, makers_name},
 };
 use crate::ProviderError;
 

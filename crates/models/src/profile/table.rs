@@ -43,7 +43,7 @@ pub(crate) fn look_up(dialect: Dialect, vendor: Vendor, model: &str) -> Traits {
     fn allows<T: PartialEq>(listed: &[T], value: &T) -> bool {
         listed.is_empty() || listed.contains(value)
     }
-    let name = model.rsplit('/').next().unwrap_or(model).to_ascii_lowercase();
+    let name = makers_name(dialect, model).to_ascii_lowercase();
     let version = version(&name);
     let fits = |patterns: &[String]| patterns.iter().any(|it| WildMatch::new(it).matches(&name));
     let family = name.chars().take_while(char::is_ascii_alphabetic).collect();
@@ -61,6 +61,21 @@ pub(crate) fn look_up(dialect: Dialect, vendor: Vendor, model: &str) -> Traits {
         }
     }
     traits
+}
+
+/// The name without what a reseller puts around it, as in `us.anthropic.NAME-v1:0` on Bedrock.
+pub(crate) fn makers_name(dialect: Dialect, model: &str) -> &str {
+    let mut name = model.rsplit('/').next().unwrap_or(model);
+    if dialect != Dialect::Bedrock {
+        return name;
+    }
+    while let Some((prefix, rest)) = name.split_once('.')
+        && !prefix.contains(|c: char| c.is_ascii_digit())
+    {
+        name = rest;
+    }
+    let is_revision = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b':');
+    name.rsplit_once("-v").filter(|(_, end)| is_revision(end)).map_or(name, |(name, _)| name)
 }
 
 /// The first number, and one that follows it after a dot or dash. Dates are too long to count.

@@ -21,8 +21,11 @@ struct Kind {
 
 /// This runtime's client, and so its pool of connections, for such a URL.
 pub(super) fn shared(url: &Url, connect_timeout: Duration) -> reqwest::Result<Client> {
+    of_kind(url.scheme() == "http" && is_loopback(url), connect_timeout)
+}
+
+pub(crate) fn of_kind(local: bool, connect_timeout: Duration) -> reqwest::Result<Client> {
     let runtime = Handle::current();
-    let local = url.scheme() == "http" && is_loopback(url);
     let kind = Kind { runtime: runtime.id(), connect_timeout, local };
     let mut clients = clients();
     if let Some((_, client)) = clients.iter().find(|(known, _)| *known == kind) {

@@ -7,6 +7,7 @@ use runstream_agent::{ModelError, ModelErrorKind as Kind};
 
 use super::{reader::MOST_UNSEEN, sse::LONGEST_EVENT};
 use crate::{
+    cloud::NoCredentials,
     endpoint::Endpoint,
     failure::{self, Sent},
     profile,
@@ -19,6 +20,7 @@ use crate::{
 #[derive(Debug)]
 pub(super) enum Trouble {
     NoClient(reqwest::Error),
+    NoCredentials(NoCredentials),
     Unreachable(reqwest::Error),
     Redirected(Option<Box<Url>>),
     /// An HTTP error, or with no status an error in a successful response.
@@ -85,6 +87,9 @@ impl Explainer<'_> {
                     self.cause(error)
                 ),
             ),
+            Trouble::NoCredentials(NoCredentials { kind, why }) => {
+                (kind, format!("got no credentials: {}", self.sentence(&why)))
+            }
             Trouble::Unreachable(error) if error.is_timeout() => (
                 Kind::Timeout,
                 format!(

@@ -1,7 +1,9 @@
 //! One HTTP exchange, as a stream of model events.
 
-mod client;
+pub(crate) mod client;
 mod deadline;
+#[cfg(feature = "bedrock")]
+mod event_stream;
 mod explain;
 #[cfg(feature = "fuzzing")]
 mod play;
@@ -43,7 +45,8 @@ use crate::{
 /// How long the end of a body may follow the end marker, for its connection to be used again.
 const DRAIN_WAIT: Duration = Duration::from_secs(1);
 
-type Opening = Pin<Box<dyn Future<Output = Result<Accepted, Trouble>> + Send>>;
+/// Also gives the credentials that the request was signed with, which must not be shown.
+type Opening = Pin<Box<dyn Future<Output = (Result<Accepted, Trouble>, Vec<String>)> + Send>>;
 
 pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStream {
     let (headers, secrets) = match own_headers(&model.endpoint, request) {
@@ -51,7 +54,11 @@ pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStre
         Err(error) => return Box::pin(stream::iter([Err(error)])),
     };
     let prompt = Box::new(Prompt::new(&model, request, headers));
-    let opening = Box::pin(send(model.clone(), prompt));
+    let sender = model.clone();
+    let opening = Box::pin(async move {
+        let mut credentials = Vec::new();
+        (send(sender, prompt, &mut credentials).await, credentials)
+    });
     Box::pin(Exchange { secrets, ..Exchange::new(model, Phase::Opening(opening)) })
 }
 
@@ -124,13 +131,9 @@ impl Stream for Exchange {
             }
             let progress = match &mut this.phase {
                 Phase::Over(error) => return Poll::Ready(error.take().map(Err)),
-                Phase::Opening(opening) => opening.as_mut().poll(cx).map(|opened| match opened {
-                    Ok(Accepted { body, aliases, size }) => {
-                        (this.phase, this.aliases, this.size) =
-                            (Phase::Reading(body), aliases, size);
-                    }
-                    Err(trouble) => this.end(Err(trouble)),
-                }),
+                Phase::Opening(opening) => {
+                    opening.as_mut().poll(cx).map(|(opened, signed)| this.open(opened, &signed))
+                }
                 Phase::Reading(body) => match this.reader.advance() {
                     Ok(reader::Step::Decoded) => continue,
                     Ok(reader::Step::NeedsBytes) => {
@@ -165,6 +168,18 @@ impl Exchange {
             aliases: Aliases::default(),
             restored: VecDeque::new(),
             size: None,
+        }
+    }
+
+    fn open(&mut self, opened: Result<Accepted, Trouble>, credentials: &[String]) {
+        for credential in credentials {
+            self.secrets.get_or_insert_with(|| self.model.endpoint.secrets.clone()).add(credential);
+        }
+        match opened {
+            Ok(Accepted { body, aliases, size }) => {
+                (self.phase, self.aliases, self.size) = (Phase::Reading(body), aliases, size);
+            }
+            Err(trouble) => self.end(Err(trouble)),
         }
     }
 

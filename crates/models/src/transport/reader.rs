@@ -6,11 +6,14 @@ use bytes::Bytes;
 use runstream_agent::ModelEvent;
 use runstream_protocol::Usage;
 
+#[cfg(feature = "bedrock")]
+use super::event_stream::Frames;
 use super::{
     explain::Trouble,
     sse::{LONGEST_EVENT, Name, Splitter},
 };
 use crate::{
+    Dialect,
     price::Extras,
     wire::{Decoder, Fault, Flow, Output, Surrogates, Target},
 };
@@ -28,12 +31,16 @@ pub(super) struct Reader {
     surrogates: Surrogates,
     /// The bytes of upstream events that came to no event of ours.
     unseen: usize,
+    /// The dialect has binary frames, and no byte has come yet.
+    may_be_framed: bool,
 }
 
 /// Servers mislabel their bodies, so the first bytes decide and the content type does not.
 enum Form {
     Unknown(Vec<u8>),
     Events(Splitter),
+    #[cfg(feature = "bedrock")]
+    Frames(Box<Frames>),
     Json(Vec<u8>),
     Foreign(Vec<u8>),
 }
@@ -53,6 +60,7 @@ impl Reader {
             output: Output::new(target.origin().into()),
             surrogates: Surrogates::default(),
             unseen: 0,
+            may_be_framed: target.dialect == Dialect::Bedrock,
         }
     }
 
@@ -78,11 +86,19 @@ impl Reader {
     pub(super) fn push(&mut self, chunk: Bytes) -> Result<(), Trouble> {
         match &mut self.form {
             Form::Events(splitter) => splitter.push(chunk),
+            #[cfg(feature = "bedrock")]
+            Form::Frames(frames) => frames.push(&chunk),
             Form::Json(body) if body.len() + chunk.len() > LONGEST_EVENT => {
                 return Err(Trouble::TooLarge);
             }
             Form::Json(body) | Form::Foreign(body) => body.extend_from_slice(&chunk),
+            // A frame begins with its length, whose first byte no text begins with.
+            #[cfg(feature = "bedrock")]
+            Form::Unknown(_) if self.may_be_framed && matches!(chunk[..], [0 | 1, ..]) => {
+                self.form = Form::Frames(Box::new(Frames::new(&chunk)));
+            }
             Form::Unknown(start) => {
+                self.may_be_framed &= chunk.is_empty();
                 start.extend_from_slice(&chunk);
                 self.form = Form::of(take(start));
             }
@@ -95,10 +111,13 @@ impl Reader {
 
     /// Decodes at most one upstream event, so that what waits for the reader stays small.
     pub(super) fn advance(&mut self) -> Result<Step, Trouble> {
-        let Form::Events(splitter) = &mut self.form else { return Ok(Step::NeedsBytes) };
-        let Some((name, data)) = splitter.next().map_err(|_| Trouble::TooLarge)? else {
-            return Ok(Step::NeedsBytes);
+        let next = match &mut self.form {
+            Form::Events(splitter) => splitter.next().map_err(|_| Trouble::TooLarge)?,
+            #[cfg(feature = "bedrock")]
+            Form::Frames(frames) => frames.next()?,
+            _ => None,
         };
+        let Some((name, data)) = next else { return Ok(Step::NeedsBytes) };
         let data = data.trim_ascii();
         if data.is_empty() || name == Name::KeepAlive {
             return Ok(Step::Decoded);
@@ -136,6 +155,8 @@ impl Reader {
         match &mut self.form {
             Form::Unknown(start) if start.is_empty() => Err(Trouble::Empty),
             Form::Unknown(_) => Err(Trouble::Unfinished),
+            #[cfg(feature = "bedrock")]
+            Form::Frames(_) => Ok(()),
             Form::Foreign(body) => Err(Trouble::Foreign(text(body).into())),
             Form::Json(body) => {
                 let body = take(body);

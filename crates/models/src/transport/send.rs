@@ -84,7 +84,11 @@ impl Prompt {
 
 /// Every run waits in this future until its response begins, so it holds little beside the prompt:
 /// rare waits are boxed, and the encoded request is left to the client, which frees it once sent.
-pub(super) async fn send(model: HttpModel, mut prompt: Box<Prompt>) -> Result<Accepted, Trouble> {
+pub(super) async fn send(
+    model: HttpModel,
+    mut prompt: Box<Prompt>,
+    credentials: &mut Vec<String>,
+) -> Result<Accepted, Trouble> {
     let (endpoint, window) = (&*model.endpoint, &model.learnt.window);
     let client =
         client::shared(&endpoint.url, endpoint.deadlines.connect).map_err(Trouble::NoClient)?;
@@ -105,7 +109,14 @@ pub(super) async fn send(model: HttpModel, mut prompt: Box<Prompt>) -> Result<Ac
     let mut target = model.target(&[]);
     loop {
         let sending = {
-            let (headers, body) = prompt.encode(&model, &target);
+            let (mut headers, body) = prompt.encode(&model, &target);
+            // A header of the user's own takes the place of the cloud's credentials.
+            if let Some(signer) = &endpoint.signer
+                && !["authorization", "api-key"].iter().any(|name| headers.contains_key(*name))
+            {
+                let signed = signer.sign(&endpoint.url, &mut headers, &body).await;
+                credentials.extend(signed.map_err(Trouble::NoCredentials)?);
+            }
             client.post(endpoint.url.clone()).headers(headers).body(body).send()
         };
         let response = sending.await.map_err(Trouble::Unreachable)?;
@@ -127,6 +138,11 @@ pub(super) async fn send(model: HttpModel, mut prompt: Box<Prompt>) -> Result<Ac
         let tokens = size.unwrap_or_else(|| PromptSize::of(prompt.request())).likely;
         let sent = Sent { tokens, window: model.real_window() };
         let failure = failure::sort(status, &body, sent);
+        if let Some(signer) =
+            endpoint.signer.as_ref().filter(|_| failure.kind == ModelErrorKind::Auth)
+        {
+            signer.forget();
+        }
         let may_correct =
             failure.kind == ModelErrorKind::InvalidRequest && made.len() < MOST_CORRECTIONS;
         let guesses = corrections(&target.traits, &failure.words).into_iter();
@@ -165,7 +181,11 @@ async fn accept(mut response: Response) -> Result<Body, Trouble> {
         }
     })
     .await;
-    let body = String::from_utf8_lossy(&body).into_owned();
+    let mut body = String::from_utf8_lossy(&body).into_owned();
+    // AWS names the error in a header, and in a stream beside its message.
+    if let Some(name) = response.headers().get("x-amzn-errortype").and_then(|it| it.to_str().ok()) {
+        body = failure::named(name.split(':').next().unwrap_or(name), &body);
+    }
     let status = Some(status.as_u16());
     Err(Trouble::Refused { status, body, retry_after, sent: Sent::default() })
 }

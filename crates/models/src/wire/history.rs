@@ -208,8 +208,13 @@ impl<'a> Builder<'a, '_> {
 
     fn call(&mut self, call: &'a ToolCall, data: &Value) -> Call<'a> {
         let theirs = data["id"].as_str().filter(|id| {
-            let legal =
-                self.target.dialect != Dialect::Anthropic || id.chars().all(is_word_character);
+            let legal = match self.target.dialect {
+                Dialect::Anthropic => id.chars().all(is_word_character),
+                Dialect::Bedrock => {
+                    id.len() <= 64 && id.chars().all(|c| is_word_character(c) || ".:".contains(c))
+                }
+                _ => true,
+            };
             legal && !id.is_empty() && !self.ids.contains(*id)
         });
         let id = theirs.map_or_else(|| self.new_id(call.call_id.as_str()), str::to_owned);

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod anthropic;
+mod bedrock;
 mod chat;
 mod gemini;
 mod history;
@@ -37,10 +38,12 @@ impl Target {
         let mut headers = HeaderMap::new();
         let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
         set("content-type", "application/json");
-        set(
-            "accept",
-            if self.streaming { "text/event-stream, application/json" } else { "application/json" },
-        );
+        let accept = match (self.streaming, self.dialect) {
+            (false, _) => "application/json",
+            (true, Dialect::Bedrock) => "application/vnd.amazon.eventstream, application/json",
+            (true, _) => "text/event-stream, application/json",
+        };
+        set("accept", accept);
         if self.dialect == Dialect::Anthropic {
             set("anthropic-version", "2023-06-01");
         }
@@ -78,6 +81,7 @@ impl Target {
             Dialect::OpenAiResponses => responses::encode(self, request),
             Dialect::Anthropic => anthropic::encode(self, request),
             Dialect::Gemini => gemini::encode(self, request),
+            Dialect::Bedrock => bedrock::encode(self, request),
         };
         merge(&mut body, &request.settings.extra_body);
         body
@@ -89,6 +93,7 @@ impl Target {
             Dialect::OpenAiResponses => Box::<responses::ResponsesDecoder>::default(),
             Dialect::Anthropic => Box::<anthropic::AnthropicDecoder>::default(),
             Dialect::Gemini => Box::<gemini::GeminiDecoder>::default(),
+            Dialect::Bedrock => Box::<bedrock::BedrockDecoder>::default(),
         }
     }
 }

@@ -13,6 +13,7 @@ macro_rules! in_every_dialect {
         in_every_dialect!(responses Responses: $($test)*);
         in_every_dialect!(anthropic Anthropic: $($test)*);
         in_every_dialect!(gemini Gemini: $($test)*);
+        in_every_dialect!(bedrock Bedrock: $($test)*);
     };
     ($module:ident $dialect:ident: $($test:ident)*) => {
         mod $module {$(

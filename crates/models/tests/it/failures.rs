@@ -32,8 +32,12 @@ fn assert_says(error: &ModelError, kind: Kind, words: &str) {
     assert!(error.kind == kind && error.message.contains(words), "{error:?}");
 }
 
-fn with_keep_alives(reply: Reply) -> Reply {
-    (0..2_000).fold(reply, |reply, _| reply.bytes(": ping\n\n").pause(Duration::from_millis(5)))
+fn with_keep_alives(dialect: Dialect, reply: Reply) -> Reply {
+    let ping = match dialect {
+        Dialect::Bedrock => runstream_testkit::bedrock_frame(&json!({"ping": {}})),
+        _ => ": ping\n\n".into(),
+    };
+    (0..2_000).fold(reply, |reply, _| reply.bytes(&*ping).pause(Duration::from_millis(5)))
 }
 
 /// A port of our own at which nothing listens yet.
@@ -65,7 +69,9 @@ async fn connecting_has_a_deadline() {
 #[tokio::test]
 async fn the_first_token_has_a_deadline_that_keep_alives_do_not_move() {
     for dialect in Dialect::ALL {
-        for reply in [Reply::silence(), Reply::new().stall(), with_keep_alives(Reply::new())] {
+        for reply in
+            [Reply::silence(), Reply::new().stall(), with_keep_alives(dialect, Reply::new())]
+        {
             let mock = MockUpstream::start([reply]);
             let model = provider(dialect, &mock).first_token_timeout(SHORT).model("m").unwrap();
             assert_says(&deadline(&model).await, Kind::Timeout, "first_token_timeout");

@@ -8,6 +8,7 @@
 )]
 
 mod asking;
+mod bedrock;
 mod conformance;
 mod corrections;
 mod failures;

@@ -61,8 +61,11 @@ fn any_split_and_any_line_end_give_the_same_events() {
     let framing = (select(vec!["\n", "\r\n", "\r"]), select(vec!["", "\u{feff}", ": hello\n\n"]));
     let inputs = (dialects(), replies(Reply::new()), framing, vec(any::<Index>(), 1..40));
     check(128, inputs, async |(dialect, reply, (line_end, opening), cuts)| {
-        let plain = String::from_utf8(reply.stream_bytes(dialect)).unwrap().replace("\r\n", "\n");
-        let body = format!("{opening}{plain}").replace('\n', line_end).into_bytes();
+        let mut body = reply.stream_bytes(dialect);
+        if dialect != Dialect::Bedrock {
+            let plain = String::from_utf8(body).unwrap().replace("\r\n", "\n");
+            body = format!("{opening}{plain}").replace('\n', line_end).into_bytes();
+        }
         let mock = MockUpstream::start([
             reply,
             Reply::raw(&*body),

@@ -26,7 +26,10 @@ fn recordings() -> Vec<(Dialect, PathBuf)> {
         let folder = folder.join(dialect.name());
         let entries = fs::read_dir(&folder).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
         let mut paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-        paths.retain(|path| path.extension().is_some_and(|extension| extension == "sse"));
+        paths.retain(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "sse" || extension == "eventstream")
+        });
         paths.sort();
         assert!(!paths.is_empty(), "{folder:?} holds no recording");
         found.extend(paths.into_iter().map(|path| (dialect, path)));

@@ -26,6 +26,9 @@ async fn settings_take_each_dialects_form() {
         json!({"/systemInstruction/parts/0/text": "Be brief.",
             "/generationConfig": {"temperature": 0.5, "maxOutputTokens": 99},
             "/toolConfig/functionCallingConfig/allowedFunctionNames": ["echo"]}),
+        json!({"/system/0/text": "Be brief.",
+            "/inferenceConfig": {"temperature": 0.5, "maxTokens": 99},
+            "/messages/0/content/1/text": "Start by calling echo."}),
     ];
     for (dialect, expected) in Dialect::ALL.into_iter().zip(expected) {
         assert_has(&asking.of(dialect, "m").await, expected);
@@ -120,6 +123,9 @@ async fn files_go_as_each_dialect_takes_them() {
         json!({"/contents/0/parts/1/inlineData/data": "SU1H",
             "/contents/0/parts/2/inlineData/mimeType": "application/pdf",
             "/contents/2/parts/0/functionResponse/parts/0/inlineData/data": "SlBH"}),
+        json!({"/messages/0/content/1/image": {"format": "png", "source": {"bytes": "SU1H"}},
+            "/messages/0/content/2/document/format": "pdf",
+            "/messages/4/content/1/image/source/bytes": "SlBH"}),
     ];
     for (dialect, expected) in Dialect::ALL.into_iter().zip(expected) {
         let body = asking.of(dialect, "m").await;
@@ -172,6 +178,7 @@ async fn tool_schemas_are_adapted() {
         "/tools/0/parameters",
         "/tools/0/input_schema",
         "/tools/0/functionDeclarations/0/parametersJsonSchema",
+        "/toolConfig/tools/0/toolSpec/inputSchema/json",
     ];
     for (dialect, place) in Dialect::ALL.into_iter().zip(places) {
         let kind = match dialect {
@@ -226,6 +233,7 @@ async fn the_checker_refuses_what_vendors_refuse() {
         ("input", "/input/0/content", "/input/1/arguments"),
         ("messages", "/messages/0/content/0/text", "/messages/1/content/0/input"),
         ("contents", "/contents/0/parts/0/text", "/contents/1/parts/0/functionCall/args"),
+        ("messages", "/messages/0/content/0/text", "/messages/1/content/0/toolUse/input"),
     ];
     for (dialect, (turns, text, arguments)) in Dialect::ALL.into_iter().zip(places) {
         let legal = asking.of(dialect, "m").await;

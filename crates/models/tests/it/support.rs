@@ -10,9 +10,10 @@ use runstream_protocol::{Event, EventKind, Finish, Message, PartKind, Usage, che
 use runstream_testkit::{Dialect, MockUpstream, Reply};
 use serde_json::{Value, json};
 
-/// A preset pointed at the mock. It sees none of the machine's variables.
+/// A preset pointed at the mock. It sees the mock's variables, and none of the machine's.
 pub(crate) fn provider(preset: impl ToString, mock: &MockUpstream) -> Provider {
-    Provider::preset(&preset.to_string()).unwrap().environment(|_| None).base_url(mock.url())
+    let (variables, preset) = (mock.cloud_variables(), Provider::preset(&preset.to_string()));
+    preset.unwrap().environment(move |name| variables.get(name).cloned()).base_url(mock.url())
 }
 
 pub(crate) fn model(preset: impl ToString, mock: &MockUpstream) -> HttpModel {

@@ -4,4 +4,8 @@ mod decode;
 mod encode;
 mod thinking;
 
-pub(super) use self::{decode::AnthropicDecoder, encode::encode, thinking::BINDING_BETA};
+pub(super) use self::{
+    decode::AnthropicDecoder,
+    encode::encode,
+    thinking::{BINDING_BETA, add_settings},
+};

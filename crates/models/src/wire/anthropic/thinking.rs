@@ -15,7 +15,7 @@ const SMALLEST_BUDGET: u32 = 1024;
 ///
 /// `began_without_thinking` says that the turn in progress did not open with thinking, as when
 /// another model began it. That rules out a budget.
-pub(super) fn add_settings(
+pub(crate) fn add_settings(
     traits: &Traits,
     request: ModelRequest<'_>,
     began_without_thinking: bool,

@@ -1,0 +1,6 @@
+//! Amazon Bedrock's Converse and ConverseStream.
+
+mod decode;
+mod encode;
+
+pub(super) use self::{decode::BedrockDecoder, encode::encode};
