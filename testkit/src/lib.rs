@@ -17,12 +17,12 @@ mod wire;
 use std::io::Write;
 
 pub use frames::sample_frames;
-pub use legal::{assert_legal_request, check_request};
+pub use legal::{assert_legal_request, check_request, check_with_headers};
 pub use postgres::{Postgres, free_address};
 pub use proxy::{Faults, Proxy};
 pub use render::bedrock_frame;
 pub use reply::{Gate, Reply};
-pub use request::{Dialect, Request};
+pub use request::{Dialect, Request, Route};
 pub use server::MockUpstream;
 pub use wire::Wire;
 

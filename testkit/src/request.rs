@@ -38,6 +38,7 @@ impl Dialect {
             path if path.ends_with("/chat/completions") => Some(Self::Chat),
             path if path.ends_with("/responses") => Some(Self::Responses),
             path if path.ends_with("/messages") => Some(Self::Anthropic),
+            path if path.ends_with("awPredict") => Some(Self::Anthropic),
             path if path.ends_with("enerateContent") => Some(Self::Gemini),
             path if path.trim_end_matches("-stream").ends_with("/converse") => Some(Self::Bedrock),
             _ => None,
@@ -51,6 +52,37 @@ impl fmt::Display for Dialect {
     }
 }
 
+/// A way to a dialect: one of the product's presets, and a model's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    /// The preset's name.
+    pub preset: &'static str,
+    /// The model's name.
+    pub model: &'static str,
+    /// What is then spoken.
+    pub dialect: Dialect,
+}
+
+impl Route {
+    /// Gemini on Vertex AI.
+    pub const VERTEX_GEMINI: Self =
+        Self { preset: "vertex", model: "mock", dialect: Dialect::Gemini };
+    /// Claude on Vertex AI.
+    pub const VERTEX_CLAUDE: Self =
+        Self { preset: "vertex", model: "claude-mock", dialect: Dialect::Anthropic };
+
+    /// Each dialect's own, and those through Vertex AI.
+    pub fn all() -> Vec<Self> {
+        [&Dialect::ALL.map(Self::from)[..], &[Self::VERTEX_GEMINI, Self::VERTEX_CLAUDE]].concat()
+    }
+}
+
+impl From<Dialect> for Route {
+    fn from(dialect: Dialect) -> Self {
+        Self { preset: dialect.name(), model: "mock", dialect }
+    }
+}
+
 /// A request that the mock received.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -60,7 +92,7 @@ pub struct Request {
     pub target: String,
     /// Names are in lower case.
     pub headers: Vec<(String, String)>,
-    /// The JSON body.
+    /// The JSON body. Any other is a string.
     pub body: Value,
 }
 

@@ -32,13 +32,16 @@ struct State {
     queue: VecDeque<Reply>,
     requests: Vec<Request>,
     pages: HashMap<String, Reply>,
-    other_targets: Vec<String>,
+    others: Vec<Request>,
     connections: usize,
     hang_ups: usize,
     stopped: bool,
 }
 
 impl MockUpstream {
+    /// The [page](Self::page) at which it hands out a token, as Google's metadata server does.
+    pub const GOOGLE_TOKEN: &str = "/computeMetadata/v1/instance/service-accounts/default/token";
+
     /// Plays these replies in order. A request after the last one gets a 400.
     pub fn start(replies: impl IntoIterator<Item = Reply>) -> Self {
         let mock = Self::with(|_| Reply::error(400, "the mock upstream has no reply left"));
@@ -63,7 +66,12 @@ impl MockUpstream {
                 thread::spawn(move || server.serve(&socket));
             }
         });
-        Self { address, shared }
+        let mock = Self { address, shared };
+        mock.page(
+            Self::GOOGLE_TOKEN,
+            Reply::raw(r#"{"access_token": "hush-0", "expires_in": 3600}"#),
+        );
+        mock
     }
 
     /// Queues a reply. Queued replies come before those of the function given to [`Self::with`].
@@ -78,7 +86,12 @@ impl MockUpstream {
 
     /// The paths and queries of the requests that belonged to no dialect, oldest first.
     pub fn other_targets(&self) -> Vec<String> {
-        self.shared.state().other_targets.clone()
+        self.other_requests().into_iter().map(|request| request.target).collect()
+    }
+
+    /// Those requests themselves.
+    pub fn other_requests(&self) -> Vec<Request> {
+        self.shared.state().others.clone()
     }
 
     /// The base URL for any dialect: `http://127.0.0.1:PORT/v1`.
@@ -88,7 +101,10 @@ impl MockUpstream {
 
     /// Variables that give each cloud made-up credentials, so that none is looked for elsewhere.
     pub fn cloud_variables(&self) -> HashMap<&'static str, String> {
+        let address = self.address.to_string();
         let fixed = [
+            ("GCE_METADATA_HOST", &*address),
+            ("GOOGLE_CLOUD_PROJECT", "mock-project"),
             ("AWS_EC2_METADATA_DISABLED", "true"),
             ("AWS_REGION", "us-east-1"),
             ("AWS_ACCESS_KEY_ID", "AKIDhush"),
@@ -192,7 +208,7 @@ impl Shared {
     fn reply_to(&self, request: &Request) -> Reply {
         if Dialect::of_target(&request.target).is_none() {
             let mut state = self.state();
-            state.other_targets.push(request.target.clone());
+            state.others.push(request.clone());
             let page = state.pages.get(request.target.split('?').next().unwrap_or_default());
             return page.cloned().unwrap_or_else(|| Reply::raw("").status(404));
         }
@@ -278,7 +294,8 @@ fn read_request(reader: &mut BufReader<&TcpStream>) -> io::Result<Request> {
     let mut body = vec![0; length.and_then(|(_, value)| value.parse().ok()).unwrap_or(0)];
     reader.read_exact(&mut body)?;
     let target = parsed.path.unwrap_or_default().to_owned();
-    let body = serde_json::from_slice(&body).unwrap_or_default();
+    let body =
+        serde_json::from_slice(&body).unwrap_or_else(|_| String::from_utf8_lossy(&body).into());
     let dialect = Dialect::of_target(&target).unwrap_or(Dialect::Chat);
     Ok(Request { dialect, target, headers, body })
 }

@@ -68,7 +68,8 @@ impl Endpoint {
         }
         let is_token = key_variable(provider) == Some(ANTHROPIC_TOKEN);
 
-        let dialect = provider.dialect;
+        let is_claude = vendor == Vendor::Vertex && model.contains("claude");
+        let dialect = if is_claude { Dialect::Anthropic } else { provider.dialect };
         let target = Target {
             dialect,
             vendor,
@@ -82,7 +83,7 @@ impl Endpoint {
         secrets.add_url(&base);
         let mut headers = target.headers();
         let (key_header, prefix) = match (dialect, vendor) {
-            (Dialect::Anthropic, _) if !is_token => ("x-api-key", ""),
+            (Dialect::Anthropic, _) if !is_token && !is_claude => ("x-api-key", ""),
             (Dialect::Gemini, _) => ("x-goog-api-key", ""),
             (_, Vendor::Azure) => ("api-key", ""),
             _ => ("authorization", "Bearer "),
@@ -108,7 +109,8 @@ impl Endpoint {
             first_token: provider.first_token_timeout.unwrap_or(patience),
             idle: provider.idle_timeout,
         };
-        let (name, url) = (format!("{}:{model}", provider.name), request_url(base, &target));
+        let (name, url) =
+            (format!("{}:{model}", provider.name), request_url(base, &target, &cloud));
         let profile = Profile::default();
         Ok(Self {
             name,
@@ -273,12 +275,24 @@ fn unset_variable(provider: &str, variable: &str) -> ProviderError {
     })
 }
 
-fn request_url(mut url: Url, target: &Target) -> Url {
+fn request_url(mut url: Url, target: &Target, cloud: &Cloud) -> Url {
     let base = url.path().trim_end_matches('/');
     let last = base.rsplit('/').next().unwrap_or_default();
     let versioned =
         last.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     let path = match target.dialect {
+        _ if let Cloud::Google { project, region } = cloud => {
+            let (publisher, method) = match (target.dialect, target.streaming) {
+                (Dialect::Anthropic, true) => ("anthropic", "streamRawPredict"),
+                (Dialect::Anthropic, false) => ("anthropic", "rawPredict"),
+                (_, true) => ("google", "streamGenerateContent"),
+                (_, false) => ("google", "generateContent"),
+            };
+            let version = if versioned { "" } else { "/v1" };
+            let place = format!("projects/{}/locations/{region}", cloud::escape(project));
+            let model = cloud::escape(&target.model).replace("%40", "@");
+            format!("{base}{version}/{place}/publishers/{publisher}/models/{model}:{method}")
+        }
         Dialect::OpenAiChat | Dialect::OpenAiResponses => {
             let method = if target.dialect == Dialect::OpenAiChat {
                 "/chat/completions"

@@ -17,6 +17,7 @@ pub(crate) enum Vendor {
     Anthropic,
     Google,
     Bedrock,
+    Vertex,
     OpenRouter,
     Groq,
     DeepSeek,
@@ -119,6 +120,7 @@ pub(crate) static PRESETS: &[Preset] = &[
     Preset::new("bedrock", Bedrock, Vendor::Bedrock)
         .url_in("AWS_ENDPOINT_URL_BEDROCK_RUNTIME")
         .key_in(&["AWS_BEARER_TOKEN_BEDROCK"]),
+    Preset::new("vertex", Gemini, Vendor::Vertex).url_in("GOOGLE_VERTEX_BASE_URL"),
     Preset::new("openrouter", OpenAiChat, Vendor::OpenRouter)
         .at("https://openrouter.ai/api/v1")
         .key_in(&["OPENROUTER_API_KEY"])

@@ -18,6 +18,7 @@ pub struct Provider {
     pub(crate) preset: Option<&'static Preset>,
     pub(crate) base_url: Option<String>,
     pub(crate) region: Option<String>,
+    pub(crate) project: Option<String>,
     pub(crate) key: Key,
     pub(crate) headers: Vec<(String, String)>,
     /// Each header with the name of the user's secret that is its value.
@@ -74,6 +75,7 @@ impl Provider {
             preset,
             base_url: None,
             region: None,
+            project: None,
             key: Key::Usual,
             headers: Vec::new(),
             secret_headers: Vec::new(),
@@ -92,9 +94,14 @@ impl Provider {
         Self { base_url: Some(url.into()), ..self }
     }
 
-    /// Sets the region of `bedrock`, in place of the one that the environment names.
+    /// Sets the region of `bedrock` or `vertex`, in place of the one that the environment names.
     pub fn region(self, region: impl Into<String>) -> Self {
         Self { region: Some(region.into()), ..self }
+    }
+
+    /// Sets the Google Cloud project of `vertex`, in place of the one that the environment names.
+    pub fn project(self, project: impl Into<String>) -> Self {
+        Self { project: Some(project.into()), ..self }
     }
 
     /// Sets the key. An empty one means that none is sent.

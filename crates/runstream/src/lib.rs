@@ -39,6 +39,8 @@
 //! | `postgres` | off | `Host` and `PostgresStore`: the same, shared by many processes |
 //! | `client` | off | `client::Client`, for runs on a server |
 //! | `bedrock` | off | `bedrock:` models, with AWS's credentials |
+//! | `vertex` | off | `vertex:` models, with Google's Application Default Credentials |
+//! | `azure` | off | Microsoft Entra ID for `azure:` models |
 //! | `local` | off | `LocalModel`, which runs a model in this process |
 
 #[cfg(feature = "config")]

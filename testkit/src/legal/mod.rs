@@ -46,15 +46,21 @@ pub fn check_request(dialect: impl Display, body: &Value) -> Result<(), String> 
     }
 }
 
-/// As [`check_request`], and the rules that tie a body to its headers.
-pub(crate) fn check_with_headers(request: &Request) -> Verdict {
+/// As [`check_request`], and the rules that tie a body to its headers and its path.
+pub fn check_with_headers(request: &Request) -> Result<(), String> {
     let betas = request.header("anthropic-beta").unwrap_or_default();
     require!(
         request.body["thinking"].get("block_binding").is_none()
             || betas.contains("thinking-binding-controls-2026-08-01"),
         "the thinking settings need a header that is missing"
     );
-    check_request(request.dialect, &request.body)
+    let mut body = request.body.clone();
+    if let Some((_, rest)) = request.target.split_once("/publishers/anthropic/models/") {
+        require!(body.get("model").is_none(), "Vertex AI takes the model only in the path");
+        require!(body["anthropic_version"] == "vertex-2023-10-16", "there is no anthropic_version");
+        body["model"] = rest.split([':', '@']).next().into();
+    }
+    check_request(request.dialect, &body)
 }
 
 /// Calls that wait for their results.

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use runstream_agent::ToolOutput;
 use runstream_models::Provider;
-use runstream_testkit::{Dialect, MockUpstream, Reply, Request, check_request};
+use runstream_testkit::{MockUpstream, Reply, Request, Route, check_with_headers};
 
 use crate::{faulty::*, support::*};
 
@@ -15,7 +15,7 @@ const POISON: &str = "zugzwang";
 /// What one provider refuses, and how it says so.
 #[derive(Clone, Debug)]
 struct Quirks {
-    dialect: Dialect,
+    route: Route,
     /// Text that no request may hold, with the status of the refusal.
     refuses: Vec<(&'static str, u16)>,
     most_bytes: usize,
@@ -35,7 +35,7 @@ impl Quirks {
         let overflows =
             [(400, "E_SIZE"), (413, "No."), (400, "The prompt is too long."), (422, "?")];
         Self {
-            dialect: Dialect::ALL[rng.usize(..Dialect::ALL.len())],
+            route: rng.choice(Route::all()).unwrap(),
             refuses,
             most_bytes: [6_000, 20_000, 1 << 20][rng.usize(..3)],
             overflow: overflows[rng.usize(..4)],
@@ -91,7 +91,7 @@ impl World {
     }
 }
 
-fn agent(dialect: Dialect, mock: &MockUpstream) -> Agent {
+fn agent(route: Route, mock: &MockUpstream) -> Agent {
     let fetch =
         dynamic_tool("fetch", "Fetches.", json!({"type": "object"}), async |arguments, _| {
             Ok(match arguments["what"].as_str().unwrap() {
@@ -103,8 +103,10 @@ fn agent(dialect: Dialect, mock: &MockUpstream) -> Agent {
                 _ => ToolOutput::text(POISON),
             })
         });
-    let model =
-        Provider::new("mock", dialect.name().parse().unwrap(), mock.url()).model("m").unwrap();
+    let variables = mock.cloud_variables();
+    let provider = Provider::preset(route.preset).unwrap().base_url(mock.url());
+    let provider = provider.environment(move |name| variables.get(name).cloned());
+    let model = provider.model(route.model).unwrap();
     Agent::builder(model)
         .name("a")
         .tool(fetch)
@@ -153,7 +155,7 @@ async fn converse(seed: u64) -> usize {
         move |request| world.lock().reply(request)
     });
     let (mut disk, fuse, mut set_aside) = (Disk::new(), Arc::new(AtomicUsize::new(0)), 0);
-    let agent = || agent(world.lock().quirks.dialect, &mock);
+    let agent = || agent(world.lock().quirks.route, &mock);
     let (mut store, mut served) = mortal(&disk, agent(), &fuse).await;
 
     for turn in 0..rng.usize(3..10) {
@@ -202,7 +204,7 @@ async fn converse(seed: u64) -> usize {
         outline(&events)
     );
     for request in mock.requests() {
-        assert_eq!(check_request(request.dialect, &request.body), Ok(()), "seed {seed}");
+        assert_eq!(check_with_headers(&request), Ok(()), "seed {seed}");
     }
     set_aside + count(&events, "context_set_aside")
 }

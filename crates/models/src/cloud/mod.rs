@@ -4,9 +4,15 @@
 mod aws;
 #[cfg(feature = "bedrock")]
 mod aws_http;
-#[cfg(feature = "bedrock")]
+#[cfg(feature = "azure")]
+mod entra;
+#[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod fetch;
-#[cfg(feature = "bedrock")]
+#[cfg(feature = "vertex")]
+mod google;
+#[cfg(any(feature = "azure", feature = "vertex"))]
+mod oauth;
+#[cfg(any(feature = "azure", feature = "bedrock", feature = "vertex"))]
 mod renewal;
 
 use std::sync::Arc;
@@ -47,15 +53,37 @@ type Signing = (Option<Arc<dyn Signer>>, String);
 pub(crate) enum Cloud {
     None,
     Aws { region: Option<String> },
+    Google { project: String, region: String },
+    Azure,
 }
 
 impl Cloud {
     pub(crate) fn of(provider: &Provider) -> Result<Self, ProviderError> {
-        if provider.dialect == Dialect::Bedrock && !cfg!(feature = "bedrock") {
-            return Err(ProviderError::new(lacks_feature(&provider.name, "bedrock")));
-        }
-        let name = &provider.name;
-        match provider.preset.map(|preset| preset.vendor) {
+        let (name, vendor) = (&provider.name, provider.preset.map(|preset| preset.vendor));
+        let refuse = |why: String| Err(ProviderError::new(why));
+        match vendor {
+            _ if provider.dialect == Dialect::Bedrock && !cfg!(feature = "bedrock") => {
+                refuse(lacks_feature(name, "bedrock"))
+            }
+            Some(Vendor::Vertex) if !cfg!(feature = "vertex") => {
+                refuse(lacks_feature(name, "vertex"))
+            }
+            Some(Vendor::Vertex) => {
+                let names = ["GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID"];
+                let project = setting(provider, &provider.project, &names);
+                #[cfg(feature = "vertex")]
+                let project = project.or_else(|| google::project_of_credentials(provider));
+                let Some(project) = project else {
+                    let advice = "set GOOGLE_CLOUD_PROJECT, or `project` for the provider";
+                    return refuse(format!("vertex needs a project: {advice}"));
+                };
+                let names = ["GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"];
+                let region = setting(provider, &provider.region, &names).unwrap_or("global".into());
+                Ok(Self::Google { project, region: checked_region(region)? })
+            }
+            _ if provider.project.is_some() => {
+                refuse(format!("{name} has no `project`; only `vertex` has one"))
+            }
             Some(Vendor::Bedrock) => {
                 let region =
                     setting(provider, &provider.region, &["AWS_REGION", "AWS_DEFAULT_REGION"]);
@@ -64,8 +92,9 @@ impl Cloud {
                 Ok(Self::Aws { region: region.map(checked_region).transpose()? })
             }
             _ if provider.region.is_some() => {
-                Err(ProviderError::new(format!("{name} has no `region`; only `bedrock` has one")))
+                refuse(format!("{name} has no `region`; only `bedrock` and `vertex` have one"))
             }
+            Some(Vendor::Azure) => Ok(Self::Azure),
             _ => Ok(Self::None),
         }
     }
@@ -77,7 +106,12 @@ impl Cloud {
                 let region = region.as_ref().ok_or_else(no_aws_region)?;
                 Some(format!("https://bedrock-runtime.{region}.amazonaws.com"))
             }
-            Self::None => None,
+            Self::Google { region, .. } => Some(match region.as_str() {
+                "global" => "https://aiplatform.googleapis.com".into(),
+                "us" | "eu" => format!("https://aiplatform.{region}.rep.googleapis.com"),
+                _ => format!("https://{region}-aiplatform.googleapis.com"),
+            }),
+            Self::Azure | Self::None => None,
         })
     }
 
@@ -101,6 +135,23 @@ impl Cloud {
                               bedrock:InvokeModelWithResponseStream on this model.";
                 Ok((Some(Arc::new(signer)), advice.into()))
             }
+            #[cfg(feature = "vertex")]
+            Self::Google { .. } => {
+                let advice = "Check the Google credentials, and that they have the role \
+                              Vertex AI User in the project.";
+                Ok((Some(google::signer(provider, base)?), advice.into()))
+            }
+            #[cfg(feature = "azure")]
+            Self::Azure => Ok(match entra::signer(provider, base) {
+                Some(signer) => {
+                    let advice = "Check that the Entra identity has the role Cognitive Services \
+                                  OpenAI User, or set AZURE_OPENAI_API_KEY.";
+                    (Some(signer), advice.into())
+                }
+                None => (None, advice),
+            }),
+            #[cfg(not(feature = "azure"))]
+            Self::Azure => Ok((None, format!("{advice} {}.", lacks_feature("Entra", "azure")))),
             _ => Ok((None, advice)),
         }
     }

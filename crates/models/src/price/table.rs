@@ -72,6 +72,7 @@ impl Entries {
         let seller = match vendor {
             Vendor::Azure => Entry::find("azure", name),
             Vendor::Bedrock => in_cloud("aws"),
+            Vendor::Vertex => in_cloud("google"),
             // Nobody can host a closed model, so elsewhere it is its maker's, through a gateway.
             _ => by_address().map_or(maker.clone(), |provider| Entry::find(provider, name)),
         };

@@ -14,6 +14,7 @@ pub(super) struct ProviderSection {
     pub(super) api: Option<Dialect>,
     pub(super) base_url: Option<String>,
     pub(super) region: Option<String>,
+    pub(super) project: Option<String>,
     pub(super) api_key_env: Option<Spanned<Variable>>,
     pub(super) api_key_secret: Option<Spanned<SecretName>>,
     #[serde(default)]

@@ -197,6 +197,7 @@ impl Config {
             api_key_secret: given.api_key_secret.as_ref().map(|secret| &secret.get_ref().0),
             base_url: &given.base_url,
             region: &given.region,
+            project: &given.project,
             api_key_env: given.api_key_env.as_ref().map(|variable| &variable.get_ref().0),
             streaming: given.stream,
             prompt_caching: given.prompt_caching,

@@ -5,6 +5,7 @@ use runstream_protocol::File;
 use serde_json::{Value, json};
 
 use super::thinking;
+use crate::preset::Vendor;
 use crate::wire::{
     Target,
     history::{Answer, History, Piece, Said, Turn, is_image},
@@ -14,7 +15,12 @@ use crate::wire::{
 
 pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     let history = History::new(target, request);
-    let mut body = json!({"model": target.model, "stream": target.streaming});
+    let mut body = match target.vendor {
+        // The model is in the path.
+        Vendor::Vertex => json!({"anthropic_version": "vertex-2023-10-16"}),
+        _ => json!({"model": target.model}),
+    };
+    body["stream"] = target.streaming.into();
     set(&mut body, "system", history.system.as_deref().map(|text| json!([text_block(text)])));
     let mut messages = messages(target, &history);
 
