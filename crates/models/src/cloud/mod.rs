@@ -1,5 +1,14 @@
 //! The clouds that sell models: where they are, and how a request proves whose it is.
 
+#![cfg_attr(
+    not(all(feature = "azure", feature = "bedrock", feature = "vertex")),
+    allow(
+        dead_code,
+        unreachable_patterns,
+        reason = "what the clouds share is here in every build"
+    )
+)]
+
 #[cfg(feature = "bedrock")]
 mod aws;
 #[cfg(feature = "bedrock")]

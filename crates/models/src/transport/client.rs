@@ -15,7 +15,8 @@ struct Kind {
     /// that one is idle.
     runtime: runtime::Id,
     connect_timeout: Duration,
-    /// Plain HTTP to this machine, which must not go to a proxy and needs no root certificates.
+    /// Plain HTTP to this machine or its metadata server, which must not go to a proxy and needs no
+    /// root certificates.
     local: bool,
 }
 

@@ -80,13 +80,23 @@ class Bedrock(unittest.TestCase):
         self.aws.requests.clear()
         fenced = {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": self.url}
         ran = subprocess.run(
-            [BINARY, "run", "Où?", "--json", "-m", f"bedrock:{model}", "--base-url", self.url + path],
+            [
+                BINARY,
+                "run",
+                "Où?",
+                "--json",
+                "-m",
+                f"bedrock:{model}",
+                "--base-url",
+                self.url + path,
+            ],
             env={"HOME": str(self.home), "PATH": os.defpath, **fenced, **variables},
             cwd=self.home,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             timeout=60,
+            check=False,
         )
         self.assertNotIn("hush", ran.stdout + ran.stderr)
         return ran

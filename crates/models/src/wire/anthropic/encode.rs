@@ -5,12 +5,14 @@ use runstream_protocol::File;
 use serde_json::{Value, json};
 
 use super::thinking;
-use crate::preset::Vendor;
-use crate::wire::{
-    Target,
-    history::{Answer, History, Piece, Said, Turn, is_image},
-    json::string,
-    schema, set,
+use crate::{
+    preset::Vendor,
+    wire::{
+        Target,
+        history::{Answer, History, Piece, Said, Turn, is_image},
+        json::string,
+        schema, set,
+    },
 };
 
 pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
