@@ -67,7 +67,7 @@ async fn check(model: &HttpModel, body: &[u8], read: usize) {
 fuzz_target!(|data: &[u8]| -> Corpus {
     let [dialect, read, body @ ..] = data else { return Corpus::Reject };
     block_on(check(
-        &MODELS[usize::from(dialect) % Dialect::ALL.len()],
+        &MODELS[usize::from(*dialect) % Dialect::ALL.len()],
         body,
         usize::from(*read) + 1,
     ));
