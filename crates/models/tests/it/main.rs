@@ -8,8 +8,10 @@
 )]
 
 mod asking;
+mod bedrock;
 mod conformance;
 mod corrections;
+mod entra;
 mod failures;
 mod growth;
 mod images;
@@ -23,5 +25,7 @@ mod refusals;
 mod requests;
 mod setup;
 mod support;
+mod tokens;
 mod users;
+mod vertex;
 mod windows;

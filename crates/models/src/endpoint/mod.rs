@@ -1,14 +1,18 @@
 //! A provider's settings, checked and resolved for one model.
 
-use std::{net::IpAddr, time::Duration};
+mod path;
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
 };
 
+use self::path::request_url;
 use crate::{
     Dialect, Profile, Provider, ProviderError,
+    cloud::{Cloud, Signer},
     preset::{ANTHROPIC_TOKEN, Vendor},
     profile::look_up,
     provider::{Key, trimmed},
@@ -28,6 +32,8 @@ pub(crate) struct Endpoint {
     pub(crate) headers: HeaderMap,
     /// Those that each request adds for its user.
     pub(crate) secret_headers: Vec<SecretHeader>,
+    /// Adds a cloud's credentials to each request, where there is no key.
+    pub(crate) signer: Option<Arc<dyn Signer>>,
     pub(crate) secrets: Secrets,
     /// What to do if the server refuses the key.
     pub(crate) key_advice: String,
@@ -52,15 +58,21 @@ impl SecretHeader {
 
 impl Endpoint {
     pub(crate) fn resolve(provider: &Provider, model: &str) -> Result<Self, ProviderError> {
-        let (base, chosen) = base_url(provider)?;
+        let cloud = Cloud::of(provider)?;
+        let (base, chosen) = base_url(provider, &cloud)?;
         let host = base.host_str().unwrap_or_default();
         let assumed = provider.preset.map_or(Vendor::Unknown, |preset| preset.vendor);
         let vendor = Vendor::of_url(&base).unwrap_or(assumed);
-        let needs_key = !chosen && !vendor.is_self_hosted();
-        let (key, key_advice) = key(provider, &base, needs_key)?;
+        let needs_key = !chosen && !vendor.is_self_hosted() && cloud == Cloud::None;
+        let (key, mut key_advice) = key(provider, &base, needs_key)?;
+        let mut signer = None;
+        if key.is_none() && matches!(provider.key, Key::Usual) && cloud != Cloud::None {
+            (signer, key_advice) = cloud.signer(provider, &base, key_advice)?;
+        }
         let is_token = key_variable(provider) == Some(ANTHROPIC_TOKEN);
 
-        let dialect = provider.dialect;
+        let is_claude = vendor == Vendor::Vertex && model.contains("claude");
+        let dialect = if is_claude { Dialect::Anthropic } else { provider.dialect };
         let target = Target {
             dialect,
             vendor,
@@ -74,7 +86,7 @@ impl Endpoint {
         secrets.add_url(&base);
         let mut headers = target.headers();
         let (key_header, prefix) = match (dialect, vendor) {
-            (Dialect::Anthropic, _) if !is_token => ("x-api-key", ""),
+            (Dialect::Anthropic, _) if !is_token && !is_claude => ("x-api-key", ""),
             (Dialect::Gemini, _) => ("x-goog-api-key", ""),
             (_, Vendor::Azure) => ("api-key", ""),
             _ => ("authorization", "Bearer "),
@@ -100,7 +112,8 @@ impl Endpoint {
             first_token: provider.first_token_timeout.unwrap_or(patience),
             idle: provider.idle_timeout,
         };
-        let (name, url) = (format!("{}:{model}", provider.name), request_url(base, &target));
+        let (name, url) =
+            (format!("{}:{model}", provider.name), request_url(base, &target, &cloud));
         let profile = Profile::default();
         Ok(Self {
             name,
@@ -109,6 +122,7 @@ impl Endpoint {
             url,
             headers,
             secret_headers,
+            signer,
             secrets,
             key_advice,
             deadlines,
@@ -154,12 +168,18 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
         || address.is_ok_and(|address| address.is_loopback() || address.is_unspecified())
 }
 
+/// Whether others on the network could read what is sent there.
+pub(crate) fn is_exposed(url: &Url) -> bool {
+    url.scheme() == "http" && !is_loopback(url)
+}
+
 /// The base URL, and whether the user chose it.
-fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
+fn base_url(provider: &Provider, cloud: &Cloud) -> Result<(Url, bool), ProviderError> {
     let name = &provider.name;
     let variable = provider.preset.and_then(|preset| preset.url_variable);
     let from_variable =
         variable.and_then(|variable| Some((variable, provider.variable(variable)?)));
+    let usual = provider.preset.and_then(|preset| preset.base_url);
     let (text, source, chosen) = match (&provider.base_url, from_variable) {
         (Some(url), _) => (url.clone(), format!("the base URL of {name}"), true),
         (None, Some((variable @ "OLLAMA_HOST", host))) if !host.contains("://") => {
@@ -171,8 +191,8 @@ fn base_url(provider: &Provider) -> Result<(Url, bool), ProviderError> {
             )
         }
         (None, Some((variable, url))) => (url, variable.into(), true),
-        (None, None) => match provider.preset.and_then(|preset| preset.base_url) {
-            Some(url) => (url.into(), name.clone(), false),
+        (None, None) => match cloud.base_url()?.or(usual.map(String::from)) {
+            Some(url) => (url, name.clone(), false),
             None => {
                 let variable = variable.unwrap_or("a base URL");
                 return Err(ProviderError::new(format!("{name} needs an address: set {variable}")));
@@ -220,7 +240,7 @@ fn key(
         Key::Usual => {
             let found = key_variable(provider).and_then(|it| Some((it, provider.variable(it)?)));
             match (found, usual.first()) {
-                (Some((variable, _)), _) if base.scheme() == "http" && !is_loopback(base) => {
+                (Some((variable, _)), _) if is_exposed(base) => {
                     let advice = format!(
                         "{variable} is not sent to another machine over plain HTTP: use HTTPS, or name it in `api_key_env`."
                     );
@@ -256,48 +276,4 @@ fn unset_variable(provider: &str, variable: &str) -> ProviderError {
             "`api_key_env` of {provider} names no variable that is set; give a variable's name, not the key"
         ),
     })
-}
-
-fn request_url(mut url: Url, target: &Target) -> Url {
-    let base = url.path().trim_end_matches('/');
-    let last = base.rsplit('/').next().unwrap_or_default();
-    let versioned =
-        last.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    let path = match target.dialect {
-        Dialect::OpenAiChat | Dialect::OpenAiResponses => {
-            let method = if target.dialect == Dialect::OpenAiChat {
-                "/chat/completions"
-            } else {
-                "/responses"
-            };
-            let base = base.strip_suffix(method).unwrap_or(base);
-            let version = match target.vendor {
-                Vendor::Azure if base.is_empty() => "/openai/v1",
-                Vendor::Azure if last == "openai" => "/v1",
-                vendor if vendor.is_self_hosted() && base.is_empty() => "/v1",
-                _ => "",
-            };
-            format!("{base}{version}{method}")
-        }
-        Dialect::Anthropic => {
-            let root = base.strip_suffix("/v1/messages").or(base.strip_suffix("/v1"));
-            format!("{}/v1/messages", root.unwrap_or(base))
-        }
-        Dialect::Gemini => {
-            // Vertex AI has its version further up: `/v1/projects/…/publishers/google`.
-            let version = if versioned || base.contains("/publishers/") { "" } else { "/v1beta" };
-            let model = target.model.as_str();
-            let named = ["models/", "tunedModels/"].iter().any(|kind| model.starts_with(kind));
-            let model = if named { model.to_owned() } else { format!("models/{model}") };
-            let model = model.replace('%', "%25").replace('\\', "%5C").replace("./", ".%2F");
-            let method = if target.streaming { "streamGenerateContent" } else { "generateContent" };
-            format!("{base}{version}/{model}:{method}")
-        }
-    };
-    url.set_path(&path);
-    url.set_fragment(None);
-    if target.dialect == Dialect::Gemini && target.streaming {
-        url.query_pairs_mut().append_pair("alt", "sse");
-    }
-    url
 }
