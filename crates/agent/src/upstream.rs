@@ -27,6 +27,12 @@ pub trait Upstream: Send + Sync + 'static {
     /// Whether a request may be sent again after its response was lost.
     fn is_retry_safe(&self) -> bool;
 
+    /// Whether its requests carry a run's instructions, temperature, output limit, reasoning effort
+    /// and tool choice.
+    fn takes_model_settings(&self) -> bool {
+        false
+    }
+
     /// Starts a response. Nothing is sent before the stream is first polled. The stream is not
     /// polled after an error or [`UpstreamEvent::Finish`], and is cut short if it ends without one.
     fn stream(&self, request: UpstreamRequest<'_>) -> UpstreamStream;

@@ -170,6 +170,9 @@ impl Reader {
                 );
                 failure(ModelErrorKind::InvalidResponse, message)
             }
+            _ if self.format == Format::AiSdk => {
+                ErrorInfo::new(INTERRUPTED, "The agent's response ended with no `finish` chunk.")
+            }
             _ => cut_short(),
         });
     }

@@ -27,14 +27,20 @@ const RESERVED: [&str; 7] = [
 ];
 
 pub(crate) fn request(dialect: Dialect, request: &UpstreamRequest<'_>) -> Value {
-    let (codec, settings) = (Codec::new(dialect, DEFAULT_MODEL), ModelSettings::default());
+    let (codec, options) = (Codec::new(dialect, DEFAULT_MODEL), request.options);
+    let mut settings = ModelSettings::default();
+    settings.temperature = options.temperature;
+    settings.max_output_tokens = options.max_output_tokens;
+    settings.reasoning_effort = options.reasoning_effort.as_ref().and_then(|it| it.parse().ok());
+    settings.tool_choice = options.tool_choice.clone().unwrap_or_default();
     let (mut messages, origin) = (request.messages.to_vec(), codec.origin());
     let kept = messages.iter_mut().flat_map(|it| &mut it.parts).flat_map(|it| &mut it.provider);
     kept.filter(|it| it.origin == dialect.name()).for_each(|it| it.origin.clone_from(&origin));
     let mut asked = ModelRequest::new(&messages, &settings);
-    asked.tools = &request.options.client_tools;
+    asked.tools = &options.client_tools;
+    asked.instructions = options.instructions.as_deref().unwrap_or_default();
     let mut body = codec.body(asked);
-    for (name, value) in &request.options.fields {
+    for (name, value) in &options.fields {
         if body.get(name).is_none() && !RESERVED.contains(&name.as_str()) {
             body[name] = value.clone();
         }

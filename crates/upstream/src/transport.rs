@@ -33,7 +33,7 @@ const DRAIN_READS: usize = 64;
 pub(crate) struct Endpoint {
     pub(crate) http: Arc<SignedEndpoint>,
     pub(crate) format: Format,
-    /// Present if the format names one.
+    /// In place of the default, if the format names one.
     pub(crate) model: Option<String>,
     pub(crate) retry_safe: bool,
     pub(crate) idle_timeout: Duration,
@@ -46,6 +46,10 @@ impl Upstream for Endpoint {
 
     fn is_retry_safe(&self) -> bool {
         self.retry_safe
+    }
+
+    fn takes_model_settings(&self) -> bool {
+        self.format.names_a_model()
     }
 
     fn stream(&self, request: UpstreamRequest<'_>) -> UpstreamStream {

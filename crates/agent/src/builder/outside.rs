@@ -3,13 +3,18 @@
 use runstream_protocol::RunOptions;
 
 use super::AgentBuilder;
-use crate::{AgentSpec, BuildError};
+use crate::{AgentSpec, BuildError, Upstream};
 
 impl AgentBuilder {
     pub(super) fn check_outside(&self) -> Result<(), BuildError> {
         let (spec, usual, setup) = (&self.spec, AgentSpec::default(), &self.setup);
         let (model, usual_model, hooks) =
             (&spec.model_settings, &usual.model_settings, &setup.hooks);
+        let may_retry = setup.upstream.as_ref().is_some_and(|it| it.is_retry_safe());
+        if !may_retry && spec.max_retries.is_some_and(|retries| retries > 0) {
+            let why = "`max_retries` needs `retry_safe = true`, or no request is sent again.";
+            return Err(BuildError::new("max_retries", why));
+        }
         refuse(&[
             ("instructions", !spec.instructions.is_empty()),
             ("instructions_template", !spec.instructions_template.is_empty()),
@@ -41,18 +46,25 @@ impl AgentBuilder {
     }
 }
 
-pub(crate) fn check_outside_options(options: &RunOptions) -> Result<(), BuildError> {
+pub(crate) fn check_outside_options(
+    upstream: &dyn Upstream,
+    options: &RunOptions,
+) -> Result<(), BuildError> {
+    if !upstream.takes_model_settings() {
+        refuse(&[
+            ("instructions", options.instructions.is_some()),
+            ("temperature", options.temperature.is_some()),
+            ("max_output_tokens", options.max_output_tokens.is_some()),
+            ("reasoning_effort", options.reasoning_effort.is_some()),
+            ("tool_choice", options.tool_choice.is_some()),
+        ])?;
+    }
     refuse(&[
-        ("instructions", options.instructions.is_some()),
         ("model", options.model.is_some()),
         ("tools", options.tools.is_some()),
         ("approved", !options.approved.is_empty()),
         ("max_steps", options.max_steps.is_some()),
-        ("temperature", options.temperature.is_some()),
-        ("max_output_tokens", options.max_output_tokens.is_some()),
-        ("reasoning_effort", options.reasoning_effort.is_some()),
         ("stop", !options.stop.is_empty()),
-        ("tool_choice", options.tool_choice.is_some()),
         ("output_schema", options.output_schema.is_some()),
     ])
 }

@@ -36,8 +36,8 @@ impl RunConfig {
         if options.fields.values().any(nests_too_deep) {
             return Err(format!("`fields` has more than {MAX_NESTING} levels of JSON."));
         }
-        if agent.setup.upstream.is_some() {
-            check_outside_options(options)?;
+        if let Some(upstream) = &agent.setup.upstream {
+            check_outside_options(&**upstream, options)?;
         }
         let (mut budget, default) = (options.budget, agent.spec.budget);
         budget.tokens = budget.tokens.or(default.tokens);

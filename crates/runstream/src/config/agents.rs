@@ -124,7 +124,9 @@ impl Config {
         if !section.is_outside() {
             spec.allow.extend_from_slice(&self.overrides.allow);
         }
-        spec.max_retries = self.overrides.max_retries.or(spec.max_retries);
+        if !section.is_outside() || section.outside.retry_safe {
+            spec.max_retries = self.overrides.max_retries.or(spec.max_retries);
+        }
         if let Some(path) = &section.instructions_file {
             let text = read_text(&self.source.resolve(path.get_ref()));
             let text = text.map_err(|why| self.source.at(path.span(), why))?;

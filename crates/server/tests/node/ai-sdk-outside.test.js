@@ -140,6 +140,37 @@ describe.skipIf(noServer)('an AI SDK app behind the server', () => {
     expect(site.app.bodies).toHaveLength(2);
   });
 
+  test('a long chat is loaded whole, so its next message drops no turn', async () => {
+    const chat = site.open();
+    for (let turn = 0; turn < 53; turn += 1) {
+      site.app.streams = [[...says(`Answer ${turn}`), { type: 'finish' }]];
+      await chat.sendMessage({ text: `Question ${turn}` });
+    }
+    const again = await site.reopen(chat);
+    await again.resumeStream();
+    expect(idsAside(again.messages)).toEqual(idsAside(chat.messages));
+    site.app.steps = [says('Still here.')];
+    await again.sendMessage({ text: 'More' });
+    expect(site.app.bodies.at(-1).messages).toHaveLength(107);
+
+    const page = await site.call(`/v1/agents/app/chat/${chat.id}/messages?limit=50`);
+    expect([page.data.length, typeof page.next_cursor]).toEqual([100, 'string']);
+  }, 60_000);
+
+  test("a token's page brings the chat that it had before", async () => {
+    const { token } = await site.call('/v1/tokens', { user: 'ada', agents: ['app'] });
+    const messages = ['user', 'assistant'].map((role) => ({
+      id: `old-${role}`,
+      role,
+      parts: [{ type: 'text', text: `The ${role} said this.` }],
+    }));
+    site.app.steps = [says('Welcome back.')];
+    const chat = site.open({ messages, headers: { authorization: `Bearer ${token}` } });
+    await chat.sendMessage({ text: 'Hello again' });
+    expect(site.app.bodies[0].messages.slice(0, -1)).toMatchObject(messages.slice(0, 2));
+    expect(await site.stored(chat)).toHaveLength(4);
+  });
+
   test("a page's token sends fields, and cannot forge who it is", async () => {
     const session = { agent: 'app', user: 'ada', context: { plan: 'free' } };
     const { id } = await site.call('/v1/sessions', session);

@@ -55,6 +55,21 @@ describe.skipIf(noServer)('an outside agent', () => {
   const asResponse = (more) => ({ model: 'app', input: [hi], ...more });
   const asChat = (more) => ({ model: 'app', messages: [hi], ...more });
 
+  test("is sent a caller's model settings if it speaks OpenAI's format, and else refuses them", async () => {
+    const settings = {
+      instructions: 'Be brief.',
+      temperature: 0.2,
+      max_output_tokens: 99,
+      reasoning: { effort: 'low' },
+      tool_choice: 'required',
+    };
+    script.push([{ type: 'response.completed', response: { status: 'completed', output: [] } }]);
+    await client.responses.create(asResponse({ model: 'hosted', tools, ...settings }));
+    expect(requests.at(-1)).toMatchObject(settings);
+    const refused = client.responses.create(asResponse({ temperature: 0.2 }));
+    await expect(refused).rejects.toThrow('`temperature` cannot be set');
+  });
+
   test.each([false, true])('has its text, calls and sources shown (stream: %s)', async (stream) => {
     const frames = message(
       ...step(...says('a', 'Looking.'), calls('c1', 'search'), {

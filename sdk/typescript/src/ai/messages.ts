@@ -20,7 +20,8 @@ export async function loadChat<Message extends UIMessage = UIMessage>(
   const messages: Message[] = [];
   let cursor: string | undefined;
   do {
-    const page = await http.retrying<Page<Message>>({ path, query: { cursor }, signal });
+    const query = { cursor, limit: 200 };
+    const page = await http.retrying<Page<Message>>({ path, query, signal });
     messages.push(...page.data);
     cursor = page.next_cursor ?? undefined;
   } while (cursor);

@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "PATH|URL", env = "RUNSTREAM_STORE", hide_env_values = true)]
     store: Option<PathBuf>,
     /// Serve the agent that already runs at this address, under the name `default`
-    #[arg(long, value_name = "URL", requires = "format", conflicts_with_all = ["base_url", "root", "allow", "max_steps"])]
+    #[arg(long, value_name = "URL", requires = "format", conflicts_with_all = ["base_url", "root", "allow", "max_steps", "max_retries"])]
     upstream: Option<String>,
     /// What the upstream speaks: ai-sdk, ag-ui, openai-chat or openai-responses
     #[arg(long, value_name = "FORMAT", requires = "upstream")]

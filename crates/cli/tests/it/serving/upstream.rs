@@ -231,6 +231,7 @@ fn a_mistake_in_its_settings_is_named() {
         ("format = 'ai-sdk'".into(), "`format` is only for an agent that has a `url`"),
         (format!("{url}\nformat = 'vercel'"), "use one of ai-sdk, ag-ui"),
         (format!("{url}\nformat = 'ag-ui'\ntools = ['bash']"), "`tools` cannot be set"),
+        (format!("{url}\nformat = 'ag-ui'\nmax_retries = 2"), "needs `retry_safe = true`"),
         (format!("{url}\nformat = 'ag-ui'\nmodel = 'gpt'"), "names no `model`"),
         (format!("{url}\nformat = 'ag-ui'\nsecret_env = 'UNSET'"), "variable UNSET"),
         ("url = 'localhost:3000'\nformat = 'ag-ui'".into(), "not a valid http://"),

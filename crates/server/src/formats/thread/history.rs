@@ -205,8 +205,8 @@ impl Thread<'_> {
         Ok(Some(steps_of(state)))
     }
 
-    /// Reads those that the caller may send. Only a key can bring answers from elsewhere, and only
-    /// to the first turn.
+    /// Reads those that the caller may send. Answers from elsewhere can come only with the first
+    /// turn, and from a token only for an outside agent, which has always taken them from its page.
     fn sendable(
         &self,
         messages: &[impl HistoryMessage],
@@ -214,7 +214,7 @@ impl Thread<'_> {
     ) -> Vec<Result<Message, ApiError>> {
         let has_key = self.client.caller.key().is_ok();
         let sendable = messages.iter().filter(|message| match message.role() {
-            "assistant" => has_key && is_first,
+            "assistant" => is_first && (has_key || self.format.is_some()),
             "system" | "developer" => has_key,
             role => role == "user",
         });

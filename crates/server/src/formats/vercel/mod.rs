@@ -18,7 +18,7 @@ use axum::{
 use runstream_host::HostError;
 use runstream_protocol::{
     Part, RunId, RunOptions, SessionId,
-    api::{CallDecision, MessageQuery, Page, Parent, RunInfo, RunStatus},
+    api::{CallDecision, MessageQuery, Parent, RunInfo, RunStatus},
 };
 use runstream_upstream::ai_sdk::FORMAT;
 use schemars::JsonSchema;
@@ -37,7 +37,6 @@ use crate::{
 use answer::{Answer, Opening};
 use rejoin::Logged;
 use request::{UiChatRequest, UiMessage};
-use stored::Transcript;
 
 #[derive(Deserialize, JsonSchema)]
 struct ResumeQuery {
@@ -65,7 +64,10 @@ pub(super) fn add(api: &mut Api) {
     api.route(path, "listChatMessages", "AI SDK: read a chat", messages)
         .query::<MessageQuery>()
         .query::<UserQuery>()
-        .answers(200, "A page, oldest first, with UI messages as `data`, and `next_cursor`.")
+        .answers(
+            200,
+            "UI messages as `data`, oldest first: all, or with `limit` a page and `next_cursor`.",
+        )
         .content(200, "application/json", json!({"type": "object"}));
 }
 
@@ -253,27 +255,11 @@ async fn resume(
     }
 }
 
-/// A chat that has not been used yet is empty.
 async fn messages(
     client: UiClient,
     Named((agent, id)): Named<(String, SessionId)>,
     Query(query): Query<MessageQuery>,
 ) -> Result<Response, ApiError> {
     let thread = Thread::open(&client, &agent, &id).await?;
-    let page = match thread.tenant.clone().by_reference().messages(&id, query).await {
-        Err(HostError::UnknownSession(_)) => Page::new(Vec::new(), None),
-        page => page?,
-    };
-    let mut transcript = Transcript::default();
-    for turn in page.data.chunk_by(|one, next| one.run_id == next.run_id) {
-        let run = &turn[0].run_id;
-        let has_log = transcript.add_run(thread.tenant, run).await?;
-        // The SDK resumes into its last message, so only the latest run's input may come last.
-        if !has_log && thread.latest.as_ref().is_some_and(|latest| latest.id == *run) {
-            transcript.add_waiting(thread.tenant, turn).await?;
-        }
-    }
-    let messages = transcript.into_messages();
-    let page = serde_json::to_vec(&Page::new(messages, page.next_cursor)).unwrap_or_default();
-    Ok(client.caller.expander().json_response(page))
+    Ok(client.caller.expander().json_response(stored::list(&thread, &id, query).await?))
 }

@@ -1,20 +1,27 @@
 //! Runs as the UI messages that a client holds once it has read their chunks.
 
 use runstream_host::{HostError, Tenant};
-use runstream_protocol::{Event, EventKind, Message, RunId, api::SessionMessage};
+use runstream_protocol::{
+    Event, EventKind, Message, RunId, SessionId,
+    api::{MessageQuery, Page, SessionMessage},
+};
 use runstream_upstream::ai_sdk::{MessageFold, to_ui_message};
 use serde_json::{Value, json};
 
 use super::answer::{Answer, Opening};
 use crate::{
+    error::ApiError,
     formats::{
         context,
         follow::Format,
         log::{Load, Stored, load_strings},
-        thread::run_of,
+        thread::{Thread, run_of},
     },
     references::Expander,
 };
+
+/// The most that is read for a chat that is not paged, without its files and other long strings.
+const WHOLE_CHAT_BYTES: usize = 16 << 20;
 
 /// The run whose input has the message with this id, if the client loaded that from here.
 pub(super) fn input_run(id: &str) -> Option<RunId> {
@@ -37,21 +44,55 @@ pub(super) async fn replay(
     Ok(answer)
 }
 
+/// The JSON of a chat's messages. One that has not been used yet has none.
+///
+/// It is paged only for a caller that asks for pages. A page that took a part for the whole would
+/// drop the other turns from the branch with its next message.
+pub(super) async fn list(
+    thread: &Thread<'_>,
+    id: &SessionId,
+    mut query: MessageQuery,
+) -> Result<String, ApiError> {
+    let is_paged = query.limit.is_some() || query.cursor.is_some();
+    let (tenant, mut transcript) = (thread.tenant.clone().by_reference(), Transcript::default());
+    loop {
+        let page = match tenant.messages(id, query.clone()).await {
+            Err(HostError::UnknownSession(_)) => Page::new(Vec::new(), None),
+            page => page?,
+        };
+        for turn in page.data.chunk_by(|one, next| one.run_id == next.run_id) {
+            let run = &turn[0].run_id;
+            let has_log = transcript.add_run(thread.tenant, run).await?;
+            // The SDK resumes into its last message, so only the latest run's input may come last.
+            if !has_log && thread.latest.as_ref().is_some_and(|latest| latest.id == *run) {
+                transcript.add_waiting(thread.tenant, turn).await?;
+            }
+        }
+        query.cursor = page.next_cursor;
+        if is_paged || query.cursor.is_none() {
+            let (data, cursor) = (transcript.into_json(), json!(query.cursor));
+            return Ok(format!(r#"{{"data":[{data}],"next_cursor":{cursor}}}"#));
+        }
+        if transcript.json.len() > WHOLE_CHAT_BYTES {
+            let size = WHOLE_CHAT_BYTES >> 20;
+            let why = format!("The chat has over {size} MiB. Read it in pages, with `limit`.");
+            return Err(ApiError::invalid(why));
+        }
+    }
+}
+
 /// The messages of runs that follow each other. Files stay references.
 #[derive(Default)]
-pub(super) struct Transcript {
-    messages: Vec<Value>,
+struct Transcript {
+    /// Those that are whole, with commas between them.
+    json: String,
     /// The last answer, which a run with no input continues.
     answer: Option<(RunId, MessageFold)>,
 }
 
 impl Transcript {
     /// Adds the run's input, and its answer as far as it has come. False if it has no log yet.
-    pub(super) async fn add_run(
-        &mut self,
-        tenant: &Tenant,
-        run: &RunId,
-    ) -> Result<bool, HostError> {
+    async fn add_run(&mut self, tenant: &Tenant, run: &RunId) -> Result<bool, HostError> {
         let mut has_log = false;
         let answer = replay(tenant, run, |event, frames| {
             if let EventKind::RunStarted { input, .. } = &event.kind {
@@ -70,7 +111,7 @@ impl Transcript {
     }
 
     /// Adds the input of a run that has no log yet, from its messages as they were read by reference.
-    pub(super) async fn add_waiting(
+    async fn add_waiting(
         &mut self,
         tenant: &Tenant,
         turn: &[SessionMessage],
@@ -88,17 +129,24 @@ impl Transcript {
             self.end_answer();
             let message =
                 to_ui_message(&context::written(message), &format!("input-{index}-{run}"));
-            self.messages.extend(message["parts"].get(0).is_some().then_some(message));
+            self.push(message["parts"].get(0).is_some().then_some(message));
         }
     }
 
     fn end_answer(&mut self) {
         let answer = self.answer.take().and_then(|(run, fold)| fold.into_message(run.as_str()));
-        self.messages.extend(answer);
+        self.push(answer);
     }
 
-    pub(super) fn into_messages(mut self) -> Vec<Value> {
+    fn push(&mut self, message: Option<Value>) {
+        if let Some(message) = message {
+            self.json.extend((!self.json.is_empty()).then_some(','));
+            self.json += &message.to_string();
+        }
+    }
+
+    fn into_json(mut self) -> String {
         self.end_answer();
-        self.messages
+        self.json
     }
 }
