@@ -32,6 +32,7 @@ async fn every_configuration_makes_its_agents() {
         let config = Config::load(&file).unwrap_or_else(|why| panic!("{why}\n{text}"));
         let config = config.environment(|name| match name {
             "RUNSTREAM_MODEL" => Some("anthropic:claude-sonnet-5-5".into()),
+            "AWS_REGION" => Some("us-east-1".into()),
             _ => name.ends_with("_KEY").then(|| "made-up-for-this-test".into()),
         });
         config.agents().await.unwrap_or_else(|why| panic!("{why}\n{text}"));

@@ -28,7 +28,8 @@ pub(crate) fn add(api: &mut Api) {
 
 /// The frames are defined by the format's own specification, so they are not described again.
 fn streams<'a>(operation: Operation<'a>, description: &str) -> Operation<'a> {
-    operation.answers(200, description).content(200, "text/event-stream", json!({"type": "string"}))
+    let frames = json!({"description": "Server-sent events."});
+    operation.answers(200, description).content(200, "text/event-stream", frames)
 }
 
 /// What an event adds to its run's usage, at any depth.
