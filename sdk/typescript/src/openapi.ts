@@ -4238,7 +4238,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description A page, oldest first, with UI messages as `data`, and `next_cursor`. */
+            /** @description UI messages as `data`, oldest first: all, or with `limit` a page and `next_cursor`. */
             200: {
                 headers: {
                     [name: string]: unknown;
