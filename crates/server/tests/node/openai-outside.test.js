@@ -65,7 +65,8 @@ describe.skipIf(noServer)('an outside agent', () => {
     };
     script.push([{ type: 'response.completed', response: { status: 'completed', output: [] } }]);
     await client.responses.create(asResponse({ model: 'hosted', tools, ...settings }));
-    expect(requests.at(-1)).toMatchObject(settings);
+    const instructions = expect.stringMatching(/^Be brief\./);
+    expect(requests.at(-1)).toMatchObject({ ...settings, instructions });
     const refused = client.responses.create(asResponse({ temperature: 0.2 }));
     await expect(refused).rejects.toThrow('`temperature` cannot be set');
   });
