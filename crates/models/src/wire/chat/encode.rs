@@ -88,12 +88,7 @@ fn user<'a>(
     let mut pieces = Vec::new();
     for Answer { call, text, files, is_error } in answers {
         let text = openai::result_text(text, is_error);
-        let id = call.id.as_str().into();
-        messages.push(object([
-            ("role", "tool".into()),
-            ("tool_call_id", id),
-            ("content", text.into()),
-        ]));
+        messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": text}));
         if !files.is_empty() {
             pieces.push(Piece::Text(
                 format!("Files returned by {} (call {}):", call.name, call.id).into(),
@@ -124,7 +119,7 @@ fn user<'a>(
             })
             .collect(),
     };
-    messages.push(object([("role", "user".into()), ("content", content)]));
+    messages.push(json!({"role": "user", "content": content}));
 }
 
 fn file_part(target: &Target, file: &File) -> Value {
@@ -150,12 +145,8 @@ fn assistant(target: &Target, said: &[Said<'_>]) -> Value {
                 details.extend_from_slice(list(&data["details"]));
             }
             Said::Call(call, data) => {
-                let arguments = serde_json::to_string(call.arguments).unwrap_or_default().into();
-                let function =
-                    object([("name", call.name.as_str().into()), ("arguments", arguments)]);
-                let id = call.id.as_str().into();
-                let mut entry =
-                    object([("id", id), ("type", "function".into()), ("function", function)]);
+                let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
+                let mut entry = json!({"id": call.id, "type": "function", "function": function});
                 let stand_in = (target.traits.signed_calls && calls.is_empty())
                     .then(|| json!({"google": {"thought_signature": FOREIGN_SIGNATURE}}));
                 set(&mut entry, "extra_content", data.get("extra_content").cloned().or(stand_in));
@@ -181,15 +172,8 @@ fn assistant(target: &Target, said: &[Said<'_>]) -> Value {
         }
         _ => {}
     }
-    if !calls.is_empty() {
-        message["tool_calls"] = Value::Array(calls);
-    }
+    set(&mut message, "tool_calls", Some(calls).filter(|calls| !calls.is_empty()));
     message
-}
-
-/// `json!` copies each value, and every step encodes the whole conversation.
-fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    Value::Object(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 
 fn mark_for_caching(message: &mut Value) {
