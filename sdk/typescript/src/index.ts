@@ -23,6 +23,7 @@ export type { RequestOptions } from './http.js';
 export type { Connection } from './link/link.js';
 export type { StreamEvents } from './listeners.js';
 export type { ClientOptions } from './options.js';
+export { type DeepPartial, partialOutput, type PartialOutputOptions } from './partial/output.js';
 export type { FollowOptions, SessionStream } from './session-stream.js';
 export type {
   ForkOptions,

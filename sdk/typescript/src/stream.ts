@@ -11,7 +11,9 @@ import type { Dialer } from './link/dialer.js';
 import { type Connection, isSameConnection, Link } from './link/link.js';
 import { RunSource } from './link/sources.js';
 import { type StreamEvents, translate } from './listeners.js';
+import { type DeepPartial, partialOutput, type PartialOutputOptions } from './partial/output.js';
 import { voidsProvisional } from './transcript/provisional.js';
+import { emptyTranscript, reduceTranscript } from './transcript/reduce.js';
 import { childOf, deferred, onAbort } from './waiting.js';
 import type { Execution, Input, RunEvent } from './wire.js';
 
@@ -136,6 +138,29 @@ export class ExecutionStream implements AsyncIterable<RunEvent> {
       if (error !== this.#detached) throw error;
     } finally {
       this.#isLooping = false;
+    }
+  }
+
+  /**
+   * The run's JSON answer each time that it grows, and `undefined` when it is taken back. The last
+   * value is the whole answer, and a run that fails throws. It reads the log from its start,
+   * whatever the stream's cursor, and listeners fire meanwhile.
+   */
+  async *partialOutput<T = unknown>(
+    options?: PartialOutputOptions,
+  ): AsyncGenerator<DeepPartial<T> | undefined, void, undefined> {
+    let transcript = emptyTranscript;
+    let shown: DeepPartial<T> | undefined;
+    try {
+      for await (const events of this.#read(0)) {
+        for (const event of events) this.#deliver(event);
+        transcript = reduceTranscript(transcript, events);
+        const value = partialOutput<T>(transcript, options);
+        if (value !== shown) yield (shown = value);
+      }
+      await this.#outcome.promise;
+    } catch (error) {
+      if (error !== this.#detached) throw error;
     }
   }
 

@@ -1,6 +1,12 @@
 // Compiled against the installed package, and never run.
 
-import { emptyTranscript, reduceTranscript, Runstream, verifyWebhook } from '@runstream/sdk';
+import {
+  emptyTranscript,
+  partialOutput,
+  reduceTranscript,
+  Runstream,
+  verifyWebhook,
+} from '@runstream/sdk';
 import { useSession, useSessions } from '@runstream/sdk/react';
 
 const client = new Runstream({ baseUrl: 'http://127.0.0.1:7373', apiKey: 'key' });
@@ -37,6 +43,13 @@ for await (const event of stream) {
 export function useOutputs(): string[] {
   return useSession(client, 'session').turns.map((turn) => turn.transcript.output);
 }
+
+interface Plan {
+  stops: { name: string; kind: 'museum' | 'park'; hours: number }[];
+}
+for await (const plan of stream.partialOutput<Plan>()) console.log(plan?.stops?.[0]?.hours);
+// @ts-expect-error A field may not have been written yet.
+console.log(partialOutput<Plan>(transcript)?.stops.length);
 
 export function useTitles(): (string | null | undefined)[] {
   return useSessions(client, { q: 'invoice' }).sessions.map(({ title }) => title);

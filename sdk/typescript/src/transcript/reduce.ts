@@ -1,6 +1,7 @@
 // The fold from a run's events to its transcript. It agrees with the server's own fold.
 
 import { innermost, type PendingCall } from '../calls.js';
+import { type Piece, piecesOf, withPiece } from '../partial/pieces.js';
 import type { EventOf, Message, RunEvent } from '../wire.js';
 import { contentOf, promptOf } from './content.js';
 import { append, isSame, type Items, NO_ITEMS, toArray } from './items.js';
@@ -15,7 +16,15 @@ type Mutable<T> = { -readonly [Name in keyof T]: T[Name] };
 interface State {
   fields: Mutable<Omit<Transcript, 'items'>>;
   items: Items;
+  /** The latest response, unless it is known not to be the answer. */
+  pieces: Piece | undefined;
 }
+
+const RESTARTS_PIECES = new Set<RunEvent['type']>([
+  'step_started',
+  'assistant_message',
+  'user_message',
+]);
 
 const states = new WeakMap<Transcript, State>();
 
@@ -44,12 +53,29 @@ export function reduceTranscript(
   return state.fields.lastSeq === transcript.lastSeq ? transcript : publish(state);
 }
 
-function stateOf(transcript: Transcript): State {
+export function stateOf(transcript: Transcript): State {
   const known = states.get(transcript);
   if (known) return known;
   // It was copied or stored as JSON.
   const { items, ...fields } = transcript;
-  return { fields, items: items.reduce(append, NO_ITEMS) };
+  const state: State = { fields, items: items.reduce(append, NO_ITEMS), pieces: undefined };
+  restartPieces(state);
+  return state;
+}
+
+/** Makes the pieces from the rest of the state, after anything but a delta has changed them. */
+function restartPieces(state: State): void {
+  const { output, error } = state.fields;
+  const { step, stepIndex, writes } = state.items;
+  const isRefused =
+    error?.code === 'invalid_output' ||
+    (writes?.item.type === 'message' &&
+      writes.item.source === 'runtime' &&
+      writes.index > stepIndex);
+  const isVoid = step?.state === 'discarded' || step?.finish === 'tool_calls';
+  if (step?.state === 'streaming') state.pieces = piecesOf(step, output);
+  else if (isRefused || isVoid || !output) state.pieces = undefined;
+  else state.pieces = { text: output };
 }
 
 function copyOf(transcript: Transcript): State {
@@ -85,7 +111,10 @@ function apply(state: State, event: RunEvent): void {
   // A reader may begin after `run_started`.
   if (fields.status === 'queued') fields.status = 'running';
   if (voidsProvisional(event)) voidProvisional(state, time);
+  const { output } = fields;
   applyToRun(state, event, time);
+  const isNewEnding = event.type === 'run_completed' && (event.error ?? event.output !== output);
+  if (RESTARTS_PIECES.has(event.type) || isNewEnding) restartPieces(state);
 }
 
 function applyToRun(state: State, event: RunEvent, time: number): void {
@@ -105,6 +134,7 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       fields.agentName = event.agent;
       fields.sessionId = event.session_id;
       if (event.format) fields.format = event.format;
+      if (event.options?.output_schema) fields.structured = true;
       fields.startedAt = time;
       event.input.forEach((message, index) =>
         addMessage(message, 'input', { id: `${item.id}.${index}` }),
@@ -197,7 +227,10 @@ function applyToStep(state: State, event: RunEvent, time: number): void {
   } else if (step) {
     const longer = step.state === 'streaming' ? streamed(step, event) : step;
     if (longer === step) applyToCall(state, step, event, time);
-    else setStep(state, longer);
+    else {
+      setStep(state, longer);
+      state.pieces = withPiece(state.pieces, event);
+    }
   }
 }
 
@@ -241,6 +274,7 @@ function voidProvisional(state: State, time: number): void {
     return { ...call, delegation: { ...call.delegation, transcript: publish(child) } };
   });
   setStep(state, discarded(isSame(calls, step.calls) ? step : { ...step, calls }, time));
+  restartPieces(state);
 }
 
 function setStep(state: State, step: StepItem): void {

@@ -19,6 +19,8 @@ export interface Transcript {
   readonly sessionId?: string;
   /** Present if the agent runs elsewhere: the format that it speaks. */
   readonly format?: string;
+  /** Present if the answer must be JSON, which `partialOutput` gives as a value. */
+  readonly structured?: boolean;
   /** `queued` until the first event. */
   readonly status: ExecutionStatus;
   /** In the order in which they began. */
