@@ -154,6 +154,7 @@ test('by keyboard, a sub-agent’s call is denied with a reason and a question i
   const page = await site.open(`sessions/${await site.chat('Go')}`);
   const tabBackTo = async (target) => {
     await target.waitFor();
+    await page.getByRole('textbox').last().focus();
     for (
       let presses = 0;
       !(await target.evaluate((it) => it.matches(':focus-visible')));
@@ -298,7 +299,7 @@ test('on a phone, lists lead to a failed run and its session, which can be delet
   await page.getByRole('alert').getByText('No such model').waitFor();
   await page.getByRole('link', { name: 'Open the chat' }).click();
   await page.getByText('widewide').waitFor();
-  expect(await page.getByRole('region').evaluate((view) => view.scrollWidth)).toBe(360);
+  expect(await page.getByRole('region').evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
 
   await button(page, 'Delete the session').click();
   await button(page, 'Delete').click();

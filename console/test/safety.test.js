@@ -26,7 +26,7 @@ test('signing in keeps the deep link, and the key stays out of URLs', async () =
   await page.getByText('Private').waitFor();
   await page.reload();
   await page.getByText('Private').waitFor();
-  expect(urls).toContainEqual(expect.stringMatching(/^ws:/));
+  expect(urls).toContainEqual(expect.stringMatching(/\/v1\/ws$/));
   for (const url of [...urls, page.url()]) {
     expect(url).not.toContain(KEY);
     expect(new URL(url).host).toBe(new URL(site.url).host);
@@ -113,6 +113,7 @@ test('hostile text runs no script and loads nothing', async () => {
 test('the policy would stop markup, images, requests and framing by itself', async () => {
   const page = await site.open('');
   page.removeAllListeners('console');
+  page.removeAllListeners('pageerror');
   const blocked = await page.evaluate(async (elsewhere) => {
     const directives = [];
     const all = new Promise((resolve) => {

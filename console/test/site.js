@@ -40,10 +40,10 @@ async function frontOf(server) {
   return { url: line.match(/http:\S+/)[0], close: () => child.kill() };
 }
 
-export async function startSite({ apiKey = null, otherKey, files, more = '' } = {}) {
+export async function startSite({ apiKey = null, otherKey, files, more = '', store } = {}) {
   const model = await startModel();
   const config = [CONFIG, more, otherKey ? '[server.keys]\nother = "OTHER_KEY"' : ''].join('\n');
-  const env = { OTHER_KEY: otherKey };
+  const env = { OTHER_KEY: otherKey, RUNSTREAM_STORE: store };
   const server = await startServer({ config, model, apiKey, env, files });
   const front = await frontOf(server);
   const post = async (path, body) => {

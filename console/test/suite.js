@@ -1,9 +1,20 @@
-import { findChromium, findRunstream, launchChromium } from '@runstream/testkit';
-import { afterAll, afterEach, beforeAll, expect, test as base } from 'vitest';
+import {
+  accessibilityFaults,
+  findChromium,
+  findFirefox,
+  findRunstream,
+  launchChromium,
+  launchFirefox,
+  newDatabase,
+} from '@runstream/testkit';
+import { afterAll, afterEach, beforeAll, expect, inject, test as base } from 'vitest';
 
 import { startSite } from './site.js';
 
-const canRun = Boolean(findRunstream() && findChromium());
+/** The pass in Firefox, whose server is on PostgreSQL. The other is in Chromium, on SQLite. */
+export const isFirefox = Boolean(inject('isFirefox'));
+const postgres = inject('postgres');
+const canRun = Boolean(findRunstream() && (isFirefox ? postgres && findFirefox() : findChromium()));
 
 export const test = base.skipIf(!canRun);
 
@@ -12,6 +23,11 @@ export const button = (scope, name) => scope.getByRole('button', { name, exact: 
 /** Waits until the texts of the matching elements are these. */
 export function expectTexts(locator, texts) {
   return expect.poll(() => locator.allTextContents()).toEqual(texts);
+}
+
+/** Checks the page, as it is now, with axe. */
+export async function expectAccessible(page) {
+  expect(await accessibilityFaults(page)).toEqual([]);
 }
 
 /** One browser and server for a file. An uncaught error or a breach of the policy fails its test. */
@@ -24,7 +40,9 @@ export function suite(options) {
     async open(hash, contextOptions) {
       // Without a GPU, painting is most of a test's work.
       const cheap = { viewport: { width: 900, height: 500 }, reducedMotion: 'reduce' };
-      context ??= await browser.newContext({ ...cheap, ...contextOptions });
+      // Firefox has no such permissions, and is launched with its clipboard open.
+      const permissions = isFirefox ? undefined : ['clipboard-read', 'clipboard-write'];
+      context ??= await browser.newContext({ ...cheap, permissions, ...contextOptions });
       const page = await context.newPage();
       page.on('pageerror', (error) => faults.push(error.message));
       page.on('console', (message) => {
@@ -36,8 +54,9 @@ export function suite(options) {
   };
   if (!canRun) return site;
   beforeAll(async () => {
-    Object.assign(site, await startSite(options));
-    browser = await launchChromium();
+    const store = postgres && (await newDatabase(postgres));
+    Object.assign(site, await startSite({ ...options, store }));
+    browser = await (isFirefox ? launchFirefox() : launchChromium());
   });
   afterEach(async () => {
     await context?.close();

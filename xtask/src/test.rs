@@ -220,6 +220,7 @@ fn web(skips: &mut Skips) -> Result<()> {
     run(&mut command("npm run lint"))?;
     run(&mut command("npm run typecheck"))?;
     skips.has("chromium --version", "the tests in a browser")?;
+    skips.has("firefox --version", "the console's tests in Firefox")?;
     run(npm_test.env("RUNSTREAM_BIN", binary))
 }
 
