@@ -48,7 +48,7 @@ impl Codec {
 
     /// A request's body.
     pub fn body(&self, request: ModelRequest<'_>) -> Value {
-        self.0.body(request)
+        self.0.encode_as_value(request)
     }
 
     /// Begins to read a response.

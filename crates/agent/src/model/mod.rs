@@ -95,6 +95,8 @@ pub struct ModelRequest<'a> {
     pub cache_key: Option<&'a str>,
     /// Those of the run's user, for a model that signs in as them. They are no part of the prompt.
     pub secrets: &'a Secrets,
+    /// Where `messages` lie, unless a wrapper has replaced them since.
+    pub(crate) shared: Option<&'a Arc<Vec<Message>>>,
 }
 
 impl<'a> ModelRequest<'a> {
@@ -109,7 +111,15 @@ impl<'a> ModelRequest<'a> {
             settings,
             output_schema: None,
             cache_key: None,
+            shared: None,
         }
+    }
+
+    /// The messages, for a stream that needs them after [`Model::stream`] has returned. Those of
+    /// the loop are not copied.
+    pub fn shared_messages(&self) -> Arc<Vec<Message>> {
+        let same = self.shared.filter(|shared| std::ptr::eq(shared.as_slice(), self.messages));
+        same.map_or_else(|| Arc::new(self.messages.to_vec()), Arc::clone)
     }
 }
 

@@ -27,17 +27,17 @@ fn is_readable(file: &File) -> bool {
 }
 
 /// An image that cannot be fitted stays as it is, for the provider to judge.
-pub(crate) async fn fit(traits: &Traits, messages: &mut [Message]) {
-    let parts = messages.iter_mut().flat_map(|message| &mut message.parts);
+pub(crate) async fn fit(traits: &Traits, messages: &mut Arc<Vec<Message>>) {
+    if !messages.iter().flat_map(Message::files).any(|file| can_convert(traits, file)) {
+        return;
+    }
+    let parts = Arc::make_mut(messages).iter_mut().flat_map(|message| &mut message.parts);
     let files = parts.flat_map(|part| match &mut part.kind {
         PartKind::File(file) => std::slice::from_mut(file),
         PartKind::ToolResult(result) => result.files.as_mut_slice(),
         _ => &mut [],
     });
     let mut images: Vec<_> = files.filter(|file| can_convert(traits, file)).collect();
-    if images.is_empty() {
-        return;
-    }
     let limits = traits.images;
     let surplus = images.len().saturating_sub(limits.count.map_or(usize::MAX, NonZero::get));
     // A file with no content is sent as a note.

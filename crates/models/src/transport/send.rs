@@ -27,7 +27,7 @@ const MOST_CORRECTIONS: usize = 6;
 /// A copy of a request, which can be changed and encoded again.
 pub(super) struct Prompt {
     instructions: String,
-    messages: Vec<Message>,
+    messages: Arc<Vec<Message>>,
     tools: Arc<Vec<ToolDefinition>>,
     settings: ModelSettings,
     output_schema: Option<Value>,
@@ -52,7 +52,7 @@ impl Prompt {
     ) -> Self {
         Self {
             instructions: request.instructions.to_owned(),
-            messages: request.messages.to_vec(),
+            messages: request.shared_messages(),
             tools: model.tools.copy_of(request.tools),
             settings: request.settings.clone(),
             output_schema: request.output_schema.cloned(),

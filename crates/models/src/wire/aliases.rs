@@ -1,6 +1,9 @@
 //! Other names for tool parameters whose own a provider refuses, such as `$filter` or `page[size]`.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
 
 use runstream_agent::ModelEvent;
 use runstream_protocol::{Message, PartKind, ToolDefinition};
@@ -39,7 +42,11 @@ impl Aliases {
     }
 
     /// Renames parameters in the tools' schemas and in earlier calls.
-    pub(crate) fn rename(&mut self, tools: &mut [ToolDefinition], messages: &mut [Message]) {
+    pub(crate) fn rename(
+        &mut self,
+        tools: &mut [ToolDefinition],
+        messages: &mut Arc<Vec<Message>>,
+    ) {
         for tool in &mut *tools {
             schema::walk(&mut tool.parameters, &mut |node| {
                 let properties = node.get("properties").and_then(Value::as_object);
@@ -53,7 +60,7 @@ impl Aliases {
         for tool in tools {
             schema::walk(&mut tool.parameters, &mut |node| self.rename_in_schema(node));
         }
-        for part in messages.iter_mut().flat_map(|message| &mut message.parts) {
+        for part in Arc::make_mut(messages).iter_mut().flat_map(|message| &mut message.parts) {
             if let PartKind::ToolCall(call) = &mut part.kind {
                 self.rename_in_arguments(&mut call.arguments);
             }

@@ -20,7 +20,7 @@ pub(super) const PAUSED: &str = "paused";
 
 /// Turns alternate and start with the user's. They end with the user's too, unless the provider
 /// paused the last one. No turn and no text is blank, and all provider data is the target's own.
-pub(super) struct History<'a> {
+pub(crate) struct History<'a> {
     /// The instructions and every system message: few APIs take one in mid-conversation.
     pub(super) system: Option<String>,
     pub(super) turns: Vec<Turn<'a>>,
@@ -48,16 +48,16 @@ pub(super) enum Said<'a> {
 #[derive(Clone)]
 pub(super) struct Call<'a> {
     /// Unique in the request, and the same in every later one.
-    pub(super) id: String,
+    pub(super) id: Cow<'a, str>,
     pub(super) has_provider_id: bool,
     /// Legal, even if the model made up one that is not.
-    pub(super) name: String,
+    pub(super) name: Cow<'a, str>,
     pub(super) arguments: &'a Value,
 }
 
 pub(super) struct Answer<'a> {
     pub(super) call: Call<'a>,
-    pub(super) text: String,
+    pub(super) text: Cow<'a, str>,
     pub(super) files: Vec<&'a File>,
     pub(super) is_error: bool,
 }
@@ -68,8 +68,8 @@ impl<'a> History<'a> {
         let mut builder = Builder {
             target,
             origin: target.origin(),
-            turns: Vec::new(),
-            ids: HashSet::new(),
+            turns: Vec::with_capacity(request.messages.len()),
+            ids: HashSet::with_capacity(request.messages.len() / 2),
             open: VecDeque::new(),
             paused: false,
         };
@@ -129,7 +129,7 @@ struct Builder<'a, 't> {
     target: &'t Target,
     origin: String,
     turns: Vec<Turn<'a>>,
-    ids: HashSet<String>,
+    ids: HashSet<Cow<'a, str>>,
     /// Results come in call order, which pairs them even if a caller's ids repeat.
     open: VecDeque<Call<'a>>,
     paused: bool,
@@ -147,12 +147,12 @@ impl<'a> Builder<'a, '_> {
     fn answer(&mut self, result: &'a ToolResult) {
         let Some(call) = self.open.pop_front() else { return };
         self.paused = false;
-        let mut text = if is_blank(&result.output) { NO_OUTPUT } else { &result.output }.to_owned();
+        let mut text = Cow::from(if is_blank(&result.output) { NO_OUTPUT } else { &result.output });
         let mut files = Vec::new();
         for file in &result.files {
             match piece(self.target, file) {
                 Piece::File(file) => files.push(file),
-                Piece::Text(note) => text.extend(["\n", &note]),
+                Piece::Text(note) => text.to_mut().extend(["\n", &note]),
             }
         }
         let answer = Answer { call, text, files, is_error: result.is_error };
@@ -163,7 +163,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn assistant(&mut self, parts: &'a [Part]) {
-        let mut said = Vec::new();
+        let mut said = Vec::with_capacity(parts.len());
         self.paused = false;
         for part in parts {
             let data = self.data_of(part).unwrap_or(&Value::Null);
@@ -206,7 +206,7 @@ impl<'a> Builder<'a, '_> {
         part.data_from(&self.origin).or_else(untagged)
     }
 
-    fn call(&mut self, call: &'a ToolCall, data: &Value) -> Call<'a> {
+    fn call(&mut self, call: &'a ToolCall, data: &'a Value) -> Call<'a> {
         let theirs = data["id"].as_str().filter(|id| {
             let legal = match self.target.dialect {
                 Dialect::Anthropic => id.chars().all(is_word_character),
@@ -217,24 +217,23 @@ impl<'a> Builder<'a, '_> {
             };
             legal && !id.is_empty() && !self.ids.contains(*id)
         });
-        let id = theirs.map_or_else(|| self.new_id(call.call_id.as_str()), str::to_owned);
+        let id = theirs.map_or_else(|| self.new_id(call.call_id.as_str()), Cow::Borrowed);
         self.ids.insert(id.clone());
-        let name = call.tool.chars().take(64).map(|c| if is_word_character(c) { c } else { '_' });
-        let name = if call.tool.is_empty() { "unnamed".into() } else { name.collect() };
+        let name = legal_name(&call.tool);
         let call = Call { id, has_provider_id: theirs.is_some(), name, arguments: &call.arguments };
         self.open.push_back(call.clone());
         call
     }
 
     /// The runtime's own id where that is legal; otherwise a number, which earlier turns fix.
-    fn new_id(&self, ours: &str) -> String {
+    fn new_id(&self, ours: &'a str) -> Cow<'a, str> {
         let legal = (1..=40).contains(&ours.len()) && ours.chars().all(is_word_character);
         if legal && !self.target.traits.short_call_ids && !self.ids.contains(ours) {
-            return ours.to_owned();
+            return ours.into();
         }
         // Mistral takes exactly nine letters and digits.
         let mut numbered = (self.ids.len()..).map(|number| format!("c{number:08}"));
-        numbered.find(|id| !self.ids.contains(id)).unwrap_or_default()
+        numbered.find(|id| !self.ids.contains(id.as_str())).unwrap_or_default().into()
     }
 }
 
@@ -255,6 +254,14 @@ fn piece<'a>(target: &Target, file: &'a File) -> Piece<'a> {
         format!("[{name} ({}) is left out: it cannot be sent to this model.]", file.media_type)
             .into(),
     )
+}
+
+fn legal_name(tool: &str) -> Cow<'_, str> {
+    match tool.len() {
+        0 => "unnamed".into(),
+        ..=64 if tool.chars().all(is_word_character) => tool.into(),
+        _ => tool.chars().take(64).map(|c| if is_word_character(c) { c } else { '_' }).collect(),
+    }
 }
 
 pub(super) fn is_image(file: &File) -> bool {

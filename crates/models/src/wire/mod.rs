@@ -3,6 +3,7 @@
 mod aliases;
 mod anthropic;
 mod bedrock;
+mod body;
 mod chat;
 mod gemini;
 mod history;
@@ -17,6 +18,7 @@ use runstream_agent::{ModelErrorKind, ModelRequest};
 use serde_json::{Map, Value, value::RawValue};
 
 pub(crate) use self::{aliases::Aliases, json::Surrogates, output::Output};
+use self::{body::Body, history::History};
 use crate::{Dialect, preset::Vendor, profile::Traits};
 
 /// What an encoder knows of where its request goes.
@@ -71,19 +73,23 @@ impl Target {
     }
 
     pub(crate) fn encode(&self, request: ModelRequest<'_>) -> Vec<u8> {
-        // Writing a `Value` to memory cannot fail.
-        serde_json::to_vec(&self.body(request)).unwrap_or_default()
+        // Writing JSON to memory cannot fail.
+        serde_json::to_vec(&self.body(request, &History::new(self, request))).unwrap_or_default()
     }
 
-    pub(crate) fn body(&self, request: ModelRequest<'_>) -> Value {
+    pub(crate) fn encode_as_value(&self, request: ModelRequest<'_>) -> Value {
+        serde_json::to_value(self.body(request, &History::new(self, request))).unwrap_or_default()
+    }
+
+    fn body<'a>(&self, request: ModelRequest<'_>, history: &'a History<'_>) -> Body<'a> {
         let mut body = match self.dialect {
-            Dialect::OpenAiChat => chat::encode(self, request),
-            Dialect::OpenAiResponses => responses::encode(self, request),
-            Dialect::Anthropic => anthropic::encode(self, request),
-            Dialect::Gemini => gemini::encode(self, request),
-            Dialect::Bedrock => bedrock::encode(self, request),
+            Dialect::OpenAiChat => chat::encode(self, request, history),
+            Dialect::OpenAiResponses => responses::encode(self, request, history),
+            Dialect::Anthropic => anthropic::encode(self, request, history),
+            Dialect::Gemini => gemini::encode(self, request, history),
+            Dialect::Bedrock => bedrock::encode(self, request, history),
         };
-        merge(&mut body, &request.settings.extra_body);
+        merge(&mut body.fields, &request.settings.extra_body);
         body
     }
 

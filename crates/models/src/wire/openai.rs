@@ -1,5 +1,7 @@
 //! What Chat Completions and Responses have in common.
 
+use std::borrow::Cow;
+
 use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::{File, ToolDefinition, Usage};
 use serde_json::{Value, json};
@@ -54,9 +56,9 @@ pub(super) fn file_name(file: &File) -> &str {
 }
 
 /// These dialects have no flag for a failed call, so the text says it.
-pub(super) fn result_text(text: String, is_error: bool) -> String {
+pub(super) fn result_text(text: &str, is_error: bool) -> Cow<'_, str> {
     let says_so = text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error"));
-    if is_error && !says_so { format!("Error: {text}") } else { text }
+    if is_error && !says_so { format!("Error: {text}").into() } else { text.into() }
 }
 
 pub(super) fn usage(report: &Value) -> Usage {

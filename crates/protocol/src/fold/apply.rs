@@ -52,7 +52,7 @@ impl RunState {
                 let input = legal_history(input.clone());
                 let tokens = input.iter().map(Message::estimated_tokens);
                 self.view_tokens = tokens.fold(self.view_tokens, u64::saturating_add);
-                self.view.extend(input);
+                self.view_mut().extend(input);
                 self.turn_start =
                     self.view.iter().rposition(|it| it.role == Role::User).unwrap_or(0);
             }
@@ -153,7 +153,7 @@ impl RunState {
     fn shorten_view(&mut self, end: usize, change: impl FnOnce(&mut Vec<Message>)) {
         let last_affected = self.turn_start.max(end.saturating_sub(1));
         let from_end = self.view.len().saturating_sub(last_affected);
-        change(&mut self.view);
+        change(self.view_mut());
         self.turn_start = self.view.len().saturating_sub(from_end);
     }
 

@@ -49,7 +49,8 @@ pub struct RunState {
     user: Option<String>,
     session_id: Option<SessionId>,
     /// What the model sees: the history, compacted, up to the last whole step.
-    view: Vec<Message>,
+    /// Shared with a request for as long as that is being sent, during which it does not change.
+    view: Arc<Vec<Message>>,
     view_tokens: u64,
     view_measured: bool,
     turn_start: usize,
@@ -128,7 +129,7 @@ impl RunState {
             session_id: None,
             view_tokens: view.iter().map(Message::estimated_tokens).sum(),
             view_measured: false,
-            view,
+            view: Arc::new(view),
             turn_start: 0,
             new_messages: Vec::new(),
             unanswered: Vec::new(),
@@ -278,6 +279,12 @@ impl RunState {
         &self.view
     }
 
+    /// [`Self::view`], in a form that can be kept without a copy.
+    #[doc(hidden)]
+    pub fn shared_view(&self) -> &Arc<Vec<Message>> {
+        &self.view
+    }
+
     /// The place in the view of the user's message that this run answers, or of the summary that
     /// has replaced it. All that comes before belongs to earlier turns.
     pub fn turn_start(&self) -> usize {
@@ -307,7 +314,7 @@ impl RunState {
 
     /// The next turn's history, and the whole steps that this run added after its input.
     pub fn into_messages(self) -> (Vec<Message>, Vec<Message>) {
-        (self.view, self.new_messages)
+        (Arc::unwrap_or_clone(self.view), self.new_messages)
     }
 
     /// The latest response's calls, until all of them have results.
@@ -410,9 +417,13 @@ impl RunState {
         self.add_message(message.clone());
     }
 
+    fn view_mut(&mut self) -> &mut Vec<Message> {
+        Arc::make_mut(&mut self.view)
+    }
+
     fn add_message(&mut self, message: Message) {
         self.view_tokens = self.view_tokens.saturating_add(message.estimated_tokens());
-        self.view.push(message.clone());
+        self.view_mut().push(message.clone());
         self.new_messages.push(message);
     }
 }

@@ -105,7 +105,7 @@ impl RunState {
             return self.add_message(Message::new(Role::Assistant, vec![part]));
         };
         response.parts.push(part.clone());
-        if let Some(response) = self.view.iter_mut().rfind(is_response) {
+        if let Some(response) = self.view_mut().iter_mut().rfind(is_response) {
             response.parts.push(part);
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! The recovery is not in the log. After a restart it begins again, and has lost nothing.
 
-use std::{borrow::Cow, collections::VecDeque};
+use std::{collections::VecDeque, sync::Arc};
 
 use futures_util::StreamExt;
 use runstream_protocol::{Ending, ErrorInfo, EventKind, Level, Message, Role, SetAside};
@@ -53,14 +53,14 @@ impl Engine {
     }
 
     /// The view as this attempt sends it.
-    pub(crate) fn messages_for(&self, model: &dyn Model) -> Cow<'_, [Message]> {
-        let mut view = Cow::Borrowed(self.state.view());
+    pub(crate) fn messages_for(&self, model: &dyn Model) -> Arc<Vec<Message>> {
+        let mut view = self.state.shared_view().clone();
         if let Some(Reduction::Without(parts) | Reduction::Probe { without: parts, .. }) =
             self.reduction()
         {
-            parts.iter().for_each(|part| part.apply(view.to_mut()));
+            parts.iter().for_each(|part| part.apply(Arc::make_mut(&mut view)));
         }
-        unaccepted(&view, 0, model).iter().for_each(|part| part.apply(view.to_mut()));
+        unaccepted(&view, 0, model).iter().for_each(|part| part.apply(Arc::make_mut(&mut view)));
         view
     }
 

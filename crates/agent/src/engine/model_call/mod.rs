@@ -73,9 +73,11 @@ impl Engine {
     }
 
     fn ask_model(&self, model: &dyn Model) -> ModelStream {
+        let messages = self.messages_for(model);
         model.stream(ModelRequest {
             instructions: self.instructions(),
-            messages: &self.messages_for(model),
+            messages: &messages,
+            shared: Some(&messages),
             tools: &self.toolbox().definitions,
             settings: &self.step_settings(),
             output_schema: self.output_schemas().next().map(|schema| &schema.json),

@@ -9,25 +9,33 @@ use crate::{
     preset::Vendor,
     wire::{
         Target,
+        body::{Body, Json, object},
         history::{Answer, History, Piece, Said, Turn, is_image},
         json::string,
         schema, set,
     },
 };
 
-pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
-    let history = History::new(target, request);
+pub(crate) fn encode<'a>(
+    target: &Target,
+    request: ModelRequest<'_>,
+    history: &'a History<'_>,
+) -> Body<'a> {
     let mut body = match target.vendor {
         // The model is in the path.
         Vendor::Vertex => json!({"anthropic_version": "vertex-2023-10-16"}),
         _ => json!({"model": target.model}),
     };
     body["stream"] = target.streaming.into();
-    set(&mut body, "system", history.system.as_deref().map(|text| json!([text_block(text)])));
-    let mut messages = messages(target, &history);
+    set(
+        &mut body,
+        "system",
+        history.system.as_deref().map(|text| json!([{"type": "text", "text": text}])),
+    );
+    let mut messages = messages(target, history);
 
     let traits = &target.traits;
-    if let Some(tools) = tools(target, request, &history) {
+    if let Some(tools) = tools(target, request, history) {
         body["tools"] = tools;
         let choice = match traits.tool_choice(request) {
             ToolChoice::None => Some(json!({"type": "none"})),
@@ -40,7 +48,7 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
 
     let asked = messages
         .iter()
-        .rposition(|(role, blocks)| *role == "user" && blocks[0]["type"] != "tool_result");
+        .rposition(|(role, blocks)| *role == "user" && blocks[0].text("type") != "tool_result");
     let reply = asked.and_then(|asked| messages.get(asked + 1));
     let began_without_thinking = reply.is_some_and(|(_, blocks)| !is_thinking(&blocks[0]));
     thinking::add_settings(traits, request, began_without_thinking, &mut body);
@@ -54,28 +62,24 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     if target.prompt_caching && traits.cache_marks {
         mark_for_caching(&mut body, &mut messages);
     }
-    let messages = messages.into_iter().map(|(role, blocks)| {
-        let mut message = json!({"role": role});
-        message["content"] = blocks.into();
-        message
-    });
-    body["messages"] = messages.collect();
-    body
+    body["messages"] = Value::Null;
+    let messages = messages.into_iter().map(|(role, it)| object! {"role": role, "content": it});
+    Body { fields: body, messages: messages.collect(), name: "messages" }
 }
 
 /// A role and its blocks, of which there is at least one.
-type Message = (&'static str, Vec<Value>);
+type Message<'a> = (&'static str, Vec<Json<'a>>);
 
-fn messages(target: &Target, history: &History<'_>) -> Vec<Message> {
+fn messages<'a>(target: &Target, history: &'a History<'_>) -> Vec<Message<'a>> {
     let answered: HashSet<_> = history
         .said()
         .filter_map(|said| {
             if let Said::Opaque(block) = said { block["tool_use_id"].as_str() } else { None }
         })
         .collect();
-    let mut messages: Vec<Message> = Vec::new();
+    let mut messages: Vec<Message<'_>> = Vec::with_capacity(history.turns.len());
     for (index, turn) in history.turns.iter().enumerate() {
-        let (role, mut blocks): Message = match turn {
+        let (role, mut blocks): Message<'_> = match turn {
             Turn::User { answers, content } => (
                 "user",
                 answers.iter().map(result_block).chain(content.iter().map(piece_block)).collect(),
@@ -86,10 +90,10 @@ fn messages(target: &Target, history: &History<'_>) -> Vec<Message> {
                     [Turn::User { answers, .. }] => !answers.is_empty(),
                     later => later.is_empty(),
                 };
-                let is_abandoned = |block: &Value| {
-                    string(&block["type"]).ends_with("_tool_use")
+                let is_abandoned = |block: &Json<'_>| {
+                    block.text("type").ends_with("_tool_use")
                         && !goes_on
-                        && !answered.contains(string(&block["id"]))
+                        && !answered.contains(block.text("id"))
                 };
                 let blocks = said.iter().filter_map(|said| said_block(target, said));
                 ("assistant", blocks.filter(|block| !is_abandoned(block)).collect())
@@ -103,74 +107,71 @@ fn messages(target: &Target, history: &History<'_>) -> Vec<Message> {
         }
     }
     if let Some(("assistant", blocks)) = messages.last_mut()
-        && let Some(Value::String(text)) = blocks.last_mut().and_then(|block| block.get_mut("text"))
+        && let Some(Json::Text(text)) = blocks.last_mut().and_then(|block| block.get_mut("text"))
     {
-        text.truncate(text.trim_end().len());
+        *text = text.trim_end().to_owned().into();
     }
     messages
 }
 
-fn said_block(target: &Target, said: &Said<'_>) -> Option<Value> {
+fn said_block<'a>(target: &Target, said: &'a Said<'_>) -> Option<Json<'a>> {
     Some(match said {
         Said::Text(text, _) => text_block(text),
         Said::Reasoning(text, data) => match (data.get("redacted"), string(&data["signature"])) {
-            (Some(sealed), _) => json!({"type": "redacted_thinking", "data": sealed}),
+            (Some(sealed), _) => object! {"type": "redacted_thinking", "data": sealed},
             // Other models behind this API do not sign, yet want their thinking back.
             (None, "") if !target.traits.unsigned_reasoning => return None,
             (None, signature) => {
-                json!({"type": "thinking", "thinking": text, "signature": signature})
+                object! {"type": "thinking", "thinking": *text, "signature": signature}
             }
         },
         Said::Call(call, data) => {
-            let mut block = json!({
-                "type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments,
-            });
-            set(&mut block, "caller", data.get("caller").cloned());
+            let mut block = object! {
+                "type": "tool_use", "id": &*call.id, "name": &*call.name, "input": call.arguments,
+            };
+            block.set("caller", data.get("caller"));
             block
         }
-        Said::Opaque(block) => (*block).clone(),
+        Said::Opaque(block) => Json::from(*block),
     })
 }
 
-fn result_block(answer: &Answer<'_>) -> Value {
-    let mut block = json!({"type": "tool_result", "tool_use_id": answer.call.id});
-    block["content"] = match answer.files.is_empty() {
-        true => json!(answer.text),
+fn result_block<'a>(answer: &'a Answer<'_>) -> Json<'a> {
+    let content = match answer.files.is_empty() {
+        true => Json::from(&*answer.text),
         false => [text_block(&answer.text)]
             .into_iter()
             .chain(answer.files.iter().copied().map(file_block))
             .collect(),
     };
-    set(&mut block, "is_error", answer.is_error.then_some(true));
+    let mut block =
+        object! {"type": "tool_result", "tool_use_id": &*answer.call.id, "content": content};
+    block.set("is_error", answer.is_error.then_some(true));
     block
 }
 
-fn piece_block(piece: &Piece<'_>) -> Value {
+fn piece_block<'a>(piece: &'a Piece<'_>) -> Json<'a> {
     match piece {
         Piece::Text(text) => text_block(text),
         Piece::File(file) => file_block(file),
     }
 }
 
-fn text_block(text: &str) -> Value {
-    json!({"type": "text", "text": text})
+fn text_block(text: &str) -> Json<'_> {
+    object! {"type": "text", "text": text}
 }
 
-fn file_block(file: &File) -> Value {
-    let mut block = json!({
+fn file_block(file: &File) -> Json<'_> {
+    let mut block = object! {
         "type": if is_image(file) { "image" } else { "document" },
-        "source": {"type": "base64", "media_type": file.media_type, "data": file.data},
-    });
-    set(
-        &mut block,
-        "title",
-        file.name.as_deref().filter(|name| !is_image(file) && !name.is_empty()),
-    );
+        "source": object! {"type": "base64", "media_type": &*file.media_type, "data": &*file.data},
+    };
+    block.set("title", file.name.as_deref().filter(|name| !is_image(file) && !name.is_empty()));
     block
 }
 
-fn is_thinking(block: &Value) -> bool {
-    string(&block["type"]).ends_with("thinking")
+fn is_thinking(block: &Json<'_>) -> bool {
+    block.text("type").ends_with("thinking")
 }
 
 /// The tools on offer. If there are none, those in the history, which must be declared all the same.
@@ -199,16 +200,13 @@ fn tools(target: &Target, request: ModelRequest<'_>, history: &History<'_>) -> O
 
 /// Marks what runs share, the end of this request, and the end of the one before it: a mark finds
 /// an earlier entry only within 20 blocks, which one step with many calls exceeds.
-fn mark_for_caching(body: &mut Value, messages: &mut [Message]) {
+fn mark_for_caching(body: &mut Value, messages: &mut [Message<'_>]) {
     let shared = if body.get("system").is_some() { "system" } else { "tools" };
-    let shared = body.get_mut(shared).and_then(Value::as_array_mut);
-    let recent = messages
-        .iter_mut()
-        .rev()
-        .filter(|(role, _)| *role == "user")
-        .take(2)
-        .map(|(_, blocks)| blocks);
-    for block in shared.into_iter().chain(recent).filter_map(|blocks| blocks.last_mut()) {
+    if let Some(block) = body.get_mut(shared).and_then(|blocks| blocks.as_array_mut()?.last_mut()) {
         block["cache_control"] = json!({"type": "ephemeral"});
+    }
+    let asked = messages.iter_mut().rev().filter(|(role, _)| *role == "user");
+    for block in asked.take(2).filter_map(|(_, blocks)| blocks.last_mut()) {
+        block.set("cache_control", object! {"type": "ephemeral"});
     }
 }

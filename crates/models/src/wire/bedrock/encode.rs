@@ -6,6 +6,7 @@ use crate::{
     profile::Effort,
     wire::{
         Target, anthropic,
+        body::{Body, Json, object},
         history::{Answer, History, Piece, Said, Turn, is_blank, is_image},
         json::string,
         schema, set,
@@ -16,10 +17,14 @@ use crate::{
 const NOTED: &str = "(I have the results.)";
 
 /// A role and its blocks, of which there is at least one.
-type Message = (&'static str, Vec<Value>);
+type Message<'a> = (&'static str, Vec<Json<'a>>);
 
-pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
-    let (history, traits) = (History::new(target, request), &target.traits);
+pub(crate) fn encode<'a>(
+    target: &Target,
+    request: ModelRequest<'_>,
+    history: &'a History<'_>,
+) -> Body<'a> {
+    let traits = &target.traits;
     let tools = tool_config(target, request);
     let mut writer =
         Writer { target, has_tools: tools.is_some(), documents: 0, messages: Vec::new() };
@@ -27,7 +32,7 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     let mut messages = writer.messages;
 
     let mut body = json!({});
-    set(&mut body, "system", history.system.as_deref().map(|text| json!([text_block(text)])));
+    set(&mut body, "system", history.system.as_deref().map(|text| json!([{"text": text}])));
     set(&mut body, "toolConfig", tools);
     add_settings(target, request, &messages, &mut body);
     if let Some(answer) = traits.answer_schema(request)
@@ -40,13 +45,9 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     if target.prompt_caching && traits.cache_marks {
         add_cache_points(&mut body, &mut messages);
     }
-    let messages = messages.into_iter().map(|(role, blocks)| {
-        let mut message = json!({"role": role});
-        message["content"] = blocks.into();
-        message
-    });
-    body["messages"] = messages.collect();
-    body
+    body["messages"] = Value::Null;
+    let messages = messages.into_iter().map(|(role, it)| object! {"role": role, "content": it});
+    Body { fields: body, messages: messages.collect(), name: "messages" }
 }
 
 /// Converse cannot forbid calls to the tools that it is shown, so it is then shown none.
@@ -72,12 +73,12 @@ fn tool_config(target: &Target, request: ModelRequest<'_>) -> Option<Value> {
 fn add_settings(
     target: &Target,
     request: ModelRequest<'_>,
-    messages: &[Message],
+    messages: &[Message<'_>],
     body: &mut Value,
 ) {
     let (traits, mut own, mut common) = (&target.traits, json!({}), json!({}));
     if traits.family == "claude" {
-        let asks = |(role, blocks): &Message| *role == "user" && blocks[0]["toolResult"].is_null();
+        let asks = |(role, blocks): &Message<'_>| *role == "user" && !blocks[0].has("toolResult");
         let reply = messages.iter().rposition(asks).and_then(|asked| messages.get(asked + 1));
         let began_without_thinking = reply.is_some_and(|(_, blocks)| !is_reasoning(&blocks[0]));
         anthropic::add_settings(traits, request, began_without_thinking, &mut own);
@@ -104,16 +105,16 @@ fn add_settings(
     set(body, "additionalModelRequestFields", Some(own).filter(|own| *own != json!({})));
 }
 
-struct Writer<'a> {
-    target: &'a Target,
+struct Writer<'a, 't> {
+    target: &'t Target,
     /// Converse refuses calls and results in a request without tools, so there they become text.
     has_tools: bool,
     documents: usize,
-    messages: Vec<Message>,
+    messages: Vec<Message<'a>>,
 }
 
-impl Writer<'_> {
-    fn turn(&mut self, turn: &Turn<'_>) {
+impl<'a> Writer<'a, '_> {
+    fn turn(&mut self, turn: &'a Turn<'_>) {
         match turn {
             Turn::User { answers, content } => self.user(answers, content),
             Turn::Assistant(said) => {
@@ -124,7 +125,7 @@ impl Writer<'_> {
         }
     }
 
-    fn push(&mut self, role: &'static str, mut blocks: Vec<Value>) {
+    fn push(&mut self, role: &'static str, mut blocks: Vec<Json<'a>>) {
         match self.messages.last_mut() {
             Some((last, earlier)) if *last == role => earlier.append(&mut blocks),
             _ if blocks.is_empty() => {}
@@ -132,30 +133,30 @@ impl Writer<'_> {
         }
     }
 
-    fn user(&mut self, answers: &[Answer<'_>], content: &[Piece<'_>]) {
+    fn user(&mut self, answers: &'a [Answer<'_>], content: &'a [Piece<'_>]) {
         let (mut results, mut rest) = (Vec::new(), Vec::new());
         for answer in answers {
             let mut files: Vec<_> = answer.files.iter().map(|file| self.file(file)).collect();
             let (name, text) = (&answer.call.name, &answer.text);
             if !self.has_tools {
                 let outcome = if answer.is_error { "failed" } else { "returned" };
-                rest.push(text_block(&format!("[The tool {name} {outcome}: {text}]")));
+                rest.push(text_block(format!("[The tool {name} {outcome}: {text}]")));
                 rest.append(&mut files);
                 continue;
             }
             if !self.target.traits.files_in_results && !files.is_empty() {
-                rest.push(text_block(&format!("From the result of {name}:")));
+                rest.push(text_block(format!("From the result of {name}:")));
                 rest.append(&mut files);
             }
             results.push(self.result(answer, files));
         }
         for piece in content {
             rest.push(match piece {
-                Piece::Text(text) => text_block(text),
+                Piece::Text(text) => text_block(&**text),
                 Piece::File(file) => self.file(file),
             });
         }
-        let has = |kind: &str| rest.iter().any(|block| block.get(kind).is_some());
+        let has = |kind: &str| rest.iter().any(|block| block.has(kind));
         let (has_document, has_text) = (has("document"), has("text"));
         if has_document && !has_text {
             rest.insert(0, text_block("See the attached."));
@@ -169,44 +170,48 @@ impl Writer<'_> {
         self.push("user", rest);
     }
 
-    fn result(&self, answer: &Answer<'_>, mut content: Vec<Value>) -> Value {
+    fn result(&self, answer: &'a Answer<'_>, mut content: Vec<Json<'a>>) -> Json<'a> {
         let has_status = matches!(self.target.traits.family.as_str(), "claude" | "nova");
-        let prefix = if answer.is_error && !has_status { "Error: " } else { "" };
-        content.insert(0, text_block(&format!("{prefix}{}", answer.text)));
-        let mut result = json!({"toolUseId": answer.call.id});
-        result["content"] = content.into();
-        set(&mut result, "status", (answer.is_error && has_status).then_some("error"));
-        Value::from_iter([("toolResult", result)])
+        let text = match answer.is_error && !has_status {
+            true => text_block(format!("Error: {}", answer.text)),
+            false => text_block(&*answer.text),
+        };
+        content.insert(0, text);
+        let mut result = object! {"toolUseId": &*answer.call.id, "content": content};
+        result.set("status", (answer.is_error && has_status).then_some("error"));
+        object! {"toolResult": result}
     }
 
-    fn said(&self, said: &Said<'_>) -> Option<Value> {
+    fn said(&self, said: &'a Said<'_>) -> Option<Json<'a>> {
         Some(match said {
-            Said::Text(text, _) => text_block(text),
+            Said::Text(text, _) => text_block(*text),
             Said::Reasoning(text, data) => {
                 let content = match (data.get("redacted"), string(&data["signature"])) {
-                    (Some(sealed), _) => json!({"redactedContent": sealed}),
+                    (Some(sealed), _) => object! {"redactedContent": sealed},
                     (None, "") if !self.target.traits.unsigned_reasoning => return None,
-                    (None, "") => json!({"reasoningText": {"text": text}}),
+                    (None, "") => object! {"reasoningText": text_block(*text)},
                     (None, signature) => {
-                        json!({"reasoningText": {"text": text, "signature": signature}})
+                        object! {"reasoningText": object! {"text": *text, "signature": signature}}
                     }
                 };
-                json!({"reasoningContent": content})
+                object! {"reasoningContent": content}
             }
             Said::Call(call, _) if self.has_tools => {
-                json!({"toolUse": {"toolUseId": call.id, "name": call.name, "input": call.arguments}})
+                let (id, name) = (&*call.id, &*call.name);
+                object! {"toolUse": object! {"toolUseId": id, "name": name, "input": call.arguments}}
             }
             Said::Call(call, _) => {
-                text_block(&format!("[I called the tool {} with {}]", call.name, call.arguments))
+                text_block(format!("[I called the tool {} with {}]", call.name, call.arguments))
             }
             Said::Opaque(_) => return None,
         })
     }
 
-    fn file(&mut self, file: &File) -> Value {
+    fn file(&mut self, file: &'a File) -> Json<'a> {
         let format = file.media_type.rsplit('/').next().unwrap_or_default();
+        let source = object! {"bytes": &*file.data};
         if is_image(file) {
-            return json!({"image": {"format": format, "source": {"bytes": file.data}}});
+            return object! {"image": object! {"format": format, "source": source}};
         }
         // A name must be unique in the request, and has only plain words with one space between.
         self.documents += 1;
@@ -214,24 +219,26 @@ impl Writer<'_> {
             file.name.as_deref().unwrap_or("document").split(|c: char| !c.is_ascii_alphanumeric());
         let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
         let name = format!("{:.100} ({})", words.join("-"), self.documents);
-        json!({"document": {"format": format, "name": name.trim(), "source": {"bytes": file.data}}})
+        let name = name.trim().to_owned();
+        object! {"document": object! {"format": format, "name": name, "source": source}}
     }
 }
 
-fn text_block(text: &str) -> Value {
-    json!({"text": text})
+fn text_block<'a>(text: impl Into<Json<'a>>) -> Json<'a> {
+    object! {"text": text.into()}
 }
 
-fn is_reasoning(block: &Value) -> bool {
-    block.get("reasoningContent").is_some()
+fn is_reasoning(block: &Json<'_>) -> bool {
+    block.has("reasoningContent")
 }
 
 /// In the places where the `anthropic` dialect puts its marks.
-fn add_cache_points(body: &mut Value, messages: &mut [Message]) {
+fn add_cache_points(body: &mut Value, messages: &mut [Message<'_>]) {
     let shared = if body.get("system").is_some() { "/system" } else { "/toolConfig/tools" };
-    let shared = body.pointer_mut(shared).and_then(Value::as_array_mut);
-    let asked = messages.iter_mut().rev().filter(|(role, _)| *role == "user");
-    for blocks in shared.into_iter().chain(asked.take(2).map(|(_, blocks)| blocks)) {
+    if let Some(blocks) = body.pointer_mut(shared).and_then(Value::as_array_mut) {
         blocks.push(json!({"cachePoint": {"type": "default"}}));
+    }
+    for (_, blocks) in messages.iter_mut().rev().filter(|(role, _)| *role == "user").take(2) {
+        blocks.push(object! {"cachePoint": object! {"type": "default"}});
     }
 }

@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use runstream_agent::ModelRequest;
 use runstream_protocol::File;
 use serde_json::{Value, json};
@@ -7,6 +9,7 @@ use crate::{
     profile::{Effort, EffortField, OutputLimitField, Traits},
     wire::{
         Target,
+        body::{Body, Json, object},
         gemini::FOREIGN_SIGNATURE,
         history::{Answer, History, Piece, Said, Turn, is_image},
         json::{list, string},
@@ -14,14 +17,17 @@ use crate::{
     },
 };
 
-pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
-    let History { system, turns } = History::new(target, request);
-    let mut messages: Vec<_> =
-        system.iter().map(|text| json!({"role": "system", "content": text})).collect();
-    for turn in turns {
+pub(crate) fn encode<'a>(
+    target: &Target,
+    request: ModelRequest<'_>,
+    history: &'a History<'_>,
+) -> Body<'a> {
+    let mut messages = Vec::with_capacity(history.turns.len() + 1);
+    messages.extend(history.system.as_deref().map(|it| object! {"role": "system", "content": it}));
+    for turn in &history.turns {
         match turn {
             Turn::User { answers, content } => user(target, answers, content, &mut messages),
-            Turn::Assistant(said) => messages.push(assistant(target, &said)),
+            Turn::Assistant(said) => messages.push(assistant(target, said)),
         }
     }
     let traits = &target.traits;
@@ -30,8 +36,7 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
         messages.last_mut().into_iter().for_each(mark_for_caching);
     }
 
-    let mut body = json!({"model": target.model, "stream": target.streaming});
-    body["messages"] = messages.into();
+    let mut body = json!({"model": target.model, "stream": target.streaming, "messages": null});
     if target.streaming && traits.stream_usage {
         body["stream_options"] = json!({"include_usage": true});
     }
@@ -49,7 +54,7 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
     }
     openai::add_cache_key(target, request, &mut body);
     add_settings(traits, request, &mut body);
-    body
+    Body { fields: body, messages, name: "messages" }
 }
 
 fn add_settings(traits: &Traits, request: ModelRequest<'_>, body: &mut Value) {
@@ -79,110 +84,118 @@ fn add_settings(traits: &Traits, request: ModelRequest<'_>, body: &mut Value) {
 
 fn user<'a>(
     target: &Target,
-    answers: Vec<Answer<'a>>,
-    content: Vec<Piece<'a>>,
-    messages: &mut Vec<Value>,
+    answers: &'a [Answer<'_>],
+    content: &'a [Piece<'_>],
+    messages: &mut Vec<Json<'a>>,
 ) {
-    let follows_results = !answers.is_empty();
     // A tool message holds only text, so files follow in the user's.
     let mut pieces = Vec::new();
     for Answer { call, text, files, is_error } in answers {
-        let text = openai::result_text(text, is_error);
-        messages.push(json!({"role": "tool", "tool_call_id": call.id, "content": text}));
+        let text = openai::result_text(text, *is_error);
+        messages.push(object! {"role": "tool", "tool_call_id": &*call.id, "content": text});
         if !files.is_empty() {
             pieces.push(Piece::Text(
                 format!("Files returned by {} (call {}):", call.name, call.id).into(),
             ));
-            pieces.extend(files.into_iter().map(Piece::File));
+            pieces.extend(files.iter().copied().map(Piece::File));
         }
     }
-    pieces.extend(content);
+    pieces.extend(content.iter().map(|piece| match piece {
+        Piece::Text(text) => Piece::Text(Cow::Borrowed(text)),
+        Piece::File(file) => Piece::File(file),
+    }));
     if pieces.is_empty() {
         return;
     }
     // Mistral refuses a user message straight after a tool's.
-    if follows_results && !target.traits.user_after_results {
-        messages.push(json!({"role": "assistant", "content": "I have the results."}));
+    if !answers.is_empty() && !target.traits.user_after_results {
+        messages.push(object! {"role": "assistant", "content": "I have the results."});
     }
-    let texts = pieces.iter().map(|piece| match piece {
-        Piece::Text(text) => Some(text.as_ref()),
-        Piece::File(_) => None,
-    });
+    let has_files = pieces.iter().any(|piece| matches!(piece, Piece::File(_)));
+    let pieces = pieces.into_iter();
     // Not every server takes a list of parts, so text alone is one string.
-    let content: Value = match texts.collect::<Option<Vec<_>>>() {
-        Some(texts) => texts.join("\n\n").into(),
-        None => pieces
-            .iter()
-            .map(|piece| match piece {
-                Piece::Text(text) => json!({"type": "text", "text": text}),
-                Piece::File(file) => file_part(target, file),
-            })
-            .collect(),
+    let content = match has_files {
+        false => pieces
+            .filter_map(|piece| if let Piece::Text(text) = piece { Some(text) } else { None })
+            .reduce(|earlier, text| earlier + "\n\n" + text)
+            .into(),
+        true => Json::from_iter(pieces.map(|piece| match piece {
+            Piece::Text(text) => text_part(text),
+            Piece::File(file) => file_part(target, file),
+        })),
     };
-    messages.push(json!({"role": "user", "content": content}));
+    messages.push(object! {"role": "user", "content": content});
 }
 
-fn file_part(target: &Target, file: &File) -> Value {
+fn text_part<'a>(text: impl Into<Json<'a>>) -> Json<'a> {
+    object! {"type": "text", "text": text.into()}
+}
+
+fn file_part<'a>(target: &Target, file: &'a File) -> Json<'a> {
     let url = openai::data_url(file);
     if is_image(file) {
-        json!({"type": "image_url", "image_url": {"url": url}})
+        object! {"type": "image_url", "image_url": object! {"url": url}}
     } else if target.traits.pdf_as_url {
-        json!({"type": "document_url", "document_url": url})
+        object! {"type": "document_url", "document_url": url}
     } else {
-        json!({"type": "file", "file": {"filename": openai::file_name(file), "file_data": url}})
+        let file = object! {"filename": openai::file_name(file), "file_data": url};
+        object! {"type": "file", "file": file}
     }
 }
 
-fn assistant(target: &Target, said: &[Said<'_>]) -> Value {
-    let (mut text, mut thought, mut thought_place) = (String::new(), String::new(), "");
+fn assistant<'a>(target: &Target, said: &'a [Said<'_>]) -> Json<'a> {
+    let (mut text, mut thought, mut thought_place) = (Cow::from(""), Cow::from(""), "");
     let (mut calls, mut details) = (Vec::new(), Vec::new());
     for said in said {
         match said {
-            Said::Text(more, _) => text.push_str(more),
+            Said::Text(more, _) => text += *more,
             Said::Reasoning(more, data) => {
-                thought.push_str(more);
+                thought += *more;
                 thought_place = string(&data["in"]);
-                details.extend_from_slice(list(&data["details"]));
+                details.extend(list(&data["details"]).iter().map(Json::from));
             }
             Said::Call(call, data) => {
-                let function = json!({"name": call.name, "arguments": call.arguments.to_string()});
-                let mut entry = json!({"id": call.id, "type": "function", "function": function});
+                let function =
+                    object! {"name": &*call.name, "arguments": Json::Quoted(call.arguments)};
+                let mut entry = object! {"id": &*call.id, "type": "function", "function": function};
                 let stand_in = (target.traits.signed_calls && calls.is_empty())
-                    .then(|| json!({"google": {"thought_signature": FOREIGN_SIGNATURE}}));
-                set(&mut entry, "extra_content", data.get("extra_content").cloned().or(stand_in));
+                    .then(|| object! {"google": object! {"thought_signature": FOREIGN_SIGNATURE}});
+                entry.set("extra_content", data.get("extra_content").map(Json::from).or(stand_in));
                 calls.push(entry);
             }
             Said::Opaque(_) => {}
         }
     }
 
-    let mut message = json!({"role": "assistant", "content": text});
-    match thought_place {
-        _ if !details.is_empty() => message[place::DETAILS] = details.into(),
-        place::REASONING_CONTENT | place::REASONING => message[thought_place] = thought.into(),
-        place::TAGS => message["content"] = format!("<think>{thought}</think>\n\n{text}").into(),
+    let (content, beside): (Json<'_>, _) = match thought_place {
+        _ if !details.is_empty() => (text.into(), Some((place::DETAILS, Json::from(details)))),
+        place::REASONING_CONTENT | place::REASONING => {
+            (text.into(), Some((thought_place, thought.into())))
+        }
+        place::TAGS => (format!("<think>{thought}</think>\n\n{text}").into(), None),
         place::CONTENT => {
-            let thinking =
-                json!({"type": "thinking", "thinking": [{"type": "text", "text": thought}]});
-            let answer = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
-            message["content"] = [thinking].into_iter().chain(answer).collect();
+            let thinking = object! {"type": "thinking", "thinking": vec![text_part(thought)]};
+            let answer = (!text.is_empty()).then(|| text_part(text));
+            ([thinking].into_iter().chain(answer).collect(), None)
         }
         _ if target.traits.reasoning_on_calls && !calls.is_empty() => {
-            message[place::REASONING_CONTENT] = "".into()
+            (text.into(), Some((place::REASONING_CONTENT, "".into())))
         }
-        _ => {}
-    }
-    set(&mut message, "tool_calls", Some(calls).filter(|calls| !calls.is_empty()));
-    message
+        _ => (text.into(), None),
+    };
+    let calls = (!calls.is_empty()).then(|| ("tool_calls", calls.into()));
+    let fields = [("role", "assistant".into()), ("content", content)];
+    Json::Object(fields.into_iter().chain(beside).chain(calls).collect())
 }
 
-fn mark_for_caching(message: &mut Value) {
-    let content = &mut message["content"];
-    if content.is_string() {
-        *content = json!([{"type": "text", "text": content.take()}]);
+fn mark_for_caching(message: &mut Json<'_>) {
+    let Some(content) = message.get_mut("content") else { return };
+    if let Json::Text(text) = content {
+        *content = vec![text_part(std::mem::take(text))].into();
     }
-    let mut parts = content.as_array_mut().into_iter().flatten();
-    if let Some(part) = parts.rfind(|part| part["type"] == "text") {
-        part["cache_control"] = json!({"type": "ephemeral"});
+    if let Json::Array(parts) = content
+        && let Some(part) = parts.iter_mut().rfind(|part| part.text("type") == "text")
+    {
+        part.set("cache_control", object! {"type": "ephemeral"});
     }
 }

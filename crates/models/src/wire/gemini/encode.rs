@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::File;
 use serde_json::{Value, json};
@@ -7,28 +9,30 @@ use crate::{
     profile::{Effort, EffortValue, Traits},
     wire::{
         Target,
+        body::{Body, Json, object},
         history::{Answer, Call, History, Piece, Said, Turn, is_blank},
         schema, set,
     },
 };
 
-pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
+pub(crate) fn encode<'a>(
+    target: &Target,
+    request: ModelRequest<'_>,
+    history: &'a History<'_>,
+) -> Body<'a> {
     let (settings, traits) = (request.settings, &target.traits);
-    let History { system, turns } = History::new(target, request);
+    let system = history.system.as_deref();
     let mut body = json!({});
     set(&mut body, "systemInstruction", system.map(|text| json!({"parts": [{"text": text}]})));
-    let contents = turns.iter().flat_map(|turn| {
+    let contents = history.turns.iter().flat_map(|turn| {
         let (role, contents) = match turn {
             Turn::User { answers, content } => ("user", user(traits, answers, content)),
             Turn::Assistant(said) => ("model", [model(said), Vec::new()]),
         };
-        contents.into_iter().filter(|parts| !parts.is_empty()).map(move |parts| {
-            let mut content = json!({"role": role});
-            content["parts"] = parts.into();
-            content
-        })
+        let contents = contents.into_iter().filter(|parts| !parts.is_empty());
+        contents.map(move |parts| object! {"role": role, "parts": parts})
     });
-    body["contents"] = contents.collect();
+    body["contents"] = Value::Null;
 
     if !request.tools.is_empty() {
         let declarations = request.tools.iter().map(|tool| {
@@ -71,7 +75,7 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
         config["responseJsonSchema"] = schema::adapted(target.dialect, answer);
     }
     set(&mut body, "generationConfig", Some(config));
-    body
+    Body { fields: body, messages: contents.collect(), name: "contents" }
 }
 
 fn thinking(traits: &Traits, effort: Effort, shows_thoughts: bool) -> Value {
@@ -84,72 +88,77 @@ fn thinking(traits: &Traits, effort: Effort, shows_thoughts: bool) -> Value {
 }
 
 /// The results, and then all else: Vertex AI refuses a content that mixes the two.
-fn user(traits: &Traits, answers: &[Answer<'_>], content: &[Piece<'_>]) -> [Vec<Value>; 2] {
+fn user<'a>(
+    traits: &Traits,
+    answers: &'a [Answer<'_>],
+    content: &'a [Piece<'_>],
+) -> [Vec<Json<'a>>; 2] {
     let (mut parts, mut beside) = (Vec::new(), Vec::new());
     for answer in answers {
         let mut response = identify(&answer.call);
-        response["response"] =
-            json!({if answer.is_error { "error" } else { "output" }: answer.text});
+        let outcome = if answer.is_error { "error" } else { "output" };
+        response.set("response", Json::Object(vec![(outcome, Json::from(&*answer.text))]));
         // Only some kinds of file can be part of the response itself.
         let (within, apart): (Vec<&File>, Vec<&File>) = answer.files.iter().partition(|file| {
             let kinds = ["image/png", "image/jpeg", "image/webp", "application/pdf"];
             traits.files_in_results && kinds.contains(&file.media_type.as_str())
         });
         if !within.is_empty() {
-            response["parts"] = within.into_iter().map(file_part).collect();
+            response.set("parts", Json::from_iter(within.into_iter().map(file_part)));
         }
         beside.extend(apart.into_iter().map(file_part));
-        parts.push(json!({"functionResponse": response}));
+        parts.push(object! {"functionResponse": response});
     }
     beside.extend(content.iter().map(|piece| match piece {
-        Piece::Text(text) => json!({"text": text}),
+        Piece::Text(text) => object! {"text": &**text},
         Piece::File(file) => file_part(file),
     }));
     [parts, beside]
 }
 
-fn model(said: &[Said<'_>]) -> Vec<Value> {
-    let mut stand_in = Some(json!(FOREIGN_SIGNATURE));
+fn model<'a>(said: &'a [Said<'_>]) -> Vec<Json<'a>> {
+    let mut stand_in = Some(FOREIGN_SIGNATURE);
     let parts = said.iter().filter_map(|said| {
         let (mut part, data) = match said {
-            Said::Text(text, data) => (json!({"text": text}), data),
+            Said::Text(text, data) => (object! {"text": *text}, data),
             Said::Reasoning(text, data)
                 if is_blank(text) && data.get("thoughtSignature").is_none() =>
             {
                 return None;
             }
-            Said::Reasoning(text, data) => (json!({"text": text, "thought": true}), data),
+            Said::Reasoning(text, data) => (object! {"text": *text, "thought": true}, data),
             Said::Call(call, data) => {
-                let mut part = json!({"functionCall": identify(call)});
-                part["functionCall"]["args"] = call.arguments.clone();
+                let mut function = identify(call);
+                function.set("args", call.arguments);
+                let mut part = object! {"functionCall": function};
                 // Gemini 3 refuses a step whose first call is unsigned.
-                set(&mut part, "thoughtSignature", stand_in.take());
+                part.set("thoughtSignature", stand_in.take());
                 (part, data)
             }
-            Said::Opaque(part) => return Some((*part).clone()),
+            Said::Opaque(part) => return Some(Json::from(*part)),
         };
-        set(&mut part, "thoughtSignature", data.get("thoughtSignature").cloned());
+        part.set("thoughtSignature", data.get("thoughtSignature"));
         Some(part)
     });
     parts.collect()
 }
 
 /// Calls and results are paired by their order, and have an id only if Gemini gave one.
-fn identify(call: &Call<'_>) -> Value {
-    let mut fields = json!({"name": name(&call.name)});
-    set(&mut fields, "id", call.has_provider_id.then_some(call.id.as_str()));
+fn identify<'a>(call: &'a Call<'_>) -> Json<'a> {
+    let mut fields = object! {"name": name(&call.name)};
+    fields.set("id", call.has_provider_id.then_some(&*call.id));
     fields
 }
 
-fn name(tool: &str) -> String {
+fn name(tool: &str) -> Cow<'_, str> {
     let is_legal = tool.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
     if is_legal && !tool.starts_with(NAME_PREFIX) {
-        tool.to_owned()
+        tool.into()
     } else {
-        format!("{NAME_PREFIX}{tool}")
+        format!("{NAME_PREFIX}{tool}").into()
     }
 }
 
-fn file_part(file: &File) -> Value {
-    json!({"inlineData": {"mimeType": file.media_type, "data": file.data}})
+fn file_part(file: &File) -> Json<'_> {
+    object! {"inlineData": object! {"mimeType": &*file.media_type, "data": &*file.data}}
 }

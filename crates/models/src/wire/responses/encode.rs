@@ -8,6 +8,7 @@ use crate::{
     profile::Effort,
     wire::{
         Target,
+        body::{Body, Json, object},
         history::{Answer, History, Piece, Said, Turn, is_blank, is_image},
         openai, set,
     },
@@ -16,24 +17,27 @@ use crate::{
 /// The API refuses a lower output limit.
 const FEWEST_OUTPUT_TOKENS: u32 = 16;
 
-pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
-    let History { system, turns } = History::new(target, request);
-    let mut input = Vec::new();
+pub(crate) fn encode<'a>(
+    target: &Target,
+    request: ModelRequest<'_>,
+    history: &'a History<'_>,
+) -> Body<'a> {
+    let mut input = Vec::with_capacity(history.turns.len());
     let mut item_ids = HashSet::new();
-    for turn in turns {
+    for turn in &history.turns {
         match turn {
             Turn::User { answers, content } => {
-                input.extend(answers.into_iter().map(result));
-                input.extend(user(&content));
+                input.extend(answers.iter().map(result));
+                input.extend(user(content));
             }
-            Turn::Assistant(said) => input.extend(assistant(&said, &mut item_ids)),
+            Turn::Assistant(said) => input.extend(assistant(said, &mut item_ids)),
         }
     }
 
     let (settings, traits) = (request.settings, &target.traits);
     let mut body = json!({"model": target.model, "stream": target.streaming, "store": false});
-    set(&mut body, "instructions", system);
-    body["input"] = input.into();
+    set(&mut body, "instructions", history.system.as_deref());
+    body["input"] = Value::Null;
     if traits.encrypted_reasoning {
         body["include"] = json!(["reasoning.encrypted_content"]);
     }
@@ -67,50 +71,52 @@ pub(crate) fn encode(target: &Target, request: ModelRequest<'_>) -> Value {
         let summarised = traits.reasoning_summary && effort != Effort::None;
         set(&mut body["reasoning"], "summary", summarised.then_some("auto"));
     }
-    body
+    Body { fields: body, messages: input, name: "input" }
 }
 
-fn user(pieces: &[Piece<'_>]) -> Option<Value> {
+fn user<'a>(pieces: &'a [Piece<'_>]) -> Option<Json<'a>> {
     let content = match pieces {
         [] => return None,
-        [Piece::Text(text)] => json!(text),
+        [Piece::Text(text)] => Json::from(&**text),
         pieces => pieces
             .iter()
             .map(|piece| match piece {
-                Piece::Text(text) => text_part(text),
+                Piece::Text(text) => text_part(&**text),
                 Piece::File(file) => file_part(file),
             })
             .collect(),
     };
-    Some(json!({"role": "user", "content": content}))
+    Some(object! {"role": "user", "content": content})
 }
 
-fn result(Answer { call, text, files, is_error }: Answer<'_>) -> Value {
-    let text = openai::result_text(text, is_error);
-    let output: Value = match files.is_empty() {
-        true => text.into(),
-        false => [text_part(&text)].into_iter().chain(files.into_iter().map(file_part)).collect(),
+fn result<'a>(Answer { call, text, files, is_error }: &'a Answer<'_>) -> Json<'a> {
+    let text = openai::result_text(text, *is_error);
+    let output = match files.is_empty() {
+        true => Json::from(text),
+        false => {
+            [text_part(text)].into_iter().chain(files.iter().map(|it| file_part(it))).collect()
+        }
     };
-    json!({"type": "function_call_output", "call_id": call.id, "output": output})
+    object! {"type": "function_call_output", "call_id": &*call.id, "output": output}
 }
 
-fn text_part(text: &str) -> Value {
-    json!({"type": "input_text", "text": text})
+fn text_part<'a>(text: impl Into<Json<'a>>) -> Json<'a> {
+    object! {"type": "input_text", "text": text.into()}
 }
 
-fn file_part(file: &File) -> Value {
+fn file_part(file: &File) -> Json<'_> {
     let url = openai::data_url(file);
     match is_image(file) {
-        true => json!({"type": "input_image", "image_url": url, "detail": "auto"}),
+        true => object! {"type": "input_image", "image_url": url, "detail": "auto"},
         false => {
-            json!({"type": "input_file", "filename": openai::file_name(file), "file_data": url})
+            object! {"type": "input_file", "filename": openai::file_name(file), "file_data": url}
         }
     }
 }
 
 /// An item's id ties it to its neighbours, and the API refuses one whose neighbour is missing. So a
 /// turn keeps its ids only if all of it goes back, as it does unless it was cut short.
-fn assistant(said: &[Said<'_>], used_ids: &mut HashSet<String>) -> Vec<Value> {
+fn assistant<'a>(said: &'a [Said<'_>], used_ids: &mut HashSet<String>) -> Vec<Json<'a>> {
     let end = said
         .iter()
         .rposition(|said| !matches!(said, Said::Reasoning(..)))
@@ -119,43 +125,45 @@ fn assistant(said: &[Said<'_>], used_ids: &mut HashSet<String>) -> Vec<Value> {
     let is_whole = items.len() == said.len()
         && items
             .iter()
-            .all(|item| item["id"].as_str().is_some_and(|id| used_ids.insert(id.to_owned())));
+            .map(|it| it.text("id"))
+            .all(|id| !id.is_empty() && used_ids.insert(id.into()));
     if !is_whole {
         // The provider's own tool calls mean nothing without their ids.
-        items.retain(|item| {
-            matches!(item["type"].as_str(), Some("message" | "reasoning" | "function_call"))
-        });
-        while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
-        for item in items.iter_mut().filter_map(Value::as_object_mut) {
-            item.shift_remove("id");
-            item.shift_remove("status");
+        items.retain(|item| matches!(item.text("type"), "message" | "reasoning" | "function_call"));
+        while items.pop_if(|item| item.text("type") == "reasoning").is_some() {}
+        for item in &mut items {
+            item.remove("id");
+            item.remove("status");
         }
     }
     items
 }
 
-fn item(said: &Said<'_>) -> Option<Value> {
-    let copy = |mut item: Value, data: &Value, fields: &[(&str, &str)]| {
-        fields.iter().for_each(|(to, from)| set(&mut item, to, data.get(from).cloned()));
+fn item<'a>(said: &'a Said<'_>) -> Option<Json<'a>> {
+    let copy = |mut item: Json<'a>, data: &'a Value, fields: &[(&'a str, &str)]| {
+        fields.iter().for_each(|(to, from)| item.set(to, data.get(from)));
         item
     };
     Some(match said {
         Said::Text(text, data) => {
-            let content = json!([{"type": "output_text", "text": text, "annotations": []}]);
-            let message = json!({"type": "message", "role": "assistant", "status": "completed",
-                "content": content});
+            let content = object! {"type": "output_text", "text": *text, "annotations": vec![]};
+            let message = object! {
+                "type": "message", "role": "assistant", "status": "completed",
+                "content": vec![content],
+            };
             copy(message, data, &[("id", "item"), ("phase", "phase")])
         }
         Said::Call(call, data) => {
-            let arguments = call.arguments.to_string();
-            let call = json!({"type": "function_call", "call_id": call.id, "name": call.name,
-                "arguments": arguments});
+            let call = object! {
+                "type": "function_call", "call_id": &*call.id, "name": &*call.name,
+                "arguments": Json::Quoted(call.arguments),
+            };
             copy(call, data, &[("id", "item"), ("namespace", "namespace")])
         }
         Said::Reasoning(text, data) => {
-            let mut item = json!({"type": "reasoning", "summary": []});
+            let mut item = object! {"type": "reasoning", "summary": vec![]};
             if data["readable"] == true && !is_blank(text) {
-                item["content"] = json!([{"type": "reasoning_text", "text": text}]);
+                item.set("content", vec![object! {"type": "reasoning_text", "text": *text}]);
             } else {
                 // A summary alone refers to something that was never stored.
                 data.get("encrypted_content")?;
@@ -166,6 +174,6 @@ fn item(said: &Said<'_>) -> Option<Value> {
                 &["id", "summary", "content", "encrypted_content"].map(|field| (field, field)),
             )
         }
-        Said::Opaque(item) => (*item).clone(),
+        Said::Opaque(item) => Json::from(*item),
     })
 }
