@@ -34,7 +34,9 @@ export async function bundle(installed) {
       react: 'preact/compat',
     },
     tsconfigRaw: { compilerOptions: { jsx: 'react-jsx', verbatimModuleSyntax: true } },
-    loader: { '.svg': 'dataurl' },
+    // Temml's style sheet names a font for script letters, which the page does without.
+    loader: { '.svg': 'dataurl', '.woff2': 'empty' },
+    charset: 'utf8',
     bundle: true,
     minify: true,
     format: 'esm',

@@ -73,3 +73,13 @@ export function hasEnded(status: ExecutionStatus): boolean {
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
+
+export function bytes(count: number): string {
+  if (count < 1000) return counted(count, 'byte');
+  return count < 999_500 ? `${Math.round(count / 1000)} kB` : `${(count / 1e6).toFixed(1)} MB`;
+}
+
+/** Whether it is a format that can neither run nor load anything. */
+export function isPicture(mediaType: string): boolean {
+  return /^image\/(png|jpeg|gif|webp)$/.test(mediaType);
+}

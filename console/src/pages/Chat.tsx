@@ -1,32 +1,37 @@
-import type { OnBusy } from '@runstream/sdk';
-import { type SessionView, type Turn, useSession } from '@runstream/sdk/react';
-import { memo, useEffect, useState } from 'react';
+import type { FileInfo, OnBusy, WaitingMessage } from '@runstream/sdk';
+import { useSession } from '@runstream/sdk/react';
+import { useMemo, useState } from 'react';
 
-import { cost, duration, hasEnded, tokens } from '../format.js';
+import { hasEnded } from '../format.js';
 import { useAction } from '../parts/action.js';
 import { Composer } from '../parts/Composer.js';
-import { Copy } from '../parts/Copy.js';
-import { Dialog } from '../parts/Dialog.js';
-import { Icon } from '../parts/Icon.js';
+import { focusMessageBox } from '../parts/focus.js';
 import { Empty, Problem } from '../parts/notices.js';
 import { Scroller } from '../parts/Scroller.js';
 import { Announcer } from '../run/Announcer.js';
-import { Bubble, Conversation } from '../run/Conversation.js';
-import { Ending } from '../run/Ending.js';
-import { answering, Requests } from '../run/Requests.js';
-import { Waiting } from '../run/Waiting.js';
+import { answering } from '../run/Requests.js';
+import { type Commands, TurnView } from '../run/Turn.js';
+import { isSteering, Waiting } from '../run/Waiting.js';
+import { ChatMenu } from '../shell/ChatMenu.js';
 import { Page } from '../shell/Page.js';
-import { go, href } from '../shell/route.js';
 import { isRefusal, useServer } from '../shell/server.js';
 
 export function Chat({ id }: { id: string }) {
-  const { client, refresh } = useServer();
-  const session = useSession(client, id);
-  const { session: info, turns, busy, error, withdraw } = session;
-  const [sends, setSends] = useState(0);
-  const [isDeleting, setDeleting] = useState(false);
-  const older = useAction();
-  useEffect(refresh, [refresh, busy, info?.title]);
+  const session = useSession(useServer().client, id);
+  const { session: info, activeId, error, send, edit, regenerate, switchTo, fork } = session;
+  const [starts, setStarts] = useState(0);
+  const action = useAction();
+  const commands = useMemo((): Commands => {
+    // Whatever starts a run brings the view to its end.
+    const shown = <T,>(started: Promise<T>) => started.finally(() => setStarts((count) => count + 1));
+    return {
+      send: (...message) => shown(send(...message)),
+      edit: (...message) => shown(edit(...message)),
+      regenerate: (...run) => shown(regenerate(...run)),
+      switchTo,
+      fork,
+    };
+  }, [send, edit, regenerate, switchTo, fork]);
 
   if (isRefusal(error, 404) || isRefusal(error, 400)) {
     return (
@@ -35,128 +40,75 @@ export function Chat({ id }: { id: string }) {
       </Page>
     );
   }
-  const send = (onBusy: OnBusy) => async (text: string) => {
-    await session.send(text, { onBusy });
-    setSends((count) => count + 1);
-  };
-  const current = turns.find(({ transcript }) => !hasEnded(transcript.status)) ?? turns.at(-1);
-  const isShown = (run: string) => turns.some(({ executionId }) => executionId === run);
-  const active = info?.active_run_id;
-  const isElsewhere = active && info.head !== active && !isShown(active) && !session.loading;
-  const elsewhere = session.waiting.filter(({ run_id }) => !isShown(run_id));
-  const remove = (
-    <button
-      className="icon-button"
-      aria-label="Delete the session"
-      onClick={() => setDeleting(true)}
-    >
-      <Icon name="trash" />
-    </button>
+  // The queued turns that follow the one at work stay above the box, where they cannot scroll away.
+  const firstOpen = session.turns.find(
+    ({ executionId, waiting }) => executionId === activeId || waiting.some(isQueued),
   );
+  const turns = session.turns.filter((turn) => turn === firstOpen || !turn.waiting.some(isQueued));
+  const waiting = session.waiting.filter((it) => isSteering(it) || it.run_id !== firstOpen?.executionId);
+  const isShown = (run: string) => session.turns.some(({ executionId }) => executionId === run);
+  const isElsewhere = activeId && info?.head !== activeId && !isShown(activeId) && !session.loading;
+  const current = turns.find(({ transcript }) => !hasEnded(transcript.status)) ?? turns.at(-1);
+  const sendOr = (onBusy: OnBusy) => (text: string, files: FileInfo[]) => commands.send(text, { onBusy, files });
+  const steers = activeId !== undefined && !isElsewhere;
+  // A fork cannot share a run that has not ended.
+  const lastEnded = turns.findLast(({ transcript }) => hasEnded(transcript.status))?.executionId;
   return (
     <Page
       title={info ? (info.title ?? 'Untitled') : 'Chat'}
       badge={info && <span className="tag roomy">{info.agent}</span>}
-      actions={remove}
+      actions={info && <ChatMenu chat={info} label="Chat options" rename={session.rename} fork={() => fork(lastEnded)} remove={session.remove} />}
       connection={session.connection}
       needsInput={session.pending.length > 0}
     >
-      <Scroller label="Conversation" rewind={sends}>
+      <button className="skip" onClick={focusMessageBox}>
+        Skip to the message box
+      </button>
+      <Scroller label="Conversation" className="chat" rewind={starts}>
         {session.hasOlder && (
           <div className="more">
-            <button className="button quiet" onClick={() => older.run(session.loadOlder)}>
+            <button className="button quiet" onClick={() => action.run(session.loadOlder)}>
               Show earlier turns
             </button>
           </div>
         )}
-        <Problem error={older.error} />
         {!session.loading && turns.length === 0 && <Empty title="No messages yet" />}
         {turns.map((turn) => (
-          <TurnView key={turn.executionId} turn={turn} withdraw={withdraw} />
+          <TurnView key={turn.siblings[0] ?? turn.executionId} isLast={turn === session.turns.at(-1)} {...{ turn, commands }} />
         ))}
-        {isElsewhere && (
-          <div className="more">
-            <a href={href(['runs', active])}>A run that is not shown here is under way</a>
-          </div>
-        )}
-        {elsewhere.length > 0 && (
-          <div className="turn">
-            <Waiting messages={elsewhere} withdraw={withdraw} isElsewhere />
-          </div>
-        )}
         <Problem title="Cannot read the session" error={error} />
       </Scroller>
       <Announcer transcript={current?.transcript} />
       <Composer
         draft={id}
-        label={busy ? 'Steer the run' : `Message ${info?.agent ?? 'the agent'}`}
-        verb={busy ? 'Steer' : 'Send'}
-        send={send(busy ? 'steer' : 'queue')}
-        {...answering(session.pending, session.answer)}
-        queue={busy ? send('queue') : undefined}
-        stop={busy ? session.stop : undefined}
+        label={steers ? 'Steer the run' : `Message ${info?.agent ?? 'the agent'}`}
+        verb={steers ? 'Steer' : activeId ? 'Queue' : 'Send'}
+        send={sendOr(steers ? 'steer' : 'queue')}
+        {...(steers && answering(session.pending, session.answer))}
+        queue={steers ? sendOr('queue') : undefined}
+        stop={activeId ? session.stop : undefined}
+        attach={{ user: info?.user }}
         takesFocus
-      />
-      {isDeleting && <Deletion id={id} onClose={() => setDeleting(false)} />}
+      >
+        <Problem error={action.error} />
+        {isElsewhere && (
+          <div className="tray">
+            <div>
+              <span className="text">
+                A run on another branch {session.pending.length > 0 ? 'needs input' : 'is under way'}.
+              </span>
+              <button className="button quiet" onClick={() => action.run(() => switchTo(activeId))}>
+                Show it
+              </button>
+            </div>
+          </div>
+        )}
+        <Waiting messages={waiting} withdraw={session.withdraw} isShown={isShown} />
+      </Composer>
     </Page>
   );
 }
 
-interface TurnProps {
-  turn: Turn;
-  withdraw: SessionView['withdraw'];
-}
-
-const TurnView = memo(function TurnView({ turn, withdraw }: TurnProps) {
-  const { executionId, transcript, queuedMessage, waiting } = turn;
-  const isQueued = waiting.some(({ steering_id }) => typeof steering_id !== 'number');
-  const { status, summary, output } = transcript;
-  const figures = [
-    duration(summary.duration_ms),
-    `${tokens(summary.usage)} tokens`,
-    cost(summary.usage),
-  ];
-  return (
-    <article className="turn">
-      {typeof queuedMessage === 'string' && !isQueued && <Bubble text={queuedMessage} />}
-      <Conversation transcript={transcript} />
-      <Waiting messages={waiting} withdraw={withdraw} />
-      <Requests transcript={transcript} />
-      <Ending transcript={transcript} />
-      <footer>
-        {hasEnded(status) && output && <Copy text={output} label="Copy the answer" />}
-        {hasEnded(status) && <span>{figures.filter(Boolean).join(' · ')}</span>}
-        <a href={href(['runs', executionId], { view: 'timeline' })}>
-          {status === 'queued' ? 'Queued run' : 'Timeline'}
-        </a>
-      </footer>
-    </article>
-  );
-});
-
-function Deletion({ id, onClose }: { id: string; onClose: () => void }) {
-  const { client, refresh } = useServer();
-  const action = useAction();
-  const remove = async () => {
-    await client.sessions.delete(id);
-    refresh();
-    go(['sessions']);
-  };
-  return (
-    <Dialog className="confirm" label="Delete this session?" onClose={onClose}>
-      <form onSubmit={action.submit(remove)}>
-        <h2>Delete this session?</h2>
-        <p className="muted">Its runs are stopped and their logs deleted. This cannot be undone.</p>
-        <Problem error={action.error} />
-        <div className="buttons">
-          <button type="button" className="button" onClick={onClose}>
-            Keep it
-          </button>
-          <button className="button danger" aria-disabled={action.busy}>
-            Delete
-          </button>
-        </div>
-      </form>
-    </Dialog>
-  );
+function isQueued(message: WaitingMessage): boolean {
+  return !isSteering(message);
 }

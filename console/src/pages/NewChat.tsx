@@ -2,13 +2,15 @@ import { useRef } from 'react';
 
 import { counted } from '../format.js';
 import { Composer } from '../parts/Composer.js';
+import { moveDraft, type Send } from '../parts/draft.js';
+import { Logo } from '../parts/Icon.js';
 import { Empty } from '../parts/notices.js';
 import { Page } from '../shell/Page.js';
 import { go, href } from '../shell/route.js';
 import { useServer } from '../shell/server.js';
 
 export function NewChat({ agentName }: { agentName: string | undefined }) {
-  const { client, agents, refresh } = useServer();
+  const { client, agents } = useServer();
   const named = (wanted?: string) => agents.find(({ name }) => name === wanted);
   const chosen = named(agentName) ?? named('default') ?? agents[0];
   // If the message fails, trying again does not leave an empty session behind.
@@ -20,19 +22,25 @@ export function NewChat({ agentName }: { agentName: string | undefined }) {
       </Page>
     );
   }
-  const start = async (message: string) => {
+  const start: Send = async (message, files) => {
     const agent = chosen.name;
     const id = made.current.get(agent) ?? (await client.sessions.create({ agent })).id;
     made.current.set(agent, id);
-    await client.sessions.send(id, { message });
-    refresh();
+    await client.sessions.send(id, { message, files });
+    // The user may have gone to another page meanwhile.
+    if (!/^#?\/?(\?|$)/.test(location.hash)) return;
+    moveDraft('new', id);
     go(['sessions', id]);
   };
   return (
     <Page title="New chat">
       <div className="frame welcome">
+        <h2>
+          <Logo /> What shall we work on?
+        </h2>
+        <Composer draft="new" label={`Message ${chosen.name}`} verb="Send" send={start} attach={{}} takesFocus />
         <fieldset className="column">
-          <legend>{agents.length > 1 ? 'Choose an agent' : 'Chat with your agent'}</legend>
+          <legend>{agents.length > 1 ? 'Choose an agent' : 'Your agent'}</legend>
           <div className="agents">
             {agents.map(({ name, description, model, tools }) => (
               <label key={name} className="agent">
@@ -52,7 +60,6 @@ export function NewChat({ agentName }: { agentName: string | undefined }) {
           </div>
         </fieldset>
       </div>
-      <Composer draft="new" label={`Message ${chosen.name}`} verb="Send" send={start} takesFocus />
     </Page>
   );
 }

@@ -3,26 +3,22 @@ import { useExecution } from '@runstream/sdk/react';
 import { useEffect, useState } from 'react';
 
 import { cost, date, duration, glimpse, hasEnded, tokens, tokensInDetail } from '../format.js';
-import { Composer } from '../parts/Composer.js';
 import { Copy } from '../parts/Copy.js';
 import { Empty, Problem, Status } from '../parts/notices.js';
 import { Scroller } from '../parts/Scroller.js';
 import { Announcer } from '../run/Announcer.js';
+import { RunComposer, RunEnding } from '../run/Controls.js';
 import { Conversation } from '../run/Conversation.js';
-import { Ending } from '../run/Ending.js';
-import { answering, Requests } from '../run/Requests.js';
-import { type Steered, Steering } from '../run/Steering.js';
+import { Requests } from '../run/Requests.js';
 import { Timeline } from '../run/Timeline.js';
 import { Page } from '../shell/Page.js';
 import { href } from '../shell/route.js';
 import { isRefusal, useServer } from '../shell/server.js';
 
 export function Run({ id, view }: { id: string; view: string | undefined }) {
-  const { transcript, connection, error, steer, cancel, answer } = useExecution(
-    useServer().client,
-    id,
-  );
-  const [steered, setSteered] = useState<Steered[]>([]);
+  const run = useExecution(useServer().client, id);
+  const { transcript, connection, error } = run;
+  const [sends, setSends] = useState(0);
   if (isRefusal(error, 404) || isRefusal(error, 400)) {
     return (
       <Page title="Not found">
@@ -34,10 +30,6 @@ export function Run({ id, view }: { id: string; view: string | undefined }) {
   const isKnown = lastSeq > 0 || connection !== undefined;
   const isTimeline = view === 'timeline';
   const input = items.find((item) => item.type === 'message');
-  const send = async (text: string) => {
-    await steer(text);
-    setSteered((old) => [...old, { executionId: id, after: lastSeq, text }]);
-  };
   const tab = (label: string, name?: string) => (
     <a
       href={href(['runs', id], { view: name })}
@@ -67,28 +59,20 @@ export function Run({ id, view }: { id: string; view: string | undefined }) {
         key={view}
         label={isTimeline ? 'Timeline' : 'Conversation'}
         className={isTimeline ? 'full' : ''}
-        rewind={steered.length}
+        rewind={sends}
       >
         <div className="turn">
           {isKnown && lastSeq === 0 && <Empty title="This run is waiting for its turn" />}
           {!isTimeline && <Conversation transcript={transcript} />}
           {isTimeline && lastSeq > 0 && <TickingTimeline transcript={transcript} />}
-          <Steering sent={steered} transcript={transcript} />
           <Requests transcript={transcript} />
-          <Ending transcript={transcript} />
+          <RunEnding id={id} run={run} />
           <Problem title="Cannot read the run" error={error} />
         </div>
       </Scroller>
       <Announcer transcript={transcript} />
       {isKnown && !hasEnded(status) && (
-        <Composer
-          draft={id}
-          label="Steer the run"
-          verb="Steer"
-          send={send}
-          stop={cancel}
-          {...answering(pending, answer)}
-        />
+        <RunComposer id={id} run={run} onSent={() => setSends((count) => count + 1)} />
       )}
     </Page>
   );

@@ -1,14 +1,15 @@
-import { type ReactNode, useLayoutEffect, useRef } from 'react';
+import { type CSSProperties, type ReactNode, useLayoutEffect, useRef } from 'react';
 
 interface Props {
   className: string;
   label: string;
+  style?: CSSProperties;
   onClose: () => void;
   children: ReactNode;
 }
 
 /** Modal for as long as it is mounted. Escape and a click outside ask to close it. */
-export function Dialog({ className, label, onClose, children }: Props) {
+export function Dialog({ className, label, style, onClose, children }: Props) {
   const ref = useRef<HTMLDialogElement>(null);
   useLayoutEffect(() => {
     const dialog = ref.current;
@@ -18,7 +19,7 @@ export function Dialog({ className, label, onClose, children }: Props) {
   }, []);
   return (
     <dialog
-      {...{ ref, className, onClose }}
+      {...{ ref, className, style, onClose }}
       aria-label={label}
       onClick={(event) => event.target === ref.current && onClose()}
     >

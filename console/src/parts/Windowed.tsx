@@ -18,47 +18,53 @@ interface Props<T> {
 
 /** Draws a bounded part of a list that only grows, so that its length does not slow the page. */
 export function Windowed<T>({ items, page, noun, fromStart, children }: Props<T>) {
+  const { start, end, earlier, later } = useWindow(items.length, page, noun, fromStart);
+  return (
+    <>
+      {earlier}
+      {items.slice(start, end).map((item, index) => (
+        <Fragment key={start + index}>{children(item, start + index)}</Fragment>
+      ))}
+      {later}
+    </>
+  );
+}
+
+/** The range of such a list to draw, and the buttons that go before and after it. */
+export function useWindow(length: number, page: number, noun: string, fromStart = false) {
   const following = useContext(Following);
   const visits = useContext(Visits);
   const [chosen, setChosen] = useState<{ start: number; visits: number }>();
-  const latest = Math.max(0, items.length - page);
+  const latest = Math.max(0, length - page);
   // While the user reads further up, nothing is taken from under them.
   const held = useRef({ start: latest, visits });
   if (following.current || held.current.visits !== visits) held.current = { start: latest, visits };
 
   const usual = fromStart ? 0 : held.current.start;
   const start = Math.min(chosen?.visits === visits ? chosen.start : usual, latest);
-  const end = Math.min(items.length, start + MOST_PAGES * page);
+  const end = Math.min(length, start + MOST_PAGES * page);
   const move = (to: number, label: string) => (
     <button className="button quiet" onClick={() => setChosen({ start: Math.max(0, to), visits })}>
       {label}
     </button>
   );
-  return (
-    <>
-      {start > 0 && (
-        <div className="more">
-          {move(start - page, `Show earlier (${counted(start, noun)})`)}
-          {start > page && move(0, 'Go to the start')}
-        </div>
-      )}
-      {items.slice(start, end).map((item, index) => (
-        <Fragment key={start + index}>{children(item, start + index)}</Fragment>
-      ))}
-      {end < items.length && (
-        <div className="more">
-          {move(start + page, `Show later (${counted(items.length - end, noun)})`)}
-          <button
-            className="button quiet"
-            onClick={() => {
-              held.current.start = latest;
-              setChosen(fromStart ? { start: latest, visits } : undefined);
-            }}
-          >
-            Go to the end
-          </button>
-        </div>
-      )}
-    </>
+  const goToEnd = () => {
+    held.current.start = latest;
+    setChosen(fromStart ? { start: latest, visits } : undefined);
+  };
+  const earlier = start > 0 && (
+    <div className="more">
+      {move(start - page, `Show earlier (${counted(start, noun)})`)}
+      {start > page && move(0, 'Go to the start')}
+    </div>
   );
+  const later = end < length && (
+    <div className="more">
+      {move(start + page, `Show later (${counted(length - end, noun)})`)}
+      <button className="button quiet" onClick={goToEnd}>
+        Go to the end
+      </button>
+    </div>
+  );
+  return { start, end, earlier, later };
 }

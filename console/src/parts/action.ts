@@ -17,5 +17,6 @@ export function useAction() {
     event.preventDefault();
     run(work);
   };
-  return { ...state, run, submit };
+  const forget = () => setState((old) => (old.error ? { busy: false } : old));
+  return { ...state, run, submit, forget };
 }

@@ -1,35 +1,47 @@
-import type { Attachment, ToolCallItem } from '@runstream/sdk';
+import type { ToolCallItem } from '@runstream/sdk';
 import { memo } from 'react';
 
 import { duration, words } from '../format.js';
 import { Disclosure } from '../parts/Disclosure.js';
 import { Icon } from '../parts/Icon.js';
+import { compare, Diff } from '../text/Diff.js';
 import { Long, Plain } from '../text/Plain.js';
-import { Arguments, subjectOf } from './Arguments.js';
+import { Arguments, editIn, subjectOf } from './Arguments.js';
 import { Conversation } from './Conversation.js';
+import { Files } from './Files.js';
 
-/** One call in a conversation. It is open while it has live output to show. */
+/** One call in a conversation. It is open while it has live output, or an edit or a picture to show. */
 export const Call = memo(function Call({ call }: { call: ToolCallItem }) {
   const { state, delegation } = call;
+  const tone = toneOf(call);
+  const edit = tone === 'completed' ? editIn(call.args) : undefined;
+  const count = (sign: string) => edit?.filter((line) => line.sign === sign).length;
   const summary = (
     <>
       <CallName call={call} />
-      <span className="figure">
-        {state === 'completed' ? duration(call.durationMs ?? 0) : stateOf(call)}
-      </span>
-      {state === 'completed' && <Icon name="check" />}
+      {edit && (
+        <span className="changes">
+          <span>+{count('+')}</span> <span>−{count('-')}</span>
+        </span>
+      )}
+      <span className="figure">{tone === 'completed' ? duration(call.durationMs ?? 0) : stateOf(call)}</span>
+      {tone === 'completed' && <Icon name="check" />}
+      {tone === 'failed' && <Icon name="cross" />}
       {(state === 'running' || state === 'writing') && <span className="spinner" />}
     </>
   );
   const isLive = state === 'running' && (delegation !== undefined || call.output !== '');
+  const isOpen = isLive || edit !== undefined || call.files.length > 0;
   return (
-    <Disclosure className={`call ${state}`} summary={summary} suggested={isLive}>
+    <Disclosure className={`call ${tone}`} summary={summary} suggested={isOpen}>
       {() =>
         delegation ? (
           <>
             <Conversation transcript={delegation.transcript} />
             {state === 'failed' && <Output call={call} />}
           </>
+        ) : edit && !wasEdited(call) ? (
+          <Diff lines={edit} />
         ) : (
           <CallDetails call={call} />
         )
@@ -41,7 +53,7 @@ export const Call = memo(function Call({ call }: { call: ToolCallItem }) {
 export function CallName({ call }: { call: ToolCallItem }) {
   return (
     <>
-      <Icon name={call.delegation ? 'agent' : 'tool'} />
+      <Icon name={call.delegation ? 'agent' : editIn(call.args) ? 'edit' : 'tool'} />
       <span className="name">
         <Plain text={call.toolName} />
       </span>
@@ -52,14 +64,32 @@ export function CallName({ call }: { call: ToolCallItem }) {
   );
 }
 
-export function stateOf({ state, failure }: ToolCallItem): string {
+/** A command that fails still completes its call, and says so only in its last line. */
+function exitOf({ toolName, state, output }: ToolCallItem): string | undefined {
+  if (toolName !== 'bash' || state !== 'completed') return undefined;
+  return /(?:^|\n)\[(exit status [1-9]\d*|killed by signal \d+)\]$/.exec(output.slice(-40))?.[1];
+}
+
+/** The state to colour a call by. */
+export function toneOf(call: ToolCallItem): ToolCallItem['state'] {
+  return exitOf(call) ? 'failed' : call.state;
+}
+
+export function stateOf(call: ToolCallItem): string {
+  const { state, failure } = call;
   if (state === 'waiting') return 'needs input';
-  return failure && failure !== 'error' ? words(failure) : state;
+  return exitOf(call) ?? (failure && failure !== 'error' ? words(failure) : state);
+}
+
+function wasEdited({ request, args }: ToolCallItem): boolean {
+  return request !== undefined && JSON.stringify(request.args) !== JSON.stringify(args);
 }
 
 export function CallDetails({ call }: { call: ToolCallItem }) {
   const { args, argsText, state, request, decision } = call;
-  const wasEdited = request && JSON.stringify(request.args) !== JSON.stringify(args);
+  const isEdited = decision === 'approve' && wasEdited(call);
+  const json = (value: unknown) => JSON.stringify(value, null, 2);
+  const changes = isEdited ? compare(json(request?.args), json(args)) : undefined;
   return (
     <>
       {argsText === undefined ? (
@@ -70,8 +100,9 @@ export function CallDetails({ call }: { call: ToolCallItem }) {
         </pre>
       )}
       {decision === 'approve' && (
-        <p className="muted">{wasEdited ? 'Approved with these edited arguments.' : 'Approved.'}</p>
+        <p className="muted">{isEdited ? 'Approved with edited arguments.' : 'Approved.'}</p>
       )}
+      {changes && <Diff lines={changes} />}
       <Output call={call} />
       <Files files={call.files} />
     </>
@@ -96,22 +127,4 @@ function Output({ call: { output, state, metadata } }: { call: ToolCallItem }) {
   );
 }
 
-/** Formats that can neither run nor load anything. */
-const PICTURE = /^image\/(png|jpeg|gif|webp)$/;
-
-export function Files({ files }: { files: readonly Attachment[] }) {
-  if (files.length === 0) return null;
-  return (
-    <div className="files">
-      {files.map(({ media_type: type, data, name }, index) =>
-        PICTURE.test(type) ? (
-          <img key={index} src={`data:${type};base64,${data}`} alt={name ?? 'Attached image'} />
-        ) : (
-          <span key={index} className="tag">
-            <Plain text={name ?? type} />
-          </span>
-        ),
-      )}
-    </div>
-  );
-}
+export { Files };

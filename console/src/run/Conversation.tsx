@@ -1,43 +1,80 @@
-import type { MessageItem, StepItem, Transcript, TranscriptItem } from '@runstream/sdk';
-import { memo } from 'react';
+import type { MessageItem, StepItem, ToolCallItem, Transcript, TranscriptItem } from '@runstream/sdk';
+import { createContext, memo, type ReactNode, useContext } from 'react';
 
 import { glimpse } from '../format.js';
 import { Disclosure } from '../parts/Disclosure.js';
 import { Icon } from '../parts/Icon.js';
 import { Windowed } from '../parts/Windowed.js';
 import { Markdown } from '../text/Markdown.js';
-import { Long } from '../text/Plain.js';
-import { Call, Files } from './Call.js';
+import { Long, Plain } from '../text/Plain.js';
+import { soleText } from './Arguments.js';
+import { Call } from './Call.js';
+import { Remedy } from './Ending.js';
+import { Files } from './Files.js';
 import { type Note, noteOf } from './notes.js';
 
 export const ITEMS_A_PAGE = 40;
 
-export const Conversation = memo(function Conversation(props: { transcript: Transcript }) {
+/** Sends steering that a run ended without, as the next message. */
+export const Resend = createContext<((text: string) => Promise<unknown>) | undefined>(undefined);
+
+interface Props {
+  transcript: Transcript;
+  /** How many items at its start are drawn by the caller. */
+  skip?: number;
+}
+
+export const Conversation = memo(function Conversation({ transcript, skip = 0 }: Props) {
   return (
-    <Windowed items={props.transcript.items} page={ITEMS_A_PAGE} noun="item">
+    <Windowed items={transcript.items.slice(skip)} page={ITEMS_A_PAGE} noun="item">
       {(item) => <Item item={item} />}
     </Windowed>
   );
 });
 
-const Item = memo(function Item({ item }: { item: TranscriptItem }) {
+export const Item = memo(function Item({ item }: { item: TranscriptItem }) {
   const note = noteOf(item);
   if (note) return <NoteLine {...note} />;
   if (item.type === 'message') return <Message message={item} />;
   if (item.type !== 'step') return null;
+  const calls = item.calls.filter((call) => questionOf(call) === undefined);
   return (
     <>
       <Response step={item} />
-      {item.calls.length > 0 && (
+      {calls.length > 0 && (
         <div className="calls">
-          <Windowed items={item.calls} page={ITEMS_A_PAGE} noun="call">
-            {(call) => <Call call={call} />}
+          <Windowed items={calls} page={ITEMS_A_PAGE} noun="call">
+            {(call) => <Call key={call.callId} call={call} />}
           </Windowed>
         </div>
       )}
+      {item.calls.map((call) => (
+        <Question key={call.callId} call={call} />
+      ))}
     </>
   );
 });
+
+function questionOf({ request }: ToolCallItem): string | undefined {
+  return request?.reason === 'question' ? soleText(request.args) : undefined;
+}
+
+/** A question that no longer waits, with its reply. */
+function Question({ call }: { call: ToolCallItem }) {
+  const question = questionOf(call);
+  if (question === undefined || call.state === 'waiting') return null;
+  return (
+    <>
+      <div className="question">
+        <Markdown text={question} />
+      </div>
+      {call.state === 'completed' && <Bubble text={call.output} />}
+      {(call.state === 'denied' || call.state === 'failed') && (
+        <NoteLine title="Not answered" body={call.output} isTrouble={false} />
+      )}
+    </>
+  );
+}
 
 function NoteLine({ title, body, isTrouble }: Note) {
   const className = isTrouble ? 'note trouble' : 'note';
@@ -62,11 +99,16 @@ function NoteLine({ title, body, isTrouble }: Note) {
 
 function Message({ message }: { message: MessageItem }) {
   const { role, source, text, files, documents, unanswered } = message;
+  const resend = useContext(Resend);
   if (role === 'assistant') return <Markdown text={text} />;
   if (!text && files.length === 0 && documents.length === 0) return null;
   const steering = unanswered ? 'Steering, not answered' : 'Steering';
   const label = source === 'user' ? steering : role === 'user' ? undefined : role;
-  return <Bubble {...{ text, files, documents, label }} />;
+  return (
+    <Bubble {...{ text, files, documents, label }}>
+      {unanswered && resend && <Remedy label="Send it now" act={() => resend(text)} />}
+    </Bubble>
+  );
 }
 
 interface BubbleProps {
@@ -74,15 +116,22 @@ interface BubbleProps {
   files?: MessageItem['files'];
   documents?: MessageItem['documents'];
   label?: string | undefined;
+  /** What goes under it. */
+  children?: ReactNode;
 }
 
-export function Bubble({ text, files = [], documents = [], label }: BubbleProps) {
+export function Bubble({ text, files = [], documents = [], label, children }: BubbleProps) {
   return (
-    <div className="bubble" dir="auto">
-      {label && <div className="label">{label}</div>}
-      <Long text={text} />
+    <div className="said">
       <Files files={files} />
-      <Documents documents={documents} />
+      {(text || documents.length > 0) && (
+        <div className="bubble" dir="auto">
+          {label && <div className="label">{label}</div>}
+          <Long text={text} />
+          <Documents documents={documents} />
+        </div>
+      )}
+      {children}
     </div>
   );
 }
@@ -90,7 +139,7 @@ export function Bubble({ text, files = [], documents = [], label }: BubbleProps)
 /** The files that the model was given as text. */
 export function Documents({ documents }: Pick<MessageItem, 'documents'>) {
   return documents.map(({ name, text }, at) => (
-    <Disclosure key={at} className="note" summary={<span className="name">{name}</span>}>
+    <Disclosure key={at} className="note" summary={<><Icon name="file" /><span className="name"><Plain text={name} /></span></>}>
       {() => (
         <pre>
           <Long text={text} />
@@ -122,7 +171,7 @@ export function Response({ step }: { step: StepItem }) {
           <Markdown text={text} growing={growing} />
         </div>
       )}
-      <Files files={files} />
+      <Files files={files} noun="Generated" />
       {growing && !text && !reasoning && calls.length === 0 && (
         <div className="note">
           <span className="spinner" /> Waiting for the model

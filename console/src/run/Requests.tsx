@@ -6,17 +6,22 @@ import { type KeyboardEvent, useEffect, useRef, useState } from 'react';
 import { isRecord } from '../format.js';
 import { useAction } from '../parts/action.js';
 import { isSendKey } from '../parts/Composer.js';
+import { focusMessageBox } from '../parts/focus.js';
 import { Problem } from '../parts/notices.js';
 import { useServer } from '../shell/server.js';
-import { editableJson, Long, Plain } from '../text/Plain.js';
-import { Arguments } from './Arguments.js';
+import { Markdown } from '../text/Markdown.js';
+import { editableJson, Plain } from '../text/Plain.js';
+import { Arguments, soleText } from './Arguments.js';
+import { type Mode, Overtaken, type Unsent, useUnsent } from './Unsent.js';
 
 export function Requests({ transcript }: { transcript: Transcript }) {
-  const { executionId = '', pending } = transcript;
+  const { executionId = '', pending, lastSeq } = transcript;
+  const [all, setUnsent] = useUnsent(executionId);
   return (
     <>
+      <Overtaken {...{ transcript, all }} dismiss={(callId) => setUnsent(callId, undefined)} />
       {pending.map((call) => (
-        <Request key={call.callId} {...{ call, executionId }} agent={askerOf(transcript, call)} />
+        <Request key={call.callId} {...{ call, executionId, lastSeq, setUnsent }} unsent={all[call.callId]} agent={askerOf(transcript, call)} />
       ))}
     </>
   );
@@ -47,8 +52,6 @@ type Decision = CallDecision extends infer Each
     : never
   : never;
 
-type Mode = 'approve' | 'edit' | 'deny' | 'answer';
-
 const FORMS = {
   edit: { label: 'Arguments, as JSON', submit: 'Approve with these' },
   deny: { label: 'Reason, for the model (optional)', submit: 'Deny' },
@@ -57,12 +60,20 @@ const FORMS = {
 
 const WISHES = { approval: 'wants to run', question: 'asks', client_tool: 'needs the result of' };
 
-function Request(props: { call: PendingCall; executionId: string; agent: string }) {
+interface Props {
+  call: PendingCall;
+  executionId: string;
+  agent: string;
+  lastSeq: number;
+  unsent: Unsent | undefined;
+  setUnsent: (callId: string, unsent: Unsent | undefined) => void;
+}
+
+function Request(props: Props) {
   const { callId, toolName, args, reason, rule, caution } = props.call;
   const { client } = useServer();
   const usual = reason === 'approval' ? 'approve' : 'answer';
-  const [mode, setMode] = useState<Mode>(usual);
-  const [texts, setTexts] = useState<Partial<Record<Mode, string>>>({});
+  const [{ mode, texts }, setTyped] = useState<Pick<Unsent, 'mode' | 'texts'>>(props.unsent ?? { mode: usual, texts: {} });
   const [always, setAlways] = useState(false);
   const [isDecided, setDecided] = useState(false);
   const action = useAction();
@@ -75,12 +86,28 @@ function Request(props: { call: PendingCall; executionId: string; agent: string 
   }, [mode]);
 
   const text = texts[mode] ?? (mode === 'edit' ? editableJson(args) : '');
+  const save = (changes: Partial<Unsent>) =>
+    props.setUnsent(callId, { toolName, mode, texts, seq: props.lastSeq, ...changes });
+  const change = (changes: Partial<Pick<Unsent, 'mode' | 'texts'>>) => {
+    setTyped({ mode, texts, ...changes });
+    save(changes);
+    action.forget();
+  };
+  const setMode = (next: Mode) => change({ mode: next });
   const decide = async () => {
     if (isDecided) return;
     const decision = { call_id: callId, ...decisionOf(mode, text, always) };
-    await client.executions.decide(props.executionId, [decision]);
+    save({ isOnItsWay: true });
+    try {
+      await client.executions.decide(props.executionId, [decision]);
+    } catch (error) {
+      save({});
+      throw error;
+    }
+    props.setUnsent(callId, undefined);
     setDecided(true);
-    document.querySelector<HTMLElement>('main .frame')?.focus({ preventScroll: true });
+    const focused = document.activeElement;
+    if (focused === document.body || form.current?.contains(focused)) focusMessageBox();
   };
   const keyed = (event: KeyboardEvent) => {
     if (event.key === 'Escape') setMode(usual);
@@ -111,7 +138,7 @@ function Request(props: { call: PendingCall; executionId: string; agent: string 
       </h2>
       {question ? (
         <div className="question">
-          <Long text={question} />
+          <Markdown text={question} />
         </div>
       ) : (
         mode !== 'edit' && <Arguments args={args} exact />
@@ -124,9 +151,11 @@ function Request(props: { call: PendingCall; executionId: string; agent: string 
           <textarea
             className={mode}
             rows={mode === 'edit' ? 6 : 2}
-            spellCheck={mode !== 'edit'}
+            // As a word, since Preact leaves out an attribute that is `false`.
+            spellCheck={mode === 'edit' ? 'false' : 'true'}
+            autoCapitalize={mode === 'edit' ? 'off' : 'sentences'}
             value={text}
-            onChange={(event) => setTexts({ ...texts, [mode]: event.currentTarget.value })}
+            onChange={(event) => change({ texts: { ...texts, [mode]: event.currentTarget.value } })}
             onKeyDown={keyed}
           />
         </label>
@@ -147,8 +176,6 @@ function Request(props: { call: PendingCall; executionId: string; agent: string 
         <button
           className={mode === 'deny' ? 'button danger' : 'button primary'}
           aria-disabled={action.busy || isDecided}
-          // The second click of a double click could land on the next request.
-          onClick={(event) => event.detail > 1 && event.preventDefault()}
         >
           {mode === 'approve' ? 'Approve' : FORMS[mode].submit}
         </button>
@@ -183,9 +210,4 @@ const INEXACT =
 function hasInexactNumber(value: unknown): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
   return typeof value === 'object' && Object.values(value ?? {}).some(hasInexactNumber);
-}
-
-function soleText(args: unknown): string | undefined {
-  const [first, ...rest] = isRecord(args) ? Object.values(args) : [];
-  return typeof first === 'string' && rest.length === 0 ? first : undefined;
 }

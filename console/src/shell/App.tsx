@@ -11,7 +11,7 @@ import { type Credential, useCredential } from './credential.js';
 import { Page } from './Page.js';
 import { type Route, useRoute } from './route.js';
 import { connect, isRefusal, ServerContext, usePolled } from './server.js';
-import { RECENT_SESSIONS, Sidebar } from './Sidebar.js';
+import { Sidebar } from './Sidebar.js';
 import { SignIn } from './SignIn.js';
 import { useStored } from './stored.js';
 
@@ -35,16 +35,7 @@ interface Props {
 function Workspace({ credential, theme, setTheme }: Props) {
   const { apiKey, signIn } = credential;
   const clients = useMemo(() => connect(apiKey), [apiKey]);
-  const load = useCallback(
-    (signal: AbortSignal) => {
-      const { agents, sessions } = clients.hasty;
-      return Promise.all([
-        agents.list({ signal }),
-        sessions.list({ limit: RECENT_SESSIONS, signal }),
-      ]);
-    },
-    [clients],
-  );
+  const load = useCallback((signal: AbortSignal) => clients.hasty.agents.list({ signal }), [clients]);
   const { data, error, refresh } = usePolled(load);
   const route = useRoute();
   const [isMenuOpen, setMenuOpen] = useState(false);
@@ -63,11 +54,11 @@ function Workspace({ credential, theme, setTheme }: Props) {
       </main>
     );
   }
-  const [{ data: agents }, { data: sessions }] = data;
+  const agents = data.data;
   const server = { ...clients, agents, outage: error, refresh, openMenu: () => setMenuOpen(true) };
   const signOut = apiKey ? credential.signOut : undefined;
   const closeMenu = () => setMenuOpen(false);
-  const sidebar = <Sidebar {...{ route, sessions, theme, setTheme, signOut, closeMenu }} />;
+  const sidebar = <Sidebar {...{ route, theme, setTheme, signOut, closeMenu }} />;
   return (
     <ServerContext.Provider value={server}>
       <div className="app">

@@ -1,13 +1,9 @@
-import type { Session } from '@runstream/sdk';
-
 import { Icon, type IconName, Logo } from '../parts/Icon.js';
+import { Chats } from './Chats.js';
 import { href, type Route } from './route.js';
-
-export const RECENT_SESSIONS = 20;
 
 interface Props {
   route: Route;
-  sessions: Session[];
   theme: string;
   setTheme: (theme: string) => void;
   signOut: (() => void) | undefined;
@@ -20,7 +16,7 @@ const SECTIONS: [path: string[], icon: IconName, label: string][] = [
   [['runs'], 'timeline', 'Runs'],
 ];
 
-export function Sidebar({ route, sessions, theme, setTheme, signOut, closeMenu }: Props) {
+export function Sidebar({ route, theme, setTheme, signOut, closeMenu }: Props) {
   const linkTo = (path: string[]) => {
     const current = href(path) === href(route.path) ? ('page' as const) : undefined;
     return { href: href(path), 'aria-current': current, onClick: closeMenu };
@@ -40,15 +36,7 @@ export function Sidebar({ route, sessions, theme, setTheme, signOut, closeMenu }
           </a>
         ))}
       </nav>
-      <nav aria-label="Recent sessions" className="recent">
-        {sessions.length > 0 && <h2>Recent</h2>}
-        {sessions.map(({ id, title, active_run_id }) => (
-          <a key={id} {...linkTo(['sessions', id])}>
-            <span className="clipped">{title ?? 'Untitled'}</span>
-            {active_run_id && <span className="dot running" role="img" aria-label="unfinished" />}
-          </a>
-        ))}
-      </nav>
+      <Chats open={route.path[0] === 'sessions' ? route.path[1] : undefined} onOpen={closeMenu} />
       <div className="settings">
         <select
           aria-label="Theme"

@@ -21,16 +21,25 @@ export function useStored(area: Area, name: string): [string, (value: string) =>
   const store = useCallback(
     (text: string) => {
       setValue(text);
-      try {
-        if (text) window[area].setItem(key, text);
-        else window[area].removeItem(key);
-      } catch {
-        // The state above still has it.
-      }
+      keep(area, name, text);
     },
-    [area, key],
+    [area, name],
   );
   return [value, store];
+}
+
+/** Stores a text, or with an empty one erases it. No `useStored` of this tab hears of it. */
+export function keep(area: Area, name: string, text: string): void {
+  try {
+    if (text) window[area].setItem(PREFIX + name, text);
+    else window[area].removeItem(PREFIX + name);
+  } catch {
+    // The page's own state still has it.
+  }
+}
+
+export function recall(area: Area, name: string): string {
+  return read(area, PREFIX + name);
 }
 
 /** Erases all that this tab keeps beside its key, unless it was kept during this very sign-in. */

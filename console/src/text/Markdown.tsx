@@ -1,114 +1,131 @@
-// Markdown becomes elements from a fixed list, never HTML, so there is no markup to sanitise.
+// Draws Markdown piece by piece, and joins the blocks that the cuts went through.
 
-import MarkdownIt, { type Token } from 'markdown-it';
-import { createElement, memo, type ReactNode, useRef } from 'react';
+import { Fragment, memo, type ReactNode, useRef } from 'react';
 
-import { Copy } from '../parts/Copy.js';
-import { Windowed } from '../parts/Windowed.js';
-import { Pieces } from './pieces.js';
-import { Plain } from './Plain.js';
+import { useWindow } from '../parts/Windowed.js';
+import { CodeBlock, Coloured } from './Code.js';
+import { type Block, blocksOf, elementOf, languageOf } from './elements.js';
+import { type Piece, Pieces } from './pieces.js';
 
-const PIECES_A_PAGE = 12;
-
-// A definition of a link could be in another piece than its use, so both stay as they are written.
-const parser = new MarkdownIt({ html: false, linkify: true, breaks: true }).disable('reference');
-parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
+/** The first page of a text is always drawn, and so is its last until the reader moves on. */
+const PIECES_A_PAGE = 24;
+/** Colours cost an element a word, so they end after this many pieces of one block. */
+const COLOURED_PIECES = 4;
 
 /** While `growing`, each `text` must begin with the one before. */
 export const Markdown = memo(function Markdown(props: { text: string; growing?: boolean }) {
   const cutter = useRef<Pieces>(undefined);
   cutter.current = props.growing ? (cutter.current ?? new Pieces()) : undefined;
   const pieces = (cutter.current ?? new Pieces()).of(props.text);
+  const head = Math.min(PIECES_A_PAGE, pieces.length);
+  const { start, end, earlier, later } = useWindow(pieces.length - head, PIECES_A_PAGE, 'part');
+  const parts =
+    start === 0
+      ? groupsOf(pieces, 0, head + end)
+      : [
+          ...groupsOf(pieces, 0, head),
+          <Fragment key="gap">{earlier}</Fragment>,
+          ...groupsOf(pieces, head + start, head + end),
+        ];
   return (
     <div className="markdown">
-      <Windowed items={pieces} page={PIECES_A_PAGE} noun="part">
-        {(source) => <Piece source={source} />}
-      </Windowed>
+      {parts}
+      {later}
     </div>
   );
 });
 
-const Piece = memo(function Piece({ source }: { source: string }) {
-  return <>{nested(parser.parse(source, {}).values())}</>;
-});
-
-/** Past this, marks are dropped and their text is kept. The parser does not limit emphasis. */
-const DEEPEST = 32;
-
-/** Takes tokens up to the one that closes the current element. */
-function nested(tokens: IterableIterator<Token>, depth = 0): ReactNode[] {
-  const nodes = [];
-  let flattened = 0;
-  for (let next = tokens.next(); !next.done; next = tokens.next()) {
-    const token = next.value;
-    if (token.nesting === 0) nodes.push(leaf(token));
-    else if (token.nesting < 0 && flattened === 0) break;
-    else if (depth >= DEEPEST) flattened += token.nesting;
-    else nodes.push(container(token, nested(tokens, depth + 1)));
+/** The pieces in this range, with those that continue one another in one group. */
+function groupsOf(pieces: Piece[], start: number, end: number): ReactNode[] {
+  const groups = [];
+  for (let from = start, to; from < end; from = to) {
+    let [first, last] = [from, from + 1];
+    while (pieces[first]?.continues) first--;
+    while (pieces[last]?.continues) last++;
+    to = Math.min(last, end);
+    groups.push(<Group key={from} pieces={pieces.slice(first, last)} from={from - first} to={to - first} />);
   }
-  return nodes;
+  return groups;
 }
 
-function leaf(token: Token): ReactNode {
-  switch (token.type) {
-    case 'inline':
-      return nested((token.children ?? []).values());
-    case 'code_inline':
-      return (
-        <code>
-          <Plain text={token.content} />
-        </code>
-      );
-    case 'fence':
-    case 'code_block':
-      return (
-        <div className="code">
-          <pre>
-            <Plain text={token.content} />
-          </pre>
-          <Copy text={token.content} label="Copy the code" />
-        </div>
-      );
-    case 'image':
-      return link(token.attrGet('src'), `Image: ${token.content || 'no description'}`);
-    case 'softbreak':
-    case 'hardbreak':
-      return <br />;
-    case 'hr':
-      return <hr />;
-    default:
-      return token.content;
-  }
+const parsed = new WeakMap<Piece, Block[]>();
+
+function blocksIn(piece: Piece | undefined): Block[] {
+  if (!piece) return [];
+  const blocks = parsed.get(piece) ?? blocksOf(piece.source);
+  parsed.set(piece, blocks);
+  return blocks;
 }
 
-const BARE_TAGS = new Set('p em strong s blockquote ul li thead tbody tr'.split(' '));
+interface GroupProps {
+  pieces: Piece[];
+  /** The range of them that is drawn. */
+  from: number;
+  to: number;
+}
 
-function container(token: Token, children: ReactNode[]): ReactNode {
-  const { tag } = token;
-  if (tag === 'a') return link(token.attrGet('href'), children);
-  if (tag === 'ol') return <ol start={Number(token.attrGet('start') ?? 1)}>{children}</ol>;
-  if (tag === 'th' || tag === 'td') {
-    const className = /center|right/.exec(String(token.attrGet('style')))?.[0];
-    return createElement(tag, { className }, children);
+const Group = memo(
+  function Group({ pieces, from, to }: GroupProps) {
+    const nodes: ReactNode[] = [];
+    for (let index = from; index < to; index++) {
+      for (const [at, block] of blocksIn(pieces[index]).entries()) {
+        if (at === 0 && index > from && isJoined(pieces, index)) continue;
+        const isCut =
+          (at === 0 && isJoined(pieces, index)) ||
+          (block === blocksIn(pieces[index]).at(-1) && isJoined(pieces, index + 1));
+        nodes.push(isCut ? joined(pieces, index, block, to) : elementOf(block));
+      }
+    }
+    return <>{nodes}</>;
+  },
+  (old, now) =>
+    old.from === now.from &&
+    old.to === now.to &&
+    old.pieces.length === now.pieces.length &&
+    old.pieces.every(({ source }, index) => source === now.pieces[index]?.source),
+);
+
+/** Whether this piece's first block is the rest of the block before it. */
+function isJoined(pieces: Piece[], index: number): boolean {
+  if (index === 0 || index >= pieces.length) return false;
+  const [before, after] = [blocksIn(pieces[index - 1]).at(-1), blocksIn(pieces[index])[0]];
+  const kind = (block?: Block) => `${block?.token.type} ${block?.token.markup}`;
+  const canJoin = after?.token.type === 'fence' || after?.token.nesting === 1;
+  return canJoin && kind(before) === kind(after);
+}
+
+/** The parts of a block in the pieces before (`-1`) or after (`1`) its own, in their order. */
+function partsBeside(pieces: Piece[], index: number, block: Block, way: 1 | -1, to = Infinity): Block[] {
+  const parts = [];
+  for (let at = index, part = block; at + way < to; at += way) {
+    const isAtEdge = part === blocksIn(pieces[at]).at(way > 0 ? -1 : 0);
+    if (!isAtEdge || !isJoined(pieces, way > 0 ? at + 1 : at)) break;
+    part = blocksIn(pieces[at + way]).at(way > 0 ? 0 : -1) ?? part;
+    parts.push(part);
   }
-  if (tag === 'table') {
+  return way > 0 ? parts : parts.reverse();
+}
+
+/** One element for a block and for the rest of it, as far as the piece `to`. */
+function joined(pieces: Piece[], index: number, block: Block, to: number): ReactNode {
+  const { token } = block;
+  const parts = [block, ...partsBeside(pieces, index, block, 1, to)];
+  const earlier = () => partsBeside(pieces, index, block, -1);
+  if (token.type === 'fence') {
+    const language = languageOf(token);
+    const all = () => [...earlier(), block, ...partsBeside(pieces, index, block, 1)];
     return (
-      <div className="wide">
-        <table>{children}</table>
-      </div>
+      <CodeBlock language={language} whole={() => all().map((part) => part.token.content).join('')}>
+        {parts.map((part, at) => (
+          <Coloured key={at} code={part.token.content} language={at < COLOURED_PIECES ? language : ''} />
+        ))}
+      </CodeBlock>
     );
   }
-  // The page's own headings come first.
-  if (/^h\d$/.test(tag)) return createElement(`h${Math.min(6, Number(tag[1]) + 2)}`, {}, children);
-  return BARE_TAGS.has(tag) && !token.hidden ? createElement(tag, {}, children) : children;
-}
-
-function link(target: string | number | null, label: ReactNode): ReactNode {
-  const href = String(target);
-  if (!/^(https?:\/\/|mailto:)/i.test(href)) return label;
-  return (
-    <a href={href} title={href} target="_blank" rel="noopener noreferrer nofollow">
-      {label}
-    </a>
-  );
+  // Each part of a table begins with the same head.
+  const children = parts.map((part, at) => (at > 0 && token.tag === 'table' ? part.children.slice(1) : part.children));
+  if (token.tag !== 'ol') return elementOf({ token, children });
+  const hidden = earlier();
+  const first = Number((hidden[0] ?? block).token.attrGet('start') ?? 1);
+  return <ol start={hidden.reduce((start, part) => start + part.children.length, first)}>{children}</ol>;
 }

@@ -1,5 +1,6 @@
 import type { Http, RequestOptions } from './http.js';
 import { randomId } from './ids.js';
+import { start, type Started, type StartOptions } from './start.js';
 import type {
   BodyOf,
   CallDecision,
@@ -120,6 +121,11 @@ export class Executions {
     const { sessionId, signal } = options;
     const query = { session_id: sessionId };
     return this.#http.once({ method: 'DELETE', path: ['runs', id], query, signal });
+  }
+
+  /** Starts another run with the same input. In a session it is a new branch, and the head. */
+  regenerate(id: string, options: Omit<StartOptions, 'context'> = {}): Promise<Started> {
+    return start(this.#http, ['runs', id, 'regenerate'], {}, options);
   }
 
   /** Gives a live run a message, which it takes up at its next step. */

@@ -22,6 +22,8 @@ export interface Request extends RequestOptions {
   body?: unknown;
   /** Sent as it is, in place of `body`. */
   content?: Blob | ReadableStream<Uint8Array> | AsyncIterable<Uint8Array>;
+  /** Sends it, unless the client has a `fetch` of its own. */
+  fetch?: typeof fetch | undefined;
 }
 
 /** A slow link gets a millisecond more for each of these that it has to carry. */
@@ -31,13 +33,13 @@ export class Http {
   readonly timing: Timing;
   readonly credential: Credential;
   readonly #base: URL;
-  readonly #fetch: typeof fetch;
+  readonly #ownFetch: typeof fetch | undefined;
 
   constructor(options: ClientOptions) {
     this.#base = baseOf(options);
     this.timing = timingOf(options);
     this.credential = new Credential(options, this.timing.timeoutMs);
-    this.#fetch = options.fetch ?? ((url, init) => fetch(url, init));
+    this.#ownFetch = options.fetch;
   }
 
   url(path: readonly string[], query: Request['query'] = {}): URL {
@@ -70,7 +72,7 @@ export class Http {
       const headers = new Headers(init.headers);
       const secret = await this.credential.get();
       if (secret) headers.set('authorization', `Bearer ${secret}`);
-      const send = this.#fetch;
+      const send = this.#ownFetch ?? fetch;
       return send(url, { ...init, headers, cache: 'no-store' });
     };
     const response = await attempt();
@@ -132,7 +134,8 @@ export class Http {
     try {
       // With its cache on, Chromium makes tabs that ask for the same URL wait for one another.
       const init = { method, headers, redirect: 'manual', cache: 'no-store', ...payload } as const;
-      const response = await exchange.send(this.#fetch, init, patienceMs);
+      const send = this.#ownFetch ?? request.fetch ?? fetch;
+      const response = await exchange.send(send, init, patienceMs);
       if (response.ok) return { response, exchange };
       throw refusal(response, await exchange.readAll(timeoutMs));
     } catch (error) {

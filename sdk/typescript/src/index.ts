@@ -38,6 +38,7 @@ export type { Started } from './start.js';
 export type { ExecutionStream, Listener } from './stream.js';
 export { emptyTranscript, reduceTranscript } from './transcript/reduce.js';
 export type * from './transcript/types.js';
+export { answerIn, promptIn } from './transcript/views.js';
 export type { UsageQuery, UsageTotals, Users } from './users.js';
 export { verifyWebhook, type WebhookEvent } from './webhooks.js';
 export type {

@@ -9,9 +9,10 @@ import { Branch } from '../session/branch.js';
 import { isSteering, type Place } from '../session/tree.js';
 import type { MessageOptions, RegenerateOptions, SessionChanges } from '../sessions.js';
 import type { Started } from '../start.js';
-import { promptOf } from '../transcript/content.js';
+import { type Attached, messageOf, promptOf } from '../transcript/content.js';
 import { isSame } from '../transcript/items.js';
 import type { Transcript } from '../transcript/types.js';
+import { promptIn } from '../transcript/views.js';
 import type { Execution, FileInfo, Input, OnBusy, Session, WaitingMessage } from '../wire.js';
 import { announceChange } from './changes.js';
 import { Store } from './store.js';
@@ -33,15 +34,16 @@ export interface SendOptions extends Omit<MessageOptions, 'message' | 'files'> {
   files?: Iterable<string | Pick<FileInfo, 'id'> | File> | null | undefined;
 }
 
+export interface EditOptions extends Omit<SendOptions, 'parent'> {
+  /** What a new text keeps of the old message's attachments. Without this or `files`, all of them. */
+  keep?: Attached | undefined;
+}
+
 interface Commands {
   /** Starts the next run. */
   send: (message: Input, options?: SendOptions) => Promise<Execution>;
   /** Starts a branch on which this turn has another message. */
-  edit: (
-    executionId: string,
-    message: Input,
-    options?: Omit<SendOptions, 'parent'>,
-  ) => Promise<Execution>;
+  edit: (executionId: string, message: Input, options?: EditOptions) => Promise<Execution>;
   /** Starts a branch on which this turn has another answer. */
   regenerate: (executionId: string, options?: RegenerateOptions) => Promise<Execution>;
   /** Shows the newest branch that goes through this run, such as one of a turn's `siblings`. */
@@ -49,6 +51,8 @@ interface Commands {
   /** Makes a new session that continues from this turn, or from the head. A session's token cannot. */
   fork: (executionId?: string) => Promise<Session>;
   rename: (title: string) => Promise<Session>;
+  /** Deletes the session, with its runs. A session's token cannot. */
+  remove: () => Promise<void>;
   /** Takes back one of `waiting`. */
   withdraw: (message: WaitingMessage) => Promise<Execution>;
   /** Cancels the run whose turn it is, through a brief outage too, and never a later one. */
@@ -73,6 +77,10 @@ export interface SessionView extends Commands {
   loading: boolean;
   /** A run is unfinished, or a message is on its way. */
   busy: boolean;
+  /** A message is on its way, and the server has not yet acknowledged it. */
+  sending: boolean;
+  /** The unfinished run whose turn it is, on whichever branch. `stop` cancels this one. */
+  activeId: string | undefined;
   hasOlder: boolean;
   /** Absent before the first attempt, and after a refusal. */
   connection: Connection | undefined;
@@ -91,7 +99,7 @@ class SessionStore extends Store<SessionView> {
   #turns = new Map<string, Turn>();
   #sending = 0;
   /** What a list of sessions was last told of this one. */
-  #listed: Session | null | undefined;
+  #listed: { session?: Session | null | undefined; waits: boolean } = { waits: false };
 
   constructor(client: Runstream, id: string) {
     super();
@@ -108,12 +116,14 @@ class SessionStore extends Store<SessionView> {
     edit: (id, message, options) => this.#edit(id, message, options),
     regenerate: async (id, options) => {
       const all = { ...options, onBusy: options?.onBusy ?? this.#onBusyBeside(id) };
-      return this.#start(() => this.#client.sessions.regenerate(this.#id, id, all));
+      const request = () => this.#client.sessions.regenerate(this.#id, id, all);
+      return this.#start(request, this.#promptOf(id)?.text);
     },
     switchTo: (id) => this.#update({ head: this.#branch.tree.leafUnder(id) }),
     fork: (from) =>
       this.#client.sessions.fork(this.#id, { from }).finally(() => announceChange(this.#client)),
     rename: (title) => this.#update({ title }),
+    remove: () => this.#client.sessions.delete(this.#id).finally(() => announceChange(this.#client)),
     withdraw: (message) => this.#client.executions.withdraw(message.run_id, message.steering_id),
     stop: () => this.#stop(),
     approve: async (id, ...rest) => this.#client.executions.approve(this.#runOf(id), id, ...rest),
@@ -141,6 +151,8 @@ class SessionStore extends Store<SessionView> {
       pending: this.#pending(),
       loading: this.#id !== '' && !shown && !error,
       busy: this.#sending > 0 || (!branch.error && (active !== undefined || waiting.length > 0)),
+      sending: this.#sending > 0,
+      activeId: branch.error ? undefined : active,
       hasOlder: Boolean(shown?.[0]?.parent),
       connection: broken?.connection ?? branch.connection,
       error,
@@ -167,16 +179,17 @@ class SessionStore extends Store<SessionView> {
 
   #announce(): void {
     const now = this.#branch.error ? null : this.#branch.session;
-    if (now !== this.#listed) announceChange(this.#client);
-    this.#listed = now;
+    const waits = this.#pending().length > 0;
+    if (now !== this.#listed.session || waits !== this.#listed.waits) announceChange(this.#client);
+    this.#listed = { session: now, waits };
   }
 
-  #send(message: Input, options: SendOptions = {}): Promise<Execution> {
+  #send(message: Input, options: SendOptions = {}, shown = message): Promise<Execution> {
     const request = async () => {
       const files = await this.#upload(options);
       return this.#client.sessions.send(this.#id, { ...options, message, files });
     };
-    return this.#start(request, message);
+    return this.#start(request, shown);
   }
 
   async #upload({ files, signal }: SendOptions): Promise<MessageOptions['files']> {
@@ -194,16 +207,23 @@ class SessionStore extends Store<SessionView> {
     return uploads;
   }
 
-  async #edit(id: string, message: Input, options: SendOptions = {}): Promise<Execution> {
+  async #edit(id: string, given: Input, { keep, ...options }: EditOptions = {}): Promise<Execution> {
     const { tree } = this.#branch;
     const place = tree.place(id);
     if (!place) throw new RunstreamError({ code: 'run_not_found', message: `${id} is no turn.` });
     const wasQueued = !tree.run(id);
     const onBusy = options.onBusy ?? this.#onBusyBeside(id);
-    const execution = await this.#send(message, { ...options, parent: place.parent, onBusy });
+    const kept = keep ?? (options.files ? undefined : this.#promptOf(id));
+    const message = kept && typeof given === 'string' ? messageOf(given, kept) : given;
+    const all = { ...options, parent: place.parent, onBusy };
+    const execution = await this.#send(message, all, given);
     // Otherwise the message that was replaced would still be answered.
     if (wasQueued) await this.#client.executions.withdraw(id);
     return execution;
+  }
+
+  #promptOf(id: string) {
+    return promptIn(this.#branch.followerOf(id).transcript);
   }
 
   /** A sibling of this run takes the place of the active run, unless it continues that run. */

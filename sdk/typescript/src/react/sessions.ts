@@ -15,12 +15,16 @@ export interface SessionsOptions {
   user?: string | undefined;
   /** Only those whose messages hold all of these words. */
   q?: string | undefined;
+  /** Only those that have, or do not have, a call that waits for a decision. */
+  pending?: boolean | undefined;
 }
 
 interface Commands {
   create: (options?: Partial<SessionOptions>) => Promise<Session>;
   rename: (id: string, title: string) => Promise<Session>;
   update: (id: string, changes: SessionChanges) => Promise<Session>;
+  /** Makes a new session that continues from this one's head. */
+  fork: (id: string) => Promise<Session>;
   /** Deletes the session, with its runs. */
   remove: (id: string) => Promise<void>;
   /** Adds the next 50. A failure is in `error`. */
@@ -68,6 +72,7 @@ class SessionsStore extends Store<SessionsView> {
     },
     rename: (id, title) => this.#commands.update(id, { title }),
     update: (id, changes) => this.#changing(this.#client.sessions.update(id, changes)),
+    fork: (id) => this.#changing(this.#client.sessions.fork(id)),
     remove: (id) => this.#changing(this.#client.sessions.delete(id)),
     loadMore: () => {
       this.#wanted = (this.#found?.sessions.length ?? 0) + PAGE_SIZE;
@@ -150,8 +155,8 @@ class SessionsStore extends Store<SessionsView> {
  * `client` must stay the same object between renders.
  */
 export function useSessions(client: Runstream, options: SessionsOptions = {}): SessionsView {
-  const { agent, user, q = '' } = options;
-  const store = useMemo(() => new SessionsStore(client, { agent, user }), [client, agent, user]);
+  const { agent, user, pending, q = '' } = options;
+  const store = useMemo(() => new SessionsStore(client, { agent, user, pending }), [client, agent, user, pending]);
   useEffect(() => store.search(q.trim()), [store, q]);
   return useSyncExternalStore(store.subscribe, store.getSnapshot, store.getSnapshot);
 }

@@ -1,7 +1,7 @@
 // What a page shows of a message's parts.
 
-import type { Attachment, Message } from '../wire.js';
-import type { AttachedDocument } from './types.js';
+import type { Attachment, Input, Message } from '../wire.js';
+import type { AttachedDocument, MessageItem } from './types.js';
 
 /** How the server begins the text that stands for a file. The name is a JSON string. */
 const DOCUMENT = /^\n<file name=("(?:[^"\\]|\\.){0,4096}")/;
@@ -35,4 +35,18 @@ function documentIn(text: string): AttachedDocument | undefined {
     // Somebody typed it.
     return undefined;
   }
+}
+
+/** What is attached to a message. */
+export type Attached = Pick<MessageItem, 'files' | 'documents'>;
+
+/** The reverse of `promptOf`: a user's message with this text, and what another had attached. */
+export function messageOf(text: string, { files, documents }: Attached): Input {
+  if (files.length === 0 && documents.length === 0) return text;
+  const texts = [text, ...documents.map((document) => `\n${document.text}\n`)].filter(Boolean);
+  const parts = [
+    ...texts.map((part) => ({ type: 'text' as const, text: part })),
+    ...files.map((file) => ({ type: 'file' as const, ...file })),
+  ];
+  return [{ role: 'user', parts }];
 }

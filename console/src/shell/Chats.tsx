@@ -1,0 +1,133 @@
+// The sidebar's list of chats.
+
+import type { Session } from '@runstream/sdk';
+import { type SessionsView, useSessions } from '@runstream/sdk/react';
+import { Fragment, type ReactNode, useEffect, useState } from 'react';
+
+import { Icon } from '../parts/Icon.js';
+import { Problem } from '../parts/notices.js';
+import { ChatMenu } from './ChatMenu.js';
+import { href } from './route.js';
+import { useServer } from './server.js';
+
+/** How often the list is read while a chat in it is at work, since only the open one has a stream. */
+const BUSY_REFRESH_MS = 4000;
+const TYPING_PAUSE_MS = 200;
+
+interface Props {
+  /** The id of the chat on the page. */
+  open: string | undefined;
+  onOpen: () => void;
+}
+
+export function Chats({ open, onOpen }: Props) {
+  const { client } = useServer();
+  const recent = useSessions(client);
+  const waiting = useSessions(client, { pending: true });
+  const [search, setSearch] = useState('');
+  const waits = (id: string) => waiting.sessions.some((chat) => chat.id === id);
+
+  const isAnotherBusy = recent.sessions.some(({ id, active_run_id }) => active_run_id && id !== open);
+  const [refreshRecent, refreshWaiting] = [recent.refresh, waiting.refresh];
+  useEffect(() => {
+    if (!isAnotherBusy) return;
+    const refresh = () => document.hidden || void Promise.all([refreshRecent(), refreshWaiting()]);
+    const timer = setInterval(refresh, BUSY_REFRESH_MS);
+    return () => clearInterval(timer);
+  }, [isAnotherBusy, refreshRecent, refreshWaiting]);
+
+  const row = (chat: Session) => {
+    const { id, active_run_id } = chat;
+    const title = chat.title ?? 'Untitled';
+    return (
+      <div key={id} className="chat-row">
+        <a href={href(['sessions', id])} aria-current={id === open ? 'page' : undefined} onClick={onOpen}>
+          <span className="clipped">{title}</span>
+          {waits(id) ? (
+            <span className="status paused">Needs input</span>
+          ) : (
+            active_run_id && <span className="dot running" role="img" aria-label="unfinished" />
+          )}
+        </a>
+        <ChatMenu
+          chat={chat}
+          label={`Options for ${title}`}
+          rename={(name) => recent.rename(id, name)}
+          fork={() => recent.fork(id)}
+          remove={() => recent.remove(id)}
+        />
+      </div>
+    );
+  };
+  return (
+    <>
+      <label className="chat-search">
+        <Icon name="magnifier" />
+        <input type="search" aria-label="Search chats" placeholder="Search chats" value={search} onChange={(event) => setSearch(event.currentTarget.value)} />
+      </label>
+      <nav aria-label="Chats" className="recent">
+        {search.trim() ? (
+          <Found search={search.trim()} recent={recent.sessions} row={row} />
+        ) : (
+          <>
+            {recent.sessions.map((chat, index) => {
+              const [period, before] = [chat, recent.sessions[index - 1]].map((it) => it && periodOf(it));
+              return (
+                <Fragment key={chat.id}>
+                  {period !== before && <h2>{period}</h2>}
+                  {row(chat)}
+                </Fragment>
+              );
+            })}
+            <Rest {...recent} />
+          </>
+        )}
+      </nav>
+    </>
+  );
+}
+
+interface FoundProps {
+  search: string;
+  recent: readonly Session[];
+  row: (chat: Session) => ReactNode;
+}
+
+/** The server finds whole words in messages. Recent titles also match as they are typed. */
+function Found({ search, recent, row }: FoundProps) {
+  const [q, setQ] = useState(search);
+  useEffect(() => {
+    const timer = setTimeout(() => setQ(search), TYPING_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [search]);
+  const found = useSessions(useServer().client, { q });
+  const titled = recent.filter(({ title }) => title?.toLowerCase().includes(search.toLowerCase()));
+  const chats = [...titled, ...found.sessions.filter(({ id }) => !titled.some((it) => it.id === id))];
+  const isSettled = q === search && !found.loading;
+  return (
+    <div aria-busy={!isSettled}>
+      <h2 role="status">{chats.length > 0 ? 'Found' : isSettled ? 'No chat has these words' : 'Searching…'}</h2>
+      {chats.map(row)}
+      <Rest {...found} />
+    </div>
+  );
+}
+
+function Rest({ error, hasMore, loadMore }: SessionsView) {
+  return (
+    <>
+      <Problem error={error} />
+      {hasMore && (
+        <button className="button quiet" onClick={() => void loadMore()}>
+          Show more
+        </button>
+      )}
+    </>
+  );
+}
+
+function periodOf({ updated_at }: Session): string {
+  const midnight = (time: Date) => time.setHours(0, 0, 0, 0);
+  const days = Math.round((midnight(new Date()) - midnight(new Date(updated_at))) / 86_400_000);
+  return days < 1 ? 'Today' : days < 2 ? 'Yesterday' : days < 8 ? 'Previous 7 days' : 'Earlier';
+}
