@@ -93,8 +93,11 @@ async function licences(inputs, installed) {
     const files = await readdir(resolve(installed, folder));
     const name = folder.split('node_modules/').at(-1);
     const licence = files.find((file) => /^licen[cs]e/i.test(file));
-    if (!licence) throw new Error(`${name} has no licence file.`);
-    return `This page includes ${name}:\n\n${await readFile(resolve(installed, folder, licence))}`;
+    const read = (file) => readFile(resolve(installed, folder, file), 'utf8');
+    if (licence) return `This page includes ${name}:\n\n${await read(licence)}`;
+    const { license, repository } = JSON.parse(await read('package.json'));
+    if (!license) throw new Error(`${name} names no licence.`);
+    return `This page includes ${name}, under the ${license} licence: ${repository?.url}\n`;
   });
   return (await Promise.all(notices)).join('\n').replaceAll('--', '- -');
 }

@@ -2,18 +2,12 @@ import { Runstream } from '@runstream/sdk';
 import { gate, lastText } from '@runstream/testkit';
 import { expect } from 'vitest';
 
-import { button, expectTexts, suite, test } from './suite.js';
+import { answers, bash, button, expectTexts, messageBox, say, suite, test } from './suite.js';
 
 const site = suite({ files: { 'plan.txt': 'Ship on Friday.' } });
-const answers = (page) => page.locator('.answer');
 const connection = (page) => page.getByRole('status', { name: 'Connection' });
-const bash = (command) => ({ call: 'bash', args: { command } });
+const waiting = (page) => page.getByRole('list', { name: 'Waiting messages' }).locator('li');
 const toolResult = () => lastText(site.model.requests.at(-1), 'tool');
-
-async function say(page, text) {
-  await page.getByRole('textbox').last().fill(text);
-  await page.keyboard.press('Enter');
-}
 
 test('reloading in mid-answer loses and repeats nothing', async () => {
   const [middle, end] = [gate(), gate()];
@@ -24,11 +18,11 @@ test('reloading in mid-answer loses and repeats nothing', async () => {
   await say(page, 'Count');
   await expectTexts(answers(page), ['one two']);
   expect(site.model.requests.at(-1).model).toBe('small');
-  await page.getByRole('textbox').fill('A draft');
+  await messageBox(page).fill('A draft');
 
   await page.reload();
   await expectTexts(answers(page), ['one two']);
-  expect(await page.getByRole('textbox').inputValue()).toBe('A draft');
+  expect(await messageBox(page).inputValue()).toBe('A draft');
   middle.open();
   await page.reload();
   await expectTexts(answers(page), ['one two three']);
@@ -59,23 +53,24 @@ test('waiting messages show in another tab, which can withdraw them and never po
   for (const page of [first, second]) await expectTexts(answers(page), ['Slow']);
   const asked = [];
   second.on('request', (request) => request.url().includes(id) && asked.push(request.url()));
-  const bubbles = (page, ...texts) => expectTexts(page.locator('.bubble'), ['First', ...texts]);
 
   await say(first, 'Faster');
-  await bubbles(second, 'Steering, at the next stepFaster');
+  await expectTexts(waiting(second), ['Steering, at the next stepFaster']);
   for (const text of ['Dropped', 'Kept']) {
-    await expect.poll(() => first.getByRole('textbox').inputValue()).toBe('');
-    await first.getByRole('textbox').fill(text);
+    await messageBox(first).fill(text);
     await button(first, 'Queue').click();
   }
-  await bubbles(second, 'Steering, at the next stepFaster', 'QueuedDropped', 'QueuedKept');
+  const all = ['Steering, at the next stepFaster', 'QueuedDropped', 'QueuedKept'];
+  await expectTexts(waiting(second), all);
+  await first.reload();
+  await expectTexts(waiting(first), all);
   await button(second, 'Withdraw').nth(1).click();
   await button(second, 'Withdraw').first().click();
-  await bubbles(first, 'QueuedKept');
+  await expectTexts(waiting(first), ['QueuedKept']);
   end.open();
   for (const page of [first, second]) {
     await expectTexts(answers(page), ['Slow', 'Kept answer']);
-    await bubbles(page, 'Kept');
+    await expectTexts(page.locator('.bubble'), ['First', 'Kept']);
   }
   expect(asked).toEqual([]);
 });
@@ -154,7 +149,7 @@ test('by keyboard, a sub-agent’s call is denied with a reason and a question i
   const page = await site.open(`sessions/${await site.chat('Go')}`);
   const tabBackTo = async (target) => {
     await target.waitFor();
-    await page.getByRole('textbox').last().focus();
+    await messageBox(page).last().focus();
     for (
       let presses = 0;
       !(await target.evaluate((it) => it.matches(':focus-visible')));
@@ -204,9 +199,9 @@ test('Stop reaches the model, and a queued message goes next', async () => {
   const page = await site.open(`sessions/${await site.chat('First')}`);
   await expectTexts(answers(page), ['Slow']);
   const { closed } = site.model.requests.at(-1);
-  await page.getByRole('textbox').fill('Second');
+  await messageBox(page).fill('Second');
   await button(page, 'Queue').click();
-  await expectTexts(page.locator('.bubble'), ['First', 'QueuedSecond']);
+  await expectTexts(waiting(page), ['QueuedSecond']);
   await button(page, 'Stop').click();
   expect(await closed).toBe(false);
   await page.getByText('The run was stopped.').waitFor();
@@ -244,12 +239,12 @@ test('a crash shows as a lost connection, keeps the draft, and voids the cut ans
   await expectTexts(answers(page), ['Cut']);
   await site.server.stop();
   await expectTexts(connection(page), ['Reconnecting…']);
-  await page.getByRole('textbox').fill('Unsent');
+  await messageBox(page).fill('Unsent');
   await site.server.start();
   await expectTexts(answers(page), ['Whole']);
   await page.getByText('Resumed after a crash').waitFor();
   await expectTexts(connection(page), ['Live']);
-  expect(await page.getByRole('textbox').inputValue()).toBe('Unsent');
+  expect(await messageBox(page).inputValue()).toBe('Unsent');
 });
 
 test('the timeline has each step, tool and sub-agent, with tokens and cost', async () => {
@@ -301,9 +296,10 @@ test('on a phone, lists lead to a failed run and its session, which can be delet
   await page.getByText('widewide').waitFor();
   expect(await page.getByRole('region').evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
 
-  await button(page, 'Delete the session').click();
+  await button(page, 'Chat options').click();
+  await page.getByRole('menuitem', { name: 'Delete…' }).click();
   await button(page, 'Delete').click();
-  await page.getByRole('table', { name: 'Sessions' }).waitFor();
+  await page.getByRole('heading', { name: 'New chat' }).waitFor();
   await page.goBack();
   await page.getByText('There is no such session').waitFor();
 });

@@ -48,8 +48,9 @@ test('a run of over 100,000 events keeps the page small and working', async () =
 
   await page.reload();
   await paragraph(DELTAS - 1).waitFor();
-  await button(page.locator('.answer'), 'Go to the start').click();
   await page.getByText('w0 w1 w2 ').waitFor();
+  await button(page.locator('.answer'), 'Go to the start').click();
+  await page.getByText('w5000 w5001 ').waitFor();
   await expectSmall();
   await button(page, 'Go to the start').click();
   await page.getByText('Note 0.').waitFor();

@@ -5,7 +5,8 @@ import { Pieces } from '../src/text/pieces.ts';
 
 const lines = (count, line) => Array.from({ length: count }, (_, n) => `${line(n)}\n`).join('');
 const html = (source) => new MarkdownIt().render(source);
-const cut = (text) => new Pieces().of(text);
+const sources = (pieces) => pieces.map(({ source }) => source);
+const cut = (text) => sources(new Pieces().of(text));
 
 const BLOCKS = [
   '# Heading\n\nSome *text*.\n\n',
@@ -18,8 +19,8 @@ const TEXTS = {
   prose: BLOCKS.join('').repeat(150),
   code: `\`\`\`rust\n${lines(3000, (n) => (n % 3 ? `# line *${n}*` : ''))}\`\`\`\n`,
   table: `| n |\n| - |\n${lines(3000, (n) => `| row ${n} |`)}`,
-  line: 'word '.repeat(9000),
-  emoji: `a${'😀'.repeat(20_000)}`,
+  line: 'word '.repeat(19_000),
+  emoji: `a${'😀'.repeat(40_000)}`,
 };
 
 test.each(Object.keys(TEXTS))('%s is cut into small pieces, however it arrives', (name) => {
@@ -28,10 +29,10 @@ test.each(Object.keys(TEXTS))('%s is cut into small pieces, however it arrives',
   for (const stride of [7, 997]) {
     const pieces = new Pieces();
     for (let end = 0; end < text.length; end += stride) pieces.of(text.slice(0, end));
-    expect(pieces.of(text)).toEqual(whole);
+    expect(sources(pieces.of(text))).toEqual(whole);
   }
   expect(whole.length).toBeGreaterThan(1);
-  expect(whole.every((piece) => piece.length <= 17_000 && piece.isWellFormed())).toBe(true);
+  expect(whole.every((piece) => piece.length <= 41_000 && piece.isWellFormed())).toBe(true);
 });
 
 test('ordinary Markdown looks the same in pieces as whole', () => {

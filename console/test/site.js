@@ -11,7 +11,7 @@ const CONFIG = `
 [agents.default]
 model = "mock:large"
 description = "Works on the project in this folder."
-tools = ["read_file", "grep", "bash", "ask_user"]
+tools = ["read_file", "grep", "bash", "ask_user", "edit_file"]
 delegates = ["researcher"]
 allow = ["bash(sleep*)"]
 max_steps = 100000

@@ -20,6 +20,19 @@ export const test = base.skipIf(!canRun);
 
 export const button = (scope, name) => scope.getByRole('button', { name, exact: true });
 
+export const answers = (page) => page.locator('.answer');
+
+export const messageBox = (page) => page.locator('.composer textarea');
+
+/** Types a message and sends it, once the one before it has been sent. */
+export async function say(page, text) {
+  await messageBox(page).fill(text);
+  await page.locator('.composer .primary[aria-disabled=false]').waitFor();
+  await page.keyboard.press('Enter');
+}
+
+export const bash = (command) => ({ call: 'bash', args: { command } });
+
 /** Waits until the texts of the matching elements are these. */
 export function expectTexts(locator, texts) {
   return expect.poll(() => locator.allTextContents()).toEqual(texts);

@@ -26,7 +26,18 @@ export async function backend({ runstreamUrl, apiKey, shop }) {
     response.json({ baseUrl: runstreamUrl, token });
   });
 
+  // A refund's card shows the shop's own figures, whatever the model has said.
+  app.get('/api/orders', (request, response) => {
+    response.json(shop.ordersOf(customerOf(request, response)));
+  });
+
   app.use('/shop', shop.api());
+  // Express would otherwise send the customer the error, with its stack.
+  app.use((error, request, response, next) => {
+    console.error(`${request.path}: ${error.message}`);
+    if (response.headersSent) next(error);
+    else response.status(503).type('text').send('Support is not available.');
+  });
   return app;
 }
 

@@ -26,7 +26,7 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     [model, site, browser] = await Promise.all([startModel(), listen(http), launchChromium()]);
     const shipped = await readFile(new URL('runstream.toml', import.meta.url), 'utf8');
     const config = shipped
-      .replaceAll('http://127.0.0.1:3000', site.url)
+      .replaceAll(':3000', `:${new URL(site.url).port}`)
       .replace('runs = 200', 'runs = 3');
     const files = { 'help/returns.md': 'Within 30 days.' };
     server = await startServer({ config, model, files, flags: ['--model', 'mock:m'] });
@@ -184,7 +184,7 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     const first = await open();
     const second = await open(first);
     await say(first, 'Refund the kettle');
-    await second.getByText('Refund order A-1001?').waitFor();
+    await second.getByText('Refund $40 for the Kettle (order A-1001)?').waitFor();
     expect(lastText(model.requests.at(-1), 'tool')).toContain('Kettle');
     expect(shop.refunds).toEqual([]);
 
@@ -199,12 +199,58 @@ describe.skipIf(!findRunstream() || !findChromium())('the support chat', () => {
     expect(told).not.toContain(shop.keyOf(customerId));
   });
 
+  test('a double click makes one refund, and a message that waits behind it outlasts a reload', async () => {
+    const refund = (order) => ({ call: 'refund', args: { order } });
+    model.script([refund('A-1001'), refund('A-1002')], ['Done.']);
+    const page = await open();
+    await say(page, 'Refund both');
+    await page.getByText('Refund $25 for the Teapot').waitFor();
+    await say(page, 'And hurry');
+    await page.getByText('Queued: And hurry').waitFor();
+    await page.reload();
+    await page.getByText('Queued: And hurry').waitFor();
+    await press(page, 'Withdraw');
+    await page.getByText('Queued: And hurry').waitFor({ state: 'detached' });
+
+    const cards = page.locator('fieldset');
+    await cards.nth(1).getByRole('button', { name: 'Refund' }).click();
+    await expect.poll(() => cards.count(), { timeout: 10_000 }).toBe(1);
+    // The other card has slid under the pointer.
+    await page.mouse.down({ clickCount: 2 });
+    await page.mouse.up({ clickCount: 2 });
+    await press(page, 'Keep it');
+    await page.getByText('Done.').waitFor();
+    expect(shop.refunds.splice(0).map(({ order }) => order)).toEqual(['A-1002']);
+  });
+
+  test('as localhost it works, and a customer is told of a failure in plain words', async () => {
+    model.script([{ status: 401, message: 'Set MOCK_KEY for 10.0.0.1' }], ['Hello.']);
+    const page = await open();
+    await page.goto(site.url.replace('127.0.0.1', 'localhost'));
+    await newChat(page);
+    await say(page, 'Hi');
+    const plain = 'Support is not available right now. Please try again.';
+    await shows(page, ['Hi', plain]);
+    await press(page, 'Try again');
+    await shows(page, ['Hi', 'Hello.']);
+
+    await server.stop();
+    onTestFinished(() => server.start());
+    page.once('dialog', (dialog) => dialog.accept('Other'));
+    await press(page, 'Rename');
+    expect(await page.getByRole('alert').textContent()).toBe(plain);
+    const refusal = await page.request.post(`${site.url}/api/token`);
+    expect([refusal.status(), await refusal.text()]).toEqual([503, 'Support is not available.']);
+    await page.reload();
+    expect(await page.getByRole('alert').textContent()).toBe(plain);
+  });
+
   test('a refund that is denied, or has no key, does not happen', async () => {
     model.script([{ call: 'refund', args: { order: 'A-1002' } }], ['Kept.']);
     const page = await open();
     await say(page, 'Refund the teapot');
     await press(page, 'Keep it');
-    await shows(page, ['Refund the teapot', 'The user refused this call.', 'Kept.']);
+    await shows(page, ['Refund the teapot', 'No refund was made.', 'Kept.']);
 
     const data = { arguments: { order: 'A-1002' }, user: await customerOf(page) };
     expect((await page.request.post(`${site.url}/shop/refund`, { data })).status()).toBe(401);

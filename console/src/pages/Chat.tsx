@@ -23,7 +23,8 @@ export function Chat({ id }: { id: string }) {
   const action = useAction();
   const commands = useMemo((): Commands => {
     // Whatever starts a run brings the view to its end.
-    const shown = <T,>(started: Promise<T>) => started.finally(() => setStarts((count) => count + 1));
+    const shown = <T,>(started: Promise<T>) =>
+      started.finally(() => setStarts((count) => count + 1));
     return {
       send: (...message) => shown(send(...message)),
       edit: (...message) => shown(edit(...message)),
@@ -45,11 +46,14 @@ export function Chat({ id }: { id: string }) {
     ({ executionId, waiting }) => executionId === activeId || waiting.some(isQueued),
   );
   const turns = session.turns.filter((turn) => turn === firstOpen || !turn.waiting.some(isQueued));
-  const waiting = session.waiting.filter((it) => isSteering(it) || it.run_id !== firstOpen?.executionId);
+  const waiting = session.waiting.filter(
+    (it) => isSteering(it) || it.run_id !== firstOpen?.executionId,
+  );
   const isShown = (run: string) => session.turns.some(({ executionId }) => executionId === run);
   const isElsewhere = activeId && info?.head !== activeId && !isShown(activeId) && !session.loading;
   const current = turns.find(({ transcript }) => !hasEnded(transcript.status)) ?? turns.at(-1);
-  const sendOr = (onBusy: OnBusy) => (text: string, files: FileInfo[]) => commands.send(text, { onBusy, files });
+  const sendOr = (onBusy: OnBusy) => (text: string, files: FileInfo[]) =>
+    commands.send(text, { onBusy, files });
   const steers = activeId !== undefined && !isElsewhere;
   // A fork cannot share a run that has not ended.
   const lastEnded = turns.findLast(({ transcript }) => hasEnded(transcript.status))?.executionId;
@@ -57,7 +61,17 @@ export function Chat({ id }: { id: string }) {
     <Page
       title={info ? (info.title ?? 'Untitled') : 'Chat'}
       badge={info && <span className="tag roomy">{info.agent}</span>}
-      actions={info && <ChatMenu chat={info} label="Chat options" rename={session.rename} fork={() => fork(lastEnded)} remove={session.remove} />}
+      actions={
+        info && (
+          <ChatMenu
+            chat={info}
+            label="Chat options"
+            rename={session.rename}
+            fork={() => fork(lastEnded)}
+            remove={session.remove}
+          />
+        )
+      }
       connection={session.connection}
       needsInput={session.pending.length > 0}
     >
@@ -74,7 +88,11 @@ export function Chat({ id }: { id: string }) {
         )}
         {!session.loading && turns.length === 0 && <Empty title="No messages yet" />}
         {turns.map((turn) => (
-          <TurnView key={turn.siblings[0] ?? turn.executionId} isLast={turn === session.turns.at(-1)} {...{ turn, commands }} />
+          <TurnView
+            key={turn.siblings[0] ?? turn.executionId}
+            isLast={turn === session.turns.at(-1)}
+            {...{ turn, commands }}
+          />
         ))}
         <Problem title="Cannot read the session" error={error} />
       </Scroller>
@@ -95,7 +113,8 @@ export function Chat({ id }: { id: string }) {
           <div className="tray">
             <div>
               <span className="text">
-                A run on another branch {session.pending.length > 0 ? 'needs input' : 'is under way'}.
+                A run on another branch{' '}
+                {session.pending.length > 0 ? 'needs input' : 'is under way'}.
               </span>
               <button className="button quiet" onClick={() => action.run(() => switchTo(activeId))}>
                 Show it

@@ -38,7 +38,14 @@ export function NewChat({ agentName }: { agentName: string | undefined }) {
         <h2>
           <Logo /> What shall we work on?
         </h2>
-        <Composer draft="new" label={`Message ${chosen.name}`} verb="Send" send={start} attach={{}} takesFocus />
+        <Composer
+          draft="new"
+          label={`Message ${chosen.name}`}
+          verb="Send"
+          send={start}
+          attach={{}}
+          takesFocus
+        />
         <fieldset className="column">
           <legend>{agents.length > 1 ? 'Choose an agent' : 'Your agent'}</legend>
           <div className="agents">

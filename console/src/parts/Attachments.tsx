@@ -33,7 +33,9 @@ const Attachment = memo(function Attachment({ upload, remove, retry }: Props) {
         {error && <small role="alert">{error.message}</small>}
         {!info && !error && <progress aria-label={`Uploading ${name}`} value={sent} max={size} />}
       </div>
-      {error && <IconButton icon="repeat" label={`Upload ${name} again`} onClick={() => retry(key)} />}
+      {error && (
+        <IconButton icon="repeat" label={`Upload ${name} again`} onClick={() => retry(key)} />
+      )}
       <IconButton icon="cross" label={`Remove ${name}`} onClick={() => remove(key)} />
     </li>
   );
@@ -50,7 +52,9 @@ function Thumbnail({ file }: { file: File | undefined }) {
     const paint = (image: ImageBitmap) => {
       const side = Math.min(image.width, image.height);
       const [x, y] = [(image.width - side) / 2, (image.height - side) / 2];
-      canvas.current?.getContext('2d')?.drawImage(image, x, y, side, side, 0, 0, THUMBNAIL_PX, THUMBNAIL_PX);
+      canvas.current
+        ?.getContext('2d')
+        ?.drawImage(image, x, y, side, side, 0, 0, THUMBNAIL_PX, THUMBNAIL_PX);
       image.close();
       setPainted(true);
     };

@@ -1,4 +1,12 @@
-import { type ClipboardEvent, type KeyboardEvent, type ReactNode, useEffect, useLayoutEffect, useRef, useState } from 'react';
+import {
+  type ClipboardEvent,
+  type KeyboardEvent,
+  type ReactNode,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from 'react';
 
 import { glimpse } from '../format.js';
 import { useAction } from './action.js';
@@ -95,7 +103,13 @@ export function Composer(props: Props) {
           onPaste={pasted}
         />
         <div className="buttons">
-          {attach && <IconButton icon="attach" label="Attach files" onClick={() => picker.current?.click()} />}
+          {attach && (
+            <IconButton
+              icon="attach"
+              label="Attach files"
+              onClick={() => picker.current?.click()}
+            />
+          )}
           {attach && (
             <input
               ref={picker}
@@ -109,7 +123,13 @@ export function Composer(props: Props) {
             />
           )}
           {queue && !isEmpty && !onlyQueues && (
-            <button type="button" className="button" title="Send it when this run has ended" aria-disabled={isOff} onClick={sendBy(queue)}>
+            <button
+              type="button"
+              className="button"
+              title="Send it when this run has ended"
+              aria-disabled={isOff}
+              onClick={sendBy(queue)}
+            >
               Queue
             </button>
           )}
@@ -134,7 +154,13 @@ export function Composer(props: Props) {
               <Icon name="stop" />
             </button>
           ) : (
-            <button key="send" className="button round primary" aria-label={verb} title={verb} aria-disabled={isOff}>
+            <button
+              key="send"
+              className="button round primary"
+              aria-label={verb}
+              title={verb}
+              aria-disabled={isOff}
+            >
               <Icon name="up" />
             </button>
           )}

@@ -18,7 +18,13 @@ export function Copy({ text, label }: { text: string | (() => string); label: st
   };
   const name = outcome ?? label;
   return (
-    <button type="button" className="icon-button copy" aria-label={name} title={name} onClick={copy}>
+    <button
+      type="button"
+      className="icon-button copy"
+      aria-label={name}
+      title={name}
+      onClick={copy}
+    >
       <Icon name={!outcome ? 'copy' : outcome === 'Copied' ? 'check' : 'cross'} />
     </button>
   );

@@ -16,7 +16,12 @@ export function Disclosure({ className, summary, suggested = false, children }: 
   const isOpen = chosen ?? suggested;
   return (
     <div className={`disclosure ${className}`}>
-      <button type="button" className="summary" aria-expanded={isOpen} onClick={() => setChosen(!isOpen)}>
+      <button
+        type="button"
+        className="summary"
+        aria-expanded={isOpen}
+        onClick={() => setChosen(!isOpen)}
+      >
         {summary}
         <Icon name="chevron" />
       </button>

@@ -3,7 +3,8 @@ import type { MouseEvent } from 'react';
 const PATHS = {
   agent: 'M4 2v5a3 3 0 0 0 3 3h6M10 7l3 3-3 3',
   alert: 'M8 2l6.5 11.5h-13zM8 6.5v3M8 11.5v.01',
-  attach: 'M13 7.5l-5.2 5.2a3.1 3.1 0 0 1-4.4-4.4l5.4-5.4a2.1 2.1 0 0 1 3 3l-5.4 5.3a1 1 0 0 1-1.5-1.4L9.7 5',
+  attach:
+    'M13 7.5l-5.2 5.2a3.1 3.1 0 0 1-4.4-4.4l5.4-5.4a2.1 2.1 0 0 1 3 3l-5.4 5.3a1 1 0 0 1-1.5-1.4L9.7 5',
   back: 'M10 4L6 8l4 4',
   chat: 'M2.5 3h11v8H7l-3 2.5V11H2.5z',
   check: 'M3 8.5l3.2 3.2L13 4.5',
@@ -54,7 +55,14 @@ interface ButtonProps {
 
 export function IconButton({ icon, label, onClick, isOff }: ButtonProps) {
   return (
-    <button type="button" className="icon-button" aria-label={label} title={label} aria-disabled={isOff} onClick={isOff ? undefined : onClick}>
+    <button
+      type="button"
+      className="icon-button"
+      aria-label={label}
+      title={label}
+      aria-disabled={isOff}
+      onClick={isOff ? undefined : onClick}
+    >
       <Icon name={icon} />
     </button>
   );

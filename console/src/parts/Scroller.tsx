@@ -54,7 +54,8 @@ export function Scroller({ label, className = '', rewind, children }: Props) {
   };
   const gestured = () => (gestureAt.current = performance.now());
   const clicked = (target: EventTarget) => {
-    if ((target as Element).closest('.summary, .more, .versions, .editable')) following.current = false;
+    if ((target as Element).closest('.summary, .more, .versions, .editable'))
+      following.current = false;
   };
   return (
     <div className="scroller">

@@ -10,7 +10,8 @@ export function ignoreSecondClicks(): void {
     // A key, or a script.
     if (event.detail === 0) return;
     // A label passes its click on to its input.
-    const isPassedOn = event.target === (last?.target as Element | undefined)?.closest('label')?.control;
+    const isPassedOn =
+      event.target === (last?.target as Element | undefined)?.closest('label')?.control;
     // Not every browser counts taps.
     const isSecondTap =
       last !== undefined &&

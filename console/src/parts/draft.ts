@@ -63,12 +63,20 @@ function open(name: string): FileInfo[] {
     move = undefined;
   }
   if (underWay.has(name)) return [];
-  keep('sessionStorage', `draft ${name}`, withUnsent(name, recall('sessionStorage', `draft ${name}`)));
+  keep(
+    'sessionStorage',
+    `draft ${name}`,
+    withUnsent(name, recall('sessionStorage', `draft ${name}`)),
+  );
   const files = JSON.parse(recall('sessionStorage', `files ${name}`) || '[]') as FileInfo[];
   return files.filter(({ expires_at }) => Date.parse(expires_at) > Date.now());
 }
 
-function withUnsent(name: string, typed: string, unsent = recall('sessionStorage', `unsent ${name}`)): string {
+function withUnsent(
+  name: string,
+  typed: string,
+  unsent = recall('sessionStorage', `unsent ${name}`),
+): string {
   keep('sessionStorage', `unsent ${name}`, '');
   return [unsent, typed].filter(Boolean).join('\n');
 }

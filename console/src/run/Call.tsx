@@ -24,7 +24,9 @@ export const Call = memo(function Call({ call }: { call: ToolCallItem }) {
           <span>+{count('+')}</span> <span>−{count('-')}</span>
         </span>
       )}
-      <span className="figure">{tone === 'completed' ? duration(call.durationMs ?? 0) : stateOf(call)}</span>
+      <span className="figure">
+        {tone === 'completed' ? duration(call.durationMs ?? 0) : stateOf(call)}
+      </span>
       {tone === 'completed' && <Icon name="check" />}
       {tone === 'failed' && <Icon name="cross" />}
       {(state === 'running' || state === 'writing') && <span className="spinner" />}

@@ -37,7 +37,12 @@ export function RunComposer({ id, run: { transcript, steer, cancel, answer }, on
   const [sent, setSent] = useState<{ after: number; text: string }[]>([]);
   const taken = transcript.items.findLast((it) => it.type === 'message' && it.source === 'user');
   const own = sent
-    .map(({ text }, index): WaitingMessage => ({ run_id: id, parent: null, steering_id: index, text }))
+    .map(({ text }, index): WaitingMessage => ({
+      run_id: id,
+      parent: null,
+      steering_id: index,
+      text,
+    }))
     .filter((_, index) => (sent[index]?.after ?? 0) >= Number(taken?.id ?? 0));
   const send = async (text: string) => {
     await steer(text);
@@ -45,9 +50,19 @@ export function RunComposer({ id, run: { transcript, steer, cancel, answer }, on
     onSent();
   };
   return (
-    <Composer draft={id} label="Steer the run" verb="Steer" send={send} stop={cancel} {...answering(transcript.pending, answer)}>
+    <Composer
+      draft={id}
+      label="Steer the run"
+      verb="Steer"
+      send={send}
+      stop={cancel}
+      {...answering(transcript.pending, answer)}
+    >
       {sessionId ? (
-        <Waiting messages={session.waiting.filter(({ run_id }) => run_id === id)} withdraw={session.withdraw} />
+        <Waiting
+          messages={session.waiting.filter(({ run_id }) => run_id === id)}
+          withdraw={session.withdraw}
+        />
       ) : (
         <Waiting messages={own} />
       )}

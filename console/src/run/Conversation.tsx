@@ -1,4 +1,11 @@
-import type { MessageItem, StepItem, ToolCallItem, Transcript, TranscriptItem } from '@runstream/sdk';
+import {
+  type MessageItem,
+  partialOutput,
+  type StepItem,
+  type ToolCallItem,
+  type Transcript,
+  type TranscriptItem,
+} from '@runstream/sdk';
 import { createContext, memo, type ReactNode, useContext } from 'react';
 
 import { glimpse } from '../format.js';
@@ -12,6 +19,7 @@ import { Call } from './Call.js';
 import { Remedy } from './Ending.js';
 import { Files } from './Files.js';
 import { type Note, noteOf } from './notes.js';
+import { Structured } from './Structured.js';
 
 export const ITEMS_A_PAGE = 40;
 
@@ -25,14 +33,16 @@ interface Props {
 }
 
 export const Conversation = memo(function Conversation({ transcript, skip = 0 }: Props) {
+  const value: unknown = transcript.structured ? partialOutput(transcript) : undefined;
+  const latest = transcript.items.findLast(({ type }) => type === 'step');
   return (
     <Windowed items={transcript.items.slice(skip)} page={ITEMS_A_PAGE} noun="item">
-      {(item) => <Item item={item} />}
+      {(item) => <Item item={item} value={item === latest ? value : undefined} />}
     </Windowed>
   );
 });
 
-export const Item = memo(function Item({ item }: { item: TranscriptItem }) {
+export const Item = memo(function Item({ item, value }: { item: TranscriptItem; value?: unknown }) {
   const note = noteOf(item);
   if (note) return <NoteLine {...note} />;
   if (item.type === 'message') return <Message message={item} />;
@@ -40,7 +50,7 @@ export const Item = memo(function Item({ item }: { item: TranscriptItem }) {
   const calls = item.calls.filter((call) => questionOf(call) === undefined);
   return (
     <>
-      <Response step={item} />
+      <Response step={item} value={value} />
       {calls.length > 0 && (
         <div className="calls">
           <Windowed items={calls} page={ITEMS_A_PAGE} noun="call">
@@ -139,7 +149,18 @@ export function Bubble({ text, files = [], documents = [], label, children }: Bu
 /** The files that the model was given as text. */
 export function Documents({ documents }: Pick<MessageItem, 'documents'>) {
   return documents.map(({ name, text }, at) => (
-    <Disclosure key={at} className="note" summary={<><Icon name="file" /><span className="name"><Plain text={name} /></span></>}>
+    <Disclosure
+      key={at}
+      className="note"
+      summary={
+        <>
+          <Icon name="file" />
+          <span className="name">
+            <Plain text={name} />
+          </span>
+        </>
+      }
+    >
       {() => (
         <pre>
           <Long text={text} />
@@ -149,8 +170,8 @@ export function Documents({ documents }: Pick<MessageItem, 'documents'>) {
   ));
 }
 
-/** What the model thought and said in one step. */
-export function Response({ step }: { step: StepItem }) {
+/** What the model thought and said in one step. `value` is its text as structured output. */
+export function Response({ step, value }: { step: StepItem; value?: unknown }) {
   const { reasoning, thinking, text, files, calls } = step;
   const growing = step.state === 'streaming';
   const summary = (
@@ -168,7 +189,11 @@ export function Response({ step }: { step: StepItem }) {
       )}
       {text && (
         <div className="answer" aria-busy={growing}>
-          <Markdown text={text} growing={growing} />
+          {value === undefined ? (
+            <Markdown text={text} growing={growing} />
+          ) : (
+            <Structured {...{ value, text, growing }} />
+          )}
         </div>
       )}
       <Files files={files} noun="Generated" />

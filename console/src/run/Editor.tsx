@@ -38,11 +38,18 @@ export function Editor({ prompt, draft, setDraft, send, close }: Props) {
     close(true);
   });
   const drop = (gone: unknown) => {
-    setKept({ files: files.filter((it) => it !== gone), documents: documents.filter((it) => it !== gone) });
+    setKept({
+      files: files.filter((it) => it !== gone),
+      documents: documents.filter((it) => it !== gone),
+    });
     field.current?.focus();
   };
   return (
-    <form className="editor" onSubmit={submit} onKeyDown={({ key }) => key === 'Escape' && close(false)}>
+    <form
+      className="editor"
+      onSubmit={submit}
+      onKeyDown={({ key }) => key === 'Escape' && close(false)}
+    >
       {attached.length > 0 && (
         <ul className="attachments" aria-label="Attachments">
           {attached.map((file, index) => (
@@ -50,7 +57,11 @@ export function Editor({ prompt, draft, setDraft, send, close }: Props) {
               <div className="clipped">
                 <Plain text={file.name ?? 'File'} />
               </div>
-              <IconButton icon="cross" label={`Remove ${file.name ?? 'the file'}`} onClick={() => drop(file)} />
+              <IconButton
+                icon="cross"
+                label={`Remove ${file.name ?? 'the file'}`}
+                onClick={() => drop(file)}
+              />
             </li>
           ))}
         </ul>

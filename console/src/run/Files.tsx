@@ -7,12 +7,22 @@ import { Icon, IconButton } from '../parts/Icon.js';
 import { Plain } from '../text/Plain.js';
 
 /** Pictures are shown, and any other file can be saved. */
-export function Files({ files, noun = 'Attached' }: { files: readonly Attachment[]; noun?: string }) {
+export function Files({
+  files,
+  noun = 'Attached',
+}: {
+  files: readonly Attachment[];
+  noun?: string;
+}) {
   if (files.length === 0) return null;
   return (
     <div className="files">
       {files.map((file, index) =>
-        isPicture(file.media_type) ? <Picture key={index} file={file} noun={noun} /> : <Other key={index} file={file} />,
+        isPicture(file.media_type) ? (
+          <Picture key={index} file={file} noun={noun} />
+        ) : (
+          <Other key={index} file={file} />
+        ),
       )}
     </div>
   );
@@ -33,7 +43,11 @@ const Picture = memo(function Picture({ file, noun }: { file: Attachment; noun: 
             <span className="clipped">
               <Plain text={name} />
             </span>
-            <a className="button" href={src} download={`${name.replace(/\.\w+$/, '')}.${file.media_type.slice(6)}`}>
+            <a
+              className="button"
+              href={src}
+              download={`${name.replace(/\.\w+$/, '')}.${file.media_type.slice(6)}`}
+            >
               Save
             </a>
             <IconButton icon="cross" label="Close" onClick={() => setOpen(false)} />
@@ -46,9 +60,17 @@ const Picture = memo(function Picture({ file, noun }: { file: Attachment; noun: 
 });
 
 /** Its type is not passed on, so a browser only ever saves it. */
-const Other = memo(function Other({ file: { media_type: type, data, name } }: { file: Attachment }) {
+const Other = memo(function Other({
+  file: { media_type: type, data, name },
+}: {
+  file: Attachment;
+}) {
   return (
-    <a className="chip" href={`data:application/octet-stream;base64,${data}`} download={name ?? 'file'}>
+    <a
+      className="chip"
+      href={`data:application/octet-stream;base64,${data}`}
+      download={name ?? 'file'}
+    >
       <span className="thumbnail">
         <Icon name="file" />
       </span>
@@ -56,7 +78,9 @@ const Other = memo(function Other({ file: { media_type: type, data, name } }: { 
         <div className="clipped">
           <Plain text={name ?? type} />
         </div>
-        <small>{bytes(Math.floor(((data.length - data.slice(-2).split('=').length + 1) * 3) / 4))}</small>
+        <small>
+          {bytes(Math.floor(((data.length - data.slice(-2).split('=').length + 1) * 3) / 4))}
+        </small>
       </div>
     </a>
   );

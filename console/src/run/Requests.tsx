@@ -21,7 +21,12 @@ export function Requests({ transcript }: { transcript: Transcript }) {
     <>
       <Overtaken {...{ transcript, all }} dismiss={(callId) => setUnsent(callId, undefined)} />
       {pending.map((call) => (
-        <Request key={call.callId} {...{ call, executionId, lastSeq, setUnsent }} unsent={all[call.callId]} agent={askerOf(transcript, call)} />
+        <Request
+          key={call.callId}
+          {...{ call, executionId, lastSeq, setUnsent }}
+          unsent={all[call.callId]}
+          agent={askerOf(transcript, call)}
+        />
       ))}
     </>
   );
@@ -73,7 +78,9 @@ function Request(props: Props) {
   const { callId, toolName, args, reason, rule, caution } = props.call;
   const { client } = useServer();
   const usual = reason === 'approval' ? 'approve' : 'answer';
-  const [{ mode, texts }, setTyped] = useState<Pick<Unsent, 'mode' | 'texts'>>(props.unsent ?? { mode: usual, texts: {} });
+  const [{ mode, texts }, setTyped] = useState<Pick<Unsent, 'mode' | 'texts'>>(
+    props.unsent ?? { mode: usual, texts: {} },
+  );
   const [always, setAlways] = useState(false);
   const [isDecided, setDecided] = useState(false);
   const action = useAction();

@@ -58,14 +58,19 @@ export const TurnView = memo(function TurnView({ turn, isLast, commands }: Props
   );
 });
 
-function Prompt({ id, prompt, edit }: { id: string; prompt: MessageItem } & Pick<Commands, 'edit'>) {
+function Prompt({
+  id,
+  prompt,
+  edit,
+}: { id: string; prompt: MessageItem } & Pick<Commands, 'edit'>) {
   // An edit that was begun opens again after a reload.
   const [draft, setDraft] = useStored('sessionStorage', `edit ${id}`);
   const [isEditing, setEditing] = useState(draft !== '');
   const actions = useRef<HTMLDivElement>(null);
   const wasCancelled = useRef(false);
   useLayoutEffect(() => {
-    if (wasCancelled.current) actions.current?.querySelector<HTMLElement>('.editable button')?.focus();
+    if (wasCancelled.current)
+      actions.current?.querySelector<HTMLElement>('.editable button')?.focus();
     wasCancelled.current = false;
   }, [isEditing]);
 
@@ -76,7 +81,12 @@ function Prompt({ id, prompt, edit }: { id: string; prompt: MessageItem } & Pick
       setEditing(false);
       if (isSent) focusMessageBox();
     };
-    return <Editor {...{ prompt, draft, setDraft, close }} send={(text, keep) => edit(id, text, { keep })} />;
+    return (
+      <Editor
+        {...{ prompt, draft, setDraft, close }}
+        send={(text, keep) => edit(id, text, { keep })}
+      />
+    );
   }
   return (
     <Bubble {...prompt}>
@@ -91,7 +101,10 @@ function Prompt({ id, prompt, edit }: { id: string; prompt: MessageItem } & Pick
 }
 
 /** It stays as the turn's version changes, so the focus does too. */
-function Footer({ turn: { executionId: id, transcript, siblings }, commands }: Omit<Props, 'isLast'>) {
+function Footer({
+  turn: { executionId: id, transcript, siblings },
+  commands,
+}: Omit<Props, 'isLast'>) {
   const { status, summary, items } = transcript;
   const action = useAction();
   const versions = useRef<HTMLSpanElement>(null);
@@ -102,14 +115,22 @@ function Footer({ turn: { executionId: id, transcript, siblings }, commands }: O
 
   const at = siblings.indexOf(id);
   const step = (icon: 'back' | 'chevron', label: string, to: string | undefined) => (
-    <IconButton {...{ icon, label }} isOff={!to} onClick={() => action.run(() => commands.switchTo(to ?? id))} />
+    <IconButton
+      {...{ icon, label }}
+      isOff={!to}
+      onClick={() => action.run(() => commands.switchTo(to ?? id))}
+    />
   );
   const regenerate = () => {
     action.run(() => commands.regenerate(id));
     focusMessageBox();
   };
   const fork = async () => go(['sessions', (await commands.fork(id)).id]);
-  const figures = [duration(summary.duration_ms), `${tokens(summary.usage)} tokens`, cost(summary.usage)];
+  const figures = [
+    duration(summary.duration_ms),
+    `${tokens(summary.usage)} tokens`,
+    cost(summary.usage),
+  ];
   const isOver = hasEnded(status);
   return (
     <>
@@ -127,7 +148,9 @@ function Footer({ turn: { executionId: id, transcript, siblings }, commands }: O
           <Copy text={() => answerIn(transcript)} label="Copy the answer" />
         )}
         {isOver && <IconButton icon="repeat" label="Regenerate" onClick={regenerate} />}
-        {isOver && <IconButton icon="fork" label="Fork from here" onClick={() => action.run(fork)} />}
+        {isOver && (
+          <IconButton icon="fork" label="Fork from here" onClick={() => action.run(fork)} />
+        )}
         <span className="figures">
           {isOver && `${figures.filter(Boolean).join(' · ')} · `}
           <a href={href(['runs', id], { view: 'timeline' })}>Timeline</a>

@@ -34,7 +34,9 @@ export function useUnsent(executionId: string) {
   const [, redraw] = useState<ByCall>();
   const set = (callId: string, unsent: Unsent | undefined) => {
     known.all = { ...known.all, [callId]: unsent };
-    const json = JSON.stringify(known.all, (key, value: unknown) => (key === 'isOnItsWay' ? undefined : value));
+    const json = JSON.stringify(known.all, (key, value: unknown) =>
+      key === 'isOnItsWay' ? undefined : value,
+    );
     keep('sessionStorage', name, json === '{}' ? '' : json);
     redraw(known.all);
   };
@@ -64,7 +66,8 @@ export function Overtaken({ transcript: { pending, lastSeq, stopReason }, all, d
         <header>
           <Icon name="alert" />
           <p>
-            <Plain text={unsent.toolName} /> was {stopReason === 'cancelled' ? 'stopped or ' : ''}decided elsewhere, so your {NOUNS[unsent.mode]} was not used.
+            <Plain text={unsent.toolName} /> was {stopReason === 'cancelled' ? 'stopped or ' : ''}
+            decided elsewhere, so your {NOUNS[unsent.mode]} was not used.
           </p>
           <Copy text={text} label="Copy what you typed" />
           <IconButton icon="cross" label="Dismiss" onClick={close} />

@@ -29,7 +29,11 @@ export function Waiting({ messages, ...rest }: Props) {
   );
 }
 
-function One({ message, withdraw, isShown }: Omit<Props, 'messages'> & { message: WaitingMessage }) {
+function One({
+  message,
+  withdraw,
+  isShown,
+}: Omit<Props, 'messages'> & { message: WaitingMessage }) {
   const action = useAction();
   const kind = isSteering(message) ? 'Steering, at the next step' : 'Queued';
   const takeBack = () => {
@@ -38,11 +42,15 @@ function One({ message, withdraw, isShown }: Omit<Props, 'messages'> & { message
   };
   return (
     <li>
-      <span className="tag">{isShown?.(message.run_id) === false ? `${kind}, on another branch` : kind}</span>
+      <span className="tag">
+        {isShown?.(message.run_id) === false ? `${kind}, on another branch` : kind}
+      </span>
       <span className="text" dir="auto" title={message.text}>
         <Plain text={message.text} />
       </span>
-      {withdraw && <IconButton icon="cross" label="Withdraw" isOff={action.busy} onClick={takeBack} />}
+      {withdraw && (
+        <IconButton icon="cross" label="Withdraw" isOff={action.busy} onClick={takeBack} />
+      )}
       <Problem title="Not withdrawn" error={action.error} />
     </li>
   );

@@ -35,7 +35,10 @@ interface Props {
 function Workspace({ credential, theme, setTheme }: Props) {
   const { apiKey, signIn } = credential;
   const clients = useMemo(() => connect(apiKey), [apiKey]);
-  const load = useCallback((signal: AbortSignal) => clients.hasty.agents.list({ signal }), [clients]);
+  const load = useCallback(
+    (signal: AbortSignal) => clients.hasty.agents.list({ signal }),
+    [clients],
+  );
   const { data, error, refresh } = usePolled(load);
   const route = useRoute();
   const [isMenuOpen, setMenuOpen] = useState(false);

@@ -40,7 +40,8 @@ export function ChatMenu({ chat, label, rename, fork, remove }: Props) {
       {asking === 'delete' && (
         <Asking question="Delete this chat?" verb="Delete" isDanger act={erase} close={close}>
           <p className="muted">
-            “{chat.title ?? 'Untitled'}” goes, with all its branches, and its runs are stopped. This cannot be undone.
+            “{chat.title ?? 'Untitled'}” goes, with all its branches, and its runs are stopped. This
+            cannot be undone.
           </p>
         </Asking>
       )}
@@ -49,7 +50,9 @@ export function ChatMenu({ chat, label, rename, fork, remove }: Props) {
           <form>
             <Problem title="Not forked" error={forking.error} />
             <div className="buttons">
-              <button type="button" className="button" onClick={forking.forget}>Close</button>
+              <button type="button" className="button" onClick={forking.forget}>
+                Close
+              </button>
             </div>
           </form>
         </Dialog>
@@ -65,10 +68,22 @@ function Renaming(props: Pick<ChatCommands, 'rename'> & { title: string; close: 
   const field = useRef<HTMLInputElement>(null);
   useLayoutEffect(() => field.current?.select(), []);
   return (
-    <Asking question="Rename this chat" verb="Rename" act={() => props.rename(title.trim())} close={props.close}>
+    <Asking
+      question="Rename this chat"
+      verb="Rename"
+      act={() => props.rename(title.trim())}
+      close={props.close}
+    >
       <label className="field">
         Title
-        <input ref={field} dir="auto" required maxLength={LONGEST_TITLE} value={title} onChange={(event) => setTitle(event.currentTarget.value)} />
+        <input
+          ref={field}
+          dir="auto"
+          required
+          maxLength={LONGEST_TITLE}
+          value={title}
+          onChange={(event) => setTitle(event.currentTarget.value)}
+        />
       </label>
     </Asking>
   );
@@ -95,7 +110,10 @@ function Asking({ question, verb, isDanger, act, close, children }: AskingProps)
           <button type="button" className="button" onClick={close}>
             Cancel
           </button>
-          <button className={isDanger ? 'button danger' : 'button primary'} aria-disabled={action.busy}>
+          <button
+            className={isDanger ? 'button danger' : 'button primary'}
+            aria-disabled={action.busy}
+          >
             {verb}
           </button>
         </div>

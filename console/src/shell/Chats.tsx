@@ -27,7 +27,9 @@ export function Chats({ open, onOpen }: Props) {
   const [search, setSearch] = useState('');
   const waits = (id: string) => waiting.sessions.some((chat) => chat.id === id);
 
-  const isAnotherBusy = recent.sessions.some(({ id, active_run_id }) => active_run_id && id !== open);
+  const isAnotherBusy = recent.sessions.some(
+    ({ id, active_run_id }) => active_run_id && id !== open,
+  );
   const [refreshRecent, refreshWaiting] = [recent.refresh, waiting.refresh];
   useEffect(() => {
     if (!isAnotherBusy) return;
@@ -41,7 +43,11 @@ export function Chats({ open, onOpen }: Props) {
     const title = chat.title ?? 'Untitled';
     return (
       <div key={id} className="chat-row">
-        <a href={href(['sessions', id])} aria-current={id === open ? 'page' : undefined} onClick={onOpen}>
+        <a
+          href={href(['sessions', id])}
+          aria-current={id === open ? 'page' : undefined}
+          onClick={onOpen}
+        >
           <span className="clipped">{title}</span>
           {waits(id) ? (
             <span className="status paused">Needs input</span>
@@ -63,7 +69,13 @@ export function Chats({ open, onOpen }: Props) {
     <>
       <label className="chat-search">
         <Icon name="magnifier" />
-        <input type="search" aria-label="Search chats" placeholder="Search chats" value={search} onChange={(event) => setSearch(event.currentTarget.value)} />
+        <input
+          type="search"
+          aria-label="Search chats"
+          placeholder="Search chats"
+          value={search}
+          onChange={(event) => setSearch(event.currentTarget.value)}
+        />
       </label>
       <nav aria-label="Chats" className="recent">
         {search.trim() ? (
@@ -71,7 +83,9 @@ export function Chats({ open, onOpen }: Props) {
         ) : (
           <>
             {recent.sessions.map((chat, index) => {
-              const [period, before] = [chat, recent.sessions[index - 1]].map((it) => it && periodOf(it));
+              const [period, before] = [chat, recent.sessions[index - 1]].map(
+                (it) => it && periodOf(it),
+              );
               return (
                 <Fragment key={chat.id}>
                   {period !== before && <h2>{period}</h2>}
@@ -102,11 +116,16 @@ function Found({ search, recent, row }: FoundProps) {
   }, [search]);
   const found = useSessions(useServer().client, { q });
   const titled = recent.filter(({ title }) => title?.toLowerCase().includes(search.toLowerCase()));
-  const chats = [...titled, ...found.sessions.filter(({ id }) => !titled.some((it) => it.id === id))];
+  const chats = [
+    ...titled,
+    ...found.sessions.filter(({ id }) => !titled.some((it) => it.id === id)),
+  ];
   const isSettled = q === search && !found.loading;
   return (
     <div aria-busy={!isSettled}>
-      <h2 role="status">{chats.length > 0 ? 'Found' : isSettled ? 'No chat has these words' : 'Searching…'}</h2>
+      <h2 role="status">
+        {chats.length > 0 ? 'Found' : isSettled ? 'No chat has these words' : 'Searching…'}
+      </h2>
       {chats.map(row)}
       <Rest {...found} />
     </div>

@@ -30,7 +30,13 @@ export function CodeBlock({ language, whole, children }: Props) {
 const COLOURED = new Set(['keyword', 'string', 'class', 'property', 'entity', 'comment']);
 
 /** Code in the colours of its language, if that is one that is known. */
-export const Coloured = memo(function Coloured({ code, language }: { code: string; language: string }) {
+export const Coloured = memo(function Coloured({
+  code,
+  language,
+}: {
+  code: string;
+  language: string;
+}) {
   const id = lang(language);
   const config = id === 'plaintext' ? undefined : languages.find((it) => it.id === id)?.config;
   const tokens = config ? tokenize(code, config) : [];

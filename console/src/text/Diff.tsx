@@ -20,7 +20,10 @@ export interface Line {
 /** Every line of both texts, or nothing if they are too long. */
 export function compare(before: string, after: string): Line[] | undefined {
   if (before.length + after.length > MOST_CHARACTERS) return undefined;
-  const [old, now] = [before, after].map((text) => (text ? text.split('\n') : [])) as [string[], string[]];
+  const [old, now] = [before, after].map((text) => (text ? text.split('\n') : [])) as [
+    string[],
+    string[],
+  ];
   if (old.length + now.length > MOST_LINES) return undefined;
   const changes = diffArrays(old, now, { maxEditLength: MOST_EDITS }) ?? [
     { value: old, added: false, removed: true },
@@ -28,9 +31,13 @@ export function compare(before: string, after: string): Line[] | undefined {
   ];
   return changes.flatMap(({ value, added, removed }, index) => {
     const other = changes[index + (removed ? 1 : -1)];
-    const isPaired = (removed ? other?.added : added && other?.removed) && other?.value.length === value.length;
+    const isPaired =
+      (removed ? other?.added : added && other?.removed) && other?.value.length === value.length;
     const sign = added ? '+' : removed ? '-' : ' ';
-    return value.map((text, at): Line => ({ sign, words: isPaired ? wordsOf(text, other.value[at] ?? '') : [text] }));
+    return value.map((text, at): Line => ({
+      sign,
+      words: isPaired ? wordsOf(text, other.value[at] ?? '') : [text],
+    }));
   });
 }
 
@@ -46,7 +53,13 @@ function wordsOf(line: string, other: string): string[] {
 const TAGS = { ' ': 'div', '-': 'del', '+': 'ins' } as const;
 
 /** With `exact`, every character that would not show has a mark. */
-export const Diff = memo(function Diff({ lines, exact = false }: { lines: Line[]; exact?: boolean }) {
+export const Diff = memo(function Diff({
+  lines,
+  exact = false,
+}: {
+  lines: Line[];
+  exact?: boolean;
+}) {
   return (
     <pre className={exact ? 'diff exact' : 'diff'} tabIndex={exact ? undefined : 0}>
       {lines.map(({ sign, words }, index) => {

@@ -14,7 +14,9 @@ interface MathNode {
 }
 
 const TAGS = new Set(
-  'math menclose mfrac mi mmultiscripts mn mo mover mpadded mphantom mprescripts mroot mrow ms mspace msqrt mstyle msub msubsup msup mtable mtd mtext mtr munder munderover none'.split(' '),
+  'math menclose mfrac mi mmultiscripts mn mo mover mpadded mphantom mprescripts mroot mrow ms mspace msqrt mstyle msub msubsup msup mtable mtd mtext mtr munder munderover none'.split(
+    ' ',
+  ),
 );
 
 /** Those that only lay out. There is none that links, loads or names an element. */
@@ -23,7 +25,12 @@ const LAYOUT =
 
 /** A formula that cannot be read shows as it was written. */
 export const Formula = memo(function Formula({ tex, display }: { tex: string; display: boolean }) {
-  const options: Options = { displayMode: display, throwOnError: true, maxSize: [20, 200], maxExpand: 200 };
+  const options: Options = {
+    displayMode: display,
+    throwOnError: true,
+    maxSize: [20, 200],
+    maxExpand: 200,
+  };
   let math;
   try {
     math = element(temml.__renderToMathMLTree(tex, options) as MathNode);
@@ -33,11 +40,22 @@ export const Formula = memo(function Formula({ tex, display }: { tex: string; di
   return display ? <span className="formula">{math}</span> : math;
 });
 
-function element({ text, type, attributes = {}, classes, style, children = [] }: MathNode): ReactNode {
+function element({
+  text,
+  type,
+  attributes = {},
+  classes,
+  style,
+  children = [],
+}: MathNode): ReactNode {
   if (text !== undefined) return text;
   const inner = children.map(element);
   if (!type && !classes?.length) return inner;
   const layout = Object.entries(attributes).filter(([name]) => LAYOUT.test(name));
-  const props = { ...Object.fromEntries(layout), className: classes?.join(' ') || undefined, style };
+  const props = {
+    ...Object.fromEntries(layout),
+    className: classes?.join(' ') || undefined,
+    style,
+  };
   return createElement(type && TAGS.has(type) ? type : 'mrow', props, inner);
 }

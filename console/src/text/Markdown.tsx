@@ -43,7 +43,9 @@ function groupsOf(pieces: Piece[], start: number, end: number): ReactNode[] {
     while (pieces[first]?.continues) first--;
     while (pieces[last]?.continues) last++;
     to = Math.min(last, end);
-    groups.push(<Group key={from} pieces={pieces.slice(first, last)} from={from - first} to={to - first} />);
+    groups.push(
+      <Group key={from} pieces={pieces.slice(first, last)} from={from - first} to={to - first} />,
+    );
   }
   return groups;
 }
@@ -95,7 +97,13 @@ function isJoined(pieces: Piece[], index: number): boolean {
 }
 
 /** The parts of a block in the pieces before (`-1`) or after (`1`) its own, in their order. */
-function partsBeside(pieces: Piece[], index: number, block: Block, way: 1 | -1, to = Infinity): Block[] {
+function partsBeside(
+  pieces: Piece[],
+  index: number,
+  block: Block,
+  way: 1 | -1,
+  to = Infinity,
+): Block[] {
   const parts = [];
   for (let at = index, part = block; at + way < to; at += way) {
     const isAtEdge = part === blocksIn(pieces[at]).at(way > 0 ? -1 : 0);
@@ -115,17 +123,32 @@ function joined(pieces: Piece[], index: number, block: Block, to: number): React
     const language = languageOf(token);
     const all = () => [...earlier(), block, ...partsBeside(pieces, index, block, 1)];
     return (
-      <CodeBlock language={language} whole={() => all().map((part) => part.token.content).join('')}>
+      <CodeBlock
+        language={language}
+        whole={() =>
+          all()
+            .map((part) => part.token.content)
+            .join('')
+        }
+      >
         {parts.map((part, at) => (
-          <Coloured key={at} code={part.token.content} language={at < COLOURED_PIECES ? language : ''} />
+          <Coloured
+            key={at}
+            code={part.token.content}
+            language={at < COLOURED_PIECES ? language : ''}
+          />
         ))}
       </CodeBlock>
     );
   }
   // Each part of a table begins with the same head.
-  const children = parts.map((part, at) => (at > 0 && token.tag === 'table' ? part.children.slice(1) : part.children));
+  const children = parts.map((part, at) =>
+    at > 0 && token.tag === 'table' ? part.children.slice(1) : part.children,
+  );
   if (token.tag !== 'ol') return elementOf({ token, children });
   const hidden = earlier();
   const first = Number((hidden[0] ?? block).token.attrGet('start') ?? 1);
-  return <ol start={hidden.reduce((start, part) => start + part.children.length, first)}>{children}</ol>;
+  return (
+    <ol start={hidden.reduce((start, part) => start + part.children.length, first)}>{children}</ol>
+  );
 }

@@ -6,7 +6,9 @@ import MarkdownIt, { type StateBlock, type StateCore, type StateInline } from 'm
 const LONGEST_FORMULA = 4000;
 
 // A definition of a link could be in another piece than its use, so both stay as they are written.
-export const parser = new MarkdownIt({ html: false, linkify: true, breaks: true }).disable('reference');
+export const parser = new MarkdownIt({ html: false, linkify: true, breaks: true }).disable(
+  'reference',
+);
 parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
 parser.inline.ruler.before('escape', 'math', inlineMath);
 parser.block.ruler.before('table', 'math', blockMath, { alt: ['paragraph', 'blockquote', 'list'] });

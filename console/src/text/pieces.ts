@@ -39,7 +39,9 @@ export class Pieces {
     const fence = this.#fence;
     const isItem = LIST_ITEM.test(line);
     const beginsBlock = !fence && !this.#lastLine.trim() && /^\S/.test(line) && !isItem;
-    const isRow = this.#tableHead.startsWith('|') ? line.startsWith('|') : /^\S/.test(this.#tableHead) && line.includes('|');
+    const isRow = this.#tableHead.startsWith('|')
+      ? line.startsWith('|')
+      : /^\S/.test(this.#tableHead) && line.includes('|');
     const isJoint = this.#lastLine.endsWith('\n') && (fence ? !fence.isNested : isItem || isRow);
     if (this.#open.length >= (beginsBlock ? SHORTEST : isJoint ? LONG : LONGEST)) {
       this.#settled.push({ source: this.#open, continues: this.#continues });

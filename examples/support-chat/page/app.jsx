@@ -3,7 +3,7 @@ import { useSessions } from '@runstream/sdk/react';
 import { useState, useSyncExternalStore } from 'react';
 import { createRoot } from 'react-dom/client';
 
-import { useAttempt } from './attempt.js';
+import { explain, useAttempt } from './attempt.js';
 import { Chat } from './chat.jsx';
 
 function onHashChange(listener) {
@@ -28,7 +28,7 @@ function App({ client }) {
     location.hash = '';
   }
 
-  const problem = refusal ?? chats.error?.message;
+  const problem = refusal ?? explain(chats.error);
   return (
     <>
       <nav aria-label="Chats">
@@ -65,9 +65,17 @@ function App({ client }) {
 
 async function logIn() {
   const response = await fetch('/api/token', { method: 'POST' });
-  if (!response.ok) throw new Error('Support is not available. Try again later.');
+  if (!response.ok) throw new Error(`The backend answered ${response.status}.`);
   return response.json();
 }
+
+// A first click changes the page, so the second of a double click could land on another refund.
+const ignoreSecond = (event) => {
+  if (event.detail < 2 || !event.target.closest('button')) return;
+  event.preventDefault();
+  event.stopPropagation();
+};
+addEventListener('click', ignoreSecond, { capture: true });
 
 const root = createRoot(document.querySelector('#app'));
 try {
@@ -76,5 +84,5 @@ try {
   const client = new Runstream({ baseUrl, token: async () => (await logIn()).token });
   root.render(<App client={client} />);
 } catch (error) {
-  root.render(<p role="alert">{error.message}</p>);
+  root.render(<p role="alert">{explain(error)}</p>);
 }

@@ -11,7 +11,13 @@ export function useAttempt() {
   return [attempt, refusal];
 }
 
-function explain({ code, message, retryAfterMs }) {
+/** Errors that are about what the customer sent. The rest are for developers, and can name addresses. */
+const SHOWN = ['body_too_large', 'guardrail', 'invalid_request', 'quota_exceeded'];
+
+export function explain(error) {
+  if (!error) return undefined;
+  const { code, message, retryAfterMs } = error;
+  if (!SHOWN.includes(code)) return 'Support is not available right now. Please try again.';
   // For a limit that no window renews, such as that on uploads, the server says one second.
   if (code !== 'quota_exceeded' || !(retryAfterMs > 1000)) return message;
   const time = new Date(Date.now() + retryAfterMs).toLocaleString();

@@ -1,7 +1,8 @@
 import { useSession } from '@runstream/sdk/react';
 import { memo, useRef, useState } from 'react';
 
-import { useAttempt } from './attempt.js';
+import { explain, useAttempt } from './attempt.js';
+import { Refund } from './refund.jsx';
 
 export function Chat({ client, sessionId, onDelete }) {
   const chat = useSession(client, sessionId);
@@ -17,7 +18,7 @@ export function Chat({ client, sessionId, onDelete }) {
     try {
       await chat.send(draft, { files });
     } catch (error) {
-      setDraft(draft);
+      setDraft((typed) => [draft, typed].filter(Boolean).join(' '));
       throw error;
     }
   }
@@ -28,7 +29,10 @@ export function Chat({ client, sessionId, onDelete }) {
   }
 
   if (chat.error?.code === 'session_not_found') return <p role="alert">There is no such chat.</p>;
-  const problem = chat.error?.message ?? refusal;
+  const problem = explain(chat.error) ?? refusal;
+  const last = chat.turns.at(-1);
+  const queued = chat.waiting.filter(({ run_id }) => run_id !== chat.activeId);
+  const begun = chat.turns.filter((turn) => !queued.some((it) => it.run_id === turn.executionId));
   return (
     <>
       <header>
@@ -39,18 +43,29 @@ export function Chat({ client, sessionId, onDelete }) {
       <div className="scroller">
         <div role="log">
           {chat.hasOlder && <button onClick={() => attempt(chat.loadOlder())}>Show earlier</button>}
-          {chat.turns.map((turn) => (
+          {begun.map((turn) => (
             <Turn key={turn.executionId} turn={turn} />
           ))}
+          {last?.transcript.status === 'failed' && (
+            <button onClick={() => attempt(chat.regenerate(last.executionId))}>Try again</button>
+          )}
         </div>
       </div>
       {chat.pending.map(({ callId, args }) => (
-        <fieldset key={callId}>
-          <legend>Refund order {args.order}?</legend>
-          <button onClick={() => attempt(chat.approve(callId))}>Refund</button>
-          <button onClick={() => attempt(chat.deny(callId))}>Keep it</button>
-        </fieldset>
+        <Refund
+          key={callId}
+          order={args.order}
+          onRefund={() => attempt(chat.approve(callId))}
+          onKeep={() => attempt(chat.deny(callId))}
+        />
       ))}
+      {queued.map((message) => (
+        <p key={message.run_id} className="queued">
+          <span>Queued: {message.text}</span>
+          <button onClick={() => attempt(chat.withdraw(message))}>Withdraw</button>
+        </p>
+      ))}
+      {chat.sending && <p role="status">Sending…</p>}
       {chat.connection?.connected === false && <p role="status">Reconnecting…</p>}
       {problem && <p role="alert">{problem}</p>}
       <form onSubmit={(event) => attempt(send(event))}>
@@ -62,7 +77,7 @@ export function Chat({ client, sessionId, onDelete }) {
           autoFocus
         />
         <button disabled={draft.trim() === ''}>Send</button>
-        {chat.busy && (
+        {chat.activeId && (
           <button type="button" onClick={() => attempt(chat.stop())}>
             Stop
           </button>
@@ -80,10 +95,12 @@ const Turn = memo(function Turn({ turn: { transcript, queuedMessage } }) {
         <Item key={item.id} item={item} />
       ))}
       {transcript.status === 'cancelled' && <p className="note">Stopped.</p>}
-      {transcript.error && <p role="alert">{transcript.error.message}</p>}
+      {transcript.error && <p role="alert">{explain(transcript.error)}</p>}
     </>
   );
 });
+
+const OUTCOMES = { denied: 'No refund was made.', failed: 'The refund could not be confirmed.' };
 
 function Item({ item }) {
   if (item.type === 'message' && item.source !== 'runtime') {
@@ -95,9 +112,9 @@ function Item({ item }) {
   return (
     <>
       {item.text && <p className="agent">{item.text}</p>}
-      {refunds.map(({ callId, output }) => (
+      {refunds.map(({ callId, state, output }) => (
         <p key={callId} className="note">
-          {output}
+          {OUTCOMES[state] ?? output}
         </p>
       ))}
     </>

@@ -30,7 +30,13 @@ export class Files {
     const content = await sendable(file);
     const { name = (file as Partial<File>).name, user, onProgress, signal } = options;
     if (!name) throw invalid('An upload needs a `name`, unless it is a `File`.');
-    const request: Request = { method: 'POST', path: ['files'], query: { name, user }, content, signal };
+    const request: Request = {
+      method: 'POST',
+      path: ['files'],
+      query: { name, user },
+      content,
+      signal,
+    };
     if (onProgress && 'XMLHttpRequest' in globalThis) request.fetch = fetchWithProgress(onProgress);
     else if (onProgress && !isBrowser()) request.content = counted(content, onProgress);
     return this.#http.once(request);

@@ -16,7 +16,9 @@ export function fetchWithProgress(onProgress: OnProgress): typeof fetch {
       request.onload = () => {
         const retryAfter = /^retry-after: (.*)$/im.exec(request.getAllResponseHeaders())?.[1];
         const told = new Headers(retryAfter ? { 'retry-after': retryAfter } : {});
-        resolve(new Response(request.responseText || null, { status: request.status, headers: told }));
+        resolve(
+          new Response(request.responseText || null, { status: request.status, headers: told }),
+        );
       };
       signal?.addEventListener('abort', () => request.abort(), { once: true });
       request.send(body as Blob);

@@ -123,7 +123,8 @@ class SessionStore extends Store<SessionView> {
     fork: (from) =>
       this.#client.sessions.fork(this.#id, { from }).finally(() => announceChange(this.#client)),
     rename: (title) => this.#update({ title }),
-    remove: () => this.#client.sessions.delete(this.#id).finally(() => announceChange(this.#client)),
+    remove: () =>
+      this.#client.sessions.delete(this.#id).finally(() => announceChange(this.#client)),
     withdraw: (message) => this.#client.executions.withdraw(message.run_id, message.steering_id),
     stop: () => this.#stop(),
     approve: async (id, ...rest) => this.#client.executions.approve(this.#runOf(id), id, ...rest),
@@ -207,7 +208,11 @@ class SessionStore extends Store<SessionView> {
     return uploads;
   }
 
-  async #edit(id: string, given: Input, { keep, ...options }: EditOptions = {}): Promise<Execution> {
+  async #edit(
+    id: string,
+    given: Input,
+    { keep, ...options }: EditOptions = {},
+  ): Promise<Execution> {
     const { tree } = this.#branch;
     const place = tree.place(id);
     if (!place) throw new RunstreamError({ code: 'run_not_found', message: `${id} is no turn.` });

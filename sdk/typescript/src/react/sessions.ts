@@ -156,7 +156,10 @@ class SessionsStore extends Store<SessionsView> {
  */
 export function useSessions(client: Runstream, options: SessionsOptions = {}): SessionsView {
   const { agent, user, pending, q = '' } = options;
-  const store = useMemo(() => new SessionsStore(client, { agent, user, pending }), [client, agent, user, pending]);
+  const store = useMemo(
+    () => new SessionsStore(client, { agent, user, pending }),
+    [client, agent, user, pending],
+  );
   useEffect(() => store.search(q.trim()), [store, q]);
   return useSyncExternalStore(store.subscribe, store.getSnapshot, store.getSnapshot);
 }

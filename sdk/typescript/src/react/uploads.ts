@@ -84,7 +84,7 @@ class UploadsStore extends Store<UploadsView> {
       if (file && error) this.#upload(key, file);
     },
     ready: async () => {
-      for (let next; (next = this.#running.values().next().value); ) await next.done;
+      for (let next; (next = this.#running.values().next().value);) await next.done;
       return [...this.#uploads.values()].flatMap(({ info, error }) => {
         if (error) throw error;
         return info ?? [];

@@ -1,0 +1,157 @@
+import { gate } from '@runstream/testkit';
+import { expect } from 'vitest';
+
+import { answers, button, expectAccessible, expectTexts, say, suite, test } from './suite.js';
+
+const site = suite({ files: { 'a.py': 'def f():\n    return 1\n' } });
+const lines = (count, line) => Array.from({ length: count }, (_, n) => `${line(n + 1)}\n`).join('');
+
+async function copied(page, control) {
+  await control.click();
+  await button(page, 'Copied').waitFor();
+  return page.evaluate(() => navigator.clipboard.readText());
+}
+
+test('long code, lists and tables are whole, also while they stream', async () => {
+  const padding = 'with some more words that make the line long enough to be cut';
+  const code = lines(300, (n) => `print(${n})  # ${padding}`);
+  const list = lines(120, (n) => `1. Item ${n}, ${padding}, ${padding}`);
+  const table = `| n | words |\n| - | - |\n${lines(250, (n) => `| ${n} | ${padding} |`)}`;
+  const end = gate();
+  site.model.script([
+    ...`Start.\n\n\`\`\`python\n${code}\`\`\`\n\n${list}\n${table}`.match(/[^]{1,999}/g),
+    end,
+  ]);
+  const page = await site.open(`sessions/${await site.chat('Write')}`);
+  const counts = () =>
+    answers(page).evaluate((answer) =>
+      ['pre', 'ol', 'li', 'table', 'th', 'tbody tr', '.more'].map(
+        (it) => answer.querySelectorAll(it).length,
+      ),
+    );
+  await expect.poll(counts).toEqual([1, 1, 120, 1, 2, 250, 0]);
+  end.open();
+  await button(page, 'Regenerate').waitFor();
+  expect(await counts()).toEqual([1, 1, 120, 1, 2, 250, 0]);
+  expect(await page.locator('.code pre').textContent()).toBe(code);
+  expect(await copied(page, button(page, 'Copy the code'))).toBe(code);
+  await page.locator('.token-comment').first().waitFor();
+});
+
+test('a block that is too long to draw is still copied whole, and numbered on', async () => {
+  const code = lines(2500, (n) => `${n} ${'x'.repeat(200)}`);
+  site.model.script([`\`\`\`\n${code}\`\`\``], [lines(2500, (n) => `1. ${n} ${'x'.repeat(200)}`)]);
+  const page = await site.open(`sessions/${await site.chat('Write')}`);
+  await page.getByRole('button', { name: /^Show earlier/ }).waitFor();
+  expect(await copied(page, button(page, 'Copy the code').last())).toBe(code);
+  await button(page, 'Regenerate').click();
+  const rest = page.locator('ol').nth(1);
+  await rest.waitFor();
+  const [start, text] = await rest.evaluate((it) => [it.start, it.firstChild.textContent]);
+  expect(start).toBe(parseInt(text));
+});
+
+test('on a phone, maths and task lists are drawn, prices stay text, and no button covers code', async () => {
+  const text = String.raw`Pay $5 or $6 from $HOME/$USER \[1\]. Then $x^2$ and \(\sqrt{y}\), but $\nonsense{$.
+
+$$
+\frac{a}{b}
+- \pmb{c}
+$$
+
+\[ \href{https://example.com}{z} \] $\ref{runs} \sum_i$
+
+- [x] Pack
+- [ ] Leave
+
+~~~
+${'wide '.repeat(40)}
+~~~`;
+  site.model.script([text]);
+  const page = await site.open(`sessions/${await site.chat('Sums')}`, {
+    viewport: { width: 360, height: 640 },
+  });
+  await button(page, 'Regenerate').waitFor();
+  const answer = answers(page);
+  expect(await answer.textContent()).toContain('Pay $5 or $6 from $HOME/$USER [1].');
+  await expectTexts(answer.locator('math :is(msup, msqrt, mfrac)'), ['x2', 'y', 'ab']);
+  expect(await answer.locator('mfrac').evaluate((it) => it instanceof MathMLElement)).toBe(true);
+  await expectTexts(answer.locator('code').first(), ['\\nonsense{']);
+  expect(await answer.locator('a, [href], [id]').count()).toBe(0);
+  await expectTexts(answer.locator('li:has(:checked)'), ['Pack']);
+  await expectTexts(answer.locator('li:has(input:not(:checked))'), ['Leave']);
+
+  const [copy, code] = [
+    await button(page, 'Copy the code').boundingBox(),
+    await answer.locator('pre').boundingBox(),
+  ];
+  expect(copy.y + copy.height).toBeLessThanOrEqual(code.y + 0.5);
+  expect(await page.getByRole('region').evaluate((it) => it.scrollWidth - it.clientWidth)).toBe(0);
+  await expectAccessible(page);
+});
+
+test('an edit is a diff, both when it asks and when it is done', async () => {
+  const args = {
+    path: 'a.py',
+    old_text: 'def f():\n    return 1',
+    new_text: 'def f():\n    return 2\u200b',
+  };
+  site.model.script([{ call: 'edit_file', args }], ['Done.']);
+  const page = await site.open(`sessions/${await site.chat('Fix')}`);
+  const rows = (scope) =>
+    scope
+      .locator('.diff > *')
+      .evaluateAll((all) => all.map((row) => `${row.localName}:${row.textContent}`));
+  const expected = ['div:def f():', 'del:    return 1', 'ins:    return 2U+200B'];
+  await expect.poll(() => rows(page.locator('.request'))).toEqual(expected);
+  await page.locator('.request').getByText('a.py', { exact: true }).waitFor();
+  await button(page, 'Approve').click();
+  await expect.poll(() => rows(page.locator('.call'))).toEqual(expected);
+  await expectTexts(page.locator('.changes'), ['+1 −1']);
+  await expectAccessible(page);
+});
+
+test('a question and its reply are conversation, and the whole answer is copied after steering', async () => {
+  const end = gate();
+  site.model.script(
+    [{ call: 'ask_user', args: { question: 'Which **branch**?' } }],
+    ['One.', end],
+    ['Two.'],
+  );
+  const page = await site.open(`sessions/${await site.chat('Go')}`);
+  await expectTexts(page.locator('.request strong'), ['branch']);
+  await say(page, 'main');
+  await expectTexts(answers(page), ['One.']);
+  await say(page, 'More');
+  await button(page, 'Withdraw').waitFor();
+  end.open();
+  await expectTexts(page.locator('.bubble, .question, .answer, .call'), [
+    'Go',
+    'Which branch?',
+    'main',
+    'One.',
+    'SteeringMore',
+    'Two.',
+  ]);
+  expect(await copied(page, button(page, 'Copy the answer'))).toBe('One.\n\nTwo.');
+});
+
+test('structured output is drawn field by field as it streams', async () => {
+  const rest = gate();
+  const pieces = ['{"city": "Os', rest, 'lo", "days": [1, {"sun": true}]}'];
+  site.model.script(pieces);
+  const { id } = await site.post('sessions', { agent: 'default' });
+  await site.post(`sessions/${id}/messages`, {
+    input: 'Plan',
+    options: { output_schema: { type: 'object' } },
+  });
+  const page = await site.open(`sessions/${id}`);
+  const cells = page.locator('.structured :is(.label, .value)');
+  await expectTexts(cells, ['city', 'Os']);
+  rest.open();
+  await expectTexts(cells, ['city', 'Oslo', 'days', '1', '1', '2', 'sun', 'true']);
+  expect(JSON.parse(await copied(page, button(page, 'Copy the JSON')))).toEqual({
+    city: 'Oslo',
+    days: [1, { sun: true }],
+  });
+});
