@@ -19,7 +19,8 @@ const front = createServer(async (incoming, response) => {
     const relayed = request({ host, port, path, method, headers }, (answer) => {
       answer.pipe(response.writeHead(answer.statusCode, answer.headers));
     });
-    return incoming.pipe(relayed).on('error', fail);
+    // The page loses its connection when the server is down, as it would with nothing in between.
+    return incoming.pipe(relayed).on('error', () => response.destroy());
   }
   await bundle(join(ROOT, 'console')).then(({ page, policy }) => {
     response.writeHead(200, { 'content-type': 'text/html', 'content-security-policy': policy });

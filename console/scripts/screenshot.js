@@ -1,7 +1,7 @@
 // Usage: npm run screenshot --workspace console [FOLDER]
 //
 // Makes docs/console.png from a run of the real server on a scripted model. With a folder, it
-// instead puts every view there: light, dark and at the width of a phone.
+// instead puts every view there: light and dark, wide and at the width of a phone.
 
 import { join, resolve } from 'node:path';
 import { setTimeout as after } from 'node:timers/promises';
@@ -10,22 +10,15 @@ import { launchChromium } from '@runstream/testkit';
 
 import { startSite } from '../test/site.js';
 import { ROOT } from './bundle.js';
+import { tourChats } from './tour-chats.js';
 
+const BROKEN = 'pub fn delay(attempt: u32) -> u64 {\n    500 << attempt\n}';
+const FIXED = BROKEN.replace('<< attempt', '<< attempt.min(6)');
 const files = {
-  'retry.rs': 'pub fn delay(attempt: u32) -> u64 {\n    500 << attempt\n}\n',
+  'retry.rs': `${BROKEN}\n`,
   'ci.log': 'test retry::caps_the_delay ... FAILED\nattempt to shift left with overflow\n',
 };
-const ANSWER = `The test fails because \`delay\` shifts by the attempt number with **no upper bound**.
-
-| Attempt | Delay |
-| --- | ---: |
-| 3 | 4 s |
-| 64 | overflows |
-
-\`\`\`rust
-500 << attempt.min(6)
-\`\`\`
-`;
+const ANSWER = String.raw`The delay is $500 \cdot 2^n$ ms with **no upper bound**, so it overflows.`;
 const call = (name, args) => ({ call: name, args });
 const TURNS = [
   [
@@ -42,7 +35,7 @@ const TURNS = [
   [350, call('grep', { pattern: 'fn delay' }), call('read_file', { path: 'retry.rs' })],
   [450, 'It is computed in `retry.rs`, on line 2.'],
   [200, { cut: true }],
-  [700, ANSWER, call('bash', { command: "sed -i 's/<< attempt/<< attempt.min(6)/' retry.rs" })],
+  [700, ANSWER, call('edit_file', { path: 'retry.rs', old_text: BROKEN, new_text: FIXED })],
   [400, 'Done. The delay now stops growing at 32 seconds.'],
 ];
 
@@ -55,6 +48,7 @@ try {
   const shoot = async (name) => {
     if (!folder) return;
     const looks = [
+      ['phone-dark', 390, 'dark'],
       ['phone', 390, 'light'],
       ['dark', 1180, 'dark'],
       ['light', 1180, 'light'],
@@ -84,13 +78,12 @@ try {
   await shoot('approval');
   await button('Approve').click();
   await page.getByLabel('Copy the answer').waitFor();
-  if (folder) await page.getByRole('button', { name: /^researcher/ }).click();
+  await page.setViewportSize({ width: 1180, height: 800 });
+  await page.mouse.move(0, 0);
+  if (!folder) await page.screenshot({ path: join(ROOT, 'docs/console.png') });
   await shoot('chat');
   await page.getByRole('link', { name: 'Timeline' }).click();
   await page.getByText('Completed', { exact: true }).waitFor();
-  await page.setViewportSize({ width: 1180, height: 750 });
-  await page.mouse.move(0, 0);
-  if (!folder) await page.screenshot({ path: join(ROOT, 'docs/console.png') });
   await page.getByRole('button', { name: /^grep/ }).click();
   await shoot('timeline');
   for (const list of ['Runs', 'Sessions']) {
@@ -98,6 +91,7 @@ try {
     await page.getByRole('table', { name: list }).waitFor();
     await shoot(list.toLowerCase());
   }
+  if (folder) await tourChats({ site, page, button, shoot });
 } finally {
   await browser.close();
   await site.close();

@@ -151,6 +151,7 @@ function Footer({
         {isOver && (
           <IconButton icon="fork" label="Fork from here" onClick={() => action.run(fork)} />
         )}
+        {status === 'running' && <span className="working" />}
         <span className="figures">
           {isOver && `${figures.filter(Boolean).join(' · ')} · `}
           <a href={href(['runs', id], { view: 'timeline' })}>Timeline</a>
