@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import { fileURLToPath } from 'node:url';
 
-import { launchChromium, listen } from '@runstream/testkit';
+import { launchChromium, listen, samplesOf } from '@runstream/testkit';
 import { build } from 'esbuild';
 import { afterAll, beforeAll, onTestFinished } from 'vitest';
 
@@ -68,3 +68,6 @@ export function browsing() {
 export const show = (page, hook, id) => page.evaluate((all) => window.show(...all), [hook, id]);
 
 export const until = (page, check, value) => page.waitForFunction(check, value, { polling: 20 });
+
+/** The sample of the manual that has this text in it. */
+export const sampleWith = (text) => samplesOf('typescript.md').find((code) => code.includes(text));

@@ -11,6 +11,7 @@ test('the tests in a browser run the other samples of the manual', () => {
   expect(inBrowser).toEqual([
     expect.stringContaining('function Chat('),
     expect.stringContaining('function Chats('),
+    expect.stringContaining('function Attach('),
     expect.stringContaining('function AiChat'),
   ]);
 });

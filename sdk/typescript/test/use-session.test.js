@@ -1,7 +1,7 @@
-import { findChromium, findRunstream, gate, lastText, samplesOf } from '@runstream/testkit';
+import { findChromium, findRunstream, gate, lastText } from '@runstream/testkit';
 import { describe, expect, test } from 'vitest';
 
-import { browsing, bundle, show, until } from './browsing.js';
+import { browsing, bundle, sampleWith, show, until } from './browsing.js';
 import { words, write } from './support.js';
 
 describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
@@ -219,7 +219,7 @@ describe.skipIf(!findRunstream() || !findChromium())('`useSession`', () => {
   });
 
   test("the manual's chat component sends a message and shows the answer", async () => {
-    const content = await bundle(`${samplesOf('typescript.md').at(-3)}
+    const content = await bundle(`${sampleWith('function Chat(')}
       import { createRoot } from 'react-dom/client';
       import { Runstream } from '../src/index.js';
       const client = new Runstream(window.settings);

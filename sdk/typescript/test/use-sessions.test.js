@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 
-import { findChromium, findRunstream, lastText, samplesOf } from '@runstream/testkit';
+import { findChromium, findRunstream, lastText } from '@runstream/testkit';
 import { beforeEach, describe, expect, test } from 'vitest';
 
-import { browsing, bundle, show, until } from './browsing.js';
+import { browsing, bundle, sampleWith, show, until } from './browsing.js';
 
 describe.skipIf(!findRunstream() || !findChromium())("a page with a user's token", () => {
   const { site, tabs } = browsing();
@@ -122,7 +122,7 @@ describe.skipIf(!findRunstream() || !findChromium())("a page with a user's token
   });
 
   test("has the manual's list of chats", async () => {
-    const content = await bundle(`${samplesOf('typescript.md').at(-2)}
+    const content = await bundle(`${sampleWith('function Chats(')}
       import { createRoot } from 'react-dom/client';
       import { Runstream } from '../src/index.js';
       const client = new Runstream({ ...window.settings, token: window.mint });
@@ -136,6 +136,54 @@ describe.skipIf(!findRunstream() || !findChromium())("a page with a user's token
     await sees(page, () => window.opened).toBe(id);
     await page.getByText('Delete').click();
     await page.getByText('Untitled').waitFor({ state: 'detached' });
+  });
+
+  test("has the manual's uploads, which show their progress and go with the message", async () => {
+    const id = await create();
+    const content = await bundle(`${sampleWith('function Attach(')}
+      import { createRoot } from 'react-dom/client';
+      import { Runstream } from '../src/index.js';
+      const client = new Runstream({ ...window.settings, token: window.mint });
+      const send = (message, options) => client.sessions.send('${id}', { message, ...options });
+      window.client = client;
+      createRoot(document.body).render(<Attach client={client} send={send} />);`);
+    const [page] = await tabs(1, site.server, { mint });
+    await page.addScriptTag({ content, type: 'module' });
+    await page
+      .locator('input')
+      .setInputFiles({ name: 'list.txt', mimeType: 'text/plain', buffer: Buffer.from('Milk') });
+    await page.locator('progress[value="4"]').waitFor();
+    await page.getByText('Send').click();
+    await page.getByText('list.txt').waitFor({ state: 'detached' });
+    await expect
+      .poll(() => JSON.stringify(site.model.requests.at(-1)), { timeout: 15_000 })
+      .toContain('Milk');
+
+    const heard = await page.evaluate(async () => {
+      const sent = [];
+      await window.client.files.upload(new File(['Milk'], 'a'), {
+        onProgress: (bytes) => sent.push(bytes),
+      });
+      return sent;
+    });
+    expect(heard.at(-1)).toBe(4);
+  });
+
+  test('keeps the attachments of a message that is edited, unless it is given others', async () => {
+    const id = await create();
+    const files = [await backend.files.upload(new File(['Milk'], 'list.txt'), { user })];
+    const run = await (await backend.sessions.stream(id, { message: 'One', files })).wait();
+    const page = await open('useSession', id);
+    const prompt = () =>
+      sees(page, () => {
+        const [{ text, documents } = {}] = window.view.turns[0].transcript.items;
+        return [text, documents?.map(({ name }) => name)];
+      });
+    await prompt().toEqual(['One', ['list.txt']]);
+    const edited = await call(page, 'edit', run.id, 'Two');
+    await prompt().toEqual(['Two', ['list.txt']]);
+    await call(page, 'edit', edited.id, 'Three', { files: [] });
+    await prompt().toEqual(['Three', []]);
   });
 
   test('forks a chat', async () => {

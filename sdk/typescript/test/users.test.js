@@ -72,7 +72,10 @@ describe.skipIf(!findRunstream())('a user', () => {
   ])('uploads %s with a token, and sends it', async (_, content) => {
     const { files, sessions } = site.client({ token: mint });
     const name = 'a "list" & é.txt';
+    const sent = [];
     const upload = await files.upload(content(), { name });
+    await files.upload(content(), { name, onProgress: (bytes) => sent.push(bytes) });
+    expect(sent.at(-1)).toBe(4);
     expect(upload).toMatchObject({ name, size: 4, user });
 
     const { id } = await sessions.create({ agent: 'default' });
