@@ -112,6 +112,19 @@ test('a message to a server that is down says that it is sending, and is never l
   await site.server.start();
   await expectTexts(answers(page), ['Got one', 'Got two']);
 
+  const held = gate();
+  await page.route('**/messages', (route) => held.then(() => route.fulfill({ status: 400 })), {
+    times: 1,
+  });
+  await say(page, 'three');
+  await page.getByRole('link', { name: 'New chat' }).click();
+  await page.getByRole('heading', { name: 'New chat' }).waitFor();
+  await page.goBack();
+  await page.getByText('Sending…').waitFor();
+  held.open();
+  await page.getByText('Not sent').waitFor();
+  expect(await messageBox(page).inputValue()).toBe('three');
+
   await page.route('**/messages', () => undefined);
   await say(page, 'three');
   await page.getByText('Sending…').waitFor();
@@ -165,3 +178,41 @@ test('the sidebar marks the chats that wait, and a decision returns the focus to
   await expectTexts(marked, ['ThereNeeds input']);
   await site.post(`sessions/${there}/cancel`);
 });
+
+test.skipIf(isFirefox)(
+  'by touch, Enter makes a line, a double tap acts once, and edits are in view',
+  async () => {
+    const end = gate();
+    site.model.script(['Slow', gate()], ['Next', end]);
+    const phone = { viewport: { width: 360, height: 640 }, isMobile: true, hasTouch: true };
+    const page = await site.open('', phone);
+    await messageBox(page).fill('One');
+    await page.keyboard.type('\nTwo');
+    await button(page, 'Send').tap();
+    await expectTexts(page.locator('.bubble'), ['One\nTwo']);
+    const opacity = (it) => getComputedStyle(it).opacity;
+    expect(await page.locator('.said .actions').evaluate(opacity)).toBe('1');
+
+    // Safari gives each of two taps the count 1.
+    const heard = await button(page, 'Edit the message').evaluate((target) => {
+      let clicks = 0;
+      target.addEventListener('click', () => clicks++);
+      const tap = () => new MouseEvent('click', { bubbles: true, cancelable: true, detail: 1 });
+      for (const event of [tap(), tap()]) target.dispatchEvent(event);
+      return clicks;
+    });
+    expect(heard).toBe(1);
+    await button(page, 'Send the edit').tap();
+    await expectTexts(answers(page), ['Next']);
+    end.open();
+    await button(page, 'Open the menu').tap();
+    await page
+      .getByRole('dialog')
+      .getByRole('button', { name: /^Options for One/ })
+      .tap();
+    await page.getByRole('menuitem', { name: 'Rename…' }).tap();
+    await page.getByLabel('Title').fill('Counting');
+    await button(page, 'Rename').tap();
+    await page.getByRole('dialog').getByRole('link', { name: 'Counting' }).waitFor();
+  },
+);

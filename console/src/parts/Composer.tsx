@@ -40,10 +40,10 @@ export function isSendKey({ key, shiftKey, nativeEvent }: KeyboardEvent): boolea
 
 export function Composer(props: Props) {
   const { label, verb, send, queue, stop, attach, takesFocus } = props;
-  const { text, setText, files, sending, deliver } = useDraft(props.draft, attach?.user);
+  const { text, setText, files, sending, error, deliver } = useDraft(props.draft, attach?.user);
   const field = useRef<HTMLTextAreaElement>(null);
   const picker = useRef<HTMLInputElement>(null);
-  const [delivery, stopping, attaching] = [useAction(), useAction(), useAction()];
+  const [stopping, attaching] = [useAction(), useAction()];
   useLayoutEffect(() => {
     const box = field.current;
     if (!takesFocus || isTouchOnly() || !box) return;
@@ -74,19 +74,19 @@ export function Composer(props: Props) {
     const message = field.current?.value ?? '';
     if (!message.trim() && !hasFiles) return;
     attaching.forget();
-    delivery.run(() => deliver(how, message.trim() ? message : '', () => field.current?.value));
+    deliver(how, message.trim() ? message : '');
     if (!isTouchOnly()) field.current?.focus();
   };
   // Files can neither steer a run nor answer a question.
   const onlyQueues = hasFiles && queue !== undefined;
   const submit = sendBy(onlyQueues ? queue : send);
   const isEmpty = !text.trim() && !hasFiles;
-  const isOff = delivery.busy || isEmpty;
+  const isOff = sending !== undefined || isEmpty;
   return (
     <div className="dock">
       {props.children}
       {sending !== undefined && <Sending text={sending} />}
-      <Problem title="Not sent" error={delivery.error} />
+      <Problem title="Not sent" error={error} />
       <Problem title="Not attached" error={attaching.error} />
       <Problem title="Not stopped" error={stop && stopping.error} />
       <form className={isDropping ? 'composer dropping' : 'composer'} onSubmit={submit}>
@@ -146,6 +146,7 @@ export function Composer(props: Props) {
               className="button round stop"
               aria-label="Stop"
               title="Stop"
+              aria-disabled={stopping.busy}
               onClick={() => {
                 stopping.run(stop);
                 focusMessageBox();

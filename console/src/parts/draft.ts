@@ -2,15 +2,15 @@
 
 import type { FileInfo } from '@runstream/sdk';
 import { useUploads } from '@runstream/sdk/react';
-import { useEffect, useMemo, useState } from 'react';
+import { useEffect, useMemo, useRef, useState } from 'react';
 
 import { useServer } from '../shell/server.js';
 import { keep, recall, useStored } from '../shell/stored.js';
 
 export type Send = (text: string, files: FileInfo[]) => Promise<unknown>;
 
-/** The drafts of which this page has a message on its way. */
-const underWay = new Set<string>();
+/** The messages that are on their way, by draft. They outlast the page that sent them. */
+const underWay = new Map<string, { message: string; sent: Promise<FileInfo[]> }>();
 let move: { from: string; to: string } | undefined;
 
 /** Has the draft `to` begin with whatever the draft `from` holds when it is opened. */
@@ -23,36 +23,51 @@ export function useDraft(name: string, user: string | null | undefined) {
   const initial = useMemo(() => open(name), [name]);
   const [text, setText] = useStored('sessionStorage', `draft ${name}`);
   const files = useUploads(useServer().client, { user, initial });
-  const [sending, setSending] = useState<string>();
+  const [sending, setSending] = useState(underWay.get(name));
+  const [error, setError] = useState<Error>();
   const stored = JSON.stringify(files.uploads.flatMap(({ info }) => info ?? []));
-  const isSending = sending !== undefined;
   useEffect(() => {
-    if (!isSending) keep('sessionStorage', `files ${name}`, stored === '[]' ? '' : stored);
-  }, [name, stored, isSending]);
+    if (!sending) keep('sessionStorage', `files ${name}`, stored === '[]' ? '' : stored);
+  }, [name, stored, sending]);
+
+  const latest = useRef(text);
+  latest.current = text;
+  const { release } = files;
+  useEffect(() => {
+    if (!sending) return;
+    let isShown = true;
+    const restore = (cause: unknown) => {
+      // With no box on the page, it waits in storage for the next one.
+      if (!isShown) return;
+      setText(withUnsent(name, latest.current, sending.message));
+      setError(cause as Error);
+    };
+    void sending.sent.then(release, restore).then(() => setSending(undefined));
+    return () => {
+      isShown = false;
+    };
+  }, [name, sending, release, setText]);
 
   /** Empties the box at once. If the message cannot be sent, it goes back in, before what is there. */
-  const deliver = async (send: Send, message: string, current: () => string | undefined) => {
-    underWay.add(name);
+  const deliver = (send: Send, message: string) => {
+    if (sending ?? underWay.has(name)) return;
+    const sent = files
+      .ready()
+      .then(async (attached) => {
+        await send(message, attached);
+        for (const kind of ['files', 'unsent']) keep('sessionStorage', `${kind} ${name}`, '');
+        return attached;
+      })
+      .finally(() => underWay.delete(name));
+    // The effect above reports a failure.
+    sent.catch(() => undefined);
+    underWay.set(name, { message, sent });
     keep('sessionStorage', `unsent ${name}`, message);
-    setSending(message);
+    setSending(underWay.get(name));
+    setError(undefined);
     setText('');
-    try {
-      const attached = await files.ready();
-      await send(message, attached);
-      files.release(attached);
-      keep('sessionStorage', `files ${name}`, '');
-      keep('sessionStorage', `unsent ${name}`, '');
-    } catch (error) {
-      const typed = current();
-      // With no box on the page, it waits for the next one.
-      if (typed !== undefined) setText(withUnsent(name, typed, message));
-      throw error;
-    } finally {
-      underWay.delete(name);
-      setSending(undefined);
-    }
   };
-  return { text, setText, files, sending, deliver };
+  return { text, setText, files, sending: sending?.message, error, deliver };
 }
 
 /** Readies the stored text, and gives the stored files. */
@@ -62,12 +77,10 @@ function open(name: string): FileInfo[] {
     for (const kind of ['draft', 'files']) keep('sessionStorage', `${kind} ${move.from}`, '');
     move = undefined;
   }
-  if (underWay.has(name)) return [];
-  keep(
-    'sessionStorage',
-    `draft ${name}`,
-    withUnsent(name, recall('sessionStorage', `draft ${name}`)),
-  );
+  if (!underWay.has(name)) {
+    const typed = recall('sessionStorage', `draft ${name}`);
+    keep('sessionStorage', `draft ${name}`, withUnsent(name, typed));
+  }
   const files = JSON.parse(recall('sessionStorage', `files ${name}`) || '[]') as FileInfo[];
   return files.filter(({ expires_at }) => Date.parse(expires_at) > Date.now());
 }

@@ -1,12 +1,12 @@
 // What can be done to one run on its own page.
 
-import type { WaitingMessage } from '@runstream/sdk';
 import { type ExecutionView, useSession } from '@runstream/sdk/react';
 import { useEffect, useState } from 'react';
 
 import { Composer } from '../parts/Composer.js';
 import { go } from '../shell/route.js';
 import { useServer } from '../shell/server.js';
+import { useStored } from '../shell/stored.js';
 import { Ending } from './Ending.js';
 import { answering } from './Requests.js';
 import { Waiting } from './Waiting.js';
@@ -33,20 +33,20 @@ export function RunComposer({ id, run: { transcript, steer, cancel, answer }, on
   const sessionId = transcript.sessionId ?? asked;
   const session = useSession(client, sessionId);
 
-  // Only a session lists what waits. Without one, this page knows what it has sent itself.
-  const [sent, setSent] = useState<{ after: number; text: string }[]>([]);
+  // Only a session lists what waits. Without one, this tab knows what it has sent itself.
+  const [json, setJson] = useStored('sessionStorage', `steering ${id}`);
+  const sent = JSON.parse(json || '[]') as { after: number; text: string }[];
   const taken = transcript.items.findLast((it) => it.type === 'message' && it.source === 'user');
-  const own = sent
-    .map(({ text }, index): WaitingMessage => ({
-      run_id: id,
-      parent: null,
-      steering_id: index,
-      text,
-    }))
-    .filter((_, index) => (sent[index]?.after ?? 0) >= Number(taken?.id ?? 0));
+  const untaken = sent.filter(({ after }) => after >= Number(taken?.id ?? 0));
+  const own = untaken.map(({ text }, steering_id) => ({
+    run_id: id,
+    parent: null,
+    steering_id,
+    text,
+  }));
   const send = async (text: string) => {
     await steer(text);
-    setSent((old) => [...old, { after: transcript.lastSeq, text }]);
+    if (!sessionId) setJson(JSON.stringify([...untaken, { after: transcript.lastSeq, text }]));
     onSent();
   };
   return (

@@ -31,12 +31,16 @@ export const TurnView = memo(function TurnView({ turn, isLast, commands }: Props
   const { status, items } = transcript;
   const prompt = promptIn(transcript);
   const before = prompt ? items.indexOf(prompt) : -1;
+  // An edit takes the place of the whole input, so it would lose any other message in it.
+  const [, second] = items;
+  const isSole = second?.type !== 'message' || second.source !== 'input';
   const canGoOn = isLast && hasEnded(status);
   return (
     <article className={isLast ? 'turn last' : 'turn'}>
       <div key={id} className="turn">
         {before > 0 && items.slice(0, before).map((item) => <Item key={item.id} item={item} />)}
-        {prompt && <Prompt {...{ id, prompt }} edit={commands.edit} />}
+        {prompt &&
+          (isSole ? <Prompt {...{ id, prompt }} edit={commands.edit} /> : <Bubble {...prompt} />)}
         {typeof queuedMessage === 'string' && <Bubble text={queuedMessage} />}
         {status === 'queued' && queuedMessage !== undefined && (
           <div className="note">

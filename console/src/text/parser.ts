@@ -26,6 +26,8 @@ const FORMULAS: [pattern: RegExp, type: string][] = [
 function inlineMath(state: StateInline, silent: boolean): boolean {
   const { src, pos, posMax } = state;
   if (src[pos] !== '$' && src[pos] !== '\\') return false;
+  // As in `US$5`.
+  if (src[pos] === '$' && /\w/.test(src[pos - 1] ?? '')) return false;
   const ahead = src.slice(pos, Math.min(posMax, pos + LONGEST_FORMULA));
   for (const [pattern, type] of FORMULAS) {
     const [whole, tex = ''] = pattern.exec(ahead) ?? [];
