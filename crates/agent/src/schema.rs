@@ -47,6 +47,11 @@ impl Agent {
     pub fn has_output_schema(&self) -> bool {
         self.0.output_schema.is_some()
     }
+
+    /// The JSON Schema that its answers must fit.
+    pub fn output_schema(&self) -> Option<&Value> {
+        self.0.output_schema.as_ref().map(|schema| &schema.json)
+    }
 }
 
 /// Whether this is a valid JSON Schema just as it is written.

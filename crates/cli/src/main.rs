@@ -33,6 +33,9 @@ enum Command {
     Chat(chat::Args),
     /// Serve the agents over HTTP, with runs that outlive the connection and the process
     Serve(serve::Args),
+    /// Work with the Model Context Protocol
+    #[command(subcommand)]
+    Mcp(mcp::Command),
     /// List a server's runs
     Runs(runs::Args),
     /// Show a run on a server, live or ended; Ctrl-C leaves it going
@@ -63,6 +66,7 @@ impl Command {
             Self::Run(args) => run::execute(args).await,
             Self::Chat(args) => chat::execute(args).await,
             Self::Serve(args) => serve::execute(args).await,
+            Self::Mcp(command) => mcp::execute(command).await,
             Self::Runs(args) => runs::execute(args).await,
             Self::Tail(args) => tail::execute(args).await,
             Self::Cancel(args) => cancel::execute(args).await,

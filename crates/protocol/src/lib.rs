@@ -15,6 +15,7 @@ mod message;
 mod newer;
 mod options;
 mod outcome;
+mod partial;
 mod set_aside;
 mod time;
 mod trace;
@@ -34,6 +35,7 @@ pub use outcome::{
     Ending, ErrorInfo, FailureKind, Finish, Level, MessageSource, ResumeReason, Status, StopReason,
     Summary,
 };
+pub use partial::PartialOutput;
 pub use set_aside::SetAside;
 pub use time::Timestamp;
 pub use trace::TraceContext;

@@ -85,9 +85,9 @@ pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
     FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,
-    MessageSource, Part, PartKind, ProviderData, ResumeReason, Role, RunId, RunOptions, Scope,
-    SessionId, Status, StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall,
-    ToolDefinition, ToolResult, TraceContext, UnknownEvent, Usage,
+    MessageSource, Part, PartKind, PartialOutput, ProviderData, ResumeReason, Role, RunId,
+    RunOptions, Scope, SessionId, Status, StepSettings, StopReason, Summary, Supersedes, Timestamp,
+    ToolCall, ToolDefinition, ToolResult, TraceContext, UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{
@@ -118,8 +118,8 @@ pub mod prelude {
 
     pub use crate::{
         Agent, AskMode, Budget, CancellationToken, Checkpoint, Decision, Event, EventKind, Message,
-        Reply, Response, Run, RunContext, RunError, RunRequest, Script, Secrets, Session, Status,
-        StopReason, ToolContext, dynamic_tool, tool, tool_with_context,
+        PartialOutput, Reply, Response, Run, RunContext, RunError, RunRequest, Script, Secrets,
+        Session, Status, StopReason, ToolContext, dynamic_tool, tool, tool_with_context,
     };
     #[cfg(feature = "terminal")]
     pub use crate::{RenderOptions, StreamRenderer, run_live};

@@ -150,6 +150,10 @@ impl Keys {
         Ok(Self { keys, required, metrics })
     }
 
+    pub(crate) fn first(&self) -> Option<&Key> {
+        self.keys.first()
+    }
+
     pub(crate) fn have_owner(&self, owner: &str) -> bool {
         self.keys.iter().any(|key| *key.owner == *owner)
     }

@@ -125,6 +125,22 @@ impl Caller {
         Ok(all)
     }
 
+    /// The agents that it can talk to, which for a session's token is that session's.
+    pub(crate) async fn agent_names(&self, host: &Host) -> Result<Vec<String>> {
+        match self.only_session() {
+            Some(id) => Ok(vec![self.session(id).await?.agent]),
+            None => Ok(self.agents(host)?.into_iter().map(|agent| agent.name).collect()),
+        }
+    }
+
+    /// The session that its token is bound to.
+    pub(crate) fn only_session(&self) -> Option<&SessionId> {
+        match self.subject() {
+            Some(Subject::Session(own, _)) => Some(own),
+            _ => None,
+        }
+    }
+
     /// A token for one session is told of no agent. Its session says which is its own.
     pub(crate) fn check_agent(&self, host: &Host, name: &str) -> Result<()> {
         match self.subject() {
@@ -265,6 +281,22 @@ impl Caller {
         run: NewRun,
         idempotency_key: Option<&str>,
     ) -> Result<RunInfo> {
+        let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
+        self.start_turn_as(id, run, key).await
+    }
+
+    /// The run that [`Self::start_turn_as`] was given this key for.
+    pub(crate) async fn run_started_as(&self, key: &str) -> Result<Option<RunId>> {
+        Ok(self.tenant.run_with_key(key).await?.map(|run| run.id))
+    }
+
+    /// As [`Self::start_turn`], with an idempotency key that no other caller can foresee.
+    pub(crate) async fn start_turn_as(
+        &self,
+        id: &SessionId,
+        run: NewRun,
+        key: Option<String>,
+    ) -> Result<RunInfo> {
         let tenant = self.on_session(id, Scope::Send).await?;
         if run.on_busy == OnBusy::Interrupt {
             self.require(Scope::Cancel)?;
@@ -275,7 +307,6 @@ impl Caller {
             let why = "A token cannot set `context` or `options`, other than `options.fields`.";
             return Err(ApiError::forbidden(why));
         }
-        let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
         Ok(self.visible(tenant.start(run.session(id.clone()).idempotency_key(key)).await?.run))
     }
 

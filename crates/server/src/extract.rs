@@ -107,7 +107,7 @@ pub(crate) fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     if copied == 0 { json.into() } else { (whole + &json[copied..]).into() }
 }
 
-fn wrong_field(error: serde_path_to_error::Error<impl std::fmt::Display>) -> ApiError {
+pub(crate) fn wrong_field(error: serde_path_to_error::Error<impl std::fmt::Display>) -> ApiError {
     // The parser quotes what it did not expect, which may be most of the body.
     let problem = format!("{:.500}", error.inner().to_string());
     ApiError::invalid(match format!("{:.200}", error.path().to_string()).as_str() {

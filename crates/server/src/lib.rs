@@ -16,6 +16,7 @@ mod fairness;
 mod formats;
 mod guard;
 mod listen;
+mod mcp;
 mod openapi;
 mod references;
 mod routes;

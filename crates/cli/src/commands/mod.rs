@@ -6,6 +6,7 @@ pub(crate) mod chat;
 pub(crate) mod check;
 pub(crate) mod completions;
 pub(crate) mod init;
+pub(crate) mod mcp;
 pub(crate) mod replay;
 pub(crate) mod run;
 pub(crate) mod runs;

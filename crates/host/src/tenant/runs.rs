@@ -18,6 +18,21 @@ impl Tenant {
         self.describe(self.checked(self.view.run(id).await)?).await
     }
 
+    /// The run that was started with this idempotency key, if there is one.
+    pub async fn run_with_key(&self, key: &str) -> Result<Option<RunInfo>, HostError> {
+        let Some(key) = self.idempotency_key(Some(key.into()), &())? else { return Ok(None) };
+        match self.checked(self.store().key_use(self.owner(), &key.key).await)? {
+            Some(used) => self.run(&used.run).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Has [`Tenant::run_with_key`] find the run by this key too.
+    #[doc(hidden)]
+    pub async fn add_key(&self, id: &RunId, key: String) -> Result<RunInfo, HostError> {
+        self.command(id, Vec::new(), self.idempotency_key(Some(key), id)?).await
+    }
+
     /// A page of runs, newest first.
     pub async fn runs(&self, mut query: RunQuery) -> Result<Page<RunInfo>, HostError> {
         query.user = self.user_for(query.user)?;

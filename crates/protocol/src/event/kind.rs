@@ -55,6 +55,10 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
         format: Option<Box<str>>,
+        /// The answer must be JSON that fits an output schema, the agent's or the run's.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "is_default")]
+        structured: bool,
     },
     /// An attempt at a model call is about to start. A barrier.
     #[non_exhaustive]

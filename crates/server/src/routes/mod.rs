@@ -38,6 +38,7 @@ pub(crate) fn all() -> Router<Arc<App>> {
     tokens::add(&mut api);
     web_socket::add(&mut api);
     crate::formats::add(&mut api);
+    crate::mcp::add(&mut api);
     operations::add(&mut api);
     let (router, document) = api.finish();
     let paths = Arc::new(document["paths"].clone());

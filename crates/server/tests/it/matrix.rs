@@ -79,6 +79,8 @@ const ITS_FILE: Answers = [YES, YES, YES, 403, 403, YES, YES, 404, 404, 404, 401
 type Row = (&'static str, &'static str, Answers, &'static str, &'static str);
 
 const INPUT: &str = r#"{"input": "hi"}"#;
+/// It waits for the session's run. A caller that cannot reach that gets a tool error at once.
+const MCP_CALL: &str = r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "default", "arguments": {"session_id": "$session"}}}"#;
 const DENIAL: &str = r#"{"decisions": [{"call_id": "$call", "action": "deny"}]}"#;
 
 #[rustfmt::skip]
@@ -139,6 +141,9 @@ const ROUTES: &[Row] = &[
     ("listChatMessages", "read", READ_CHAT, "/v1/agents/default/chat/$session/messages", ""),
     ("resumeChat", "read", READ_CHAT, "/v1/agents/default/chat/$session/stream", ""),
     ("sendChat", "send", SEND_CHAT, "/v1/agents/default/chat", r#"{"id": "$session", "message": {"role": "user", "parts": [{"type": "text", "text": "history"}]}}"#),
+    ("sendMcpMessage", "send", [YES, YES, YES, 403, 403, OWN, OWN, OWN, OWN, OWN, 401], "/mcp", MCP_CALL),
+    ("sendMcpMessage", "read", [YES, YES, YES, 403, 403, OWN, OWN, OWN, OWN, OWN, 401], "/mcp", MCP_CALL),
+    ("resumeMcpCall", "", [405, 405, 405, 403, 403, 405, 405, 405, 405, 405, 401], "/mcp", ""),
     ("runAgUi", "send", SEND_CHAT, "/v1/agents/default/ag-ui", r#"{"threadId": "$session", "runId": "r", "messages": [{"id": "m", "role": "user", "content": "history"}]}"#),
 ];
 

@@ -32,6 +32,7 @@ from ._messages import (
 from ._models import Model, Reply, Script, ScriptRequest
 from ._native import VERSION as __version__
 from ._native import Event
+from ._partial import PartialOutput
 from ._query import Query
 from ._render import StreamRenderer, format_event_line
 from ._result import Result, Usage
@@ -74,6 +75,7 @@ __all__ = [
     "MissingSecret",
     "Model",
     "ModelError",
+    "PartialOutput",
     "PermissionRequest",
     "Query",
     "Reply",

@@ -28,7 +28,7 @@ from ._runner import Runner
 from ._server import Server, ServerSettings
 from ._session import ChatSession
 from ._store import Store
-from ._structured import OutputValidator
+from ._structured import Output, OutputValidator
 from ._tools import Tool
 from ._turn import Budget, Prompt, RunOptions, Turn, budget_of, messages_of
 
@@ -169,9 +169,9 @@ class Agent(Runner):
         }
         if isinstance(given.get("output"), Mapping):
             raise TypeError("`output` takes a type. A JSON Schema goes in `output_schema`.")
-        self._output = TypeAdapter(given["output"]) if "output" in given else None
+        self._output = Output(given["output"]) if "output" in given else None
         if self._output:
-            handlers["validate_output"] = OutputValidator(self._output)
+            handlers["validate_output"] = OutputValidator(self._output.adapter)
         self._has_handler = "on_input" in handlers
         hooks = Hooks(given)
         # The native module knows Python's functions only by number, and only while they are alive.
@@ -210,7 +210,7 @@ class Agent(Runner):
             limits = budget if isinstance(budget, Mapping) else vars(budget_of(budget))
             spec["budget"] = _timed(limits)
         if self._output:
-            spec["output_schema"] = self._output.json_schema()
+            spec["output_schema"] = self._output.adapter.json_schema()
         return spec
 
     def _source(self, prompt: Prompt | None, options: RunOptions) -> Source:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from ._callbacks import Caller, log
 from ._encoding import encode
@@ -19,6 +19,7 @@ from ._native import Job
 from ._packets import Packer
 from ._render import is_terminal
 from ._result import Result
+from ._structured import Output
 from .events import AnyEvent
 
 CLEAN_UP_SECONDS = 0.5
@@ -37,7 +38,7 @@ class Source:
     """Whether the reader settles requests for input."""
     cancels: bool = True
     """Whether leaving cancels the run."""
-    output: TypeAdapter[Any] | None = None
+    output: Output | None = None
 
 
 class Reader:
@@ -108,10 +109,14 @@ class Reader:
         if self._source.output is None or result.status != "completed":
             return result
         try:
-            return replace(result, parsed=self._source.output.validate_json(result.output))
+            return replace(result, parsed=self._source.output.adapter.validate_json(result.output))
         except ValidationError as error:
             why = f"The answer fits the schema, but not the output type: {error}"
             raise run_error("invalid_output", why, result) from None
+
+    def _output_type(self, given: Any, tool: str | None) -> Any:
+        own = self._source.output
+        return own.hint if own and given is None and tool is None else given
 
     def _outcome(self) -> Result:
         if self._error or not self._result:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import suppress
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeVar, overload
 
 from typing_extensions import Self
 
@@ -16,10 +16,13 @@ from ._input import Decision, decided
 from ._jobs import afinish, await_ready, finish, wait_ready
 from ._native import Job
 from ._packets import Packer, Transport
+from ._partial import PartialOutput
 from ._reader import CLEAN_UP_SECONDS, POLL_SECONDS, Reader, has_ended
 from ._result import Result
 from ._turn import Prompt, messages_of
 from .events import AnyEvent
+
+T = TypeVar("T")
 
 _ENDING_SECONDS = 5.0
 """How long closing waits for a cancelled run to end."""
@@ -79,6 +82,18 @@ class Stream(Reader):
             except RunError as error:
                 if not self._was_sent(error):
                     raise
+
+    @overload
+    def partial_output(self, output: type[T], *, tool: str | None = None) -> Iterator[T | None]: ...
+    @overload
+    def partial_output(self, output: Any = None, *, tool: str | None = None) -> Iterator[Any]: ...
+    def partial_output(self, output: Any = None, *, tool: str | None = None) -> Iterator[Any]:
+        """The JSON answer each time that it grows, and `None` when it is taken back.
+
+        The arguments are those of `PartialOutput`, and `output` is by default the agent's.
+        """
+        partial = PartialOutput(self._output_type(output, tool), tool=tool)
+        return (partial.value for event in self if partial.update(event))
 
     def finish(self) -> Result:
         """Reads whatever is left, and gives the result."""
@@ -167,6 +182,19 @@ class AsyncStream(Reader):
             except RunError as error:
                 if not self._was_sent(error):
                     raise
+
+    @overload
+    def partial_output(
+        self, output: type[T], *, tool: str | None = None
+    ) -> AsyncIterator[T | None]: ...
+    @overload
+    def partial_output(
+        self, output: Any = None, *, tool: str | None = None
+    ) -> AsyncIterator[Any]: ...
+    def partial_output(self, output: Any = None, *, tool: str | None = None) -> AsyncIterator[Any]:
+        """The JSON answer each time that it grows, as `Stream.partial_output` gives it."""
+        partial = PartialOutput(self._output_type(output, tool), tool=tool)
+        return (partial.value async for event in self if partial.update(event))
 
     async def finish(self) -> Result:
         """Reads whatever is left, and gives the result."""

@@ -10,6 +10,14 @@ from ._native import Call
 _ERRORS_SHOWN = 5
 
 
+class Output:
+    """An agent's `output` type."""
+
+    def __init__(self, hint: Any) -> None:
+        self.hint = hint
+        self.adapter: TypeAdapter[Any] = TypeAdapter(hint)
+
+
 class OutputValidator(Callback):
     """Runs what no JSON Schema holds, such as pydantic's validators."""
 

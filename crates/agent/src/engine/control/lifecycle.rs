@@ -110,7 +110,8 @@ impl Engine {
         let name = &self.agent.spec.name;
         let mut started =
             EventKind::new_run_started(name, input, options.into(), context, session_id);
-        if let EventKind::RunStarted { user, format, .. } = &mut started {
+        if let EventKind::RunStarted { user, format, structured, .. } = &mut started {
+            *structured = self.output_schemas().next().is_some();
             *format = self.agent.setup.upstream.as_ref().map(|it| it.format().into());
             *user = for_user;
         }

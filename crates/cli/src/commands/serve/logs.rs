@@ -20,7 +20,7 @@ enum Format {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Log")]
-pub(super) struct Logs {
+pub(crate) struct Logs {
     /// What to log: a level, or a list such as warn,runstream_server=debug
     #[arg(
         long,
@@ -36,7 +36,7 @@ pub(super) struct Logs {
 
 impl Logs {
     /// Dropping the guard writes the last lines.
-    pub(super) fn start(&self) -> WorkerGuard {
+    pub(crate) fn start(&self) -> WorkerGuard {
         let queue = NonBlockingBuilder::default().buffered_lines_limit(BACKLOG);
         let (writer, guard) = queue.finish(io::stderr());
         let lines = fmt::layer().with_writer(writer).with_target(false);

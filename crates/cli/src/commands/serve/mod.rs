@@ -1,6 +1,6 @@
 //! `runstream serve`
 
-mod logs;
+pub(super) mod logs;
 mod memory;
 
 use std::{
@@ -105,7 +105,7 @@ async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
 }
 
 /// Resolves at the first SIGTERM or SIGINT. A Ctrl-C after that ends the process at once.
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+pub(super) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {

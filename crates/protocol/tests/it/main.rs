@@ -1,0 +1,3 @@
+//! Tests of the protocol crate's public parts.
+
+mod partial;

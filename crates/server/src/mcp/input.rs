@@ -1,0 +1,151 @@
+//! A run's requests for input as elicitations, and their results as decisions.
+
+use runstream_protocol::{
+    Decision, InputReason, InputRequest, RunId,
+    api::{CallDecision, RunInfo},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Agents;
+use crate::{auth::Scope, bodies::ResumeRequest, error::ApiError};
+
+/// The kinds of elicitation that a client has.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Modes {
+    pub(super) form: bool,
+    pub(super) url: bool,
+}
+
+impl Modes {
+    /// A client that names no mode has forms.
+    pub(super) fn of(capabilities: &Value) -> Self {
+        let declared = &capabilities["elicitation"];
+        let url = declared["url"].is_object();
+        Self { form: declared["form"].is_object() || declared.is_object() && !url, url }
+    }
+}
+
+/// One request, as a client is asked it.
+pub(super) struct Elicitation {
+    pub(super) key: String,
+    /// Those of `elicitation/create`.
+    pub(super) params: Value,
+}
+
+/// Names the call and all that it asks, so that a late result cannot decide anything else.
+pub(super) fn key_of(request: &InputRequest) -> String {
+    let digest = Sha256::digest(json!(request).to_string());
+    digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Spells out characters that could hide or reorder a part of what a person is to approve.
+fn reveal(text: &str) -> String {
+    let is_plain = |c: char| c == '\n' || c.is_ascii_graphic() || c.escape_debug().len() == 1;
+    text.chars().fold(String::new(), |mut shown, c| {
+        match is_plain(c) {
+            true => shown.push(c),
+            false => shown.extend(c.escape_unicode()),
+        }
+        shown
+    })
+}
+
+/// What a person is told of a request.
+pub(super) fn wording(request: &InputRequest) -> String {
+    let InputRequest { tool, arguments, caution, .. } = request;
+    match (request.reason, arguments["question"].as_str()) {
+        (InputReason::Question, Some(question)) => question.to_owned(),
+        (InputReason::Approval, _) => {
+            let caution = caution.iter().fold(String::new(), |_, it| format!("\n{it}"));
+            reveal(&format!("The agent wants to call `{tool}` with:\n{arguments:#}{caution}"))
+        }
+        _ => format!("`{tool}` needs an answer to:\n{arguments:#}"),
+    }
+}
+
+fn form(request: &InputRequest, fields: Value, required: &str) -> Value {
+    let schema = json!({"type": "object", "properties": fields, "required": [required]});
+    json!({"mode": "form", "message": wording(request), "requestedSchema": schema})
+}
+
+/// Only a form that says yes approves, since a client may accept an empty form by itself.
+fn decision(request: &InputRequest, result: &Value) -> Decision {
+    let content = &result["content"];
+    match (result["action"].as_str(), request.reason) {
+        (Some("accept"), InputReason::Approval) if content["approve"] == true => {
+            match content["always"] == true && request.rule.is_some() {
+                true => Decision::approve_always(),
+                false => Decision::approve(),
+            }
+        }
+        (Some("accept"), InputReason::Question) if content["answer"].is_string() => {
+            Decision::answer(content["answer"].clone())
+        }
+        (Some("accept" | "decline"), _) => Decision::deny("The user declined."),
+        (Some("cancel"), _) => Decision::deny("The user dismissed the request."),
+        _ => Decision::deny("The MCP client failed to ask the user."),
+    }
+}
+
+impl Agents {
+    /// It is `None` if the client cannot ask this, or its credential could not decide it.
+    pub(super) fn elicitation(&self, request: &InputRequest, modes: Modes) -> Option<Elicitation> {
+        let may = |scope| self.caller.require(scope).is_ok();
+        let params = match request.reason {
+            InputReason::Approval if modes.form && may(Scope::Approve) => {
+                let mut fields =
+                    json!({"approve": {"type": "boolean", "title": "Allow this call"}});
+                if let Some(rule) = &request.rule {
+                    let title = format!("Also allow later calls that match {}", reveal(rule));
+                    fields["always"] = json!({"type": "boolean", "title": title, "default": false});
+                }
+                form(request, fields, "approve")
+            }
+            InputReason::Question if modes.form => {
+                form(request, json!({"answer": {"type": "string", "title": "Answer"}}), "answer")
+            }
+            _ => return None,
+        };
+        Some(Elicitation { key: key_of(request), params })
+    }
+
+    /// Takes the results of elicitations, by their keys. One whose request no longer waits is dropped.
+    pub(super) async fn take_results(
+        &self,
+        run: &RunId,
+        results: &Map<String, Value>,
+    ) -> Result<RunInfo, ApiError> {
+        let before = self.run(run).await?;
+        for request in &before.pending {
+            let Some(result) = results.get(&key_of(request)) else { continue };
+            let mut decision = decision(request, result);
+            // A token that cannot deny a question can still say that it has no answer.
+            if let Decision::Deny { reason, .. } = &decision
+                && request.reason == InputReason::Question
+                && self.caller.require(Scope::Approve).is_err()
+            {
+                decision = Decision::fail(reason.clone().unwrap_or_default());
+            }
+            self.decide(run, request, decision).await?;
+        }
+        Ok(before)
+    }
+
+    /// The first decision wins, so it is no fault if somebody else has made one.
+    pub(super) async fn decide(
+        &self,
+        run: &RunId,
+        request: &InputRequest,
+        decision: Decision,
+    ) -> Result<(), ApiError> {
+        let decisions = vec![CallDecision::new(request.call_id.clone(), decision)];
+        match self.caller.resume(run, ResumeRequest { decisions }).await {
+            Err(refusal) if !matches!(&*refusal.error.code, "not_pending" | "run_closed") => {
+                Err(refusal)
+            }
+            _ => Ok(()),
+        }
+    }
+}
