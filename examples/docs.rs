@@ -36,6 +36,7 @@ pages! {
     providers: "../docs/providers.md",
     server: "../docs/server.md",
     sessions: "../docs/sessions.md",
+    structured_output: "../docs/structured-output.md",
     terminal: "../docs/terminal.md",
     tools: "../docs/tools.md",
 }

@@ -54,6 +54,22 @@ impl Setup {
         options
     }
 
+    /// Moves to the named configuration's folder, for a command whose own folder nobody has chosen.
+    pub(crate) fn enter_project(&mut self) -> Outcome {
+        for path in self.config.iter_mut().chain(&mut self.root) {
+            *path = std::path::absolute(&*path)?;
+        }
+        match self.config.as_deref().filter(|file| file.is_file()).and_then(|file| file.parent()) {
+            Some(folder) => Ok(std::env::set_current_dir(folder)?),
+            None if self.root.is_none() && std::env::current_dir()?.parent().is_none() => {
+                let why = "This was started in /, where tools would reach every file. Pass --config \
+                    FILE or --root DIR.";
+                Err(crate::exit::Exit::misused(why))
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn config(&self) -> Outcome<Config> {
         let config = match &self.config {
             Some(named) => Config::load(named)?,

@@ -14,6 +14,7 @@ export async function bundle(contents) {
   const { outputFiles } = await build({
     stdin: { contents, loader: 'jsx', resolveDir: here('.') },
     alias: {
+      '@runstream/sdk': here('../src/index.ts'),
       '@runstream/sdk/react': here('../src/react/index.ts'),
       '@runstream/sdk/ai': here('../src/ai/index.ts'),
       '@runstream/sdk/ai/react': here('../src/ai/react.ts'),

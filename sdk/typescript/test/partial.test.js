@@ -1,10 +1,11 @@
 import { readFileSync } from 'node:fs';
 
-import { findRunstream, gate, runSample, samplesOf } from '@runstream/testkit';
+import { findChromium, findRunstream, gate, runSample, samplesOf } from '@runstream/testkit';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 
 import { emptyTranscript, partialOutput, reduceTranscript } from '../src/index.js';
 import { PartialJson } from '../src/partial/parser.js';
+import { browsing, bundle } from './browsing.js';
 import { next, seeded, serving } from './support.js';
 
 /** Rust and Python are checked against the same file. */
@@ -170,5 +171,31 @@ describe.skipIf(!findRunstream())("a stream's partial output", () => {
     const scope = { client: site.client(), console: { log: (line) => lines.push(line) } };
     await runSample(samplesOf('structured-output.md', 'js')[0], { scope, result: 'true' });
     expect(lines.at(-1)).toBe('Fjord, Fort');
+  });
+});
+
+describe.skipIf(!findRunstream() || !findChromium())('in React', () => {
+  const { site, tabs } = browsing();
+
+  test("the manual's component draws the answer as it grows, and starts again after a retry", async () => {
+    const [failing, ending] = [gate(), gate()];
+    site.model.script(
+      ['{"stops": ["Zoo", "Pa', failing, { status: 500, message: 'Oops.' }],
+      ['{"stops": ["Fj', ending, 'ord"]}'],
+    );
+    const { executionId } = await site.client().agents.execute('default', { task: 'Go' });
+    const content = await bundle(`${samplesOf('structured-output.md', 'jsx')[0]}
+      import { createRoot } from 'react-dom/client';
+      import { Runstream } from '@runstream/sdk';
+      const client = new Runstream(window.settings);
+      createRoot(document.body).render(<Plan client={client} executionId="${executionId}" />);`);
+    const [page] = await tabs(1, site.server);
+    await page.addScriptTag({ content, type: 'module' });
+    const stops = expect.poll(() => page.locator('li').allTextContents(), { timeout: 20_000 });
+    await stops.toEqual(['Zoo', 'Pa']);
+    failing.open();
+    await stops.toEqual(['Fj']);
+    ending.open();
+    await stops.toEqual(['Fjord']);
   });
 });

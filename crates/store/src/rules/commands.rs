@@ -20,6 +20,10 @@ impl Plan {
         if self.runs[place].queue.is_none() && commands.queue.is_some() {
             self.change(place, |run| run.queue.clone_from(&commands.queue));
         }
+        if commands.key.is_some() {
+            // A key is stored even if it comes with no command.
+            self.change(place, |_| {});
+        }
         for command in &commands.list {
             if command.value == Command::Cancel && !self.runs[place].cancelled {
                 self.withdraw_if_waiting(place);

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Literal, TypeAlias, TypedDict
 
-from pydantic import TypeAdapter
 from typing_extensions import Self, Unpack
 
 from . import _native, _server

@@ -70,7 +70,7 @@ class PartialJson:
     @property
     def width(self) -> int:
         """About how many entries it takes to copy the unfinished parts."""
-        return sum(len(frame.entries) for frame in self.frames) + self._length // 64
+        return sum(len(frame.entries) for frame in self.frames) + self._length // 8
 
     def open_text(self) -> str | None:
         """The string value that is being written."""

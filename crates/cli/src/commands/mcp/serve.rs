@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use runstream::{Config, Host};
 use runstream_server::Server;
+use runstream_store::Location;
 
 use crate::{
     commands::{
@@ -32,9 +33,17 @@ pub(crate) struct Args {
     logs: Logs,
 }
 
-pub(crate) async fn execute(args: Args) -> Outcome {
+pub(crate) async fn execute(mut args: Args) -> Outcome {
+    let mut is_postgres = false;
+    if let Some(place) = &mut args.store {
+        match locate(place)? {
+            Location::File(file) => *place = std::path::absolute(file)?,
+            Location::Postgres(_) => is_postgres = true,
+        }
+    }
+    args.setup.enter_project()?;
     let mut config = args.setup.config()?;
-    if args.store.is_some() {
+    if is_postgres {
         config = config.hide_env("PGPASSWORD");
     }
     let _logging = args.logs.start();
