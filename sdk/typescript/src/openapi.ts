@@ -603,6 +603,24 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/mcp": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Resume an MCP call's stream */
+        get: operations["resumeMcpCall"];
+        put?: never;
+        /** Use the agents as MCP tools */
+        post: operations["sendMcpMessage"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/healthz": {
         parameters: {
             query?: never;
@@ -1478,6 +1496,10 @@ export interface components {
             /** @description The call whose tool wrote it. */
             call_id?: string;
         };
+        /** @description A message of the Model Context Protocol, in JSON-RPC. */
+        McpMessage: {
+            [key: string]: unknown;
+        };
         /** @description One turn of a conversation, in a form that any provider can take. */
         Message: {
             /** @description Who it is from. */
@@ -1911,6 +1933,8 @@ export interface components {
             trace?: components["schemas"]["TraceContext"];
             /** @description Present if the agent runs elsewhere: the format that it speaks, such as `ai-sdk`. */
             format?: string;
+            /** @description The answer must be JSON that fits an output schema, the agent's or the run's. */
+            structured?: boolean;
         };
         /**
          * @description Where a stored run stands.
@@ -4279,6 +4303,74 @@ export interface operations {
                 content: {
                     "text/event-stream": unknown;
                 };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    resumeMcpCall: {
+        parameters: {
+            query?: {
+                /** @description The one agent to offer. By default all that the caller can talk to are offered. */
+                agent?: string;
+                /** @description The user that a key acts for. */
+                user?: string;
+            };
+            header?: {
+                /** @description The id of the last frame received. */
+                "Last-Event-ID"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The rest of the call's stream. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": unknown;
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    sendMcpMessage: {
+        parameters: {
+            query?: {
+                /** @description The one agent to offer. By default all that the caller can talk to are offered. */
+                agent?: string;
+                /** @description The user that a key acts for. */
+                user?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["McpMessage"];
+            };
+        };
+        responses: {
+            /** @description The response to a request, after any progress. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/event-stream": unknown;
+                };
+            };
+            /** @description A notification or a response was taken. */
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             503: components["responses"]["Error"];
             "4XX": components["responses"]["Error"];

@@ -36,7 +36,8 @@ describe.skipIf(noServer)('runstream mcp serve', () => {
     onTestFinished(() => void child.kill('SIGKILL'));
     const lines = [];
     createInterface(child.stdout).on('line', (line) => lines.push(line));
-    const send = (fields) => child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...fields })}\r\n`);
+    const send = (fields) =>
+      child.stdin.write(`${JSON.stringify({ jsonrpc: '2.0', ...fields })}\r\n`);
 
     site.model.script([{ call: 'bash', args: { command: 'cat; echo loud' } }], ['Quiet.']);
     const clientInfo = { name: 'by hand', version: '1' };

@@ -4,11 +4,11 @@ import dataclasses
 import types
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Any, Union
+from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel, RootModel, TypeAdapter
 from pydantic_core import to_json
-from typing_extensions import get_args, get_origin, get_type_hints, is_typeddict
+from typing_extensions import get_type_hints, is_typeddict
 
 from ._partial_json import MISSING
 

@@ -215,6 +215,8 @@ class RunStartedPayload(TypedDict):
     """The span that asked a host for the run, which is the parent of the run's own."""
     format: NotRequired[str]
     """Present if the agent runs elsewhere: the format that it speaks, such as `ai-sdk`."""
+    structured: NotRequired[bool]
+    """The answer must be JSON that fits an output schema, the agent's or the run's."""
 
 
 class RunStartedEvent(TypedEvent, type="run_started"):
