@@ -9,6 +9,9 @@ import { listen } from './listen.js';
  * One piece of a response:
  * - a string is a text delta, and `{ reasoning }` a delta of thinking;
  * - `{ call, args }` calls the tool named `call`, with `split` characters of `args` beside the name;
+ * - `{ text, cite }` says a text and cites each `{ url, title, quote }` for it;
+ * - `{ search, found }` is a search that the provider ran, with the `{ url, title }` that it found;
+ * - `{ image, mediaType }` is an image that the model made, in base64;
  * - a promise, such as a `gate()`, holds the rest back until it resolves;
  * - `{ status, message }` fails: as an HTTP error if it is first, or else inside the stream;
  * - `{ cut: true }` drops the connection, and `{ finish }` sets the finish reason.
@@ -66,9 +69,31 @@ async function play(pieces, response, number) {
   };
   let calls = 0;
   let finish;
+  let [said, searches] = [0, 0];
+  const say = (content) => {
+    said += [...content].length;
+    chunk({ content });
+  };
+  const cite = ({ text, cite: sources }) => {
+    const place = { start_index: said, end_index: said + [...text].length };
+    const citations = sources.map(({ quote, ...page }) => ({ ...page, content: quote, ...place }));
+    say(text);
+    chunk({ annotations: citations.map((it) => ({ type: 'url_citation', url_citation: it })) });
+  };
+  const search = ({ search: query, found: results = [] }) => {
+    const call = { index: searches++, type: 'search', arguments: JSON.stringify({ query }) };
+    chunk({ executed_tools: [{ ...call, output: '', search_results: { results } }] });
+  };
+  const draw = ({ image, mediaType = 'image/png' }) => {
+    const url = `data:${mediaType};base64,${image}`;
+    chunk({ images: [{ type: 'image_url', image_url: { url } }] });
+  };
   for (const piece of pieces) {
-    if (typeof piece === 'string') chunk({ content: piece });
+    if (typeof piece === 'string') say(piece);
     else if (piece instanceof Promise) await piece;
+    else if (piece.cite) cite(piece);
+    else if (piece.search) search(piece);
+    else if (piece.image) draw(piece);
     else if (piece.reasoning) chunk({ reasoning_content: piece.reasoning });
     else if (piece.finish) finish = piece.finish;
     else if (piece.cut) return response.socket?.end();

@@ -103,6 +103,14 @@ impl AgentBuilder {
         tools.into_iter().fold(self, Self::tool)
     }
 
+    /// Has the model's provider run a tool of its own, such as
+    /// [`ProviderTool::web_search`](crate::ProviderTool::web_search). Each of the agent's models and
+    /// fallbacks must have it.
+    pub fn provider_tool(mut self, tool: crate::ProviderTool) -> Self {
+        self.spec.model_settings.add_provider_tool(tool);
+        self
+    }
+
     /// Offers another agent to the model, as a tool of that agent's name that takes a `task`.
     pub fn delegate(mut self, agent: Agent) -> Self {
         self.delegates.push(agent);

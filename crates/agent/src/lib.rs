@@ -34,7 +34,7 @@ pub use hook::{AfterRun, AfterTool, BeforeModel, BeforeTool};
 pub use ids::{new_run_id, new_session_id};
 pub use model::{
     Model, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream,
-    ReasoningEffort, ToolChoice,
+    ProviderTool, ProviderToolName, ReasoningEffort, Span, ToolChoice,
 };
 pub use permission::{Permission, PermissionRequest, check_rule};
 pub use run::{

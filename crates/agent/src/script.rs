@@ -4,11 +4,15 @@ use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use runstream_protocol::{Finish, Message, ToolDefinition, Usage};
+use runstream_protocol::{
+    File, Finish, Message, Part, ProviderToolCall, ProviderToolResult, Source, ToolDefinition,
+    Usage,
+};
 use serde_json::Value;
 
 use crate::{
     Model, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream,
+    ProviderTool, Span,
 };
 
 type Responder = dyn Fn(&ScriptRequest) -> Reply + Send + Sync;
@@ -122,6 +126,10 @@ impl Model for Script {
         reply.play()
     }
 
+    fn check_provider_tool(&self, _: &ProviderTool, _: bool) -> Result<(), String> {
+        Ok(())
+    }
+
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {
         Some(self.dollars_per_token? * usage.total_tokens() as f64)
     }
@@ -181,6 +189,29 @@ impl Reply {
     pub fn raw_call(self, tool: impl Into<String>, arguments: impl Into<String>) -> Self {
         let (block, tool, text) = (self.blocks, tool.into(), arguments.into());
         self.block([ModelEvent::ToolCall { block, tool }, ModelEvent::ToolInput { block, text }])
+    }
+
+    /// Cites a source for these words of the text so far, or for all of it if they are empty.
+    pub fn cite(self, words: impl Into<String>, source: Source) -> Self {
+        let span = Span::Words { text: words.into(), near: usize::MAX };
+        self.event(ModelEvent::Source { source: Box::new(source), span })
+    }
+
+    /// Adds a web search that the provider ran, and what it found.
+    pub fn search(self, query: &str, found: impl IntoIterator<Item = Source>) -> Self {
+        let call = ProviderToolCall::new("", "web_search", serde_json::json!({"query": query}));
+        let mut result = ProviderToolResult::new("", "web_search", "", false);
+        result.sources.extend(found);
+        self.part(call).part(result)
+    }
+
+    /// Adds a file that the model made, such as an image.
+    pub fn file(self, file: File) -> Self {
+        self.part(file)
+    }
+
+    fn part(self, part: impl Into<Part>) -> Self {
+        self.event(ModelEvent::Part(Box::new(part.into())))
     }
 
     /// Reports usage. Without it, the loop estimates.

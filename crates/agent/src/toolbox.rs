@@ -6,10 +6,12 @@ use std::{
 };
 
 use runstream_protocol::{RunOptions, ToolDefinition};
+use serde_json::json;
 
 use crate::{Agent, BuildError, FunctionTool, SettingPath, Tool, ToolSpec, schema::Schema};
 
 const MAX_NAME: usize = 64;
+const RUN_BY_PROVIDER: &str = "The model's provider runs this tool.";
 
 /// The tools on offer, in order and by name.
 #[derive(Clone, Default)]
@@ -17,6 +19,8 @@ pub(crate) struct Toolbox {
     pub(crate) definitions: Vec<ToolDefinition>,
     /// The size of the definitions in a prompt.
     pub(crate) bytes: usize,
+    /// The names of those that the model's provider runs. They have no definition and no entry.
+    pub(crate) provider_tools: Vec<String>,
     entries: HashMap<String, Arc<Entry>>,
     /// The definitions as they are logged. Every run's log shares this copy.
     json: OnceLock<Arc<str>>,
@@ -49,7 +53,11 @@ impl Toolbox {
     }
 
     pub(crate) fn json(&self) -> &Arc<str> {
-        self.json.get_or_init(|| serde_json::json!(self.definitions).to_string().into())
+        self.json.get_or_init(|| {
+            let described = |name| ToolDefinition::new(name, RUN_BY_PROVIDER, json!({}));
+            let others: Vec<_> = self.provider_tools.iter().map(described).collect();
+            json!(self.definitions.iter().chain(&others).collect::<Vec<_>>()).to_string().into()
+        })
     }
 
     /// The tools of a run with these options, or `None` if they are just these.
@@ -62,7 +70,8 @@ impl Toolbox {
     /// The names of those that are the agent's, as rules know them.
     pub(crate) fn own_names(&self) -> impl Iterator<Item = &String> {
         let entries = self.definitions.iter().filter_map(|tool| self.get(&tool.name));
-        entries.filter(|entry| !entry.is_callers).map(|entry| &entry.spec.definition.name)
+        let own = entries.filter(|entry| !entry.is_callers);
+        own.map(|entry| &entry.spec.definition.name).chain(&self.provider_tools)
     }
 
     pub(crate) fn check_names(&self, names: &[String]) -> Result<(), String> {
@@ -77,20 +86,25 @@ impl Toolbox {
     /// These of the agent's tools and all of the caller's, or `None` if that leaves none out.
     pub(crate) fn only(&self, names: &[String]) -> Result<Option<Self>, String> {
         self.check_names(names)?;
-        Ok(self.filter(|_, entry| entry.is_callers || names.contains(&entry.spec.definition.name)))
+        let is_named = |name: &str| names.iter().any(|it| it == name);
+        Ok(self.filter(|name| {
+            self.get(name).is_some_and(|entry| entry.is_callers) || is_named(self.own_name(name))
+        }))
     }
 
     /// `keep` is given the name that the model calls a tool by. `None` if it keeps them all.
-    pub(crate) fn filter(&self, keep: impl Fn(&str, &Entry) -> bool) -> Option<Self> {
+    pub(crate) fn filter(&self, keep: impl Fn(&str) -> bool) -> Option<Self> {
         let mut entries = self.entries.clone();
-        entries.retain(|name, entry| keep(name, entry));
-        if entries.len() == self.entries.len() {
+        entries.retain(|name, _| keep(name));
+        let mut provider_tools = self.provider_tools.clone();
+        provider_tools.retain(|name| keep(name));
+        if entries.len() == self.entries.len() && provider_tools == self.provider_tools {
             return None;
         }
         let kept = self.definitions.iter().filter(|tool| entries.contains_key(&tool.name));
         let definitions: Vec<_> = kept.cloned().collect();
         let bytes = entries.values().map(|entry| entry.bytes).sum();
-        Some(Self { definitions, bytes, entries, json: OnceLock::new() })
+        Some(Self { definitions, bytes, provider_tools, entries, json: OnceLock::new() })
     }
 
     /// These tools and a caller's, or `None` if the caller has none. A caller knows its tools only
@@ -157,7 +171,7 @@ impl Toolbox {
             );
             return Err(BuildError::new(path(), why));
         }
-        if self.entries.contains_key(name) {
+        if self.entries.contains_key(name) || self.provider_tools.contains(name) {
             let why = format!("Two tools are named `{name}`. Rename one.");
             return Err(BuildError::new("tools", why));
         }

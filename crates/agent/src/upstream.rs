@@ -7,11 +7,11 @@ use std::{
 
 use futures_util::{Stream, stream};
 use runstream_protocol::{
-    CallId, Data, Decided, ErrorInfo, Finish, InputReason, Message, RunOptions, Usage,
+    CallId, Data, Decided, ErrorInfo, Finish, InputReason, Message, Part, RunOptions, Source, Usage,
 };
 use serde_json::{Value, json};
 
-use crate::{Model, ModelError, ModelErrorKind, ModelRequest, ModelStream, Secrets};
+use crate::{Model, ModelError, ModelErrorKind, ModelRequest, ModelStream, Secrets, Span};
 
 /// How many hex digits follow the `~` in an id that the engine has made unique.
 const SUFFIX: usize = 16;
@@ -135,6 +135,10 @@ pub enum UpstreamEvent {
     Result { id: String, outcome: CallOutcome },
     /// A call waits for a decision, which the next request brings.
     Ask { id: String, reason: InputReason, caution: Option<String> },
+    /// A file that the agent made, or a call that its model's provider ran, or the result of one.
+    Part(Box<Part>),
+    /// The text cites a source. It comes before the end of the block that it supports.
+    Source { source: Box<Source>, span: Span },
     /// A value for the front end.
     Data(Data),
     /// What the response has used so far, in place of any earlier figures.

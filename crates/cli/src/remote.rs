@@ -39,7 +39,7 @@ impl Remote {
 #[derive(clap::Args)]
 pub(crate) struct Elsewhere {
     /// Use the agent of this server; its API key, if it needs one, is read from RUNSTREAM_API_KEY
-    #[arg(id = "server", long, value_name = "URL", conflicts_with_all = ["model", "base_url", "root", "max_retries"])]
+    #[arg(id = "server", long, value_name = "URL", conflicts_with_all = ["model", "base_url", "root", "max_retries", "provider_tool"])]
     pub(crate) url: Option<String>,
 }
 

@@ -34,6 +34,9 @@ pub(crate) struct Setup {
     /// Let calls run without asking, such as edit_file or 'bash(cargo test*)'; can be repeated
     #[arg(long, value_name = "RULE", value_parser = rule)]
     pub(crate) allow: Vec<String>,
+    /// Have the model's provider run a tool of its own; can be repeated
+    #[arg(long, value_name = "NAME", value_parser = ["web_search", "web_fetch", "code_execution", "image_generation"])]
+    provider_tool: Vec<String>,
     /// The most model responses in a run [default: 50]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_steps: Option<u32>,
@@ -81,6 +84,9 @@ impl Setup {
         config = self.base_url.iter().fold(config, Config::base_url);
         config = self.root.iter().fold(config, Config::root);
         config = self.max_steps.into_iter().fold(config, Config::max_steps);
+        if !self.provider_tool.is_empty() {
+            config = config.set("provider_tools", self.provider_tool.clone());
+        }
         config = self.max_retries.into_iter().fold(config, Config::max_retries);
         Ok(if cfg!(feature = "local") { config.last_resort_model(STARTER_MODEL) } else { config })
     }

@@ -14,6 +14,9 @@ pub(crate) struct View {
     /// Leave out the model's thinking
     #[arg(long)]
     hide_reasoning: bool,
+    /// Where to save images that the model makes [default: the temporary folder]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    save_files: Option<std::path::PathBuf>,
 }
 
 impl View {
@@ -31,6 +34,7 @@ impl View {
         watcher.allow_flag = Some("--allow");
         watcher.allowed = allowed.to_vec();
         watcher.mutes_keys = true;
+        watcher.files_folder.clone_from(&self.save_files);
         watcher
     }
 }

@@ -4,7 +4,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use runstream_agent::{Model, ModelRequest, ModelStream};
+use runstream_agent::{Model, ModelRequest, ModelStream, ProviderTool};
 use runstream_protocol::{File, Usage};
 
 use crate::{
@@ -116,6 +116,10 @@ impl Model for HttpModel {
         let traits = &self.endpoint.target.traits;
         !file.data.is_empty()
             && (traits.takes_file(&file.media_type) || images::can_convert(traits, file))
+    }
+
+    fn check_provider_tool(&self, tool: &ProviderTool, beside_tools: bool) -> Result<(), String> {
+        self.endpoint.target.check_provider_tool(tool, beside_tools)
     }
 
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {

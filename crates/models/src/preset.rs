@@ -141,6 +141,10 @@ pub(crate) static PRESETS: &[Preset] = &[
         .at("https://api.x.ai/v1")
         .key_in(&["XAI_API_KEY"])
         .default_model("grok-4.7"),
+    // Its models call no tools of an agent's, so none is a default.
+    Preset::new("perplexity", OpenAiChat, Vendor::Unknown)
+        .at("https://api.perplexity.ai")
+        .key_in(&["PERPLEXITY_API_KEY"]),
     Preset::new("ollama", OpenAiChat, Vendor::Ollama)
         .at("http://127.0.0.1:11434")
         .url_in("OLLAMA_HOST")

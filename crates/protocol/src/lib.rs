@@ -17,6 +17,7 @@ mod options;
 mod outcome;
 mod partial;
 mod set_aside;
+mod source;
 mod time;
 mod trace;
 mod usage;
@@ -37,6 +38,7 @@ pub use outcome::{
 };
 pub use partial::PartialOutput;
 pub use set_aside::SetAside;
+pub use source::{ProviderToolCall, ProviderToolResult, Source};
 pub use time::Timestamp;
 pub use trace::TraceContext;
 pub use usage::{Usage, estimate_tokens};

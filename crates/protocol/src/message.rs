@@ -1,8 +1,11 @@
+use base64::{Engine, engine::general_purpose::STANDARD};
 use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{CallId, Data, estimate_tokens, is_default};
+use crate::{
+    CallId, Data, ProviderToolCall, ProviderToolResult, Source, estimate_tokens, is_default,
+};
 
 /// Who a message is from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,7 +59,7 @@ impl Message {
     /// The text parts, joined with no separator.
     pub fn text(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match &part.kind {
-            PartKind::Text { text } => Some(text.as_str()),
+            PartKind::Text { text, .. } => Some(text.as_str()),
             _ => None,
         });
         texts.collect()
@@ -66,7 +69,9 @@ impl Message {
     /// begins `<file name="…"` on a new line. If there is nothing else, it is the first one's name.
     pub fn typed_text(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match &part.kind {
-            PartKind::Text { text } => Some((text.as_str(), text.strip_prefix("\n<file name=\""))),
+            PartKind::Text { text, .. } => {
+                Some((text.as_str(), text.strip_prefix("\n<file name=\"")))
+            }
             _ => None,
         });
         let typed: String = texts.clone().filter(|it| it.1.is_none()).map(|it| it.0).collect();
@@ -104,13 +109,21 @@ impl Message {
         const FRAMING: u64 = 4;
         // Providers count images and pages, not bytes; this is about one large image.
         const FILE: u64 = 1_500;
+        // A provider sends what a search found back to its model, in a form that cannot be read.
+        const FOUND: u64 = 400;
         let tokens = self.parts.iter().map(|part| match &part.kind {
-            PartKind::Text { text } | PartKind::Reasoning { text } => estimate_tokens(text.len()),
+            PartKind::Text { text, .. } | PartKind::Reasoning { text } => {
+                estimate_tokens(text.len())
+            }
             PartKind::ToolCall(call) => {
                 FRAMING + estimate_tokens(call.tool.len() + call.arguments.to_string().len())
             }
             PartKind::ToolResult(result) => {
                 FRAMING + estimate_tokens(result.output.len()) + FILE * result.files.len() as u64
+            }
+            PartKind::ProviderToolCall(call) => estimate_tokens(call.arguments.to_string().len()),
+            PartKind::ProviderToolResult(result) => {
+                estimate_tokens(result.output.len()) + FOUND * result.sources.len() as u64
             }
             PartKind::File(_) => FILE,
             PartKind::Data(_) | PartKind::Opaque => 0,
@@ -135,7 +148,7 @@ pub struct Part {
 impl Part {
     /// A text part.
     pub fn text(text: impl Into<String>) -> Self {
-        PartKind::Text { text: text.into() }.into()
+        Self::cited(text, Vec::new())
     }
 
     /// A reasoning part.
@@ -167,6 +180,9 @@ pub enum PartKind {
     Text {
         /// The text.
         text: String,
+        /// What it cites, with places counted in this part's text.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        sources: Vec<Source>,
     },
     /// The model's thinking.
     #[non_exhaustive]
@@ -178,11 +194,15 @@ pub enum PartKind {
     ToolCall(ToolCall),
     /// The answer to a call.
     ToolResult(ToolResult),
-    /// An image or a document.
+    /// A call that the model's provider ran itself.
+    ProviderToolCall(Box<ProviderToolCall>),
+    /// What came of such a call.
+    ProviderToolResult(Box<ProviderToolResult>),
+    /// An image or a document. In an assistant's message, the model made it.
     File(File),
     /// What an outside agent or its front end sent beside the text. No model sees it.
     Data(Box<Data>),
-    /// Nothing but provider data, such as a tool that the provider ran itself.
+    /// Nothing but provider data, such as the provider's own summary of earlier turns.
     Opaque,
 }
 
@@ -283,6 +303,22 @@ pub struct File {
 }
 
 impl File {
+    /// The content. `None` if `data` is not valid base64.
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        STANDARD.decode(&self.data).ok()
+    }
+
+    /// The content as a `data:` URL.
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.data)
+    }
+
+    /// The image or PDF in a base64 `data:` URL.
+    pub fn from_data_url(url: &str) -> Option<Self> {
+        let (kind, data) = url.strip_prefix("data:")?.split_once(";base64,")?;
+        (kind.starts_with("image/") || kind == "application/pdf").then(|| Self::new(kind, data))
+    }
+
     /// Its name, if it has one, and its media type.
     pub fn label(&self) -> String {
         match &self.name {

@@ -92,7 +92,10 @@ fn replace_files(message: &mut Message, which: &[usize]) {
 fn replace_text(message: &mut Message) {
     for part in &mut message.parts {
         let (what, text) = match &mut part.kind {
-            PartKind::Text { text } => ("A text", text),
+            PartKind::Text { text, sources } => {
+                sources.clear();
+                ("A text", text)
+            }
             PartKind::ToolResult(result) => {
                 ("The call has ended, and its result", &mut result.output)
             }

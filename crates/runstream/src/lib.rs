@@ -55,10 +55,10 @@ pub use runstream_agent::{
     CancellationToken, Checkpoint, FunctionTool, Guardrail, GuardrailFuture, InvalidArguments,
     Json, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent,
     ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission, PermissionRequest,
-    ReasoningEffort, Refused, Reply, Response, Run, RunContext, RunError, RunHandle, RunRequest,
-    Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Stage, Steering,
-    Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict,
-    dynamic_tool, tool, tool_with_context,
+    ProviderTool, ProviderToolName, ReasoningEffort, Refused, Reply, Response, Run, RunContext,
+    RunError, RunHandle, RunRequest, Scanner, Script, ScriptRequest, Secrets, Session,
+    SessionError, SettingPath, Span, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
+    ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
 };
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
@@ -85,9 +85,10 @@ pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
     FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,
-    MessageSource, Part, PartKind, PartialOutput, ProviderData, ResumeReason, Role, RunId,
-    RunOptions, Scope, SessionId, Status, StepSettings, StopReason, Summary, Supersedes, Timestamp,
-    ToolCall, ToolDefinition, ToolResult, TraceContext, UnknownEvent, Usage,
+    MessageSource, Part, PartKind, PartialOutput, ProviderData, ProviderToolCall, ProviderToolResult,
+    ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status, StepSettings,
+    StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext,
+    UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{

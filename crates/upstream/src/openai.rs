@@ -80,7 +80,7 @@ impl Decoder for Frames {
     fn frame(&mut self, data: &str, out: &mut Vec<UpstreamEvent>) -> Result<(), Fault> {
         // A model's decoder passes over these. Few frames have any, so only they are parsed twice.
         let has_more =
-            ["\"tool_calls\"", "\"item\"", "\"annotation"].iter().any(|it| data.contains(it));
+            ["\"tool_calls\"", "\"item\"", "\"annotation\""].iter().any(|it| data.contains(it));
         let frame =
             if has_more { serde_json::from_str(data).unwrap_or_default() } else { Value::Null };
         self.note_ids(&frame);
@@ -88,8 +88,10 @@ impl Decoder for Frames {
             FrameError::Malformed(error) => error.into(),
             FrameError::Reported(error) => Fault::Reported(message_of(error)),
         })?;
+        let first = out.len();
         self.translate(out);
-        self.take_extras(&frame, out);
+        let is_shown = out[first..].iter().any(|event| matches!(event, UpstreamEvent::Part(_)));
+        self.take_extras(&frame, is_shown, out);
         Ok(())
     }
 
@@ -132,6 +134,8 @@ impl Frames {
                 ModelEvent::ProviderData { block, data } => {
                     UpstreamEvent::Provider { block, data: data.data }
                 }
+                ModelEvent::Part(part) => UpstreamEvent::Part(part),
+                ModelEvent::Source { source, span } => UpstreamEvent::Source { source, span },
                 ModelEvent::Usage(usage) => UpstreamEvent::Usage(usage),
                 ModelEvent::ToolCall { block, tool } => {
                     let id = self.ids.pop_front().unwrap_or_else(|| format!("call_{block}"));
@@ -177,8 +181,9 @@ impl Frames {
         }));
     }
 
-    /// The results of the agent's own calls, its sources, and the items that have no event of ours.
-    fn take_extras(&mut self, frame: &Value, out: &mut Vec<UpstreamEvent>) {
+    /// The results of the agent's own calls, and as data, its other items and its annotations.
+    /// `is_shown` says that the frame has become a part of ours too.
+    fn take_extras(&mut self, frame: &Value, is_shown: bool, out: &mut Vec<UpstreamEvent>) {
         let item = Some(&frame["item"]).filter(|_| frame["type"] == "response.output_item.done");
         let name = match item.and_then(|item| Some((item, item["type"].as_str()?))) {
             Some((item, "function_call_output")) => {
@@ -197,11 +202,11 @@ impl Frames {
             Some((_, "message" | "reasoning" | "function_call")) => return,
             Some((_, other)) => other,
             None if frame["type"] == "response.output_text.annotation.added" => "annotation",
-            None if !list(&frame["choices"][0]["delta"]["annotations"]).is_empty() => "annotations",
             None => return,
         };
         let mut data = Data::new(name, frame.clone());
         data.format = Some(self.dialect.name().into());
+        data.echo = is_shown || name == "annotation";
         out.push(UpstreamEvent::Data(data));
     }
 }

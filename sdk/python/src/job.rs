@@ -147,6 +147,7 @@ fn text_bytes(kind: &EventKind) -> usize {
         | EventKind::ReasoningCompleted { text, .. }
         | EventKind::ToolInputDelta { text, .. }
         | EventKind::ToolOutputDelta { text, .. } => text.len(),
+        EventKind::ProviderToolCompleted { result, .. } => result.output.len(),
         _ => 0,
     }
 }

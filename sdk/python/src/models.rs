@@ -34,6 +34,7 @@ pub(crate) struct Http {
     headers_secret: BTreeMap<String, String>,
     context_window: Option<u64>,
     price: Option<(f64, f64)>,
+    fees: BTreeMap<String, f64>,
     profile: Option<serde_json::Value>,
     first_token_timeout: Option<Time>,
     idle_timeout: Option<Time>,
@@ -63,7 +64,23 @@ impl Http {
         let mut model = provider.model(name)?;
         model = self.context_window.iter().fold(model, |it, tokens| it.context_window(*tokens));
         if let Some((input, output)) = self.price {
-            model = model.price(Price::per_million_tokens(input, output));
+            let mut price = Price::per_million_tokens(input, output);
+            for (name, fee) in &self.fees {
+                price = match name.as_str() {
+                    _ if *fee < 0.0 => return Err(Failure::config("A fee must be 0 or more.")),
+                    "web_search" => price.web_search(*fee),
+                    "code_execution" => price.code_execution(*fee),
+                    "image" => price.image(*fee),
+                    _ => {
+                        return Err(Failure::config(format_args!(
+                            "`fees` takes `web_search`, `code_execution` and `image`, not `{name}`."
+                        )));
+                    }
+                };
+            }
+            model = model.price(price);
+        } else if !self.fees.is_empty() {
+            return Err(Failure::config("A model's `fees` go with its `price`."));
         }
         if let Some(profile) = self.profile.clone() {
             model = model.profile(Profile::from_json(profile)?);
@@ -88,6 +105,9 @@ enum Move {
     Deltas(Vec<String>),
     Reasoning(String),
     Call(String, String),
+    Cite(String, runstream::Source),
+    Search(String, Vec<runstream::Source>),
+    File(runstream::File),
     Usage(u64, u64),
     Wait(Time),
     Hang,
@@ -103,6 +123,9 @@ fn compose(moves: Vec<Move>) -> Result<Reply, String> {
             Move::Deltas(pieces) => reply.deltas(pieces),
             Move::Reasoning(text) => reply.reasoning(text),
             Move::Call(tool, arguments) => reply.raw_call(tool, arguments),
+            Move::Cite(words, source) => reply.cite(words, source),
+            Move::Search(query, found) => reply.search(&query, found),
+            Move::File(file) => reply.file(file),
             Move::Usage(input, output) => reply.usage(Usage::new(input, output)),
             Move::Wait(time) => reply.wait(time.0),
             Move::Hang => reply.hang(),
@@ -131,6 +154,10 @@ impl Model for Script {
             moves.and_then(|(moves, _)| compose(moves)).unwrap_or_else(failed).play()
         });
         Box::pin(stream::once(reply).flatten())
+    }
+
+    fn check_provider_tool(&self, _: &runstream::ProviderTool, _: bool) -> Result<(), String> {
+        Ok(())
     }
 
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {

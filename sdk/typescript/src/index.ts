@@ -37,6 +37,7 @@ export type {
 export type { Started } from './start.js';
 export type { ExecutionStream, Listener } from './stream.js';
 export { emptyTranscript, reduceTranscript } from './transcript/reduce.js';
+export { distinctSources } from './transcript/sources.js';
 export type * from './transcript/types.js';
 export { answerIn, promptIn } from './transcript/views.js';
 export type { UsageQuery, UsageTotals, Users } from './users.js';

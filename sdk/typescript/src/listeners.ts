@@ -27,6 +27,16 @@ const TRANSLATIONS = {
   reasoning_delta: (e) => ({ reasoningDelta: { delta: e.text } }),
   reasoning_completed: (e) => ({ reasoningCompleted: { text: e.text } }),
   tool_input_delta: (e) => ({ toolInputDelta: { ...call(e), delta: e.text } }),
+  source_cited: (e) => ({ sourceCited: { source: e.source } }),
+  provider_tool_called: (e) => ({ providerToolCalled: { ...call(e), args: e.arguments } }),
+  provider_tool_completed: (e) => ({
+    providerToolCompleted: {
+      ...call(e),
+      result: e.output,
+      isError: e.is_error ?? false,
+      sources: e.sources ?? [],
+    },
+  }),
   step_discarded: (e) => ({ stepDiscarded: { error: e.error, retryInMs: e.retry_in_ms } }),
   assistant_message: (e) => ({
     assistantMessage: { message: e.message, finish: e.finish, usage: e.usage },

@@ -1205,7 +1205,7 @@ export interface components {
          *
          *     Its `Display` is a one-line description, such as `Tool called: bash`.
          */
-        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["DataEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
+        Event: components["schemas"]["RunStartedEvent"] | components["schemas"]["StepStartedEvent"] | components["schemas"]["TextDeltaEvent"] | components["schemas"]["ReasoningDeltaEvent"] | components["schemas"]["ReasoningCompletedEvent"] | components["schemas"]["ToolInputDeltaEvent"] | components["schemas"]["SourceCitedEvent"] | components["schemas"]["ProviderToolCalledEvent"] | components["schemas"]["ProviderToolCompletedEvent"] | components["schemas"]["StepDiscardedEvent"] | components["schemas"]["AssistantMessageEvent"] | components["schemas"]["InputRequestedEvent"] | components["schemas"]["InputReceivedEvent"] | components["schemas"]["ToolCalledEvent"] | components["schemas"]["ToolOutputDeltaEvent"] | components["schemas"]["ToolCompletedEvent"] | components["schemas"]["ToolFailedEvent"] | components["schemas"]["ToolDeniedEvent"] | components["schemas"]["LogEvent"] | components["schemas"]["DataEvent"] | components["schemas"]["UserMessageEvent"] | components["schemas"]["DelegationStartedEvent"] | components["schemas"]["DelegationEventEvent"] | components["schemas"]["DelegationCompletedEvent"] | components["schemas"]["ContextCompactedEvent"] | components["schemas"]["CompactionFailedEvent"] | components["schemas"]["ContextSetAsideEvent"] | components["schemas"]["RunPausedEvent"] | components["schemas"]["RunSuspendedEvent"] | components["schemas"]["RunResumedEvent"] | components["schemas"]["RunSummaryEvent"] | components["schemas"]["RunCompletedEvent"];
         /** @description Some of a run's events. */
         EventPage: {
             /** @description In order. */
@@ -1268,7 +1268,7 @@ export interface components {
              */
             expires_at: string;
         };
-        /** @description An image or a document. */
+        /** @description An image or a document. In an assistant's message, the model made it. */
         FilePart: {
             /** @description What its provider wants back with it. */
             provider?: components["schemas"]["ProviderData"];
@@ -1546,7 +1546,7 @@ export interface components {
          * @enum {string}
          */
         OnBusy: "queue" | "reject" | "steer" | "interrupt";
-        /** @description Nothing but provider data, such as a tool that the provider ran itself. */
+        /** @description Nothing but provider data, such as the provider's own summary of earlier turns. */
         OpaquePart: {
             /** @description What its provider wants back with it. */
             provider?: components["schemas"]["ProviderData"];
@@ -1557,7 +1557,7 @@ export interface components {
             type: "opaque";
         };
         /** @description One piece of a message. */
-        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["DataPart"] | components["schemas"]["OpaquePart"];
+        Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["ProviderToolCallPart"] | components["schemas"]["ProviderToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["DataPart"] | components["schemas"]["OpaquePart"];
         /** @description Ids, signatures and blocks that go back unchanged to the provider they came from, and no other. */
         ProviderData: {
             /** @description Names the provider. Only a model with the same origin reads `data`. */
@@ -1572,6 +1572,120 @@ export interface components {
              * @enum {string}
              */
             type: "provider_data";
+        };
+        /** @description A call that the model's provider runs itself, such as a web search. */
+        ProviderToolCall: {
+            /** @description The provider's id for the call, or the runtime's if it gave none. */
+            call_id: string;
+            /** @description `web_search`, `web_fetch`, `code_execution`, `image_generation`, or the provider's own name. */
+            tool: string;
+            /** @description A JSON object. It is empty if the provider does not tell. */
+            arguments: unknown;
+        };
+        /** @description A call that the model's provider ran itself. */
+        ProviderToolCallPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description The provider's id for the call, or the runtime's if it gave none. */
+            call_id: string;
+            /** @description `web_search`, `web_fetch`, `code_execution`, `image_generation`, or the provider's own name. */
+            tool: string;
+            /** @description A JSON object. It is empty if the provider does not tell. */
+            arguments: unknown;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "provider_tool_call";
+        };
+        /** @description The model's provider runs a call itself. The loop never does. Provisional. */
+        ProviderToolCalledEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "provider_tool_called";
+            /** @description The provider's id for the call, or the runtime's if it gave none. */
+            call_id: string;
+            /** @description `web_search`, `web_fetch`, `code_execution`, `image_generation`, or the provider's own name. */
+            tool: string;
+            /** @description A JSON object. It is empty if the provider does not tell. */
+            arguments: unknown;
+        };
+        /** @description A call that the provider ran has ended, perhaps one of an earlier step. Provisional. */
+        ProviderToolCompletedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "provider_tool_completed";
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description What can be read of its output, or why it failed. Often empty. */
+            output: string;
+            /** @description The call failed. */
+            is_error?: boolean;
+            /** @description What it found or read. The answer need not cite all of it. */
+            sources?: components["schemas"]["Source"][];
+        };
+        /** @description What came of a call that the provider ran. It may be in a later response than its call. */
+        ProviderToolResult: {
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description What can be read of its output, or why it failed. Often empty. */
+            output: string;
+            /** @description The call failed. */
+            is_error?: boolean;
+            /** @description What it found or read. The answer need not cite all of it. */
+            sources?: components["schemas"]["Source"][];
+        };
+        /** @description What came of such a call. */
+        ProviderToolResultPart: {
+            /** @description What its provider wants back with it. */
+            provider?: components["schemas"]["ProviderData"];
+            /** @description The call. */
+            call_id: string;
+            /** @description The tool's name. */
+            tool: string;
+            /** @description What can be read of its output, or why it failed. Often empty. */
+            output: string;
+            /** @description The call failed. */
+            is_error?: boolean;
+            /** @description What it found or read. The answer need not cite all of it. */
+            sources?: components["schemas"]["Source"][];
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "provider_tool_result";
         };
         /** @description A block of visible thinking is whole. Provisional. */
         ReasoningCompletedEvent: {
@@ -2214,6 +2328,48 @@ export interface components {
          *     counted from 0, in the model's view as it stood.
          */
         SetAside: components["schemas"]["FilesSetAside"] | components["schemas"]["TextSetAside"] | components["schemas"]["ProviderDataSetAside"] | components["schemas"]["MessagesSetAside"];
+        /** @description A page or document that a text cites, or that a search found. All of it is untrusted text. */
+        Source: {
+            /** @description Where it is on the web. A run logs only `http` and `https` addresses. */
+            url?: string;
+            /** @description The page's title, or the document's name. */
+            title?: string;
+            /** @description The words of it that are cited. */
+            quote?: string;
+            /**
+             * Format: int64
+             * @description Where the words that it supports begin, in Unicode code points. Absent if it supports the
+             *     text as a whole.
+             */
+            start?: number;
+            /**
+             * Format: int64
+             * @description Where they end. If that is at `start`, it marks a place.
+             */
+            end?: number;
+        };
+        /** @description The text so far cites a source. Provisional. */
+        SourceCitedEvent: {
+            /**
+             * Format: int64
+             * @description 1, 2, 3… within the run, with no gaps.
+             */
+            seq: number;
+            /** @description The run that it belongs to. */
+            run_id: string;
+            /**
+             * Format: date-time
+             * @description When it was logged.
+             */
+            time: string;
+            /**
+             * @description discriminator enum property added by openapi-typescript
+             * @enum {string}
+             */
+            type: "source_cited";
+            /** @description Its place is counted in all the text of the attempt. */
+            source: components["schemas"]["Source"];
+        };
         /** @description Start a run. */
         StartCommand: {
             /** @description Comes back in the answer. */
@@ -2478,6 +2634,8 @@ export interface components {
             type: "text";
             /** @description The text. */
             text: string;
+            /** @description What it cites, with places counted in this part's text. */
+            sources?: components["schemas"]["Source"][];
         };
         /** @description The text of one message, or the output of its tool results. */
         TextSetAside: {

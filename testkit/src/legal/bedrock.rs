@@ -30,7 +30,8 @@ pub(super) fn check(body: &Value) -> Verdict {
         let mut results = blocks.iter().map_while(|block| block.get("toolResult"));
         results.try_for_each(|result| calls.answer(&result["toolUseId"]))?;
         calls.all_answered()?;
-        for call in blocks.iter().filter_map(|block| block.get("toolUse")) {
+        let made = blocks.iter().filter_map(|block| block.get("toolUse"));
+        for call in made.filter(|call| call["type"] != "server_tool_use") {
             let id = call["toolUseId"].as_str().unwrap_or_default();
             require!(is_word(&id.replace(['.', ':'], "_").into(), 64), "{id} is not a legal id");
             require!(call["input"].is_object(), "a call's input is not an object");

@@ -42,6 +42,8 @@ impl AgentBuilder {
                 .map_err(|why| BuildError::new(SettingPath::from("delegates").index(index), why))?;
         }
         check_settings(&spec.model_settings, &toolbox)?;
+        toolbox.provider_tools =
+            spec.model_settings.provider_tools.iter().map(|it| it.name.to_string()).collect();
 
         for (index, model) in setup.models.iter().enumerate() {
             if setup.models[..index].iter().any(|earlier| earlier.name() == model.name()) {
@@ -77,6 +79,7 @@ impl AgentBuilder {
             template,
             depth,
         };
+        check_provider_tools(&definition)?;
         check_budget(&definition.spec.budget, &definition)?;
         Ok(definition)
     }
@@ -94,6 +97,37 @@ pub(crate) fn check_settings(
         }
         _ => Ok(()),
     }
+}
+
+/// A provider runs its tools unasked, so a rule that would stop their calls cannot be kept.
+fn check_rule_holds(rule: &Rule, toolbox: &Toolbox) -> Result<(), BuildError> {
+    let Some(name) = toolbox.provider_tools.iter().find(|name| rule.names(name)) else {
+        return toolbox.delegates().try_for_each(|agent| check_rule_holds(rule, &agent.0.toolbox));
+    };
+    let why = format!(
+        "The provider runs `{name}` without asking, so the rule `{rule}` cannot hold for it. Leave \
+         the tool out of `provider_tools`, or narrow the rule."
+    );
+    Err(BuildError::new("provider_tools", why))
+}
+
+fn check_provider_tools(agent: &Definition) -> Result<(), BuildError> {
+    let mut stopping = agent.gate.ask.iter().chain(&agent.gate.deny);
+    stopping.try_for_each(|rule| check_rule_holds(rule, &agent.toolbox))?;
+    for (index, tool) in agent.spec.model_settings.provider_tools.iter().enumerate() {
+        let (name, path) = (tool.name.into(), SettingPath::from("provider_tools").index(index));
+        let refuse = |why: String| Err(BuildError::new(path.clone(), why));
+        if agent.toolbox.get(name).is_some() {
+            return refuse(format!("Two tools are named `{name}`. Rename the agent's own."));
+        }
+        for model in agent.models().chain(&agent.setup.fallbacks) {
+            if let Err(why) = model.check_provider_tool(tool, !agent.toolbox.definitions.is_empty())
+            {
+                return refuse(format!("The model `{}` cannot run `{name}`. {why}", model.name()));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn compile_output_schema(schema: Value) -> Result<Schema, BuildError> {

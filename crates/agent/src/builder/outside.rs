@@ -35,6 +35,7 @@ impl AgentBuilder {
             ("max_output_tokens", model.max_output_tokens.is_some()),
             ("reasoning_effort", model.reasoning_effort.is_some()),
             ("tool_choice", model.tool_choice != usual_model.tool_choice),
+            ("provider_tools", !model.provider_tools.is_empty()),
             ("extra_body", !model.extra_body.is_empty()),
             ("extra_headers", !model.extra_headers.is_empty()),
             ("max_steps", spec.max_steps != usual.max_steps),

@@ -179,10 +179,13 @@ impl Engine {
     pub(super) fn step_settings(&self) -> Cow<'_, ModelSettings> {
         let (settings, choice) =
             (self.settings(), self.tool_choice(self.state.steps_answered() + 1));
-        match *choice == settings.tool_choice {
-            true => Cow::Borrowed(settings),
-            false => Cow::Owned(ModelSettings { tool_choice: choice.clone(), ..settings.clone() }),
+        let offered = &self.toolbox().provider_tools;
+        if *choice == settings.tool_choice && offered.len() == settings.provider_tools.len() {
+            return Cow::Borrowed(settings);
         }
+        let mut settings = ModelSettings { tool_choice: choice.clone(), ..settings.clone() };
+        settings.provider_tools.retain(|tool| offered.contains(&tool.name.to_string()));
+        Cow::Owned(settings)
     }
 
     /// A conversation with no session is known by its first message.

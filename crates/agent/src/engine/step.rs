@@ -121,7 +121,7 @@ impl Engine {
             step: if can_repeat { given.step } else { 0 },
             instructions: given.instructions.into(),
             model,
-            toolbox: self.toolbox().filter(|name, _| offered.iter().any(|tool| tool.name == name)),
+            toolbox: self.toolbox().filter(|name| offered.iter().any(|tool| tool.name == name)),
             settings: Some(ModelSettings {
                 temperature: logged.temperature,
                 max_output_tokens: logged.max_output_tokens,

@@ -1,18 +1,24 @@
 //! What the loop needs from a model.
 
 mod error;
+mod provider_tool;
 mod settings;
+mod span;
 
 use std::{pin::Pin, sync::Arc};
 
 use futures_util::Stream;
-use runstream_protocol::{File, Finish, Message, ProviderData, ToolDefinition, Usage};
+use runstream_protocol::{
+    File, Finish, Message, Part, ProviderData, Source, ToolDefinition, Usage,
+};
 use serde_json::Value;
 
 use crate::Secrets;
 pub use error::{ModelError, ModelErrorKind};
+pub use provider_tool::{ProviderTool, ProviderToolName};
 pub use runstream_protocol::ToolChoice;
 pub use settings::{ModelSettings, ReasoningEffort};
+pub use span::Span;
 
 /// One response, as it is written. Dropping it must stop the work behind it.
 pub type ModelStream = Pin<Box<dyn Stream<Item = Result<ModelEvent, ModelError>> + Send>>;
@@ -44,6 +50,13 @@ pub trait Model: Send + Sync + 'static {
         true
     }
 
+    /// Says why not, if its provider cannot run this tool with these options. `beside_tools` is
+    /// whether the model is offered tools of the agent's as well.
+    fn check_provider_tool(&self, tool: &ProviderTool, beside_tools: bool) -> Result<(), String> {
+        let _ = (tool, beside_tools);
+        Err("It has no tools of its own.".into())
+    }
+
     /// The price of `usage` in US dollars, if that is known.
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {
         let _ = usage;
@@ -66,6 +79,10 @@ impl<M: Model + ?Sized> Model for Arc<M> {
 
     fn accepts(&self, file: &File) -> bool {
         (**self).accepts(file)
+    }
+
+    fn check_provider_tool(&self, tool: &ProviderTool, beside_tools: bool) -> Result<(), String> {
+        (**self).check_provider_tool(tool, beside_tools)
     }
 
     fn cost_usd(&self, usage: &Usage) -> Option<f64> {
@@ -172,6 +189,17 @@ pub enum ModelEvent {
     BlockEnd {
         /// The block.
         block: usize,
+    },
+    /// A part that comes whole: a file that the model made, a call that its provider runs, or the
+    /// result of one. A call with an empty id is given one, and a result with an empty id answers
+    /// the first call of its tool that has none.
+    Part(Box<Part>),
+    /// The text so far cites a source.
+    Source {
+        /// The source. Its own `start` and `end` are not read.
+        source: Box<Source>,
+        /// What it supports.
+        span: Span,
     },
     /// Usage so far, in place of any earlier figures. If it has no cost, the loop asks
     /// [`Model::cost_usd`].

@@ -70,7 +70,7 @@ pub fn check_rule(rule: &str) -> Result<(), BuildError> {
 
 pub(crate) struct Gate {
     allow: Vec<Rule>,
-    ask: Vec<Rule>,
+    pub(crate) ask: Vec<Rule>,
     pub(crate) deny: Vec<Rule>,
 }
 

@@ -1,7 +1,8 @@
 use std::{fmt, sync::Arc};
 
 use runstream_protocol::{
-    ErrorInfo, InputRequest, Message, RunId, RunState, Status, StopReason, Summary, Usage,
+    ErrorInfo, File, InputRequest, Message, PartKind, Role, RunId, RunState, Source, Status,
+    StopReason, Summary, Usage,
 };
 use serde::de::DeserializeOwned;
 
@@ -59,6 +60,27 @@ impl Response {
     /// Tokens and cost over every model call.
     pub fn usage(&self) -> Usage {
         self.summary.usage
+    }
+
+    /// What the output cites, with places counted in it.
+    pub fn sources(&self) -> Vec<Source> {
+        // An outside agent's last step may be logged in several messages.
+        let mut rest = self.output.as_str();
+        let responses = self.responses().rev().take_while(|message| {
+            rest.strip_suffix(&message.text()).map(|before| rest = before).is_some()
+        });
+        let mut parts: Vec<_> = responses.flat_map(|it| it.parts.iter().rev()).collect();
+        parts.retain(|part| matches!(part.kind, PartKind::Text { .. }));
+        Message::new(Role::Assistant, parts.into_iter().rev().cloned().collect()).sources()
+    }
+
+    /// The files that the model made in this run, such as images.
+    pub fn files(&self) -> impl Iterator<Item = &File> {
+        self.responses().flat_map(Message::files)
+    }
+
+    fn responses(&self) -> impl DoubleEndedIterator<Item = &Message> {
+        self.new_messages.iter().filter(|message| message.role == Role::Assistant)
     }
 
     /// Reads the output of an agent with an output schema.

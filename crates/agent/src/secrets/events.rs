@@ -4,7 +4,7 @@
 //! What the operator wrote stays as it is: `context`, options and instructions. A user who chooses
 //! their own secrets could otherwise rewrite those. So does what the model wrote, which saw none.
 
-use runstream_protocol::{Data, Decision, EventKind, Message, PartKind};
+use runstream_protocol::{Data, Decision, EventKind, Message, Part, PartKind, Source};
 use serde_json::Value;
 
 use super::Secrets;
@@ -51,6 +51,26 @@ impl Secrets {
     pub(crate) fn mask_data(&self, data: &mut Data) {
         data.id.iter_mut().chain([&mut data.name]).for_each(|text| self.mask_in_place(text));
         self.mask_json(&mut data.value);
+    }
+
+    /// An address that had a secret in it leads nowhere, and is left out.
+    pub(crate) fn mask_source(&self, source: &mut Source) {
+        source.url.take_if(|url| self.mask(url) != *url);
+        source.title.iter_mut().chain(&mut source.quote).for_each(|it| self.mask_in_place(it));
+    }
+
+    /// For a part that an outside agent gave whole.
+    pub(crate) fn mask_part(&self, part: &mut Part) {
+        part.provider.iter_mut().for_each(|provider| self.mask_json(&mut provider.data));
+        match &mut part.kind {
+            PartKind::File(file) => file.name.iter_mut().for_each(|it| self.mask_in_place(it)),
+            PartKind::ProviderToolCall(call) => self.mask_json(&mut call.arguments),
+            PartKind::ProviderToolResult(result) => {
+                self.mask_in_place(&mut result.output);
+                result.sources.iter_mut().for_each(|source| self.mask_source(source));
+            }
+            _ => {}
+        }
     }
 
     fn mask_message(&self, message: &mut Message) {

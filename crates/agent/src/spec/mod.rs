@@ -106,6 +106,7 @@ impl AgentSpec {
         "max_output_tokens",
         "reasoning_effort",
         "tool_choice",
+        "provider_tools",
         "extra_body",
         "extra_headers",
         "max_steps",
@@ -120,7 +121,8 @@ impl AgentSpec {
     ];
 
     /// Sets one setting from a value in any format, such as a `serde_json::Value`, written as in
-    /// `runstream.toml`. Rules, `extra_body` and `extra_headers` are added to; the rest is replaced.
+    /// `runstream.toml`. Rules, `provider_tools`, `extra_body` and `extra_headers` are added to; the
+    /// rest is replaced.
     pub fn set<'de, D: Deserializer<'de>>(&mut self, name: &str, value: D) -> Result<(), D::Error> {
         fn read<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<T, D::Error> {
             T::deserialize(value)
@@ -140,6 +142,9 @@ impl AgentSpec {
             "max_output_tokens" => model.max_output_tokens = read(value)?,
             "reasoning_effort" => model.reasoning_effort = read(value)?,
             "tool_choice" => model.tool_choice = tool_choice(read(value)?),
+            "provider_tools" => {
+                Vec::deserialize(value)?.into_iter().for_each(|tool| model.add_provider_tool(tool));
+            }
             "extra_body" => model.extra_body.extend(Map::deserialize(value)?),
             "extra_headers" => model.extra_headers.extend(BTreeMap::deserialize(value)?),
             "max_steps" => self.max_steps = read(value)?,
@@ -199,6 +204,12 @@ fn require(holds: bool, setting: &str, rule: &str) -> Result<(), BuildError> {
 
 pub(crate) fn validate_model_settings(settings: &ModelSettings) -> Result<(), BuildError> {
     require(settings.max_output_tokens != Some(0), "max_output_tokens", "must be at least 1")?;
+    for (index, tool) in settings.provider_tools.iter().enumerate() {
+        if let Some(fault) = tool.fault() {
+            let path = SettingPath::from("provider_tools").index(index);
+            return Err(BuildError::new(path, format!("`{}` {fault}.", tool.name)));
+        }
+    }
     let temperature = settings.temperature.unwrap_or(0.0);
     require((0.0..f64::INFINITY).contains(&temperature), "temperature", "must be 0 or more")
 }

@@ -19,6 +19,7 @@ mod refusals;
 mod retries;
 mod secrets;
 mod sessions;
+mod sources;
 mod spec;
 mod steering;
 mod steps;

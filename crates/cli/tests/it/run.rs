@@ -153,3 +153,30 @@ fn completions_name_the_flags() {
         );
     }
 }
+
+#[test]
+fn a_provider_s_tools_are_asked_for_and_its_sources_and_images_are_kept() {
+    let cited = json!({"type": "url_citation", "url": "https://sky.example", "title": "Sky"});
+    let output = json!([
+        {"type": "web_search_call", "id": "ws", "action": {"type": "search", "query": "sky"}},
+        {"type": "image_generation_call", "id": "ig", "result": "aW1hZ2U="},
+        {"type": "message", "content": [{"text": "Blue.", "annotations": [cited]}]},
+    ]);
+    let mut project = Project::new([Reply::raw(json!({"output": output}).to_string())]);
+    project.dialect = Dialect::Responses;
+    project
+        .configure("[agents.default]\nprovider_tools = [{ name = 'web_search', country = 'NO' }]");
+    let flags = ["run", "Go", "--provider-tool", "image_generation", "--save-files", "made"];
+    let ran = project.mocked(&flags).finish().exited(0);
+    assert_eq!(ran.stdout, "Blue.");
+    ran.complained("web_search sky").complained("https://sky.example").complained("Saved as");
+    let tools = &project.upstream.requests()[0].body["tools"];
+    assert_eq!(
+        json!([tools[0]["user_location"]["country"], tools[1]["type"]]),
+        json!(["NO", "image_generation"])
+    );
+    let saved = std::fs::read_dir(project.path("made")).unwrap().next().unwrap().unwrap().path();
+    assert!(saved.extension().unwrap() == "png" && std::fs::read(saved).unwrap() == b"image");
+    let refused = project.mocked(&["run", "Go", "--provider-tool", "web_fetch"]).finish();
+    refused.exited(2).complained("cannot run `web_fetch`");
+}

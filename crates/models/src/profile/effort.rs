@@ -113,7 +113,9 @@ impl Traits {
     ) -> Option<&'a serde_json::Value> {
         request.output_schema.filter(|_| match self.answer_schema {
             AnswerSchema::Always => true,
-            AnswerSchema::WithoutTools => request.tools.is_empty(),
+            AnswerSchema::WithoutTools => {
+                request.tools.is_empty() && request.settings.provider_tools.is_empty()
+            }
             AnswerSchema::Never => false,
         })
     }

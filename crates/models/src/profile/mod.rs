@@ -6,6 +6,7 @@ mod table;
 
 use std::{collections::BTreeMap, num::NonZero};
 
+use runstream_agent::ProviderToolName;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -95,6 +96,11 @@ profile! {
     user_after_results: bool,
     /// Its server shortens a prompt that does not fit, and does not say so.
     cuts_prompts: bool,
+    /// The tools that its provider can run for it.
+    provider_tools: Vec<ProviderToolName>,
+    /// It takes none of those in a request that has other tools.
+    provider_tools_alone: bool,
+    search_fee: SearchFee,
 }
 
 impl Profile {
@@ -130,6 +136,8 @@ choices! {
     OutputLimitField { MaxTokens, MaxCompletionTokens }
     /// Most servers enforce a schema on the whole response, which rules out tool calls.
     AnswerSchema { WithoutTools, Always, Never }
+    /// `PerResponse` is one fee for a response that searched, and `Always` one for every response.
+    SearchFee { PerSearch, PerResponse, Always }
     CacheField { None, PromptCacheKey, SessionId }
 }
 

@@ -207,6 +207,7 @@ impl Exchange {
                 let HttpModel { endpoint, listing, .. } = &self.model;
                 if listing.price.is_some() || usage.cost_usd.is_none() {
                     let (tokens, extras) = self.reader.billed();
+                    let extras = extras.as_billed(endpoint.target.traits.search_fee);
                     usage.cost_usd = listing.cost_usd(endpoint, &tokens.unwrap_or(*usage), extras);
                     if usage.cost_usd.is_none() && extras != Default::default() {
                         self.restored.push_back(ModelEvent::Unpriced);

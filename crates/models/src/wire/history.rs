@@ -9,11 +9,12 @@ use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::{File, Part, PartKind, Role, ToolCall, ToolResult};
 use serde_json::Value;
 
-use super::Target;
+use super::{Target, output::UNSENT, recap::recap};
 use crate::{Dialect, preset::Vendor};
 
 const OPENING: &str = "(The conversation begins.)";
 const GO_ON: &str = "Continue.";
+const MADE: &str = "(You made this file in your last response.)";
 const NO_OUTPUT: &str = "(no output)";
 /// The one field of the opaque part that ends a response which the provider paused.
 pub(super) const PAUSED: &str = "paused";
@@ -39,9 +40,11 @@ pub(super) enum Piece<'a> {
 /// A part of an assistant's turn, with its provider data or null.
 pub(super) enum Said<'a> {
     /// Blank only if Gemini signed it.
-    Text(&'a str, &'a Value),
+    Text(Cow<'a, str>, &'a Value),
     Reasoning(&'a str, &'a Value),
     Call(Call<'a>, &'a Value),
+    /// Only for Gemini, of a file that it made.
+    File(&'a File, &'a Value),
     Opaque(&'a Value),
 }
 
@@ -163,7 +166,7 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn assistant(&mut self, parts: &'a [Part]) {
-        let mut said = Vec::with_capacity(parts.len());
+        let (mut said, mut made) = (Vec::with_capacity(parts.len()), Vec::new());
         self.paused = false;
         for part in parts {
             let data = self.data_of(part).unwrap_or(&Value::Null);
@@ -171,21 +174,44 @@ impl<'a> Builder<'a, '_> {
                 PartKind::Text { text, .. }
                     if !is_blank(text) || data.get("thoughtSignature").is_some() =>
                 {
-                    said.push(Said::Text(text, data));
+                    said.push(Said::Text(text.into(), data));
                 }
                 PartKind::Reasoning { text, .. } if data.is_object() => {
                     said.push(Said::Reasoning(text, data))
                 }
                 PartKind::ToolCall(call) => said.push(Said::Call(self.call(call, data), data)),
                 PartKind::Opaque if data.get(PAUSED).is_some() => self.paused = true,
-                PartKind::Opaque if self.target.takes_block(data) => said.push(Said::Opaque(data)),
+                PartKind::Opaque
+                | PartKind::ProviderToolCall(_)
+                | PartKind::ProviderToolResult(_)
+                    if self.target.takes_block(data) =>
+                {
+                    said.push(Said::Opaque(data));
+                }
+                PartKind::ProviderToolResult(result) if data.is_null() => {
+                    said.push(Said::Text(recap(result, parts).into(), data));
+                }
+                PartKind::File(file) => match piece(self.target, file) {
+                    Piece::File(file)
+                        if data.is_object() && self.target.dialect == Dialect::Gemini =>
+                    {
+                        said.push(Said::File(file, data));
+                    }
+                    piece => made.extend([Piece::Text(MADE.into()), piece]),
+                },
                 _ => {}
             }
         }
+        self.add_said(said);
+        // Other APIs take a file only from the user.
+        made.into_iter().for_each(|piece| self.user(piece));
+    }
+
+    fn add_said(&mut self, mut said: Vec<Said<'a>>) {
         let has_substance = said.iter().any(|said| match said {
             Said::Text(text, _) => !is_blank(text),
             Said::Reasoning(..) => false,
-            Said::Call(..) | Said::Opaque(_) => true,
+            Said::Call(..) | Said::File(..) | Said::Opaque(_) => true,
         });
         if !has_substance {
             return;
@@ -240,7 +266,9 @@ impl<'a> Builder<'a, '_> {
 impl Target {
     /// Only Gemini's have no type. Elsewhere such a block would get every later request refused.
     fn takes_block(&self, block: &Value) -> bool {
-        block.is_object() && (self.dialect == Dialect::Gemini || block["type"].is_string())
+        block.is_object()
+            && block.get(UNSENT).is_none()
+            && (self.dialect == Dialect::Gemini || block["type"].is_string())
     }
 }
 

@@ -10,6 +10,8 @@ mod history;
 mod json;
 mod openai;
 mod output;
+mod provider_tools;
+mod recap;
 mod responses;
 mod schema;
 
@@ -89,6 +91,7 @@ impl Target {
             Dialect::Gemini => gemini::encode(self, request, history),
             Dialect::Bedrock => bedrock::encode(self, request, history),
         };
+        self.add_provider_tools(request, &mut body.fields);
         merge(&mut body.fields, &request.settings.extra_body);
         body
     }

@@ -2,11 +2,15 @@
 
 use std::borrow::Cow;
 
-use runstream_agent::{ModelRequest, ToolChoice};
-use runstream_protocol::{File, ToolDefinition, Usage};
+use runstream_agent::{ModelRequest, Span, ToolChoice};
+use runstream_protocol::{File, Source, ToolDefinition, Usage};
 use serde_json::{Value, json};
 
-use super::{Target, json::count, schema, set};
+use super::{
+    Target,
+    json::{count, string},
+    schema, set,
+};
 use crate::profile::CacheField;
 
 /// Lets the provider send a conversation's requests to the machine that has it cached.
@@ -47,10 +51,6 @@ pub(super) fn answer_format(target: &Target, request: ModelRequest<'_>) -> Optio
     Some(json!({"name": "answer", "strict": false, "schema": schema}))
 }
 
-pub(super) fn data_url(file: &File) -> String {
-    format!("data:{};base64,{}", file.media_type, file.data)
-}
-
 pub(super) fn file_name(file: &File) -> &str {
     file.name.as_deref().unwrap_or("document.pdf")
 }
@@ -59,6 +59,22 @@ pub(super) fn file_name(file: &File) -> &str {
 pub(super) fn result_text(text: &str, is_error: bool) -> Cow<'_, str> {
     let says_so = text.get(..5).is_some_and(|start| start.eq_ignore_ascii_case("error"));
     if is_error && !says_so { format!("Error: {text}").into() } else { text.into() }
+}
+
+/// An annotation's source and place. It counts code points, from the byte `from` of the text.
+pub(super) fn citation(annotation: &Value, from: usize) -> Option<(Source, Span)> {
+    let fields = annotation.get("url_citation").unwrap_or(annotation);
+    let title = fields["title"].as_str().or(fields["filename"].as_str());
+    let source =
+        Source::new(string(&fields["url"]), title.unwrap_or_default(), string(&fields["content"]));
+    let at =
+        |field: &str| count(fields.get(field).unwrap_or(&fields["index"])).map(|it| it as usize);
+    let span = match (at("start_index"), at("end_index")) {
+        // Servers that do not know the place say 0.
+        (Some(start), Some(end @ 1..)) => Span::Chars { from, range: start..end },
+        _ => Span::All,
+    };
+    (!source.label().is_empty()).then_some((source, span))
 }
 
 pub(super) fn usage(report: &Value) -> Usage {

@@ -1,10 +1,32 @@
 use std::{collections::VecDeque, sync::Arc};
 
-use runstream_agent::ModelEvent;
-use runstream_protocol::{Finish, ProviderData, Usage};
-use serde_json::Value;
+use runstream_agent::{ModelEvent, Span};
+use runstream_protocol::{
+    Finish, Part, ProviderData, ProviderToolCall, ProviderToolResult, Source, Usage,
+};
+use serde_json::{Value, json};
 
 use crate::price::Extras;
+
+/// Marks provider data that is kept with a part, and is no block of a later request.
+pub(super) const UNSENT: &str = "unsent";
+
+/// The data of a part that its own provider does not want back.
+pub(super) fn unsent() -> Value {
+    json!({UNSENT: true})
+}
+
+/// A call that the provider runs. Arguments that are no object count as none.
+pub(super) fn provider_call(id: &str, tool: &str, arguments: Value) -> ProviderToolCall {
+    ProviderToolCall::new(id, tool, if arguments.is_object() { arguments } else { json!({}) })
+}
+
+/// A result that is a list of what was found.
+pub(super) fn findings(id: &str, tool: &str, sources: Vec<Source>) -> ProviderToolResult {
+    let mut result = ProviderToolResult::new(id, tool, "", false);
+    result.sources = sources;
+    result
+}
 
 /// What a decoder has made of a response so far.
 pub(crate) struct Output {
@@ -17,6 +39,8 @@ pub(crate) struct Output {
     pub(crate) usage: Usage,
     /// The extras when the usage was last given out, with a cost that includes them.
     priced: Extras,
+    /// The bytes of answer text so far.
+    pub(super) said: usize,
     origin: Arc<str>,
     blocks: usize,
 }
@@ -29,6 +53,7 @@ impl Output {
             billed: None,
             extras: Extras::default(),
             priced: Extras::default(),
+            said: 0,
             origin,
             blocks: 0,
             usage: Usage::default(),
@@ -41,6 +66,7 @@ impl Output {
     }
 
     pub(super) fn text(&mut self, block: usize, text: String) {
+        self.said += text.len();
         self.events.push_back(ModelEvent::Text { block, text });
     }
 
@@ -73,6 +99,23 @@ impl Output {
     pub(super) fn opaque(&mut self, data: Value) {
         let block = self.new_block();
         self.keep(block, data);
+    }
+
+    /// Adds a file, a call that the provider runs, or a result, with any data that is not null.
+    pub(super) fn part(&mut self, part: impl Into<Part>, data: Value) {
+        let mut part = part.into();
+        part.provider = (!data.is_null()).then(|| ProviderData::new(&*self.origin, data));
+        self.events.push_back(ModelEvent::Part(Box::new(part)));
+    }
+
+    /// Adds a call that is known only from its result.
+    pub(super) fn ran(&mut self, arguments: Value, result: ProviderToolResult, data: Value) {
+        self.part(provider_call(result.call_id.as_str(), &result.tool, arguments), Value::Null);
+        self.part(result, data);
+    }
+
+    pub(super) fn cite(&mut self, source: Source, span: Span) {
+        self.events.push_back(ModelEvent::Source { source: Box::new(source), span });
     }
 
     fn keep(&mut self, block: usize, data: Value) {

@@ -19,7 +19,7 @@ pub(crate) fn folder() -> Option<PathBuf> {
     folder.map(PathBuf::from)
 }
 
-fn recordings() -> Vec<(Dialect, PathBuf)> {
+pub(crate) fn recordings() -> Vec<(Dialect, PathBuf)> {
     let Some(folder) = folder() else { return Vec::new() };
     let mut found = Vec::new();
     for dialect in Dialect::ALL {

@@ -51,6 +51,14 @@ impl Display for EventKind {
             Self::ToolInputDelta { tool, text, .. } => {
                 write!(f, "Tool input for {}: {}", X(tool), X(text))
             }
+            Self::SourceCited { source } => write!(f, "Source: {}", X(source.label())),
+            Self::ProviderToolCalled { call } => {
+                write!(f, "Provider's tool called: {}", X(&call.tool))
+            }
+            Self::ProviderToolCompleted { result } => {
+                let outcome = if result.is_error { "failed" } else { "completed" };
+                write!(f, "Provider's tool {outcome}: {}", X(&result.tool))
+            }
             Self::StepDiscarded { error, retry_in_ms, .. } => {
                 write!(f, "Step discarded, next try in {retry_in_ms} ms: {}", X(&error.message))
             }

@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::{Event, LOG_VERSION, UnknownEvent};
 use crate::{
     CallId, Data, Decision, DelegationId, ErrorInfo, FailureKind, File, Finish, InputReason,
-    InputRequest, Level, Message, MessageSource, ResumeReason, RunOptions, SessionId, SetAside,
-    Status, StepSettings, StopReason, TraceContext, Usage, is_default, newer,
+    InputRequest, Level, Message, MessageSource, ProviderToolCall, ProviderToolResult,
+    ResumeReason, RunOptions, SessionId, SetAside, Source, Status, StepSettings, StopReason,
+    TraceContext, Usage, is_default, newer,
 };
 
 /// What an [`Event`] says. Provisional events are for showing, and a later event replaces them.
@@ -130,6 +131,26 @@ pub enum EventKind {
         /// A piece of JSON text.
         #[new(into)]
         text: String,
+    },
+    /// The text so far cites a source. Provisional.
+    #[non_exhaustive]
+    SourceCited {
+        /// Its place is counted in all the text of the attempt.
+        source: Box<Source>,
+    },
+    /// The model's provider runs a call itself. The loop never does. Provisional.
+    #[non_exhaustive]
+    ProviderToolCalled {
+        /// The call.
+        #[serde(flatten)]
+        call: Box<ProviderToolCall>,
+    },
+    /// A call that the provider ran has ended, perhaps one of an earlier step. Provisional.
+    #[non_exhaustive]
+    ProviderToolCompleted {
+        /// What came of it.
+        #[serde(flatten)]
+        result: Box<ProviderToolResult>,
     },
     /// The attempt failed and its provisional events are void. The step will be tried again.
     #[non_exhaustive]

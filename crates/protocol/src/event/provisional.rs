@@ -8,7 +8,7 @@ use crate::{CallId, EventKind};
 /// A group of provisional events that end together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope<'a> {
-    /// The text, reasoning and arguments of one attempt at a model call.
+    /// All that one attempt at a model call streams.
     Attempt,
     /// The live output of one call.
     Call(&'a CallId),
@@ -40,6 +40,9 @@ impl EventKind {
             Self::TextDelta { .. }
             | Self::ReasoningDelta { .. }
             | Self::ReasoningCompleted { .. }
+            | Self::SourceCited { .. }
+            | Self::ProviderToolCalled { .. }
+            | Self::ProviderToolCompleted { .. }
             | Self::ToolInputDelta { .. } => Some(Scope::Attempt),
             Self::ToolOutputDelta { call_id, .. } => Some(Scope::Call(call_id)),
             _ => None,

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, iter};
 
 use runstream_protocol::{
-    CallId, DelegationId, EventKind, FailureKind, InputReason, Scope, Timestamp,
+    CallId, DelegationId, EventKind, FailureKind, InputReason, Part, Scope, Timestamp,
 };
 use serde_json::Value;
 
@@ -45,13 +45,22 @@ pub(super) struct Agent {
     pub(super) calls: Vec<Call>,
     fallback: u32,
     calls_made: u64,
+    /// The attempt has shown calls that its provider ran.
+    has_provider_calls: bool,
 }
 
 pub(super) enum Phase {
-    Drafting { start: String, bytes: usize },
+    Drafting {
+        start: String,
+        bytes: usize,
+    },
     Queued,
     Waiting(InputReason),
     Running,
+    /// The model's provider runs it. It is provisional until its response is logged.
+    AtProvider {
+        is_logged: bool,
+    },
     Delegated(Box<Delegation>),
 }
 
@@ -101,12 +110,43 @@ fn stand_in(id: &DelegationId) -> CallId {
 impl Agent {
     pub(super) fn apply(&mut self, kind: &EventKind, scene: &mut Scene<'_>) {
         scene.note(kind);
+        self.follow_provider(kind, scene);
         if let Some(supersedes) = kind.supersedes() {
             self.drop_provisional(supersedes.scope());
         }
         self.follow_step(kind, scene);
         self.follow_calls(kind, scene);
         self.follow_results(kind, scene);
+    }
+
+    fn follow_provider(&mut self, kind: &EventKind, scene: &mut Scene<'_>) {
+        match kind {
+            EventKind::ProviderToolCalled { call, .. } => {
+                self.has_provider_calls = true;
+                let phase = Phase::AtProvider { is_logged: false };
+                self.enter(&call.call_id, &call.tool, &call.arguments, phase, scene);
+            }
+            EventKind::ProviderToolCompleted { result, .. } => {
+                self.has_provider_calls = true;
+                scene.provider_result(
+                    &self.remove(&result.call_id, &result.tool, scene.time).title,
+                    result,
+                );
+            }
+            EventKind::AssistantMessage { message, .. } => {
+                if !self.has_provider_calls {
+                    let missed = message.parts.iter().filter_map(Part::provider_event);
+                    missed.for_each(|kind| self.follow_provider(&kind, scene));
+                }
+                for call in &mut self.calls {
+                    if let Phase::AtProvider { is_logged } = &mut call.phase {
+                        *is_logged = true;
+                    }
+                }
+                scene.attachments(message);
+            }
+            _ => {}
+        }
     }
 
     /// Shows the calls that will now never report.
@@ -163,7 +203,10 @@ impl Agent {
             return;
         }
         self.said = Recent::default();
-        self.calls.retain(|call| !matches!(call.phase, Phase::Drafting { .. }));
+        self.has_provider_calls = false;
+        self.calls.retain(|call| {
+            !matches!(call.phase, Phase::Drafting { .. } | Phase::AtProvider { is_logged: false })
+        });
         if scope == Scope::Run {
             self.calls.iter_mut().for_each(|call| call.output = Recent::default());
         }

@@ -92,7 +92,7 @@ impl Live<'_> {
             }
             Phase::Queued => (indent(depth).with("○ ", DIM), Line::default()),
             Phase::Waiting(reason) => (indent(depth).with("? ", YELLOW), wanted(*reason)),
-            Phase::Running | Phase::Delegated(_) => {
+            Phase::Running | Phase::AtProvider { .. } | Phase::Delegated(_) => {
                 (self.spinner(depth), timer(self.now.millis_since(call.since)))
             }
         };

@@ -5,6 +5,7 @@ mod ending;
 mod live;
 mod notes;
 mod recent;
+mod sources;
 mod speech;
 mod tools;
 mod units;

@@ -60,7 +60,9 @@ impl Speech {
             EventKind::UserMessage { .. } if !self.withheld.is_empty() => self.release(page),
             EventKind::StepStarted { continues: false, .. } => self.release(page),
             EventKind::Data { data, .. } if is_shown(data) => self.end_block(page),
-            EventKind::ContextSetAside { .. } => self.end_block(page),
+            EventKind::ContextSetAside { .. }
+            | EventKind::ProviderToolCalled { .. }
+            | EventKind::ProviderToolCompleted { .. } => self.end_block(page),
             EventKind::TextDelta { .. } if self.withhold => self.end_block(page),
             EventKind::TextDelta { text, .. } => {
                 self.said = self.said.add(text);

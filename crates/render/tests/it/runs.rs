@@ -6,7 +6,7 @@ use insta::assert_snapshot;
 use runstream_agent::{
     Agent, AgentBuilder, FunctionTool, Reply, Run, RunRequest, Script, ToolError, dynamic_tool,
 };
-use runstream_protocol::{Decision, Event, EventKind, Finish, Timestamp, Usage};
+use runstream_protocol::{Decision, Event, EventKind, File, Finish, Source, Timestamp, Usage};
 use runstream_render::{RenderOptions, StreamRenderer};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -233,4 +233,22 @@ fn data_is_one_row_of_plain_text_unless_it_is_transient_or_an_echo() {
     terminal.play(&data.map(|data| at(0, data.into())));
     terminal.call(StreamRenderer::close);
     assert_eq!(terminal.text(), r#"· weather: {"degrees":21}"#);
+}
+
+#[tokio::test(start_paused = true)]
+async fn searches_files_and_sources_show_the_same_with_or_without_deltas() {
+    let sky = Source::new("https://sky.example/why", "Why the \x1b]0;owned\x07sky is blue", "");
+    let found = [sky.clone(), Source::new("https://rain.example", "", "")];
+    let said =
+        reply().search("sky colour", found).text("The sky is blue.").cite("sky", sky.clone());
+    let said = said.cite("blue", sky).cite("", Source::new("file:///etc/notes", "notes.pdf", ""));
+    let script = Script::new().reply(said.file(File::new("image/png", "AAAA".repeat(500))));
+    let mut events = events(Agent::builder(script)).await;
+    let live = Terminal::new(60, 20).play(&events);
+    assert_snapshot!(live);
+    events.retain(|event| !event.kind.is_provisional());
+    let mut rows = [live, Terminal::new(60, 20).play(&events)]
+        .map(|it| it.lines().map(str::to_owned).collect::<Vec<_>>());
+    rows.iter_mut().for_each(|rows| rows.retain(|row| !row.is_empty()));
+    assert_eq!(rows[0], rows[1]);
 }

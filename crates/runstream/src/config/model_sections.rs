@@ -45,4 +45,7 @@ pub(super) struct PriceSection {
     pub(super) output: f64,
     pub(super) cache_read: Option<f64>,
     pub(super) cache_write: Option<f64>,
+    pub(super) web_search: Option<f64>,
+    pub(super) code_execution: Option<f64>,
+    pub(super) image: Option<f64>,
 }

@@ -121,6 +121,8 @@ impl Config {
             let price = listing.price.as_ref().map(Spanned::get_ref).map(|given| {
                 let mut price = Price::per_million_tokens(given.input, given.output);
                 set!(price { cache_read: given.cache_read, cache_write: given.cache_write });
+                (price.web_search, price.code_execution, price.image) =
+                    (given.web_search, given.code_execution, given.image);
                 price
             });
             set!(model {

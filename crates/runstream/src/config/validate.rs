@@ -38,7 +38,13 @@ impl Config {
             let given = price.get_ref();
             let figures =
                 [Some(given.input), Some(given.output), given.cache_read, given.cache_write];
-            if figures.iter().flatten().any(|figure| !(0.0..f64::INFINITY).contains(figure)) {
+            let fees = [given.web_search, given.code_execution, given.image];
+            if figures
+                .iter()
+                .chain(&fees)
+                .flatten()
+                .any(|figure| !(0.0..f64::INFINITY).contains(figure))
+            {
                 return Err(self.source.at(price.span(), "A price must be 0 or more."));
             }
         }

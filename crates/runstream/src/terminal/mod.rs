@@ -1,5 +1,6 @@
 //! Showing a run on the process's own terminal, and asking there.
 
+mod files;
 mod keyboard;
 mod prompt;
 mod watcher;

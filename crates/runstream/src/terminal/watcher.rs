@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     io::{self, Write},
+    path::PathBuf,
     pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -10,7 +11,7 @@ use std::{
 
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{keyboard::Keyboard, prompt};
+use super::{files, keyboard::Keyboard, prompt};
 use crate::{
     AskMode, CallId, Decision, DelegationId, Event, EventKind, InputRequest, Message,
     RenderOptions, Run, StandardStream, StreamRenderer,
@@ -107,6 +108,9 @@ pub struct Watcher {
     pub mutes_keys: bool,
     /// Whether to settle requests for input. If not, they are only shown.
     pub decides: bool,
+    /// Where the files that a model makes are saved. With `None` they go in the temporary folder,
+    /// unless the events are printed, which hold them.
+    pub files_folder: Option<PathBuf>,
     /// Gets the run's input as it was logged, after any guardrails.
     pub input: Arc<OnceLock<Vec<Message>>>,
     /// Each with the sub-agent that made it, if one did.
@@ -127,6 +131,7 @@ impl Watcher {
             allowed: Vec::new(),
             mutes_keys: false,
             decides: true,
+            files_folder: None,
             input: Arc::default(),
             requests: VecDeque::new(),
             sub_agents: HashMap::new(),
@@ -176,7 +181,7 @@ impl Watcher {
                 _ = ticks.tick() => self.attempt(|display| display.with_renderer(StreamRenderer::tick)),
                 event = run.next_event() => {
                     self.note(event.as_ref(), run);
-                    event.inspect(|event| self.attempt(|display| display.show(event)));
+                    event.inspect(|event| self.show(event));
                 }
             }
         }
@@ -211,7 +216,7 @@ impl Watcher {
                     let lapsed = event.as_ref().is_none_or(|event| settles(event) == Some(&request.call_id));
                     match (event, &self.display) {
                         (Some(event), Display::Rendered(_)) if is_shown => self.held.push(event),
-                        (Some(event), _) => self.attempt(|display| display.show(&event)),
+                        (Some(event), _) => self.show(&event),
                         (None, _) => {}
                     }
                     if lapsed {
@@ -222,7 +227,7 @@ impl Watcher {
             }
         };
         for event in std::mem::take(&mut self.held) {
-            self.attempt(|display| display.show(&event));
+            self.show(&event);
         }
         decision
     }
@@ -252,6 +257,19 @@ impl Watcher {
         if let Some(request) = event.kind.input_request().filter(|_| self.decides) {
             let sub_agent = innermost_delegation(event).and_then(|id| self.sub_agents.get(id));
             self.requests.push_back((request, sub_agent.cloned()));
+        }
+    }
+
+    fn show(&mut self, event: &Event) {
+        self.attempt(|display| display.show(event));
+        let is_rendered = matches!(self.display, Display::Rendered(_));
+        if is_rendered || self.files_folder.is_some() {
+            for note in files::save_all(event, self.files_folder.as_deref()) {
+                match is_rendered {
+                    true => self.attempt(|display| display.show(&note)),
+                    false => prompt::say(&format!("{note}\n")),
+                }
+            }
         }
     }
 

@@ -31,8 +31,14 @@ impl Interleave {
         if follows_gap && self.data_given.is_some() {
             self.held.get_or_insert_default();
         }
-        let is_delta =
-            matches!(event.kind, EventKind::TextDelta { .. } | EventKind::ReasoningDelta { .. });
+        let is_delta = matches!(
+            event.kind,
+            EventKind::TextDelta { .. }
+                | EventKind::ReasoningDelta { .. }
+                | EventKind::SourceCited { .. }
+                | EventKind::ProviderToolCalled { .. }
+                | EventKind::ProviderToolCompleted { .. }
+        );
         if is_delta || event.kind.supersedes_all() || event.seq >= self.opened_at {
             if let EventKind::AssistantMessage { message, .. } = &event.kind {
                 self.restore(message, &event, out);
@@ -57,6 +63,7 @@ impl Interleave {
     fn restore(&mut self, message: &Message, logged: &Event, out: &mut Vec<Event>) -> Option<()> {
         let (held, mut to_skip) = (self.held.as_mut()?, self.data_given?);
         let made = |kind| Event::new(self.given, logged.run_id.clone(), logged.time, kind);
+        let mut sources = message.sources().into_iter();
         for part in &message.parts {
             match &part.kind {
                 PartKind::Data(_) if to_skip > 0 => to_skip -= 1,
@@ -64,14 +71,18 @@ impl Interleave {
                     let through = held.iter().position(is_part).map_or(0, |place| place + 1);
                     out.extend(held.drain(..through));
                 }
-                PartKind::Text { text, .. } if !text.is_empty() => {
-                    out.push(made(EventKind::new_text_delta(text)));
+                PartKind::Text { text, sources: own, .. } => {
+                    out.extend((!text.is_empty()).then(|| made(EventKind::new_text_delta(text))));
+                    let cited = sources.by_ref().take(own.len());
+                    out.extend(
+                        cited.map(|source| made(EventKind::new_source_cited(source.into()))),
+                    );
                 }
                 PartKind::Reasoning { text, .. } if !text.is_empty() => {
                     out.push(made(EventKind::new_reasoning_delta(text)));
                     out.push(made(EventKind::new_reasoning_completed(text)));
                 }
-                _ => {}
+                _ => out.extend(part.provider_event().map(made)),
             }
         }
         Some(())

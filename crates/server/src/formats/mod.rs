@@ -8,6 +8,7 @@ mod follow;
 mod interleave;
 mod log;
 mod openai;
+mod provider_calls;
 mod responses;
 mod settings;
 mod step;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use runstream_agent::endpoint_id;
 use runstream_protocol::{
-    Data, Decision, File, Message, Part, PartKind, ProviderData, Role, ToolCall, ToolResult,
+    Data, Decision, File, Message, Part, PartKind, ProviderData, Role, Source, ToolCall, ToolResult,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -197,11 +197,30 @@ impl History {
         let mut answer = json!({"id": id, "role": "assistant", "content": said});
         if !calls.is_empty() {
             answer["toolCalls"] = calls.into();
-        } else if said.is_empty() {
-            return;
         }
-        self.transcript.push(answer);
+        let id = id.as_str().unwrap_or_default();
+        if !said.is_empty() || answer.get("toolCalls").is_some() {
+            self.transcript.push(answer);
+        }
+        let sources = message.sources();
+        if !sources.is_empty() {
+            self.transcript.push(sources_activity(&format!("{id}-sources"), Some(id), &sources));
+        }
+        for (file, number) in message.files().zip(1..) {
+            self.transcript.push(file_activity(&format!("{id}-file-{number}"), file));
+        }
     }
+}
+
+/// The format has no sources, so they are an activity that names the message which cites them.
+pub fn sources_activity(id: &str, cited_by: Option<&str>, sources: &[Source]) -> Value {
+    let content = json!({"messageId": cited_by, "sources": sources});
+    json!({"id": id, "role": "activity", "activityType": "sources", "content": content})
+}
+
+/// An assistant's message holds only text, so a file that the model made is an activity too.
+pub fn file_activity(id: &str, file: &File) -> Value {
+    json!({"id": id, "role": "activity", "activityType": "file", "content": media(file)})
 }
 
 /// A string, unless the message has more than one text. Media that we do not read is in data.

@@ -29,7 +29,9 @@ mod transcript;
 
 pub(crate) use decode::decoder;
 pub use frame::{CHECKPOINTED, EXTRAS, FORMAT, Span, frame_of, text};
-pub use history::{History, UserDetails, arguments_of, result_frame};
+pub use history::{
+    History, UserDetails, arguments_of, file_activity, result_frame, sources_activity,
+};
 pub use interrupt::{Interrupt, decision_of, legacy_answer};
 pub(crate) use request::request;
 pub use transcript::Transcript;

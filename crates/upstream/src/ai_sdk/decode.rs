@@ -6,7 +6,7 @@ use runstream_agent::{CallOutcome, UpstreamEvent, UpstreamRequest};
 use runstream_protocol::{Finish, InputReason, Message, Role, Usage};
 use serde_json::Value;
 
-use super::{BlockKind, to_data, to_echo};
+use super::{BlockKind, sources, to_data, to_echo};
 use crate::decode::{Decoder, Fault};
 
 type Events = Vec<UpstreamEvent>;
@@ -36,12 +36,16 @@ struct Chunks {
     denials: HashMap<String, String>,
     /// The reason in the latest `finish`. Data can follow that, and merged streams have several.
     finish: Option<String>,
+    /// The bytes of text so far.
+    said: usize,
 }
 
 struct Current {
     id: String,
     /// Given at its first delta, so that it has its place among the echoes.
     block: Option<usize>,
+    /// The byte of the text at which it began, unless it has been broken off before.
+    from: Option<usize>,
 }
 
 struct Call {
@@ -99,7 +103,9 @@ impl Decoder for Chunks {
             "abort" => then = Some(UpstreamEvent::Finish(Finish::Cancelled)),
             "error" => return Err(Fault::Reported(field(&chunk, "errorText")?.into())),
             _ => {
-                out.push(UpstreamEvent::Data(to_data(chunk)));
+                let event = sources::event_of(&chunk);
+                let data = if event.is_some() { to_echo(chunk) } else { to_data(chunk) };
+                out.extend([UpstreamEvent::Data(data)].into_iter().chain(event));
                 return Ok(());
             }
         }
@@ -148,12 +154,19 @@ impl Chunks {
         };
         let current = &mut self.current[kind as usize];
         let is_current = current.as_ref().is_some_and(|it| it.id == id);
-        let next = || Some(Current { id: id.into(), block: None });
+        let from = (phase == "start").then_some(self.said);
+        let next = || Some(Current { id: id.into(), block: None, from });
         let ended = match phase {
             "end" => current.take_if(|_| is_current),
             "delta" if is_current => None,
             _ => std::mem::replace(current, next()),
         };
+        if phase == "end" {
+            out.extend(sources::citations(
+                chunk,
+                ended.as_ref().and_then(|it| it.from).unwrap_or(usize::MAX),
+            ));
+        }
         out.extend(ended.and_then(|it| it.block).map(|block| UpstreamEvent::BlockEnd { block }));
         if phase != "delta" {
             if phase == "end" {
@@ -178,6 +191,7 @@ impl Chunks {
                 self.blocks += 1;
                 self.blocks
             });
+            self.said += if kind == BlockKind::Text { text.len() } else { 0 };
             out.push(match kind {
                 BlockKind::Text => UpstreamEvent::Text { block, text },
                 BlockKind::Reasoning => UpstreamEvent::Reasoning { block, text },

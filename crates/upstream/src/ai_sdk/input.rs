@@ -98,8 +98,8 @@ pub fn ui_parts(parts: &[Part]) -> Vec<Value> {
         let mut ui = match &part.kind {
             PartKind::Text { text, .. } => json!({"type": "text", "text": text}),
             PartKind::File(file) => {
-                let url = format!("data:{};base64,{}", file.media_type, file.data);
-                let mut ui = json!({"type": "file", "mediaType": file.media_type, "url": url});
+                let mut ui =
+                    json!({"type": "file", "mediaType": file.media_type, "url": file.data_url()});
                 if let Some(name) = &file.name {
                     ui["filename"] = name.as_str().into();
                 }

@@ -9,6 +9,7 @@ mod encode;
 mod fold;
 mod input;
 mod request;
+mod sources;
 
 use runstream_protocol::Data;
 use serde_json::{Value, json};
@@ -18,6 +19,7 @@ pub use encode::Encoder;
 pub use fold::MessageFold;
 pub use input::{Sent, from_ui_message, to_ui_message, ui_parts};
 pub(crate) use request::request;
+pub use sources::{citation, source_chunk};
 
 /// The format's name, in a configuration and in a log.
 pub const FORMAT: &str = "ai-sdk";

@@ -1,11 +1,12 @@
 //! The body that `useChat` would have posted.
 
 use runstream_agent::UpstreamRequest;
-use runstream_protocol::{Message, Part, PartKind, Role};
+use runstream_protocol::{Message, Part, PartKind, Role, Source};
 use serde_json::{Map, Value, json};
 
 use super::{
-    BlockKind, Encoder, MessageFold, Sent, data_chunk, is_own, to_ui_message, tool_output, ui_parts,
+    BlockKind, Encoder, MessageFold, Sent, data_chunk, is_own, source_chunk, to_ui_message,
+    tool_output, ui_parts,
 };
 
 pub(crate) fn request(request: &UpstreamRequest<'_>) -> Result<Value, String> {
@@ -81,7 +82,10 @@ fn translate(part: &Part, chunks: &mut Vec<Value>) {
         chunks.extend([kind.chunk("start", "0"), delta, kind.chunk("end", "0")]);
     };
     match &part.kind {
-        PartKind::Text { text, .. } => block(BlockKind::Text, text),
+        PartKind::Text { text, sources, .. } => {
+            block(BlockKind::Text, text);
+            chunks.extend(Source::distinct(sources).map(source_chunk));
+        }
         PartKind::Reasoning { text, .. } if !text.is_empty() => block(BlockKind::Reasoning, text),
         PartKind::ToolCall(call) => chunks.push(json!({
             "type": "tool-input-available",

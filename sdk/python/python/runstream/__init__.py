@@ -21,6 +21,8 @@ from ._input import Decision, InputRequest, PermissionRequest
 from ._mcp import McpServer
 from ._messages import (
     AssistantMessage,
+    ProviderToolResultBlock,
+    ProviderToolUseBlock,
     ResultMessage,
     StreamEvent,
     TextBlock,
@@ -39,6 +41,7 @@ from ._result import Result, Usage
 from ._server import Server, ServerSettings
 from ._session import ChatSession
 from ._session_stream import AsyncSessionStream, SessionChange, SessionEvent, SessionStream
+from ._sources import GeneratedFile, ProviderTool, Source
 from ._store import Store
 from ._streams import AsyncStream, Stream
 from ._tools import Tool, ToolOutputChunk, tool
@@ -67,6 +70,7 @@ __all__ = [
     "Decision",
     "Event",
     "File",
+    "GeneratedFile",
     "Guardrail",
     "GuardrailBlocked",
     "InputRequest",
@@ -77,6 +81,9 @@ __all__ = [
     "ModelError",
     "PartialOutput",
     "PermissionRequest",
+    "ProviderTool",
+    "ProviderToolResultBlock",
+    "ProviderToolUseBlock",
     "Query",
     "Reply",
     "RequestError",
@@ -94,6 +101,7 @@ __all__ = [
     "SessionChange",
     "SessionEvent",
     "SessionStream",
+    "Source",
     "Store",
     "Stream",
     "StreamEvent",

@@ -26,6 +26,7 @@ from ._result import Message
 from ._runner import Runner
 from ._server import Server, ServerSettings
 from ._session import ChatSession
+from ._sources import ProviderTool, ProviderToolName
 from ._store import Store
 from ._structured import Output, OutputValidator
 from ._tools import Tool
@@ -50,6 +51,7 @@ class _Spec(TypedDict, total=False):
     max_output_tokens: int
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"]
     tool_choice: str
+    provider_tools: Iterable[ProviderToolName | ProviderTool]
     extra_body: Mapping[str, Any]
     extra_headers: Mapping[str, str]
     max_steps: int
@@ -205,6 +207,8 @@ class Agent(Runner):
 
     def _spec(self, given: dict[str, Any]) -> dict[str, Any]:
         spec = _timed({name: given[name] for name in _Spec.__annotations__ if name in given})
+        if "provider_tools" in spec:
+            spec["provider_tools"] = listed(spec["provider_tools"], "provider_tools")
         if (budget := given.get("budget")) is not None:
             limits = budget if isinstance(budget, Mapping) else vars(budget_of(budget))
             spec["budget"] = _timed(limits)

@@ -1,15 +1,18 @@
 """What `query` yields."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 from ._result import Usage
+from ._sources import GeneratedFile, Source
 from .events import AnyEvent
 
 
 @dataclass(frozen=True)
 class TextBlock:
     text: str
+    sources: tuple[Source, ...] = ()
+    """What it cites, with places counted in this block."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +35,38 @@ class ToolResultBlock:
 
 
 @dataclass(frozen=True)
+class ProviderToolUseBlock:
+    """A call that the model's provider ran itself, such as a web search."""
+
+    id: str
+    name: str
+    input: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ProviderToolResultBlock:
+    tool_use_id: str
+    content: str
+    is_error: bool
+    sources: tuple[Source, ...]
+    """What it found or read."""
+
+
+AssistantBlock: TypeAlias = (
+    TextBlock
+    | ThinkingBlock
+    | ToolUseBlock
+    | ProviderToolUseBlock
+    | ProviderToolResultBlock
+    | GeneratedFile
+)
+
+
+@dataclass(frozen=True)
 class AssistantMessage:
     """One whole response of the model."""
 
-    content: list[TextBlock | ThinkingBlock | ToolUseBlock]
+    content: list[AssistantBlock]
     model: str
 
     @property

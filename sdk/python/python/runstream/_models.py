@@ -1,5 +1,6 @@
 """A model with settings of its own, and the scripted model for tests."""
 
+import base64
 import threading
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -12,6 +13,7 @@ from ._callbacks import Callback, Caller, refuse, reply
 from ._encoding import Seconds, encode, seconds
 from ._native import Call
 from ._result import Message
+from ._sources import Source
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Model:
     context_window: int | None = field(default=None, kw_only=True)
     price: tuple[float, float] | None = field(default=None, kw_only=True)
     """US dollars for a million input tokens, and for a million output tokens."""
+    fees: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    """With `price`: US dollars for each `web_search`, `code_execution` and `image`."""
     profile: Mapping[str, Any] | None = field(default=None, kw_only=True)
     """Corrects what the model is believed to take, with the keys of `profile` under `[models]`."""
     first_token_timeout: Seconds | None = field(default=None, kw_only=True)
@@ -60,6 +64,19 @@ class Reply:
         """Adds a call. Arguments that are a string go as they are, and need not be JSON."""
         written = arguments if isinstance(arguments, str) else encode(arguments or {})
         return self._then({"call": [tool, written]})
+
+    def cite(self, words: str, source: Source) -> Self:
+        """Cites a source for these words of the text so far, or for all of it if they are empty."""
+        return self._then({"cite": [words, vars(source)]})
+
+    def search(self, query: str, *found: Source) -> Self:
+        """Adds a web search that the provider ran, and what it found."""
+        return self._then({"search": [query, [vars(source) for source in found]]})
+
+    def file(self, media_type: str, content: bytes) -> Self:
+        """Adds a file that the model made, such as an image."""
+        data = base64.b64encode(content).decode()
+        return self._then({"file": {"media_type": media_type, "data": data}})
 
     def usage(self, input_tokens: int, output_tokens: int) -> Self:
         """Reports usage. Without it, the loop estimates."""

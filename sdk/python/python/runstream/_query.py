@@ -5,7 +5,10 @@ from typing import TypeAlias
 
 from ._errors import RunError
 from ._messages import (
+    AssistantBlock,
     AssistantMessage,
+    ProviderToolResultBlock,
+    ProviderToolUseBlock,
     ResultMessage,
     StreamEvent,
     TextBlock,
@@ -16,6 +19,7 @@ from ._messages import (
 )
 from ._reader import Source
 from ._result import Result
+from ._sources import file_in, sources_in
 from ._streams import AsyncStream, Stream
 from .events import AnyEvent, Part
 
@@ -76,14 +80,21 @@ class Query:
         return StreamEvent(event) if self._includes_events else None
 
 
-def _block(part: Part) -> TextBlock | ThinkingBlock | ToolUseBlock | None:
+def _block(part: Part) -> AssistantBlock | None:
     match part["type"]:
         case "text":
-            return TextBlock(part["text"])
+            return TextBlock(part["text"], sources_in(part))
         case "reasoning" if part["text"]:
             return ThinkingBlock(part["text"])
         case "tool_call":
             return ToolUseBlock(part["call_id"], part["tool"], part["arguments"])
+        case "provider_tool_call":
+            return ProviderToolUseBlock(part["call_id"], part["tool"], part["arguments"])
+        case "provider_tool_result":
+            failed, found = part.get("is_error", False), sources_in(part)
+            return ProviderToolResultBlock(part["call_id"], part["output"], failed, found)
+        case "file":
+            return file_in(part)
     return None
 
 

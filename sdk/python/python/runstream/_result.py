@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias
 
 from ._input import InputRequest
+from ._sources import GeneratedFile, Source, file_in, parts_said, sources_of
 
 Json: TypeAlias = dict[str, Any]
 Message: TypeAlias = dict[str, Any]
@@ -59,6 +60,16 @@ class Result:
     """What `resume` takes, if the run has not ended. It can be saved as JSON."""
     unanswered: list[Message] = field(repr=False)
     """Steering messages that the run ended before it could take up. They are in `history` too."""
+
+    @property
+    def sources(self) -> list[Source]:
+        """What the output cites, with places counted in it."""
+        return sources_of(self.output, self.new_messages)
+
+    @property
+    def files(self) -> list[GeneratedFile]:
+        """The files that the model made in this run, such as images."""
+        return [file_in(part) for part in parts_said(self.new_messages, "file")]
 
     @classmethod
     def _read(cls, result: dict[str, Any]) -> "Result":

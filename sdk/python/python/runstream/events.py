@@ -20,12 +20,28 @@ class ProviderData(TypedDict):
     """Whatever that provider needs."""
 
 
+class Source(TypedDict):
+    url: NotRequired[str]
+    """Where it is on the web. A run logs only `http` and `https` addresses."""
+    title: NotRequired[str]
+    """The page's title, or the document's name."""
+    quote: NotRequired[str]
+    """The words of it that are cited."""
+    start: NotRequired[int]
+    """Where the words that it supports begin, in Unicode code points. Absent if it supports the
+    text as a whole."""
+    end: NotRequired[int]
+    """Where they end. If that is at `start`, it marks a place."""
+
+
 class TextPart(TypedDict):
     provider: NotRequired[ProviderData]
     """What its provider wants back with it."""
     type: Literal["text"]
     text: str
     """The text."""
+    sources: NotRequired[list[Source]]
+    """What it cites, with places counted in this part's text."""
 
 
 class ReasoningPart(TypedDict):
@@ -76,6 +92,35 @@ class ToolResultPart(TypedDict):
     type: Literal["tool_result"]
 
 
+class ProviderToolCallPart(TypedDict):
+    provider: NotRequired[ProviderData]
+    """What its provider wants back with it."""
+    call_id: str
+    """The provider's id for the call, or the runtime's if it gave none."""
+    tool: str
+    """`web_search`, `web_fetch`, `code_execution`, `image_generation`, or the provider's own
+    name."""
+    arguments: Any
+    """A JSON object. It is empty if the provider does not tell."""
+    type: Literal["provider_tool_call"]
+
+
+class ProviderToolResultPart(TypedDict):
+    provider: NotRequired[ProviderData]
+    """What its provider wants back with it."""
+    call_id: str
+    """The call."""
+    tool: str
+    """The tool's name."""
+    output: str
+    """What can be read of its output, or why it failed. Often empty."""
+    is_error: NotRequired[bool]
+    """The call failed."""
+    sources: NotRequired[list[Source]]
+    """What it found or read. The answer need not cite all of it."""
+    type: Literal["provider_tool_result"]
+
+
 class FilePart(TypedDict):
     provider: NotRequired[ProviderData]
     """What its provider wants back with it."""
@@ -114,7 +159,7 @@ class OpaquePart(TypedDict):
     type: Literal["opaque"]
 
 
-Part: TypeAlias = TextPart | ReasoningPart | ToolCallPart | ToolResultPart | FilePart | DataPart | OpaquePart
+Part: TypeAlias = TextPart | ReasoningPart | ToolCallPart | ToolResultPart | ProviderToolCallPart | ProviderToolResultPart | FilePart | DataPart | OpaquePart
 
 
 class Message(TypedDict):
@@ -311,6 +356,52 @@ class ToolInputDeltaEvent(TypedEvent, type="tool_input_delta"):
     """A piece of a call's arguments, as the model writes them. Provisional."""
     type: Literal["tool_input_delta"]
     payload: ToolInputDeltaPayload
+
+
+class SourceCitedPayload(TypedDict):
+    source: Source
+    """Its place is counted in all the text of the attempt."""
+
+
+class SourceCitedEvent(TypedEvent, type="source_cited"):
+    """The text so far cites a source. Provisional."""
+    type: Literal["source_cited"]
+    payload: SourceCitedPayload
+
+
+class ProviderToolCalledPayload(TypedDict):
+    call_id: str
+    """The provider's id for the call, or the runtime's if it gave none."""
+    tool: str
+    """`web_search`, `web_fetch`, `code_execution`, `image_generation`, or the provider's own
+    name."""
+    arguments: Any
+    """A JSON object. It is empty if the provider does not tell."""
+
+
+class ProviderToolCalledEvent(TypedEvent, type="provider_tool_called"):
+    """The model's provider runs a call itself. The loop never does. Provisional."""
+    type: Literal["provider_tool_called"]
+    payload: ProviderToolCalledPayload
+
+
+class ProviderToolCompletedPayload(TypedDict):
+    call_id: str
+    """The call."""
+    tool: str
+    """The tool's name."""
+    output: str
+    """What can be read of its output, or why it failed. Often empty."""
+    is_error: NotRequired[bool]
+    """The call failed."""
+    sources: NotRequired[list[Source]]
+    """What it found or read. The answer need not cite all of it."""
+
+
+class ProviderToolCompletedEvent(TypedEvent, type="provider_tool_completed"):
+    """A call that the provider ran has ended, perhaps one of an earlier step. Provisional."""
+    type: Literal["provider_tool_completed"]
+    payload: ProviderToolCompletedPayload
 
 
 class ErrorInfo(TypedDict):
@@ -822,6 +913,9 @@ AnyEvent: TypeAlias = (
     | ReasoningDeltaEvent
     | ReasoningCompletedEvent
     | ToolInputDeltaEvent
+    | SourceCitedEvent
+    | ProviderToolCalledEvent
+    | ProviderToolCompletedEvent
     | StepDiscardedEvent
     | AssistantMessageEvent
     | InputRequestedEvent

@@ -1,6 +1,7 @@
 // What a page shows of a message's parts.
 
 import type { Attachment, Input, Message } from '../wire.js';
+import { sourcesOf } from './sources.js';
 import type { AttachedDocument, MessageItem } from './types.js';
 
 /** How the server begins the text that stands for a file. The name is a JSON string. */
@@ -24,7 +25,8 @@ export function contentOf({ parts }: Pick<Message, 'parts'>): {
 export function promptOf({ parts }: Message) {
   const found = parts.map((part) => (part.type === 'text' ? documentIn(part.text) : undefined));
   const rest = parts.filter((_, at) => !found[at]);
-  return { ...contentOf({ parts: rest }), documents: found.filter((it) => it !== undefined) };
+  const documents = found.filter((it) => it !== undefined);
+  return { ...contentOf({ parts: rest }), documents, sources: sourcesOf(rest).sources };
 }
 
 function documentIn(text: string): AttachedDocument | undefined {

@@ -3,10 +3,19 @@
 import { pendingCall } from '../calls.js';
 import type { EventOf, RunEvent } from '../wire.js';
 import { contentOf } from './content.js';
+import { called, completed, sourceItem, sourcesOf } from './sources.js';
 import type { StepItem, ToolCallItem } from './types.js';
 import { addUsage } from './usage.js';
 
-export const NOTHING_SAID = { text: '', reasoning: '', thinking: false, files: [], calls: [] };
+export const NOTHING_SAID = {
+  text: '',
+  reasoning: '',
+  thinking: false,
+  sources: [],
+  files: [],
+  calls: [],
+  providerCalls: [],
+};
 
 export function isOpen({ state }: ToolCallItem): boolean {
   return state === 'queued' || state === 'waiting' || state === 'running';
@@ -23,7 +32,9 @@ function newCall(
 export function reopened(step: StepItem, event: EventOf<'step_started'>): StepItem {
   const text = step.text && !event.continues ? `${step.text}\n\n` : step.text;
   const open = { state: 'streaming', finish: undefined, continues: undefined } as const;
-  return { ...step, ...open, step: event.step, text, earlier: { text, reasoning: step.reasoning } };
+  const { reasoning, sources, files, providerCalls } = step;
+  const earlier = { text, reasoning, sources, files, providerCalls };
+  return { ...step, ...open, step: event.step, text, earlier };
 }
 
 function loggedCalls(step: StepItem): ToolCallItem[] {
@@ -47,13 +58,21 @@ export function answered(
     }));
   const { earlier, ...rest } = step;
   const { text, files } = contentOf(message);
+  const { sources, providerCalls } = sourcesOf(
+    message.parts,
+    earlier?.text,
+    earlier?.providerCalls,
+  );
   const said = {
+    sources: [...(earlier?.sources ?? []), ...sources],
+    files: [...(earlier?.files ?? []), ...files],
+    providerCalls,
     text: (earlier?.text ?? '') + text,
     reasoning: [earlier?.reasoning, ...thoughts].filter(Boolean).join('\n\n'),
     calls: [...loggedCalls(step), ...calls],
     usage: step.usage ? addUsage(step.usage, usage) : usage,
   };
-  return { ...rest, ...said, files, thinking: false, state: 'done', finish, error, endedAt: time };
+  return { ...rest, ...said, thinking: false, state: 'done', finish, error, endedAt: time };
 }
 
 export function discarded(step: StepItem, time: number): StepItem {
@@ -75,6 +94,18 @@ export function streamed(step: StepItem, event: RunEvent): StepItem {
     }
     case 'reasoning_completed':
       return { ...step, thinking: false };
+    case 'source_cited': {
+      const source = sourceItem(event.source, step.text, step.earlier?.text.length);
+      return { ...step, sources: [...step.sources, source] };
+    }
+    case 'provider_tool_called':
+      return {
+        ...step,
+        providerCalls: called(step.providerCalls, event, step.text.length),
+        thinking: false,
+      };
+    case 'provider_tool_completed':
+      return { ...step, providerCalls: completed(step.providerCalls, event, step.text.length) };
     case 'tool_input_delta': {
       const index = step.calls.findIndex(({ callId }) => callId === event.call_id);
       const call = step.calls[index] ?? newCall(event, 'writing');

@@ -61,6 +61,8 @@ export interface MessageItem extends Item {
   /** Images and PDFs. */
   readonly files: readonly Attachment[];
   readonly documents: readonly AttachedDocument[];
+  /** What it cites, if it is an earlier answer. */
+  readonly sources: readonly SourceItem[];
 }
 
 /** An attached file that is neither an image nor a PDF. */
@@ -84,8 +86,13 @@ export interface StepItem extends Item {
   readonly reasoning: string;
   /** A block of thinking is being written. */
   readonly thinking: boolean;
+  /** One for each citation, so a page may come several times. */
+  readonly sources: readonly SourceItem[];
+  /** Images that the model made. They come with the whole response. */
   readonly files: readonly Attachment[];
   readonly calls: readonly ToolCallItem[];
+  /** The calls that the model's provider ran itself, such as web searches. */
+  readonly providerCalls: readonly ProviderCallItem[];
   readonly finish?: EventOf<'assistant_message'>['finish'];
   readonly usage?: Usage;
   readonly error?: ErrorInfo;
@@ -93,9 +100,41 @@ export interface StepItem extends Item {
   /** An outside agent went on with a step after some of it had been logged. */
   readonly continues?: boolean;
   /** While an outside agent writes on with calls open, what it had said before. */
-  readonly earlier?: Pick<StepItem, 'text' | 'reasoning'>;
+  readonly earlier?: Pick<StepItem, 'text' | 'reasoning' | 'sources' | 'files' | 'providerCalls'>;
   /** When the model stopped. Its calls run after that. */
   readonly endedAt?: number;
+}
+
+/** A page or document that a text cites, or that a search found. All of it is untrusted text. */
+export interface SourceItem {
+  /** Only ever `http` or `https`. */
+  readonly url?: string;
+  readonly title?: string;
+  /** The words of it that are cited. */
+  readonly quote?: string;
+  /** It supports `text.slice(start, end)`. Both are absent if it supports the text as a whole. */
+  readonly start?: number;
+  readonly end?: number;
+}
+
+/** A page or document, with each place where it is cited. */
+export interface CitedSource extends Pick<SourceItem, 'url' | 'title'> {
+  readonly citations: readonly SourceItem[];
+}
+
+export interface ProviderCallItem {
+  readonly callId: string;
+  readonly toolName: string;
+  /** If it is `running` when its step is done, its result is in a later step, or never came. */
+  readonly state: 'running' | 'completed' | 'failed';
+  /** Absent where only the result of an earlier step's call is. */
+  readonly args?: unknown;
+  /** What can be read of its output, or why it failed. Often empty. */
+  readonly output: string;
+  /** What it found or read. The answer need not cite all of it. */
+  readonly sources: readonly SourceItem[];
+  /** The length of the step's text when it was made. */
+  readonly at: number;
 }
 
 export interface ToolCallItem {

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use futures_util::StreamExt;
 use runstream_protocol::{
-    ErrorInfo, EventKind, Finish, Message, PartKind, Role, RunState, estimate_tokens,
+    ErrorInfo, EventKind, Finish, Message, PartKind, Role, RunState, Source, estimate_tokens,
 };
 
 use crate::{
@@ -216,6 +216,7 @@ fn summary_settings(own: ModelSettings, window: u64) -> ModelSettings {
         max_output_tokens: Some(limit as u32),
         reasoning_effort: own.reasoning_effort.map(lower),
         tool_choice: ToolChoice::Auto,
+        provider_tools: Vec::new(),
         ..own
     }
 }
@@ -271,7 +272,17 @@ fn summary_request(older: &[Message], window: u64) -> Message {
         let speaker = if message.role == Role::Assistant { "Agent" } else { "User" };
         for part in message.parts.iter().filter(|_| message.role != Role::System) {
             let written = match &part.kind {
-                PartKind::Text { text, .. } => writeln!(transcript, "{speaker}: {text}\n"),
+                PartKind::Text { text, sources, .. } => {
+                    let links = Source::distinct(sources).filter_map(Source::link);
+                    let cited: String = links.flat_map(|link| [" <", link, ">"]).collect();
+                    writeln!(transcript, "{speaker}: {text}{cited}\n")
+                }
+                PartKind::ProviderToolCall(call) => {
+                    writeln!(transcript, "Agent calls {} with {}\n", call.tool, call.arguments)
+                }
+                PartKind::ProviderToolResult(result) if !result.output.is_empty() => {
+                    writeln!(transcript, "{} gives: {}\n", result.tool, result.output)
+                }
                 PartKind::ToolCall(call) => {
                     writeln!(transcript, "Agent calls {} with {}\n", call.tool, call.arguments)
                 }

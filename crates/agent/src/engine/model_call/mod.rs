@@ -101,6 +101,10 @@ impl Engine {
             });
             let Some(event) = next.await? else { break };
             response.push(event?)?;
+            if response.has_unscreened_result() {
+                let screening = Box::pin(response.screen_result(&self.guards));
+                unless(poll_fn(|cx| interruption.poll(cx)), screening).await??;
+            }
             while let Some(kind) = response.next_event() {
                 self.emit(kind).await;
             }

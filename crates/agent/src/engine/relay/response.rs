@@ -37,6 +37,8 @@ pub(super) struct Response {
     pub(super) start_timer: Option<Pin<Box<Sleep>>>,
     /// The bytes of text, reasoning and arguments.
     pub(super) written: usize,
+    /// The bytes of text alone.
+    pub(super) said: usize,
     reported: Option<Usage>,
     prompt_tokens: u64,
     has_begun: bool,
@@ -56,6 +58,7 @@ impl Response {
             held: VecDeque::new(),
             start_timer: None,
             written: 0,
+            said: 0,
             reported: None,
             prompt_tokens: state.view_tokens(),
             has_begun: false,

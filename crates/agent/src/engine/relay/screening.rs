@@ -12,7 +12,7 @@ use runstream_protocol::{Data, ErrorInfo};
 
 use super::{Failure, response::too_large};
 use crate::{
-    CallOutcome, Secrets, Stage, UpstreamEvent, UpstreamStream,
+    CallOutcome, Secrets, Span, Stage, UpstreamEvent, UpstreamStream,
     engine::{Engine, Stop, unless},
     nesting::nests_too_deep,
     secrets::MaskedStream,
@@ -72,6 +72,9 @@ pub(super) struct Masking {
     /// For each open block, an empty delta of it, and the text that may be the start of a secret.
     blocks: Vec<(UpstreamEvent, MaskedStream)>,
     ready: VecDeque<Result<UpstreamEvent, ErrorInfo>>,
+    /// The bytes of answer text that came, and those that went on.
+    text_in: usize,
+    text_out: usize,
 }
 
 fn delta(event: &mut UpstreamEvent) -> Option<(usize, &mut String)> {
@@ -92,7 +95,7 @@ impl Masking {
             return stream;
         }
         let (secrets, ready) = (secrets.clone(), VecDeque::new());
-        Box::pin(Self { stream, secrets, blocks: Vec::new(), ready })
+        Box::pin(Self { stream, secrets, blocks: Vec::new(), ready, text_in: 0, text_out: 0 })
     }
 
     fn place(&mut self, number: usize) -> Option<usize> {
@@ -108,6 +111,9 @@ impl Masking {
     }
 
     fn mask(&mut self, event: &mut UpstreamEvent) {
+        if let UpstreamEvent::Text { text, .. } = event {
+            self.text_in += text.len();
+        }
         if let Some((block, text)) = delta(event) {
             let raw = std::mem::take(text);
             if self.blocks.len() > Self::OPEN_BLOCKS {
@@ -126,6 +132,14 @@ impl Masking {
             }
             UpstreamEvent::Step | UpstreamEvent::Finish(_) => {
                 (0..self.blocks.len()).for_each(|_| self.release(0));
+            }
+            UpstreamEvent::Part(part) => self.secrets.mask_part(part),
+            UpstreamEvent::Source { source, span } => {
+                self.secrets.mask_source(source);
+                // The agent counted in a text that has been changed, or of which some is held back.
+                if self.text_in != self.text_out {
+                    *span = Span::All;
+                }
             }
             _ => {}
         }
@@ -147,6 +161,10 @@ impl Stream for Masking {
             next.iter_mut().for_each(|event| self.mask(event));
             self.ready.push_back(next);
         }
-        Poll::Ready(self.ready.pop_front())
+        let next = self.ready.pop_front();
+        if let Some(Ok(UpstreamEvent::Text { text, .. })) = &next {
+            self.text_out += text.len();
+        }
+        Poll::Ready(next)
     }
 }

@@ -22,6 +22,8 @@ pub(super) struct Piece {
     message: ResponseBuilder,
     /// Its blocks, in the order in which they began.
     blocks: Vec<(usize, Block)>,
+    /// The bytes of text in the response's earlier pieces.
+    said_before: usize,
 }
 
 #[derive(PartialEq)]
@@ -110,6 +112,19 @@ impl Engine {
                 let data = ProviderData::new(self.agent.setup.model.name(), data);
                 self.write(response, ModelEvent::ProviderData { block, data }).await?;
             }
+            UpstreamEvent::Part(mut part) => {
+                let origin = self.agent.setup.model.name();
+                part.provider.iter_mut().for_each(|data| origin.clone_into(&mut data.origin));
+                self.open_piece(response).await;
+                self.write(response, ModelEvent::Part(part)).await?;
+                self.screen_provider_result(response).await?;
+            }
+            UpstreamEvent::Source { source, span } => {
+                self.open_piece(response).await;
+                let span =
+                    span.without_first(response.piece.as_ref().map_or(0, |it| it.said_before));
+                self.write(response, ModelEvent::Source { source, span }).await?;
+            }
             UpstreamEvent::BlockEnd { block } => {
                 self.write(response, ModelEvent::BlockEnd { block }).await?;
                 if let Some(Block::Text { is_whole }) = response.block(block) {
@@ -134,12 +149,22 @@ impl Engine {
         text: String,
     ) -> Result<(), Failure> {
         response.written += text.len();
+        response.said += text.len();
         self.write(response, ModelEvent::Text { block, text }).await
     }
 
     async fn write(&mut self, response: &mut Response, event: ModelEvent) -> Result<(), Failure> {
         let Some(piece) = &mut response.piece else { return Ok(()) };
         piece.message.push(event)?;
+        while let Some(kind) = piece.message.next_event() {
+            self.emit(kind).await;
+        }
+        Ok(())
+    }
+
+    async fn screen_provider_result(&mut self, response: &mut Response) -> Result<(), Failure> {
+        let Some(piece) = &mut response.piece else { return Ok(()) };
+        unless(self.termination(), piece.message.screen_result(&self.guards)).await??;
         while let Some(kind) = piece.message.next_event() {
             self.emit(kind).await;
         }
@@ -167,7 +192,7 @@ impl Engine {
             *continues = response.continues;
         }
         let message = ResponseBuilder::new(&self.guards.answer);
-        response.piece = Some(Piece { message, blocks: Vec::new() });
+        response.piece = Some(Piece { message, blocks: Vec::new(), said_before: response.said });
         self.emit(started).await;
     }
 
@@ -268,7 +293,7 @@ impl Engine {
         let Some(piece) = &mut response.piece else { return Ok(()) };
         piece.message.push(ModelEvent::Finish(finish))?;
         unless(self.termination(), piece.message.complete()).await??;
-        let Some(Piece { mut message, blocks }) = response.piece.take() else { return Ok(()) };
+        let Some(Piece { mut message, blocks, .. }) = response.piece.take() else { return Ok(()) };
         while let Some(kind) = message.next_event() {
             self.emit(kind).await;
         }

@@ -3,11 +3,13 @@ use runstream_protocol::{Finish, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use super::server_tools::ServerTools;
 use crate::wire::{
     Decoder, Fault, Flow, Output,
     history::PAUSED,
     json::{Str, count, list, string, value},
     openai::reported_cost,
+    output::UNSENT,
 };
 
 #[derive(Default, Deserialize)]
@@ -35,10 +37,17 @@ struct Delta<'a> {
     content: Str<'a>,
     encrypted_content: Str<'a>,
     stop_reason: Str<'a>,
+    citation: Option<&'a RawValue>,
+    container: Option<&'a RawValue>,
 }
 
 enum Block {
-    Text(usize),
+    /// It begins at the byte `from` of the response's text.
+    Text {
+        block: usize,
+        from: usize,
+        citations: Vec<Value>,
+    },
     Thinking {
         block: usize,
         signature: String,
@@ -63,7 +72,8 @@ pub(crate) struct AnthropicDecoder {
     /// Later reports replace the figures that they have, and leave the others.
     usage: serde_json::Map<String, Value>,
     /// In a whole response, blocks of text that only citations divide are one block.
-    joined_text: Option<usize>,
+    joined_text: Option<(usize, Vec<Value>)>,
+    server_tools: ServerTools,
 }
 
 impl Decoder for AnthropicDecoder {
@@ -87,7 +97,9 @@ impl Decoder for AnthropicDecoder {
             "message_start" => self.message(value(event.message)?, output)?,
             "message_delta" => {
                 self.count(value(event.usage)?, output);
-                finish(&event.delta.unwrap_or_default().stop_reason, output)?;
+                let delta = event.delta.unwrap_or_default();
+                keep_container(&value(delta.container)?, &delta.stop_reason, output);
+                finish(&delta.stop_reason, output)?;
             }
             "message_stop" => {
                 output.finish.get_or_insert(Finish::Stop);
@@ -123,6 +135,11 @@ impl Decoder for AnthropicDecoder {
                 .into_iter()
                 .for_each(|(_, block)| self.stop(block, output));
         }
+        for (_, block) in std::mem::take(&mut self.open) {
+            if matches!(block, Block::Text { .. }) {
+                self.stop(block, output);
+            }
+        }
         if output.finish == Some(Finish::Continue) {
             output.opaque(json!({PAUSED: true}));
         }
@@ -136,21 +153,32 @@ impl AnthropicDecoder {
         let is_from_code = list(&content).iter().any(|block| caller(block).is_some());
         for whole in if let Value::Array(blocks) = content { blocks } else { Vec::new() } {
             if whole["type"] == "text" {
-                let block = *self.joined_text.get_or_insert_with(|| output.new_block());
-                output.text(block, string(&whole["text"]).to_owned());
+                let (block, kept) =
+                    self.joined_text.get_or_insert_with(|| (output.new_block(), Vec::new()));
+                let (from, citations) = (output.said, list(&whole["citations"]).to_vec());
+                output.text(*block, string(&whole["text"]).to_owned());
+                kept.extend(self.server_tools.cite(from, citations, output));
                 continue;
             }
-            self.joined_text = None;
+            self.end_joined_text(output);
             let open = self.open.len();
             self.start(None, whole, output);
             self.open.split_off(open).into_iter().for_each(|(_, block)| self.stop(block, output));
         }
+        self.end_joined_text(output);
+        keep_container(&message["container"], string(&reason), output);
         // A call from code that the provider is running comes whole, and took no sampling.
         if is_from_code && usage["input_tokens"] == 0 && usage["output_tokens"] == 0 {
             output.events.push_back(ModelEvent::Usage(Usage::default()));
         }
         self.count(usage, output);
         finish(string(&reason), output)
+    }
+
+    fn end_joined_text(&mut self, output: &mut Output) {
+        if let Some((block, citations)) = self.joined_text.take() {
+            keep_citations(block, citations, output);
+        }
     }
 
     fn place(&self, index: Option<u64>) -> Option<usize> {
@@ -163,11 +191,11 @@ impl AnthropicDecoder {
         }
         let block = match string(&start["type"]) {
             "text" => {
-                let block = output.new_block();
+                let (block, from) = (output.new_block(), output.said);
                 if !string(&start["text"]).is_empty() {
                     output.text(block, string(&start["text"]).to_owned());
                 }
-                Block::Text(block)
+                Block::Text { block, from, citations: list(&start["citations"]).to_vec() }
             }
             "thinking" => {
                 let block = output.new_block();
@@ -205,7 +233,8 @@ impl AnthropicDecoder {
             }
         };
         match &mut self.open[place].1 {
-            Block::Text(block) => {
+            Block::Text { block, citations, .. } => {
+                citations.extend(delta.citation.and_then(|raw| value(Some(raw)).ok()));
                 if let Some(text) = delta.text.filled() {
                     output.text(*block, text);
                 }
@@ -239,7 +268,9 @@ impl AnthropicDecoder {
 
     fn stop(&mut self, block: Block, output: &mut Output) {
         match block {
-            Block::Text(_) => {}
+            Block::Text { block, from, citations } => {
+                keep_citations(block, self.server_tools.cite(from, citations, output), output);
+            }
             Block::Thinking { block, signature } => {
                 output.data(block, json!({"signature": signature}));
                 output.end(block);
@@ -248,12 +279,14 @@ impl AnthropicDecoder {
                 output.input(block, input.unwrap_or_default());
                 self.closed_call = Some(block);
             }
-            Block::Opaque { whole, input } if input.is_empty() => output.opaque(whole),
+            Block::Opaque { whole, input } if input.is_empty() => {
+                self.server_tools.block(whole, output)
+            }
             Block::Opaque { mut whole, input } => {
                 // Input that does not parse was cut off, and the provider never ran it.
                 if let Ok(input) = serde_json::from_str(&input) {
                     whole["input"] = input;
-                    output.opaque(whole);
+                    self.server_tools.block(whole, output);
                 }
             }
         }
@@ -274,6 +307,19 @@ impl AnthropicDecoder {
         output.extras.web_searches = figure("server_tool_use", "web_search_requests");
         output.extras.one_hour_writes = figure("cache_creation", "ephemeral_1h_input_tokens");
         output.usage(usage(&report));
+    }
+}
+
+fn keep_citations(block: usize, citations: Vec<Value>, output: &mut Output) {
+    if !citations.is_empty() {
+        output.data(block, json!({"citations": citations}));
+    }
+}
+
+/// A turn that goes on in the next request needs the container that its code has run in.
+fn keep_container(container: &Value, reason: &str, output: &mut Output) {
+    if container["id"].is_string() && matches!(reason, "pause_turn" | "tool_use") {
+        output.opaque(json!({UNSENT: true, "container": container["id"]}));
     }
 }
 

@@ -116,7 +116,12 @@ fn messages<'a>(target: &Target, history: &'a History<'_>) -> Vec<Message<'a>> {
 
 fn said_block<'a>(target: &Target, said: &'a Said<'_>) -> Option<Json<'a>> {
     Some(match said {
-        Said::Text(text, _) => text_block(text),
+        Said::Text(text, data) => {
+            let mut block = text_block(text);
+            block.set("citations", data.get("citations"));
+            block
+        }
+        Said::File(..) => return None,
         Said::Reasoning(text, data) => match (data.get("redacted"), string(&data["signature"])) {
             (Some(sealed), _) => object! {"type": "redacted_thinking", "data": sealed},
             // Other models behind this API do not sign, yet want their thinking back.

@@ -2,6 +2,7 @@
 
 mod decode;
 mod encode;
+mod server_tools;
 mod thinking;
 
 pub(super) use self::{

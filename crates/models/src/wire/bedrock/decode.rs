@@ -3,6 +3,7 @@ use runstream_protocol::{Finish, Usage};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use super::system_tools::{Whole, cite};
 use crate::wire::{
     Decoder, Fault, Flow, Output,
     json::{Str, count, list, string, value},
@@ -36,6 +37,9 @@ struct Delta<'a> {
     text: Str<'a>,
     tool_use: Input<'a>,
     reasoning_content: Option<Thought<'a>>,
+    citation: Option<Box<Value>>,
+    tool_result: Option<Box<Value>>,
+    image: Option<Box<Value>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -71,6 +75,11 @@ pub(crate) struct BedrockDecoder {
     calls: Vec<(u64, usize)>,
     /// A call that was cut off is closed too, so only a later block shows that it is whole.
     closed_call: Option<usize>,
+    /// The open blocks of Bedrock's own tools and images, each with its index.
+    wholes: Vec<(u64, Whole)>,
+    /// The byte of the text at which the block in progress began, and its citations.
+    cited_from: usize,
+    citations: Vec<Value>,
 }
 
 impl Decoder for BedrockDecoder {
@@ -79,7 +88,7 @@ impl Decoder for BedrockDecoder {
         if let Some(step) = event.content_block_delta {
             self.delta(step.content_block_index, step.delta, output);
         } else if let Some(step) = event.content_block_start {
-            self.start(step.content_block_index, &value(step.start)?["toolUse"], output);
+            self.start(step.content_block_index, &value(step.start)?, output);
         } else if let Some(step) = event.content_block_stop {
             self.stop(step.content_block_index, output);
         } else if event.message_stop.is_some() {
@@ -107,6 +116,7 @@ impl Decoder for BedrockDecoder {
             for text in [block].into_iter().chain(cited).filter_map(|it| it["text"].as_str()) {
                 self.say(text.to_owned(), output);
             }
+            self.citations.extend_from_slice(list(&block["citationsContent"]["citations"]));
             if thought.is_object() {
                 let thought =
                     Thought::deserialize(thought.get("reasoningText").unwrap_or(thought))?;
@@ -114,7 +124,7 @@ impl Decoder for BedrockDecoder {
             }
             // The input of a call that was cut off is what could be parsed of it, and must not run.
             let is_cut = finish == Finish::Length && index + 1 == blocks.len() as u64;
-            if let Some(block) = self.start(index, call, output).filter(|_| !is_cut) {
+            if let Some(block) = self.start(index, block, output).filter(|_| !is_cut) {
                 output.input(block, call["input"].to_string());
             }
             self.stop(index, output);
@@ -124,6 +134,7 @@ impl Decoder for BedrockDecoder {
     }
 
     fn flush(&mut self, output: &mut Output) {
+        self.release_citations(output);
         if output.finish == Some(Finish::Stop) {
             self.end_reasoning(output);
         }
@@ -131,11 +142,14 @@ impl Decoder for BedrockDecoder {
 }
 
 impl BedrockDecoder {
-    /// Opens a call, unless it is one that Bedrock runs itself.
-    fn start(&mut self, index: u64, call: &Value, output: &mut Output) -> Option<usize> {
-        if !call.is_object() || call["type"] == "server_tool_use" {
+    /// Opens a block, and gives its number if it is a call of the agent's.
+    fn start(&mut self, index: u64, start: &Value, output: &mut Output) -> Option<usize> {
+        if let Some(whole) = Whole::begin(start) {
+            self.end_earlier(output);
+            self.wholes.push((index, whole));
             return None;
         }
+        let call = start.get("toolUse").filter(|call| call.is_object())?;
         self.end_earlier(output);
         let block = output.call(string(&call["name"]).to_owned());
         output.data(block, json!({"id": call["toolUseId"]}));
@@ -148,7 +162,12 @@ impl BedrockDecoder {
             self.think(index, thought, output);
         }
         self.say(delta.text.into_string(), output);
-        if let Some(place) = self.place(index) {
+        self.citations.extend(delta.citation.map(|citation| *citation));
+        if let Some((_, whole)) = self.wholes.iter_mut().rfind(|open| open.0 == index) {
+            let (content, image) =
+                (delta.tool_result.unwrap_or_default(), delta.image.unwrap_or_default());
+            whole.add(&delta.tool_use.input, &content, &image);
+        } else if let Some(place) = self.place(index) {
             output.input(self.calls[place].1, delta.tool_use.input.into_string());
         }
     }
@@ -181,7 +200,14 @@ impl BedrockDecoder {
         self.reasoning = Some(open);
     }
 
+    fn release_citations(&mut self, output: &mut Output) {
+        let from = std::mem::replace(&mut self.cited_from, output.said);
+        cite(&std::mem::take(&mut self.citations), from, output);
+    }
+
     fn stop(&mut self, index: u64, output: &mut Output) {
+        self.release_citations(output);
+        self.wholes.extract_if(.., |open| open.0 == index).for_each(|open| open.1.end(output));
         if self.reasoning.as_ref().is_some_and(|open| open.index == index) {
             self.end_reasoning(output);
         }

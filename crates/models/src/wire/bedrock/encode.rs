@@ -1,4 +1,4 @@
-use runstream_agent::{ModelRequest, ToolChoice};
+use runstream_agent::{ModelRequest, ProviderToolName, ToolChoice};
 use runstream_protocol::File;
 use serde_json::{Value, json};
 
@@ -26,8 +26,16 @@ pub(crate) fn encode<'a>(
 ) -> Body<'a> {
     let traits = &target.traits;
     let tools = tool_config(target, request);
-    let mut writer =
-        Writer { target, has_tools: tools.is_some(), documents: 0, messages: Vec::new() };
+    let mut provided = request.settings.provider_tools.iter();
+    let runs_code = request.settings.tool_choice != ToolChoice::None
+        && provided.any(|tool| tool.name == ProviderToolName::CodeExecution);
+    let mut writer = Writer {
+        target,
+        has_tools: tools.is_some(),
+        runs_code,
+        documents: 0,
+        messages: Vec::new(),
+    };
     history.turns.iter().for_each(|turn| writer.turn(turn));
     let mut messages = writer.messages;
 
@@ -109,6 +117,8 @@ struct Writer<'a, 't> {
     target: &'t Target,
     /// Converse refuses calls and results in a request without tools, so there they become text.
     has_tools: bool,
+    /// The request has Bedrock's interpreter, without which its blocks are refused.
+    runs_code: bool,
     documents: usize,
     messages: Vec<Message<'a>>,
 }
@@ -184,7 +194,7 @@ impl<'a> Writer<'a, '_> {
 
     fn said(&self, said: &'a Said<'_>) -> Option<Json<'a>> {
         Some(match said {
-            Said::Text(text, _) => text_block(*text),
+            Said::Text(text, _) => text_block(&**text),
             Said::Reasoning(text, data) => {
                 let content = match (data.get("redacted"), string(&data["signature"])) {
                     (Some(sealed), _) => object! {"redactedContent": sealed},
@@ -203,7 +213,8 @@ impl<'a> Writer<'a, '_> {
             Said::Call(call, _) => {
                 text_block(format!("[I called the tool {} with {}]", call.name, call.arguments))
             }
-            Said::Opaque(_) => return None,
+            Said::Opaque(data) if self.runs_code => data.get("block")?.into(),
+            Said::File(..) | Said::Opaque(_) => return None,
         })
     }
 

@@ -2,5 +2,6 @@
 
 mod decode;
 mod encode;
+pub(super) mod system_tools;
 
 pub(super) use self::{decode::BedrockDecoder, encode::encode};

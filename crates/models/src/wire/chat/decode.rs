@@ -8,11 +8,12 @@ use super::{
     envelope::Envelope,
     pattern::Pattern,
     place,
+    sources::{self, Sources},
     think::{Span, ThinkTags},
 };
 use crate::wire::{
     Decoder, Fault, Flow, Output,
-    json::{Alternative, Content, First, Str, list, string, value},
+    json::{Alternative, Content, First, Str, count, list, string, value},
     openai,
     output::Prose,
 };
@@ -26,22 +27,26 @@ struct Chunk<'a> {
     choices: First<Choice<'a>>,
     usage: Rare<&'a RawValue>,
     x_groq: Rare<&'a RawValue>,
+    citations: Rare<&'a RawValue>,
+    search_results: Rare<&'a RawValue>,
     error: Rare<&'a RawValue>,
 }
 
+impl Chunk<'_> {
+    fn has_only_choices(&self) -> bool {
+        let Self { choices: _, usage, x_groq, citations, search_results, error } = self;
+        [usage, x_groq, citations, search_results, error].iter().all(|field| field.is_none())
+    }
+}
+
 fn says_nothing(chunk: &str) -> bool {
-    matches!(
-        serde_json::from_str(chunk),
-        Ok(Chunk { choices: First(None), usage: None, x_groq: None, error: None })
-    )
+    serde_json::from_str(chunk)
+        .is_ok_and(|it: Chunk<'_>| it.choices.0.is_none() && it.has_only_choices())
 }
 
 /// If a chunk says nothing but some text with no escapes: its length, and that of what follows it.
 fn only_text(chunk: &Chunk<'_>, json: &str) -> Option<(usize, usize)> {
-    let Chunk { choices: First(Some(choice)), usage: None, x_groq: None, error: None } = chunk
-    else {
-        return None;
-    };
+    let choice = chunk.choices.0.as_ref().filter(|_| chunk.has_only_choices())?;
     let Choice { delta: Some(delta), finish_reason: None, error: None, .. } = choice else {
         return None;
     };
@@ -52,6 +57,9 @@ fn only_text(chunk: &Chunk<'_>, json: &str) -> Option<(usize, usize)> {
         reasoning: None,
         reasoning_details: None,
         tool_calls: None,
+        annotations: None,
+        images: None,
+        executed_tools: None,
     } = delta
     else {
         return None;
@@ -90,6 +98,9 @@ struct Delta<'a> {
     reasoning: Rare<Str<'a>>,
     reasoning_details: Rare<Vec<Value>>,
     tool_calls: Rare<Vec<Fragment<'a>>>,
+    annotations: Rare<Value>,
+    images: Rare<Value>,
+    executed_tools: Rare<Value>,
 }
 
 fn filled(text: Rare<Str<'_>>) -> Option<String> {
@@ -105,6 +116,7 @@ pub(crate) struct ChatDecoder {
     calls: Calls,
     /// OpenRouter's signed and encrypted reasoning, and the block that carries it.
     details: Option<(usize, Vec<Value>)>,
+    sources: Option<Box<Sources>>,
     refused: bool,
 }
 
@@ -153,6 +165,7 @@ impl Decoder for ChatDecoder {
 
     fn flush(&mut self, output: &mut Output) {
         self.release_held_text(output);
+        self.sources.take().into_iter().for_each(|sources| sources.flush(output));
         self.calls.flush(output);
         if let Some((block, details)) = self.details.take() {
             output.data(block, json!({"in": place::DETAILS, "details": details}));
@@ -166,6 +179,12 @@ impl Decoder for ChatDecoder {
 impl ChatDecoder {
     fn chunk(&mut self, chunk: Chunk<'_>, output: &mut Output) -> Result<(), Fault> {
         let mut outcome = Ok(());
+        if let Some(results) = chunk.search_results {
+            self.sources.get_or_insert_default().search_results(&value(Some(*results))?, output);
+        }
+        if let Some(citations) = chunk.citations {
+            self.sources.get_or_insert_default().number(value(Some(*citations))?);
+        }
         if let Some(choice) = chunk.choices.0 {
             if let Some(delta) = choice.delta {
                 self.delta(delta, output)?;
@@ -177,7 +196,10 @@ impl ChatDecoder {
             }
         }
         if let Some(usage) = chunk.usage {
-            output.usage(openai::usage(&value(Some(*usage))?));
+            let report = value(Some(*usage))?;
+            let searches = count(&report["server_tool_use_details"]["web_search_requests"]);
+            output.extras.web_searches = searches.unwrap_or(output.extras.web_searches);
+            output.usage(openai::usage(&report));
         } else if let Some(groq) = chunk.x_groq {
             output.usage(openai::usage(&value(Some(*groq))?["usage"]));
         }
@@ -196,10 +218,23 @@ impl ChatDecoder {
                 }
             }
         }
+        for call in delta.executed_tools.iter().flat_map(|calls| list(calls)) {
+            self.release_held_text(output);
+            self.prose.close(output);
+            self.sources.get_or_insert_default().executed_tool(call, output);
+        }
         match delta.content {
             Content::Text(text) => self.content(text.into_string(), output),
             Content::List(parts) => parts.iter().for_each(|part| self.content_part(part, output)),
         }
+        if let Some(annotations) = delta.annotations {
+            self.sources.get_or_insert_default().annotate(&annotations, output);
+        }
+        delta
+            .images
+            .iter()
+            .flat_map(|images| list(images))
+            .for_each(|it| sources::image(it, output));
         if let Some(text) = filled(delta.refusal) {
             self.refused = true;
             self.prose.text(text, output);
@@ -239,6 +274,7 @@ impl ChatDecoder {
             let block = think(&mut self.prose, text, place::DETAILS, output);
             self.details.get_or_insert((block, Vec::new()));
         }
+        fragments.iter().for_each(|fragment| sources::call_in_detail(fragment, output));
         if let Some((_, details)) = &mut self.details {
             fragments.into_iter().for_each(|fragment| add_detail(details, fragment));
         }
@@ -266,7 +302,8 @@ fn think(prose: &mut Prose, text: String, place: &str, output: &mut Output) -> u
 fn add_detail(details: &mut Vec<Value>, fragment: Value) {
     let open = details.last_mut().filter(|last| {
         let same = last["type"] == fragment["type"] && last["index"] == fragment["index"];
-        same && last.get("data").is_none() && string(&last["signature"]).is_empty()
+        same && last.get("data").or(last.get("tool_name")).is_none()
+            && string(&last["signature"]).is_empty()
     });
     match (open, fragment) {
         (Some(Value::Object(detail)), Value::Object(fields)) => {

@@ -132,7 +132,7 @@ fn text_part<'a>(text: impl Into<Json<'a>>) -> Json<'a> {
 }
 
 fn file_part<'a>(target: &Target, file: &'a File) -> Json<'a> {
-    let url = openai::data_url(file);
+    let url = file.data_url();
     if is_image(file) {
         object! {"type": "image_url", "image_url": object! {"url": url}}
     } else if target.traits.pdf_as_url {
@@ -148,7 +148,7 @@ fn assistant<'a>(target: &Target, said: &'a [Said<'_>]) -> Json<'a> {
     let (mut calls, mut details) = (Vec::new(), Vec::new());
     for said in said {
         match said {
-            Said::Text(more, _) => text += *more,
+            Said::Text(more, _) => text += &**more,
             Said::Reasoning(more, data) => {
                 thought += *more;
                 thought_place = string(&data["in"]);
@@ -163,7 +163,7 @@ fn assistant<'a>(target: &Target, said: &'a [Said<'_>]) -> Json<'a> {
                 entry.set("extra_content", data.get("extra_content").map(Json::from).or(stand_in));
                 calls.push(entry);
             }
-            Said::Opaque(_) => {}
+            Said::File(..) | Said::Opaque(_) => {}
         }
     }
 

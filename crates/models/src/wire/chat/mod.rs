@@ -5,6 +5,7 @@ mod decode;
 mod encode;
 mod envelope;
 mod pattern;
+mod sources;
 mod think;
 
 pub(super) use self::{decode::ChatDecoder, encode::encode};

@@ -3,7 +3,7 @@ use runstream_protocol::{Finish, Usage};
 use serde::Deserialize;
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{NAME_PREFIX, arguments};
+use super::{NAME_PREFIX, arguments, grounding::Grounding};
 use crate::wire::{
     Decoder, Fault, Flow, Output,
     json::{Alternative, First, Str, list, value},
@@ -29,6 +29,8 @@ struct Candidate<'a> {
     finish_reason: Str<'a>,
     finish_message: Str<'a>,
     grounding_metadata: Option<&'a RawValue>,
+    url_context_metadata: Option<&'a RawValue>,
+    citation_metadata: Option<&'a RawValue>,
 }
 
 impl Alternative for Candidate<'_> {
@@ -72,6 +74,7 @@ struct Counts {
     cached_content_token_count: Option<u64>,
     candidates_token_count: Option<u64>,
     thoughts_token_count: Option<u64>,
+    candidates_tokens_details: Option<Vec<Value>>,
 }
 
 /// A call whose arguments are still arriving.
@@ -85,6 +88,7 @@ struct OpenCall {
 pub(crate) struct GeminiDecoder {
     prose: Prose,
     call: Option<OpenCall>,
+    grounding: Option<Box<Grounding>>,
 }
 
 impl Decoder for GeminiDecoder {
@@ -108,6 +112,7 @@ impl Decoder for GeminiDecoder {
     }
 
     fn flush(&mut self, output: &mut Output) {
+        self.grounding.take().into_iter().for_each(|grounding| grounding.flush(output));
         if output.finish == Some(Finish::Stop) {
             self.close_call(output);
         }
@@ -135,8 +140,18 @@ impl GeminiDecoder {
         for (index, part) in parts.into_iter().enumerate() {
             self.part(part, &wholes[index], output)?;
         }
-        let searches = list(&value(candidate.grounding_metadata)?["webSearchQueries"]).len();
-        output.extras.web_searches = output.extras.web_searches.max(searches as u64);
+        if let pages @ Some(_) = candidate.url_context_metadata {
+            self.grounding.get_or_insert_default().pages_read(&value(pages)?, output);
+        }
+        if let metadata @ Some(_) = candidate.grounding_metadata {
+            self.grounding.get_or_insert_default().grounded(value(metadata)?, output);
+        }
+        if let metadata @ Some(_) = candidate.citation_metadata {
+            self.grounding.get_or_insert_default().recited(&value(metadata)?);
+        }
+        if let Some(tokens) = chunk.usage_metadata.as_ref().and_then(Counts::image_tokens) {
+            output.extras.image_tokens = tokens;
+        }
         output.usage(chunk.usage_metadata.map_or(output.usage, |counts| counts.usage()));
         Fault::check(chunk.error)?;
         if value(chunk.prompt_feedback)?["blockReason"].is_string() {
@@ -170,7 +185,7 @@ impl GeminiDecoder {
             }
             Some(text) => self.prose.text(text, output),
             None => {
-                output.opaque(whole.clone());
+                self.grounding.get_or_insert_default().part(whole, output);
                 return Ok(());
             }
         };
@@ -231,6 +246,11 @@ impl GeminiDecoder {
 }
 
 impl Counts {
+    fn image_tokens(&self) -> Option<u64> {
+        let mut details = self.candidates_tokens_details.iter().flatten();
+        details.find(|it| it["modality"] == "IMAGE")?["tokenCount"].as_u64()
+    }
+
     fn usage(&self) -> Usage {
         let sum = |a: Option<u64>, b: Option<u64>| a.unwrap_or(0).saturating_add(b.unwrap_or(0));
         let mut usage = Usage::new(

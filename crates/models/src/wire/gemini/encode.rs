@@ -120,7 +120,8 @@ fn model<'a>(said: &'a [Said<'_>]) -> Vec<Json<'a>> {
     let mut stand_in = Some(FOREIGN_SIGNATURE);
     let parts = said.iter().filter_map(|said| {
         let (mut part, data) = match said {
-            Said::Text(text, data) => (object! {"text": *text}, data),
+            Said::Text(text, data) => (object! {"text": &**text}, data),
+            Said::File(file, data) => (file_part(file), data),
             Said::Reasoning(text, data)
                 if is_blank(text) && data.get("thoughtSignature").is_none() =>
             {

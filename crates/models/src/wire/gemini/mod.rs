@@ -3,6 +3,7 @@
 mod arguments;
 mod decode;
 mod encode;
+mod grounding;
 
 pub(super) use self::{decode::GeminiDecoder, encode::encode};
 

@@ -3,6 +3,7 @@ use runstream_protocol::Finish;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+use super::hosted;
 use crate::wire::{
     Decoder, Fault, Flow, Output,
     json::{Str, list, string, value},
@@ -19,6 +20,7 @@ struct Event<'a> {
     delta: Str<'a>,
     arguments: Str<'a>,
     item: Option<&'a RawValue>,
+    annotation: Option<&'a RawValue>,
     response: Option<&'a RawValue>,
     error: Option<&'a RawValue>,
 }
@@ -44,6 +46,10 @@ struct Item {
     /// Its content has been given out, so the copy in its closing event is not.
     has_content: bool,
     done: bool,
+    /// The byte of the response's text at which a message begins.
+    from: usize,
+    /// Those that have streamed, which count unless the closing event has its own.
+    annotations: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -63,6 +69,9 @@ impl Decoder for ResponsesDecoder {
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
             "output_text.delta" => {
                 self.item(Kind::Message, index, id).add(event.delta.into_string(), output)
+            }
+            "output_text.annotation.added" => {
+                self.item(Kind::Message, index, id).annotations.push(value(event.annotation)?);
             }
             "refusal.delta" => {
                 self.refused = true;
@@ -100,6 +109,10 @@ impl Decoder for ResponsesDecoder {
         }
         Ok(())
     }
+
+    fn flush(&mut self, output: &mut Output) {
+        self.items.iter_mut().for_each(|item| item.cite(&[], output));
+    }
 }
 
 impl ResponsesDecoder {
@@ -133,6 +146,8 @@ impl ResponsesDecoder {
             early,
             has_content: false,
             done: false,
+            from: 0,
+            annotations: Vec::new(),
         });
         self.items.len() - 1
     }
@@ -144,6 +159,7 @@ impl ResponsesDecoder {
             // Reasoning may be all encrypted, and closed only at the end, yet must keep its place.
             Kind::Reasoning => item.open_reasoning(output),
             Kind::Call if !string(&start["name"]).is_empty() => item.open_call(start, output),
+            Kind::Other => item.has_content = hosted::announce(start, output),
             _ => {}
         }
     }
@@ -160,20 +176,12 @@ impl ResponsesDecoder {
                 .collect()
         };
         let data = match item.kind {
-            Kind::Other => {
-                // Opening a page that a search found is free.
-                let searches = matches!(string(&whole["action"]["type"]), "search" | "");
-                match string(&whole["type"]) {
-                    "web_search_call" if searches => output.extras.web_searches += 1,
-                    "file_search_call" => output.extras.file_searches += 1,
-                    _ => {}
-                }
-                return output.opaque(whole);
-            }
+            Kind::Other => return hosted::item(whole, item.has_content, output),
             Kind::Message => {
                 self.refused |=
                     list(&whole["content"]).iter().any(|part| part["type"] == "refusal");
                 item.fill(|| texts("content"), output);
+                item.cite(list(&whole["content"]), output);
                 json!({"item": whole["id"], "phase": whole["phase"]})
             }
             Kind::Call => {
@@ -284,7 +292,9 @@ impl Item {
         if text.is_empty() {
             return;
         }
-        self.has_content = true;
+        if !std::mem::replace(&mut self.has_content, true) {
+            self.from = output.said;
+        }
         match (self.kind, self.block) {
             (Kind::Call, Some(block)) => output.input(block, text),
             (Kind::Call, None) => self.early.push_str(&text),
@@ -304,6 +314,22 @@ impl Item {
         if !self.has_content {
             self.add(whole(), output);
         }
+    }
+
+    /// Each of a message's parts counts its annotations' places from its own start.
+    fn cite(&mut self, parts: &[Value], output: &mut Output) {
+        let (streamed, mut from) = (std::mem::take(&mut self.annotations), self.from);
+        let mut cited = Vec::new();
+        for part in parts {
+            cited.extend(
+                list(&part["annotations"]).iter().filter_map(|it| openai::citation(it, from)),
+            );
+            from += string(&part["text"]).len() + string(&part["refusal"]).len();
+        }
+        if cited.is_empty() {
+            cited.extend(streamed.iter().filter_map(|it| openai::citation(it, self.from)));
+        }
+        cited.into_iter().for_each(|(source, span)| output.cite(source, span));
     }
 
     fn open_reasoning(&mut self, output: &mut Output) {

@@ -105,7 +105,7 @@ fn text_part<'a>(text: impl Into<Json<'a>>) -> Json<'a> {
 }
 
 fn file_part(file: &File) -> Json<'_> {
-    let url = openai::data_url(file);
+    let url = file.data_url();
     match is_image(file) {
         true => object! {"type": "input_image", "image_url": url, "detail": "auto"},
         false => {
@@ -146,7 +146,7 @@ fn item<'a>(said: &'a Said<'_>) -> Option<Json<'a>> {
     };
     Some(match said {
         Said::Text(text, data) => {
-            let content = object! {"type": "output_text", "text": *text, "annotations": vec![]};
+            let content = object! {"type": "output_text", "text": &**text, "annotations": vec![]};
             let message = object! {
                 "type": "message", "role": "assistant", "status": "completed",
                 "content": vec![content],
@@ -174,6 +174,7 @@ fn item<'a>(said: &'a Said<'_>) -> Option<Json<'a>> {
                 &["id", "summary", "content", "encrypted_content"].map(|field| (field, field)),
             )
         }
+        Said::File(..) => return None,
         Said::Opaque(item) => Json::from(*item),
     })
 }

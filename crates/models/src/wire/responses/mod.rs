@@ -2,5 +2,6 @@
 
 mod decode;
 mod encode;
+mod hosted;
 
 pub(super) use self::{decode::ResponsesDecoder, encode::encode};

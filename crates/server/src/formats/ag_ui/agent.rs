@@ -25,6 +25,7 @@ pub(super) struct AgentState {
     /// The step's calls whose turn has not come. A client runs any call of its own that it sees.
     pub(super) unsent: Vec<ToolCall>,
     pub(super) asked: Vec<CallId>,
+    pub(super) activities: usize,
 }
 
 pub(super) fn block_events(block: &Block, opens: bool) -> Vec<Value> {
@@ -46,6 +47,14 @@ pub(super) fn block_events(block: &Block, opens: bool) -> Vec<Value> {
 impl AgentState {
     pub(super) fn step_event(&self, kind: &str) -> Value {
         json!({"type": kind, "stepName": format!("step {}", self.steps)})
+    }
+
+    /// The id of a new activity, which is a message of the step in flight.
+    pub(super) fn activity_id(&mut self) -> String {
+        self.activities += 1;
+        let id = format!("{}-activity-{}", self.step.attempt(), self.activities);
+        self.drafts.push(id.clone());
+        id
     }
 
     /// Marks an event or a message as this agent's.

@@ -6,6 +6,7 @@ use runstream_protocol::{
     CallId, DelegationId, ErrorInfo, Event, EventKind, MessageSource, RunId, SessionId, StopReason,
     Usage, api::RunInfo,
 };
+use runstream_upstream::ag_ui::{file_activity, sources_activity};
 use serde_json::{Value, json};
 
 use super::{
@@ -121,13 +122,45 @@ impl Events {
                 vec![json!({"type": kind, "messageId": id, "delta": text})]
             }
             Piece::Close(block) => block_events(&block, false),
-            // A client may act on a call as soon as it ends, so only whole ones are sent.
-            Piece::Arguments { .. } => return,
+            Piece::Cited(cited) => {
+                let id = agent.activity_id();
+                return self.activity(
+                    at,
+                    sources_activity(&id, cited.block.as_deref(), &cited.sources),
+                    frames,
+                );
+            }
+            Piece::File(file) => {
+                let id = agent.activity_id();
+                return self.activity(at, file_activity(&id, file), frames);
+            }
+            Piece::ProviderResult(call, result) => {
+                let id = &call.call_id;
+                agent.drafts.push(format!("{}-{id}", self.run));
+                frames.extend(self.send_call(at, (id, &call.tool, &call.arguments), id.as_str()));
+                let content =
+                    if result.is_error { result.output } else { result.to_json().to_string() };
+                return frames.extend(self.result(at, id, &content));
+            }
+            // A client may act on a call as soon as it ends, so only whole ones are sent, and a
+            // provider's only with its result.
+            Piece::Arguments { .. } | Piece::ProviderCall(_) | Piece::Sources(_) => return,
             Piece::Void => return frames.extend(self.take_back(at)),
             Piece::Call(call) => return agent.unsent.push(call.clone()),
             Piece::End => vec![agent.step_event("STEP_FINISHED")],
         };
         frames.extend(events.into_iter().map(|event| self.agents[at].attribute(event)));
+    }
+
+    fn activity(&mut self, at: usize, message: Value, frames: &mut Vec<Value>) {
+        let agent = &self.agents[at];
+        frames.push(agent.attribute(json!({
+            "type": "ACTIVITY_SNAPSHOT",
+            "messageId": message["id"],
+            "activityType": message["activityType"],
+            "content": message["content"],
+        })));
+        self.shown.push(agent.attribute(message));
     }
 
     /// A snapshot without the step's messages. Clients keep their reasoning if a snapshot has
@@ -160,13 +193,28 @@ impl Events {
         };
         let agent = &mut self.agents[at];
         let call = agent.unsent.remove(agent.unsent.iter().position(|it| it.call_id == *call_id)?);
-        let new_message = || format!("{}-calls-{}", agent.step.attempt(), event.seq);
+        Some(self.send_call(
+            at,
+            (&call.call_id, &call.tool, &call.arguments),
+            &event.seq.to_string(),
+        ))
+    }
+
+    /// `name` tells the call's message from the attempt's others, if it needs a new one.
+    fn send_call(
+        &mut self,
+        at: usize,
+        (id, tool, arguments): (&CallId, &str, &Value),
+        name: &str,
+    ) -> Vec<Value> {
+        let agent = &self.agents[at];
+        let new_message = || format!("{}-calls-{name}", agent.step.attempt());
         let parent = agent.parent_message.clone().unwrap_or_else(new_message);
         if agent.parent_message.is_none() {
             self.draft(at, &parent, BlockKind::Text);
         }
-        let (id, arguments) = (&call.call_id, call.arguments.to_string());
-        let function = json!({"name": call.tool, "arguments": arguments});
+        let arguments = arguments.to_string();
+        let function = json!({"name": tool, "arguments": arguments});
         let held = json!({"id": id, "type": "function", "function": function});
         match self.message(&parent).map(|message| &mut message["toolCalls"]) {
             Some(Value::Array(calls)) => calls.push(held),
@@ -177,13 +225,13 @@ impl Events {
             json!({
                 "type": "TOOL_CALL_START",
                 "toolCallId": id,
-                "toolCallName": call.tool,
+                "toolCallName": tool,
                 "parentMessageId": parent,
             }),
             json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}),
             json!({"type": "TOOL_CALL_END", "toolCallId": id}),
         ];
-        Some(events.map(|event| self.agents[at].attribute(event)).into())
+        events.map(|event| self.agents[at].attribute(event)).into()
     }
 
     /// Nothing for a result that the client gave itself.

@@ -3,13 +3,14 @@
 use std::{collections::HashSet, time::Duration};
 
 use runstream_protocol::{
-    CallId, Data, ErrorInfo, Event, EventKind, InputRequest, RunId, StopReason, Usage, api::RunInfo,
+    CallId, ErrorInfo, Event, EventKind, InputRequest, Message, RunId, StopReason, Usage,
+    api::RunInfo,
 };
 use serde_json::{Value, json};
 
 use super::{
     call_id::{Asked, Fingerprint, Origin},
-    common::annotations,
+    common::url_citation,
     errors::{cancelled, error_body, status_of},
 };
 use crate::formats::{
@@ -45,7 +46,11 @@ pub(super) struct Completion {
     step_has_spoken: bool,
     attempt_has_spoken: bool,
     is_outside: bool,
+    /// They go out together at the end, since clients cannot join lists of them.
     annotations: Vec<Value>,
+    images: Vec<Value>,
+    /// The code points of content that have been sent.
+    sent: usize,
     /// A step's leading white space, which is not sent until it is known to begin an answer.
     blank: String,
     last_text: String,
@@ -78,6 +83,8 @@ impl Completion {
             attempt_has_spoken: false,
             is_outside: false,
             annotations: Vec::new(),
+            images: Vec::new(),
+            sent: 0,
             blank: String::new(),
             last_text: String::new(),
             asked: Asked::default(),
@@ -118,20 +125,43 @@ impl Completion {
         }
         let gap = if self.has_spoken && !self.step_has_spoken { "\n\n" } else { "" };
         let blank = std::mem::take(&mut self.blank);
-        frames.push(self.chunk(json!({"content": format!("{gap}{blank}{text}")}), None));
+        let content = format!("{gap}{blank}{text}");
+        self.sent += content.chars().count();
+        frames.push(self.chunk(json!({"content": content}), None));
         (self.has_spoken, self.step_has_spoken, self.attempt_has_spoken) = (true, true, true);
     }
 
-    /// Chat Completions has the fields of each under its type.
-    fn cite(&mut self, data: &Data, frames: &mut Vec<Value>) {
-        for mut fields in annotations(data).into_iter().filter(|it| it["type"] == "url_citation") {
-            fields.as_object_mut().map(|fields| fields.shift_remove("type"));
-            let citation = json!({"type": "url_citation", "url_citation": fields});
-            match self.delivery.streamed {
-                true => frames.push(self.chunk(json!({"annotations": [citation]}), None)),
-                false => self.annotations.push(citation),
-            }
+    /// Keeps the sources and images of a message whose text is now the end of the content.
+    fn attach(&mut self, message: &Message) {
+        let sources = message.sources();
+        if !sources.is_empty() {
+            let said = message.text().chars().count();
+            let whole = match self.delivery {
+                Delivery { only_output: true, .. } => said,
+                Delivery { streamed: true, .. } => self.sent,
+                _ => self.last_text.chars().count(),
+            };
+            let cited = sources.iter().filter_map(|source| url_citation(source, said, whole));
+            self.annotations
+                .extend(cited.map(|it| json!({"type": "url_citation", "url_citation": it})));
         }
+        let images = message.files().filter(|file| file.media_type.starts_with("image/"));
+        self.images.extend(
+            images.map(|it| json!({"type": "image_url", "image_url": {"url": it.data_url()}})),
+        );
+    }
+
+    /// Content that is only the last step's text has no place for the sources of earlier steps.
+    fn forget_places(&mut self) {
+        for fields in self.annotations.iter_mut().map(|it| &mut it["url_citation"]) {
+            (fields["start_index"], fields["end_index"]) = (0.into(), 0.into());
+        }
+    }
+
+    fn take_attachments(&mut self) -> serde_json::Map<String, Value> {
+        let lists = [("annotations", &mut self.annotations), ("images", &mut self.images)];
+        let filled = lists.into_iter().filter(|(_, list)| !list.is_empty());
+        filled.map(|(name, list)| (name.into(), std::mem::take(list).into())).collect()
     }
 
     /// The calls that the caller is given now.
@@ -200,10 +230,11 @@ impl Format for Completion {
         }
         match &event.kind {
             EventKind::TextDelta { text, .. } => self.say(text, frames),
-            EventKind::Data { data, .. } => self.cite(data, frames),
-            EventKind::StepDiscarded { .. } => self.annotations.clear(),
             EventKind::StepStarted { continues: false, .. } => {
                 (self.step_has_spoken, self.last_text) = (false, String::new());
+                if self.delivery.only_output || !self.delivery.streamed {
+                    self.forget_places();
+                }
             }
             EventKind::AssistantMessage { message, .. } => {
                 if !self.delivery.only_output {
@@ -213,6 +244,7 @@ impl Format for Completion {
                     self.blank.clear();
                     self.say(&message.text(), frames);
                 }
+                self.attach(message);
                 self.attempt_has_spoken = false;
                 self.step_has_spoken &= self.is_outside;
             }
@@ -232,12 +264,13 @@ impl Format for Completion {
             End::Stopped(StopReason::Refusal) => "content_filter",
             _ => "stop",
         };
-        let pending = self.given(end);
+        let (attachments, pending) = (self.take_attachments(), self.given(end));
         let calls = pending.iter().map(|request| self.call(request));
         if self.delivery.streamed {
             if self.delivery.only_output && !self.last_text.is_empty() {
                 frames.push(self.chunk(json!({"content": self.last_text}), None));
             }
+            frames.extend((!attachments.is_empty()).then(|| self.chunk(attachments.into(), None)));
             for (index, mut call) in calls.enumerate() {
                 call["index"] = index.into();
                 frames.push(self.chunk(json!({"tool_calls": [call]}), None));
@@ -250,9 +283,7 @@ impl Format for Completion {
             if !pending.is_empty() {
                 message["tool_calls"] = calls.collect();
             }
-            if !self.annotations.is_empty() {
-                message["annotations"] = std::mem::take(&mut self.annotations).into();
-            }
+            attachments.into_iter().for_each(|(name, list)| message[name] = list);
             let choice =
                 json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish});
             frames.push(self.frame(json!([choice]), self.usage()));

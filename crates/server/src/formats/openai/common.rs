@@ -2,7 +2,7 @@
 
 use runstream_host::HostError;
 use runstream_protocol::{
-    CallId, Data, Message, Part, PartKind, Role, RunOptions, ToolChoice, ToolResult,
+    CallId, Message, Part, PartKind, Role, RunOptions, Source, ToolChoice, ToolResult,
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -57,30 +57,22 @@ pub(in crate::formats) fn required_call_note(options: &RunOptions) -> Option<Str
         .then(|| format!("Respond by calling one of these tools: {}.", names.join(", ")))
 }
 
-/// The sources that an outside agent cites in this data, as annotations of the Responses API.
-pub(in crate::formats) fn annotations(data: &Data) -> Vec<Value> {
-    let citation = |source: &Value| {
-        let url = source["url"].as_str()?;
-        Some(json!({
-            "type": "url_citation",
-            "url": url,
-            "title": source["title"].as_str().unwrap_or(url),
-            "start_index": source["start_index"].as_u64().unwrap_or(0),
-            "end_index": source["end_index"].as_u64().unwrap_or(0),
-        }))
-    };
-    let frame = &data.value;
-    match (data.format.as_deref(), data.name.as_str()) {
-        (Some("openai-responses"), "annotation") => {
-            frame.get("annotation").into_iter().cloned().collect()
-        }
-        (Some("openai-chat"), "annotations") => {
-            let all = frame["choices"][0]["delta"]["annotations"].as_array().into_iter().flatten();
-            all.filter_map(|one| citation(&one["url_citation"])).collect()
-        }
-        (Some("ai-sdk"), "source-url") => citation(frame).into_iter().collect(),
-        _ => Vec::new(),
-    }
+/// The fields of a `url_citation`. Its text, of `said` code points, is the end of a longer one of
+/// `whole`. A source with no place in that is given 0 and 0.
+pub(in crate::formats) fn url_citation(
+    source: &Source,
+    said: usize,
+    whole: usize,
+) -> Option<Value> {
+    let (url, (start, end)) = (source.link()?, place(source, said, whole));
+    let title = source.title.as_deref().unwrap_or(url);
+    Some(json!({"url": url, "title": title, "start_index": start, "end_index": end}))
+}
+
+/// As for [`url_citation`].
+pub(in crate::formats) fn place(source: &Source, said: usize, whole: usize) -> (usize, usize) {
+    let moved = |at: usize| whole.checked_sub(said.checked_sub(at)?);
+    source.span().and_then(|span| moved(span.start).zip(moved(span.end))).unwrap_or_default()
 }
 
 /// Does the work of starting a run in a task. If the client leaves while the run is being stored,

@@ -118,7 +118,10 @@ async fn complete(
         body = frames.pop().unwrap_or(body);
     }
     Ok(match follower.end.as_ref().and_then(chunks::failure) {
-        None => ([("runstream-run-id", id.as_str())], Json(body)).into_response(),
+        None => {
+            ([("runstream-run-id", id.as_str())], caller.expander().json_response(body.to_string()))
+                .into_response()
+        }
         Some(error) => failed_run(&id, error),
     })
 }

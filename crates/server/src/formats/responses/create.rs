@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::{
-    Json,
     extract::State,
     http::HeaderMap,
     response::{IntoResponse, Response},
@@ -81,7 +80,7 @@ pub(super) async fn create(
             _ => {}
         }
     }
-    Ok(([("runstream-run-id", id.as_str())], Json(reading.output.response())).into_response())
+    Ok(([("runstream-run-id", id.as_str())], reading.to_json()).into_response())
 }
 
 async fn new_run(

@@ -146,6 +146,12 @@ impl Items {
         self.open.as_ref().is_some_and(|open| open.kind == kind)
     }
 
+    /// The code points of the message that is open.
+    pub(super) fn message_chars(&self) -> usize {
+        let open = self.open.as_ref().filter(|open| open.kind == Kind::Message);
+        open.map_or(0, |open| open.text.chars().count())
+    }
+
     pub(super) fn append(&mut self, kind: Kind, text: &str) {
         let [part_added, delta, ..] = kind.frames();
         if !self.is_open(kind) {
@@ -181,7 +187,7 @@ impl Items {
         self.finish(open.kind.item(&open.id, status, &[part]));
     }
 
-    /// An item that an outside agent gave whole.
+    /// An item that comes whole.
     pub(super) fn relay(&mut self, mut item: Value) {
         item["id"] = self.next_id("item").into();
         self.add(item.clone());

@@ -5,6 +5,7 @@ mod conversation;
 mod create;
 mod earlier;
 mod frames;
+mod hosted;
 mod ids;
 mod input_items;
 mod items;
@@ -21,7 +22,7 @@ use axum::{
     handler::Handler,
     http::{StatusCode, request::Parts},
     middleware::map_response,
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use runstream_host::{HostError, Tenant};
 use runstream_protocol::{ErrorInfo, RunId};
@@ -162,17 +163,17 @@ async fn get(
     }
     let mut reading = target.read(Frames::none()).await?;
     reading.catch_up(drop).await?;
-    Ok(Json(reading.output.response()).into_response())
+    Ok(reading.to_json())
 }
 
-async fn cancel(target: Target) -> Result<Json<Value>, ApiError> {
+async fn cancel(target: Target) -> Result<Response, ApiError> {
     target.caller.require(Scope::Cancel)?;
     let mut reading = target.read(Frames::none()).await?;
     target.caller.cancel(&target.run).await?;
     target.caller.admission.leave();
     // If it has not ended by then, the response says so.
     tokio::time::timeout(CANCEL_TIMEOUT, reading.finish()).await.ok();
-    Ok(Json(reading.output.response()))
+    Ok(reading.to_json())
 }
 
 async fn delete(target: Target) -> Result<Json<Value>, ApiError> {

@@ -5,22 +5,27 @@ use std::collections::HashMap;
 
 use runstream_protocol::{
     CallId, Data, ErrorInfo, Event, EventKind, Finish, InputReason, InputRequest, Message,
-    PartKind, RunOptions, Status, StopReason, Usage, api::RunInfo,
+    PartKind, ProviderToolResult, RunOptions, Source, Status, StopReason, Usage, api::RunInfo,
 };
 use serde_json::{Value, json};
 
 use super::{
     frames::{Frames, Items, Kind},
+    hosted,
     items::HOSTED_ITEMS,
     object::{self, Notes, Outcome},
 };
-use crate::formats::{openai::common::annotations, usage_of};
+use crate::formats::{provider_calls::ProviderCalls, usage_of};
+
+const FORMAT: &str = "openai-responses";
 
 /// What the attempt in flight has sent.
 #[derive(Default)]
 struct Attempt {
     has_spoken: bool,
     has_thought: bool,
+    /// The code points of its deltas.
+    chars: usize,
     /// White space, which is not sent until it is known to begin a message.
     blank: String,
 }
@@ -34,6 +39,9 @@ pub(super) struct Output {
     attempt: Attempt,
     /// The arguments of the calls that have no result.
     calls: HashMap<CallId, Value>,
+    provider_calls: ProviderCalls,
+    /// The agent speaks this format, so its annotations and hosted tools' items go out as they came.
+    relays: bool,
     usage: Usage,
     /// The calls that the response gave to the client, and those that it kept back.
     pub(super) given: Vec<InputRequest>,
@@ -54,6 +62,8 @@ impl Output {
             response,
             attempt: Attempt::default(),
             calls: HashMap::new(),
+            provider_calls: ProviderCalls::default(),
+            relays: false,
             usage: Usage::default(),
             given: Vec::new(),
             kept_back: Vec::new(),
@@ -74,14 +84,21 @@ impl Output {
         match &event.kind {
             EventKind::StepStarted { continues: true, .. } => {}
             kind if kind.voids_attempt() => self.void(kind),
-            EventKind::RunStarted { .. } => {
+            EventKind::RunStarted { format, .. } => {
+                self.relays = format.as_deref() == Some(FORMAT);
                 self.response["status"] = "in_progress".into();
                 let frame = || json!({"response": self.response});
                 self.items.frames.push("response.in_progress", frame);
             }
             EventKind::TextDelta { text, .. } if is_live && !self.notes.only_output => {
+                self.attempt.chars += text.chars().count();
                 self.say(text)
             }
+            EventKind::SourceCited { source, .. } if is_live => {
+                self.cite(source, self.attempt.chars)
+            }
+            EventKind::ProviderToolCalled { call, .. } if is_live => self.provider_calls.open(call),
+            EventKind::ProviderToolCompleted { result, .. } if is_live => self.hosted_call(result),
             EventKind::ReasoningDelta { text, .. } if is_live => self.think(text),
             EventKind::ReasoningCompleted { .. } if self.items.is_open(Kind::Reasoning) => {
                 self.items.close(true);
@@ -124,6 +141,7 @@ impl Output {
     fn void(&mut self, cause: &EventKind) {
         let Attempt { has_spoken, has_thought, .. } = std::mem::take(&mut self.attempt);
         self.items.close(!has_spoken && !has_thought);
+        self.provider_calls.void_attempt();
         if matches!(cause, EventKind::StepDiscarded { .. }) {
             self.items.annotations.clear();
         }
@@ -151,13 +169,19 @@ impl Output {
     /// Sends whatever of the model's response did not go out as deltas.
     fn conclude(&mut self, message: &Message, finish: Finish) {
         let Attempt { has_spoken, has_thought, .. } = std::mem::take(&mut self.attempt);
+        let is_live = self.notes.streamed;
         for part in &message.parts {
             match &part.kind {
-                PartKind::Text { text, .. }
-                    if !has_spoken && !self.notes.only_output && !text.is_empty() =>
-                {
-                    self.say(text);
+                PartKind::Text { text, sources, .. } => {
+                    if !has_spoken && !self.notes.only_output && !text.is_empty() {
+                        self.say(text);
+                    }
+                    for source in sources.iter().filter(|_| !is_live) {
+                        self.cite(source, text.chars().count());
+                    }
                 }
+                PartKind::ProviderToolCall(call) if !is_live => self.provider_calls.open(call),
+                PartKind::ProviderToolResult(result) if !is_live => self.hosted_call(result),
                 PartKind::Reasoning { text, .. } if !has_thought && !text.is_empty() => {
                     self.think(text);
                     self.items.close(true);
@@ -168,6 +192,12 @@ impl Output {
                 _ => {}
             }
         }
+        self.provider_calls.keep_attempt();
+        for item in message.files().filter_map(hosted::image_item) {
+            if !self.relays {
+                self.items.relay(item);
+            }
+        }
         // An outside agent's step may go on, and its message with it.
         if finish != Finish::Continue {
             self.items.close(matches!(finish, Finish::Stop | Finish::ToolCalls));
@@ -175,13 +205,40 @@ impl Output {
         self.attempt = Attempt::default();
     }
 
-    /// The format has a place only for sources, and for the calls of OpenAI's hosted tools.
+    /// The source's place is in a text of `said` code points, which the open message ends with.
+    fn cite(&mut self, source: &Source, said: usize) {
+        if !self.relays {
+            self.items.annotations.push(hosted::annotation(
+                source,
+                said,
+                self.items.message_chars(),
+            ));
+        }
+    }
+
+    fn hosted_call(&mut self, result: &ProviderToolResult) {
+        let call = self.provider_calls.answer(result);
+        match hosted::item(&call, result) {
+            _ if self.relays => {}
+            Some(item) => self.items.relay(item),
+            // Its image is its item.
+            None if call.tool == "image_generation" => {}
+            None => {
+                let outcome =
+                    if result.is_error { Err(&*result.output) } else { Ok(&*result.output) };
+                self.items.server_call((&self.agent, &call.tool), &call.arguments, outcome);
+            }
+        }
+    }
+
+    /// Of an outside agent's data, the format has a place only for its own annotations and items.
     fn show(&mut self, data: &Data) {
-        self.items.annotations.extend(annotations(data));
-        let is_done = data.name == "mcp_call" || HOSTED_ITEMS.contains(&data.name.as_str());
-        let is_own = data.format.as_deref() == Some("openai-responses");
-        if is_own && is_done && data.value["item"].is_object() {
-            self.items.relay(data.value["item"].clone());
+        let is_item = data.name == "mcp_call" || HOSTED_ITEMS.contains(&data.name.as_str());
+        match (data.value.get("annotation"), data.value.get("item")) {
+            _ if data.format.as_deref() != Some(FORMAT) => {}
+            (Some(annotation), _) => self.items.annotations.push(annotation.clone()),
+            (_, Some(item)) if is_item && item.is_object() => self.items.relay(item.clone()),
+            _ => {}
         }
     }
 

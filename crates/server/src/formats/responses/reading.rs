@@ -109,6 +109,11 @@ impl Reading {
         read.ok_or_else(|| ApiError::token_expired().error)?.map_err(|it| ApiError::from(it).error)
     }
 
+    /// The response as it stands, with the content of its images.
+    pub(super) fn to_json(&self) -> Response {
+        self.reader.expander.json_response(self.output.response().to_string())
+    }
+
     /// A reading that cannot go on ends with an `error` frame, since the response has not failed.
     pub(super) fn respond(self, app: &App) -> Response {
         let named = [("runstream-run-id", self.run().id.to_string())];

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashSet};
 
 use runstream_protocol::{
-    CallId, Decision, Event, EventKind, InputReason, InputRequest, MessageSource, RunId,
+    CallId, Decision, Event, EventKind, InputReason, InputRequest, MessageSource, RunId, Source,
     StopReason, api::RunInfo,
 };
-use runstream_upstream::ai_sdk::{data_chunk, tool_output, ui_parts};
+use runstream_upstream::ai_sdk::{citation, data_chunk, source_chunk, tool_output, ui_parts};
 use serde_json::{Value, json};
 
 use super::replay::Replay;
@@ -29,6 +29,8 @@ pub(super) struct Chunks {
     calls: BTreeMap<CallId, Call>,
     /// They follow the step's response, so that their place is the same with or without deltas.
     notices: Vec<Value>,
+    /// For the part of text that is about to end.
+    citations: Vec<Value>,
     seq: u64,
     /// What the run came to, for the message's metadata.
     outcome: Value,
@@ -80,6 +82,7 @@ impl Chunks {
             replay: Replay::default(),
             calls: BTreeMap::new(),
             notices: Vec::new(),
+            citations: Vec::new(),
             seq: 0,
             outcome: json!({}),
             unanswered: Vec::new(),
@@ -153,7 +156,34 @@ impl Chunks {
                 delta["delta"] = text.into();
                 frames.push(delta);
             }
-            Piece::Close(open) => frames.push(block(&open, "end")),
+            Piece::Cited(cited) if cited.block.is_some() => {
+                self.citations = cited.in_utf16().map(|source| citation(&source)).collect();
+            }
+            Piece::Close(open) => {
+                let mut end = block(&open, "end");
+                if !self.citations.is_empty() {
+                    end["citations"] = std::mem::take(&mut self.citations).into();
+                }
+                frames.push(end);
+            }
+            Piece::Sources(sources) => frames.extend(Source::distinct(&sources).map(source_chunk)),
+            Piece::File(file) => {
+                frames.push(
+                    json!({"type": "file", "mediaType": file.media_type, "url": file.data_url()}),
+                );
+            }
+            Piece::ProviderCall(call) => {
+                frames.push(input(&call.call_id, &call.tool, &call.arguments, false));
+            }
+            Piece::ProviderResult(_, result) => {
+                let mut chunk = match result.is_error {
+                    true => json!({"type": "tool-output-error", "errorText": result.output}),
+                    false => json!({"type": "tool-output-available", "output": result.to_json()}),
+                };
+                (chunk["toolCallId"], chunk["providerExecuted"]) =
+                    (json!(result.call_id), true.into());
+                frames.push(chunk);
+            }
             Piece::Arguments { call_id, tool, text } => {
                 self.show_call(call_id, tool, frames);
                 frames.push(
@@ -169,7 +199,7 @@ impl Chunks {
                 shown.is_whole = true;
                 shown.unsent = Some(input(&call.call_id, &call.tool, &call.arguments, false));
             }
-            Piece::Continue | Piece::End => {}
+            Piece::Cited(_) | Piece::Continue | Piece::End => {}
         }
     }
 

@@ -47,7 +47,8 @@ impl ResponseBuilder {
     }
 
     /// The `assistant_message` of a whole response.
-    pub(crate) fn into_response(self, usage: Usage, wants_json: bool) -> EventKind {
+    pub(crate) fn into_response(mut self, usage: Usage, wants_json: bool) -> EventKind {
+        self.attach_sources();
         let label = self.finish.unwrap_or(Finish::Stop);
         let (mut parts, mut cut_off) = (Vec::new(), Vec::new());
         for Block { content, text, ended, provider, .. } in self.blocks {
@@ -71,7 +72,7 @@ impl ResponseBuilder {
                     call.into()
                 }
             };
-            part.provider = provider;
+            part.provider = provider.or(part.provider);
             parts.push(part);
         }
         let mut message = Message::new(Role::Assistant, parts);
@@ -94,7 +95,8 @@ impl ResponseBuilder {
     }
 
     /// As [`Self::into_partial`], with the provider data, for an agent that wants all of it back.
-    pub(crate) fn into_partial_as_sent(self) -> Message {
+    pub(crate) fn into_partial_as_sent(mut self) -> Message {
+        self.attach_sources();
         let parts = self.blocks.into_iter().filter_map(|block| {
             let mut part = match block.content {
                 Content::Text => Part::text(block.text),
@@ -103,20 +105,22 @@ impl ResponseBuilder {
                 Content::Whole(part) => *part,
                 Content::Call(..) => return None,
             };
-            part.provider = block.provider;
+            part.provider = block.provider.or(part.provider);
             Some(part)
         });
         Message::new(Role::Assistant, parts.collect())
     }
 
-    /// What was shown of a broken-off response. It has no calls, and no provider data, which a
-    /// provider takes back only as part of a whole response.
-    pub(crate) fn into_partial(self) -> Message {
+    /// What was shown of a broken-off response. It has no calls to run, and no provider data, which
+    /// a provider takes back only as part of a whole response.
+    pub(crate) fn into_partial(mut self) -> Message {
+        self.attach_sources();
         let parts = self.blocks.into_iter().filter_map(|block| match block.content {
             Content::Text if !block.text.is_empty() => Some(Part::text(block.text)),
             Content::Reasoning(thinking) if !thinking.shown.is_empty() => {
                 Some(Part::reasoning(thinking.shown))
             }
+            Content::Whole(part) => Some(part.kind.into()),
             _ => None,
         });
         Message::new(Role::Assistant, parts.collect())
@@ -148,8 +152,9 @@ fn unwrap_json(message: &mut Message) {
     let Some(json) = json.filter(is_json).filter(|_| !is_json(&&*answer)) else { return };
     let mut json = json.to_owned();
     for part in &mut message.parts {
-        if let PartKind::Text { text, .. } = &mut part.kind {
+        if let PartKind::Text { text, sources, .. } = &mut part.kind {
             *text = std::mem::take(&mut json);
+            sources.iter_mut().for_each(|source| (source.start, source.end) = (None, None));
         }
     }
 }

@@ -1,12 +1,16 @@
 //! Assembles a model's events into its response, and into the provisional events that show it.
 
+mod attach;
 mod message;
+mod rewrite;
+mod sources;
 mod stop_sequences;
 
 use std::collections::VecDeque;
 
-use runstream_protocol::{CallId, EventKind, Finish, Part, ProviderData, Usage};
+use runstream_protocol::{CallId, EventKind, Finish, Part, PartKind, ProviderData, Usage};
 
+use sources::Sourcing;
 use stop_sequences::StopSequences;
 
 use crate::{
@@ -55,6 +59,7 @@ pub(crate) struct ResponseBuilder {
     /// One screen for all text blocks, since the output joins them.
     screen: Screen,
     stops: Option<Box<StopSequences>>,
+    sourcing: Option<Box<Sourcing>>,
     bytes: usize,
     calls: usize,
     reported: Option<Usage>,
@@ -70,6 +75,13 @@ struct Block {
     text: String,
     ended: bool,
     provider: Option<ProviderData>,
+}
+
+impl Block {
+    fn whole(part: Part) -> Self {
+        let (content, text) = (Content::Whole(Box::new(part)), String::new());
+        Self { number: usize::MAX, content, text, ended: true, provider: None }
+    }
 }
 
 enum Content {
@@ -98,6 +110,7 @@ impl ResponseBuilder {
             checks: checks.clone(),
             screen: Screen::new(checks),
             stops: None,
+            sourcing: Sourcing::for_checks(checks),
             bytes: 0,
             calls: 0,
             reported: None,
@@ -119,7 +132,7 @@ impl ResponseBuilder {
 
     /// Whether the model has written anything.
     pub(crate) fn has_begun(&self) -> bool {
-        self.bytes > 0 || self.calls > 0
+        self.bytes > 0 || self.calls > 0 || self.whole_parts().next().is_some()
     }
 
     /// Keeps only what the usage is worked out from.
@@ -167,6 +180,8 @@ impl ResponseBuilder {
                     self.end_reasoning(index)?;
                 }
             }
+            ModelEvent::Part(part) => self.take_part(part)?,
+            ModelEvent::Source { source, span } => self.cite(*source, span),
             ModelEvent::Usage(usage) => {
                 (self.reported, self.reported_at) = (Some(usage), self.bytes)
             }
@@ -207,8 +222,7 @@ impl ResponseBuilder {
         if self.blocks.len() >= MAX_BLOCKS {
             return Err(too_large(format!("{MAX_BLOCKS} blocks")));
         }
-        let (content, text) = (Content::Whole(Box::new(part)), String::new());
-        self.blocks.push(Block { number: usize::MAX, content, text, ended: true, provider: None });
+        self.blocks.push(Block::whole(part));
         Ok(())
     }
 
@@ -254,6 +268,9 @@ impl ResponseBuilder {
         let block = &mut self.blocks[index];
         match &mut block.content {
             Content::Text => {
+                if let Some(original) = self.sourcing.as_mut().and_then(|it| it.original.as_mut()) {
+                    original.note_written(&text);
+                }
                 let text = match &mut self.stops {
                     Some(stops) => stops.push(&text),
                     None => text,
@@ -281,6 +298,9 @@ impl ResponseBuilder {
 
     fn show_text(&mut self, index: usize, text: String) {
         if !text.is_empty() {
+            if let Some(original) = self.sourcing.as_mut().and_then(|it| it.original.as_mut()) {
+                original.note_shown(&text);
+            }
             self.blocks[index].text.push_str(&text);
             self.events.push_back(EventKind::new_text_delta(text));
         }
@@ -313,15 +333,19 @@ impl ResponseBuilder {
         if let Some(last) = self.blocks.iter().rposition(|b| matches!(b.content, Content::Text)) {
             self.show_text(last, rest);
         }
+        if self.has_waiting_sources() {
+            Box::pin(self.release_sources()).await;
+        }
         Ok(())
     }
 
-    /// Fails a whole response that ended by itself with neither text nor a call.
+    /// Fails a whole response that ended by itself with no text, file or call.
     pub(crate) fn check_is_answer(&self) -> Result<(), AttemptError> {
         let is_text = |block: &&Block| matches!(block.content, Content::Text);
         let has_text = self.blocks.iter().filter(is_text).any(|it| !it.text.trim().is_empty());
+        let has_file = self.whole_parts().any(|part| matches!(part.kind, PartKind::File(_)));
         let (kind, message) = match self.finish {
-            _ if has_text => return Ok(()),
+            _ if has_text || has_file => return Ok(()),
             Some(Finish::Refusal) => (ModelErrorKind::ContentFilter, "The model declined."),
             Some(Finish::Stop | Finish::ToolCalls) if self.calls == 0 => {
                 (ModelErrorKind::EmptyResponse, "The model's response had no text and no call.")
