@@ -33,6 +33,7 @@ pages! {
     mcp: "../docs/mcp.md",
     outside_agents: "../docs/outside-agents.md",
     permissions: "../docs/permissions.md",
+    provider_tools: "../docs/provider-tools.md",
     providers: "../docs/providers.md",
     server: "../docs/server.md",
     sessions: "../docs/sessions.md",

@@ -85,10 +85,10 @@ pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
     FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,
-    MessageSource, Part, PartKind, PartialOutput, ProviderData, ProviderToolCall, ProviderToolResult,
-    ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status, StepSettings,
-    StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext,
-    UnknownEvent, Usage,
+    MessageSource, Part, PartKind, PartialOutput, ProviderData, ProviderToolCall,
+    ProviderToolResult, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status,
+    StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult,
+    TraceContext, UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{

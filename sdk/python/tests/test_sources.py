@@ -1,4 +1,6 @@
 import pytest
+from support import ROOT, run_program
+from test_showing import samples
 
 from runstream import (
     Agent,
@@ -62,3 +64,8 @@ def test_a_tool_or_an_option_is_refused_by_name(name, tool, why):
 def test_fees_are_checked():
     with pytest.raises(ConfigError, match="not `search`"):
         Agent(Model("openai:gpt-5.2", api_key="k", price=(1, 2), fees={"search": 0.01}))
+
+
+def test_the_manual_s_sample_runs():
+    [sample] = samples(ROOT / "docs/provider-tools.md")
+    assert "supports: sky is blue" in run_program(sample).stdout

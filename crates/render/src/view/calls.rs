@@ -46,7 +46,7 @@ pub(super) struct Agent {
     fallback: u32,
     calls_made: u64,
     /// The attempt has shown calls that its provider ran.
-    has_provider_calls: bool,
+    pub(super) has_provider_calls: bool,
 }
 
 pub(super) enum Phase {

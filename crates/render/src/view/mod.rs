@@ -59,6 +59,14 @@ impl View {
     }
 
     pub(crate) fn apply(&mut self, event: &Event, page: &mut Page) {
+        if let EventKind::AssistantMessage { message, .. } = &event.kind
+            && self.speech.is_untouched()
+            && !self.agent.has_provider_calls
+        {
+            for kind in sources::as_streamed(message) {
+                self.apply(&Event::new(event.seq, event.run_id.clone(), event.time, kind), page);
+            }
+        }
         self.time = event.time;
         match &event.kind {
             EventKind::RunStarted { input, .. } => {

@@ -1,6 +1,6 @@
 //! What a response has beside its text: its provider's calls, its files, and what it cites.
 
-use runstream_protocol::{Message, ProviderToolResult, Source};
+use runstream_protocol::{EventKind, Message, PartKind, ProviderToolResult, Source};
 
 use super::{
     Scene,
@@ -12,6 +12,19 @@ use crate::text::{Filter, Line, theme::*};
 
 const TITLE_ROWS: usize = 2;
 const OUTPUT_LINES: usize = 4;
+
+/// The events that put a provider's calls in their places in the text, for a reader who had none.
+pub(super) fn as_streamed(message: &Message) -> Vec<EventKind> {
+    if message.parts.iter().all(|part| part.provider_event().is_none()) {
+        return Vec::new();
+    }
+    let events = message.parts.iter().filter_map(|part| match &part.kind {
+        PartKind::Text { text, .. } => Some(EventKind::new_text_delta(text)),
+        PartKind::Reasoning { text, .. } => Some(EventKind::new_reasoning_completed(text)),
+        _ => part.provider_event(),
+    });
+    events.collect()
+}
 
 impl Scene<'_> {
     pub(super) fn provider_result(&mut self, title: &Line, result: &ProviderToolResult) {

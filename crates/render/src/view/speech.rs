@@ -171,6 +171,11 @@ impl Speech {
         self.end_step(page);
     }
 
+    /// Whether this step has shown neither text nor reasoning.
+    pub(super) fn is_untouched(&self) -> bool {
+        self.said.bytes == 0 && !self.thinking && !self.thought
+    }
+
     pub(super) fn forget_withheld(&mut self) {
         self.withheld = String::new();
     }

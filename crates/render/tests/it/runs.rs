@@ -245,10 +245,7 @@ async fn searches_files_and_sources_show_the_same_with_or_without_deltas() {
     let script = Script::new().reply(said.file(File::new("image/png", "AAAA".repeat(500))));
     let mut events = events(Agent::builder(script)).await;
     let live = Terminal::new(60, 20).play(&events);
-    assert_snapshot!(live);
+    assert!(include_str!("../../../../docs/provider-tools.md").contains(&live), "{live}");
     events.retain(|event| !event.kind.is_provisional());
-    let mut rows = [live, Terminal::new(60, 20).play(&events)]
-        .map(|it| it.lines().map(str::to_owned).collect::<Vec<_>>());
-    rows.iter_mut().for_each(|rows| rows.retain(|row| !row.is_empty()));
-    assert_eq!(rows[0], rows[1]);
+    assert_eq!(Terminal::new(60, 20).play(&events), live);
 }
