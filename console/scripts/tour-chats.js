@@ -31,7 +31,7 @@ const PLAN = {
 export async function tourChats({ site, page, button, shoot }) {
   const box = page.locator('.composer textarea');
   const open = (id) => page.goto(`${site.url}/#/sessions/${id}`);
-  const picture = await page.screenshot({ clip: { x: 0, y: 0, width: 480, height: 300 } });
+  const picture = await page.screenshot({ clip: { x: 0, y: 0, width: 248, height: 150 } });
 
   site.model.script(['Factor it.'], [LESSON]);
   await open(await site.chat('How do I solve a quadratic equation?'));
@@ -81,6 +81,23 @@ export async function tourChats({ site, page, button, shoot }) {
   await button('Stop').click();
   await button('Try again').waitFor();
   await shoot('failure');
+
+  const pages = [
+    { url: 'https://www.yr.no/bergen', title: 'Bergen, the next ten days' },
+    { url: 'https://www.met.no/warnings', title: 'Weather warnings for western Norway' },
+  ];
+  site.model.script([
+    { search: 'Bergen weather this weekend', found: pages },
+    { text: 'It will rain on Saturday, and clear up by **Sunday noon**.\n\n', cite: [pages[0]] },
+    { text: 'There is a yellow warning for wind on the coast.', cite: pages },
+    { image: picture.toString('base64') },
+  ]);
+  await open(await site.chat('What will the weather be in Bergen?'));
+  await button('Generated image').waitFor();
+  await shoot('sources');
+  await button('Generated image').click();
+  await shoot('picture');
+  await button('Close').click();
 
   site.model.script([JSON.stringify(PLAN)]);
   const { id } = await site.post('sessions', { agent: 'default' });

@@ -7,14 +7,13 @@ import {
   expectAccessible,
   expectTexts,
   messageBox,
+  PNG,
   say,
   suite,
   test,
 } from './suite.js';
 
 const site = suite({ more: '[server]\nmax_file_bytes = 100_000' });
-const PNG =
-  'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==';
 const chips = (page) => page.getByRole('list', { name: 'Attachments' }).locator('li');
 const given = () => JSON.stringify(site.model.requests.at(-1).messages.at(-1));
 

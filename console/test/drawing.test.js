@@ -1,7 +1,7 @@
 import { gate } from '@runstream/testkit';
 import { expect } from 'vitest';
 
-import { answers, button, expectAccessible, expectTexts, say, suite, test } from './suite.js';
+import { answers, button, expectAccessible, expectTexts, PNG, say, suite, test } from './suite.js';
 
 const site = suite({ files: { 'a.py': 'def f():\n    return 1\n' } });
 const lines = (count, line) => Array.from({ length: count }, (_, n) => `${line(n + 1)}\n`).join('');
@@ -154,4 +154,48 @@ test('structured output is drawn field by field as it streams', async () => {
     city: 'Oslo',
     days: [1, { sun: true }],
   });
+});
+
+test('a search, citations and a generated image are drawn in their places, live and after a reload', async () => {
+  const [yr, other] = [
+    { url: 'https://www.yr.no/oslo', title: '<b>Yr</b>' },
+    { url: 'javascript:alert(1)', title: 'Odd' },
+  ];
+  const end = gate();
+  site.model.script([
+    'I will look. ',
+    { search: 'Oslo weather', found: [yr, { url: 'https://met.no/', title: 'Met' }] },
+    { text: '😀 It is **sunny.**\n\n', cite: [yr] },
+    { text: '- Cold\n', cite: [other, yr] },
+    '- Calm',
+    { image: PNG },
+    end,
+  ]);
+  const page = await site.open(`sessions/${await site.chat('Weather?')}`);
+  const expectDrawn = async () => {
+    await expectTexts(page.locator('.answer :is(p, li), .provider, .source'), [
+      'I will look.',
+      'Searched the webOslo weather2 results',
+      '😀 It is sunny.1',
+      'Cold12',
+      'Calm',
+      '1<b>Yr</b>yr.no',
+      '2Odd',
+    ]);
+    const links = await page
+      .locator('.citation a, .source a')
+      .evaluateAll((all) => all.map((a) => a.href));
+    expect(links).toEqual([yr.url, yr.url, yr.url]);
+  };
+  await page.getByText('Searched the web').waitFor();
+  end.open();
+  await expectDrawn();
+  await page.reload();
+  await expectDrawn();
+  await expect
+    .poll(() => page.getByAltText('Generated image').evaluate((it) => it.naturalWidth))
+    .toBe(1);
+  await page.locator('.provider .summary').click();
+  await page.getByRole('link', { name: /^Met/ }).waitFor();
+  await expectAccessible(page);
 });

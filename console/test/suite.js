@@ -31,6 +31,10 @@ export async function say(page, text) {
   await page.keyboard.press('Enter');
 }
 
+/** One pixel, in base64. */
+export const PNG =
+  'iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==';
+
 export const bash = (command) => ({ call: 'bash', args: { command } });
 
 /** Waits until the texts of the matching elements are these. */

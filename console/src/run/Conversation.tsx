@@ -1,7 +1,6 @@
 import {
   type MessageItem,
   partialOutput,
-  type StepItem,
   type ToolCallItem,
   type Transcript,
   type TranscriptItem,
@@ -19,7 +18,7 @@ import { Call } from './Call.js';
 import { Remedy } from './Ending.js';
 import { Files } from './Files.js';
 import { type Note, noteOf } from './notes.js';
-import { Structured } from './Structured.js';
+import { Response } from './Response.js';
 
 export const ITEMS_A_PAGE = 40;
 
@@ -168,40 +167,4 @@ export function Documents({ documents }: Pick<MessageItem, 'documents'>) {
       )}
     </Disclosure>
   ));
-}
-
-/** What the model thought and said in one step. `value` is its text as structured output. */
-export function Response({ step, value }: { step: StepItem; value?: unknown }) {
-  const { reasoning, thinking, text, files, calls } = step;
-  const growing = step.state === 'streaming';
-  const summary = (
-    <>
-      <Icon name="model" />
-      <span className="name">{thinking ? 'Thinking…' : 'Reasoning'}</span>
-    </>
-  );
-  return (
-    <>
-      {reasoning && (
-        <Disclosure className="note reasoning" summary={summary} suggested={thinking}>
-          {() => <Markdown text={reasoning} growing={growing} />}
-        </Disclosure>
-      )}
-      {text && (
-        <div className="answer" aria-busy={growing}>
-          {value === undefined ? (
-            <Markdown text={text} growing={growing} />
-          ) : (
-            <Structured {...{ value, text, growing }} />
-          )}
-        </div>
-      )}
-      <Files files={files} noun="Generated" />
-      {growing && !text && !reasoning && calls.length === 0 && (
-        <div className="note">
-          <span className="spinner" /> Waiting for the model
-        </div>
-      )}
-    </>
-  );
 }

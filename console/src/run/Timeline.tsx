@@ -10,7 +10,8 @@ import { Icon, type IconName } from '../parts/Icon.js';
 import { Windowed } from '../parts/Windowed.js';
 import { Long } from '../text/Plain.js';
 import { CallDetails, CallName, Files, stateOf } from './Call.js';
-import { Documents, ITEMS_A_PAGE, Response } from './Conversation.js';
+import { Documents, ITEMS_A_PAGE } from './Conversation.js';
+import { Response } from './Response.js';
 import { noteOf } from './notes.js';
 
 /** Where rows stand: the time at which the top run began, and how many sub-agents down they are. */

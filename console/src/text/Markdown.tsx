@@ -5,18 +5,25 @@ import { Fragment, memo, type ReactNode, useRef } from 'react';
 import { useWindow } from '../parts/Windowed.js';
 import { CodeBlock, Coloured } from './Code.js';
 import { type Block, blocksOf, elementOf, languageOf } from './elements.js';
-import { type Piece, Pieces } from './pieces.js';
+import { type Mark, type MarkedPiece as Piece, withMarks } from './marks.js';
+import { Pieces } from './pieces.js';
 
 /** The first page of a text is always drawn, and so is its last until the reader moves on. */
 const PIECES_A_PAGE = 24;
 /** Colours cost an element a word, so they end after this many pieces of one block. */
 const COLOURED_PIECES = 4;
 
-/** While `growing`, each `text` must begin with the one before. */
-export const Markdown = memo(function Markdown(props: { text: string; growing?: boolean }) {
+interface Props {
+  text: string;
+  /** While it is, each `text` must begin with the one before. */
+  growing?: boolean;
+  marks?: readonly Mark[] | undefined;
+}
+
+export const Markdown = memo(function Markdown(props: Props) {
   const cutter = useRef<Pieces>(undefined);
   cutter.current = props.growing ? (cutter.current ?? new Pieces()) : undefined;
-  const pieces = (cutter.current ?? new Pieces()).of(props.text);
+  const pieces = withMarks((cutter.current ?? new Pieces()).of(props.text), props.marks ?? []);
   const head = Math.min(PIECES_A_PAGE, pieces.length);
   const { start, end, earlier, later } = useWindow(pieces.length - head, PIECES_A_PAGE, 'part');
   const parts =
@@ -54,7 +61,7 @@ const parsed = new WeakMap<Piece, Block[]>();
 
 function blocksIn(piece: Piece | undefined): Block[] {
   if (!piece) return [];
-  const blocks = parsed.get(piece) ?? blocksOf(piece.source);
+  const blocks = parsed.get(piece) ?? blocksOf(piece);
   parsed.set(piece, blocks);
   return blocks;
 }
@@ -84,7 +91,10 @@ const Group = memo(
     old.from === now.from &&
     old.to === now.to &&
     old.pieces.length === now.pieces.length &&
-    old.pieces.every(({ source }, index) => source === now.pieces[index]?.source),
+    old.pieces.every(({ source, marks }, index) => {
+      const other = now.pieces[index];
+      return source === other?.source && JSON.stringify(marks) === JSON.stringify(other.marks);
+    }),
 );
 
 /** Whether this piece's first block is the rest of the block before it. */

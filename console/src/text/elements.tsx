@@ -5,6 +5,7 @@ import { createElement, type ReactNode } from 'react';
 
 import { CodeBlock, Coloured } from './Code.js';
 import { Formula } from './Formula.js';
+import { type Mark, type MarkedPiece, placed } from './marks.js';
 import { parser } from './parser.js';
 import { Plain } from './Plain.js';
 
@@ -14,8 +15,10 @@ export interface Block {
   children: ReactNode[];
 }
 
-export function blocksOf(source: string): Block[] {
-  const tokens = parser.parse(source, {}).values();
+export function blocksOf(piece: MarkedPiece): Block[] {
+  const all = parser.parse(piece.source, {});
+  for (const [inline, marks] of placed(piece, all)) inline.meta = { marks };
+  const tokens = all.values();
   return Array.from(tokens, (token) => ({
     token,
     children: token.nesting === 0 ? [] : nested(tokens, 1),
@@ -49,8 +52,10 @@ function nested(tokens: IterableIterator<Token>, depth = 0): ReactNode[] {
 
 function leaf(token: Token): ReactNode {
   switch (token.type) {
-    case 'inline':
-      return nested((token.children ?? []).values());
+    case 'inline': {
+      const { marks = [] } = (token.meta ?? {}) as { marks?: Mark[] };
+      return [...nested((token.children ?? []).values()), ...marks.map(citation)];
+    }
     case 'code_inline':
       return (
         <code>
@@ -111,11 +116,20 @@ function container(token: Token, children: ReactNode[]): ReactNode {
   return BARE_TAGS.has(tag) && !token.hidden ? createElement(tag, {}, children) : children;
 }
 
-export function link(target: string | number | null, label: ReactNode): ReactNode {
+function citation({ label, title, url }: Mark): ReactNode {
+  return (
+    <span className="citation" title={title}>
+      {link(url ?? '', label, title)}
+    </span>
+  );
+}
+
+/** A link to another site, or only its label if the target is anything else. */
+export function link(target: string | number | null, label: ReactNode, title?: string): ReactNode {
   const href = String(target);
   if (!/^(https?:\/\/|mailto:)/i.test(href)) return label;
   return (
-    <a href={href} title={href} target="_blank" rel="noopener noreferrer nofollow">
+    <a href={href} title={title ?? href} target="_blank" rel="noopener noreferrer nofollow">
       {label}
     </a>
   );

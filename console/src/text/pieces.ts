@@ -16,6 +16,8 @@ export interface Piece {
   source: string;
   /** The cut before it is inside a block, so its first block is the rest of that one. */
   continues: boolean;
+  /** Where in the text it ends. */
+  end: number;
 }
 
 export class Pieces {
@@ -32,7 +34,7 @@ export class Pieces {
   of(text: string): Piece[] {
     for (let line; (line = nextLine(text, this.#read)); this.#read += line.length) this.#add(line);
     const source = this.#open + text.slice(this.#read);
-    return [...this.#settled, { source, continues: this.#continues }];
+    return [...this.#settled, { source, continues: this.#continues, end: text.length }];
   }
 
   #add(line: string): void {
@@ -44,7 +46,7 @@ export class Pieces {
       : /^\S/.test(this.#tableHead) && line.includes('|');
     const isJoint = this.#lastLine.endsWith('\n') && (fence ? !fence.isNested : isItem || isRow);
     if (this.#open.length >= (beginsBlock ? SHORTEST : isJoint ? LONG : LONGEST)) {
-      this.#settled.push({ source: this.#open, continues: this.#continues });
+      this.#settled.push({ source: this.#open, continues: this.#continues, end: this.#read });
       // A block that goes on is opened again.
       const head = fence?.opening ?? this.#tableHead;
       this.#open = head.length < LONG / 2 ? head : '';
