@@ -45,6 +45,8 @@ pub(crate) struct Definition {
     pub(crate) template: Option<Template>,
     /// How many levels of sub-agents lie below it.
     pub(crate) depth: usize,
+    /// See [`Agent::keeps_state`].
+    pub(crate) keeps_state: bool,
 }
 
 /// The parts of an agent that are code, and so in no [`AgentSpec`].
@@ -181,6 +183,12 @@ impl Agent {
     pub fn has_tool(&self, matches: &dyn Fn(&str) -> bool) -> bool {
         self.tools().iter().any(|tool| matches(&tool.name))
             || self.0.toolbox.delegates().any(|agent| agent.has_tool(matches))
+    }
+
+    /// Whether a tool of its own or of a sub-agent can leave something going after a call.
+    #[doc(hidden)]
+    pub fn keeps_state(&self) -> bool {
+        self.0.keeps_state
     }
 }
 

@@ -48,8 +48,8 @@ pub use session::{Session, SessionError};
 pub use spec::{AgentSpec, BuildError, PathSegment, SettingPath, Time};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
-    FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError,
-    ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
+    ConversationScope, FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext,
+    ToolError, ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
 };
 pub use upstream::{
     CallOutcome, LeftBranch, Upstream, UpstreamEvent, UpstreamRequest, UpstreamStream, endpoint_id,

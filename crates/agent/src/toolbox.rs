@@ -45,7 +45,19 @@ pub(crate) enum Runner {
 
 impl Toolbox {
     pub(crate) fn add_tool(&mut self, tool: Arc<dyn Tool>) -> Result<(), BuildError> {
-        self.add(tool.spec().clone(), Runner::Tool(tool))
+        let (spec, companion) = (tool.spec().clone(), tool.companion());
+        let companion_of = Some(spec.definition.name.clone());
+        self.add(spec, Runner::Tool(tool))?;
+        companion.map_or(Ok(()), |tool| {
+            self.add(ToolSpec { companion_of, ..tool.spec().clone() }, Runner::Tool(tool))
+        })
+    }
+
+    pub(crate) fn companions(&self) -> impl Iterator<Item = &dyn Tool> {
+        self.entries.values().filter_map(|entry| match &entry.runner {
+            Runner::Tool(tool) if entry.spec.companion_of.is_some() => Some(&**tool),
+            _ => None,
+        })
     }
 
     pub(crate) fn add(&mut self, spec: ToolSpec, runner: Runner) -> Result<(), BuildError> {
@@ -87,8 +99,9 @@ impl Toolbox {
     pub(crate) fn only(&self, names: &[String]) -> Result<Option<Self>, String> {
         self.check_names(names)?;
         let is_named = |name: &str| names.iter().any(|it| it == name);
-        Ok(self.filter(|name| {
-            self.get(name).is_some_and(|entry| entry.is_callers) || is_named(self.own_name(name))
+        Ok(self.filter(|name| match self.get(name) {
+            Some(entry) => entry.is_callers || is_named(entry.spec.family()),
+            None => is_named(name),
         }))
     }
 

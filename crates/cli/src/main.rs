@@ -4,6 +4,7 @@ mod commands;
 mod exit;
 mod interrupts;
 mod remote;
+mod saved;
 mod setup;
 mod view;
 

@@ -8,6 +8,7 @@ use runstream_server::section::Section;
 use crate::{
     commands::trust,
     exit::{Outcome, note},
+    saved::Entry,
 };
 
 const STARTER_MODEL: &str = "local:HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -25,10 +26,11 @@ pub(crate) struct Setup {
     /// The provider's address, as its own SDK takes it; no key is needed then
     #[arg(long, value_name = "URL")]
     base_url: Option<String>,
-    /// The configuration, which is then trusted [default: runstream.toml, if there is one]
+    /// The configuration, which is then trusted [default: the nearest runstream.toml]
     #[arg(short, long, value_name = "FILE", env = "RUNSTREAM_CONFIG")]
     config: Option<PathBuf>,
-    /// The folder that the built-in tools work in [default: the current one]
+    /// The folder that the built-in tools work in [default: that of the runstream.toml that was
+    /// found, or else the current one]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     root: Option<PathBuf>,
     /// Let calls run without asking, such as edit_file or 'bash(cargo test*)'; can be repeated
@@ -92,6 +94,36 @@ impl Setup {
     }
 }
 
+/// Which conversation a command goes on with.
+#[derive(clap::Args)]
+pub(crate) struct Earlier {
+    /// Go on with the latest conversation that was saved in this folder
+    #[arg(long, conflicts_with_all = ["server", "no_save", "session"])]
+    r#continue: bool,
+    /// Go on with this conversation: one that was saved in this folder, or with --server a session
+    #[arg(long, value_name = "ID", conflicts_with_all = ["agent", "no_save"])]
+    pub(crate) session: Option<String>,
+    /// Keep nothing of the conversation
+    #[arg(long, conflicts_with = "server")]
+    pub(crate) no_save: bool,
+}
+
+impl Earlier {
+    /// The agent's name, and the saved conversation to go on with, if any.
+    pub(crate) fn find(
+        &self,
+        config: &Config,
+        agent: Option<&str>,
+    ) -> Outcome<(String, Option<Entry>)> {
+        if let Some(id) = &self.session {
+            return Entry::find(id).map(|entry| (entry.agent.clone(), Some(entry)));
+        }
+        let name = agent_name(config, agent)?;
+        let entry = self.r#continue.then(|| Entry::latest(&name)).transpose()?;
+        Ok((name, entry))
+    }
+}
+
 /// The agent that `--agent` names, or else the default one.
 pub(crate) fn agent_name(config: &Config, named: Option<&str>) -> Outcome<String> {
     let default = || config.default_agent_name();
@@ -111,5 +143,14 @@ pub(crate) fn mention_starter_model(config: &Config, agent: &str) {
 
 pub(crate) async fn start_agent(config: &Config, name: &str) -> Outcome<Agent> {
     mention_starter_model(config, name);
-    Ok(config.agent(name).await?)
+    let agent = config.agent(name).await?;
+    mention_unused_files(config, name).await;
+    Ok(agent)
+}
+
+/// Says which `AGENTS.md` files and skills the agent goes without.
+pub(crate) async fn mention_unused_files(config: &Config, agent: &str) {
+    if let Ok(Some(briefing)) = config.briefing(agent).await {
+        briefing.problems().for_each(|problem| note(format_args!("warning: {problem}")));
+    }
 }

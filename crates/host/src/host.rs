@@ -142,6 +142,7 @@ impl Host {
         let mut tasks = self.0.tasks.lock().await;
         tasks.scheduler.shutdown().await;
         tasks.background.shutdown().await;
+        self.services().scopes.end_all();
         self.0.source.feeds.close();
         // The process may end with a handle still held, and so without closing the store.
         if let Ok(Err(error)) = timeout(LAST_COMMITS, self.services().store.scrub()).await {

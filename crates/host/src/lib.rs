@@ -24,6 +24,7 @@ mod observe;
 mod producer;
 mod read;
 mod schedule;
+mod scopes;
 mod secrets;
 mod tenant;
 mod trace;

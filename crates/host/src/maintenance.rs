@@ -19,6 +19,7 @@ pub(crate) async fn purge(services: Arc<Services>) {
             Ok(false) => {}
             Err(error) => tracing::debug!(%error, "Deleted sessions could not be erased yet."),
         }
+        services.scopes.sweep(&*services.store).await;
         sleep(PURGE_INTERVAL).await;
     }
 }

@@ -31,7 +31,8 @@ pub struct InputRequest {
     pub arguments: Value,
     /// What is wanted.
     pub reason: InputReason,
-    /// For an approval, the narrowest permission rule that covers the call.
+    /// For an approval, the permission rule that "always" stands for. It covers this call, and for a
+    /// well-known command such as `cargo test`, the same with other arguments.
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,

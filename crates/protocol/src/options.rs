@@ -131,6 +131,10 @@ pub struct RunOptions {
     /// not tried again, and fails the run.
     #[serde(skip_serializing_if = "is_default")]
     pub no_retry_after_text: bool,
+    /// The run only replaces the conversation so far with a summary, and needs no input. Its
+    /// `instructions` then say what the summary must keep.
+    #[serde(skip_serializing_if = "is_default")]
+    pub compact: bool,
     /// The caller's own notes on the run. Tokens see them, and no model or tool does.
     #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
     pub metadata: serde_json::Map<String, Value>,

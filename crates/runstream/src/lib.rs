@@ -31,7 +31,7 @@
 //!
 //! | Feature | Default | Adds |
 //! | --- | --- | --- |
-//! | `tools` | on | `Workspace` with the built-in tools and attachments, `HttpTool` and `OutsideAgent` |
+//! | `tools` | on | `Workspace` with the built-in tools and attachments, `Skills`, `HttpTool` and `OutsideAgent` |
 //! | `mcp` | on | `McpServer` |
 //! | `config` | on | `Config`: agents from `runstream.toml` and the environment |
 //! | `terminal` | on | `StreamRenderer` and `run_live` |
@@ -96,7 +96,7 @@ pub use runstream_render::{
     sanitize,
 };
 #[cfg(feature = "tools")]
-pub use runstream_tools::{HttpTool, SetupError, Workspace, inline_attachment};
+pub use runstream_tools::{HttpTool, SetupError, Skills, Workspace, inline_attachment};
 #[cfg(feature = "mcp")]
 pub use runstream_tools::{McpConnection, McpServer};
 #[cfg(feature = "tools")]
@@ -132,7 +132,7 @@ pub mod internal {
     pub use runstream_agent::{Time, check_rule};
 
     #[cfg(feature = "config")]
-    pub use crate::config::{Finding, Sharing, Variable};
+    pub use crate::config::{Briefing, Finding, Sharing, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice};
     #[cfg(feature = "terminal")]

@@ -16,10 +16,12 @@ mod process;
 mod protection;
 #[cfg(any(feature = "http", feature = "mcp"))]
 mod remote;
+mod repository;
 mod sandbox;
 mod shell;
 #[cfg(feature = "http")]
 mod signed;
+mod skills;
 mod workspace;
 
 pub use attachment::{create_in_workspace, describe_upload, inline_attachment};
@@ -28,6 +30,8 @@ pub use error::SetupError;
 pub use http::HttpTool;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpConnection, McpServer};
+pub use repository::{AgentsMd, enclosing_folders};
 #[cfg(feature = "http")]
 pub use signed::{Address, SignedEndpoint};
+pub use skills::Skills;
 pub use workspace::Workspace;

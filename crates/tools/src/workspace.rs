@@ -41,7 +41,11 @@ impl Workspace {
         let root = Root::open(path).map_err(|error| {
             SetupError(format!("Cannot use {} as the root folder: {error}.", path.display()))
         })?;
-        Ok(Self { root: Arc::new(root), uploads: Uploads::default(), shell: Default::default() })
+        Ok(Self::in_root(root))
+    }
+
+    pub(crate) fn in_root(root: Root) -> Self {
+        Self { root: Arc::new(root), uploads: Uploads::default(), shell: Default::default() }
     }
 
     /// The root, as an absolute path with no links.
@@ -152,6 +156,20 @@ impl Workspace {
     /// Stops a `bash` command after this long, in place of the agent's tool time-out.
     pub fn shell_timeout(mut self, timeout: Duration) -> Self {
         self.shell.timeout = Some(timeout);
+        self
+    }
+
+    /// Lets a conversation have this many commands in the background at once. The default is 8.
+    /// With 0, `bash` offers no `background`, and comes without the tool `bash_job`.
+    pub fn shell_background(mut self, count: usize) -> Self {
+        self.shell.jobs.count = count;
+        self
+    }
+
+    /// Stops the commands in the background once their conversation has been idle for this long.
+    /// The default is an hour.
+    pub fn shell_background_idle(mut self, time: Duration) -> Self {
+        self.shell.jobs.idle = time;
         self
     }
 

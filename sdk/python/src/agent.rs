@@ -31,6 +31,7 @@ struct Plan {
     compaction_model: Option<ModelPlan>,
     base_url: Option<String>,
     project_root: Option<PathBuf>,
+    skills: Vec<PathBuf>,
     max_retries: Option<u32>,
     tools: Vec<ToolPlan>,
     mcp: Vec<McpPlan>,
@@ -109,7 +110,8 @@ impl LazyAgent {
         let (mut config, section) = match &plan.source {
             Source::File { path: Some(path), agent } => (Config::load(path)?, agent.clone()),
             Source::File { path: None, agent } => {
-                (Config::load("runstream.toml")?.require_trust()?, agent.clone())
+                let found = Config::find()?.map_or_else(|| Config::load("runstream.toml"), Ok)?;
+                (found.require_trust()?, agent.clone())
             }
             Source::Builtins { tools, workspace } => {
                 (Config::with_builtins(tools.clone(), workspace.clone())?, None)
@@ -122,6 +124,7 @@ impl LazyAgent {
         config = plan.settings.iter().fold(config, |it, (name, value)| it.set(name, value.clone()));
         config = plan.base_url.iter().fold(config, Config::base_url);
         config = plan.project_root.iter().fold(config, Config::root);
+        config = plan.skills.iter().fold(config, Config::skills);
         config = plan.max_retries.into_iter().fold(config, Config::max_retries);
         config = match &plan.model {
             None => config,

@@ -68,7 +68,10 @@ impl AgentBuilder {
             gate.deny.push(rule.starting_at(Some(&root)));
         }
 
+        let keeps_state =
+            toolbox.companions().next().is_some() || toolbox.delegates().any(Agent::keeps_state);
         let definition = Definition {
+            keeps_state,
             spec,
             setup,
             toolbox,

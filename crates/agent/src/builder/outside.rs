@@ -65,6 +65,7 @@ pub(crate) fn check_outside_options(
         ("tools", options.tools.is_some()),
         ("approved", !options.approved.is_empty()),
         ("max_steps", options.max_steps.is_some()),
+        ("compact", options.compact),
         ("stop", !options.stop.is_empty()),
         ("output_schema", options.output_schema.is_some()),
     ])

@@ -24,6 +24,16 @@ impl Engine {
         self.emit(EventKind::new_user_message(Message::user(notice), MessageSource::Runtime))
     }
 
+    /// Tells the model what has become of the work that its calls left going.
+    pub(super) async fn add_notices_of_tools(&mut self) {
+        let (run, view) = (self.run_context(), self.state.view());
+        let notices: Vec<_> =
+            self.toolbox().companions().filter_map(|tool| tool.notice(&run, view)).collect();
+        for notice in notices {
+            self.add_notice(notice).await;
+        }
+    }
+
     /// As [`Engine::add_notice`], unless the model has had this notice since it last spoke.
     async fn add_notice_once(&mut self, notice: &str) {
         let mut unanswered = self.state.view().iter().rev().take_while(|it| it.role == Role::User);

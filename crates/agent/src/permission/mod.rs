@@ -100,6 +100,18 @@ impl Gate {
         inherited_deny.iter().chain(&self.deny).chain(unanswered).cloned().collect()
     }
 
+    /// The rule for every call of this one's kind, if the tool names one. An approval answers an ask
+    /// rule, so there is none where it would answer one for calls that nobody has seen.
+    pub(crate) fn rule_for_kind(&self, case: &Case<'_>) -> Option<String> {
+        let pattern = case.subject.kind.as_ref()?;
+        let rule: Rule = format!("{}({pattern})", case.tool).parse().ok()?;
+        let start = pattern.split('*').next()?.trim_end_matches(':');
+        let is_asked = |ask: &Rule| ask.may_match_from(case.tool, start) || case.is_caught_by(ask);
+        let fits =
+            !self.ask.iter().any(is_asked) && case.is_covered_by(std::slice::from_ref(&rule));
+        fits.then(|| rule.to_string())
+    }
+
     /// Deny wins, then ask, then allow, then the tool's own default.
     pub(crate) fn judge(&self, case: &Case<'_>, inherited_deny: &[Rule]) -> Permission {
         let deny = || inherited_deny.iter().chain(&self.deny);

@@ -78,6 +78,18 @@ impl Rule {
         }
     }
 
+    /// Whether it could match a subject of this tool that begins with `start`.
+    pub(super) fn may_match_from(&self, tool: &str, start: &str) -> bool {
+        self.names(tool)
+            && match &self.scope {
+                Scope::Subject(Pattern { first, .. }) => {
+                    let first = first.trim_end_matches(':');
+                    first.starts_with(start) || start.starts_with(first)
+                }
+                Scope::EveryCall | Scope::Argument(..) => true,
+            }
+    }
+
     /// Fixes where its paths start, unless an agent further up has.
     pub(crate) fn starting_at(mut self, root: Option<&Arc<Path>>) -> Self {
         self.root = self.root.or_else(|| root.cloned());

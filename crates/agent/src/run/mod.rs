@@ -75,7 +75,8 @@ impl Progress {
 }
 
 impl Run {
-    pub(crate) fn start(agent: &Agent, request: RunRequest, on_exit: Option<OnExit>) -> Self {
+    pub(crate) fn start(agent: &Agent, mut request: RunRequest, on_exit: Option<OnExit>) -> Self {
+        request.ensure_scope(agent, Default::default);
         if let Err(why) = request.check() {
             if let Some(on_exit) = on_exit {
                 on_exit(request.checkpoint.map(|it| it.events).unwrap_or_default(), Exit::Stopped);

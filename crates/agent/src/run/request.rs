@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Resources;
 use crate::{
-    Secrets,
+    Agent, ConversationScope, Secrets,
     nesting::{MAX_NESTING, nests_too_deep},
 };
 
@@ -224,6 +224,18 @@ impl RunRequest {
     /// Records which conversation the run belongs to.
     pub fn session_id(self, id: impl Into<SessionId>) -> Self {
         Self { session_id: Some(id.into()), ..self }
+    }
+
+    /// Gives the run a scope, if its agent needs one and it has none.
+    pub(crate) fn ensure_scope(
+        &mut self,
+        agent: &Agent,
+        scope: impl FnOnce() -> ConversationScope,
+    ) {
+        let dependencies = &mut self.resources.dependencies;
+        if agent.keeps_state() && dependencies.get::<ConversationScope>().is_none() {
+            dependencies.add(scope(), true);
+        }
     }
 
     /// Finds the mistakes that no agent could run with.

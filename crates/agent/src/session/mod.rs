@@ -88,6 +88,13 @@ impl Session {
         Self { id: id.into(), ..self }
     }
 
+    /// The same conversation, whose next turns this agent takes.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_agent(self, agent: Agent) -> Self {
+        Self { agent, ..self }
+    }
+
     /// Limits the logs of its finished runs, to 64 MiB by default. Past that, the oldest runs are
     /// dropped, with the branches that leave the head's at them, until three quarters are left.
     /// They can then no longer be edited, regenerated or switched to.
@@ -185,10 +192,11 @@ impl Session {
             let why = "The session's last turn is still live. Finish, drop or steer it.";
             return Run::refused(invalid_run(why));
         }
-        let request = match open(&mut state) {
+        let mut request = match open(&mut state) {
             Ok(request) => request,
             Err(error) => return Run::refused(error),
         };
+        request.ensure_scope(&self.agent, || state.scope.get_or_insert_default().clone());
         drop(state);
         let Self { agent, state, .. } = self.clone();
         let on_exit = move |events, exit| {

@@ -11,7 +11,7 @@ use super::{
     tree::{Tree, json_len},
 };
 use crate::{
-    Agent, Checkpoint, RunRequest,
+    Agent, Checkpoint, ConversationScope, RunRequest,
     run::{Resources, status_at_stop},
 };
 
@@ -27,6 +27,8 @@ pub(super) struct State {
     /// Of the turns that have ended.
     pub(super) usage: Usage,
     pub(super) open: Option<OpenTurn>,
+    /// Made for the first turn that needs one.
+    pub(super) scope: Option<ConversationScope>,
 }
 
 /// A turn that is live, paused or suspended.
@@ -53,6 +55,7 @@ impl State {
             max_bytes: DEFAULT_MAX_BYTES,
             usage: Usage::default(),
             open: None,
+            scope: None,
         }
     }
 

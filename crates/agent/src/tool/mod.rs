@@ -4,18 +4,22 @@ mod context;
 mod function;
 mod output;
 mod placement;
+mod scope;
 mod subject;
 
 use std::{path::PathBuf, pin::Pin, sync::Arc, time::Duration};
 
-use runstream_protocol::{InputReason, ToolDefinition};
+use runstream_protocol::{InputReason, Message, ToolDefinition};
 use serde_json::Value;
+
+use crate::RunContext;
 
 pub use context::ToolContext;
 pub(crate) use context::ToolSink;
 pub use function::{FunctionTool, dynamic_tool, schema_for, tool, tool_with_context};
 pub use output::{Json, ToolOutput};
 pub use placement::Placement;
+pub use scope::ConversationScope;
 pub(crate) use subject::Place;
 pub use subject::Subject;
 
@@ -51,6 +55,20 @@ pub trait Tool: Send + Sync + 'static {
         let _ = arguments;
         None
     }
+
+    /// A second tool, for what this one leaves going after a call. It is offered wherever this one
+    /// is, and guardrails take its output for this one's.
+    #[doc(hidden)]
+    fn companion(&self) -> Option<Arc<dyn Tool>> {
+        None
+    }
+
+    /// For a companion: what the model must hear before its next step, given all that it sees.
+    #[doc(hidden)]
+    fn notice(&self, run: &RunContext, view: &[Message]) -> Option<String> {
+        let _ = (run, view);
+        None
+    }
 }
 
 impl<T: Tool + ?Sized> Tool for Arc<T> {
@@ -64,6 +82,14 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
 
     fn subject(&self, arguments: &Value) -> Option<Subject> {
         (**self).subject(arguments)
+    }
+
+    fn companion(&self) -> Option<Arc<dyn Tool>> {
+        (**self).companion()
+    }
+
+    fn notice(&self, run: &RunContext, view: &[Message]) -> Option<String> {
+        (**self).notice(run, view)
     }
 }
 
@@ -88,6 +114,8 @@ pub struct ToolSpec {
     pub answered_by: Option<InputReason>,
     /// For a file tool, the folder that its paths start at.
     pub root: Option<PathBuf>,
+    /// For a companion, the name of the tool that it belongs to.
+    pub(crate) companion_of: Option<String>,
 }
 
 impl ToolSpec {
@@ -102,6 +130,12 @@ impl ToolSpec {
             progress_extends_timeout: false,
             answered_by: None,
             root: None,
+            companion_of: None,
         }
+    }
+
+    /// The name that guardrails, and choices among an agent's tools, know it by.
+    pub(crate) fn family(&self) -> &String {
+        self.companion_of.as_ref().unwrap_or(&self.definition.name)
     }
 }

@@ -21,6 +21,7 @@ pub struct Subject {
     /// put to a person if the tool has any deny or ask rule that it might be slipping past.
     pub opaque: bool,
     pub(crate) place: Option<Place>,
+    pub(crate) kind: Option<String>,
     pub(crate) caution: Option<Caution>,
 }
 
@@ -45,6 +46,7 @@ impl Subject {
             exceeds_parts: false,
             opaque: false,
             place: None,
+            kind: None,
             caution: None,
         }
     }
@@ -66,6 +68,13 @@ impl Subject {
     #[must_use]
     pub fn needs_person(self, why: impl Into<String>) -> Self {
         self.needs(Consent::Person, why.into())
+    }
+
+    /// Has "always" cover all that this pattern matches, such as `cargo test*`, in place of this
+    /// subject alone. It counts only if the pattern covers the call, and lifts no ask rule.
+    #[must_use]
+    pub fn of_kind(self, pattern: impl Into<String>) -> Self {
+        Self { kind: Some(pattern.into()), ..self }
     }
 
     fn needs(mut self, consent: Consent, why: String) -> Self {

@@ -11,7 +11,8 @@ use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
     remote::{self, Elsewhere, Stake},
-    setup::{Setup, agent_name, start_agent},
+    saved::{Saved, TurnLog},
+    setup::{Earlier, Setup, start_agent},
     view::{Pauses, View},
 };
 
@@ -31,6 +32,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    earlier: Earlier,
+    #[command(flatten)]
     server: Elsewhere,
     /// Print the run's id, and leave it going on the server
     #[arg(long, requires = "server", conflicts_with = "json")]
@@ -49,14 +52,14 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     if let Some(url) = &args.server.url {
         return run_on_server(&args, url, &interrupts).await;
     }
-    let config = args.setup.config()?;
+    let config = args.setup.config()?.personal_skills();
     let outcome = run(&args, &config, &interrupts).await;
     config.shutdown().await;
     outcome
 }
 
 async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {
-    let name = agent_name(config, args.agent.as_deref())?;
+    let (name, earlier) = args.earlier.find(config, args.agent.as_deref())?;
     let mut message = Message::user(args.prompt()?);
     for path in &args.file {
         message = message.with(match is_dash(path) {
@@ -65,9 +68,24 @@ async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {
         });
     }
     let agent = start_agent(config, &name).await?;
+    let request = RunRequest::new(message).ask(AskMode::Wait);
+    let (request, mut log) = match earlier {
+        Some(entry) => {
+            let (request, log) =
+                Saved::open(entry, agent.clone()).await?.into_turn(request).await?;
+            (request, Some(log))
+        }
+        None if args.earlier.no_save => (request, None),
+        None => {
+            let unsaved = |why: &io::Error| note(format_args!("This run will not be saved. {why}"));
+            (request, TurnLog::begin(&name).inspect_err(unsaved).ok())
+        }
+    };
+    let request = log.iter().fold(request, |request, log| request.session_id(log.entry.id()));
     let watch = async |token| {
-        let mut run = agent.start(RunRequest::new(message).ask(AskMode::Wait).cancel_token(token));
-        args.view.watcher(args.json, &args.setup.allow).follow(&mut run).await?;
+        let mut run = agent.start(request.cancel_token(token));
+        let watcher = args.view.watcher(args.json, &args.setup.allow);
+        watcher.follow(&mut TurnLog::record(log.as_mut(), &mut run)).await?;
         match run.finish().await {
             Ok(_) => Ok(()),
             Err(error) if error.is_cancelled() => Err(Exit::Cancelled),
@@ -89,8 +107,13 @@ async fn run_on_server(args: &Args, url: &str, interrupts: &Interrupts) -> Outco
             false => remote::attach(path).map_err(Exit::Misused)?,
         });
     }
-    let agent = remote::agent_name(&client, args.agent.as_deref()).await?;
-    let request = RemoteRequest::new(agent, message).options(args.setup.run_options());
+    let request = match &args.earlier.session {
+        Some(id) => RemoteRequest::in_session(id.as_str(), message),
+        None => {
+            RemoteRequest::new(remote::agent_name(&client, args.agent.as_deref()).await?, message)
+        }
+    };
+    let request = request.options(args.setup.run_options());
     let run = client.start(args.user.iter().fold(request, RemoteRequest::user)).await?;
     if args.detach {
         return Ok(writeln!(io::stdout(), "{}", runstream::sanitize(run.id().as_str()))?);

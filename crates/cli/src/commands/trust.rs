@@ -19,9 +19,9 @@ pub(crate) const FILE_NAME: &str = "runstream.toml";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder that has the runstream.toml
-    #[arg(default_value = ".", value_hint = clap::ValueHint::DirPath)]
-    folder: PathBuf,
+    /// The folder that has the runstream.toml [default: the nearest that has one]
+    #[arg(value_hint = clap::ValueHint::DirPath)]
+    folder: Option<PathBuf>,
     /// Show what the file asks for and whether it is trusted, and change nothing
     #[arg(long, group = "action")]
     show: bool,
@@ -34,9 +34,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn execute(args: &Args) -> Outcome {
-    let folder = match args.folder.parent() {
-        Some(folder) if args.folder.ends_with(FILE_NAME) => folder,
-        _ => &args.folder,
+    let named = args.folder.clone().or_else(Config::folder_above).unwrap_or_else(|| ".".into());
+    let folder = match named.parent() {
+        Some(folder) if named.ends_with(FILE_NAME) => folder,
+        _ => &named,
     };
     if args.revoke {
         Config::revoke_trust(folder)?;
@@ -65,6 +66,11 @@ pub(crate) fn execute(args: &Args) -> Outcome {
 /// As [`Config::discover`], but a person who is there is asked.
 pub(crate) fn discover() -> Outcome<Config> {
     let Some(config) = Config::find()? else { return Ok(Config::from_env()) };
+    if let Some(path) =
+        config.path().filter(|path| path.is_absolute() && io::stderr().is_terminal())
+    {
+        note(format_args!("Using {}, as if started in its folder.", path.display()));
+    }
     let Some(review) = config.untrusted()? else { return Ok(config) };
     let Some(mut keyboard) = keyboard() else { return Err(review.refusal().into()) };
     // What was typed ahead was not meant for a question that nobody had seen.

@@ -29,6 +29,7 @@ use crate::{
     commit::{Committer, OwnedRun, now},
     observe::Monitor,
     producer::{Producer, Production, Queues},
+    scopes::Scopes,
     secrets::Keyring,
     workspaces::Workspaces,
 };
@@ -44,6 +45,7 @@ pub(crate) struct Services {
     pub(crate) monitor: Arc<Monitor>,
     pub(crate) queues: Arc<Queues>,
     pub(crate) workspaces: Workspaces,
+    pub(crate) scopes: Scopes,
     pub(crate) keyring: Keyring,
     pub(crate) quota: Option<Quota>,
     /// The owners that get webhooks.

@@ -135,6 +135,9 @@ impl Driver {
             left: Vec::new(),
             start,
             placement: workspaces.place(workspace.as_deref()),
+            scope: (self.producer.as_ref().is_some_and(|it| it.keeps_state())).then(|| {
+                self.services.scopes.of(&self.run.lease.run, &self.claimed, workspace.as_deref())
+            }),
             spans: self.call_spans(),
         })
     }

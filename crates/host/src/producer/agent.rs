@@ -9,8 +9,8 @@ use std::{
 
 use futures_util::{FutureExt, Stream, future::BoxFuture};
 use runstream_agent::{
-    Agent, CallSpans, Caller, Checkpoint, LeftBranch, Placement, Refused, Run, RunHandle,
-    RunRequest, Steering,
+    Agent, CallSpans, Caller, Checkpoint, ConversationScope, LeftBranch, Placement, Refused, Run,
+    RunHandle, RunRequest, Steering,
 };
 use runstream_protocol::{CallId, ErrorInfo, Event, EventKind, Message, RunOptions, RunState};
 use runstream_store::{Command, StoredCommand};
@@ -45,6 +45,7 @@ impl AgentProducer {
 
 impl Producer for AgentProducer {
     fn start(&self, job: Job) -> Box<dyn Production> {
+        let own_scope = job.scope.clone().filter(|_| job.session.is_none());
         let request = match job.start {
             Start::Resume(events) => RunRequest::resume(Checkpoint::new(job.history, events)),
             Start::New { input, options, context } => {
@@ -58,8 +59,10 @@ impl Producer for AgentProducer {
             true => request,
             false => request.dependency(LeftBranch(job.left)),
         };
+        let request = job.scope.into_iter().fold(request, RunRequest::dependency);
         let run = self.agent.start(request.secrets(job.secrets));
         Box::new(AgentRun {
+            own_scope,
             handle: run.handle(),
             run,
             caller: self.caller,
@@ -86,6 +89,10 @@ impl Producer for AgentProducer {
         self.agent.format() == Some("ag-ui")
     }
 
+    fn keeps_state(&self) -> bool {
+        self.agent.keeps_state()
+    }
+
     fn check_arguments(
         &self,
         state: &RunState,
@@ -106,6 +113,8 @@ struct AgentRun {
     caller: Caller,
     placement: Arc<Placement>,
     spans: CallSpans,
+    /// That of a run with no session, which ends with it.
+    own_scope: Option<ConversationScope>,
     /// By their numbers, the commands that no event has answered yet.
     accepted: Vec<(u64, Awaited)>,
 }
@@ -126,10 +135,17 @@ impl Stream for AgentRun {
 
     /// The loop runs a model and callbacks on this task. If one panics, only its run fails.
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let Self { run, caller, placement, spans, .. } = &mut *self;
+        let Self { run, caller, placement, spans, own_scope, .. } = &mut *self;
         let next = pin!(caller.scope(spans.clone().scope(placement.clone().scope(run.next()))));
         match catch_unwind(AssertUnwindSafe(|| next.poll(cx))) {
-            Ok(polled) => polled.map_err(|error| ErrorInfo::new(error.code(), error.message())),
+            Ok(polled) => {
+                if let (Some(scope), Poll::Ready(Some(Ok(event)))) = (own_scope, &polled)
+                    && matches!(event.kind, EventKind::RunCompleted { .. })
+                {
+                    scope.end();
+                }
+                polled.map_err(|error| ErrorInfo::new(error.code(), error.message()))
+            }
             Err(_) => Poll::Ready(Some(Err(ErrorInfo::new(
                 "panic",
                 "The model or a callback panicked. The server's log has the details.",

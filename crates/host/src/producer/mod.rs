@@ -2,11 +2,12 @@
 
 mod agent;
 mod queues;
+mod recorded;
 
 use std::sync::Arc;
 
 use futures_util::{Stream, future::BoxFuture};
-use runstream_agent::{CallSpans, Placement, Secrets};
+use runstream_agent::{CallSpans, ConversationScope, Placement, Secrets};
 use runstream_protocol::{
     CallId, ErrorInfo, Event, EventKind, Message, RunId, RunOptions, RunState, SessionId,
 };
@@ -17,6 +18,7 @@ use tokio::time::Instant;
 pub(crate) use agent::AgentProducer;
 pub use queues::Offer;
 pub(crate) use queues::Queues;
+pub(crate) use recorded::Recorded;
 
 /// Makes the events of runs.
 pub(crate) trait Producer: Send + Sync {
@@ -32,6 +34,11 @@ pub(crate) trait Producer: Send + Sync {
 
     /// Whether a job is to say what its session has [left](Job::left).
     fn follows_branches(&self) -> bool;
+
+    /// Whether a job is to have a [scope](Job::scope).
+    fn keeps_state(&self) -> bool {
+        false
+    }
 
     /// Says why a pending call of `state` could not be approved with these arguments.
     fn check_arguments(
@@ -76,6 +83,8 @@ pub(crate) struct Job {
     pub(crate) start: Start,
     /// Where its tools work.
     pub(crate) placement: Arc<Placement>,
+    /// Holds what its tools keep for the conversation.
+    pub(crate) scope: Option<ConversationScope>,
     /// Gives its calls their places in a trace.
     pub(crate) spans: CallSpans,
 }

@@ -32,6 +32,16 @@ impl Offer {
 impl Queues {
     pub(crate) fn offer(self: &Arc<Self>, queue: String, producer: Arc<AgentProducer>) -> Offer {
         let is_unused = producer.dropped();
+        self.offer_until(queue, producer, is_unused)
+    }
+
+    /// `is_unused` fires when no run has the producer any more.
+    pub(crate) fn offer_until(
+        self: &Arc<Self>,
+        queue: String,
+        producer: Arc<dyn Producer>,
+        is_unused: CancellationToken,
+    ) -> Offer {
         self.add(queue.clone(), producer.clone());
         Offer { queues: self.clone(), queue, producer, is_unused }
     }

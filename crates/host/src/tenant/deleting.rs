@@ -67,6 +67,7 @@ impl Tenant {
         let session = self.wrote(self.store().close_session(self.owner(), id).await)?;
         session.unfinished.iter().for_each(|run| self.adopt_unfinished(run));
         self.await_endings(session.unfinished.into_iter().map(|run| run.info.id).collect()).await;
+        self.host.services().scopes.end_session(self.owner(), id);
         self.purge(session.key).await?;
         self.host.services().workspaces.tidy_session(&**self.store(), self.owner(), id).await;
         Ok(())

@@ -82,11 +82,11 @@ impl Tenant {
         }
         let (input, context) = (legal_history(input), context.or(own_context.flatten()));
         let goes_on = matches!(request.parent, Parent::Run(_)) && producer.takes_no_input();
-        if input.is_empty() && history.is_empty() && !goes_on {
+        if input.is_empty() && history.is_empty() && !goes_on && !options.compact {
             return Err(invalid("The input is blank. Give the agent a prompt."));
         }
         let can_steer = request.session.is_some() && !is_regenerated && request.files.is_empty();
-        let steers = can_steer && on_busy == OnBusy::Steer;
+        let steers = can_steer && !options.compact && on_busy == OnBusy::Steer;
         let steering =
             steers.then(|| self.encode_command(Command::Steer(steering(input.clone())?)));
         let terms = terms(context.as_ref(), &options)?;

@@ -16,7 +16,8 @@ async fn model() -> LocalModel {
 }
 
 fn agent(model: impl Model, root: impl AsRef<std::path::Path>) -> Agent {
-    let tools = Workspace::open(root).unwrap().tools();
+    // As a configuration gives them to an embedded model.
+    let tools = Workspace::open(root).unwrap().shell_background(0).tools();
     Agent::builder(model).tools(tools).max_output_tokens(60).build().unwrap()
 }
 

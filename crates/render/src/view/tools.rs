@@ -30,6 +30,8 @@ fn main_argument(tool: &str) -> Option<&'static str> {
         "read_file" | "write_file" | "edit_file" => Some("path"),
         "glob" | "grep" => Some("pattern"),
         "bash" => Some("command"),
+        "bash_job" => Some("id"),
+        "skill" => Some("name"),
         "ask_user" => Some("question"),
         _ => None,
     }
@@ -104,11 +106,11 @@ pub(super) fn outcome(
             let body = excerpt(content, PREVIEW_LINES, 0, |line| highlighter.line(line, color));
             Outcome { remark: lines(content), body, failed: false }
         }
-        ("read_file", ..) if files.is_empty() => {
+        ("read_file" | "skill", ..) if files.is_empty() => {
             let (page, _) = split_note(output, &["Line", "The file is empty"]);
             Outcome { remark: lines(page), ..Outcome::default() }
         }
-        ("bash", ..) => command(output),
+        ("bash" | "bash_job", ..) => command(output),
         _ => Outcome { body: excerpt(output, RESULT_LINES, 0, dim), ..Outcome::default() },
     };
     for file in files.iter().take(RESULT_LINES) {
@@ -122,8 +124,12 @@ pub(super) fn outcome(
 fn command(output: &str) -> Outcome {
     let (output, failure) = split_note(output, &["exit status ", "killed by signal "]);
     let (output, _) = split_note(output, &["no output"]);
+    let (output, job) = split_note(output, &["job_"]);
     let body = excerpt(output, 1, RESULT_LINES, dim);
-    Outcome { remark: brief(failure.unwrap_or_default()), body, failed: failure.is_some() }
+    let failed = failure.is_some()
+        || job.is_some_and(|it| it.contains(" has ended") && !it.ends_with(" status 0."));
+    let remark = failure.or(job).unwrap_or_default().trim_end_matches('.');
+    Outcome { remark: brief(remark), body, failed }
 }
 
 /// Parts a built-in tool's output from a last line in brackets that has one of these beginnings.

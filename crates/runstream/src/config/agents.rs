@@ -22,16 +22,21 @@ impl Config {
             let path = SettingPath::from(setting.as_str());
             set.map_err(|why| ConfigError::wrong_value(path, &track.path(), &why))?;
         }
-        let builder = match self.outside_builder(name, self.overrides.model.as_ref())? {
-            Some(builder) => builder,
+        let mut builder = match self.outside_builder(name, self.overrides.model.as_ref())? {
+            Some(_) if !self.overrides.skills.is_empty() => {
+                let why = format!("Agent `{name}` runs elsewhere, so it takes no `skills`.");
+                return Err(ConfigError::in_setting("skills".into(), why));
+            }
+            Some(builder) => builder.spec(spec),
             None => {
                 let model = self.top_model(name)?;
                 let top_provider = model.provider().to_owned();
-                self.describe(name, &Inherited { model, root: self.top_root(name)?, top_provider })
-                    .await?
+                let own = Inherited { model, root: self.top_root(name)?, top_provider };
+                let briefing =
+                    self.brief(name, &own.model, &own.root, &self.overrides.skills).await?;
+                briefing.apply(self.describe(name, &own).await?, spec)
             }
         };
-        let mut builder = builder.spec(spec);
         // To call a sub-agent directly is no way round what binds it under its parent.
         let mut guardrails: Vec<_> = self.section(name)?.get_ref().guardrails.iter().collect();
         for (parent, section) in self.lineage(name)?.into_iter().skip(1) {
@@ -67,7 +72,9 @@ impl Config {
     pub(super) fn top_root(&self, agent: &str) -> Result<PathBuf, ConfigError> {
         let in_file = self.lineage(agent)?.into_iter().find_map(|(_, it)| it.root.as_ref());
         let in_file = in_file.map(|root| self.source.resolve(root.get_ref()));
-        Ok(self.overrides.root.clone().or(in_file).unwrap_or_else(|| ".".into()))
+        let root =
+            self.overrides.root.clone().or(in_file).or_else(|| self.overrides.found_in.clone());
+        Ok(root.unwrap_or_else(|| ".".into()))
     }
 
     /// Builds an agent, and refuses a rule of the file that names no tool: a misspelt deny rule
@@ -139,7 +146,7 @@ impl Config {
     /// An agent's models, tools, sub-agents and guardrails.
     async fn describe(&self, name: &str, own: &Inherited) -> Result<AgentBuilder, ConfigError> {
         let section = self.section(name)?.get_ref();
-        let tools = self.tools_of(name, &own.root).await?;
+        let tools = self.tools_of(name, &own.model, &own.root).await?;
         let open = async |choice: Choice| self.open_model(&choice, &own.top_provider).await;
         let mut builder = Agent::builder(open(own.model.clone()).await?).tools(tools);
         builder = builder.rule_root(&own.root);
@@ -173,13 +180,15 @@ impl Config {
             top_provider: parent.top_provider.clone(),
         };
         let spec = self.spec(name)?;
-        self.finish(name, self.describe(name, &own).await?.spec(spec))
+        let briefing = self.brief(name, &own.model, &own.root, &[]).await?;
+        self.finish(name, briefing.apply(self.describe(name, &own).await?, spec))
     }
 
     /// A rule may name a tool that exists but that this agent lacks, as a precaution.
     fn is_a_slip(&self, rule: &str, agent: &Agent) -> bool {
         let tool = tool_of(rule);
-        let exists = self.tool_names().chain(self.agent_names()).any(|name| name == tool);
+        let exists = self.tool_names().chain(self.agent_names()).any(|name| name == tool)
+            || matches!(tool, "bash_job" | "skill");
         !exists && agent.unused_rules().iter().any(|unused| tool_of(unused) == tool)
     }
 }

@@ -14,7 +14,7 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Finding {
-    /// `key`, `model`, `mcp`, `guard` or `agent`.
+    /// `key`, `model`, `mcp`, `guard`, `agent`, `file` or `skill`.
     pub kind: &'static str,
     /// The variable's, model's, server's, guardrail's or agent's name.
     pub name: String,
@@ -53,6 +53,18 @@ impl Config {
                 found.outcome = Err(format!("needs the {} {}", cause.kind, cause.name));
             }
             findings.push(found);
+            let Ok(Some(briefing)) = self.briefing(name).await else { continue };
+            for path in &briefing.agents_md.files {
+                findings.push(finding::<String>(
+                    "file",
+                    &path.to_string_lossy(),
+                    Ok("is read".into()),
+                ));
+            }
+            for skill in briefing.skills.names() {
+                findings.push(finding::<String>("skill", skill, Ok(format!("offered to {name}"))));
+            }
+            findings.extend(briefing.problems().map(|why| finding("agent", name, Err(why))));
         }
         findings
     }

@@ -35,6 +35,8 @@ pub(super) struct File {
 #[serde(default, deny_unknown_fields, expecting = "a table")]
 pub(super) struct ShellSection {
     pub(super) timeout: Option<Time>,
+    pub(super) background: Option<usize>,
+    pub(super) background_idle: Option<Time>,
     pub(super) sandbox: Option<bool>,
     pub(super) network: Option<bool>,
     pub(super) readable: Vec<PathBuf>,

@@ -43,6 +43,7 @@ impl Config {
                 || ConfigError::new(format!("There is no MCP server named `{name}`.")),
             )?,
         };
+        let server = self.overrides.found_in.iter().fold(server, McpServer::default_cwd);
         let server = self.secret_variables().into_iter().fold(server, McpServer::hide_env);
         let connection = server.connect().await.map_err(|why| match section {
             Some(section) => self.connection_fault(name, section, why.to_string()),

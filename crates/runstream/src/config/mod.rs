@@ -3,6 +3,7 @@
 mod agent_section;
 mod agents;
 mod binding;
+mod briefing;
 mod check;
 mod file;
 mod guardrails;
@@ -34,6 +35,7 @@ use self::{
     source::{Source, suggest},
 };
 pub use self::{
+    briefing::Briefing,
     check::Finding,
     file::{Sharing, Variable},
     source::ConfigError,
@@ -75,6 +77,13 @@ struct Overrides {
     /// Leaves an embedded model to load on its first use.
     loads_lazily: bool,
     hidden_variables: Vec<String>,
+    /// Folders of skills for the agent that is asked for.
+    skills: Vec<PathBuf>,
+    has_personal_skills: bool,
+    /// The agent is described in code, and gets nothing that the code has not asked for.
+    is_bare: bool,
+    /// The folder of a file that was found above the current one. It stands in for that.
+    found_in: Option<PathBuf>,
 }
 
 /// What is made once and then shared.
@@ -104,7 +113,9 @@ impl Config {
         Ok(config)
     }
 
-    /// The `runstream.toml` of the current folder if there is one, or else the environment alone.
+    /// The nearest `runstream.toml`, or if there is none, the environment alone. It is sought in the
+    /// current folder, and then above it, as far as the repository's top. Agents with no `root` work
+    /// in its folder.
     ///
     /// A file that would start a program, choose an address or widen a permission is refused until
     /// `runstream trust` has been run in its folder.
@@ -168,6 +179,21 @@ impl Config {
     #[must_use]
     pub fn allow(mut self, rule: impl Into<String>) -> Self {
         self.overrides.allow.push(rule.into());
+        self
+    }
+
+    /// Gives the agent that is asked for the [skills](crate::Skills) in one more folder.
+    #[must_use]
+    pub fn skills(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.overrides.skills.push(folder.into());
+        self
+    }
+
+    /// Also looks for skills in the home folder, for a person at their own terminal.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn personal_skills(mut self) -> Self {
+        self.overrides.has_personal_skills = true;
         self
     }
 

@@ -43,6 +43,11 @@ impl Choice {
         self.origin == Origin::LastResort
     }
 
+    /// Such a model is small and reads slowly, so it is given only what the settings ask for.
+    pub(super) fn is_embedded(&self) -> bool {
+        self.provider() == EMBEDDED
+    }
+
     pub(super) fn provider(&self) -> &str {
         self.name.split(':').next().unwrap_or_default()
     }
@@ -54,6 +59,17 @@ impl Config {
     pub fn falls_back_to(&self, agent: &str) -> Option<&str> {
         let last_resort = self.top_model(agent).ok()?.is_last_resort();
         self.overrides.last_resort_model.as_deref().filter(|_| last_resort)
+    }
+
+    /// As [`model`](Self::model), but a base URL stays with the provider that it was given for.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn switch_model(mut self, agent: &str, model: &str) -> Self {
+        let is_same = |old: Choice| old.provider() == Choice::given(model).provider();
+        if !self.top_model(agent).is_ok_and(is_same) {
+            self.overrides.base_url = None;
+        }
+        self.model(model)
     }
 
     pub(super) fn top_model(&self, agent: &str) -> Result<Choice, ConfigError> {

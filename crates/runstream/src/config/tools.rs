@@ -8,6 +8,7 @@ use toml::Spanned;
 use super::{
     Config, ConfigError,
     file::{Sharing, ToolSection},
+    models::Choice,
     set,
 };
 use crate::{FunctionTool, HttpTool, Part, Tool, Workspace};
@@ -21,10 +22,14 @@ impl Config {
     pub(super) async fn tools_of(
         &self,
         agent: &str,
+        model: &Choice,
         root: &Path,
     ) -> Result<Vec<Arc<dyn Tool>>, ConfigError> {
         let section = self.section(agent)?.get_ref();
-        let workspace = self.workspace(agent, root).await?;
+        let mut workspace = self.workspace(agent, root).await?;
+        set!(workspace {
+            shell_background: section.shell.background.or(model.is_embedded().then_some(0))
+        });
         let mut tools = Vec::new();
         for name in section.tools.iter().map(Spanned::get_ref) {
             tools.push(match self.file.tools.get(name) {
@@ -68,7 +73,11 @@ impl Config {
         Ok(if given.retry_safe { tool.retry_safe() } else { tool })
     }
 
-    async fn workspace(&self, agent: &str, root: &Path) -> Result<Workspace, ConfigError> {
+    pub(super) async fn workspace(
+        &self,
+        agent: &str,
+        root: &Path,
+    ) -> Result<Workspace, ConfigError> {
         let key = (agent.to_owned(), root.to_owned());
         let mut opened = self.started.workspaces.lock().await;
         if let Some(workspace) = opened.get(&key) {
@@ -84,6 +93,7 @@ impl Config {
         let shell = &section.shell;
         set!(workspace {
             shell_timeout: shell.timeout.map(|time| time.0),
+            shell_background_idle: shell.background_idle.map(|time| time.0),
             sandbox: shell.sandbox,
             network: shell.network,
             shell_memory: shell.memory.map(|size| size.0),

@@ -42,19 +42,37 @@ impl FileCall for ReadFile {
     }
 
     fn run(self, root: &Root, context: &ToolContext) -> io::Result<ToolOutput> {
+        self.read(root, context, "")
+    }
+}
+
+impl ReadFile {
+    pub(crate) fn page_of(path: String, offset: Option<u64>, skip: Option<u64>) -> Self {
+        Self { path, offset, limit: None, skip }
+    }
+
+    /// A text comes after `heading`, and leaves room for it.
+    pub(crate) fn read(
+        &self,
+        root: &Root,
+        context: &ToolContext,
+        heading: &str,
+    ) -> io::Result<ToolOutput> {
         let (root, path) = root.layer_of(&self.path);
         let file = root.open_readable(&path)?;
         match content::read(&self.path, Cancellable(file, context))? {
-            Content::Text(text) => self.page(text, page_size(context)).map(ToolOutput::text),
+            Content::Text(text) => {
+                let size = page_size(context);
+                let page = self.page(text, size.saturating_sub(heading.len()).max(size / 2))?;
+                Ok(ToolOutput::text(heading.to_owned() + &page))
+            }
             Content::Media(file) => {
                 let text = format!("{} ({}) is attached.", self.path, file.media_type);
                 Ok(ToolOutput::text(text).with_file(file))
             }
         }
     }
-}
 
-impl ReadFile {
     fn page(&self, mut text: impl BufRead, size: usize) -> io::Result<String> {
         let first = self.offset.unwrap_or(1).max(1);
         let mut passed = 0;

@@ -124,7 +124,7 @@ impl Root {
         }
     }
 
-    pub(super) fn subject(&self, path: &Path, writes: bool) -> Subject {
+    pub(crate) fn subject(&self, path: &Path, writes: bool) -> Subject {
         let written = self.path.join(path);
         let tidied = tidy(&written);
         let real = resolve(&written);
@@ -145,7 +145,7 @@ impl Root {
         }
     }
 
-    pub(super) fn is_secret(&self, path: &Path) -> bool {
+    pub(crate) fn is_secret(&self, path: &Path) -> bool {
         self.protection.secrets.covers(path)
     }
 

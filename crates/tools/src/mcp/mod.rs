@@ -116,6 +116,13 @@ impl McpServer {
         self
     }
 
+    /// As [`cwd`](Self::cwd), unless it has a folder already.
+    #[doc(hidden)]
+    pub fn default_cwd(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.folder.get_or_insert_with(|| folder.into());
+        self
+    }
+
     /// Sends this header with each request to an HTTP server.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.headers.push((name.into(), value.into()));

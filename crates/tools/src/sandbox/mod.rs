@@ -8,16 +8,18 @@
 //!   any file, seccomp hands each attempt to the `broker`, and that creates the file if its name is
 //!   harmless.
 //! - One thread for each command is the broker, and measures its `usage`.
+//! - While a conversation has a command in the background, its commands have one `shared` network
+//!   and temporary folder. Each still has a file tree and processes of its own.
 
 #[cfg(target_os = "linux")]
 mod linux;
 
-use std::{env, path::PathBuf, process::ExitStatus};
+use std::{env, path::PathBuf, process::ExitStatus, sync::Arc};
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{check, limit_writes_of_thread, run};
+pub(crate) use linux::{Shared, check, limit_writes_of_thread, run};
 #[cfg(not(target_os = "linux"))]
-pub(crate) use unsupported::{check, limit_writes_of_thread, run};
+pub(crate) use unsupported::{Shared, check, limit_writes_of_thread, run};
 
 use crate::protection::Protection;
 
@@ -34,6 +36,10 @@ pub(crate) struct Policy {
     pub(crate) temporary: Option<PathBuf>,
     pub(crate) network: bool,
     pub(crate) limits: Limits,
+    /// In place of a network and temporary folders of its own.
+    pub(crate) shared: Option<Arc<Shared>>,
+    /// It runs for so long that people may replace the files that mounts guard.
+    pub(crate) is_lasting: bool,
 }
 
 impl Policy {
@@ -49,11 +55,12 @@ pub(crate) struct Limits {
     pub(crate) processes: Option<u32>,
 }
 
-#[derive(Clone, Copy)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) enum Limit {
     Memory(u64),
     Processes(u32),
+    /// This file holds keys and was replaced, so that it is no longer hidden.
+    Exposed(PathBuf),
 }
 
 /// How a command ended. All of its processes are gone.
@@ -71,8 +78,18 @@ pub(crate) struct Ending {
 mod unsupported {
     use std::{io, path::PathBuf};
 
-    use super::{Ending, Policy};
+    use tokio_util::sync::CancellationToken;
+
+    use super::{Ending, Limits, Policy};
     use crate::shell::Variables;
+
+    pub(crate) struct Shared;
+
+    impl Shared {
+        pub(crate) async fn create(_: Limits) -> io::Result<Self> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+    }
 
     pub(crate) fn check() -> Result<(), String> {
         Err("it needs Linux".into())
@@ -87,6 +104,7 @@ mod unsupported {
         _: String,
         _: Variables,
         _: io::PipeWriter,
+        _: &CancellationToken,
     ) -> io::Result<Ending> {
         Err(io::ErrorKind::Unsupported.into())
     }

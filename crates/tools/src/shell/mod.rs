@@ -1,6 +1,10 @@
-//! `bash`.
+//! `bash`, and `bash_job` for the commands that it leaves in the background.
 
+mod command;
 mod environment;
+mod job_tool;
+mod jobs;
+mod kinds;
 mod notes;
 mod output;
 mod subject;
@@ -8,42 +12,34 @@ mod words;
 mod wrappers;
 
 use std::{
-    fs::File,
-    io::{self, PipeWriter, Read},
-    path::{Path, PathBuf},
-    process::{ExitStatus, Stdio},
+    io,
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    thread,
     time::Duration,
 };
 
 pub(crate) use environment::Variables;
 use runstream_agent::{
-    InvalidArguments, Subject, Tool, ToolContext, ToolFuture, ToolOutput, ToolSpec,
+    ConversationScope, InvalidArguments, Subject, Tool, ToolContext, ToolFuture, ToolOutput,
+    ToolSpec,
 };
 use runstream_protocol::Level;
 use serde_json::{Value, json};
-use tokio::{io::AsyncReadExt, net::unix::pipe, process::Command, runtime::Handle, sync::oneshot};
 
-use self::{environment::Inherit, output::Output};
+use self::{command::ShellCommand, job_tool::JobTool, jobs::Jobs};
 use crate::{
-    content::MIB,
     environment::Environment,
     files::Root,
-    process::Watchdog,
-    sandbox::{self, Limits, Policy},
+    sandbox::{self, Limits},
 };
 
 /// Linux takes no longer argument.
 const MAX_COMMAND_BYTES: usize = 128 * 1024 - 1;
-/// The most that a pipe can be made to hold without privileges.
-const MAX_PIPE_BYTES: u64 = MIB as u64;
-/// In a private workspace, names the root that can be read beside it.
-const COMMON_ROOT: &str = "COMMON_ROOT";
 const OUTSIDE: &str = "outside_sandbox";
+const BACKGROUND: &str = "background";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ShellSettings {
@@ -54,12 +50,13 @@ pub(crate) struct ShellSettings {
     pub(crate) unconfined: bool,
     pub(crate) timeout: Option<Duration>,
     pub(crate) environment: Environment,
+    pub(crate) jobs: jobs::Limits,
 }
 
 pub(crate) struct Bash {
     spec: ToolSpec,
     root: Arc<Root>,
-    settings: ShellSettings,
+    settings: Arc<ShellSettings>,
     has_warned: AtomicBool,
 }
 
@@ -86,11 +83,20 @@ impl Bash {
             parameters["properties"][OUTSIDE] =
                 json!({"type": "boolean", "description": description});
         }
-        let description = "Run a bash command. Each call starts afresh in the root folder, has no \
-                           input, and stops whatever it left in the background when it ends.";
+        let mut description =
+            "Run a bash command. Each call starts afresh in the root folder, has no \
+                               input, and stops whatever it left in the background when it ends."
+                .to_owned();
+        if settings.jobs.count > 0 {
+            description += " To keep a server or a watcher running, set `background`.";
+            let description = "Return at once, and leave it running as a job. Later commands reach \
+                               its ports on localhost. It ends with the conversation.";
+            parameters["properties"][BACKGROUND] =
+                json!({"type": "boolean", "description": description});
+        }
         let mut spec = ToolSpec::new("bash", description, parameters);
         (spec.needs_approval, spec.timeout) = (true, settings.timeout);
-        Self { spec, root, settings, has_warned: AtomicBool::new(false) }
+        Self { spec, root, settings: Arc::new(settings), has_warned: AtomicBool::new(false) }
     }
 
     fn mode(&self, arguments: &Value) -> Mode {
@@ -103,123 +109,32 @@ impl Bash {
         }
     }
 
-    async fn run(&self, script: &str, mode: Mode, context: &ToolContext) -> io::Result<ToolOutput> {
-        let root = self.root.placed()?;
-        let common = root.common.as_ref().map(|common| &*common.path);
-        check_apart(&mode, common.is_some()).map_err(io::Error::other)?;
-        let ShellSettings { environment, network, .. } = &self.settings;
-        let mut variables = environment::for_command(
-            environment,
-            match mode {
-                Mode::Outside => Inherit::AllButKeys,
-                Mode::Sandboxed if !network => Inherit::Harmless,
-                _ => Inherit::HarmlessAndProxies,
-            },
-        );
-        variables.insert("PWD".into(), root.path.clone().into());
-        variables.extend(common.map(|path| (COMMON_ROOT.into(), path.into())));
-        let withheld = environment::withheld(environment, &variables);
-
-        // Both output streams go into one pipe, which keeps them in order.
-        let (reader, writer) = io::pipe()?;
-        let mut output = Output::new(context);
-        let mut notes = Vec::new();
-        let status = if let Mode::Sandboxed = mode {
-            let running = sandbox::run(self.policy(&root), script.to_owned(), variables, writer);
-            let ending = follow(running, reader, &mut output).await?;
-            notes.extend(notes::on_sandbox(
-                &ending,
-                output.end(),
-                &root.path,
-                *network,
-                common.is_some(),
-            ));
-            notes.extend(notes::on_hidden_files(&ending, script, &root.path));
-            ending.status
-        } else {
-            let mut writable = None;
-            if let Mode::Unavailable(why) = &mode {
-                if !self.has_warned.swap(true, Ordering::Relaxed) {
-                    context.log(Level::Warn, "The shell is not sandboxed", no_sandbox(why));
-                }
-                writable = Some(self.policy(&root).writable_without_sandbox());
-            }
-            let running = Self::run_directly(&root.path, script, variables, writer, writable);
-            follow(running, reader, &mut output).await?
-        };
-        let complaint = if status.success() { "" } else { output.end() };
-        notes.extend(notes::on_variables(&withheld, script, complaint));
-        Ok(output.finish(status, notes))
-    }
-
-    fn policy(&self, root: &Root) -> Policy {
-        let ShellSettings { readable, writable, network, limits, environment, .. } = &self.settings;
-        Policy {
-            root: root.path.clone(),
-            protection: root.protection.clone(),
-            readable: root.readable(),
-            revealed: readable.clone(),
-            writable: writable.clone(),
-            temporary: environment.set.get("TMPDIR").map(|it| root.path.join(it)),
-            network: *network,
-            limits: *limits,
-        }
-    }
-
-    /// With `writable`, the command can write only there, as far as the system can see to that.
-    async fn run_directly(
-        folder: &Path,
+    async fn run(
+        &self,
         script: &str,
-        variables: Variables,
-        output: PipeWriter,
-        writable: Option<Vec<PathBuf>>,
-    ) -> io::Result<ExitStatus> {
-        let mut command = Command::new("bash");
-        command.args(["-c", "--", script]).current_dir(folder).env_clear().envs(variables);
-        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
-
-        // Landlock binds a thread and its children for good, so each command gets a new thread.
-        let runtime = Handle::current();
-        let (sender, receiver) = oneshot::channel();
-        thread::Builder::new().name("runstream-spawn".into()).spawn(move || {
-            let _runtime = runtime.enter();
-            let _ = sender.send(Watchdog::start().and_then(|watchdog| {
-                writable.as_deref().map(sandbox::limit_writes_of_thread).transpose()?;
-                watchdog.spawn(command)
-            }));
-        })?;
-        let mut tree = receiver.await.map_err(io::Error::other)??;
-        let status = tree.wait().await;
-        tree.kill().await;
-        status
-    }
-}
-
-/// Streams what comes through the pipe until the command is over.
-async fn follow<T>(
-    command: impl Future<Output = io::Result<T>>,
-    reader: io::PipeReader,
-    output: &mut Output<'_>,
-) -> io::Result<T> {
-    let mut pipe = pipe::Receiver::from_owned_fd(reader.into())?;
-    let mut command = std::pin::pin!(command);
-    let mut buffer = vec![0; 64 * 1024];
-    let mut is_open = true;
-    let ending = loop {
-        tokio::select! {
-            ending = &mut command => break ending?,
-            read = pipe.read(&mut buffer), if is_open => match read? {
-                0 => is_open = false,
-                length => output.push(&buffer[..length]),
-            },
+        arguments: &Value,
+        context: &ToolContext,
+    ) -> io::Result<ToolOutput> {
+        let (root, mode) = (self.root.placed()?, self.mode(arguments));
+        let is_background = arguments[BACKGROUND] == true;
+        check_apart(&mode, root.common.is_some()).map_err(io::Error::other)?;
+        if let Mode::Unavailable(why) = &mode
+            && !self.has_warned.swap(true, Ordering::Relaxed)
+        {
+            context.log(Level::Warn, "The shell is not sandboxed", no_sandbox(why));
         }
-    };
-    // Takes only what is in the pipe now: a process that got away may hold it open for ever.
-    let mut rest = File::from(pipe.into_nonblocking_fd()?).take(MAX_PIPE_BYTES);
-    while let Ok(length @ 1..) = rest.read(&mut buffer) {
-        output.push(&buffer[..length]);
+        let scope = context.dependency::<ConversationScope>().cloned().unwrap_or_default();
+        let jobs = Jobs::of(&scope);
+        let (script, settings) = (script.to_owned(), self.settings.clone());
+        let mut command =
+            ShellCommand { script, mode, root, settings, shared: None, is_background };
+        if is_background {
+            return job_tool::start(&jobs, command, &scope, context).await;
+        }
+        jobs.share_sandbox(&mut command).await?;
+        let exit = command.run(&|text| context.output(text), context.cancellation()).await?;
+        Ok(exit.into_result(context))
     }
-    Ok(ending)
 }
 
 /// Only the sandbox keeps a command in a private workspace from the others, and whoever approves a
@@ -256,15 +171,23 @@ impl Tool for Bash {
             if script.len() > MAX_COMMAND_BYTES {
                 return Err("The command is over 128 KiB. Write it to a file, and run that.".into());
             }
-            let ran = self.run(script, self.mode(&arguments), &context).await;
+            let ran = self.run(script, &arguments, &context).await;
             ran.map_err(|error| format!("Cannot run the command: {error}.").into())
         })
     }
 
+    fn companion(&self) -> Option<Arc<dyn Tool>> {
+        (self.settings.jobs.count > 0).then(|| Arc::new(JobTool::new()) as _)
+    }
+
     fn subject(&self, arguments: &Value) -> Option<Subject> {
-        let subject = subject::of_script(arguments["command"].as_str()?);
+        let mode = self.mode(arguments);
+        let mut subject = subject::of_script(arguments["command"].as_str()?);
+        if let Some(pattern) = kinds::pattern(&subject.parts, matches!(mode, Mode::Sandboxed)) {
+            subject = subject.of_kind(pattern);
+        }
         let is_private = || self.root.placed().map_or(true, |root| root.common.is_some());
-        Some(match self.mode(arguments) {
+        Some(match mode {
             Mode::Sandboxed | Mode::Unconfined => subject,
             // The call will fail, so nobody need be asked about it.
             _ if is_private() => subject,

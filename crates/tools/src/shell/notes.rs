@@ -6,8 +6,9 @@ use crate::sandbox::{Ending, Limit};
 
 const FILES_NAMED: usize = 5;
 
-const NETWORK: &str = "The sandbox has no network, and its localhost is its own. The setting \
-                       `shell.network = true` opens it.";
+const NETWORK: &str = "The sandbox has no network, and its localhost is its own: a server there lasts \
+                       past its call only if that sets `background`. The setting \
+                       `shell.network = true` opens the network.";
 const WRITING: &str = "The sandbox lets commands write only under the root and /tmp. The setting \
                        `shell.writable` adds a path that exists, but opens no file that holds keys \
                        or runs later.";
@@ -53,7 +54,13 @@ pub(super) fn on_sandbox(
 ) -> Option<String> {
     let output = output.to_ascii_lowercase();
     let mut causes = Vec::new();
-    match ending.exceeded {
+    match &ending.exceeded {
+        Some(Limit::Exposed(path)) => {
+            return Some(format!(
+                "The command was stopped, as {path:?} holds keys and was replaced, so that the \
+                 sandbox no longer hid it. Start the command again."
+            ));
+        }
         Some(Limit::Memory(bytes)) => causes.push(format!(
             "The command was stopped, as it took more than {} MiB of memory. The setting \
              `shell.memory` changes that.",

@@ -11,22 +11,33 @@ use crate::content::TextStream;
 /// How much of the output's end is searched for the cause of a failure.
 const KEPT_BYTES: usize = 8 * 1024;
 
-/// Streams a command's output, and remembers only what the result's ending depends on.
+/// Takes each piece of a command's output.
+pub(super) type Sink<'a> = &'a (dyn Fn(&str) + Sync);
+
+/// Passes a command's output on, and remembers only what the result's ending depends on.
 pub(super) struct Output<'a> {
-    context: &'a ToolContext,
+    sink: Sink<'a>,
     stream: TextStream,
     end: String,
 }
 
+/// How a command ended.
+pub(super) struct Exit {
+    status: ExitStatus,
+    /// What may have held it back.
+    notes: Vec<String>,
+    last_character: Option<char>,
+}
+
 impl<'a> Output<'a> {
-    pub(super) fn new(context: &'a ToolContext) -> Self {
-        Self { context, stream: TextStream::new(UTF_8), end: String::new() }
+    pub(super) fn new(sink: Sink<'a>) -> Self {
+        Self { sink, stream: TextStream::new(UTF_8), end: String::new() }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
         let text = self.stream.push(bytes);
         if !text.is_empty() {
-            self.context.output(&text);
+            (self.sink)(&text);
             self.end.push_str(&text);
             let old = self.end.len().saturating_sub(KEPT_BYTES);
             self.end.drain(..self.end.floor_char_boundary(old));
@@ -37,22 +48,41 @@ impl<'a> Output<'a> {
         &self.end
     }
 
-    /// Each of the `notes` goes to the model, and to the user as a `log` event.
-    pub(super) fn finish(self, status: ExitStatus, notes: Vec<String>) -> ToolOutput {
+    pub(super) fn finish(self, status: ExitStatus, notes: Vec<String>) -> Exit {
         let cut_character = self.stream.finish();
-        let last = self.end + &cut_character;
-        let mut lines: Vec<_> = notes.iter().map(|note| format!("[{note}]")).collect();
-        for note in notes {
-            self.context.log(Level::Info, "The command may have been held back", note);
+        if !cut_character.is_empty() {
+            (self.sink)(&cut_character);
         }
-        match (status.code(), status.signal()) {
-            (Some(0), _) if !last.is_empty() => {}
-            (Some(0), _) => lines.push("[no output; exit status 0]".to_owned()),
-            (Some(code), _) => lines.push(format!("[exit status {code}]")),
-            (None, signal) => lines.push(format!("[killed by signal {}]", signal.unwrap_or(0))),
+        Exit { status, notes, last_character: (self.end + &cut_character).chars().next_back() }
+    }
+}
+
+impl Exit {
+    pub(super) fn status(&self) -> String {
+        match (self.status.code(), self.status.signal()) {
+            (Some(code), _) => format!("exit status {code}"),
+            (None, signal) => format!("killed by signal {}", signal.unwrap_or(0)),
         }
-        let is_mid_line = !last.is_empty() && !last.ends_with('\n');
+    }
+
+    /// Each note as a line for the model. The user gets it as a `log` event.
+    pub(super) fn report_notes(&self, context: &ToolContext) -> Vec<String> {
+        for note in &self.notes {
+            context.log(Level::Info, "The command may have been held back", note);
+        }
+        self.notes.iter().map(|note| format!("[{note}]")).collect()
+    }
+
+    /// For a call that has streamed the output.
+    pub(super) fn into_result(self, context: &ToolContext) -> ToolOutput {
+        let mut lines = self.report_notes(context);
+        match (self.status.success(), self.last_character) {
+            (true, Some(_)) => {}
+            (true, None) => lines.push("[no output; exit status 0]".to_owned()),
+            (false, _) => lines.push(format!("[{}]", self.status())),
+        }
+        let is_mid_line = self.last_character.is_some_and(|last| last != '\n');
         let gap = if is_mid_line && !lines.is_empty() { "\n" } else { "" };
-        ToolOutput::streamed(format!("{cut_character}{gap}{}", lines.join("\n")))
+        ToolOutput::streamed(format!("{gap}{}", lines.join("\n")))
     }
 }

@@ -77,6 +77,8 @@ class AgentSettings(_Spec, HookSettings, total=False):
     max_retries: int
     budget: Budget
     tools: Iterable[Callable[..., Any]]
+    skills: Iterable[Path]
+    """Folders of skills, each of which is a folder with a SKILL.md."""
     mcp: Iterable[McpServer]
     delegates: Iterable["Agent"]
     guardrails: Iterable[Guardrail | Check]
@@ -117,18 +119,20 @@ class Agent(Runner):
         readable: Iterable[Path] = (),
         secret_files: Iterable[str] = (),
         shell: Mapping[str, Any] | None = None,
+        agents_md: bool = False,
         **settings: Unpack[AgentSettings],
     ) -> Self:
         """An agent with the built-in tools, or those in `builtins`, that works in `project_root`.
 
-        Those that only read are allowed, and the others ask. `readable`, `secret_files` and
-        `shell` are as in runstream.toml.
+        Those that only read are allowed, and the others ask. `readable`, `secret_files`, `shell`
+        and `agents_md` are as in runstream.toml.
         """
         tools = _native.BUILTIN_TOOLS if builtins is None else listed(builtins, "builtins")
         workspace = {
             "readable": listed(readable, "readable"),
             "secret_files": listed(secret_files, "secret_files"),
             "shell": _timed(shell or {}),
+            "agents_md": agents_md,
         }
         source = {"builtins": {"tools": tools, "workspace": workspace}}
         return cls.__new__(cls)._build(source, project_root, model, settings)
@@ -145,7 +149,7 @@ class Agent(Runner):
     ) -> Self:
         """An agent of a file. Lists given here add to the file's, and other settings replace them.
 
-        A file that you name is trusted. With no `path` it is the current folder's runstream.toml,
+        A file that you name is trusted. With no `path` it is the nearest runstream.toml,
         which needs `runstream trust` to start programs, choose addresses or widen permissions.
         """
         source = {"file": {"path": path, "agent": agent}}
@@ -186,6 +190,7 @@ class Agent(Runner):
             "base_url": given.get("base_url"),
             "max_retries": given.get("max_retries"),
             "allow": lists["allow"],
+            "skills": listed(given.get("skills", ()), "skills"),
             **{name: handler.key for name, handler in handlers.items()},
             "source": source,
             "project_root": root,

@@ -1,10 +1,11 @@
 //! Summarising older steps so that a run stays inside its context window.
 
-use std::fmt::Write;
+use std::{convert::Infallible, fmt::Write};
 
 use futures_util::StreamExt;
 use runstream_protocol::{
-    ErrorInfo, EventKind, Finish, Message, PartKind, Role, RunState, Source, estimate_tokens,
+    Ending, ErrorInfo, EventKind, Finish, Message, PartKind, Role, RunState, Source, StopReason,
+    estimate_tokens,
 };
 
 use crate::{
@@ -30,6 +31,9 @@ const RETRY_AFTER_GROWTH: u64 = 10;
 const SUMMARY_TOKENS: std::ops::RangeInclusive<u64> = 256..=8192;
 /// While the request for a summary is refused, the window is halved, down to this.
 const SMALLEST_WINDOW: u64 = 1024;
+
+/// For a summary that is asked for, the least window that a model of unknown size is taken to have.
+const USUAL_WINDOW: u64 = 32_768;
 
 const INSTRUCTIONS: &str = "You write the summary that replaces the first part of a conversation \
     between a user and an AI agent. The agent will go on from your summary alone. Keep the user's \
@@ -76,6 +80,26 @@ impl Engine {
         Ok(())
     }
 
+    /// All that a run with the option `compact` does.
+    pub(crate) async fn compact_all(&mut self) -> Result<Infallible, Stop> {
+        self.inbox.close_steering();
+        let guess = USUAL_WINDOW.max(2 * self.prompt_tokens());
+        let is_done = answered(self.state.view()) == 0
+            || self.compact(self.context_window().unwrap_or(guess)).await?.has_shrunk;
+        Err(match is_done {
+            true => Stop::End(Ending::because(StopReason::Answer)),
+            false => Stop::failed("compaction_failed", "The conversation stays as it was."),
+        })
+    }
+
+    /// How many messages the next summary is to replace, if one is needed.
+    fn next_cut(&self, window: u64) -> Option<usize> {
+        let view = self.state.view();
+        let is_large = self.prompt_tokens() > self.threshold(window);
+        let all = self.state.options().compact.then(|| answered(view)).filter(|count| *count > 0);
+        is_large.then(|| cut(view, window)).flatten().or(all)
+    }
+
     pub(super) fn can_compact(&self) -> bool {
         self.agent.spec.compaction && cut(self.state.view(), self.window_after_overflow()).is_some()
     }
@@ -111,9 +135,7 @@ impl Engine {
     ) -> Result<Compacted, Stop> {
         let settings = summary_settings(settings, model.context_window().unwrap_or(window));
         let (mut compacted, mut failures) = (Compacted::default(), Vec::new());
-        while self.prompt_tokens() > self.threshold(window)
-            && let Some(through) = cut(self.state.view(), window)
-        {
+        while let Some(through) = self.next_cut(window) {
             self.check_limits()?;
             match self.summarise(model, &settings, through, window).await {
                 Ok(true) => compacted.has_shrunk = true,
@@ -158,7 +180,9 @@ impl Engine {
         window: u64,
     ) -> Result<bool, AttemptError> {
         let (older, kept) = self.state.view().split_at(through);
-        let prompt = [summary_request(older, window)];
+        let options = self.state.options();
+        let focus = options.instructions.as_deref().filter(|_| options.compact);
+        let prompt = [summary_request(older, window, focus)];
         let request = ModelRequest {
             instructions: INSTRUCTIONS,
             secrets: &self.resources.secrets,
@@ -236,6 +260,11 @@ fn tokens<'a>(messages: impl IntoIterator<Item = &'a Message>) -> u64 {
     messages.into_iter().map(Message::estimated_tokens).sum()
 }
 
+/// How many messages come before those of the user that the model has not answered.
+fn answered(view: &[Message]) -> usize {
+    view.iter().rposition(|it| !matches!(it.role, Role::User | Role::System)).map_or(0, |at| at + 1)
+}
+
 /// How many messages to summarise, if that is worth a model call. The cut never parts a call from
 /// its result, and never takes a user's message that the model has not answered.
 fn cut(view: &[Message], window: u64) -> Option<usize> {
@@ -266,7 +295,7 @@ fn cut(view: &[Message], window: u64) -> Option<usize> {
 }
 
 /// The older messages go as one text, so that the request needs no tools or provider data.
-fn summary_request(older: &[Message], window: u64) -> Message {
+fn summary_request(older: &[Message], window: u64, focus: Option<&str>) -> Message {
     let mut transcript = String::new();
     for message in older {
         let speaker = if message.role == Role::Assistant { "Agent" } else { "User" };
@@ -301,7 +330,8 @@ fn summary_request(older: &[Message], window: u64) -> Message {
     }
     let room = usize::try_from(share(window, 4 * (SUMMARISE_AT_MOST + 5))).unwrap_or(usize::MAX);
     let (transcript, words) = (clip(transcript, room, 0), (window / 16).clamp(30, 1500));
+    let focus = focus.map(|text| format!(" The user adds: {text}")).unwrap_or_default();
     Message::user(format!(
-        "<transcript>\n{transcript}</transcript>\n\nSummarise this in at most {words} words."
+        "<transcript>\n{transcript}</transcript>\n\nSummarise this in at most {words} words.{focus}"
     ))
 }

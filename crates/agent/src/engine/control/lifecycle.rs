@@ -85,6 +85,7 @@ impl Engine {
             None => Box::pin(self.resume()).await,
         };
         let Err(stop) = match (started, self.agent.setup.upstream.clone()) {
+            (Ok(()), None) if self.state.options().compact => Box::pin(self.compact_all()).await,
             (Ok(()), None) => self.run_loop().await,
             (Ok(()), Some(upstream)) => Box::pin(self.relay(upstream)).await,
             (Err(stop), _) => Err(stop),

@@ -62,6 +62,9 @@ impl Engine {
         }
         self.join_steering().await?;
         self.add_notice_if_empty().await;
+        if self.agent.keeps_state && self.is_top {
+            self.add_notices_of_tools().await;
+        }
 
         let model = self.model(fallback).clone();
         if is_new_model || self.state.discards().is_empty() {

@@ -211,7 +211,7 @@ impl Engine {
             progress_extends_timeout: spec.progress_extends_timeout,
             result_limit: self.result_limit(),
             live_limit: self.share_of(LIVE_OUTPUT_PER_CALL, usize::MAX),
-            review: self.review(call, self.guards.tool_output(&spec.definition.name)),
+            review: self.review(call, self.guards.tool_output(spec.family())),
             restrictions: gate.restrictions(entry, call.arguments(), &self.inherited_deny),
             placement: crate::Placement::current(),
             stop: in_flight.stop.clone(),

@@ -171,17 +171,21 @@ impl Engine {
         let approved = !matches!(call.phase, CallPhase::New)
             || self.inbox.with_approved(|rules| case.is_covered_by(rules));
         let nobody_to_ask = self.config.ask == AskMode::Deny;
+        // What a hook asks about is known for this call alone.
+        let has_hooks = !self.agent.setup.hooks.before_tool.is_empty();
+        let rule =
+            || self.agent.gate.rule_for_kind(&case).filter(|_| !has_hooks).or_else(|| case.rule());
         Err(match (permission, entry.spec.answered_by) {
             (Permission::Deny(reason), _) => Obstacle::Deny(reason),
             (Permission::Ask, _) if !approved && nobody_to_ask => {
                 let refusal = "This call needs approval, and there is nobody to ask.".to_owned();
-                let rule = case.rule().map(|rule| clip(rule, QUOTED_BYTES, 0));
+                let rule = rule().map(|rule| clip(rule, QUOTED_BYTES, 0));
                 let rule = rule.map(|rule| format!("The allow rule `{rule}` would permit it."));
                 let sentences = [Some(refusal), case.caution(), rule].into_iter().flatten();
                 Obstacle::Deny(sentences.collect::<Vec<_>>().join(" "))
             }
             (Permission::Ask, _) if !approved => {
-                Obstacle::Ask(ApprovalDetails { rule: case.rule(), caution: case.caution() })
+                Obstacle::Ask(ApprovalDetails { rule: rule(), caution: case.caution() })
             }
             (_, Some(InputReason::Question)) if nobody_to_ask => {
                 Obstacle::Deny("There is nobody to ask. Use your own judgement.".into())

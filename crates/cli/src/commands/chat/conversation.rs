@@ -1,22 +1,17 @@
-//! Where a chat's turns run, and where they are kept.
+//! Where a chat's conversation is kept, and moving to another.
 
-use std::{
-    io::{self, Write},
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 use runstream::{
-    Agent, AskMode, Config, Message, Part, RunId, RunRequest, Session, SessionId, Usage,
-    client::{Client, RemoteRequest},
+    Agent, Config, Message, Parent, Part, Session, SessionId, SessionInfo, Usage, client::Client,
 };
 
-use super::{Args, saved::Saved};
+use super::{Args, past::PastTurn};
 use crate::{
-    exit::{Exit, Outcome, note},
-    interrupts::Interrupts,
-    remote::{self, Stake},
-    setup::{agent_name, start_agent},
-    view::Pauses,
+    exit::{Exit, Outcome},
+    remote,
+    saved::{Entry, Saved},
+    setup::start_agent,
 };
 
 pub(super) struct Conversation {
@@ -24,16 +19,21 @@ pub(super) struct Conversation {
     pub(super) model: String,
     /// Of the turns taken in this process.
     pub(super) usage: Usage,
-    place: Place,
+    pub(super) place: Place,
     /// The last turn's input, as it was logged.
-    input: Arc<OnceLock<Vec<Message>>>,
+    pub(super) input: Arc<OnceLock<Vec<Message>>>,
 }
 
 /// A file or a session on a server is made at the first turn.
-enum Place {
-    Memory(Session),
+pub(super) enum Place {
+    Memory(Session, Option<PastTurn>),
     File(Agent, Option<Saved>),
-    Server(Client, Option<SessionId>),
+    Server {
+        client: Client,
+        session: Option<SessionId>,
+        /// The agent's own, which a run need not ask for.
+        usual_model: String,
+    },
 }
 
 impl Conversation {
@@ -41,18 +41,19 @@ impl Conversation {
         if let Some(url) = &args.server.url {
             return Self::on_server(remote::connect(url)?, args).await;
         }
-        let agent = start_agent(config, &agent_name(config, args.agent.as_deref())?).await?;
-        let (name, model) = (agent.name().to_owned(), agent.model_name().to_owned());
-        let place = match (args.no_save, args.r#continue) {
-            (true, _) => Place::Memory(Session::new(agent)),
-            (_, true) => Place::File(agent.clone(), Some(Saved::latest(agent).await?)),
-            _ => Place::File(agent, None),
+        let (name, earlier) = args.earlier.find(config, args.agent.as_deref())?;
+        let agent = start_agent(config, &name).await?;
+        let model = agent.model_name().to_owned();
+        let place = match earlier {
+            Some(entry) => Place::File(agent.clone(), Some(Saved::open(entry, agent).await?)),
+            None if args.earlier.no_save => Place::Memory(Session::new(agent), None),
+            None => Place::File(agent, None),
         };
         Ok(Self { agent: name, model, usage: Usage::default(), place, input: Arc::default() })
     }
 
     async fn on_server(client: Client, args: &Args) -> Outcome<Self> {
-        let session = args.session.as_deref().map(SessionId::from);
+        let session = args.earlier.session.as_deref().map(SessionId::from);
         let agent = match &session {
             Some(id) => client.session(id).await?.agent,
             None => remote::agent_name(&client, args.agent.as_deref()).await?,
@@ -60,13 +61,28 @@ impl Conversation {
         let offered = client.agents().await?.into_iter().find(|offered| offered.name == agent);
         let absent = || Exit::misused(format!("The server has no agent named `{agent}`."));
         let model = offered.ok_or_else(absent)?.model;
-        Ok(Self {
-            agent,
-            model,
-            usage: Usage::default(),
-            place: Place::Server(client, session),
-            input: Arc::default(),
-        })
+        let place = Place::Server { client, session, usual_model: model.clone() };
+        Ok(Self { agent, model, usage: Usage::default(), place, input: Arc::default() })
+    }
+
+    /// Who answers, and what it has been told.
+    pub(super) async fn banner(&self, config: &Config) -> String {
+        let mut facts = vec![self.agent.clone(), self.model.clone()];
+        if !matches!(self.place, Place::Server { .. })
+            && let Ok(Some(briefing)) = config.briefing(&self.agent).await
+        {
+            facts.extend(match briefing.agents_md.files.len() {
+                0 => None,
+                1 => Some("AGENTS.md".into()),
+                count => Some(format!("{count} AGENTS.md files")),
+            });
+            facts.extend(match briefing.skills.names().count() {
+                0 => None,
+                1 => Some("1 skill".into()),
+                count => Some(format!("{count} skills")),
+            });
+        }
+        format!("{} · /help for commands", facts.join(" · "))
     }
 
     pub(super) async fn close(&mut self) {
@@ -80,108 +96,88 @@ impl Conversation {
     pub(super) async fn begin_again(&mut self) {
         self.usage = Usage::default();
         match &mut self.place {
-            Place::Memory(session) => *session = Session::new(session.agent().clone()),
+            Place::Memory(session, last) => {
+                (*session, *last) = (Session::new(session.agent().clone()), None);
+            }
             Place::File(..) => self.close().await,
-            Place::Server(_, session) => *session = None,
+            Place::Server { session, .. } => *session = None,
         }
+    }
+
+    /// If the other cannot be opened, this one goes on.
+    pub(super) async fn switch_to(&mut self, id: &str) -> Outcome {
+        match &mut self.place {
+            Place::Memory(..) => {}
+            Place::File(agent, saved) => {
+                let other = Saved::open(Entry::find(id)?, agent.clone()).await?;
+                if let Some(left) = saved.replace(other) {
+                    left.close().await;
+                }
+            }
+            Place::Server { session, .. } => *session = Some(id.into()),
+        }
+        self.usage = Usage::default();
+        Ok(())
+    }
+
+    /// Moves to a copy, and gives the id of the original if that is kept.
+    pub(super) async fn fork(&mut self) -> Outcome<Option<String>> {
+        let failed = |why: &dyn std::error::Error| Exit::Failed(format!("Cannot fork. {why}"));
+        let (original, copy) = match &mut self.place {
+            Place::Memory(session, _) => {
+                *session = session.fork(Parent::Head).map_err(|why| failed(&why))?;
+                return Ok(None);
+            }
+            Place::File(_, Some(saved)) => {
+                (saved.entry.id(), saved.fork().map_err(|why| failed(&*why))?.id())
+            }
+            Place::Server { client, session: Some(id), .. } => {
+                (id.to_string(), client.fork_session(id, None).await?.id.to_string())
+            }
+            Place::File(_, None) | Place::Server { session: None, .. } => return Ok(None),
+        };
+        self.switch_to(&copy).await.map(|()| Some(original))
+    }
+
+    /// A server checks the name at the next turn.
+    pub(super) async fn switch_model(&mut self, config: &Config, model: &str) -> Outcome {
+        if let Place::Server { .. } = self.place {
+            self.model = model.into();
+            return Ok(());
+        }
+        let agent = config.clone().switch_model(&self.agent, model).agent(&self.agent).await?;
+        self.model = agent.model_name().into();
+        match &mut self.place {
+            Place::Memory(session, _) => *session = session.clone().with_agent(agent),
+            Place::File(current, saved) => {
+                saved.iter_mut().for_each(|saved| saved.hand_to(agent.clone()));
+                *current = agent;
+            }
+            Place::Server { .. } => {}
+        }
+        Ok(())
     }
 
     pub(super) async fn attach(&self, config: &Config, path: &str) -> Result<Part, String> {
         match self.place {
-            Place::Server(..) => remote::attach(path.as_ref()),
+            Place::Server { .. } => remote::attach(path.as_ref()),
             _ => config.attach(&self.agent, path).await.map_err(|why| why.to_string()),
         }
     }
 
-    /// Follows the session's unfinished runs to their end, as a new message would wait behind them.
-    pub(super) async fn catch_up(&mut self, args: &Args, interrupts: &Interrupts) -> Outcome {
-        loop {
-            let unfinished = match &self.place {
-                Place::File(_, Some(saved)) => saved.unfinished().await?,
-                Place::Server(client, Some(id)) => client.session(id).await?.active_run_id,
-                _ => None,
-            };
-            let Some(run) = unfinished else { return Ok(()) };
-            note("An earlier turn is unfinished, and comes first. Ctrl-C cancels it.");
-            self.follow(run, args, interrupts).await?;
-            writeln!(io::stdout())?;
-            if interrupts.must_quit() {
-                return Err(Exit::Cancelled);
-            }
-        }
-    }
-
-    /// Whether the last turn took this text as it is: no guardrail changed or blocked it.
-    pub(super) fn has_logged(&self, text: &str) -> bool {
-        self.input.get().into_iter().flatten().any(|message| message.text().starts_with(text))
-    }
-
-    /// A run that fails or is cancelled has said so, and the conversation goes on.
-    pub(super) async fn turn(
-        &mut self,
-        message: Message,
-        args: &Args,
-        interrupts: &Interrupts,
-    ) -> Outcome {
-        self.catch_up(args, interrupts).await?;
-        if let Place::File(agent, saved @ None) = &mut self.place {
-            match Saved::create(agent.clone()).await {
-                Ok(created) => *saved = Some(created),
-                Err(why) => {
-                    note(format_args!("This conversation will not be saved. {why}"));
-                    self.place = Place::Memory(Session::new(agent.clone()));
-                }
-            }
-        }
-        let run = match &mut self.place {
-            Place::Memory(session) => {
-                let watcher = args.view.watcher(false, &args.setup.allow);
-                self.input = watcher.input.clone();
-                let watch = async |token| {
-                    let request = RunRequest::new(message).ask(AskMode::Wait).cancel_token(token);
-                    watcher.follow(&mut session.start(request)).await
-                };
-                interrupts.guard(watch).await?;
-                self.usage = session.usage();
-                return Ok(());
-            }
-            Place::File(_, None) => return Ok(()),
-            Place::File(_, Some(saved)) => saved.start(message).await?,
-            Place::Server(client, session) => {
-                let id = match session {
-                    Some(id) => id,
-                    None => {
-                        let id = client.create_session(&self.agent, None).await?.id;
-                        note(format_args!("Come back to this conversation with --session {id}"));
-                        session.insert(id)
-                    }
-                };
-                let request = RemoteRequest::in_session(id.clone(), message);
-                client.start(request.options(args.setup.run_options())).await?.id().clone()
-            }
-        };
-        self.follow(run, args, interrupts).await
-    }
-
-    async fn follow(&mut self, run: RunId, args: &Args, interrupts: &Interrupts) -> Outcome {
-        let watcher = args.view.watcher(false, &args.setup.allow);
-        self.input = watcher.input.clone();
+    /// `None` in memory, and before the first turn.
+    pub(super) async fn stored_session(&self) -> Outcome<Option<SessionInfo>> {
         match &self.place {
-            Place::File(_, Some(saved)) => {
-                let watch = async |token| saved.follow(run, watcher, token).await;
-                self.usage += interrupts.guard(watch).await?;
-            }
-            Place::Server(client, _) => {
-                let (run, pauses) = (client.attach(&run), Pauses::Hidden);
-                let seen =
-                    remote::follow(client, run, Stake::Owner, watcher, pauses, interrupts).await;
-                self.usage += seen.usage;
-                if let Err(Exit::Failed(_) | Exit::Misused(_)) = seen.outcome {
-                    return seen.outcome;
-                }
-            }
-            Place::File(_, None) | Place::Memory(_) => {}
+            Place::File(_, Some(saved)) => saved.session().await,
+            Place::Server { client, session: Some(id), .. } => Ok(Some(client.session(id).await?)),
+            _ => Ok(None),
         }
-        Ok(())
+    }
+
+    pub(super) async fn title(&self) -> Outcome<Option<String>> {
+        match &self.place {
+            Place::File(_, Some(saved)) => Ok(saved.entry.title()),
+            _ => Ok(self.stored_session().await?.and_then(|session| session.title)),
+        }
     }
 }

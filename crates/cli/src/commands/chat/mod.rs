@@ -2,44 +2,35 @@
 
 mod conversation;
 mod editor;
-mod saved;
+mod line;
+mod past;
+mod turns;
 
 use std::io::{self, IsTerminal, Write};
 
-use runstream::{Config, Message, Part, Usage};
+use runstream::{Config, Message, Parent, Part, PartKind, Usage, sanitize};
 
-use self::{conversation::Conversation, editor::Editor};
+use self::{conversation::Conversation, editor::Editor, line::Line, turns::Turn};
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
     remote::Elsewhere,
-    setup::Setup,
+    setup::{Earlier, Setup},
     view::View,
 };
-
-const HELP: &str = "\
-/file PATH  attach a file to the next message
-/usage      show the conversation's tokens and cost
-/new        begin a new conversation
-/exit       leave, as does Ctrl-D
-Ctrl-C stops a turn and keeps the conversation. Alt-Enter begins a new line.";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Which of the configuration's agents to talk to [default: default]
     #[arg(short, long, value_name = "NAME")]
     agent: Option<String>,
-    /// Go on with the latest conversation that was saved in this folder
-    #[arg(long, conflicts_with_all = ["server", "no_save"])]
-    r#continue: bool,
-    /// Keep neither the conversation nor the lines typed
-    #[arg(long, conflicts_with = "server")]
-    no_save: bool,
+    /// Pick an earlier conversation from a list
+    #[arg(long, conflicts_with_all = ["continue", "session", "no_save"])]
+    resume: bool,
+    #[command(flatten)]
+    earlier: Earlier,
     #[command(flatten)]
     server: Elsewhere,
-    /// Go on with this session of the server
-    #[arg(long, value_name = "ID", requires = "server", conflicts_with = "agent")]
-    session: Option<String>,
     #[command(flatten)]
     setup: Setup,
     #[command(flatten)]
@@ -50,27 +41,24 @@ struct Chat<'a> {
     args: &'a Args,
     config: &'a Config,
     interrupts: Interrupts,
+    editor: Editor,
     conversation: Conversation,
     attachments: Vec<Part>,
 }
 
 pub(crate) async fn execute(args: Args) -> Outcome {
     let interrupts = Interrupts::listen()?;
-    let config =
-        if args.server.url.is_some() { Config::from_env() } else { args.setup.config()? };
+    let config = match args.server.url {
+        Some(_) => Config::from_env(),
+        None => args.setup.config()?.personal_skills(),
+    };
     let outcome = async {
-        let conversation = Conversation::open(&args, &config).await?;
-        if io::stdin().is_terminal() {
-            note(format_args!(
-                "{} · {} · /help for commands",
-                conversation.agent, conversation.model
-            ));
-        }
         let mut chat = Chat {
             args: &args,
             config: &config,
             interrupts,
-            conversation,
+            editor: Editor::open(!args.earlier.no_save)?,
+            conversation: Conversation::open(&args, &config).await?,
             attachments: Vec::new(),
         };
         let outcome = chat.converse().await;
@@ -84,40 +72,37 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 
 impl Chat<'_> {
     async fn converse(&mut self) -> Outcome {
-        let mut editor = Editor::open(!self.args.no_save)?;
-        self.conversation.catch_up(self.args, &self.interrupts).await?;
-        while let Some(line) = editor.read()? {
-            let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((&line, ""));
-            match (word, rest.trim()) {
-                ("/exit" | "/quit", "") => {
-                    editor.remember();
+        if io::stdin().is_terminal() {
+            note(self.conversation.banner(self.config).await);
+        }
+        if self.args.resume {
+            self.resume("").await?
+        } else {
+            self.go_on().await?
+        }
+        while let Some(line) = self.editor.read()? {
+            let may_be_kept = match Line::read(&line) {
+                Line::Message(text) => {
+                    let message =
+                        self.attachments.drain(..).fold(Message::user(text), Message::with);
+                    self.take(Turn::after(Parent::Head, vec![message])).await?;
+                    self.conversation.has_logged(text)
+                }
+                Line::Command("/exit" | "/quit", "") => {
+                    self.editor.remember();
                     break;
                 }
-                ("/help", "") => note(HELP),
-                ("/usage", "") => note(describe(self.conversation.usage)),
-                ("/new", "") => {
-                    self.conversation.begin_again().await;
-                    self.attachments.clear();
-                    note("This is a new conversation.");
-                }
-                ("/file", "") => note("Name the file: /file PATH"),
-                ("/file", path) => self.attach(path).await,
-                // A message can begin with a path, which has more than letters in it.
-                (_, "")
-                    if word
-                        .strip_prefix('/')
-                        .is_some_and(|it| it.chars().all(char::is_alphabetic)) =>
-                {
-                    note(format_args!("There is no command {word}.\n{HELP}"));
-                }
-                _ => {
-                    self.turn(&line).await?;
-                    if !self.conversation.has_logged(&line) {
-                        continue;
+                Line::Command(name, rest) => {
+                    match self.obey(name, rest).await {
+                        Err(Exit::Failed(why) | Exit::Misused(why)) => note(why),
+                        other => other?,
                     }
+                    name != "/edit" || self.conversation.has_logged(rest)
                 }
+            };
+            if may_be_kept {
+                self.editor.remember();
             }
-            editor.remember();
         }
         if self.conversation.usage.total_tokens() > 0 {
             note(describe(self.conversation.usage));
@@ -125,21 +110,96 @@ impl Chat<'_> {
         Ok(())
     }
 
-    async fn attach(&mut self, path: &str) {
-        // A file that is dragged onto a terminal arrives in quotes.
-        let path = path.trim_matches(['\'', '"']);
-        match self.conversation.attach(self.config, path).await {
-            Ok(part) => {
-                self.attachments.push(part);
+    /// A command that fails ends nothing.
+    async fn obey(&mut self, name: &str, rest: &str) -> Outcome {
+        match (name, rest) {
+            ("/help" | "/" | "/?", "") => note(line::HELP),
+            ("/usage", "") => note(describe(self.conversation.usage)),
+            ("/new", "") => {
+                self.conversation.begin_again().await;
+                self.attachments.clear();
+                note("This is a new conversation.");
+            }
+            ("/file", "") => note("Name the file: /file PATH"),
+            ("/file", path) => {
+                // A file that is dragged onto a terminal arrives in quotes.
+                let path = path.trim_matches(['\'', '"']);
+                let part = self.conversation.attach(self.config, path).await;
+                self.attachments.push(part.map_err(Exit::Misused)?);
                 note(format_args!("{path} will go with your next message."));
             }
-            Err(why) => note(why),
+            ("/model", "") => {
+                let model = &self.conversation.model;
+                note(format_args!("The model is {model}. To change it: /model PROVIDER:NAME"));
+            }
+            ("/model", model) => {
+                self.conversation.switch_model(self.config, model).await?;
+                note(format_args!("The model is now {}.", self.conversation.model));
+            }
+            ("/compact", focus) => {
+                self.conversation.last_turn().await?;
+                self.take(Turn::compaction(focus)).await?;
+            }
+            ("/retry", "") => {
+                let last = self.conversation.last_turn().await?;
+                self.take(Turn::after(last.parent, last.input)).await?;
+            }
+            ("/edit", text) => self.edit(text).await?,
+            ("/fork", "") => {
+                self.conversation.last_turn().await?;
+                note(match self.conversation.fork().await? {
+                    Some(id) => format!("This is a copy. /resume {id} goes back to the original."),
+                    None => "This is a copy. With --no-save, the original is gone.".into(),
+                });
+            }
+            ("/resume", words) => self.resume(words).await?,
+            _ => note(line::complaint(name)),
         }
+        Ok(())
     }
 
-    async fn turn(&mut self, text: &str) -> Outcome {
-        let message = self.attachments.drain(..).fold(Message::user(text), Message::with);
-        self.conversation.turn(message, self.args, &self.interrupts).await?;
+    /// The message keeps its files, and gains any that wait.
+    async fn edit(&mut self, text: &str) -> Outcome {
+        let mut last = self.conversation.last_turn().await?;
+        let Some(message) = last.input.last_mut() else { return Ok(()) };
+        let is_typed = |part: &Part| match &part.kind {
+            PartKind::Text { text, .. } => !text.starts_with("\n<file name=\""),
+            _ => false,
+        };
+        let text = match text {
+            "" => self.editor.ask("edit> ", &sanitize(&message.typed_text()))?,
+            text => Some(text.to_owned()),
+        };
+        let text = text.ok_or_else(|| Exit::misused("The message stays as it was."))?;
+        message.parts.retain(|part| !is_typed(part));
+        message.parts.insert(0, Part::text(text));
+        message.parts.append(&mut self.attachments);
+        self.take(Turn::after(last.parent, last.input)).await
+    }
+
+    async fn resume(&mut self, words: &str) -> Outcome {
+        let earlier = self.conversation.others(words).await?;
+        let Some(id) = past::pick(&earlier, words, &mut self.editor)? else { return Ok(()) };
+        self.conversation.switch_to(&id).await?;
+        self.attachments.clear();
+        self.go_on().await
+    }
+
+    /// Shows where an earlier conversation stands, and sees its last turn through.
+    async fn go_on(&mut self) -> Outcome {
+        if let Some(title) = self.conversation.title().await? {
+            note(format_args!("Continuing: {title}"));
+        }
+        if let Ok(last) = self.conversation.last_turn().await
+            && io::stdin().is_terminal()
+        {
+            note(last.recap());
+        }
+        self.conversation.catch_up(self.args, &self.interrupts).await
+    }
+
+    async fn take(&mut self, turn: Turn) -> Outcome {
+        self.conversation.take(turn, self.args, &self.interrupts).await?;
         writeln!(io::stdout())?;
         if self.interrupts.must_quit() { Err(Exit::Cancelled) } else { Ok(()) }
     }

@@ -21,7 +21,7 @@ use self::logs::Logs;
 use crate::{
     commands::store::locate,
     exit::{CANCELLED, Exit, Outcome},
-    setup::{Setup, mention_starter_model},
+    setup::{Setup, mention_starter_model, mention_unused_files},
 };
 
 #[derive(clap::Args)]
@@ -68,6 +68,9 @@ pub(crate) async fn execute(args: Args) -> Outcome {
 async fn serve(args: &Args, config: &Config, section: &Section) -> Outcome {
     let keys = section.read_keys().map_err(Exit::Misused)?;
     config.agent_names().take(1).for_each(|name| mention_starter_model(config, name));
+    for name in config.agent_names() {
+        mention_unused_files(config, name).await;
+    }
     let place = section.store(config, args.store.clone()).map_err(Exit::Failed)?;
     let location = locate(&place)?;
     section.check_against(location).map_err(Exit::Misused)?;

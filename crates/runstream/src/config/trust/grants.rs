@@ -17,7 +17,7 @@ use crate::config::{
 const NAMED: [&str; 6] = ["agents", "guardrails", "mcp", "models", "providers", "tools"];
 
 /// Settings that hold paths. Trust is in where these lead, and a link can change that.
-const PATHS: [&str; 9] = [
+const PATHS: [&str; 10] = [
     "cwd",
     "instructions_file",
     "mcp_files",
@@ -25,6 +25,7 @@ const PATHS: [&str; 9] = [
     "root",
     "shell.readable",
     "shell.writable",
+    "skills",
     "store",
     "workspaces",
 ];

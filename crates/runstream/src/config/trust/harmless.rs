@@ -42,6 +42,7 @@ impl Judge<'_> {
                 "description"
                 | "instructions"
                 | "instructions_template"
+                | "agents_md"
                 | "tools"
                 | "mcp"
                 | "delegates"
@@ -91,6 +92,10 @@ impl Judge<'_> {
             | ("agents", "allow" | "readable" | "shell.readable" | "shell.writable") => {
                 value.as_array().is_some_and(Vec::is_empty)
             }
+            ("agents", "shell.background") => value == 0,
+            ("agents", "skills") => all_texts(value, |path| {
+                self.source.resolve(path).canonicalize().is_ok_and(|it| it.starts_with(self.folder))
+            }),
             ("agents", "shell.sandbox") => value == true,
             ("agents", "shell.network") => value == false,
             ("agents" | "server", "workspace") => value == "private",

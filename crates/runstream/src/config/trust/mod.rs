@@ -82,9 +82,23 @@ fn real_folder(folder: &Path) -> Result<PathBuf, ConfigError> {
 
 #[doc(hidden)]
 impl Config {
-    /// The `runstream.toml` of the current folder, if there is one, before any check of trust.
+    /// The folder above the current one that has the nearest `runstream.toml`, if that is not in the
+    /// current one.
+    pub fn folder_above() -> Option<PathBuf> {
+        let has_file = |folder: &Path| folder.join(FILE_NAME).symlink_metadata().is_ok();
+        let mut folders = runstream_tools::enclosing_folders(".".as_ref()).into_iter().skip(1);
+        folders.find(|folder| has_file(folder)).filter(|_| !has_file("".as_ref()))
+    }
+
+    /// The nearest `runstream.toml`, if there is one, before any check of trust.
     pub fn find() -> Result<Option<Self>, ConfigError> {
-        Path::new(FILE_NAME).symlink_metadata().ok().map(|_| Self::load(FILE_NAME)).transpose()
+        let found_in = Self::folder_above();
+        let path = found_in.clone().unwrap_or_default().join(FILE_NAME);
+        let mut config = path.symlink_metadata().ok().map(|_| Self::load(&path)).transpose()?;
+        if let Some(config) = &mut config {
+            config.overrides.found_in = found_in;
+        }
+        Ok(config)
     }
 
     /// Refuses a file that asks for more than its folder is trusted with.

@@ -166,7 +166,7 @@ impl<'a> Broker<'a> {
         self.make(path, false, |it| rustix::fs::symlinkat(target, &it.folder, &it.name))
     }
 
-    /// The kernel refuses a link between mounts, and so one to a file that is protected.
+    /// The kernel refuses a link between mounts, and so one to a file that a mount still protects.
     fn link(
         &mut self,
         call: &Notification<'_>,
@@ -194,6 +194,10 @@ impl<'a> Broker<'a> {
                 self.find(&absolute(call, from.0, &written)?, how)?
             }
         };
+        let original = read_link(&by_handle(&source))?;
+        if self.layout.is_writable(&original) {
+            self.admit(&original, false)?;
+        }
         self.make(path, false, |it| {
             rustix::fs::linkat(
                 CWD,

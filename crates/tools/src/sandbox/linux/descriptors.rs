@@ -13,30 +13,32 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 use super::{THREAD, spawn::checked};
 
 /// Runs `work` on a new thread that has a umask and a table of open files of its own, with only the
-/// standard streams and these two pipes in it.
+/// standard streams, these two pipes and the `others` in it.
 ///
 /// A file that the broker opens is so never inherited by a process that another thread starts, which
 /// would keep the command from running a program that it has just written.
 ///
 /// # Safety
 ///
-/// `work` must use no descriptor from outside, not even by waking a task, and return none.
+/// `work` must use no other descriptor from outside, not even by waking a task, and return none.
 pub(super) unsafe fn apart<T: Send>(
     output: PipeWriter,
     stop: &PipeReader,
+    others: &[RawFd],
     work: impl FnOnce(PipeWriter, &PipeReader) -> io::Result<T> + Send,
 ) -> io::Result<T> {
-    let kept = [output.as_raw_fd(), stop.as_raw_fd()];
+    let writer = output.as_raw_fd();
+    let mut kept = [&[writer, stop.as_raw_fd()], others].concat();
     let (copying, copied) = mpsc::channel::<()>();
     thread::scope(|scope| {
         let worker = thread::Builder::new().name(THREAD.into()).spawn_scoped(scope, move || {
             // SAFETY: the table is this thread's own copy, in which nothing else owns a descriptor.
-            // `stop` is open under the same number in both.
+            // `stop` and the others are open under the same numbers in both.
             let output = unsafe {
                 unshare_unsafe(UnshareFlags::FILES | UnshareFlags::FS)?;
                 drop(copying);
-                close_all_but(kept)?;
-                PipeWriter::from_raw_fd(kept[0])
+                close_all_but(&mut kept)?;
+                PipeWriter::from_raw_fd(writer)
             };
             work(output, stop)
         })?;
@@ -51,11 +53,11 @@ pub(super) unsafe fn apart<T: Send>(
 /// # Safety
 ///
 /// Whatever owns the others must never use or drop them with this table of open files.
-pub(super) unsafe fn close_all_but(mut kept: [RawFd; 2]) -> rustix::io::Result<()> {
+pub(super) unsafe fn close_all_but(kept: &mut [RawFd]) -> rustix::io::Result<()> {
     kept.sort_unstable();
-    let [low, high] = kept.map(RawFd::cast_unsigned);
-    for (first, end) in [(0, low), (low + 1, high), (high + 1, u32::MAX)] {
-        let first = first.max(3);
+    let mut next = 0;
+    for end in kept.iter().map(|it| it.cast_unsigned()).chain([u32::MAX]) {
+        let first = std::mem::replace(&mut next, end.saturating_add(1)).max(3);
         if first < end {
             // SAFETY: as the caller promises.
             checked(unsafe { libc::syscall(libc::SYS_close_range, first, end - 1, 0) })?;

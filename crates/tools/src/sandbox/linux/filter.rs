@@ -64,7 +64,8 @@ const WITHHELD: &[c_long] = &[
 /// Others, such as that of a virtual machine's host, pay no heed to a network namespace.
 const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 
-pub(super) fn program() -> Option<Vec<sock_filter>> {
+/// With `brokers_writes`, the broker also opens each file that exists and is to be written.
+pub(super) fn program(brokers_writes: bool) -> Option<Vec<sock_filter>> {
     let mut program = vec![
         load(offset_of!(seccomp_data, arch)),
         jump(libc::BPF_JEQ, ARCHITECTURE?, 1, 0),
@@ -77,8 +78,9 @@ pub(super) fn program() -> Option<Vec<sock_filter>> {
         program.push(jump(libc::BPF_JEQ, call as u32, 0, verdict.len() as u8));
         program.extend(verdict);
     };
+    let brokered = libc::O_CREAT | if brokers_writes { libc::O_WRONLY | libc::O_RDWR } else { 0 };
     for (call, flags) in OPENING {
-        let creates = jump(libc::BPF_JSET, libc::O_CREAT as u32, 0, 1);
+        let creates = jump(libc::BPF_JSET, brokered as u32, 0, 1);
         on(*call, &[argument(*flags), creates, give(ASK_BROKER), give(ALLOW)]);
     }
     MAKING.iter().for_each(|call| on(*call, &[give(ASK_BROKER)]));

@@ -191,6 +191,19 @@ impl Layout {
         self.holder(path).is_some_and(|(_, mount)| *mount == Mount::Write)
     }
 
+    /// The devices, and the folders in memory under which no real file can be written.
+    pub(super) fn unguarded(&self) -> impl Iterator<Item = &PathBuf> {
+        let has_real_files = |folder: &Path| {
+            self.mounts.iter().any(|(path, it)| *it == Mount::Write && path.starts_with(folder))
+        };
+        self.mounts.iter().filter_map(move |(path, mount)| match mount {
+            Mount::Device | Mount::Terminals | Mount::Scratch if !has_real_files(path) => {
+                Some(path)
+            }
+            _ => None,
+        })
+    }
+
     /// Whether anything is mounted at this path or below it.
     pub(super) fn has_mount_within(&self, path: &Path) -> bool {
         let mut later = self.mounts.range::<Path, _>((Bound::Included(path), Bound::Unbounded));

@@ -9,6 +9,7 @@ mod mounts;
 mod notification;
 mod rights;
 mod scan;
+mod shared;
 mod spawn;
 mod toolchains;
 mod usage;
@@ -22,8 +23,13 @@ use std::{
 };
 
 pub(crate) use rights::limit_writes_of_thread;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    fs::{Mode, OFlags},
+};
+pub(crate) use shared::Shared;
 use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
 
 use self::{
     broker::Broker,
@@ -53,6 +59,8 @@ pub(crate) fn check() -> Result<(), String> {
             variables: Variables::new(),
             network: false,
             allowance: Allowance::new(Limits::default()),
+            shared: None,
+            is_lasting: false,
         };
         let protection = Protection::new(&launch.folder);
         match supervise(&launch, &protection, RunLater::default(), writer, &stop)?.status.success()
@@ -68,15 +76,16 @@ const THREAD: &str = "runstream-sandbox";
 /// The first process of a namespace must collect orphans, and ignores signals, so it is not bash.
 const INIT: &str = r#"bash -c -- "$0"; exit"#;
 
-/// Runs a script with bash. Dropping the future kills it and all that it has started.
+/// Runs a script with bash. `cancel`, or dropping the future, kills it and all that it has started.
 pub(crate) async fn run(
     policy: Policy,
     script: String,
     mut variables: Variables,
     output: PipeWriter,
+    cancel: &CancellationToken,
 ) -> io::Result<Ending> {
-    let (stop, _go_on) = io::pipe()?;
-    let (sender, receiver) = oneshot::channel();
+    let (stop, go_on) = io::pipe()?;
+    let (sender, mut receiver) = oneshot::channel();
     let work = move || {
         let mut layout = Layout::new(&policy, &mut variables);
         let git = git::Settings::read(&policy, &mut layout);
@@ -89,11 +98,19 @@ pub(crate) async fn run(
             variables,
             network: policy.network,
             allowance: Allowance::new(policy.limits),
+            shared: policy.shared.as_deref(),
+            is_lasting: policy.is_lasting,
         };
         supervise(&launch, &policy.protection, run_later, output, &stop)
     };
     thread::Builder::new().name(THREAD.into()).spawn(move || sender.send(work()))?;
-    receiver.await.map_err(io::Error::other)?
+    let ending = cancel.run_until_cancelled(&mut receiver).await;
+    drop(go_on);
+    match ending {
+        Some(ending) => ending,
+        None => receiver.await,
+    }
+    .map_err(io::Error::other)?
 }
 
 fn is_closed(pipe: &PipeReader) -> bool {
@@ -110,8 +127,9 @@ fn supervise(
     stop: &PipeReader,
 ) -> io::Result<Ending> {
     let work = |output, stop: &_| watch(launch, protection, run_later, output, stop);
-    // SAFETY: its other arguments and its result are plain data, and it wakes no task.
-    unsafe { descriptors::apart(output, stop, work) }
+    let shared = launch.shared.map(Shared::descriptors);
+    // SAFETY: beside `shared`, its other arguments and its result are plain data, and it wakes no task.
+    unsafe { descriptors::apart(output, stop, shared.as_slice().as_flattened(), work) }
 }
 
 /// Takes this thread for good: it gives up rights, and the command dies with it.
@@ -122,9 +140,19 @@ fn watch(
     output: PipeWriter,
     stop: &PipeReader,
 ) -> io::Result<Ending> {
-    let (init, listener, root) = Init::start(launch, output)?;
+    let open_root = |pid| {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        Ok(rustix::fs::open(format!("/proc/{pid}/root"), flags, Mode::empty())?)
+    };
+    let (init, listener, root) = Init::start(launch, output, open_root)?;
+    let is_secret =
+        |path: &PathBuf| path.starts_with(&launch.folder) && protection.secrets.covers(path);
+    let stand_ins =
+        launch.layout.mounts.iter().filter(|(_, mount)| matches!(mount, Mount::File(..)));
+    let hidden: Vec<_> = stand_ins.map(|(path, _)| path.clone()).filter(is_secret).collect();
     let mut broker = Broker::new(&listener, &root, &launch.layout, protection, run_later)?;
-    let mut meter = Meter::new(&root, &launch.layout, launch.allowance)?;
+    let watched = if launch.is_lasting { &hidden[..] } else { &[] };
+    let mut meter = Meter::new(&root, &launch.layout, launch.allowance, watched)?;
     let mut exceeded = None;
     // With no process left to hear from, the listener is always ready.
     let mut watched = 3;
@@ -149,10 +177,5 @@ fn watch(
         }
         exceeded = meter.check_if_due();
     }
-    let is_secret =
-        |path: &PathBuf| path.starts_with(&launch.folder) && protection.secrets.covers(path);
-    let stand_ins =
-        launch.layout.mounts.iter().filter(|(_, mount)| matches!(mount, Mount::File(..)));
-    let hidden = stand_ins.map(|(path, _)| path.clone()).filter(is_secret).collect();
     Ok(Ending { status: init.finish()?, exceeded, refused: broker.refused, hidden })
 }

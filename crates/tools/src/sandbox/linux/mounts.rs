@@ -19,7 +19,10 @@ use rustix::{
     mount::{self, FsMountFlags, FsOpenFlags, MountAttrFlags, MoveMountFlags, OpenTreeFlags},
 };
 
-use super::layout::{Layout, Mount};
+use super::{
+    layout::{Layout, Mount},
+    shared,
+};
 
 const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
 const NO_SUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
@@ -31,6 +34,8 @@ const STAND_INS: &str = "/dev/.stand-ins";
 pub(super) struct Step {
     /// Absolute.
     pub(super) path: CString,
+    /// The same, as a folder and a name in it.
+    entry: (CString, CString),
     action: Action,
 }
 
@@ -44,6 +49,8 @@ enum Action {
     StandIn(CString),
     /// Mounts a new file system of this type, with these options.
     New(&'static CStr, Vec<(&'static CStr, CString)>, MountAttrFlags),
+    /// Mounts the shared folder of this number.
+    Shared(usize),
     /// Writes to a file of the kernel's.
     Set(String),
     ReadOnly,
@@ -58,6 +65,7 @@ pub(super) fn plan(
     layout: &Layout,
     scratch_bytes: u64,
     settings: Vec<(&str, String)>,
+    is_shared: bool,
 ) -> io::Result<Vec<Step>> {
     let memory = |mode: &CStr| -> io::Result<_> {
         let options =
@@ -105,7 +113,13 @@ pub(super) fn plan(
             Mount::Read => Action::Real(PLAIN | READ_ONLY),
             Mount::Write => Action::Real(PLAIN),
             Mount::Device => Action::Real(NO_SUID | READ_ONLY),
-            Mount::Scratch => memory(c"1777")?,
+            Mount::Scratch => {
+                let is_it = |folder: &&CStr| folder.to_bytes() == path.as_os_str().as_bytes();
+                match shared::FOLDERS.iter().position(is_it).filter(|_| is_shared) {
+                    Some(number) => Action::Shared(number),
+                    None => memory(c"1777")?,
+                }
+            }
             Mount::Empty => {
                 sealed.push(path.clone());
                 memory(c"755")?
@@ -113,7 +127,7 @@ pub(super) fn plan(
             Mount::Processes => Action::New(c"proc", Vec::new(), PLAIN),
             Mount::Terminals => Action::New(c"devpts", vec![(c"ptmxmode", c"666".into())], NO_SUID),
         };
-        if !exists && matches!(action, Action::Real(_) | Action::New(..)) {
+        if !exists && matches!(action, Action::Real(_) | Action::New(..) | Action::Shared(_)) {
             let point = if is_folder { Action::Folder } else { Action::File(Vec::new(), 0o444) };
             steps.push((path.clone(), point));
         }
@@ -122,7 +136,11 @@ pub(super) fn plan(
     let settings = settings.into_iter();
     steps.extend(settings.map(|(name, it)| (Path::new("/proc/sys").join(name), Action::Set(it))));
     steps.extend(sealed.into_iter().map(|path| (path, Action::ReadOnly)));
-    steps.into_iter().map(|(path, action)| Ok(Step { path: c_path(path)?, action })).collect()
+    let step = |(path, action): (PathBuf, Action)| {
+        let (folder, name) = (path.parent().unwrap_or(&path), path.file_name().unwrap_or_default());
+        Ok(Step { entry: (c_path(folder)?, c_path(name)?), path: c_path(&path)?, action })
+    };
+    steps.into_iter().map(step).collect()
 }
 
 /// Mounts an empty tree over `/`. Absolute paths lead into the old tree until [`enter`].
@@ -142,15 +160,19 @@ pub(super) fn enter(root: &OwnedFd) -> Result<()> {
 }
 
 impl Step {
-    pub(super) fn run(&self, root: BorrowedFd<'_>) -> Result<()> {
+    pub(super) fn run(&self, root: BorrowedFd<'_>, shared: &[OwnedFd]) -> Result<()> {
         let path = inside(&self.path);
+        // In a shared folder, another command could put a link on the way.
+        let (folder, name) = (|| find(root, inside(&self.entry.0)), self.entry.1.as_c_str());
         let done = match &self.action {
-            Action::Folder => fs::mkdirat(root, path, Mode::from_raw_mode(0o755)),
+            Action::Folder => folder().and_then(|it| fs::mkdirat(it, name, Mode::from(0o755))),
             Action::File(content, mode) => {
                 let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-                write(fs::openat(root, path, flags, Mode::from_raw_mode(*mode))?, content)
+                let file = fs::openat(folder()?, name, flags, Mode::from_raw_mode(*mode));
+                file.and_then(|file| write(file, content))
             }
-            Action::Link(target) => fs::symlinkat(target, root, path),
+            Action::Link(target) => folder().and_then(|it| fs::symlinkat(target, it, name)),
+            Action::Shared(number) => attach(&shared[*number], &find(root, path)?),
             Action::Real(flags) => bind(CWD, &self.path, root, path, *flags),
             Action::StandIn(source) => bind(root, inside(source), root, path, PLAIN | READ_ONLY),
             Action::New(kind, options, flags) => {
@@ -166,6 +188,8 @@ impl Step {
         };
         match (done, &self.action) {
             (Err(Errno::EXIST), Action::Folder) => Ok(()),
+            // An earlier command's sandbox has left it in a shared folder.
+            (Err(Errno::EXIST), Action::File(..) | Action::Link(_)) if !shared.is_empty() => Ok(()),
             // What has been deleted since the scan needs no protection.
             (Err(Errno::NOENT), _) if find(root, path).err() == Some(Errno::NOENT) => Ok(()),
             (done, _) => done,

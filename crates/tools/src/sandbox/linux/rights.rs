@@ -1,12 +1,22 @@
 //! Landlock and capabilities.
 
-use std::{io, os::fd::OwnedFd, path::PathBuf};
+use std::{
+    ffi::CStr,
+    io,
+    os::fd::{AsRawFd, OwnedFd, RawFd},
+    path::PathBuf,
+};
 
 use landlock::{
     ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, make_bitflags,
     path_beneath_rules,
 };
-use rustix::thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities};
+use rustix::{
+    fs::{Mode, OFlags},
+    thread::{CapabilitySet, CapabilitySets, capabilities, set_capabilities},
+};
+
+use super::spawn::checked;
 
 /// What root keeps in the sandbox: enough to work on a project that another account owns.
 pub(super) const ROOTS_RIGHTS: CapabilitySet =
@@ -14,14 +24,33 @@ pub(super) const ROOTS_RIGHTS: CapabilitySet =
 
 /// A Landlock ruleset under which no file, folder or link can be made. Since Linux 6.12 it also
 /// closes the abstract sockets that a command with the machine's network could reach.
-pub(super) fn no_new_files() -> io::Result<OwnedFd> {
+///
+/// With `brokers_writes`, no file can be opened for writing either. A mount guards a file only until
+/// someone outside replaces it, as Git does its configuration, so then the broker must judge each.
+pub(super) fn no_new_files(brokers_writes: bool) -> io::Result<OwnedFd> {
     let making =
         make_bitflags!(AccessFs::{MakeReg | MakeDir | MakeSym | MakeFifo | MakeChar | MakeBlock});
+    let handled = if brokers_writes { making | AccessFs::WriteFile } else { making };
     let create = || -> Result<_, RulesetError> {
-        Ruleset::default().handle_access(making)?.scope(Scope::AbstractUnixSocket)?.create()
+        Ruleset::default().handle_access(handled)?.scope(Scope::AbstractUnixSocket)?.create()
     };
     Option::from(create().map_err(io::Error::other)?)
         .ok_or_else(|| io::Error::other("the kernel's Landlock is missing or turned off"))
+}
+
+/// Lets a ruleset's processes open for writing what lies at or under a path. It does not allocate.
+#[expect(unsafe_code, reason = "the `landlock` crate may allocate")]
+pub(super) fn allow_writing(ruleset: &OwnedFd, path: &CStr) -> rustix::io::Result<()> {
+    /// `struct landlock_path_beneath_attr`.
+    #[repr(C, packed)]
+    struct PathBeneath(u64, RawFd);
+    const PATH_BENEATH: libc::c_int = 1;
+
+    let place = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let rule = PathBeneath(AccessFs::WriteFile as u64, place.as_raw_fd());
+    let (call, ruleset) = (libc::SYS_landlock_add_rule, ruleset.as_raw_fd());
+    // SAFETY: the kernel only reads the rule.
+    checked(unsafe { libc::syscall(call, ruleset, PATH_BENEATH, &raw const rule, 0) }).map(drop)
 }
 
 /// Leaves this thread no more capabilities than a command has.

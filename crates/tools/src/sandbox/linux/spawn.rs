@@ -29,6 +29,7 @@ use super::{
     layout::Layout,
     mounts::{self, Step, c_path},
     rights,
+    shared::Shared,
     usage::Allowance,
 };
 use crate::shell::Variables;
@@ -41,6 +42,9 @@ pub(super) struct Launch<'a> {
     pub(super) variables: Variables,
     pub(super) network: bool,
     pub(super) allowance: Allowance,
+    pub(super) shared: Option<&'a Shared>,
+    /// See [`Policy::is_lasting`](crate::sandbox::Policy::is_lasting).
+    pub(super) is_lasting: bool,
 }
 
 /// Dropping it kills it.
@@ -50,7 +54,7 @@ pub(super) struct Init {
     pub(super) handle: OwnedFd,
 }
 
-/// What the new process tells us: a stage, and an error or, at `READY`, its listener.
+/// What the new process tells us: a stage, and an error or, at `READY`, the number that we await.
 type Report = [i32; 2];
 /// The stages that are not steps of the mount plan.
 const READY: i32 = -1;
@@ -58,22 +62,34 @@ const PREPARING: i32 = -2;
 const CONFINING: i32 = -3;
 const STARTING: i32 = -4;
 
+/// Those that no two commands share.
+const OWN_NAMESPACES: i32 = libc::CLONE_NEWNS | libc::CLONE_NEWPID | libc::CLONE_NEWIPC;
+
+/// # Safety
+///
+/// The copy may make only system calls.
+unsafe fn fork(flags: i32) -> Result<c_long> {
+    // SAFETY: as the caller promises.
+    checked(unsafe {
+        libc::syscall(libc::SYS_clone, c_long::from(flags), 0_usize, 0_usize, 0_usize, 0_usize)
+    })
+}
+
 impl Init {
-    /// Also returns the listener for its system calls, and the root of its tree. It is killed when
-    /// the calling thread ends.
-    pub(super) fn start(
+    /// Also returns the listener for its system calls, and what `inspect` makes of its process id
+    /// just before the command starts. It is killed when the calling thread ends.
+    pub(super) fn start<T>(
         launch: &Launch<'_>,
         output: PipeWriter,
-    ) -> io::Result<(Self, OwnedFd, OwnedFd)> {
+        inspect: impl FnOnce(i32) -> io::Result<T>,
+    ) -> io::Result<(Self, OwnedFd, T)> {
         let (mut channel, theirs) = UnixStream::pair()?;
         let child = Child::new(launch, output, theirs)?;
-        let init = Self::create(&child, launch.network)?;
+        let mut init = Self::create(&child)?;
         let Child { steps, output, channel: theirs, .. } = child;
         drop((output, theirs));
 
-        let pid = init.pid.map_or(0, Pid::as_raw_pid);
         let cannot = |what: &str, why: io::Error| io::Error::other(format!("cannot {what}: {why}"));
-        map_ids(pid).map_err(|why| cannot("set up a user namespace", why))?;
         let hear = |channel: &mut UnixStream| -> io::Result<Option<i32>> {
             let mut bytes = [[0; 4]; 2];
             match channel.read_exact(bytes.as_flattened_mut()) {
@@ -90,20 +106,30 @@ impl Init {
             };
             Err(cannot(&what, io::Error::from_raw_os_error(number)))
         };
+        if launch.shared.is_some() {
+            init = Self::adopt(hear(&mut channel)?.ok_or(io::ErrorKind::UnexpectedEof)?)?;
+        }
+        let pid = init.pid.map_or(0, Pid::as_raw_pid);
+        if launch.shared.is_none() {
+            map_ids(pid).map_err(|why| cannot("set up a user namespace", why))?;
+        }
         channel.write_all(&[0])?;
         let listener = hear(&mut channel)?.ok_or(io::ErrorKind::UnexpectedEof)?;
         let listener = process::pidfd_getfd(&init.handle, listener, PidfdGetfdFlags::empty());
         let listener = listener.map_err(|why| cannot("watch a process", why.into()))?;
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let root = rustix::fs::open(format!("/proc/{pid}/root"), flags, Mode::empty())?;
+        let seen = inspect(pid)?;
         channel.write_all(&[0])?;
         hear(&mut channel)?;
-        Ok((init, listener, root))
+        Ok((init, listener, seen))
     }
 
-    fn create(child: &Child, network: bool) -> io::Result<Self> {
-        let mut flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
-        flags |= libc::CLONE_NEWIPC | libc::SIGCHLD | if network { 0 } else { libc::CLONE_NEWNET };
+    /// With shared namespaces, the process that it gives only enters them, and starts the real one.
+    fn create(child: &Child<'_>) -> io::Result<Self> {
+        let mut flags = libc::SIGCHLD;
+        if child.shared.is_none() {
+            flags |= libc::CLONE_NEWUSER | OWN_NAMESPACES;
+            flags |= if child.has_own_network { libc::CLONE_NEWNET } else { 0 };
+        }
         let [arguments, variables] = [&child.arguments, &child.variables].map(|strings| {
             strings.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect::<Vec<_>>()
         });
@@ -114,21 +140,19 @@ impl Init {
             let mut all = mem::zeroed();
             libc::sigfillset(&raw mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, ptr::null_mut());
-            match checked(libc::syscall(
-                libc::SYS_clone,
-                c_long::from(flags),
-                0_usize,
-                0_usize,
-                0_usize,
-                0_usize,
-            )) {
+            match fork(flags) {
                 Ok(0) => child.run(&arguments, &variables),
                 other => other,
             }
         };
         let pid =
             pid.map_err(|why| io::Error::other(format!("cannot make a user namespace: {why}")));
-        let pid = Pid::from_raw(pid? as i32).ok_or(io::ErrorKind::InvalidData)?;
+        Self::adopt(pid? as i32)
+    }
+
+    /// For a child of ours.
+    fn adopt(pid: i32) -> io::Result<Self> {
+        let pid = Pid::from_raw(pid).ok_or(io::ErrorKind::InvalidData)?;
         match process::pidfd_open(pid, PidfdFlags::empty()) {
             Ok(handle) => Ok(Self { pid: Some(pid), handle }),
             Err(error) => {
@@ -178,7 +202,10 @@ fn map_ids(pid: i32) -> io::Result<()> {
 }
 
 /// All that the new process needs, made beforehand.
-struct Child {
+struct Child<'a> {
+    shared: Option<&'a Shared>,
+    /// What it can open for writing without the broker, if that is not everything.
+    unguarded: Vec<CString>,
     steps: Vec<Step>,
     folder: CString,
     arguments: Vec<CString>,
@@ -191,8 +218,8 @@ struct Child {
     ruleset: OwnedFd,
 }
 
-impl Child {
-    fn new(launch: &Launch<'_>, output: PipeWriter, channel: UnixStream) -> io::Result<Self> {
+impl<'a> Child<'a> {
+    fn new(launch: &Launch<'a>, output: PipeWriter, channel: UnixStream) -> io::Result<Self> {
         // The kernel's own limits are a backstop: the meter stops a command first, and says why.
         let most_tasks = 2 * u64::from(launch.allowance.processes) + 300;
         let mut settings = vec![("user/max_user_namespaces", "0".to_owned())];
@@ -205,18 +232,22 @@ impl Child {
         let variables =
             variables.map(|(name, it)| CString::new([name.as_bytes(), it.as_bytes()].join(&b'=')));
         let unknown = || io::Error::other("it needs an x86-64 or a 64-bit Arm processor");
+        let Launch { layout, allowance, shared, is_lasting, .. } = launch;
+        let unguarded = layout.unguarded().filter(|_| *is_lasting);
         Ok(Self {
-            steps: mounts::plan(&launch.layout, launch.allowance.memory, settings)?,
+            shared: *shared,
+            unguarded: unguarded.map(c_path).collect::<io::Result<_>>()?,
+            steps: mounts::plan(layout, allowance.memory, settings, shared.is_some())?,
             folder: c_path(&launch.folder)?,
             arguments: arguments.collect::<std::result::Result<_, _>>()?,
             variables: variables.collect::<std::result::Result<_, _>>()?,
-            filter: filter::program().ok_or_else(unknown)?,
+            filter: filter::program(*is_lasting).ok_or_else(unknown)?,
             has_own_network: !launch.network,
             most_tasks,
             // None may be one of the standard streams, which the new process replaces.
             output: fcntl_dupfd_cloexec(output, 3)?,
             channel: fcntl_dupfd_cloexec(channel, 3)?,
-            ruleset: fcntl_dupfd_cloexec(rights::no_new_files()?, 3)?,
+            ruleset: fcntl_dupfd_cloexec(rights::no_new_files(*is_lasting)?, 3)?,
         })
     }
 
@@ -233,20 +264,24 @@ impl Child {
     }
 
     fn set_up(&self, stage: &mut i32) -> Result<()> {
+        if let Some(shared) = self.shared {
+            self.enter(shared)?;
+        }
         self.leave_parent()?;
         self.await_parent()?;
         // If the machine runs out of memory, the kernel takes the command first.
         let flags = OFlags::WRONLY | OFlags::CLOEXEC;
         let score = rustix::fs::open(c"/proc/self/oom_score_adj", flags, Mode::empty());
         let _ = score.and_then(|file| rustix::io::write(file, b"1000"));
-        if self.has_own_network {
+        if self.has_own_network && self.shared.is_none() {
             start_loopback()?;
         }
+        let folders = self.shared.map(Shared::folders).transpose()?;
         let mask = process::umask(Mode::empty());
         let root = mounts::new_root()?;
         for (number, step) in self.steps.iter().enumerate() {
             *stage = number as i32;
-            step.run(root.as_fd())?;
+            step.run(root.as_fd(), folders.as_slice().as_flattened())?;
         }
         *stage = PREPARING;
         mounts::enter(&root)?;
@@ -265,6 +300,21 @@ impl Child {
         Ok(())
     }
 
+    /// Only a new process can be the first of a namespace, and only one that is inside a user
+    /// namespace can make others in it. So this returns in a sibling, whose id the parent is told.
+    fn enter(&self, shared: &Shared) -> Result<()> {
+        shared.enter(self.has_own_network)?;
+        // SAFETY: this is such a copy already, and `_exit` runs no exit handler.
+        unsafe {
+            let sibling = fork(libc::CLONE_PARENT | libc::SIGCHLD | OWN_NAMESPACES)?;
+            if sibling != 0 {
+                let _ = self.report([READY, sibling as i32]);
+                libc::_exit(0)
+            }
+        }
+        Ok(())
+    }
+
     /// Lets go of our terminal, signal handlers and open files.
     fn leave_parent(&self) -> Result<()> {
         process::setsid()?;
@@ -280,7 +330,8 @@ impl Child {
             for stream in 0..3 {
                 checked(libc::dup2(self.output.as_raw_fd(), stream).into())?;
             }
-            close_all_but([self.channel.as_raw_fd(), self.ruleset.as_raw_fd()])
+            let mounts = self.shared.map_or(0, Shared::mounts_descriptor);
+            close_all_but(&mut [self.channel.as_raw_fd(), self.ruleset.as_raw_fd(), mounts])
         }
     }
 
@@ -297,6 +348,7 @@ impl Child {
                 Err(error) => return Err(error),
             }
         }
+        self.unguarded.iter().try_for_each(|path| rights::allow_writing(&self.ruleset, path))?;
         rights::match_command()?;
         thread::set_no_new_privs(true)?;
         let filter = self.filter.as_ptr().cast_mut();

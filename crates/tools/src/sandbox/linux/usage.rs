@@ -7,6 +7,7 @@ use std::{
     fs,
     io::{self, Read},
     os::fd::OwnedFd,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -38,7 +39,10 @@ impl Allowance {
     }
 }
 
-pub(super) struct Meter {
+pub(super) struct Meter<'a> {
+    root: &'a OwnedFd,
+    /// The stand-ins for files that hold keys. One goes when its file is replaced from outside.
+    stand_ins: Vec<(&'a Path, Option<Identity>)>,
     /// The sandbox's own `/proc`.
     processes: Dir,
     scratch: Vec<OwnedFd>,
@@ -46,14 +50,31 @@ pub(super) struct Meter {
     pub(super) due: Instant,
 }
 
-impl Meter {
-    pub(super) fn new(root: &OwnedFd, layout: &Layout, allowance: Allowance) -> io::Result<Self> {
-        let open = |path: &std::path::Path| {
-            let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-            rustix::fs::openat2(root, path, flags, Mode::empty(), rustix::fs::ResolveFlags::IN_ROOT)
-        };
+type Identity = [u64; 2];
+
+fn open_in(root: &OwnedFd, path: &Path, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+    let flags = flags | OFlags::CLOEXEC;
+    rustix::fs::openat2(root, path, flags, Mode::empty(), rustix::fs::ResolveFlags::IN_ROOT)
+}
+
+fn identify(root: &OwnedFd, path: &Path) -> Option<Identity> {
+    let file = rustix::fs::fstat(open_in(root, path, OFlags::PATH).ok()?).ok()?;
+    Some([file.st_dev, file.st_ino])
+}
+
+impl<'a> Meter<'a> {
+    /// The command is also stopped if one of the files of `hidden` comes into its view.
+    pub(super) fn new(
+        root: &'a OwnedFd,
+        layout: &Layout,
+        allowance: Allowance,
+        hidden: &'a [PathBuf],
+    ) -> io::Result<Self> {
+        let open = |path: &Path| open_in(root, path, OFlags::RDONLY | OFlags::DIRECTORY);
         let scratch = layout.mounts.iter().filter(|(_, mount)| **mount == Mount::Scratch);
         Ok(Self {
+            root,
+            stand_ins: hidden.iter().map(|path| (&**path, identify(root, path))).collect(),
             processes: open("proc".as_ref())?.into(),
             scratch: scratch.filter_map(|(path, _)| open(path).ok()).collect(),
             allowance,
@@ -66,9 +87,16 @@ impl Meter {
         if start < self.due {
             return None;
         }
-        let exceeded = self.check();
+        let exceeded = self.exposed().or_else(|| self.check());
         self.due = Instant::now() + INTERVAL.max(start.elapsed() * THRIFT);
         exceeded
+    }
+
+    fn exposed(&self) -> Option<Limit> {
+        let is_replaced = |(path, before): &&(&Path, _)| {
+            identify(self.root, path).is_some_and(|now| Some(now) != *before)
+        };
+        self.stand_ins.iter().find(is_replaced).map(|(path, _)| Limit::Exposed(path.into()))
     }
 
     fn check(&self) -> Option<Limit> {
