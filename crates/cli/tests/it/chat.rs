@@ -2,7 +2,7 @@
 
 use crate::{support::*, terminal::Terminal};
 
-const PROMPT: &str = "\n>";
+pub(crate) const PROMPT: &str = "\n>";
 
 #[test]
 fn ctrl_c_stops_the_turn_and_keeps_the_conversation() {

@@ -4,10 +4,12 @@
 
 mod chat;
 mod configuration;
+mod continuing;
 mod going_on;
 mod live;
 mod models;
 mod replay;
+mod repository;
 mod rules;
 mod run;
 mod sandbox;

@@ -2,6 +2,8 @@
 #![expect(clippy::unwrap_used, clippy::panic, reason = "helpers fail the test that calls them")]
 
 mod attachments;
+#[cfg(target_os = "linux")]
+mod background;
 mod bash;
 mod files;
 #[cfg(feature = "http")]
@@ -23,6 +25,7 @@ mod protection;
 mod sandbox;
 mod search;
 mod shell_rules;
+mod skills;
 mod support;
 #[cfg(all(feature = "http", feature = "mcp"))]
 mod users;

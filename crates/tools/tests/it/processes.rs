@@ -5,7 +5,7 @@ use std::{env, fs, process::Stdio, time::Duration};
 use runstream_tools::Workspace;
 use serde_json::{Value, json};
 
-use crate::support::{Project, Trial, eventually, is_running, own_process};
+use crate::support::{Project, Trial, all_die, eventually, members, own_process};
 
 /// A shell that ignores SIGTERM, a child, one in a session of its own, and one with no environment
 /// in a group of its own. All hold the output pipe.
@@ -18,18 +18,6 @@ fn family(ending: &str) -> Value {
 /// One with the sandbox, and one without.
 fn projects() -> [Project; 2] {
     [true, false].map(|sandbox| Project::new().with(|it| it.sandbox(sandbox)))
-}
-
-/// How many processes work in the root. The ids that a command sees in the sandbox are not ours.
-fn members(project: &Project) -> usize {
-    let all = fs::read_dir("/proc").unwrap().flatten();
-    let here =
-        all.filter(|it| it.path().join("cwd").read_link().is_ok_and(|at| at == project.root));
-    here.filter(|it| is_running(it.file_name().to_str().unwrap())).count()
-}
-
-async fn all_die(project: &Project) {
-    eventually("no process left", || (members(project) == 0).then_some(())).await;
 }
 
 async fn running(project: &Project) -> Trial {

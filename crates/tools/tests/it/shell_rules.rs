@@ -133,3 +133,32 @@ async fn bash_never_runs_more_than_the_rule_saw() {
     }
     assert!(ran > 20, "only {ran} commands were allowed");
 }
+
+#[tokio::test]
+async fn always_stands_for_a_prefix_only_of_a_routine_command() {
+    let project = project();
+    let offered = async |rules: fn(AgentBuilder) -> AgentBuilder, command: &str| {
+        let refusal = project.call_under(rules, "bash", json!({"command": command})).await;
+        refusal.results[0].output.split('`').nth_back(1).unwrap().to_owned()
+    };
+    for (command, pattern) in [
+        ("cargo test -p a 2>&1", "cargo test*"),
+        ("npm run build -- --watch", "npm run build*"),
+        ("python3 -m pytest tests", "python3 -m pytest*"),
+        ("npx tsc --noEmit", "npx tsc:*"),
+    ] {
+        assert_eq!(offered(|it| it, command).await, format!("bash({pattern})"));
+    }
+    #[rustfmt::skip]
+    let exact = [
+        "rm a", "sh build.sh", "git push", "git -c a=b status", "git", "cargo publish", "cargo",
+        "npm run deploy", "npx other", "python3 -c 1", "sudo cargo test", "A=1 cargo test",
+        "./cargo test", "cargo test > log", "cargo test; ls", "cargo test $(ls)", "find . -delete",
+    ];
+    for command in exact {
+        assert_eq!(offered(|it| it, command).await, format!("bash({command})"));
+    }
+    let asks = |it: AgentBuilder| it.ask("bash(cargo test --release*)");
+    assert_eq!(offered(asks, "cargo test -q").await, "bash(cargo test -q)");
+    assert_eq!(offered(asks, "cargo check -q").await, "bash(cargo check*)");
+}

@@ -206,6 +206,20 @@ pub(crate) fn is_running(pid: &str) -> bool {
     fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
+/// How many processes work in the root. The ids that a command sees in the sandbox are not ours.
+#[cfg(target_os = "linux")]
+pub(crate) fn members(project: &Project) -> usize {
+    let all = fs::read_dir("/proc").unwrap().flatten();
+    let here =
+        all.filter(|it| it.path().join("cwd").read_link().is_ok_and(|at| at == project.root));
+    here.filter(|it| is_running(it.file_name().to_str().unwrap())).count()
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) async fn all_die(project: &Project) {
+    eventually("no process left", || (members(project) == 0).then_some(())).await;
+}
+
 /// The command that runs the current test again in a process of its own, or `None` in that process.
 pub(crate) fn own_process() -> Option<Command> {
     const MARK: &str = "IS_TEST_CHILD";

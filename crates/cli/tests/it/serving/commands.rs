@@ -184,3 +184,18 @@ fn chat_continues_the_latest_saved_conversation_even_after_a_crash() {
         ["unsaved", "earlier-one", "newer", "crashed", "last"].map(|it| requests[5].mentions(it));
     assert_eq!((requests.len(), mentioned), (6, [false, false, true, true, true]));
 }
+
+#[tokio::test]
+async fn a_session_on_a_server_takes_the_chats_commands_and_run() {
+    let project = Project::on(crate::continuing::counting());
+    let node = project.configure("[agents.default]\nmodel = 'lab:m'\nmodels = ['lab:other']").serve();
+    crate::continuing::change_course(&project, &remote(&project, &node, &["chat"]), "lab:other");
+    let sessions = node.client().sessions(&Default::default()).await.unwrap().data;
+    remote(&project, &node, &["run", "Back", "--session", sessions[1].id.as_str()]).finish().exited(0);
+    assert!(project.upstream.requests().pop().unwrap().mentions("Three"));
+    let typed = "1\n/model lab:unknown\nLost\nOnce more\n";
+    let ran = remote(&project, &node, &["chat", "--resume"]).finish_with_input(typed);
+    ran.exited(0).complained("The model is lab:m again.");
+    let last = project.upstream.requests().pop().unwrap();
+    assert!(last.mentions("Back") && last.mentions("Once more"));
+}

@@ -269,3 +269,37 @@ async fn a_private_workspace_is_shown_no_backup_and_no_configuration() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_job_is_reached_only_by_its_session_and_ends_with_it() {
+    let serve = "python3 -m http.server 8000 --bind 127.0.0.1";
+    let start = || calls("bash", json!({"command": serve, "background": true}));
+    let fetch = |more: &str| bash(&format!("curl -sS {more} 127.0.0.1:8000/note.txt"));
+    for site in sites("") {
+        let folder = site.project.path("").canonicalize().unwrap().join(".runstream");
+        let has_jobs = || {
+            let mut all = std::fs::read_dir("/proc").unwrap().flatten();
+            all.any(|it| it.path().join("cwd").read_link().is_ok_and(|at| at.starts_with(&folder)))
+        };
+        assert!(site.run(BOB, start()).await.contains("is running"));
+        eventually(async || !has_jobs()).await;
+
+        let (first, second) = (site.token("first").await, site.token("second").await);
+        site.send(&first, "first", write_note()).await;
+        let started = site.send(&first, "first", start()).await;
+        let patiently = fetch("--retry 60 --retry-delay 1 --retry-connrefused");
+        assert!(site.send(&first, "first", patiently).await.ends_with(NOTE));
+        assert!(site.send(&second, "second", fetch("")).await.contains("connect"));
+        assert!(site.run(BOB, fetch("")).await.contains("connect"));
+        let id = started.rsplit('[').next().unwrap().split(' ').next().unwrap();
+        let stop = calls("bash_job", json!({"id": id, "stop": true}));
+        assert!(site.send(&second, "second", stop).await.contains("no such job"));
+
+        assert!(has_jobs());
+        let client = Client::builder(site.node.as_ref().unwrap().url()).api_key(ALICE);
+        client.build().unwrap().delete_session(&"first".into()).await.unwrap();
+        eventually(async || !has_jobs()).await;
+    }
+    let open = sites("shell.network = true").next().unwrap();
+    assert!(open.run(BOB, start()).await.contains("other users would reach its ports"));
+}
