@@ -18,7 +18,8 @@ pub(crate) fn counting() -> MockUpstream {
 fn heard(project: &Project) -> Vec<String> {
     let Some(request) = project.upstream.requests().pop() else { return Vec::new() };
     let messages = request.body["messages"].as_array().unwrap().iter();
-    let texts = messages.filter(|it| it["role"] != "system").filter_map(|it| it["content"].as_str());
+    let texts =
+        messages.filter(|it| it["role"] != "system").filter_map(|it| it["content"].as_str());
     texts.map(|text| text.split(['.', '\n']).next().unwrap().to_owned()).collect()
 }
 
@@ -113,7 +114,11 @@ fn commands_change_the_course_of_a_chat_in_memory() {
 fn commands_change_the_course_of_a_saved_chat_and_a_fork_leaves_the_original() {
     let project = Project::on(counting());
     change_course(&project, &project.mocked(&["chat"]), "openai-chat:other");
-    project.mocked(&["chat", "--resume"]).finish_with_input("2\nBack\n").exited(0).complained("(fork)");
+    project
+        .mocked(&["chat", "--resume"])
+        .finish_with_input("2\nBack\n")
+        .exited(0)
+        .complained("(fork)");
     assert_eq!(heard(&project), ["/nope is text", "Answer 1", "Three", "Answer 4", "Back"]);
 }
 

@@ -15,20 +15,28 @@ fn instructions(project: &Project) -> String {
 #[test]
 fn the_default_agent_has_instructions_agents_md_and_skills() {
     let project = Project::new([calls("skill", json!({"name": "release"})), says("Loaded.")]);
-    project.write(".git/HEAD", "").write("AGENTS.md", "Top rule").write("web/AGENTS.md", "Web rule");
+    project
+        .write(".git/HEAD", "")
+        .write("AGENTS.md", "Top rule")
+        .write("web/AGENTS.md", "Web rule");
     project.write(".agents/skills/release/SKILL.md", SKILL.replace("NAME", "release"));
     project.write(".agents/skills/broken/SKILL.md", "Nothing");
     project.write("../.agents/skills/mine/SKILL.md", SKILL.replace("NAME", "mine"));
     project.write("../elsewhere/SKILL.md", SKILL.replace("NAME", "elsewhere"));
-    std::os::unix::fs::symlink(project.path("../elsewhere"), project.path(".agents/skills/link")).unwrap();
+    std::os::unix::fs::symlink(project.path("../elsewhere"), project.path(".agents/skills/link"))
+        .unwrap();
 
-    let mut terminal = Terminal::open(project.mocked(&["chat"]).current_dir(project.path("web")), 200);
-    terminal.wait_for("· 2 AGENTS.md files · 2 skills ·").wait_for("broken/SKILL.md cannot be used");
+    let mut terminal =
+        Terminal::open(project.mocked(&["chat"]).current_dir(project.path("web")), 200);
+    terminal
+        .wait_for("· 2 AGENTS.md files · 2 skills ·")
+        .wait_for("broken/SKILL.md cannot be used");
     terminal.wait_for("link/SKILL.md cannot be used: it leads outside");
     terminal.answer(PROMPT, "Release it").wait_for("✓ skill release").wait_for("Loaded.");
     terminal.answer(PROMPT, "/exit").exited(0);
     let text = instructions(&project);
-    let places = ["You are a software engineer", "Top rule", "Web rule"].map(|it| text.find(it).unwrap());
+    let places =
+        ["You are a software engineer", "Top rule", "Web rule"].map(|it| text.find(it).unwrap());
     assert!(places.is_sorted(), "{text}");
     let [first, second] = &project.upstream.requests()[..] else { panic!("two requests") };
     assert!(first.mentions("mine: Knows about mine.") && !first.mentions("The steps of"));
@@ -41,7 +49,10 @@ fn settings_choose_what_an_agent_is_told() {
     project.write("AGENTS.md", "Top rule").write("team/a/SKILL.md", SKILL.replace("NAME", "team"));
     project.write(".agents/skills/b/SKILL.md", SKILL.replace("NAME", "usual"));
     for (section, told) in [
-        ("default]\ntools = ['bash']\ninstructions = 'Own'\nskills = ['team']", [false, true, true, true]),
+        (
+            "default]\ntools = ['bash']\ninstructions = 'Own'\nskills = ['team']",
+            [false, true, true, true],
+        ),
         ("default]\ntools = ['bash']\nagents_md = false\nskills = []", [true, false, false, false]),
         ("default]\ntools = ['read_file']", [false; 4]),
         ("other]\ntools = ['bash']", [false; 4]),
@@ -52,14 +63,16 @@ fn settings_choose_what_an_agent_is_told() {
         let texts = ["software engineer", "Top rule", "about team", "about usual"];
         assert_eq!(texts.map(|text| request.mentions(text)), told, "{section}");
     }
-    let missing = project.configure("[agents.default]\nskills = ['absent']").mocked(&["run", "Go"]).finish();
+    let missing =
+        project.configure("[agents.default]\nskills = ['absent']").mocked(&["run", "Go"]).finish();
     missing.exited(2).complained("runstream.toml:2:11: Cannot read skills from");
 }
 
 #[test]
 fn the_configuration_is_found_from_a_subfolder_and_still_needs_trust() {
     let read = |path: &str| calls("read_file", json!({"path": path}));
-    let project = Project::new([read("top.txt"), read("private/note"), says("Read."), says("Inner.")]);
+    let project =
+        Project::new([read("top.txt"), read("private/note"), says("Read."), says("Inner.")]);
     project.write("top.txt", "At the top").write("private/note", "Hidden");
     project.configure("[agents.default]\nmodel = 'lab:m'\ntools = ['read_file', 'bash']\ndeny = ['read_file(private/*)']");
     let below = |arguments: &[&str]| {
@@ -69,14 +82,19 @@ fn the_configuration_is_found_from_a_subfolder_and_still_needs_trust() {
     };
     below(&["run", "Go"]).finish().exited(2).complained("project/runstream.toml is not trusted");
     let mut terminal = Terminal::open(&below(&["run", "Go"]), 200);
-    terminal.wait_for("as if started in its folder").answer("[y/N]", "y").wait_for("Read.").exited(0);
+    terminal
+        .wait_for("as if started in its folder")
+        .answer("[y/N]", "y")
+        .wait_for("Read.")
+        .exited(0);
     let results = project.upstream.requests()[2].tool_results();
     assert!(results[0] == "At the top" && results[1].contains("forbids"), "{results:?}");
     assert!(instructions(&project).contains("started you in \"private\""));
     assert!(below(&["trust", "--show"]).finish().exited(0).stdout.contains("It is trusted."));
 
     // The search ends at the top of a repository, and below the home folder.
-    let found = || below(&["check", "--model", "none:m"]).finish().stdout.contains("runstream.toml");
+    let found =
+        || below(&["check", "--model", "none:m"]).finish().stdout.contains("runstream.toml");
     assert!(found());
     project.write("private/.git", "");
     assert!(!found());
@@ -100,7 +118,8 @@ fn always_covers_the_same_command_with_other_arguments() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_dev_server_serves_an_edit_and_the_conversation_goes_on_after_a_kill() {
-    let serve = json!({"command": "python3 -m http.server 8000 --bind 127.0.0.1", "background": true});
+    let serve =
+        json!({"command": "python3 -m http.server 8000 --bind 127.0.0.1", "background": true});
     let fetch = || bash("curl -s --retry 60 --retry-delay 1 --retry-connrefused 127.0.0.1:8000");
     let edit = json!({"path": "index.html", "old_text": "Hello", "new_text": "Welcome"});
     let project = Project::new([
@@ -130,7 +149,11 @@ fn a_dev_server_serves_an_edit_and_the_conversation_goes_on_after_a_kill() {
 
     let mut again = Terminal::open(&project.mocked(&["chat", "--continue"]), 80);
     again.wait_for("Continuing: Start the site\n│ > Say welcome\n│ It has changed.");
-    again.answer(PROMPT, "Is it up?").wait_for("The server has stopped.").answer(PROMPT, "/exit").exited(0);
+    again
+        .answer(PROMPT, "Is it up?")
+        .wait_for("The server has stopped.")
+        .answer(PROMPT, "/exit")
+        .exited(0);
     let last = project.upstream.requests().pop().unwrap();
     assert!(last.mentions("<h1>Welcome</h1>") && last.mentions(" is gone, with its output."));
     println!("{}\n=====\n{}", terminal.screen(), again.screen());

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, all_die, eventually, members};
 
-const SERVE: &str = "echo in-tmp > /tmp/page && python3 -m http.server 8000 --bind 127.0.0.1 -d /tmp";
-const FETCH: &str = "exec 3<>/dev/tcp/127.0.0.1/8000 && printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3";
+const SERVE: &str =
+    "echo in-tmp > /tmp/page && python3 -m http.server 8000 --bind 127.0.0.1 -d /tmp";
+const FETCH: &str =
+    "exec 3<>/dev/tcp/127.0.0.1/8000 && printf 'GET /page HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3";
 
 /// Its model makes the call that a message spells out, and answers with the result.
 fn agent(project: &Project, setup: impl FnOnce(AgentBuilder) -> AgentBuilder) -> Agent {
@@ -48,7 +50,10 @@ impl Talk {
     /// Gives the job's id.
     async fn start(&self, command: &str) -> String {
         let result = self.background(command).await;
-        let id = result.rsplit('[').next().and_then(|it| it.strip_suffix(" is running in the background.]"));
+        let id = result
+            .rsplit('[')
+            .next()
+            .and_then(|it| it.strip_suffix(" is running in the background.]"));
         id.unwrap_or_else(|| panic!("{result}")).into()
     }
 
@@ -65,7 +70,7 @@ impl Talk {
     /// What the runtime tells the model in a turn with no call.
     async fn notices(&self) -> Vec<String> {
         let messages = self.0.run("Hello").await.unwrap().new_messages;
-        messages.iter().skip(1).filter(|it| it.role == Role::User).map(Message::text).collect()
+        messages.iter().filter(|it| it.role == Role::User).map(Message::text).collect()
     }
 }
 
@@ -84,7 +89,9 @@ async fn later_commands_of_its_conversation_reach_a_server_and_no_others_do() {
     other.serve().await;
     drop(other);
 
-    assert!(talk.call("bash_job", json!({"id": id, "stop": true})).await.ends_with("was stopped.]"));
+    assert!(
+        talk.call("bash_job", json!({"id": id, "stop": true})).await.ends_with("was stopped.]")
+    );
     assert!(talk.bash(FETCH).await.contains("only if that sets `background`"));
     assert!(talk.notices().await.is_empty());
     all_die(&project).await;
@@ -125,8 +132,13 @@ async fn the_model_hears_once_of_a_job_that_has_ended_or_is_gone() {
         tokio::time::sleep(Duration::from_millis(20)).await;
         notices = talk.notices().await;
     }
-    assert_eq!(notices, [format!("[{id} has ended: exit status 3. bash_job has its last output.]")]);
-    assert!(talk.last_words(&id).await.ends_with(&format!("down\n[{id} has ended: exit status 3.]")));
+    assert_eq!(
+        notices,
+        [format!("[{id} has ended: exit status 3. bash_job has its last output.]")]
+    );
+    assert!(
+        talk.last_words(&id).await.ends_with(&format!("down\n[{id} has ended: exit status 3.]"))
+    );
     assert!(talk.notices().await.is_empty());
 }
 

@@ -8,10 +8,17 @@ use serde_json::{Value, json};
 
 use crate::support::{Outcome, Project, Trial, savings};
 
-const PDF: &str = "---\nname: pdf\ndescription: Fills in forms.\nallowed-tools: bash\n---\nRun the script.\n";
+const PDF: &str =
+    "---\nname: pdf\ndescription: Fills in forms.\nallowed-tools: bash\n---\nRun the script.\n";
 
-async fn load(skills: &Skills, rules: fn(AgentBuilder) -> AgentBuilder, arguments: Value) -> Outcome {
-    Trial::new(Reply::new().call("skill", arguments), |it| rules(it.tool(skills.clone()))).finish().await
+async fn load(
+    skills: &Skills,
+    rules: fn(AgentBuilder) -> AgentBuilder,
+    arguments: Value,
+) -> Outcome {
+    Trial::new(Reply::new().call("skill", arguments), |it| rules(it.tool(skills.clone())))
+        .finish()
+        .await
 }
 
 fn offer(text: impl AsRef<[u8]>) -> String {
@@ -29,7 +36,10 @@ fn front_matter_is_read_as_people_write_and_save_it() {
         assert_eq!(offer(bytes), "- pdf: Fills in forms.", "{way}");
     }
     for (settings, outcome) in [
-        ("metadata:\n  name: no\ndescription: >-\n  Two\n  lines.\nname: 'a-1' # Hm", "- a-1: Two lines."),
+        (
+            "metadata:\n  name: no\ndescription: >-\n  Two\n  lines.\nname: 'a-1' # Hm",
+            "- a-1: Two lines.",
+        ),
         ("description: Use when: it's late", "- folder: Use when: it's late"),
         ("name: a", "folder/SKILL.md cannot be used: it has no `description`"),
         ("name: a/b\ndescription: x", "its `name` must be"),
@@ -58,9 +68,12 @@ async fn a_skill_is_loaded_with_its_own_files_and_no_others() {
     assert!(loaded.text().ends_with(&format!("Its other files are [\"forms/list.md\"].]\n{PDF}")));
     let read = async |file| load(&skills, rules, json!({"name": "pdf", "file": file})).await;
     assert_eq!(read("forms/list.md").await.text(), "Content");
-    for (file, why) in
-        [("../other.md", "outside"), ("link.md", "outside"), (".env", "keys"), ("notes.md", "a rule")]
-    {
+    for (file, why) in [
+        ("../other.md", "outside"),
+        ("link.md", "outside"),
+        (".env", "keys"),
+        ("notes.md", "a rule"),
+    ] {
         read(file).await.assert_ended("error", why);
     }
 }
@@ -73,7 +86,8 @@ async fn the_script_of_a_skill_outside_the_root_runs_only_as_the_rules_allow() {
     let skills = project.workspace.skills([&project.outside]).unwrap();
     let command = json!({"command": format!("sh {}/fill.sh", project.outside.display())});
     let reply = Reply::new().call("skill", json!({"name": "pdf"})).call("bash", command.clone());
-    let asked = Trial::new(reply, |it| it.tools(project.workspace.tools()).tool(skills)).finish().await;
+    let asked =
+        Trial::new(reply, |it| it.tools(project.workspace.tools()).tool(skills)).finish().await;
     assert!(asked.results[1].output.contains("needs approval"));
     assert!(project.call("bash", command).await.text().starts_with("filled\n"));
     assert!(cfg!(not(target_os = "linux")) || !project.outside.join("fill.sh.new").exists());
@@ -86,7 +100,9 @@ fn agents_md_is_read_from_the_top_down_within_a_limit() {
     project.write(".git/HEAD", "");
     project.write("app/web/AGENTS.md", "Nearest");
     project.write("beside/AGENTS.md", "Beside");
-    let read = || Workspace::open(project.root.join("app")).unwrap().agents_md(&project.root.join("app/web"));
+    let read = || {
+        Workspace::open(project.root.join("app")).unwrap().agents_md(&project.root.join("app/web"))
+    };
     for (way, bytes) in savings("Top\nrule\n") {
         project.write("AGENTS.md", bytes);
         let files = format!(
@@ -105,7 +121,9 @@ fn agents_md_is_read_from_the_top_down_within_a_limit() {
 fn a_link_named_agents_md_leads_only_to_markdown_in_the_repository() {
     let project = Project::new().with(|it| it.secret_files(["keys.md"]).unwrap());
     fs::write(project.outside.join("notes.md"), "Words").unwrap();
-    ["CLAUDE.md", "keys.md", ".env", "data.json"].iter().for_each(|name| drop(project.write(name, "Words")));
+    ["CLAUDE.md", "keys.md", ".env", "data.json"]
+        .iter()
+        .for_each(|name| drop(project.write(name, "Words")));
     for (target, problem) in [
         ("CLAUDE.md", ""),
         ("../outside/notes.md", "leads outside"),

@@ -188,10 +188,13 @@ fn chat_continues_the_latest_saved_conversation_even_after_a_crash() {
 #[tokio::test]
 async fn a_session_on_a_server_takes_the_chats_commands_and_run() {
     let project = Project::on(crate::continuing::counting());
-    let node = project.configure("[agents.default]\nmodel = 'lab:m'\nmodels = ['lab:other']").serve();
+    let node =
+        project.configure("[agents.default]\nmodel = 'lab:m'\nmodels = ['lab:other']").serve();
     crate::continuing::change_course(&project, &remote(&project, &node, &["chat"]), "lab:other");
     let sessions = node.client().sessions(&Default::default()).await.unwrap().data;
-    remote(&project, &node, &["run", "Back", "--session", sessions[1].id.as_str()]).finish().exited(0);
+    remote(&project, &node, &["run", "Back", "--session", sessions[1].id.as_str()])
+        .finish()
+        .exited(0);
     assert!(project.upstream.requests().pop().unwrap().mentions("Three"));
     let typed = "1\n/model lab:unknown\nLost\nOnce more\n";
     let ran = remote(&project, &node, &["chat", "--resume"]).finish_with_input(typed);

@@ -275,7 +275,7 @@ async fn a_job_is_reached_only_by_its_session_and_ends_with_it() {
     let serve = "python3 -m http.server 8000 --bind 127.0.0.1";
     let start = || calls("bash", json!({"command": serve, "background": true}));
     let fetch = |more: &str| bash(&format!("curl -sS {more} 127.0.0.1:8000/note.txt"));
-    for site in sites("") {
+    for site in sites(KEYS) {
         let folder = site.project.path("").canonicalize().unwrap().join(".runstream");
         let has_jobs = || {
             let mut all = std::fs::read_dir("/proc").unwrap().flatten();
@@ -300,6 +300,6 @@ async fn a_job_is_reached_only_by_its_session_and_ends_with_it() {
         client.build().unwrap().delete_session(&"first".into()).await.unwrap();
         eventually(async || !has_jobs()).await;
     }
-    let open = sites("shell.network = true").next().unwrap();
+    let open = sites(&format!("shell.network = true\n{KEYS}")).next().unwrap();
     assert!(open.run(BOB, start()).await.contains("other users would reach its ports"));
 }

@@ -195,7 +195,7 @@ impl<'a> Broker<'a> {
             }
         };
         let original = read_link(&by_handle(&source))?;
-        if self.layout.is_writable(&original) {
+        if original.parent().is_some_and(|folder| self.layout.is_writable(folder)) {
             self.admit(&original, false)?;
         }
         self.make(path, false, |it| {
