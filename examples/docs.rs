@@ -38,6 +38,7 @@ pages! {
     server: "../docs/server.md",
     sessions: "../docs/sessions.md",
     structured_output: "../docs/structured-output.md",
+    skills: "../docs/skills.md",
     terminal: "../docs/terminal.md",
     tools: "../docs/tools.md",
 }

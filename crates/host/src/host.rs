@@ -102,6 +102,12 @@ impl Host {
         found.ok_or_else(|| self.unknown_agent(name))
     }
 
+    /// What the tools of its conversations keep, whoever owns them.
+    #[doc(hidden)]
+    pub fn scopes(&self) -> Vec<runstream_agent::ConversationScope> {
+        self.services().scopes.all()
+    }
+
     /// Random bytes to sign tokens with, the same for every host of this store and every restart.
     pub fn signing_secret(&self) -> &[u8; 32] {
         &self.0.secret

@@ -43,6 +43,10 @@ impl Scopes {
         self.0.lock().entry(key).or_default().clone()
     }
 
+    pub(crate) fn all(&self) -> Vec<ConversationScope> {
+        self.0.lock().values().cloned().collect()
+    }
+
     pub(crate) fn end_session(&self, owner: &str, id: &SessionId) {
         let session = Conversation::Session(id.clone());
         self.end_those(|key| key.owner == owner && key.conversation == session);

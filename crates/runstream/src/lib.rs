@@ -137,4 +137,6 @@ pub mod internal {
     pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice};
     #[cfg(feature = "terminal")]
     pub use runstream_render::HtmlRenderer;
+    #[cfg(feature = "tools")]
+    pub use runstream_tools::Job;
 }

@@ -31,6 +31,7 @@ pub use http::HttpTool;
 #[cfg(feature = "mcp")]
 pub use mcp::{McpConnection, McpServer};
 pub use repository::{AgentsMd, enclosing_folders};
+pub use shell::Job;
 #[cfg(feature = "http")]
 pub use signed::{Address, SignedEndpoint};
 pub use skills::Skills;

@@ -131,3 +131,21 @@ def test_an_agent_of_a_file_takes_python_s_tools_and_settings(upstream):
     assert 9 in body.values()
     with pytest.raises(ConfigError, match=r"runstream.toml:9:\d+: The rule `add` names no tool"):
         Agent.from_config("runstream.toml")
+
+
+def test_skills_and_agents_md_are_given_only_when_asked_for():
+    Path("skills/refund").mkdir(parents=True)
+    Path("skills/refund/SKILL.md").write_text("---\ndescription: Refunds.\n---\nAsk for the order.")
+    Path("AGENTS.md").write_text("Use tabs.")
+    script = Script().calls("skill", {"name": "refund"}).says("Done.")
+    events = Agent(script, skills=["skills"]).stream("Refund me.")
+    assert "Ask for the order." in only(events, "tool_completed")["output"]
+
+    def instructions(**settings):
+        model = Script(lambda request: f"Told: {request.instructions}")
+        return Agent.with_builtins(model=model, **settings).run("Go.").output
+
+    assert instructions().strip() == "Told:"
+    assert "Use tabs." in instructions(agents_md=True)
+    with pytest.raises(ConfigError, match="Cannot read skills"):
+        Agent(Script(), skills=["absent"])

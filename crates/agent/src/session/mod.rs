@@ -14,7 +14,7 @@ use runstream_protocol::{
 
 use self::{state::State, tree::Tree};
 use crate::{
-    Agent, Response, Run, RunError, RunRequest,
+    Agent, ConversationScope, Response, Run, RunError, RunRequest,
     engine::wall_clock,
     new_run_id, new_session_id,
     run::{Exit, invalid_run},
@@ -93,6 +93,12 @@ impl Session {
     #[must_use]
     pub fn with_agent(self, agent: Agent) -> Self {
         Self { agent, ..self }
+    }
+
+    /// What its tools keep, once a turn has needed that.
+    #[doc(hidden)]
+    pub fn scope(&self) -> Option<ConversationScope> {
+        self.state.lock().scope.clone()
     }
 
     /// Limits the logs of its finished runs, to 64 MiB by default. Past that, the oldest runs are

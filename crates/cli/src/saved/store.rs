@@ -19,7 +19,7 @@ const SESSION: &str = "chat";
 pub(crate) struct Saved {
     pub(crate) entry: Entry,
     pub(crate) tenant: Tenant,
-    host: Host,
+    pub(crate) host: Host,
     /// Of the agent that has taken the first one's place.
     offer: Option<Offer>,
 }

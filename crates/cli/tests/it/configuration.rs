@@ -105,7 +105,7 @@ fn a_flag_beats_the_file_which_beats_the_environment() {
         command.args(flags).env("RUNSTREAM_MODEL", "lab:variable").finish().exited(0);
         assert_eq!(project.upstream.requests().pop().unwrap().body["model"], used);
     }
-    assert_eq!(project.upstream.requests().pop().unwrap().tools().len(), 7, "the built-in tools");
+    assert_eq!(project.upstream.requests().pop().unwrap().tools().len(), 8, "the built-in tools");
 }
 
 #[test]

@@ -72,7 +72,6 @@ fn an_earlier_conversation_is_picked_from_a_list() {
     assert_eq!(heard(&project), ["About apples", "Answer 1", "Go on"]);
     terminal.answer(PROMPT, "/res\t PEAR").answer(which, "1").wait_for("Continuing: About pears");
     terminal.answer(PROMPT, "/exit").exited(0);
-    println!("{}", terminal.screen());
 }
 
 /// Tries every command that changes the course of a chat, wherever that is kept.
@@ -101,7 +100,6 @@ pub(crate) fn change_course(project: &Project, chat: &std::process::Command, oth
     terminal.answer(PROMPT, "/edit").answer("edit> Four", " and more").wait_for("Answer 6.");
     assert!(project.upstream.requests().pop().unwrap().mentions("Four and more"));
     terminal.answer(PROMPT, "/exit").exited(0);
-    println!("{}", terminal.screen());
 }
 
 #[test]
@@ -128,4 +126,22 @@ fn another_providers_model_is_not_sought_at_this_ones_address() {
     let ran = project.mocked(&["chat"]).finish_with_input("/model anthropic:other\nHello\n");
     ran.exited(0).complained("ANTHROPIC_API_KEY");
     assert_eq!(project.upstream.requests()[0].body["model"], "m");
+}
+
+#[test]
+fn only_the_latest_hundred_runs_are_kept_but_for_those_that_were_continued() {
+    let project = Project::on(counting());
+    project.mocked(&["chat"]).finish_with_input("Kept\n").exited(0);
+    let here = project.path("").canonicalize().unwrap();
+    let folder =
+        project.path(&format!("../.local/state/runstream/chats{}/@default", here.display()));
+    for number in 0..120 {
+        std::fs::write(folder.join(format!("{number:020}.jsonl")), "{}").unwrap();
+    }
+    project.mocked(&["run", "Newest"]).finish().exited(0);
+    let count = |kind: &str| {
+        let files = std::fs::read_dir(&folder).unwrap().flatten();
+        files.filter(|file| file.path().extension().is_some_and(|it| it == kind)).count()
+    };
+    assert_eq!((count("jsonl"), count("db")), (100, 1));
 }

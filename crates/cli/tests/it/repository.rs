@@ -156,5 +156,20 @@ fn a_dev_server_serves_an_edit_and_the_conversation_goes_on_after_a_kill() {
         .exited(0);
     let last = project.upstream.requests().pop().unwrap();
     assert!(last.mentions("<h1>Welcome</h1>") && last.mentions(" is gone, with its output."));
-    println!("{}\n=====\n{}", terminal.screen(), again.screen());
+}
+
+#[test]
+fn the_user_lists_and_stops_jobs_and_a_new_conversation_has_none() {
+    for flags in [&[][..], &["--no-save"]] {
+        let start = || calls("bash", json!({"command": "echo up; sleep 300", "background": true}));
+        let project = Project::new([start(), says("One."), start(), says("Two.")]);
+        let mut chat = project.mocked(&["chat", "--allow", "bash(echo up; sleep 300)"]);
+        let mut terminal = Terminal::open(chat.args(flags), 80);
+        terminal.answer(PROMPT, "Go").answer(PROMPT, "/jobs").wait_for("running  echo up; sleep");
+        terminal.answer(PROMPT, "/stop job_0").wait_for("No such job");
+        terminal.answer(PROMPT, "/stop").wait_for("stopped  echo up; sleep");
+        terminal.answer(PROMPT, "Again").wait_for("is gone").wait_for("Two.");
+        terminal.answer(PROMPT, "/new").answer(PROMPT, "/jobs").wait_for("No job is running.");
+        terminal.answer(PROMPT, "/exit").exited(0);
+    }
 }

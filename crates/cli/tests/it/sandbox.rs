@@ -264,7 +264,7 @@ fn no_tool_writes_the_record_of_trusted_folders_or_the_file_in_use() {
     for bench in benches() {
         bench.configure("root = '.'");
         let record = ".local/state/runstream/trusted";
-        bench.expect("mkdir -p .local/state/runstream", "refused");
+        bench.expect("mkdir -p .config/runstream", "refused");
         bench.project.write(&format!("../{record}"), SECRET);
         bench.expect(&format!("cat {record}; echo >{record}; mv .local moved"), "refused");
         bench.expect("echo >>agent.toml || truncate -c -s 0 agent.toml", "Read-only");

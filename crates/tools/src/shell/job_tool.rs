@@ -22,9 +22,9 @@ use super::{
 
 const NAME: &str = "bash_job";
 const RUNNING: &str = "is running in the background";
-const GONE: &str = "is gone, with its output. A job ends when Runstream stops or the conversation \
-                    is left idle, and does not follow it to a fork or another server. Start it \
-                    again if you need it.";
+const GONE: &str = "is gone, with its output. A job ends when the user stops it, when Runstream \
+                    exits, and when the conversation is left idle. It does not follow a fork or a \
+                    move to another server.";
 /// A new job's call returns once its first output has paused, or else after `START_WAIT`.
 const START_WAIT: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(400);
@@ -142,8 +142,7 @@ async fn read(job: &Job, arguments: &Arguments, context: &ToolContext) -> ToolOu
     drop(timeout(wait, progress.wait_for(has_come)).await);
     let is_stopped = arguments.stop == Some(true) && job.is_running();
     if is_stopped {
-        job.stop.cancel();
-        drop(progress.wait_for(|it| it.end.is_some()).await);
+        job.kill().await;
     }
     let (output, has_ended) = take_output(job);
     let mut lines = vec![output.strip_suffix('\n').unwrap_or(&output).to_owned()];

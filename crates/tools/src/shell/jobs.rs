@@ -48,9 +48,12 @@ pub(super) struct Jobs {
     sandboxes: tokio::sync::Mutex<HashMap<PathBuf, Weak<Shared>>>,
 }
 
-pub(super) struct Job {
+/// A command in the background.
+pub struct Job {
     /// Random, so that one from before a restart names no other command.
-    pub(super) id: String,
+    pub id: String,
+    /// As the model wrote it.
+    pub command: String,
     /// Kills it, and has it forgotten.
     pub(super) stop: CancellationToken,
     pub(super) progress: watch::Sender<Progress>,
@@ -69,6 +72,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Job {
+    /// Those of a conversation that are still running, oldest first.
+    pub fn running_in(scope: &ConversationScope) -> Vec<Arc<Self>> {
+        Jobs::of(scope).list().into_iter().filter(|job| job.is_running()).collect()
+    }
+
+    /// Returns when all its processes are gone.
+    pub async fn kill(&self) {
+        self.stop.cancel();
+        drop(self.progress.subscribe().wait_for(|progress| progress.end.is_some()).await);
+    }
+
     pub(super) fn is_running(&self) -> bool {
         self.progress.borrow().end.is_none()
     }
@@ -134,7 +148,12 @@ impl Jobs {
         let slot = Slot::take(user)?;
         over.iter().rev().skip(count).for_each(|old| old.stop.cancel());
         let id = format!("{ID_PREFIX}{:0ID_DIGITS$x}", RandomState::new().hash_one(()) as u32);
-        let job = Arc::new(Job { id, stop: ended, progress: watch::Sender::default() });
+        let job = Arc::new(Job {
+            id,
+            command: command.script.clone(),
+            stop: ended,
+            progress: watch::Sender::default(),
+        });
         all.push(job.clone());
         tokio::spawn(self.clone().keep(job.clone(), command, slot, idle));
         Ok(job)

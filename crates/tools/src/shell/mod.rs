@@ -22,6 +22,7 @@ use std::{
 };
 
 pub(crate) use environment::Variables;
+pub use jobs::Job;
 use runstream_agent::{
     ConversationScope, InvalidArguments, Subject, Tool, ToolContext, ToolFuture, ToolOutput,
     ToolSpec,

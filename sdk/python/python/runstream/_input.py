@@ -15,7 +15,7 @@ class InputRequest:
     reason: str
     """`approval`, or `question` or `client_tool`, which want an answer."""
     rule: str | None = None
-    """For an approval, the narrowest allow rule that covers the call."""
+    """For an approval, the allow rule that "always" stands for."""
     caution: str | None = None
     """For an approval, why the call asks though a rule may seem to allow it."""
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use runstream::{
     Agent, Config, Message, Parent, Part, Session, SessionId, SessionInfo, Usage, client::Client,
+    internal::Job,
 };
 
 use super::{Args, past::PastTurn};
@@ -163,6 +164,18 @@ impl Conversation {
             Place::Server { .. } => remote::attach(path.as_ref()),
             _ => config.attach(&self.agent, path).await.map_err(|why| why.to_string()),
         }
+    }
+
+    /// Its commands that run in the background.
+    pub(super) fn jobs(&self) -> Outcome<Vec<Arc<Job>>> {
+        let scopes: Vec<_> = match &self.place {
+            Place::Memory(session, _) => session.scope().into_iter().collect(),
+            Place::File(_, saved) => saved.iter().flat_map(|saved| saved.host.scopes()).collect(),
+            Place::Server { .. } => {
+                return Err(Exit::misused("On a server, ask the agent about its jobs."));
+            }
+        };
+        Ok(scopes.iter().flat_map(Job::running_in).collect())
     }
 
     /// `None` in memory, and before the first turn.

@@ -6,6 +6,8 @@ pub(super) const HELP: &str = "\
 /edit [TEXT]     change your last message, and go on from there
 /model [NAME]    show the model, or go on with another
 /compact [KEEP]  replace the conversation with a summary
+/jobs            list the commands that run in the background
+/stop [ID]       stop one of them, or all
 /usage           show the conversation's tokens and cost
 /new             begin a new conversation
 /fork            go on in a copy, and keep this one as it is

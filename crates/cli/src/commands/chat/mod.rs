@@ -152,8 +152,26 @@ impl Chat<'_> {
                     None => "This is a copy. With --no-save, the original is gone.".into(),
                 });
             }
+            ("/jobs", "") | ("/stop", _) => self.manage_jobs(name == "/stop", rest).await?,
             ("/resume", words) => self.resume(words).await?,
             _ => note(line::complaint(name)),
+        }
+        Ok(())
+    }
+
+    /// With no `id`, it means all of them.
+    async fn manage_jobs(&self, stops: bool, id: &str) -> Outcome {
+        let mut jobs = self.conversation.jobs()?;
+        jobs.retain(|job| id.is_empty() || job.id == id);
+        if jobs.is_empty() {
+            note(if id.is_empty() { "No job is running." } else { "No such job is running." });
+        }
+        for job in jobs {
+            if stops {
+                job.kill().await;
+            }
+            let state = if stops { "stopped" } else { "running" };
+            note(past::row(&format!("{}  {state}  {}", job.id, job.command)));
         }
         Ok(())
     }

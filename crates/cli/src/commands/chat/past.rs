@@ -16,9 +16,8 @@ use crate::{
 const NO_MESSAGE: &str = "The conversation has no message yet.";
 /// How many conversations are listed at once.
 const LISTED: usize = 15;
-/// How many lines of a message, and how many characters, are shown again when it is continued.
-const RECAP_LINES: usize = 8;
-const RECAP_CHARS: usize = 600;
+/// How many lines of the last answer are shown again when a conversation is continued.
+const RECAP_LINES: usize = 6;
 
 /// A turn that began with a message.
 #[derive(Clone)]
@@ -31,18 +30,25 @@ pub(super) struct PastTurn {
 
 impl PastTurn {
     pub(super) fn recap(&self) -> String {
-        let start = |text: &str| {
-            let lines: Vec<_> = text.trim().lines().take(RECAP_LINES).collect();
-            let shown: String = lines.join("\n│ ").chars().take(RECAP_CHARS).collect();
-            let is_whole =
-                text.trim().lines().count() <= RECAP_LINES && shown.chars().count() < RECAP_CHARS;
-            format!("{shown}{}", if is_whole { "" } else { " …" })
-        };
         let asked = self.input.last().map(Message::typed_text).unwrap_or_default();
-        let answer = self.output.as_deref().filter(|text| !text.trim().is_empty());
-        let answer = answer.map(|text| format!("│ {}\n", start(text))).unwrap_or_default();
-        format!("│ > {}\n{answer}", start(&asked))
+        let answer = self.output.as_deref().unwrap_or_default().trim();
+        let mut rows = vec![row(&format!("│ > {asked}"))];
+        rows.extend(answer.lines().take(RECAP_LINES).map(|line| row(&format!("│ {line}"))));
+        rows.extend(answer.lines().nth(RECAP_LINES).map(|_| "│ …".into()));
+        rows.join("\n") + "\n"
     }
+}
+
+fn columns() -> usize {
+    let size = rustix::termios::tcgetwinsize(std::io::stderr()).ok();
+    size.map(|size| size.ws_col.into()).filter(|columns| *columns > 1).unwrap_or(200)
+}
+
+/// The start of a text, to fill about one row of the window.
+pub(super) fn row(text: &str) -> String {
+    let start: String =
+        text.lines().next().unwrap_or_default().chars().take(columns() - 2).collect();
+    if start.len() < text.len() { start + "…" } else { start }
 }
 
 /// A conversation that can be picked.
@@ -149,15 +155,12 @@ pub(super) fn pick(all: &[Other], words: &str, editor: &mut Editor) -> Outcome<O
         return Ok(None);
     }
     let shown = &all[..all.len().min(LISTED)];
-    let columns = rustix::termios::tcgetwinsize(std::io::stderr()).map_or(0, |size| size.ws_col);
-    let columns = if columns == 0 { usize::MAX } else { columns.into() };
     for (number, Other { id, title, last_used }) in (1..).zip(shown) {
         let (start, title) = (format!("{number:3}  {:>8}  ", age(*last_used)), title.as_deref());
         // In a narrow window the title says more than the id does.
-        let id =
-            if columns >= start.len() + id.len() + 40 { format!("{id}  ") } else { String::new() };
-        let row = format!("{start}{id}{}", title.unwrap_or("(no title)"));
-        note(row.chars().take(columns - 1).collect::<String>());
+        let has_room = columns() >= start.len() + id.len() + 40;
+        let id = if has_room { format!("{id}  ") } else { String::new() };
+        note(row(&format!("{start}{id}{}", title.unwrap_or("(no title)"))));
     }
     if all.len() > shown.len() {
         note("There are more. /resume WORDS searches them.");
