@@ -52,7 +52,7 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     if let Some(url) = &args.server.url {
         return run_on_server(&args, url, &interrupts).await;
     }
-    let config = args.setup.config()?.personal_skills();
+    let config = args.setup.config()?.at_terminal();
     let outcome = run(&args, &config, &interrupts).await;
     config.shutdown().await;
     outcome

@@ -20,7 +20,7 @@ pub struct Briefing {
     pub skills: Skills,
     /// Whether it gets the default instructions, if it has none.
     is_coding_agent: bool,
-    /// The current folder, as a path from the root.
+    /// The user's folder, as a path from the root, if the agent is to be told of it.
     here: Option<PathBuf>,
 }
 
@@ -33,7 +33,7 @@ impl Briefing {
     /// Completes an agent.
     pub(super) fn apply(self, builder: AgentBuilder, mut spec: AgentSpec) -> AgentBuilder {
         let has_own = !spec.instructions.is_empty() || !spec.instructions_template.is_empty();
-        let here = self.here.filter(|_| self.is_coding_agent).map(|here| {
+        let here = self.here.map(|here| {
             format!(
                 "The user started you in {here:?}. Your tools' paths start at the root above it."
             )
@@ -94,7 +94,7 @@ impl Config {
         }
         if is_coding_agent && !section.skills.as_ref().is_some_and(Vec::is_empty) {
             let folders = workspace.project_folders(&here);
-            let home = std::env::home_dir().filter(|_| self.overrides.has_personal_skills);
+            let home = std::env::home_dir().filter(|_| self.overrides.is_at_terminal);
             let of_project = folders.iter().rev().map(|folder| (folder, &*folders[0]));
             let of_project = of_project.filter(|(folder, _)| Some(*folder) != home.as_ref());
             for (folder, top) in of_project.chain(home.iter().map(|home| (home, Path::new("/")))) {
@@ -108,6 +108,7 @@ impl Config {
             false => AgentsMd::default(),
         };
         let here = here.strip_prefix(workspace.root()).ok().filter(|it| *it != Path::new(""));
+        let here = here.filter(|_| is_coding_agent && self.overrides.is_at_terminal);
         Ok(Briefing { agents_md, skills, is_coding_agent, here: here.map(Path::to_owned) })
     }
 }

@@ -79,7 +79,7 @@ struct Overrides {
     hidden_variables: Vec<String>,
     /// Folders of skills for the agent that is asked for.
     skills: Vec<PathBuf>,
-    has_personal_skills: bool,
+    is_at_terminal: bool,
     /// The agent is described in code, and gets nothing that the code has not asked for.
     is_bare: bool,
     /// The folder of a file that was found above the current one. It stands in for that.
@@ -189,11 +189,12 @@ impl Config {
         self
     }
 
-    /// Also looks for skills in the home folder, for a person at their own terminal.
+    /// For a person at their own terminal: the coding agent gets the skills in their home folder, and
+    /// is told which folder they are in.
     #[doc(hidden)]
     #[must_use]
-    pub fn personal_skills(mut self) -> Self {
-        self.overrides.has_personal_skills = true;
+    pub fn at_terminal(mut self) -> Self {
+        self.overrides.is_at_terminal = true;
         self
     }
 

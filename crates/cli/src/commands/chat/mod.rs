@@ -50,7 +50,7 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     let interrupts = Interrupts::listen()?;
     let config = match args.server.url {
         Some(_) => Config::from_env(),
-        None => args.setup.config()?.personal_skills(),
+        None => args.setup.config()?.at_terminal(),
     };
     let outcome = async {
         let mut chat = Chat {
