@@ -1421,7 +1421,10 @@ export interface components {
             arguments: unknown;
             /** @description What is wanted. */
             reason: components["schemas"]["InputReason"];
-            /** @description For an approval, the narrowest permission rule that covers the call. */
+            /**
+             * @description For an approval, the permission rule that "always" stands for. It covers this call, and for a
+             *     well-known command such as `cargo test`, the same with other arguments.
+             */
             rule?: string;
             /** @description For an approval, why the call asks though a rule may seem to allow it. */
             caution?: string;
@@ -1935,6 +1938,11 @@ export interface components {
              *     not tried again, and fails the run.
              */
             no_retry_after_text?: boolean;
+            /**
+             * @description The run only replaces the conversation so far with a summary, and needs no input. Its
+             *     `instructions` then say what the summary must keep.
+             */
+            compact?: boolean;
             /** @description The caller's own notes on the run. Tokens see them, and no model or tool does. */
             metadata?: {
                 [key: string]: unknown;

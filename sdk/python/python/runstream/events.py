@@ -213,6 +213,9 @@ class RunOptions(TypedDict):
     no_retry_after_text: NotRequired[bool]
     """For a reader that cannot take text back. A step that fails or is cut off after some text is
     not tried again, and fails the run."""
+    compact: NotRequired[bool]
+    """The run only replaces the conversation so far with a summary, and needs no input. Its
+    `instructions` then say what the summary must keep."""
     metadata: NotRequired[dict[str, Any]]
     """The caller's own notes on the run. Tokens see them, and no model or tool does."""
     stop: NotRequired[list[str]]
@@ -825,7 +828,8 @@ class InputRequest(TypedDict):
     reason: InputReason
     """What is wanted."""
     rule: NotRequired[str]
-    """For an approval, the narrowest permission rule that covers the call."""
+    """For an approval, the permission rule that 'always' stands for. It covers this call, and for a
+    well-known command such as `cargo test`, the same with other arguments."""
     caution: NotRequired[str]
     """For an approval, why the call asks though a rule may seem to allow it."""
 
