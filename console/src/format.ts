@@ -2,6 +2,8 @@
 
 import type { ExecutionStatus, Usage } from '@runstream/sdk';
 
+import { serverNow } from './shell/clock.js';
+
 const whole = new Intl.NumberFormat('en');
 const compact = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
 const cents = new Intl.NumberFormat('en', { minimumFractionDigits: 2, maximumFractionDigits: 2 });
@@ -10,6 +12,11 @@ const calendar = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeS
 
 export function counted(count: number, noun: string): string {
   return `${whole.format(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** A whole number, in short if it is large. */
+export function amount(count: number): string {
+  return (count < 100_000 ? whole : compact).format(Math.round(count));
 }
 
 export function duration(ms: number): string {
@@ -23,8 +30,7 @@ export function duration(ms: number): string {
 
 /** With `~` if the provider reported none, and the runtime estimated them. */
 export function tokens({ input_tokens, output_tokens, estimated }: Usage): string {
-  const count = input_tokens + output_tokens;
-  return `${estimated ? '~' : ''}${(count < 100_000 ? whole : compact).format(count)}`;
+  return `${estimated ? '~' : ''}${amount(input_tokens + output_tokens)}`;
 }
 
 export function tokensInDetail(usage: Usage): string {
@@ -40,9 +46,12 @@ export function tokensInDetail(usage: Usage): string {
 }
 
 /** A price that is not known is not zero. */
-export function cost({ cost_usd: dollars }: Usage): string | undefined {
-  if (dollars === null) return undefined;
-  return `$${(dollars > 0 && dollars < 0.1 ? fraction : cents).format(dollars)}`;
+export function cost({ cost_usd }: Usage): string | undefined {
+  return cost_usd === null ? undefined : dollars(cost_usd);
+}
+
+export function dollars(sum: number): string {
+  return `$${(sum > 0 && sum < 0.1 ? fraction : cents).format(sum)}`;
 }
 
 export function date(time: string | number): string {
@@ -50,11 +59,13 @@ export function date(time: string | number): string {
 }
 
 export function ago(time: string): string {
-  const minutes = Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  const minutes = Math.floor((serverNow() - Date.parse(time)) / 60_000);
   if (minutes < 1) return 'just now';
   if (minutes < 60) return `${minutes} min ago`;
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : date(time);
 }
+
+export const ROLES = { system: 'System', user: 'User', assistant: 'Assistant', tool: 'Tool' };
 
 /** `max_steps` as `max steps`. */
 export function words(code: string): string {

@@ -85,20 +85,6 @@ test('a chat follows a branch that is made elsewhere', async () => {
   await expectTexts(page.locator('.bubble'), ['New']);
 });
 
-test('a run needs input while one call waits and another still works', async () => {
-  const delegate = (task) => ({ call: 'researcher', args: { task } });
-  site.model.respond = (request) =>
-    ({ Both: [delegate('Ask'), delegate('Work')], Ask: [bash('echo')], Work: [gate()] })[
-      lastText(request)
-    ];
-  const id = await site.run('Both');
-  const page = await site.open('runs');
-  await page.getByLabel('Filter by status').selectOption('Needs input');
-  await page.getByRole('row', { name: /^Both Needs input/ }).waitFor();
-  expect((await (await fetch(`${site.server.url}/v1/runs/${id}`)).json()).status).toBe('running');
-  await site.post(`runs/${id}/cancel`);
-});
-
 test('ten open tabs all stream, and all can send', async () => {
   const end = gate();
   site.model.respond = (request) => [lastText(request), end, ' done'];
@@ -265,7 +251,7 @@ test('the timeline has each step, tool and sub-agent, with tokens and cost', asy
     );
   const time = expect.stringMatching(/^[\d.]+ m?s$/);
   expect(rows).toEqual([
-    ['Input', '', '', ''],
+    ['User', '', '', ''],
     ['Step 1', time, '11 tokens', '$0.00045'],
     ['researcher', time, '22 tokens', '$0.0003'],
     ['Step 1', time, '11 tokens', '$0.00015'],
@@ -287,6 +273,7 @@ test('on a phone, lists lead to a failed run and its session, which can be delet
   const page = await site.open('', { viewport: { width: 360, height: 640 } });
   await button(page, 'Open the menu').click();
   await page.getByRole('link', { name: 'Runs' }).click();
+  await button(page, 'Filters').click();
   await page.getByLabel('Filter by status').selectOption('failed');
   await page.reload();
   await expectTexts(page.getByRole('table').getByRole('link'), ['Doomed again']);
@@ -317,7 +304,7 @@ test('a list narrows to one user, whose attached text shows as text', async () =
   const page = await site.open('sessions');
   await page.getByRole('link', { name: user, exact: true }).click();
   await expectTexts(page.locator('td.title'), ['Shopping']);
-  await page.getByRole('link', { name: `Clear the user ${user}` }).waitFor();
+  expect(await page.getByLabel('Filter by user').inputValue()).toBe(user);
   await page.locator('td.title a').click();
   await button(page, 'list.txt').click();
   expect(await page.locator('.bubble pre').textContent()).toContain('<i>Milk</i>');

@@ -1,33 +1,42 @@
-import type { Execution, ExecutionStatus } from '@runstream/sdk';
+import type { Execution, ExecutionStatus, ListOptions } from '@runstream/sdk';
 import { useCallback } from 'react';
 
 import { cost, duration, tokens } from '../format.js';
-import { Status, STATUSES } from '../parts/notices.js';
-import type { Route } from '../shell/route.js';
-import { usePolled, useServer } from '../shell/server.js';
+import { Status, STATUSES } from '../parts/Status.js';
+import { useServer } from '../shell/server.js';
+import type { Query } from './Filters.js';
 import { type Column, Listing, When } from './Listing.js';
 
+/** The total of a run that is at work is only as of its latest event. */
+const timeOf = ({ status, summary }: Execution) =>
+  status === 'running' ? '–' : duration(summary.duration_ms);
+
 const COLUMNS: Column<Execution>[] = [
-  ['Status', '', ({ status, pending }) => <Status status={pending.length ? 'paused' : status} />],
+  ['Status', '', (run) => <Status {...run} stopReason={run.stop_reason} />],
   ['Agent', '', ({ agent }) => agent],
   ['Started', '', ({ created_at }) => <When time={created_at} />],
-  ['Time', 'figure roomy', ({ summary }) => duration(summary.duration_ms)],
+  ['Time', 'figure roomy', timeOf],
   ['Tokens', 'figure roomy', ({ summary }) => tokens(summary.usage)],
   ['Cost', 'figure roomy', ({ summary }) => cost(summary.usage) ?? '–'],
 ];
 
-export function Runs({ query }: { query: Route['query'] }) {
+export function Runs({ query }: { query: Query }) {
   const { executions } = useServer().hasty;
-  const { agent, user, cursor } = query;
-  const status = query.status as ExecutionStatus | undefined;
-  const load = useCallback(
-    (signal: AbortSignal) => {
+  const list = useCallback(
+    (options: ListOptions, status?: string) =>
       // A run is not paused while one call waits for a decision and another is still running.
-      const filter = status === 'paused' ? { pending: true } : { status };
-      return executions.list({ agent, user, ...filter, cursor, signal });
-    },
-    [executions, agent, user, status, cursor],
+      status === 'paused'
+        ? executions.list({ ...options, pending: true })
+        : executions.list({ ...options, status: status as ExecutionStatus | undefined }),
+    [executions],
   );
-  const listing = { query, list: usePolled(load), filters: { status: STATUSES } };
-  return <Listing title="Runs" section="runs" columns={COLUMNS} {...listing} />;
+  return (
+    <Listing
+      title="Runs"
+      section="runs"
+      columns={COLUMNS}
+      statuses={STATUSES}
+      {...{ query, list }}
+    />
+  );
 }

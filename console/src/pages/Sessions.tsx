@@ -1,32 +1,33 @@
-import type { Session } from '@runstream/sdk';
+import type { ListOptions, Session } from '@runstream/sdk';
 import { useCallback } from 'react';
 
-import type { Route } from '../shell/route.js';
-import { usePolled, useServer } from '../shell/server.js';
+import { Status, STATUSES } from '../parts/Status.js';
+import { useServer } from '../shell/server.js';
+import type { Query } from './Filters.js';
 import { type Column, Listing, When } from './Listing.js';
 
-const ACTIVE = (
-  <span className="status running">
-    <span className="dot running" />
-    Active
-  </span>
-);
+function statusOf({ active_run_id, pending }: Session) {
+  return active_run_id ? <Status status={pending ? 'paused' : 'running'} /> : 'Idle';
+}
 
 const COLUMNS: Column<Session>[] = [
-  ['Status', '', ({ active_run_id }) => (active_run_id ? ACTIVE : 'Idle')],
+  ['Status', '', statusOf],
   ['Agent', '', ({ agent }) => agent],
   ['Last used', '', ({ updated_at }) => <When time={updated_at} />],
   ['Created', 'roomy', ({ created_at }) => <When time={created_at} />],
 ];
 
-export function Sessions({ query }: { query: Route['query'] }) {
+export function Sessions({ query }: { query: Query }) {
   const { sessions } = useServer().hasty;
-  const { agent, user, cursor } = query;
-  const list = usePolled(
-    useCallback(
-      (signal) => sessions.list({ agent, user, cursor, signal }),
-      [sessions, agent, user, cursor],
-    ),
+  const list = useCallback(
+    (options: ListOptions, status?: string) => {
+      if (status && status !== 'paused') throw new Error(`No session has the status “${status}”.`);
+      return sessions.list({ ...options, pending: status ? true : undefined });
+    },
+    [sessions],
   );
-  return <Listing title="Sessions" section="sessions" columns={COLUMNS} {...{ query, list }} />;
+  const statuses = { paused: STATUSES.paused };
+  return (
+    <Listing title="Sessions" section="sessions" columns={COLUMNS} {...{ query, statuses, list }} />
+  );
 }

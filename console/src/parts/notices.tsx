@@ -1,4 +1,3 @@
-import type { ExecutionStatus } from '@runstream/sdk';
 import type { ReactNode } from 'react';
 
 import { Icon } from './Icon.js';
@@ -22,23 +21,5 @@ export function Empty({ title, children }: { title: string; children?: ReactNode
       <h2>{title}</h2>
       <p>{children}</p>
     </div>
-  );
-}
-
-export const STATUSES: Record<ExecutionStatus, string> = {
-  queued: 'Queued',
-  running: 'Running',
-  paused: 'Needs input',
-  completed: 'Completed',
-  failed: 'Failed',
-  cancelled: 'Stopped',
-};
-
-export function Status({ status }: { status: ExecutionStatus }) {
-  return (
-    <span className={`status ${status}`}>
-      <span className={`dot ${status}`} />
-      {STATUSES[status]}
-    </span>
   );
 }

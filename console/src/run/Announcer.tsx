@@ -1,6 +1,6 @@
 import type { Transcript } from '@runstream/sdk';
 
-import { STATUSES } from '../parts/notices.js';
+import { STATUSES } from '../parts/Status.js';
 
 /** Tells a screen reader how a run stands, without reading out each delta. */
 export function Announcer({ transcript }: { transcript: Transcript | undefined }) {

@@ -4,24 +4,44 @@
 import type { ToolCallItem, Transcript, TranscriptItem, Usage } from '@runstream/sdk';
 import { type CSSProperties, memo, type ReactNode } from 'react';
 
-import { cost, duration, glimpse, tokens, tokensInDetail, words } from '../format.js';
+import {
+  cost,
+  duration,
+  glimpse,
+  hasEnded,
+  ROLES,
+  tokens,
+  tokensInDetail,
+  words,
+} from '../format.js';
 import { Disclosure } from '../parts/Disclosure.js';
 import { Icon, type IconName } from '../parts/Icon.js';
 import { Windowed } from '../parts/Windowed.js';
+import { useClock } from '../shell/clock.js';
+import { href } from '../shell/route.js';
 import { Long } from '../text/Plain.js';
-import { CallDetails, CallName, Files, stateOf } from './Call.js';
+import { CallDetails, CallName, Files, stateOf, toneOf } from './Call.js';
 import { Documents, ITEMS_A_PAGE } from './Conversation.js';
+import { inputAddress } from './ModelInput.js';
 import { Response } from './Response.js';
 import { noteOf } from './notes.js';
 
-/** Where rows stand: the time at which the top run began, and how many sub-agents down they are. */
+/** Where rows stand. */
 interface Place {
+  /** The time at which the top run began. */
   origin: number;
+  /** How many sub-agents down they are. */
   depth: number;
+  /** The top run. It is left out for an outside agent, whose model's input is not known. */
+  run: string | undefined;
+  /** Their sub-agent's task. */
+  task?: string;
 }
 
-/** `now` is the end of the scale. */
-export function Timeline({ transcript, now }: { transcript: Transcript; now: number }) {
+export function Timeline({ transcript }: { transcript: Transcript }) {
+  const { status, updatedAt = 0, executionId: run } = transcript;
+  const clock = useClock(!hasEnded(status));
+  const now = hasEnded(status) ? updatedAt : Math.max(updatedAt, clock);
   const origin = transcript.startedAt ?? now;
   const span = Math.max(1, now - origin);
   return (
@@ -37,7 +57,7 @@ export function Timeline({ transcript, now }: { transcript: Transcript; now: num
         <span className="figure">Tokens</span>
         <span className="figure">Cost</span>
       </div>
-      <Rows transcript={transcript} origin={origin} depth={0} />
+      <Rows {...{ transcript, origin, run }} depth={0} />
     </div>
   );
 }
@@ -45,7 +65,9 @@ export function Timeline({ transcript, now }: { transcript: Transcript; now: num
 function Rows({ transcript, ...place }: Place & { transcript: Transcript }) {
   return (
     <Windowed items={transcript.items} page={ITEMS_A_PAGE} noun="item">
-      {(item) => <ItemRows item={item} {...place} />}
+      {(item) => (
+        <ItemRows item={item} {...place} run={transcript.format ? undefined : place.run} />
+      )}
     </Windowed>
   );
 }
@@ -54,10 +76,25 @@ const ItemRows = memo(function ItemRows({ item, ...place }: Place & { item: Tran
   const note = noteOf(item);
   const from = item.startedAt;
   if (item.type === 'step') {
-    const { step, model = 'runtime', endedAt, usage, finish } = item;
-    const kind = note || item.error ? 'failed' : 'step';
+    const { step, model, endedAt, usage, finish } = item;
+    // The runtime answers in the model's place only at the step limit.
+    if (!model)
+      return (
+        <Moment
+          {...place}
+          {...{ from }}
+          kind="trouble"
+          icon="stop"
+          name="Step limit"
+          body={item.text}
+        />
+      );
+    const isCut = item.state === 'discarded' && !item.error;
+    const kind = isCut ? 'failed cut' : note || item.error ? 'failed' : 'step';
     const what = <Name icon="model" name={`Step ${step}`} subject={note?.title ?? model} />;
-    const time = endedAt === undefined ? 'streaming' : duration(endedAt - from);
+    const time = isCut ? UNKNOWN : endedAt ? duration(endedAt - from) : <Elapsed since={from} />;
+    const input =
+      place.run && href(...inputAddress(place.run, { step: item.id, task: place.task }));
     const facts = [model, finish && `finish: ${words(finish)}`, usage && tokensInDetail(usage)];
     return (
       <>
@@ -65,6 +102,7 @@ const ItemRows = memo(function ItemRows({ item, ...place }: Place & { item: Tran
           {() => (
             <>
               <p className="muted">{facts.filter(Boolean).join(' · ')}</p>
+              {input && <a href={input}>What the model was given</a>}
               {item.error && <pre>{item.error.message}</pre>}
               <Response step={item} />
             </>
@@ -81,53 +119,89 @@ const ItemRows = memo(function ItemRows({ item, ...place }: Place & { item: Tran
   if (isTask || (!note && item.type !== 'message')) return null;
   const message = item.type === 'message' ? item : undefined;
   const body = note?.body ?? message?.text ?? '';
-  const name = note?.title ?? (message?.source === 'user' ? 'Steering' : 'Input');
-  const what = <Name icon={note ? 'note' : 'chat'} name={name} subject={body} />;
+  const sender = message?.source === 'user' ? 'Steering' : ROLES[message?.role ?? 'user'];
   const usage = item.type === 'compaction' ? item.usage : undefined;
   const kind = note?.isTrouble ? 'failed' : 'moment';
   return (
-    <Row {...place} {...{ kind, what, from, usage }} to={from}>
+    <Moment
+      {...place}
+      {...{ kind, from, body, usage }}
+      icon={note ? 'note' : 'chat'}
+      name={note?.title ?? sender}
+    >
+      <Files files={message?.files ?? []} />
+      <Documents documents={message?.documents ?? []} />
+    </Moment>
+  );
+});
+
+interface MomentProps extends Pick<RowProps, keyof Place | 'kind' | 'usage'> {
+  from: number;
+  icon: IconName;
+  name: string;
+  body: string;
+  children?: ReactNode;
+}
+
+/** A row for something that took no time. */
+function Moment({ icon, name, body, children, ...row }: MomentProps) {
+  return (
+    <Row {...row} what={<Name icon={icon} name={name} subject={body} />} to={row.from}>
       {() => (
         <>
           <pre>
             <Long text={body || name} />
           </pre>
-          <Files files={message?.files ?? []} />
-          <Documents documents={message?.documents ?? []} />
+          {children}
         </>
       )}
     </Row>
   );
-});
+}
+
+/** The log says when the run went on after a crash, and not when the crash was. */
+const UNKNOWN = <span title="It was cut off at some time within its bar">unknown</span>;
+
+function Elapsed({ since }: { since: number }) {
+  return <>{duration(useClock(true) - since)}</>;
+}
 
 const CallRows = memo(function CallRows(props: Place & { call: ToolCallItem; asked: number }) {
-  const { call, asked, origin } = props;
-  const { state, delegation, startedAt, endedAt } = call;
-  const place = { origin, depth: props.depth + 1 };
-  const isWell = state === 'completed' || state === 'running';
+  const { call, asked, ...above } = props;
+  const { state, delegation, startedAt, endedAt, durationMs } = call;
+  const place = { ...above, depth: above.depth + 1 };
+  const tone = toneOf(call);
+  const isWell = tone === 'completed' || tone === 'running';
   const what = (
     <>
       <CallName call={call} />
       {!isWell && <span className="tag">{stateOf(call)}</span>}
     </>
   );
-  const time = call.durationMs === undefined ? undefined : duration(call.durationMs);
+  const isCut = call.failure === 'outcome_unknown';
+  const taken = isCut ? UNKNOWN : durationMs !== undefined && duration(durationMs);
+  const time = startedAt && (state === 'running' ? <Elapsed since={startedAt} /> : taken);
   return (
     <>
       <Row
         {...place}
-        kind={!isWell ? state : delegation ? 'agent' : 'tool'}
+        kind={isCut ? 'failed cut' : !isWell ? tone : delegation ? 'agent' : 'tool'}
         what={what}
         waitedFrom={asked}
         from={startedAt ?? endedAt}
         to={endedAt}
-        time={state === 'running' ? 'running' : startedAt === undefined ? undefined : time}
+        time={time}
         usage={delegation?.transcript.summary.usage}
       >
         {() => <CallDetails call={call} />}
       </Row>
       {delegation && (
-        <Rows transcript={delegation.transcript} origin={origin} depth={place.depth + 1} />
+        <Rows
+          {...place}
+          transcript={delegation.transcript}
+          task={delegation.delegationId}
+          depth={place.depth + 1}
+        />
       )}
     </>
   );
@@ -151,7 +225,7 @@ interface RowProps extends Place {
   /** A time that has not come yet is `undefined`. */
   from: number | undefined;
   to: number | undefined;
-  time?: string | undefined;
+  time?: ReactNode;
   usage?: Usage | undefined;
   children: () => ReactNode;
 }

@@ -1,16 +1,19 @@
-import { useCallback, useEffect, useLayoutEffect, useMemo, useRef, useState } from 'react';
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from 'react';
 
 import { Chat } from '../pages/Chat.js';
+import { Inbox } from '../pages/Inbox.js';
 import { NewChat } from '../pages/NewChat.js';
 import { Run } from '../pages/Run.js';
 import { Runs } from '../pages/Runs.js';
 import { Sessions } from '../pages/Sessions.js';
+import { Usage } from '../pages/Usage.js';
 import { Dialog } from '../parts/Dialog.js';
 import { Empty, Problem } from '../parts/notices.js';
 import { type Credential, useCredential } from './credential.js';
+import { useOverview } from './overview.js';
 import { Page } from './Page.js';
 import { type Route, useRoute } from './route.js';
-import { connect, isRefusal, ServerContext, usePolled } from './server.js';
+import { connect, isRefusal, ServerContext } from './server.js';
 import { Sidebar } from './Sidebar.js';
 import { SignIn } from './SignIn.js';
 import { useStored } from './stored.js';
@@ -35,11 +38,7 @@ interface Props {
 function Workspace({ credential, theme, setTheme }: Props) {
   const { apiKey, signIn } = credential;
   const clients = useMemo(() => connect(apiKey), [apiKey]);
-  const load = useCallback(
-    (signal: AbortSignal) => clients.hasty.agents.list({ signal }),
-    [clients],
-  );
-  const { data, error, refresh } = usePolled(load);
+  const { data, error, refresh } = useOverview(clients, apiKey !== '');
   const route = useRoute();
   const [isMenuOpen, setMenuOpen] = useState(false);
   const main = useRef<HTMLElement>(null);
@@ -57,8 +56,7 @@ function Workspace({ credential, theme, setTheme }: Props) {
       </main>
     );
   }
-  const agents = data.data;
-  const server = { ...clients, agents, outage: error, refresh, openMenu: () => setMenuOpen(true) };
+  const server = { ...clients, ...data, outage: error, refresh, openMenu: () => setMenuOpen(true) };
   const signOut = apiKey ? credential.signOut : undefined;
   const closeMenu = () => setMenuOpen(false);
   const sidebar = <Sidebar {...{ route, theme, setTheme, signOut, closeMenu }} />;
@@ -85,7 +83,9 @@ function Workspace({ credential, theme, setTheme }: Props) {
 function Routed({ path: [section, id], query }: Route) {
   if (section === undefined) return <NewChat agentName={query.agent} />;
   if (section === 'sessions') return id ? <Chat id={id} /> : <Sessions query={query} />;
-  if (section === 'runs') return id ? <Run id={id} view={query.view} /> : <Runs query={query} />;
+  if (section === 'runs') return id ? <Run {...{ id, query }} /> : <Runs query={query} />;
+  if (section === 'inbox') return <Inbox query={query} />;
+  if (section === 'usage') return <Usage query={query} />;
   return (
     <Page title="Not found">
       <Empty title="There is nothing at this address">

@@ -1,6 +1,7 @@
 import { Icon, type IconName, Logo } from '../parts/Icon.js';
 import { Chats } from './Chats.js';
 import { href, type Route } from './route.js';
+import { useServer } from './server.js';
 
 interface Props {
   route: Route;
@@ -12,11 +13,14 @@ interface Props {
 
 const SECTIONS: [path: string[], icon: IconName, label: string][] = [
   [[], 'plus', 'New chat'],
+  [['inbox'], 'inbox', 'Inbox'],
   [['sessions'], 'chat', 'Sessions'],
   [['runs'], 'timeline', 'Runs'],
+  [['usage'], 'chart', 'Usage'],
 ];
 
 export function Sidebar({ route, theme, setTheme, signOut, closeMenu }: Props) {
+  const { inboxCount, owner } = useServer();
   const linkTo = (path: string[]) => {
     const current = href(path) === href(route.path) ? ('page' as const) : undefined;
     return { href: href(path), 'aria-current': current, onClick: closeMenu };
@@ -33,10 +37,21 @@ export function Sidebar({ route, theme, setTheme, signOut, closeMenu }: Props) {
         {SECTIONS.map(([path, icon, label]) => (
           <a key={label} {...linkTo(path)}>
             <Icon name={icon} /> {label}
+            {label === 'Inbox' && inboxCount && (
+              <span className="status paused count">
+                {inboxCount}
+                <span className="spoken"> waiting</span>
+              </span>
+            )}
           </a>
         ))}
       </nav>
       <Chats open={route.path[0] === 'sessions' ? route.path[1] : undefined} onOpen={closeMenu} />
+      {owner && (
+        <p className="owner muted clipped">
+          Signed in as <strong>{owner}</strong>
+        </p>
+      )}
       <div className="settings">
         <select
           aria-label="Theme"

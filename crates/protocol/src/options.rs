@@ -165,7 +165,7 @@ pub struct RunOptions {
     pub workspace: Option<String>,
 }
 
-/// The settings of one model call, as hooks have left them.
+/// The settings of one model call.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
@@ -183,4 +183,7 @@ pub struct StepSettings {
     /// Whether it must call a tool.
     #[serde(skip_serializing_if = "is_default")]
     pub tool_choice: ToolChoice,
+    /// No hook prepared the step, so these are as the agent and the run's options configure them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub configured: bool,
 }

@@ -389,6 +389,7 @@ impl Caller {
     fn visible_session(&self, mut session: SessionInfo) -> SessionInfo {
         if !self.may_read() {
             (session.title, session.head, session.active_run_id) = (None, None, None);
+            session.pending = false;
             session.metadata.clear();
         }
         session

@@ -21,6 +21,8 @@ mod postgres;
 mod repository;
 mod rows;
 pub mod rules;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;

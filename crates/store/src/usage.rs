@@ -2,13 +2,24 @@
 
 use runstream_protocol::{
     Timestamp, Usage,
-    api::{Page, UsageQuery, UsageTotal},
+    api::{Page, UsageQuery, UsageSort, UsageTotal},
 };
 use serde::Serialize;
 
 use crate::{Refusal, paging};
 
 const DAY_MILLIS: i64 = 24 * 60 * 60 * 1000;
+/// The columns of whole numbers, in the order of a [`UsageRow`].
+const COUNTS: [&str; 8] = [
+    "runs",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "unpriced_tokens",
+    "failed_runs",
+    "timed_calls",
+    "first_token_ms",
+];
 
 /// What one event adds to the totals of its run's owner, user and agent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -19,6 +30,12 @@ pub struct Spending {
     pub day: i64,
     /// 1 for the event that counts the run itself.
     pub runs: i64,
+    /// 1 for the event with which the run fails.
+    pub failed_runs: i64,
+    /// 1 for the end of a model call that gave a token.
+    pub timed_calls: i64,
+    /// How long that call took to give the first.
+    pub first_token_ms: i64,
     /// See [`UsageTotal`].
     pub input_tokens: i64,
     /// See [`UsageTotal`].
@@ -49,6 +66,7 @@ impl Spending {
             cost_usd: cost_usd.unwrap_or_default(),
             unpriced_tokens,
             is_unpriced: unpriced_tokens > 0 && !usage.estimated,
+            ..Self::default()
         }
     }
 }
@@ -60,6 +78,8 @@ pub struct UsageFilter {
     pub(crate) columns: Vec<&'static str>,
     pub(crate) user: Option<String>,
     pub(crate) agent: Option<String>,
+    pub(crate) model: Option<String>,
+    sort: Option<UsageSort>,
     pub(crate) days: (i64, i64),
     pub(crate) offset: i64,
     pub(crate) size: usize,
@@ -82,6 +102,8 @@ impl UsageFilter {
             columns: words.take(8).map(column).collect::<Result<_, _>>()?,
             user: query.user,
             agent: query.agent,
+            model: query.model,
+            sort: query.sort,
             days: (
                 query.since.map_or(i64::MIN, |since| day(since, 0)),
                 query.until.map_or(i64::MAX, |until| day(until, 1)),
@@ -91,26 +113,35 @@ impl UsageFilter {
         })
     }
 
-    /// The statement, which both databases take. `$1` to `$7` are the owner, the user, the agent, the
-    /// first and last day, the limit and the offset.
+    /// The statement, which both databases take. `$1` to `$8` are the owner, the user, the agent, the
+    /// first and last day, the limit, the offset and the model.
     pub(crate) fn sql(&self, table: &str) -> String {
         let labels = [("user_id", "text"), ("agent", "text"), ("model", "text"), ("day", "bigint")];
         let labels = labels.map(|(column, kind)| match self.columns.contains(&column) {
             true => column.to_owned(),
             false => format!("CAST(NULL AS {kind}) AS no_{column}"),
         });
-        let counts =
-            ["runs", "input_tokens", "output_tokens", "cache_read_tokens", "unpriced_tokens"];
-        let sums = counts.map(|column| format!("CAST(coalesce(sum({column}), 0) AS bigint)"));
+        let sums = COUNTS.map(|column| format!("CAST(coalesce(sum({column}), 0) AS bigint)"));
+        let most_first = match self.sort {
+            Some(UsageSort::Runs) => "sum(runs) DESC,",
+            Some(UsageSort::FailedRuns) => "sum(failed_runs) DESC,",
+            Some(UsageSort::FirstTokenMs) => {
+                "1.0 * sum(first_token_ms) / nullif(sum(timed_calls), 0) DESC NULLS LAST,"
+            }
+            Some(UsageSort::Tokens) => "sum(input_tokens + output_tokens) DESC,",
+            Some(UsageSort::CostUsd) => "sum(cost_usd) DESC,",
+            _ => "",
+        };
         let (labels, sums, columns) = (labels.join(", "), sums.join(", "), self.columns.join(", "));
         let grouping = match columns.is_empty() {
             true => String::new(),
-            false => format!("GROUP BY {columns} ORDER BY {columns}"),
+            false => format!("GROUP BY {columns} ORDER BY {most_first} {columns}"),
         };
         let of_user = if self.user.is_some() { "user_id = $2" } else { "$2 IS NULL" };
         format!(
             "SELECT {labels}, {sums}, coalesce(sum(cost_usd), 0.0) FROM {table}
              WHERE owner = $1 AND {of_user} AND agent = coalesce($3, agent) AND day BETWEEN $4 AND $5
+                AND ($8 IS NULL OR model = $8)
              {grouping} LIMIT $6 OFFSET $7"
         )
     }
@@ -122,7 +153,10 @@ impl UsageFilter {
             [total.user, total.agent, total.model] = names.map(|it| it.filter(|it| !it.is_empty()));
             let midnight = day.map(|day| Timestamp::from_unix_millis(day * DAY_MILLIS).to_string());
             total.day = midnight.and_then(|time| Some(time.split_once('T')?.0.to_owned()));
-            let [runs, input, output, cached, unpriced] = counts.map(|count| count as u64);
+            let [runs, input, output, cached, unpriced, failed, timed, waited_ms] =
+                counts.map(|count| count as u64);
+            (total.failed_runs, total.timed_calls) = (failed, timed);
+            total.first_token_ms = (timed > 0).then(|| waited_ms as f64 / timed as f64);
             (total.runs, total.input_tokens, total.output_tokens) = (runs, input, output);
             (total.cache_read_tokens, total.unpriced_tokens, total.cost_usd) =
                 (cached, unpriced, cost_usd);
@@ -134,4 +168,4 @@ impl UsageFilter {
 }
 
 /// The columns of [`UsageFilter::sql`], in their order.
-pub(crate) type UsageRow = ([Option<String>; 3], Option<i64>, [i64; 5], f64);
+pub(crate) type UsageRow = ([Option<String>; 3], Option<i64>, [i64; COUNTS.len()], f64);

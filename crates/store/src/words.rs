@@ -13,6 +13,8 @@ use crate::Refusal;
 pub const INDEXED_BYTES: usize = 256 << 10;
 /// How many different words a search can have.
 pub const MAX_SEARCH_WORDS: usize = 32;
+/// How many of a list's messages are read to choose a way to search it.
+pub const SAMPLE_SIZE: usize = 1000;
 /// A longer word is known by its start.
 const WORD_CHARS: usize = 40;
 

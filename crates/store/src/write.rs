@@ -58,6 +58,13 @@ pub struct SessionWrite {
     pub is_used: bool,
 }
 
+impl SessionWrite {
+    /// The words of its new title, by which a search finds it.
+    pub fn title_words(&self) -> Option<String> {
+        self.title.as_deref().map(|title| crate::words::index(title).unwrap_or_default())
+    }
+}
+
 /// Moves runs into a new session that is already deleted, so that a purge erases them as it does any
 /// other. Those that the session had only inherited stay where they are.
 #[derive(Clone, Debug)]

@@ -8,7 +8,7 @@ import { Sessions } from './sessions.js';
 import { type FileOptions, inputOf, start, type Started, type StartOptions } from './start.js';
 import { ExecutionStream } from './stream.js';
 import { UsageTotals, Users } from './users.js';
-import type { Agent, BodyOf, Input, Message, Page, Scope, Token } from './wire.js';
+import type { Agent, BodyOf, Input, Message, Owner, Page, Scope, Token } from './wire.js';
 
 export interface TaskOptions extends StartOptions, FileOptions {
   task: Input;
@@ -109,6 +109,11 @@ export class Runstream {
     this.tokens = new Tokens(http);
     this.usage = new UsageTotals(http);
     this.users = new Users(http);
+  }
+
+  /** Whose the API key is. */
+  owner({ signal }: RequestOptions = {}): Promise<Owner> {
+    return dialerOf(this).http.retrying({ path: ['owner'], signal });
   }
 }
 

@@ -9,6 +9,7 @@ import type {
   ExecutionStatus,
   Input,
   Page,
+  StepRequest,
 } from './wire.js';
 
 export interface PageOptions extends RequestOptions {
@@ -106,6 +107,19 @@ export class Executions {
     const { after, deltas, limit, signal } = options;
     const query = { after, deltas, limit };
     return this.#http.retrying({ path: ['runs', id, 'events'], query, signal });
+  }
+
+  /**
+   * What the model was given in the attempt whose `step_started` has this `seq`, which is also the
+   * `id` of its item in a transcript. For a sub-agent's step, name its task. It needs a key.
+   */
+  stepRequest(
+    id: string,
+    seq: number | string,
+    { delegationId, signal }: RequestOptions & { delegationId?: string | undefined } = {},
+  ): Promise<StepRequest> {
+    const path = ['runs', id, 'steps', String(seq), 'request'];
+    return this.#http.retrying({ path, query: { delegation_id: delegationId }, signal });
   }
 
   /** Stops the run, its tools and its sub-agents. It does nothing to a run that has ended. */

@@ -70,6 +70,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/runs/{id}/steps/{seq}/request": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** See what the model was given in a step */
+        get: operations["getStepRequest"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/runs/{id}/cancel": {
         parameters: {
             query?: never;
@@ -307,6 +324,23 @@ export interface paths {
         post?: never;
         /** Delete an upload */
         delete: operations["deleteFile"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/owner": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** See whose the API key is */
+        get: operations["getOwner"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1559,6 +1593,11 @@ export interface components {
              */
             type: "opaque";
         };
+        /** @description The holder of an API key. */
+        Owner: {
+            /** @description The name that the server's configuration gives it. */
+            name: string;
+        };
         /** @description One piece of a message. */
         Part: components["schemas"]["TextPart"] | components["schemas"]["ReasoningPart"] | components["schemas"]["ToolCallPart"] | components["schemas"]["ToolResultPart"] | components["schemas"]["ProviderToolCallPart"] | components["schemas"]["ProviderToolResultPart"] | components["schemas"]["FilePart"] | components["schemas"]["DataPart"] | components["schemas"]["OpaquePart"];
         /** @description Ids, signatures and blocks that go back unchanged to the provider they came from, and no other. */
@@ -2261,6 +2300,11 @@ export interface components {
             /** @description The unfinished run whose turn it is. */
             active_run_id: string | null;
             /**
+             * @description A call of that run waits for a decision. A session's stream tells of a new request with
+             *     `input_requested`, and sends no `session_updated` for it.
+             */
+            pending: boolean;
+            /**
              * Format: date-time
              * @description When it was made.
              */
@@ -2469,7 +2513,25 @@ export interface components {
             /** @description What the attempt used. */
             usage: components["schemas"]["Usage"];
         };
-        /** @description The settings of one model call, as hooks have left them. */
+        /** @description One attempt at a model call, before it was put in its provider's format. */
+        StepRequest: {
+            /**
+             * Format: int64
+             * @description The step's number.
+             */
+            step: number;
+            /** @description The model's name. */
+            model: string;
+            /** @description The whole system prompt. */
+            instructions: string;
+            /** @description The tools on offer. */
+            tools: components["schemas"]["ToolDefinition"][];
+            /** @description The settings, without an agent's `extra_body` and `extra_headers`, which can hold keys. */
+            settings: components["schemas"]["StepSettings"];
+            /** @description The branch's conversation, as compaction had left it, and less what this attempt left out. */
+            messages: components["schemas"]["Message"][];
+        };
+        /** @description The settings of one model call. */
         StepSettings: {
             /**
              * Format: double
@@ -2485,6 +2547,8 @@ export interface components {
             reasoning_effort?: string;
             /** @description Whether it must call a tool. */
             tool_choice?: components["schemas"]["ToolChoice"];
+            /** @description No hook prepared the step, so these are as the agent and the run's options configure them. */
+            configured?: boolean;
         };
         /** @description An attempt at a model call is about to start. A barrier. */
         StepStartedEvent: {
@@ -2536,8 +2600,13 @@ export interface components {
              *     begins with none. It is a JSON list in one text, so that a store can keep one copy.
              */
             tool_definitions?: string;
-            /** @description Present if hooks have prepared the step. */
+            /** @description Present if any is set, or if hooks have prepared the step. */
             settings?: components["schemas"]["StepSettings"];
+            /**
+             * @description What this attempt alone leaves out of the model's view: files that the model does not
+             *     take, and parts that its provider may have refused. They are applied in order.
+             */
+            left_out?: components["schemas"]["SetAside"][];
         };
         /**
          * @description Why a run ended.
@@ -3050,6 +3119,17 @@ export interface components {
             /** @description Some of the figures are the runtime's estimate, because the provider reported none. */
             estimated?: boolean;
         };
+        /**
+         * @description A figure of a [`UsageTotal`] to sort by.
+         *
+         *     - `runs`: Runs.
+         *     - `failed_runs`: Failed runs.
+         *     - `first_token_ms`: The average time to the first token.
+         *     - `tokens`: Input and output tokens together.
+         *     - `cost_usd`: The known cost.
+         * @enum {string}
+         */
+        UsageSort: "runs" | "failed_runs" | "first_token_ms" | "tokens" | "cost_usd";
         /** @description What some runs have used, sub-agents and failed attempts included. */
         UsageTotal: {
             /** @description Null unless the totals are by user, and for runs with no user or an erased one. */
@@ -3065,6 +3145,21 @@ export interface components {
              * @description Runs. Each counts once, with its first model and on the day that it began.
              */
             runs: number;
+            /**
+             * Format: int64
+             * @description Runs that failed. Each counts with its last model and on the day that it ended.
+             */
+            failed_runs: number;
+            /**
+             * Format: double
+             * @description The average time from the start of a model call to its first token. Null if none was timed.
+             */
+            first_token_ms: number | null;
+            /**
+             * Format: int64
+             * @description The model calls in that average: those that gave a token, and reported or estimated usage.
+             */
+            timed_calls: number;
             /**
              * Format: int64
              * @description Whole prompts, cached tokens included.
@@ -3343,6 +3438,34 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    getStepRequest: {
+        parameters: {
+            query?: {
+                /** @description The task of the sub-agent, at any depth, in whose own log the `seq` counts. */
+                delegation_id?: string;
+            };
+            header?: never;
+            path: {
+                id: string;
+                seq: number;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The request of the `step_started` event with that `seq`. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StepRequest"];
+                };
             };
             503: components["responses"]["Error"];
             "4XX": components["responses"]["Error"];
@@ -3918,6 +4041,28 @@ export interface operations {
             "4XX": components["responses"]["Error"];
         };
     };
+    getOwner: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The owner. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Owner"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
     setSecret: {
         parameters: {
             query?: never;
@@ -4026,6 +4171,10 @@ export interface operations {
                 user?: string;
                 /** @description Only this agent's. */
                 agent?: string;
+                /** @description Only this model's. */
+                model?: string;
+                /** @description Puts the totals with the most of this first. Without it they are in the order of `by`. */
+                sort?: components["schemas"]["UsageSort"];
                 /** @description Only the days, in UTC, that end after this time. */
                 since?: string;
                 /** @description Only the days, in UTC, that begin before this time. */

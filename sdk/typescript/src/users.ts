@@ -46,6 +46,9 @@ export interface UsageQuery extends PageOptions {
   by?: Grouping | readonly Grouping[] | undefined;
   user?: string | undefined;
   agent?: string | undefined;
+  model?: string | undefined;
+  /** Puts the totals with the most of this first. `tokens` counts input and output together. */
+  sort?: 'runs' | 'failed_runs' | 'first_token_ms' | 'tokens' | 'cost_usd' | undefined;
   /** Only the days, in UTC, that end after this time. */
   since?: Date | string | undefined;
   /** Only the days, in UTC, that begin before this time. */
@@ -61,10 +64,10 @@ export class UsageTotals {
     this.#http = http;
   }
 
-  list({ by = [], user, agent, since, until, ...page }: UsageQuery = {}): Promise<
+  list({ by = [], user, agent, model, sort, since, until, ...page }: UsageQuery = {}): Promise<
     Page<UsageTotal>
   > {
-    const filters = { user, agent, since: timeOf(since), until: timeOf(until) };
+    const filters = { user, agent, model, sort, since: timeOf(since), until: timeOf(until) };
     const query = { by: [by].flat().join() || undefined, ...filters, ...pageQuery(page) };
     return this.#http.retrying({ path: ['usage'], query, signal: page.signal });
   }

@@ -26,6 +26,9 @@ export type FileInfo = Schemas['FileInfo'];
 /** A secret of a user's. Its value is never given back. */
 export type SecretInfo = Schemas['SecretInfo'];
 export type UsageTotal = Schemas['UsageTotal'];
+/** What a model was given in one step. */
+export type StepRequest = Schemas['StepRequest'];
+export type Owner = Schemas['Owner'];
 export type EventPage = Schemas['EventPage'];
 
 /** The text of one user message, or whole messages. */

@@ -133,22 +133,29 @@ impl Engine {
     }
 
     /// Adds to a `step_started` event whatever the log does not yet say of the attempt.
-    pub(super) fn with_given(&self, mut kind: EventKind) -> EventKind {
-        if let EventKind::StepStarted { step, instructions, tool_definitions, settings, .. } =
-            &mut kind
+    pub(super) fn with_given(&self, mut kind: EventKind, model: &dyn Model) -> EventKind {
+        if let EventKind::StepStarted {
+            step,
+            instructions,
+            tool_definitions,
+            settings,
+            left_out,
+            ..
+        } = &mut kind
         {
             let before = self.state.given();
             let if_new = |now: &Arc<str>, before: &str| (**now != *before).then(|| now.clone());
             *instructions = if_new(self.instructions(), before.instructions);
             *tool_definitions = if_new(self.toolbox().json(), before.tool_definitions);
-            *settings = self.hooks_have_planned(*step).then(|| {
-                let (used, mut logged) = (self.step_settings(), Box::<StepSettings>::default());
-                logged.temperature = used.temperature;
-                logged.max_output_tokens = used.max_output_tokens;
-                logged.reasoning_effort = used.reasoning_effort.map(|it| it.to_string());
-                logged.tool_choice = used.tool_choice.clone();
-                logged
-            });
+            *left_out = self.left_out(model);
+            let (used, mut logged) = (self.step_settings(), StepSettings::default());
+            logged.temperature = used.temperature;
+            logged.max_output_tokens = used.max_output_tokens;
+            logged.reasoning_effort = used.reasoning_effort.map(|it| it.to_string());
+            logged.tool_choice = used.tool_choice.clone();
+            let is_set = logged != StepSettings::default();
+            logged.configured = !self.hooks_have_planned(*step);
+            *settings = (is_set || !logged.configured).then(|| Box::new(logged));
         }
         kind
     }

@@ -21,6 +21,8 @@ pub(super) struct Record {
     title: Option<String>,
     /// When the run was asked for, until it has its first delta.
     awaits_first_delta: Option<Timestamp>,
+    /// The next delta may be the first of the run or of a model call. No other is looked at.
+    times_next_delta: bool,
     is_observed: bool,
     meter: Meter,
     /// What its webhooks say of the run, if its owner gets any.
@@ -46,6 +48,7 @@ impl Record {
             has_progressed: false,
             title: None,
             awaits_first_delta: (claimed.last_seq == 0).then_some(claimed.created_at),
+            times_next_delta: false,
             is_observed,
             meter: Meter::default(),
             subject: has_webhook.then(|| Box::new(webhooks::subject(claimed))),
@@ -82,9 +85,18 @@ impl Record {
     pub(super) fn add_delta(&mut self, mut event: Event, buffer: &mut Buffer) {
         self.number(&mut event);
         buffer.lines.push(&event);
+        if self.times_next_delta {
+            self.time_delta(&event, buffer);
+        }
+    }
+
+    #[cold]
+    fn time_delta(&mut self, event: &Event, buffer: &mut Buffer) {
         if let Some(since) = self.awaits_first_delta.take() {
             buffer.report.first_delta_since = Some(since);
         }
+        self.meter.read_delta(event);
+        self.times_next_delta = self.meter.awaits_token();
     }
 
     /// Encodes an event that is not provisional. That can take long, so it is done before a buffer
@@ -101,12 +113,14 @@ impl Record {
         self.apply(stripped.as_ref().unwrap_or(&event), blobs);
         let is_progress = is_progress(event.kind.innermost());
         self.has_progressed |= is_progress;
+        let spending = self.meter.read(&event);
+        self.times_next_delta = self.awaits_first_delta.is_some() || self.meter.awaits_token();
         Entry {
             json,
             words: history::words_of(&event.kind),
             progress: self.progress(),
             is_progress,
-            spending: self.meter.read(&event),
+            spending,
             webhook: self.subject.as_ref().and_then(|subject| webhooks::body(subject, &event)),
             observed: self.is_observed.then_some(event),
         }

@@ -3,6 +3,7 @@
 
 mod logs;
 mod messages;
+mod step;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use runstream_protocol::{Conversation, Event, Message, RunId};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use logs::{checkpoint, fold, following, outline, parse, scan};
 pub(crate) use messages::{Request, logged_messages, waiting_input, waiting_steering, words_of};
+pub(crate) use step::step_request;
 
 use crate::blobs::Blobs;
 
@@ -32,6 +34,22 @@ struct Snapshot {
 /// What the branch that ends with this finished run leaves to the next: its latest snapshot, and the
 /// few logs since. So nothing is read that a compaction has taken from the model's view.
 pub(crate) async fn conversation_after(store: &dyn Store, last: &RunId) -> Result<Conversation> {
+    let Folded { snapshot, is_long, replaces } = fold_branch(store, last).await?;
+    if snapshot.is_kept || is_long {
+        store.save_snapshot(last, serde_json::to_vec(&snapshot)?, replaces).await?;
+    }
+    Ok(snapshot.conversation)
+}
+
+struct Folded {
+    snapshot: Snapshot,
+    /// It took enough logs to be worth saving.
+    is_long: bool,
+    /// The run whose snapshot this one makes needless.
+    replaces: Option<RunId>,
+}
+
+async fn fold_branch(store: &dyn Store, last: &RunId) -> Result<Folded> {
     let mut path = store.path(last, PathEnd::Snapshot).await?;
     let (mut conversation, mut replaces) = (Conversation::default(), None);
     if let Some(first) = path.first()
@@ -49,11 +67,7 @@ pub(crate) async fn conversation_after(store: &dyn Store, last: &RunId) -> Resul
     while let Some(events) = logs.try_next().await? {
         is_kept |= conversation.add(&events);
     }
-    let snapshot = Snapshot { conversation, is_kept };
-    if is_kept || is_long {
-        store.save_snapshot(last, serde_json::to_vec(&snapshot)?, replaces).await?;
-    }
-    Ok(snapshot.conversation)
+    Ok(Folded { snapshot: Snapshot { conversation, is_kept }, is_long, replaces })
 }
 
 /// Reads the blobs that a run needs in order to go on from these events: all but those of messages

@@ -2,7 +2,7 @@
 
 use runstream_protocol::{
     Decision, Input, RunId,
-    api::{CallDecision, Page, RunInfo, RunQuery, RunStatus, WaitingFor},
+    api::{CallDecision, Page, RunInfo, RunQuery, RunStatus, StepQuery, StepRequest, WaitingFor},
 };
 use runstream_store::{Command, Commands, Encoded, IdempotencyKey, RunRow, StoreError};
 
@@ -47,6 +47,23 @@ impl Tenant {
     /// A reader of the events that follow `after`; 0 is the start.
     pub async fn read(&self, id: &RunId, after: u64) -> Result<Reader, HostError> {
         Reader::open(self.view.clone(), id, after).await
+    }
+
+    /// What the model was given in the attempt whose `step_started` event has this `seq`. A
+    /// [redacted](Tenant::redacted) tenant is refused, since this holds the instructions.
+    pub async fn step_request(
+        &self,
+        id: &RunId,
+        seq: u64,
+        query: StepQuery,
+    ) -> Result<StepRequest, HostError> {
+        self.checked(self.view.run(id).await)?;
+        if self.view.redacts {
+            return Err(invalid("What a model was given is not shown to end users."));
+        }
+        let source = (&**self.store(), &self.view.source.blobs);
+        let found = history::step_request(source, id, query.delegation_id.as_ref(), seq);
+        self.checked(Box::pin(found).await)?.map_err(invalid)
     }
 
     /// Waits until the run has ended or paused.

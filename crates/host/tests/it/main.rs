@@ -23,6 +23,7 @@ mod secrets;
 mod session_stream;
 mod sessions;
 mod stalling;
+mod steps;
 mod support;
 mod trees;
 mod uploads;

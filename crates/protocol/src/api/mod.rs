@@ -4,6 +4,7 @@ mod lists;
 mod new_run;
 mod runs;
 mod sessions;
+mod steps;
 mod usage;
 mod users;
 
@@ -13,5 +14,6 @@ pub use runs::{AgentInfo, CallDecision, RunInfo, RunStatus, WaitingFor};
 pub use sessions::{
     OnBusy, Parent, SessionEvent, SessionInfo, SessionMessage, SessionUpdate, WaitingMessage,
 };
-pub use usage::{UsageQuery, UsageTotal};
+pub use steps::{StepQuery, StepRequest};
+pub use usage::{UsageQuery, UsageSort, UsageTotal};
 pub use users::{FileInfo, SecretInfo};

@@ -36,6 +36,11 @@ pub struct SessionInfo {
     /// The unfinished run whose turn it is.
     #[new(default)]
     pub active_run_id: Option<RunId>,
+    /// A call of that run waits for a decision. A session's stream tells of a new request with
+    /// `input_requested`, and sends no `session_updated` for it.
+    #[new(default)]
+    #[serde(default)]
+    pub pending: bool,
     /// When it was made.
     pub created_at: Timestamp,
     /// When one of its runs was last asked for, or ended.

@@ -24,6 +24,12 @@ pub struct UsageQuery {
     /// Only this agent's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
+    /// Only this model's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Puts the totals with the most of this first. Without it they are in the order of `by`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sort: Option<UsageSort>,
     /// Only the days, in UTC, that end after this time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Timestamp>,
@@ -37,6 +43,24 @@ pub struct UsageQuery {
     /// The `next_cursor` of the page before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cursor: Option<String>,
+}
+
+/// A figure of a [`UsageTotal`] to sort by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum UsageSort {
+    /// Runs.
+    Runs,
+    /// Failed runs.
+    FailedRuns,
+    /// The average time to the first token.
+    FirstTokenMs,
+    /// Input and output tokens together.
+    Tokens,
+    /// The known cost.
+    CostUsd,
 }
 
 /// What some runs have used, sub-agents and failed attempts included.
@@ -54,6 +78,15 @@ pub struct UsageTotal {
     pub day: Option<String>,
     /// Runs. Each counts once, with its first model and on the day that it began.
     pub runs: u64,
+    /// Runs that failed. Each counts with its last model and on the day that it ended.
+    #[serde(default)]
+    pub failed_runs: u64,
+    /// The average time from the start of a model call to its first token. Null if none was timed.
+    #[serde(default)]
+    pub first_token_ms: Option<f64>,
+    /// The model calls in that average: those that gave a token, and reported or estimated usage.
+    #[serde(default)]
+    pub timed_calls: u64,
     /// Whole prompts, cached tokens included.
     pub input_tokens: u64,
     /// Whole responses, reasoning included.

@@ -94,10 +94,15 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tool_definitions: Option<Arc<str>>,
-        /// Present if hooks have prepared the step.
+        /// Present if any is set, or if hooks have prepared the step.
         #[new(default)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
         settings: Option<Box<StepSettings>>,
+        /// What this attempt alone leaves out of the model's view: files that the model does not
+        /// take, and parts that its provider may have refused. They are applied in order.
+        #[new(default)]
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        left_out: Vec<SetAside>,
     },
     /// A piece of the answer. Provisional.
     #[non_exhaustive]

@@ -66,11 +66,12 @@ impl RunState {
                 tool_definitions,
                 settings,
                 continues: _,
+                left_out: _,
             } => {
                 self.step.instructions = instructions.clone().or(self.step.instructions.take());
                 self.step.tool_definitions =
                     tool_definitions.clone().or(self.step.tool_definitions.take());
-                self.step.settings.clone_from(settings);
+                self.step.settings = settings.as_ref().filter(|it| !it.configured).cloned();
                 self.step.model.clone_from(model);
                 self.step.is_last = *last;
                 self.step.estimated_input_tokens = *estimated_input_tokens;

@@ -10,7 +10,7 @@ use axum::{
 };
 use runstream_protocol::{
     RunId,
-    api::{AgentInfo, Page, RunInfo, RunQuery},
+    api::{AgentInfo, Page, RunInfo, RunQuery, StepQuery, StepRequest},
 };
 
 use super::{
@@ -38,6 +38,11 @@ pub(super) fn add(api: &mut Api) {
         .json::<Page<RunInfo>>(200, "One page.");
     api.route("GET /v1/runs/{id}", "getRun", "See where a run stands", get)
         .json::<RunInfo>(200, "The run.");
+    let path = "GET /v1/runs/{id}/steps/{seq}/request";
+    api.route(path, "getStepRequest", "See what the model was given in a step", step_request)
+        .numbered_by("seq")
+        .query::<StepQuery>()
+        .json::<StepRequest>(200, "The request of the `step_started` event with that `seq`.");
     api.route("DELETE /v1/runs/{id}", "deleteRun", "Cancel and delete a run", delete)
         .query::<DeleteQuery>()
         .answers(204, "It is gone, and so are the turns of its session that continued it.");
@@ -99,6 +104,16 @@ async fn list(caller: Caller, Query(query): Query<RunQuery>) -> Reply<Page<RunIn
 
 async fn get(caller: Caller, Named(id): Named<RunId>) -> Reply<RunInfo> {
     Ok(Json(caller.on_run(&id, Scope::Read).await?.run(&id).await?))
+}
+
+async fn step_request(
+    caller: Caller,
+    Named((id, seq)): Named<(RunId, String)>,
+    Query(query): Query<StepQuery>,
+) -> Reply<StepRequest> {
+    let tenant = caller.everything()?;
+    let refusal = |_| ApiError::invalid("`seq` must be the number of a `step_started` event.");
+    Ok(Json(tenant.step_request(&id, seq.parse().map_err(refusal)?, query).await?))
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]

@@ -1,9 +1,9 @@
-//! An owner's users: their secrets, what they have used, and erasing them.
+//! An owner and its users: their secrets, what they have used, and erasing them.
 
 use axum::{Json, http::StatusCode};
 use runstream_protocol::api::{Page, SecretInfo, UsageQuery, UsageTotal};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Reply;
 use crate::{
@@ -22,7 +22,16 @@ struct SecretRequest {
     value: String,
 }
 
+/// The holder of an API key.
+#[derive(Serialize, JsonSchema)]
+struct Owner {
+    /// The name that the server's configuration gives it.
+    name: String,
+}
+
 pub(super) fn add(api: &mut Api) {
+    api.route("GET /v1/owner", "getOwner", "See whose the API key is", owner)
+        .json::<Owner>(200, "The owner.");
     let path = "PUT /v1/users/{user}/secrets/{name}";
     api.route(path, "setSecret", "Store a user's secret", set_secret)
         .body::<SecretRequest>()
@@ -37,6 +46,10 @@ pub(super) fn add(api: &mut Api) {
     api.route("GET /v1/usage", "getUsage", "Total the runs, tokens and cost", usage)
         .query::<UsageQuery>()
         .json::<Page<UsageTotal>>(200, "One page.");
+}
+
+async fn owner(caller: Caller) -> Reply<Owner> {
+    Ok(Json(Owner { name: caller.everything()?.owner().into() }))
 }
 
 async fn set_secret(

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use runstream_protocol::{
     Decision, InputReason, InputRequest, Message,
-    api::{CallDecision, RunQuery, SessionQuery},
+    api::{CallDecision, RunQuery, SessionQuery, SessionUpdate},
 };
 
 use super::rig::{OWNER, Rig, append, encoded, refusal, submission};
@@ -86,13 +86,10 @@ pub async fn search_finds_whole_words_of_one_owner(rig: Rig) {
         ("r2", "s1", ["And a hotel", "东京的酒店 Привет"]),
         ("r3", "s2", ["A hotel in Oslo", "booking"]),
     ] {
-        let lease = rig.begin(id, Some(session)).await;
-        let words = messages.into_iter().filter_map(words::index).collect();
-        rig.commit(Append { words, progress: Some(Box::default()), ..append(&lease, 0, 1) }).await;
-        rig.end(&lease).await;
+        say(&rig, id, session, messages).await;
     }
     rig.store.fork_session(OWNER, &"s1".into(), Some("r1".into()), &"fork".into()).await.unwrap();
-    let search = async |owner, q: &str| found(&rig, owner, |query| query.q = Some(q.into())).await;
+    let search = async |owner, q: &str| search(&rig, owner, q).await;
     for (q, wanted) in [
         ("hotel", "r3 r2 s2 s1"),
         ("cafe ZURICH book", "r1 fork s1"),
@@ -117,6 +114,53 @@ pub async fn search_finds_whole_words_of_one_owner(rig: Rig) {
     );
 }
 
+async fn say(rig: &Rig, id: &str, session: &str, messages: impl IntoIterator<Item = &str>) {
+    let lease = rig.begin(id, Some(session)).await;
+    let words = messages.into_iter().filter_map(words::index).collect();
+    rig.commit(Append { words, progress: Some(Box::default()), ..append(&lease, 0, 1) }).await;
+    rig.end(&lease).await;
+}
+
+async fn search(rig: &Rig, owner: &str, q: &str) -> String {
+    found(rig, owner, |query| query.q = Some(q.into())).await
+}
+
+async fn rename(rig: &Rig, session: &str, title: &str) {
+    let update = SessionUpdate::new().title(title);
+    rig.store.update_session(OWNER, &session.into(), update).await.unwrap();
+}
+
+/// The newest run fills a sample, so rare words go to the index and common ones are checked.
+pub async fn search_finds_the_same_in_a_list_too_long_to_read(rig: Rig) {
+    say(&rig, "r1", "s1", ["the café", "in Oslo"]).await;
+    say(&rig, "r2", "s1", ["a hotel"]).await;
+    say(&rig, "r3", "s2", ["a café"]).await;
+    rig.store.fork_session(OWNER, &"s1".into(), Some("r1".into()), &"fork".into()).await.unwrap();
+    rename(&rig, "s2", "The holiday").await;
+    say(&rig, "r4", "s3", std::iter::repeat_n("the usual", words::SAMPLE_SIZE)).await;
+    for (q, wanted) in [
+        ("cafe", "r3 r1 fork s2 s1"),
+        ("the cafe", "r1 fork s2 s1"),
+        ("the oslo hotel", "s1"),
+        ("holiday cafe", "s2"),
+        ("the", "r4 r1 s3 fork s2 s1"),
+        ("usual oslo", ""),
+        ("*", ""),
+    ] {
+        assert_eq!(search(&rig, OWNER, q).await, wanted, "{q}");
+    }
+}
+
+pub async fn search_finds_a_session_by_its_latest_title(rig: Rig) {
+    say(&rig, "r1", "s1", ["Book a hotel"]).await;
+    rename(&rig, "s1", "Trip to Zürich").await;
+    rig.store.fork_session(OWNER, &"s1".into(), None, &"fork".into()).await.unwrap();
+    assert_eq!(search(&rig, OWNER, "zurich HOTEL").await, "fork s1");
+    assert_eq!(search(&rig, "bob", "zurich").await, "");
+    rename(&rig, "s1", "?!").await;
+    assert_eq!(search(&rig, OWNER, "zurich").await, "fork");
+}
+
 pub async fn lists_go_by_pending_and_by_time(rig: Rig) {
     let lease = rig.begin("r1", Some("s1")).await;
     let ask = |call| InputRequest::new(call, "t", serde_json::json!({}), InputReason::Approval);
@@ -135,5 +179,8 @@ pub async fn lists_go_by_pending_and_by_time(rig: Rig) {
             .await
             .unwrap();
         assert_eq!(found(&rig, OWNER, |query| query.pending = Some(true)).await, wanted);
+        let listed = rig.store.sessions(OWNER, SessionQuery::default()).await.unwrap().data;
+        let flags = [listed[0].pending, listed[1].pending, rig.session("s1").await.pending];
+        assert_eq!(flags, [false, !wanted.is_empty(), !wanted.is_empty()]);
     }
 }

@@ -8,6 +8,7 @@ pub mod logs;
 mod rig;
 pub mod sessions;
 pub mod trees;
+pub mod usage;
 
 pub use rig::{OWNER, Rig, append, commands, deltas, encoded, submission};
 
@@ -50,7 +51,10 @@ macro_rules! conformance_suite {
             contents::a_blob_lasts_as_long_as_any_of_its_holders,
             contents::waiting_input_is_limited_in_bytes,
             contents::search_finds_whole_words_of_one_owner,
-            contents::lists_go_by_pending_and_by_time
+            contents::search_finds_the_same_in_a_list_too_long_to_read,
+            contents::search_finds_a_session_by_its_latest_title,
+            contents::lists_go_by_pending_and_by_time,
+            usage::totals_are_summed_filtered_and_sorted
         }
     };
     ($store:expr; $($group:ident::$rule:ident),*) => {$(

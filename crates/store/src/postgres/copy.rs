@@ -39,7 +39,7 @@ const TABLES: [(&str, &str); 18] = [
     (
         "sessions",
         "key owner id agent head version deleted turns used=updated_at created_at updated_at title \
-         context user_id metadata",
+         title_words context user_id metadata",
     ),
     (
         "runs",
@@ -56,13 +56,13 @@ const TABLES: [(&str, &str); 18] = [
     ("blobs", "id"),
     ("blob_parts", "blob number data"),
     ("blob_holders", "run holder blob"),
-    ("message_words", "run words=unpack_words(words)"),
+    ("message_words", "run owner words=unpack_words(words)"),
     ("unindexed", "run"),
     ("users", "owner user_id created_at version window_at runs tokens cost_usd is_unpriced"),
     (
         "usage",
         "owner user_id day agent model runs input_tokens output_tokens cache_read_tokens \
-         unpriced_tokens cost_usd",
+         unpriced_tokens cost_usd failed_runs timed_calls first_token_ms",
     ),
     ("secrets", "owner user_id name sealed updated_at"),
     ("uploads", "id owner user_id size blob created_at content"),

@@ -8,7 +8,7 @@ use runstream_protocol::{
 use super::{
     PostgresStore,
     logs::unknown,
-    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES},
+    search::{self, HAS_ALL_WORDS, IS_PENDING, List, MATCHES},
     sql::{Fields, decode, name, number, params, time},
 };
 use crate::{CommandRow, KeyUse, Origin, Result, RunRow, StoredCommand, packing::damaged, paging};
@@ -51,37 +51,37 @@ impl PostgresStore {
         describe(&row.ok_or_else(|| unknown(run))?)
     }
 
-    /// The statement is planned with its values, so a filter that is not set costs nothing.
     pub(super) async fn list_runs(&self, owner: &str, query: RunQuery) -> Result<Page<RunRow>> {
-        let session = "(SELECT key FROM runstream.sessions WHERE owner = $2 AND id = $6)";
-        let sql = format!(
-            "SELECT * FROM runstream.run_states r WHERE owner = $2 AND key < $3
-                AND ($4 IS NULL OR agent = $4) AND ($5 IS NULL OR status = $5)
-                AND ($6 IS NULL OR key = ANY (ARRAY(
+        let session = "(SELECT key FROM runstream.sessions WHERE owner = $4 AND id = $8)";
+        let filters = &format!(
+            "owner = $4 AND key < $5 AND ($6 IS NULL OR agent = $6) AND ($7 IS NULL OR status = $7)
+                AND ($8 IS NULL OR key = ANY (ARRAY(
                     SELECT key FROM runstream.runs WHERE session = {session}
                     UNION ALL SELECT run FROM runstream.inherited WHERE session = {session})))
                 AND ($1 IS NULL OR key = ANY (ARRAY(
                     SELECT m.run FROM {MATCHES} GROUP BY m.run HAVING {HAS_ALL_WORDS})))
-                AND ($7 IS NULL OR {IS_PENDING} = $7)
-                AND ($8 IS NULL OR created_at >= to_timestamp($8))
-                AND ($9 IS NULL OR created_at < to_timestamp($9)) AND ($11 IS NULL OR user_id = $11)
-            ORDER BY key DESC LIMIT $10"
+                AND ($9 IS NULL OR {IS_PENDING} = $9)
+                AND ($10 IS NULL OR created_at >= to_timestamp($10))
+                AND ($11 IS NULL OR created_at < to_timestamp($11)) AND ($12 IS NULL OR user_id = $12)"
         );
+        let texts = "SELECT words FROM runstream.message_words WHERE run = r.key";
+        let list = List { view: "run_states", filters, order: "key", texts };
         let size = paging::page_size(query.limit);
-        let params = params![
-            search::words_of(query.q.as_deref())?,
-            name(owner),
-            paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
-            query.agent.as_deref().map(name),
-            query.status.map(<&str>::from),
-            query.session_id.map(|id| name(id.as_str())),
-            query.pending,
-            search::seconds(query.since),
-            search::seconds(query.until),
-            number(size + 1),
-            query.user.as_deref().map(name),
-        ];
-        let rows = self.db.all(&sql, params).await?;
+        let before = paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
+        let values = || {
+            params![
+                name(owner),
+                before,
+                query.agent.as_deref().map(name),
+                query.status.map(<&str>::from),
+                query.session_id.as_ref().map(|id| name(id.as_str())),
+                query.pending,
+                search::seconds(query.since),
+                search::seconds(query.until),
+                query.user.as_deref().map(name),
+            ]
+        };
+        let rows = self.read_list(list, (query.q.as_deref(), size), values).await?;
         let runs = rows.iter().map(|row| Ok((row.get("key")?, describe(row)?)));
         Ok(paging::page(runs.collect::<Result<_>>()?, size))
     }

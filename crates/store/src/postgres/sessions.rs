@@ -7,7 +7,7 @@ use runstream_protocol::{
 
 use super::{
     PostgresStore, runs,
-    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES},
+    search::{self, HAS_ALL_WORDS, IS_PENDING, List, MATCHES},
     sql::{Fields, name, number, params},
 };
 use crate::{
@@ -24,6 +24,7 @@ fn describe(row: &Fields) -> Result<SessionInfo> {
     (info.title, info.user) = (row.text("title")?, row.name_if_any("user_id")?);
     info.metadata = row.json::<Option<_>>("metadata")?.unwrap_or_default();
     (info.head, info.active_run_id) = (row.name_if_any("head")?, row.name_if_any("active_id")?);
+    info.pending = row.get("is_pending")?;
     Ok(info)
 }
 
@@ -71,35 +72,43 @@ impl PostgresStore {
         owner: &str,
         query: SessionQuery,
     ) -> Result<Page<SessionInfo>> {
-        let sql = format!(
-            "SELECT * FROM runstream.session_states WHERE owner = $2 AND used > 0 AND used < $3
-                AND NOT deleted AND ($4 IS NULL OR agent = $4)
-                AND ($1 IS NULL OR key = ANY (ARRAY(
-                    SELECT holder.session FROM {MATCHES}, LATERAL (
+        let filters = &format!(
+            "owner = $4 AND used > 0 AND used < $5 AND NOT deleted AND ($6 IS NULL OR agent = $6)
+                AND ($1 IS NULL OR key = ANY (ARRAY(SELECT session FROM (
+                    SELECT word, holder.session FROM {MATCHES}, LATERAL (
                         SELECT CASE WHEN turn IS NOT NULL THEN session END AS session
                         FROM runstream.runs WHERE key = m.run
                         UNION ALL SELECT session FROM runstream.inherited WHERE run = m.run
-                    ) AS holder GROUP BY holder.session HAVING {HAS_ALL_WORDS})))
-                AND ($5 IS NULL OR $5 = (key = ANY (ARRAY(
+                    ) AS holder
+                    UNION ALL SELECT word, key FROM unnest($1) AS word, runstream.sessions
+                    WHERE owner = $4 AND title_words IS NOT NULL AND {}
+                ) AS found GROUP BY session HAVING {HAS_ALL_WORDS})))
+                AND ($7 IS NULL OR $7 = (key = ANY (ARRAY(
                     SELECT session FROM runstream.runs r
-                    WHERE owner = $2 AND session IS NOT NULL AND {IS_PENDING}))))
-                AND ($6 IS NULL OR updated_at >= to_timestamp($6))
-                AND ($7 IS NULL OR updated_at < to_timestamp($7)) AND ($9 IS NULL OR user_id = $9)
-            ORDER BY used DESC LIMIT $8"
+                    WHERE owner = $4 AND session IS NOT NULL AND {IS_PENDING}))))
+                AND ($8 IS NULL OR updated_at >= to_timestamp($8))
+                AND ($9 IS NULL OR updated_at < to_timestamp($9)) AND ($10 IS NULL OR user_id = $10)",
+            search::has_word("title_words")
         );
+        let texts = "SELECT r.title_words AS words WHERE r.title_words IS NOT NULL
+            UNION ALL SELECT words FROM runstream.message_words WHERE run = ANY (ARRAY(
+                SELECT key FROM runstream.runs WHERE session = r.key AND turn IS NOT NULL
+                UNION ALL SELECT run FROM runstream.inherited WHERE session = r.key))";
+        let list = List { view: "session_states", filters, order: "used", texts };
         let size = paging::page_size(query.limit);
-        let params = params![
-            search::words_of(query.q.as_deref())?,
-            name(owner),
-            paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
-            query.agent.as_deref().map(name),
-            query.pending,
-            search::seconds(query.since),
-            search::seconds(query.until),
-            number(size + 1),
-            query.user.as_deref().map(name),
-        ];
-        let rows = self.db.all(&sql, params).await?;
+        let before = paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX);
+        let values = || {
+            params![
+                name(owner),
+                before,
+                query.agent.as_deref().map(name),
+                query.pending,
+                search::seconds(query.since),
+                search::seconds(query.until),
+                query.user.as_deref().map(name),
+            ]
+        };
+        let rows = self.read_list(list, (query.q.as_deref(), size), values).await?;
         let sessions = rows.iter().map(|row| Ok((row.get("used")?, describe(row)?)));
         Ok(paging::page(sessions.collect::<Result<_>>()?, size))
     }

@@ -47,15 +47,19 @@ impl PostgresStore {
         owner: &str,
         filter: UsageFilter,
     ) -> Result<Page<UsageTotal>> {
-        let UsageFilter { user, agent, days, offset, size, .. } = &filter;
-        let (user, agent) = (user.as_deref().map(name), agent.as_deref().map(name));
-        let params = params![name(owner), user, agent, days.0, days.1, number(size + 1), *offset];
+        let UsageFilter { user, agent, model, days, offset, size, .. } = &filter;
+        let [user, agent, model] = [user, agent, model].map(|it| it.as_deref().map(name));
+        let params =
+            params![name(owner), user, agent, days.0, days.1, number(size + 1), *offset, model];
         let rows = self.db.all(&filter.sql("runstream.usage"), params).await?;
         let read = |Fields(row): &Fields| {
             let label = |at: usize| row.try_get::<_, Option<&str>>(at).map(|it| it.map(decode));
-            let count = |at: usize| row.try_get(at);
-            let counts = [count(4)?, count(5)?, count(6)?, count(7)?, count(8)?];
-            Ok(([label(0)?, label(1)?, label(2)?], row.try_get(3)?, counts, row.try_get(9)?))
+            let mut counts = [0; _];
+            for (count, column) in counts.iter_mut().zip(4..) {
+                *count = row.try_get(column)?;
+            }
+            let cost = row.try_get(4 + counts.len())?;
+            Ok(([label(0)?, label(1)?, label(2)?], row.try_get(3)?, counts, cost))
         };
         Ok(filter.page(rows.iter().map(read).collect::<Result<_>>()?))
     }

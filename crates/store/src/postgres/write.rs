@@ -77,6 +77,7 @@ fn session(row: &SessionWrite) -> Value {
         "metadata": row.metadata.as_ref().map(|metadata| bytea(json!(metadata).to_string())),
         "context": row.context.as_ref().map(|context| bytea(context.to_string())),
         "title": row.title.as_ref().map(bytea),
+        "title_words": row.title_words().as_deref().map(name),
         "head": row.head.as_ref().map(id),
         "turns": row.turns,
         "deleted": row.deleted,

@@ -174,7 +174,7 @@ fn apply<'a>(
         written.journalled.push(append);
     }
     append.blobs.iter().try_for_each(|blob| blobs::keep(db, run.key, Holder::Run, blob))?;
-    search::add(db, run.key, &append.words)?;
+    search::add(db, run.key, &run.claimed.owner, &append.words)?;
     append.spending.iter().try_for_each(|spent| users::spend(db, &run.claimed, spent))?;
     deliveries::add(db, run.key, &run.claimed.owner, &append.webhooks)?;
     let begins = lines.after() == 0 && !lines.is_empty();

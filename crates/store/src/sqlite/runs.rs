@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{
     owned::OwnedRuns,
-    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES},
+    search::{self, HAS_ALL_WORDS, IS_PENDING, MATCHES, Reading, WORDS},
     segments,
     sql::Sql,
 };
@@ -132,16 +132,10 @@ pub(super) fn unfinished(
     Ok(select(db, owned, rest, [session.0, limit])?.into_iter().map(|(_, run)| run).collect())
 }
 
-/// The most telling filter picks the runs to look at. Without words, times or a session, that is
-/// an index in the order of the list, so a page costs the same in a store of any size. Naming the
-/// index makes it an error to lose that.
-pub(super) fn list(
-    db: &Connection,
-    owned: &OwnedRuns,
-    owner: &str,
-    query: &RunQuery,
-) -> Result<Page<RunRow>> {
-    let words = search::words_of(query.q.as_deref())?;
+/// The most telling filter picks the runs to look at. Without rare words or a session, that is an
+/// index in the order of the list, so a page costs the same in a store of any size. Naming the index
+/// makes it an error to lose that.
+fn filters(query: &RunQuery, reading: &Reading) -> String {
     let found =
         format!("r.key IN (SELECT m.run FROM {MATCHES} GROUP BY m.run HAVING {HAS_ALL_WORDS})");
     let session = "(SELECT key FROM sessions WHERE owner = :owner AND id = :session)";
@@ -149,14 +143,11 @@ pub(super) fn list(
         "r.key IN (SELECT key FROM runs WHERE session = {session}
             UNION ALL SELECT run FROM inherited WHERE session = {session})"
     );
-    let in_time = "r.key IN (SELECT key FROM runs INDEXED BY runs_by_time
-        WHERE owner = :owner AND created_at >= :since AND created_at < :until)";
     let (index, first) = match (&query.agent, query.status) {
-        _ if words.is_some() => ("NOT INDEXED", &*found),
+        _ if reading.indexed.is_some() => ("NOT INDEXED", &*found),
         _ if query.session_id.is_some() => ("NOT INDEXED", &*in_session),
-        _ if query.user.is_some() => ("INDEXED BY runs_by_user", "r.user_id = :user"),
         _ if query.pending == Some(true) => ("INDEXED BY runs_pending", "r.pending IS NOT NULL"),
-        _ if query.since.or(query.until).is_some() => ("NOT INDEXED", in_time),
+        _ if query.user.is_some() => ("INDEXED BY runs_by_user", "r.user_id = :user"),
         (None, None) => ("INDEXED BY runs_by_owner", "true"),
         (Some(_), None) => ("INDEXED BY runs_by_agent", "r.agent = :agent"),
         (None, Some(_)) => ("INDEXED BY runs_by_status", "r.status = :status"),
@@ -164,29 +155,59 @@ pub(super) fn list(
             ("INDEXED BY runs_by_agent_and_status", "r.agent = :agent AND r.status = :status")
         }
     };
-    let rest = format!(
-        "{index} WHERE {first} AND r.owner = :owner AND r.key < :before AND (:words IS NULL OR true)
+    let has_checked_words = search::checks_out(&format!(
+        "EXISTS (SELECT 1 FROM message_words m WHERE m.run = r.key AND {})",
+        search::has_word(WORDS)
+    ));
+    format!(
+        "{index} WHERE {first} AND r.owner = :owner AND r.key >= :first AND r.key < :before
             AND r.agent = coalesce(:agent, r.agent) AND r.status = coalesce(:status, r.status)
+            AND +r.created_at >= :since AND +r.created_at < :until
+            AND (:user IS NULL OR r.user_id = :user) AND (:indexed IS NULL OR true)
             AND (:session IS NULL OR {in_session}) AND (:pending IS NULL OR {IS_PENDING} = :pending)
-            AND r.created_at >= :since AND r.created_at < :until
-            AND (:user IS NULL OR r.user_id = :user)
+            AND {has_checked_words}
          ORDER BY r.key DESC LIMIT :limit"
-    );
-    let size = paging::page_size(query.limit);
+    )
+}
+
+pub(super) fn list(
+    db: &Connection,
+    owned: &OwnedRuns,
+    owner: &str,
+    query: &RunQuery,
+) -> Result<Page<RunRow>> {
+    let (since, until) =
+        (search::micros(query.since, i64::MIN), search::micros(query.until, i64::MAX));
+    // Keys rise with time unless the clock has gone back, so these bounds leave little else between them.
+    let sql = "SELECT coalesce(min(key), 0), coalesce(max(key) + 1, 0) FROM runs
+        INDEXED BY runs_by_time WHERE owner = ? AND created_at >= ? AND created_at < ?";
+    let keys = match query.since.or(query.until) {
+        Some(_) => db.first(sql, params![owner, since, until], |row| row.try_into())?,
+        None => None,
+    };
+    let (first, end) = keys.unwrap_or((0, i64::MAX));
     let params = named_params! {
         ":owner": owner,
         ":session": query.session_id.as_ref().map(|id| id.as_str()),
         ":user": query.user,
         ":agent": query.agent,
         ":status": query.status.map(<&str>::from),
-        ":words": words,
         ":pending": query.pending,
-        ":since": search::micros(query.since, i64::MIN),
-        ":until": search::micros(query.until, i64::MAX),
-        ":before": paging::position(query.cursor.as_deref())?.unwrap_or(i64::MAX),
-        ":limit": size as i64 + 1,
+        ":since": since,
+        ":until": until,
+        ":first": first,
+        ":before": paging::position(query.cursor.as_deref())?.unwrap_or(end).min(end),
     };
-    Ok(paging::page(select(db, owned, &rest, params)?, size))
+    let size = paging::page_size(query.limit);
+    let reading = Reading::of_page(query.q.as_deref(), size, |reading| {
+        let sql = format!(
+            "SELECT entry.key, {WORDS} FROM (SELECT r.key FROM runs r {}) AS entry
+             LEFT JOIN message_words m ON m.run = entry.key LIMIT :limit",
+            filters(query, reading)
+        );
+        db.all(&sql, &*reading.with(params), |row| row.try_into())
+    })?;
+    Ok(paging::page(select(db, owned, &filters(query, &reading), &*reading.with(params))?, size))
 }
 
 pub(super) fn key_use(db: &Connection, owner: &str, key: &str) -> Result<Option<KeyUse>> {

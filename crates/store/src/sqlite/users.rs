@@ -20,7 +20,10 @@ const ADD_TO_TOTALS: &str = "DO UPDATE SET runs = runs + excluded.runs,
     output_tokens = output_tokens + excluded.output_tokens,
     cache_read_tokens = cache_read_tokens + excluded.cache_read_tokens,
     unpriced_tokens = unpriced_tokens + excluded.unpriced_tokens,
-    cost_usd = cost_usd + excluded.cost_usd";
+    cost_usd = cost_usd + excluded.cost_usd,
+    failed_runs = failed_runs + excluded.failed_runs,
+    timed_calls = timed_calls + excluded.timed_calls,
+    first_token_ms = first_token_ms + excluded.first_token_ms";
 
 pub(super) fn one(db: &Connection, owner: &str, user: &str) -> Result<Option<UserRow>> {
     let sql = "SELECT *, (
@@ -60,7 +63,8 @@ pub(super) fn write(db: &Connection, owner: &str, user: &UserWrite) -> Result<()
 pub(super) fn spend(db: &Connection, run: &Claimed, spent: &Spending) -> Result<()> {
     db.change(
         &format!(
-            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT {ADD_TO_TOTALS}"
+            "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+             ON CONFLICT {ADD_TO_TOTALS}"
         ),
         params![
             run.owner,
@@ -74,6 +78,9 @@ pub(super) fn spend(db: &Connection, run: &Claimed, spent: &Spending) -> Result<
             spent.cache_read_tokens,
             spent.unpriced_tokens,
             spent.cost_usd,
+            spent.failed_runs,
+            spent.timed_calls,
+            spent.first_token_ms,
         ],
     )?;
     let Some(user) = &run.user else { return Ok(()) };
@@ -88,11 +95,15 @@ pub(super) fn usage(
     owner: &str,
     filter: &UsageFilter,
 ) -> Result<Page<UsageTotal>> {
-    let UsageFilter { user, agent, days, offset, size, .. } = filter;
-    let params = params![owner, user, agent, days.0, days.1, *size as i64 + 1, offset];
+    let UsageFilter { user, agent, model, days, offset, size, .. } = filter;
+    let params = params![owner, user, agent, days.0, days.1, *size as i64 + 1, offset, model];
     let rows = db.all(&filter.sql("usage").replace('$', "?"), params, |row| {
-        let counts = [row.get(4)?, row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?];
-        Ok(([row.get(0)?, row.get(1)?, row.get(2)?], row.get(3)?, counts, row.get(9)?))
+        let mut counts = [0; _];
+        for (count, column) in counts.iter_mut().zip(4..) {
+            *count = row.get(column)?;
+        }
+        let cost = row.get(4 + counts.len())?;
+        Ok(([row.get(0)?, row.get(1)?, row.get(2)?], row.get(3)?, counts, cost))
     })?;
     Ok(filter.page(rows))
 }
@@ -147,7 +158,7 @@ impl Change<'_> {
     pub(super) fn erase_user(&mut self, owner: &str, user: &str) -> Result<()> {
         let to_no_user = format!(
             "INSERT INTO usage SELECT owner, '', day, agent, model, runs, input_tokens, output_tokens,
-                cache_read_tokens, unpriced_tokens, cost_usd
+                cache_read_tokens, unpriced_tokens, cost_usd, failed_runs, timed_calls, first_token_ms
              FROM usage WHERE owner = ? AND user_id = ? ON CONFLICT {ADD_TO_TOTALS}"
         );
         self.db.change(&to_no_user, [owner, user])?;

@@ -158,11 +158,11 @@ fn is_as_seen(db: &Connection, write: &Write) -> Result<bool> {
 fn put_session(db: &Connection, owner: &str, row: &SessionWrite, now: i64) -> Result<SessionKey> {
     let key = db.number(
         "INSERT INTO sessions (owner, id, agent, context, title, head, turns, created_at, updated_at,
-            user_id, metadata)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?11, ?12)
+            user_id, metadata, title_words)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?8, ?11, ?12, ?13)
          ON CONFLICT (owner, id) DO UPDATE SET title = coalesce(?5, title), head = ?6, turns = ?7,
             updated_at = iif(?9, ?8, updated_at), deleted = ?10, version = version + 1,
-            metadata = coalesce(?12, metadata)
+            metadata = coalesce(?12, metadata), title_words = coalesce(?13, title_words)
          RETURNING key",
         params![
             owner,
@@ -177,6 +177,7 @@ fn put_session(db: &Connection, owner: &str, row: &SessionWrite, now: i64) -> Re
             row.deleted,
             row.user,
             row.metadata.as_ref().map(serde_json::to_string).transpose()?,
+            row.title_words(),
         ],
     )?;
     if let Some((.., runs)) = &row.inherits {
@@ -201,7 +202,7 @@ fn remove(db: &Connection, owner: &str, from: Option<SessionKey>, removal: &Remo
         &format!("DELETE FROM inherited WHERE session = ?1 AND run IN ({runs})"),
         params![from, ids],
     )?;
-    let sql = "UPDATE sessions SET title = NULL WHERE key = ? AND ?";
+    let sql = "UPDATE sessions SET title = NULL, title_words = NULL WHERE key = ? AND ?";
     db.change(sql, params![from, removal.clears_title]).map(drop)
 }
 

@@ -282,6 +282,37 @@ class StepSettings(TypedDict):
     """How hard the model thinks, such as `low`."""
     tool_choice: NotRequired[ToolChoice]
     """Whether it must call a tool."""
+    configured: NotRequired[bool]
+    """No hook prepared the step, so these are as the agent and the run's options configure them."""
+
+
+class FilesSetAside(TypedDict):
+    type: Literal["files"]
+    message: int
+    """The message."""
+    files: list[int]
+    """Which of its files, counted from 0."""
+
+
+class TextSetAside(TypedDict):
+    type: Literal["text"]
+    message: int
+    """The message."""
+
+
+class ProviderDataSetAside(TypedDict):
+    type: Literal["provider_data"]
+
+
+class MessagesSetAside(TypedDict):
+    type: Literal["messages"]
+    start: int
+    """The first message."""
+    end: int
+    """The message after the last."""
+
+
+SetAside: TypeAlias = FilesSetAside | TextSetAside | ProviderDataSetAside | MessagesSetAside
 
 
 class StepStartedPayload(TypedDict):
@@ -304,7 +335,10 @@ class StepStartedPayload(TypedDict):
     """The tools that the model is offered, if they differ from the run's last attempt. A run begins
     with none. It is a JSON list in one text, so that a store can keep one copy."""
     settings: NotRequired[StepSettings]
-    """Present if hooks have prepared the step."""
+    """Present if any is set, or if hooks have prepared the step."""
+    left_out: NotRequired[list[SetAside]]
+    """What this attempt alone leaves out of the model's view: files that the model does not take,
+    and parts that its provider may have refused. They are applied in order."""
 
 
 class StepStartedEvent(TypedEvent, type="step_started"):
@@ -771,35 +805,6 @@ class CompactionFailedEvent(TypedEvent, type="compaction_failed"):
     """No summary could be written, and the model's view is as it was."""
     type: Literal["compaction_failed"]
     payload: CompactionFailedPayload
-
-
-class FilesSetAside(TypedDict):
-    type: Literal["files"]
-    message: int
-    """The message."""
-    files: list[int]
-    """Which of its files, counted from 0."""
-
-
-class TextSetAside(TypedDict):
-    type: Literal["text"]
-    message: int
-    """The message."""
-
-
-class ProviderDataSetAside(TypedDict):
-    type: Literal["provider_data"]
-
-
-class MessagesSetAside(TypedDict):
-    type: Literal["messages"]
-    start: int
-    """The first message."""
-    end: int
-    """The message after the last."""
-
-
-SetAside: TypeAlias = FilesSetAside | TextSetAside | ProviderDataSetAside | MessagesSetAside
 
 
 class ContextSetAsidePayload(TypedDict):

@@ -52,15 +52,26 @@ impl Engine {
         matches!(self.reduction(), Some(Reduction::Probe { .. }))
     }
 
+    /// What this attempt leaves out of the view, in the order in which it is to be applied.
+    pub(crate) fn left_out(&self, model: &dyn Model) -> Vec<SetAside> {
+        let mut parts = match self.reduction() {
+            Some(Reduction::Without(parts) | Reduction::Probe { without: parts, .. }) => {
+                parts.clone()
+            }
+            _ => Vec::new(),
+        };
+        parts.extend(unaccepted(&self.view_without(&parts), 0, model));
+        parts
+    }
+
     /// The view as this attempt sends it.
     pub(crate) fn messages_for(&self, model: &dyn Model) -> Arc<Vec<Message>> {
+        self.view_without(&self.left_out(model))
+    }
+
+    fn view_without(&self, parts: &[SetAside]) -> Arc<Vec<Message>> {
         let mut view = self.state.shared_view().clone();
-        if let Some(Reduction::Without(parts) | Reduction::Probe { without: parts, .. }) =
-            self.reduction()
-        {
-            parts.iter().for_each(|part| part.apply(Arc::make_mut(&mut view)));
-        }
-        unaccepted(&view, 0, model).iter().for_each(|part| part.apply(Arc::make_mut(&mut view)));
+        parts.iter().for_each(|part| part.apply(Arc::make_mut(&mut view)));
         view
     }
 

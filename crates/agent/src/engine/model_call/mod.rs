@@ -71,7 +71,7 @@ impl Engine {
             self.report_unaccepted_files(&*model).await;
         }
         let started = EventKind::step(step, model.name(), fallback, self.attempt_tokens(), is_last);
-        self.emit(self.with_given(started)).await;
+        self.emit(self.with_given(started, &*model)).await;
         Ok(model)
     }
 

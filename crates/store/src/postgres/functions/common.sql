@@ -18,7 +18,10 @@ CREATE VIEW session_states AS
 SELECT s.*, (
     SELECT id FROM runs WHERE session = s.key AND ended_at IS NULL AND turn IS NOT NULL
     ORDER BY turn LIMIT 1
-) AS active_id FROM sessions s;
+) AS active_id, (
+    SELECT NOT cancelled AND NOT pending <@ ARRAY(SELECT call_id FROM commands WHERE run = r.key)
+    FROM runs r WHERE session = s.key AND ended_at IS NULL AND turn IS NOT NULL ORDER BY turn LIMIT 1
+) IS TRUE AS is_pending FROM sessions s;
 
 CREATE FUNCTION refuse(_why text, _what text DEFAULT '') RETURNS void LANGUAGE plpgsql AS $$
 BEGIN

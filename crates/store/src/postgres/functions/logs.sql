@@ -130,8 +130,10 @@ BEGIN
         END IF;
     END LOOP;
     IF _words <> '{}' THEN
-        INSERT INTO message_words SELECT (SELECT key FROM runs WHERE id = message.id), words
-        FROM unnest(_word_runs, _words) AS message(id, words) WHERE id = ANY (_applied);
+        INSERT INTO message_words SELECT r.key, r.owner, words
+        FROM unnest(_word_runs, _words) AS message(id, words),
+            LATERAL (SELECT key, owner FROM runs WHERE id = message.id OFFSET 0) r
+        WHERE message.id = ANY (_applied);
     END IF;
     IF _webhooks <> '{}' THEN
         INSERT INTO deliveries (run, owner, body) SELECT r.key, r.owner, body

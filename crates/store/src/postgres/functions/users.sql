@@ -23,14 +23,17 @@ CREATE FUNCTION add_usage(_rows usage[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO usage AS u
     SELECT owner, user_id, day, agent, model, slot, sum(runs), sum(input_tokens), sum(output_tokens),
-        sum(cache_read_tokens), sum(unpriced_tokens), sum(cost_usd)
+        sum(cache_read_tokens), sum(unpriced_tokens), sum(cost_usd), sum(failed_runs),
+        sum(timed_calls), sum(first_token_ms)
     FROM unnest(_rows) GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2, 3, 4, 5, 6
     ON CONFLICT (owner, user_id, day, agent, model, slot) DO UPDATE SET runs = u.runs + excluded.runs,
         input_tokens = u.input_tokens + excluded.input_tokens,
         output_tokens = u.output_tokens + excluded.output_tokens,
         cache_read_tokens = u.cache_read_tokens + excluded.cache_read_tokens,
         unpriced_tokens = u.unpriced_tokens + excluded.unpriced_tokens,
-        cost_usd = u.cost_usd + excluded.cost_usd;
+        cost_usd = u.cost_usd + excluded.cost_usd, failed_runs = u.failed_runs + excluded.failed_runs,
+        timed_calls = u.timed_calls + excluded.timed_calls,
+        first_token_ms = u.first_token_ms + excluded.first_token_ms;
 END $$;
 
 -- Adds what these runs have spent to the totals, and to their users' windows.

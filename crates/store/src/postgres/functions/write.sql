@@ -69,14 +69,16 @@ DECLARE
 BEGIN
     IF _row.key IS NOT NULL THEN
         UPDATE sessions SET title = coalesce(_row.title, title), head = _row.head,
+            title_words = coalesce(_row.title_words, title_words),
             metadata = coalesce(_row.metadata, metadata), turns = _row.turns, deleted = _row.deleted, version = version + 1,
             used = CASE WHEN _is_used THEN nextval('session_uses') ELSE used END,
             updated_at = CASE WHEN _is_used THEN now() ELSE updated_at END
         WHERE key = _row.key;
     ELSE
-        INSERT INTO sessions (owner, id, agent, context, title, head, turns, user_id, metadata)
+        INSERT INTO sessions (owner, id, agent, context, title, head, turns, user_id, metadata,
+            title_words)
         VALUES (_owner, _row.id, _row.agent, _row.context, _row.title, _row.head, _row.turns,
-            _row.user_id, _row.metadata)
+            _row.user_id, _row.metadata, _row.title_words)
         ON CONFLICT DO NOTHING RETURNING key INTO _row.key;
         INSERT INTO inherited
         SELECT _row.key, path.turn, (SELECT key FROM runs WHERE id = path.id)
@@ -136,7 +138,8 @@ BEGIN
     RETURNING key INTO _into;
     UPDATE runs SET session = _into WHERE key = ANY (_runs) AND session IS NOT DISTINCT FROM _from;
     DELETE FROM inherited WHERE session = _from AND run = ANY (_runs);
-    UPDATE sessions SET title = NULL WHERE key = _from AND (_removal -> 'clears_title')::boolean;
+    UPDATE sessions SET title = NULL, title_words = NULL
+    WHERE key = _from AND (_removal -> 'clears_title')::boolean;
 END $$;
 
 -- Gives no row if the write conflicts. Otherwise it gives its subject, or a row of nulls.

@@ -89,15 +89,21 @@ ALTER TABLE snapshots ALTER data SET STORAGE EXTERNAL;
 -- One row a message. `words` is encoded as a name is, so `%20` stands between them.
 CREATE TABLE message_words (
     run bigint NOT NULL REFERENCES runs ON DELETE CASCADE,
+    owner text COLLATE "C" NOT NULL,
     words text NOT NULL
 ) WITH (toast_tuple_target = 8160);
 CREATE INDEX message_words_by_run ON message_words (run);
 -- Nodes empty the index's pending list in the background. A commit would do so only if it were full.
-CREATE INDEX search ON message_words USING gin (array_to_tsvector(string_to_array(words, '%20')))
+-- One more word stands for the owner, so that a search passes over other owners' messages.
+CREATE INDEX search ON message_words
+USING gin (array_to_tsvector(string_to_array(words, '%20') || ('~' || hashtext(owner)::text)))
 WITH (gin_pending_list_limit = 32768);
 ALTER TABLE message_words ALTER words SET STORAGE EXTERNAL;
 ALTER TABLE bulletins ALTER notices SET STORAGE EXTERNAL;
 ALTER TABLE bulletins SET (toast_tuple_target = 8160);
+-- The words of a title that the session was given. Any other title is the start of a message.
+ALTER TABLE sessions ADD title_words text;
+CREATE INDEX sessions_renamed ON sessions (owner) WHERE title_words IS NOT NULL;
 CREATE TABLE unindexed (run bigint PRIMARY KEY REFERENCES runs ON DELETE CASCADE);
 INSERT INTO unindexed SELECT key FROM runs;
 
@@ -140,6 +146,9 @@ CREATE TABLE usage (
     cache_read_tokens bigint NOT NULL,
     unpriced_tokens bigint NOT NULL,
     cost_usd float8 NOT NULL,
+    failed_runs bigint NOT NULL,
+    timed_calls bigint NOT NULL,
+    first_token_ms bigint NOT NULL,       -- the sum over the timed calls
     PRIMARY KEY (owner, user_id, day, agent, model, slot)
 ) WITH (fillfactor = 80);
 

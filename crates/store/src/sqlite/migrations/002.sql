@@ -100,10 +100,12 @@ CREATE TRIGGER erase_command AFTER DELETE ON commands BEGIN
     DELETE FROM blob_holders WHERE run = old.run AND holder = old.number;
 END;
 
--- One row a message: its words, compressed. The index needs them to erase the message.
+-- One row a message: its words, compressed. The index needs them to erase the message. It also
+-- gets a word that stands for the owner, so that a search passes over other owners' messages.
 CREATE TABLE message_words (
     key INTEGER PRIMARY KEY,
     run INTEGER NOT NULL,
+    owner TEXT NOT NULL,
     words BLOB NOT NULL
 ) STRICT;
 CREATE INDEX message_words_by_run ON message_words (run);
@@ -112,11 +114,16 @@ CREATE VIRTUAL TABLE search USING fts5 (
 );
 INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
 CREATE TRIGGER index_words AFTER INSERT ON message_words BEGIN
-    INSERT INTO search (rowid, words) VALUES (new.key, unpack_words(new.words));
+    INSERT INTO search (rowid, words)
+    VALUES (new.key, unpack_words(new.words) || ' §' || hex(new.owner));
 END;
 CREATE TRIGGER erase_words AFTER DELETE ON message_words BEGIN
-    INSERT INTO search (search, rowid, words) VALUES ('delete', old.key, unpack_words(old.words));
+    INSERT INTO search (search, rowid, words)
+    VALUES ('delete', old.key, unpack_words(old.words) || ' §' || hex(old.owner));
 END;
+-- The words of a title that the session was given. Any other title is the start of a message.
+ALTER TABLE sessions ADD COLUMN title_words TEXT;
+CREATE INDEX sessions_renamed ON sessions (owner, title_words) WHERE title_words IS NOT NULL;
 CREATE TABLE unindexed (run INTEGER PRIMARY KEY) STRICT;
 INSERT INTO unindexed SELECT key FROM runs;
 
@@ -168,6 +175,9 @@ CREATE TABLE usage (
     cache_read_tokens INTEGER NOT NULL,
     unpriced_tokens INTEGER NOT NULL,
     cost_usd REAL NOT NULL,
+    failed_runs INTEGER NOT NULL,
+    timed_calls INTEGER NOT NULL,
+    first_token_ms INTEGER NOT NULL,      -- the sum over the timed calls
     PRIMARY KEY (owner, user_id, day, agent, model)
 ) STRICT, WITHOUT ROWID;
 
