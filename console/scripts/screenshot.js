@@ -11,6 +11,7 @@ import { launchChromium } from '@runstream/testkit';
 import { startSite } from '../test/site.js';
 import { ROOT } from './bundle.js';
 import { tourChats } from './tour-chats.js';
+import { tourOperating } from './tour-operating.js';
 
 const BROKEN = 'pub fn delay(attempt: u32) -> u64 {\n    500 << attempt\n}';
 const FIXED = BROKEN.replace('<< attempt', '<< attempt.min(6)');
@@ -86,11 +87,7 @@ try {
   await page.getByText('Completed', { exact: true }).waitFor();
   await page.getByRole('button', { name: /^grep/ }).click();
   await shoot('timeline');
-  for (const list of ['Runs', 'Sessions']) {
-    await page.getByRole('link', { name: list, exact: true }).click();
-    await page.getByRole('table', { name: list }).waitFor();
-    await shoot(list.toLowerCase());
-  }
+  if (folder) await tourOperating({ site, page, button, shoot });
   if (folder) await tourChats({ site, page, button, shoot });
 } finally {
   await browser.close();

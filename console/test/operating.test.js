@@ -1,5 +1,5 @@
 import { Runstream } from '@runstream/sdk';
-import { gate, lastText } from '@runstream/testkit';
+import { gate, lastText, runSample, samplesOf } from '@runstream/testkit';
 import { beforeAll, expect } from 'vitest';
 
 import { button, expectAccessible, expectTexts, suite, test } from './suite.js';
@@ -223,6 +223,10 @@ test('a step shows what its model really received, and a token is refused it', a
   await page.setViewportSize(PHONE.viewport);
   await expectToFit(page);
 
+  const scope = { runstream: client(), runId: run, console: { log: () => undefined } };
+  const sample = await runSample(samplesOf('operating.md')[0], { scope, result: 'request' });
+  expect(sample.instructions).toBe(second.messages[0].content);
+
   const { token } = await tokens.create({ sessionId: id });
   const withToken = new Runstream({ baseUrl: site.server.url, token });
   await expect(withToken.executions.stepRequest(run, 2)).rejects.toMatchObject({ status: 403 });
@@ -264,12 +268,12 @@ test('a run names its input by role and its step limit, and goes with its sessio
     ...['Step 1', 'read_file', 'Step 2', 'read_file', 'Step limit'],
   ]);
   await link(page, 'Conversation').click();
-  await page.getByText('The run reached its step limit.').waitFor();
+  await page.getByText('The run reached its step limit').waitFor();
   await expectAccessible(page);
   await link(page, 'Runs').click();
   await page.getByRole('row', { name: /^Loop Step limit/ }).waitFor();
   await page.goBack();
-  await page.getByText('The run reached its step limit.').waitFor();
+  await page.getByText('The run reached its step limit').waitFor();
 
   await client().sessions.delete(id);
   await page.getByText('There is no such run').waitFor();

@@ -146,6 +146,7 @@ export function DayFilter({ name, label }: { name: string; label: string }) {
       <span className="muted">{zone === 'utc' ? `${label} (UTC)` : label}</span>
       <input
         type="date"
+        className={value || typed ? undefined : 'unset'}
         max="9999-12-30"
         value={typed ?? value}
         onChange={({ currentTarget: { value: day } }) => {

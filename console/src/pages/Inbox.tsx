@@ -1,5 +1,5 @@
-// Everything that waits for a person. No card moves under the pointer: the oldest come first, new
-// ones join at the end, and one that is decided stays until the page is left.
+// Everything that waits for a person. What others do moves no card from under the pointer: the oldest
+// come first, new ones join at the end, and one that is decided stays until the page is left.
 
 import type { Execution } from '@runstream/sdk';
 import { useExecution } from '@runstream/sdk/react';

@@ -39,7 +39,8 @@ export function Usage({ query }: { query: Query }) {
   const { usage } = useServer().hasty;
   const { days: period, user, agent, model } = query;
   const by = Object.hasOwn(GROUPINGS, query.by ?? '') ? (query.by as Grouping) : 'model';
-  const sorted = MEASURES.find(({ sort }) => sort === query.sort) ?? RUNS;
+  const sorted =
+    MEASURES.find(({ sort }) => sort === query.sort) ?? (by === 'day' ? undefined : RUNS);
   const [limit, setLimit] = useState(FIRST_ROWS);
   const narrowed = useCallback(
     () => ({ user, agent, model, since: `${datesOf(period)[0]}T00:00:00Z` }),
@@ -57,11 +58,11 @@ export function Usage({ query }: { query: Query }) {
       const { data } = await usage.list({
         ...narrowed(),
         by,
-        sort: sorted.sort,
+        sort: sorted?.sort,
         limit: MOST,
         signal,
       });
-      return { by, sorted, totals: data };
+      return { by, sorted, totals: sorted ? data : data.toReversed() };
     },
     [usage, narrowed, by, sorted],
   );
@@ -141,8 +142,12 @@ function Charts({ days, query: { user, agent, model } }: { days: UsageTotal[]; q
           </button>
         )}
         {/* A list of runs cannot be narrowed to a model. */}
-        {!model && <a href={runs()}>List the runs</a>}
-        {!model && <a href={runs('failed')}>List the failures</a>}
+        {!model && (
+          <span className="links">
+            <a href={runs()}>List the runs</a>
+            <a href={runs('failed')}>List the failures</a>
+          </span>
+        )}
       </p>
       <div className="charts">
         {MEASURES.map((measure) => (

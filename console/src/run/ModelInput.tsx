@@ -117,16 +117,6 @@ const Given = memo(function Given({ request }: { request: StepRequest }) {
           </div>
         )}
       </section>
-      <section aria-label="Tools">
-        <h2>{counted(tools.length, 'tool')}</h2>
-        {tools.length > 0 && (
-          <div className="calls">
-            <Windowed items={tools} page={ITEMS_A_PAGE} noun="tool" fromStart>
-              {(tool) => <Tool {...tool} />}
-            </Windowed>
-          </div>
-        )}
-      </section>
       <section aria-label="Messages">
         <h2>{counted(messages.length, 'message')}</h2>
         <Windowed items={messages} page={ITEMS_A_PAGE} noun="message">
@@ -139,6 +129,16 @@ const Given = memo(function Given({ request }: { request: StepRequest }) {
             </div>
           )}
         </Windowed>
+      </section>
+      <section aria-label="Tools">
+        <h2>{counted(tools.length, 'tool')}</h2>
+        {tools.length > 0 && (
+          <div className="calls">
+            <Windowed items={tools} page={ITEMS_A_PAGE} noun="tool" fromStart>
+              {(tool) => <Tool {...tool} />}
+            </Windowed>
+          </div>
+        )}
       </section>
     </>
   );

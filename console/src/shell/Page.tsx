@@ -32,7 +32,7 @@ export function Page({ title, badge, actions, connection, needsInput, children }
         {badge}
         <span className="connection" role="status" aria-label="Connection" title={detail}>
           <span className={`dot ${tone}`} />
-          {label}
+          <span className={tone === 'completed' ? 'usual' : undefined}>{label}</span>
         </span>
         {actions}
       </header>

@@ -3,7 +3,7 @@ import type { CSSProperties } from 'react';
 
 import { Icon } from '../parts/Icon.js';
 import { href, type Route } from '../shell/route.js';
-import { dayName, figure, type Measure, MEASURES } from './measures.js';
+import { dayName, figure, type Measure, MEASURES, RUNS } from './measures.js';
 
 export const GROUPINGS = { model: 'Model', user: 'User', agent: 'Agent', day: 'Day' };
 
@@ -12,13 +12,15 @@ export type Grouping = keyof typeof GROUPINGS;
 interface Props {
   query: Route['query'];
   by: Grouping;
-  sorted: Measure;
+  /** Without it the latest day is first. */
+  sorted: Measure | undefined;
   totals: UsageTotal[];
 }
 
 /** The totals as a table. A bar shows the measure that it is sorted by, and a name narrows the page. */
 export function Breakdown({ query, by, sorted, totals }: Props) {
-  const most = Math.max(...totals.map((total) => sorted.of(total) ?? 0));
+  const drawn = sorted ?? RUNS;
+  const most = Math.max(...totals.map((total) => drawn.of(total) ?? 0));
   const to = (changes: Route['query']) => href(['usage'], { ...query, ...changes });
   const nameOf = ({ [by]: name }: UsageTotal) => {
     if (by === 'day' || !name) return <span>{by === 'day' ? dayName(name) : `No ${by}`}</span>;
@@ -29,7 +31,7 @@ export function Breakdown({ query, by, sorted, totals }: Props) {
     );
   };
   return (
-    <table className={`breakdown ${sorted.sort}`} aria-label={`Usage by ${by}`}>
+    <table className={`breakdown ${drawn.sort}`} aria-label={`Usage by ${by}`}>
       <thead>
         <tr>
           <th>{GROUPINGS[by]}</th>
@@ -52,7 +54,7 @@ export function Breakdown({ query, by, sorted, totals }: Props) {
           <tr key={total[by]}>
             <th
               scope="row"
-              style={{ '--share': String((sorted.of(total) ?? 0) / (most || 1)) } as CSSProperties}
+              style={{ '--share': String((drawn.of(total) ?? 0) / (most || 1)) } as CSSProperties}
             >
               {nameOf(total)}
             </th>

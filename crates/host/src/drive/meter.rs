@@ -44,6 +44,7 @@ impl Meter {
             EventKind::TextDelta { .. }
                 | EventKind::ReasoningDelta { .. }
                 | EventKind::ToolInputDelta { .. }
+                | EventKind::ProviderToolCalled { .. }
         );
         if let Some(call) = self.calls.iter_mut().find(|call| is_token && call.run == event.run_id)
             && let FirstToken::AwaitedSince(start) = call.first_token
