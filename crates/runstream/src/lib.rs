@@ -78,8 +78,8 @@ pub use runstream_models::{
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
     AgentInfo, CallDecision, FileInfo, MessageQuery, NewRun, OnBusy, Page, RunQuery, SecretInfo,
-    SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, UsageQuery, UsageTotal,
-    WaitingFor, WaitingMessage,
+    SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, StepQuery, StepRequest,
+    UsageQuery, UsageSort, UsageTotal, WaitingFor, WaitingMessage,
 };
 pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{

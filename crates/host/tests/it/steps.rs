@@ -37,7 +37,10 @@ async fn every_request_is_made_again_as_the_model_got_it(place: Place) {
     let helper = Agent::builder(model.clone()).name("helper").description("Helps.");
     let helper = helper.tool(act()).allow("act").max_output_tokens(7).build().unwrap();
     let agent = named(&model).instructions("Be brief. ".repeat(200)).temperature(0.2);
-    let agent = agent.context_window(30_000).compaction_model(Script::from_fn(|_| Reply::new().text("Summary."))).delegate(helper);
+    let agent = agent
+        .context_window(30_000)
+        .compaction_model(Script::from_fn(|_| Reply::new().text("Summary.")))
+        .delegate(helper);
     let agent = agent.tool(act()).allow("act").before_model(|mut step| async {
         if step.step() == 2 {
             (step.instructions, step.tools) = ("Changed.".into(), vec!["act".into()]);

@@ -20,7 +20,7 @@ _FILTERS = {
     "runs": [*_SEARCH, "session_id", "status"],
     "sessions": _SEARCH,
     "messages": ["head"],
-    "usage": ["by", "user", "agent", "since", "until"],
+    "usage": ["by", "model", "sort", "user", "agent", "since", "until"],
 }
 
 
@@ -80,7 +80,7 @@ class Records(_Holder):
         """A page of totals of runs, tokens and cost.
 
         `by` is one or more of "user", "agent", "model" and "day", with commas between. It also
-        takes `user`, `agent`, `since`, `until`, `limit` and `cursor`.
+        takes `user`, `agent`, `model`, `sort`, `since`, `until`, `limit` and `cursor`.
         """
         return cast(Json, self._ask(listing("usage", query)))
 
