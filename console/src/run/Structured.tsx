@@ -40,7 +40,7 @@ const Value = memo(function Value({ value, depth }: { value: unknown; depth: num
     );
   }
   const isList = Array.isArray(value);
-  const entries = isList || isRecord(value) ? Object.entries(value) : [];
+  const entries: [string, unknown][] = isList || isRecord(value) ? Object.entries(value) : [];
   if (entries.length === 0 || depth >= DEEPEST) {
     return (
       <div className="value literal">
