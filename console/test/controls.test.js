@@ -170,6 +170,8 @@ test('the sidebar marks the chats that wait, and a decision returns the focus to
     .getByRole('navigation', { name: 'Chats' })
     .getByRole('link', { name: /Needs input/ });
   await expectTexts(marked, ['HereNeeds input']);
+  const inbox = page.getByRole('link', { name: /^Inbox/ });
+  await expectTexts(inbox, [' Inbox1 waiting']);
   later.open();
   await button(page, 'Approve').press('Enter');
   await page.locator('.composer textarea:focus').waitFor();

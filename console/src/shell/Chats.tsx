@@ -2,7 +2,7 @@
 
 import type { Session } from '@runstream/sdk';
 import { type SessionsView, useSessions } from '@runstream/sdk/react';
-import { Fragment, type ReactNode, useEffect, useState } from 'react';
+import { Fragment, type ReactNode, useEffect, useRef, useState } from 'react';
 
 import { Icon } from '../parts/Icon.js';
 import { Problem } from '../parts/notices.js';
@@ -21,25 +21,12 @@ interface Props {
 }
 
 export function Chats({ open, onOpen }: Props) {
-  const { client } = useServer();
-  const recent = useSessions(client);
-  const waiting = useSessions(client, { pending: true });
+  const recent = useSessions(useServer().client);
   const [search, setSearch] = useState('');
-  const waits = (id: string) => waiting.sessions.some((chat) => chat.id === id);
-
-  const isAnotherBusy = recent.sessions.some(
-    ({ id, active_run_id }) => active_run_id && id !== open,
-  );
-  const [refreshRecent, refreshWaiting] = [recent.refresh, waiting.refresh];
-  useEffect(() => {
-    if (!isAnotherBusy) return;
-    const refresh = () => document.hidden || void Promise.all([refreshRecent(), refreshWaiting()]);
-    const timer = setInterval(refresh, BUSY_REFRESH_MS);
-    return () => clearInterval(timer);
-  }, [isAnotherBusy, refreshRecent, refreshWaiting]);
+  useFreshness(recent, open);
 
   const row = (chat: Session) => {
-    const { id, active_run_id } = chat;
+    const { id, active_run_id, pending } = chat;
     const title = chat.title ?? 'Untitled';
     return (
       <div key={id} className="chat-row">
@@ -49,7 +36,7 @@ export function Chats({ open, onOpen }: Props) {
           onClick={onOpen}
         >
           <span className="clipped">{title}</span>
-          {waits(id) ? (
+          {pending ? (
             <span className="status paused">Needs input</span>
           ) : (
             active_run_id && <span className="dot running" role="img" aria-label="unfinished" />
@@ -101,13 +88,39 @@ export function Chats({ open, onOpen }: Props) {
   );
 }
 
+/** Keeps the list up with the chats that have no stream here, and the inbox's count up with the list. */
+function useFreshness(
+  { sessions, loading, refresh }: SessionsView,
+  open: string | undefined,
+): void {
+  const isAnotherBusy = sessions.some((it) => it.active_run_id && !it.pending && it.id !== open);
+  useEffect(() => {
+    if (!isAnotherBusy) return;
+    const timer = setInterval(() => document.hidden || void refresh(), BUSY_REFRESH_MS);
+    return () => clearInterval(timer);
+  }, [isAnotherBusy, refresh]);
+
+  const server = useServer();
+  useChange(server.inboxCount, () => void refresh());
+  useChange(loading ? undefined : sessions.filter((it) => it.pending).length, server.refresh);
+}
+
+/** Calls `react` when a value that was known becomes another. */
+function useChange(value: unknown, react: () => void): void {
+  const before = useRef(value);
+  useEffect(() => {
+    if (before.current !== undefined && before.current !== value) react();
+    before.current = value;
+  });
+}
+
 interface FoundProps {
   search: string;
   recent: readonly Session[];
   row: (chat: Session) => ReactNode;
 }
 
-/** The server finds whole words in messages. Recent titles also match as they are typed. */
+/** The server finds whole words. Recent titles also match as they are typed. */
 function Found({ search, recent, row }: FoundProps) {
   const [q, setQ] = useState(search);
   useEffect(() => {

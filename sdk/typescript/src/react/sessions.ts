@@ -15,8 +15,6 @@ export interface SessionsOptions {
   user?: string | undefined;
   /** Only those whose messages hold all of these words. */
   q?: string | undefined;
-  /** Only those that have, or do not have, a call that waits for a decision. */
-  pending?: boolean | undefined;
 }
 
 interface Commands {
@@ -155,11 +153,8 @@ class SessionsStore extends Store<SessionsView> {
  * `client` must stay the same object between renders.
  */
 export function useSessions(client: Runstream, options: SessionsOptions = {}): SessionsView {
-  const { agent, user, pending, q = '' } = options;
-  const store = useMemo(
-    () => new SessionsStore(client, { agent, user, pending }),
-    [client, agent, user, pending],
-  );
+  const { agent, user, q = '' } = options;
+  const store = useMemo(() => new SessionsStore(client, { agent, user }), [client, agent, user]);
   useEffect(() => store.search(q.trim()), [store, q]);
   return useSyncExternalStore(store.subscribe, store.getSnapshot, store.getSnapshot);
 }
