@@ -61,7 +61,11 @@ export function suite(options) {
       const permissions = isFirefox ? undefined : ['clipboard-read', 'clipboard-write'];
       context ??= await browser.newContext({ ...cheap, permissions, ...contextOptions });
       const page = await context.newPage();
-      page.on('pageerror', (error) => faults.push(error.message));
+      page.on('pageerror', ({ message }) => {
+        // Firefox reports a socket that fails as an error of the page, which cannot catch it.
+        if (!/^(Firefox can’t establish a|The) connection to .*wss?:/.test(message))
+          faults.push(message);
+      });
       page.on('console', (message) => {
         if (/Content Security Policy|Trusted/.test(message.text())) faults.push(message.text());
       });
