@@ -136,5 +136,5 @@ pub(crate) fn read_markdown(
     };
     // Enough for `most` bytes, even if every line end loses one.
     let bytes = content::read_up_to(text, 2 * most + 8)?;
-    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n"))
+    Ok(String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n"))
 }

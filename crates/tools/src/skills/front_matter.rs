@@ -6,6 +6,8 @@ use saphyr_parser::{Event, Parser, ScanError};
 
 /// Its settings whose values are plain: no list, table or alias.
 pub(super) fn read(text: &str) -> Result<HashMap<String, String>, String> {
+    // Text that is copied from a web page has no-break spaces.
+    let text = text.replace('\u{a0}', " ");
     let mut lines = text.trim_start().lines();
     let is_fence = |line: &str| line.trim_end() == "---";
     if !lines.next().is_some_and(is_fence) || !lines.clone().any(is_fence) {

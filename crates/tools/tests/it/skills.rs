@@ -41,6 +41,7 @@ fn front_matter_is_read_as_people_write_and_save_it() {
             "- a-1: Two lines.",
         ),
         ("description: Use when: it's late", "- folder: Use when: it's late"),
+        ("name:\u{a0}a\rdescription:\u{a0}Pasted.", "- a: Pasted."),
         ("name: a", "folder/SKILL.md cannot be used: it has no `description`"),
         ("name: a/b\ndescription: x", "its `name` must be"),
         ("name: a\ndescription: 'open", "line 3 is not valid YAML"),
