@@ -16,7 +16,7 @@ pub(crate) struct View {
     hide_reasoning: bool,
     /// Where to save images that the model makes [default: the temporary folder]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
-    save_files: Option<std::path::PathBuf>,
+    pub(crate) save_files: Option<std::path::PathBuf>,
 }
 
 impl View {

@@ -134,7 +134,7 @@ pub mod internal {
     #[cfg(feature = "config")]
     pub use crate::config::{Briefing, Finding, Sharing, Variable};
     #[cfg(feature = "terminal")]
-    pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice};
+    pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice, save_files};
     #[cfg(feature = "terminal")]
     pub use runstream_render::HtmlRenderer;
     #[cfg(feature = "tools")]

@@ -59,6 +59,9 @@ pub(crate) fn execute(args: &Args) -> Outcome {
             wait(gap.div_f64(speed).min(LONGEST_WAIT), &mut renderer)?;
         }
         renderer.feed(&event)?;
+        for note in runstream::internal::save_files(&event, args.view.save_files.as_deref()) {
+            renderer.feed(&note)?;
+        }
         last = Some(event);
     }
     renderer.close()?;

@@ -89,7 +89,7 @@ impl Target {
             return Err(format!("It has no option `{option}` for that tool. It has: {takes}."));
         }
         match beside_tools && self.traits.provider_tools_alone {
-            true => Err("It takes that tool only from an agent with no tools of its own.".into()),
+            true => Err("It takes that tool only from an agent with no tools of its own. In a file, set `tools = []`.".into()),
             false => Ok(()),
         }
     }

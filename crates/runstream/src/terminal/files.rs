@@ -10,7 +10,7 @@ use crate::{Event, EventKind, File, Level};
 
 /// Saves the files of this event, and gives a note on each. With no folder, each goes in the
 /// system's temporary one.
-pub(super) fn save_all(event: &Event, folder: Option<&Path>) -> Vec<Event> {
+pub fn save_files(event: &Event, folder: Option<&Path>) -> Vec<Event> {
     let EventKind::AssistantMessage { message, .. } = event.kind.innermost() else {
         return Vec::new();
     };

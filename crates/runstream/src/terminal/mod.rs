@@ -5,6 +5,7 @@ mod keyboard;
 mod prompt;
 mod watcher;
 
+pub use files::save_files;
 pub use prompt::{ask_or_refuse, read_choice};
 pub use watcher::{Display, Followed, Watcher};
 

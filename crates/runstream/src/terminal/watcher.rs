@@ -264,7 +264,7 @@ impl Watcher {
         self.attempt(|display| display.show(event));
         let is_rendered = matches!(self.display, Display::Rendered(_));
         if is_rendered || self.files_folder.is_some() {
-            for note in files::save_all(event, self.files_folder.as_deref()) {
+            for note in files::save_files(event, self.files_folder.as_deref()) {
                 match is_rendered {
                     true => self.attempt(|display| display.show(&note)),
                     false => prompt::say(&format!("{note}\n")),

@@ -1,7 +1,7 @@
 //! What a tool call gives back. A model reads it, so each failure says what to do next.
 
 use runstream_protocol::{
-    EventKind, File, InputReason, InputRequest, StopReason,
+    EventKind, File, InputReason, InputRequest, Source, StopReason,
     api::{RunInfo, RunStatus},
 };
 use serde_json::{Value, json};
@@ -41,6 +41,14 @@ fn file(run: &RunInfo, number: usize, file: &File) -> Value {
     }
 }
 
+/// A source with no address is a text.
+fn link(source: &Source) -> Value {
+    match source.link() {
+        Some(url) => json!({"type": "resource_link", "uri": url, "name": source.label()}),
+        None => text(format!("Source: {}", source.label())),
+    }
+}
+
 impl Agents {
     fn is_structured(&self, run: &RunInfo) -> bool {
         self.app.host.agent(&run.agent).is_ok_and(|agent| agent.has_output_schema())
@@ -64,13 +72,16 @@ impl Agents {
 
         let reader = self.caller.on_run(&run.id, Scope::Read).await?.read(&run.id, 0).await?;
         let mut events = reader.without_replaced_deltas().into_events();
+        let mut sources = Vec::new();
         while let Some(event) = events.next().await {
             if let EventKind::AssistantMessage { message, .. } = event?.kind {
+                sources.extend(message.sources());
                 for made in message.files() {
                     content.push(file(run, content.len(), made));
                 }
             }
         }
+        content.extend(Source::distinct(&sources).map(link));
         let mut result = about(run, content, !problem.is_empty());
         if let Some(value) = value.flatten().filter(|_| problem.is_empty()) {
             result["structuredContent"] = value;

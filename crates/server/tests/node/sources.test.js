@@ -11,6 +11,7 @@ import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 
 import { Client } from './ag-ui-client.js';
 import { Chat, expectStored } from './chat.js';
+import { connect, NEW, overHttp } from './mcp-client.js';
 import { keyedSite, noServer, useSite } from './support.js';
 
 const SKY = { url: 'https://sky.example/', title: 'Sky' };
@@ -115,6 +116,26 @@ describe.skipIf(noServer)('an agent of ours', () => {
   });
 
   otherFormats(site, 'default', ask);
+
+  test('MCP', async () => {
+    ask();
+    const { content } = await (await connect(overHttp(site.server), NEW)).call('Hi');
+    expect(content.slice(1, 3)).toEqual([
+      { type: 'image', data: IMAGE, mimeType: 'image/png' },
+      { type: 'resource_link', uri: SKY.url, name: SKY.title },
+    ]);
+  });
+
+  test('an image that an OpenAI client sends back reaches the model', async () => {
+    site.model.script(answer, ['Fine.'], answer, ['Fine.']);
+    const [{ chat, responses }, model] = [openai(site), 'default'];
+    const { choices } = await chat.completions.create({ model, messages: [hi] });
+    await chat.completions.create({ model, messages: [hi, choices[0].message, hi] });
+    expect(JSON.stringify(site.seen())).toContain(IMAGE_URL);
+    const { output } = await responses.create({ model, input: [hi], store: false });
+    await responses.create({ model, input: [hi, ...output, hi] });
+    expect(JSON.stringify(site.seen())).toContain(IMAGE_URL);
+  });
 
   test("a provider's search is a call with its result in Responses and AG-UI", async () => {
     ask();

@@ -228,7 +228,7 @@ impl ChatDecoder {
             Content::List(parts) => parts.iter().for_each(|part| self.content_part(part, output)),
         }
         if let Some(annotations) = delta.annotations {
-            self.sources.get_or_insert_default().annotate(&annotations, output);
+            self.sources.get_or_insert_default().annotate(&annotations);
         }
         delta
             .images
@@ -274,7 +274,9 @@ impl ChatDecoder {
             let block = think(&mut self.prose, text, place::DETAILS, output);
             self.details.get_or_insert((block, Vec::new()));
         }
-        fragments.iter().for_each(|fragment| sources::call_in_detail(fragment, output));
+        fragments
+            .iter()
+            .for_each(|fragment| sources::call_in_detail(fragment, &mut self.prose, output));
         if let Some((_, details)) = &mut self.details {
             fragments.into_iter().for_each(|fragment| add_detail(details, fragment));
         }

@@ -8,7 +8,7 @@ use crate::wire::{
     Output,
     json::{count, list, string},
     openai,
-    output::{findings, provider_call, unsent},
+    output::{Prose, findings, provider_call, unsent},
 };
 
 /// Citations may come before their text, so they wait for the end of the response.
@@ -32,13 +32,9 @@ fn arguments(call: &Value) -> Value {
 }
 
 impl Sources {
-    pub(super) fn annotate(&mut self, annotations: &Value, output: &mut Output) {
+    pub(super) fn annotate(&mut self, annotations: &Value) {
         let cited = list(annotations).iter().filter(|it| it["type"] == "url_citation");
-        let before = self.annotations.len();
         self.annotations.extend(cited.cloned());
-        if self.annotations.len() > before {
-            output.extras.web_searches = output.extras.web_searches.max(1);
-        }
     }
 
     pub(super) fn number(&mut self, citations: Value) {
@@ -49,7 +45,6 @@ impl Sources {
     pub(super) fn search_results(&mut self, results: &Value, output: &mut Output) {
         let found = pages(results);
         if self.found.is_empty() && !found.is_empty() {
-            output.extras.web_searches = output.extras.web_searches.max(1);
             output.ran(Value::Null, findings("", "web_search", found.clone()), unsent());
         }
         if !found.is_empty() {
@@ -99,8 +94,9 @@ impl Sources {
 }
 
 /// OpenRouter tells of a call among the details of reasoning, which take it back too.
-pub(super) fn call_in_detail(detail: &Value, output: &mut Output) {
+pub(super) fn call_in_detail(detail: &Value, prose: &mut Prose, output: &mut Output) {
     if detail["type"] == "reasoning.server_tool_call" {
+        prose.close(output);
         let tool = string(&detail["tool_name"]).trim_start_matches("openrouter:");
         let result = ProviderToolResult::new("", tool, string(&detail["result"]), false);
         output.ran(arguments(detail), result, unsent());
@@ -109,7 +105,6 @@ pub(super) fn call_in_detail(detail: &Value, output: &mut Output) {
 
 pub(super) fn image(image: &Value, output: &mut Output) {
     if let Some(file) = File::from_data_url(string(&image["image_url"]["url"])) {
-        output.extras.images += 1;
         output.part(file, Value::Null);
     }
 }

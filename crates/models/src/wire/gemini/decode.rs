@@ -137,11 +137,11 @@ impl GeminiDecoder {
         let whole = if has_unknown { serde_json::from_str(data)? } else { Value::Null };
         let first = list(&whole["candidates"]).iter().find(|one| one["index"].as_u64() < Some(1));
         let wholes = first.map_or(&Value::Null, |first| &first["content"]["parts"]);
-        for (index, part) in parts.into_iter().enumerate() {
-            self.part(part, &wholes[index], output)?;
-        }
         if let pages @ Some(_) = candidate.url_context_metadata {
             self.grounding.get_or_insert_default().pages_read(&value(pages)?, output);
+        }
+        for (index, part) in parts.into_iter().enumerate() {
+            self.part(part, &wholes[index], output)?;
         }
         if let metadata @ Some(_) = candidate.grounding_metadata {
             self.grounding.get_or_insert_default().grounded(value(metadata)?, output);

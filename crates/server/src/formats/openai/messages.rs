@@ -23,6 +23,8 @@ pub(super) struct ChatMessage {
     tool_call_id: Option<String>,
     function_call: Option<Value>,
     audio: Option<Value>,
+    /// Those that an answer came with.
+    images: Option<Vec<Value>>,
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -71,6 +73,9 @@ impl ChatMessage {
             ChatRole::Assistant => {
                 message.role = Role::Assistant;
                 message.parts.extend(self.refusal.map(Part::text));
+                for image in self.images.into_iter().flatten() {
+                    message.parts.push(part(image)?);
+                }
                 for Call { id, function } in self.tool_calls.into_iter().flatten() {
                     let arguments = arguments(&function.arguments);
                     message.parts.push(ToolCall::new(&*id, &function.name, arguments).into());

@@ -114,7 +114,7 @@ fn text_part(text: &str) -> Value {
 }
 
 fn file_part(file: &File) -> Value {
-    let url = format!("data:{};base64,{}", file.media_type, file.data);
+    let url = file.data_url();
     match file.media_type.starts_with("image/") {
         true => json!({"type": "input_image", "image_url": url, "detail": "auto"}),
         false => json!({"type": "input_file", "file_data": url, "filename": file.name}),

@@ -73,6 +73,11 @@ impl Item {
         let implied = if is_reference { "item_reference" } else { "message" };
         Ok(match json["type"].as_str().unwrap_or(implied) {
             "message" => Self::Message(Message::new(role(json)?, parts(json, "content")?)),
+            "image_generation_call" if json["result"].is_string() => {
+                let kind = format!("image/{}", json["output_format"].as_str().unwrap_or("png"));
+                let image = file(&kind, string(json, "result")?, None)?;
+                Self::Message(Message::new(Role::Assistant, vec![image]))
+            }
             kind if kind == "reasoning" || HOSTED_ITEMS.contains(&kind) => Self::Opaque,
             "function_call" => Self::FunctionCall(call("call_id")?),
             "function_call_output" => {
