@@ -36,6 +36,10 @@ pub(crate) struct Definition {
     pub(crate) spec: AgentSpec,
     pub(crate) setup: Setup,
     pub(crate) toolbox: Toolbox,
+    /// Each with the tools that `toolbox` has of it.
+    pub(crate) toolsets: Vec<(Arc<dyn crate::Toolset>, crate::ToolList)>,
+    /// It has a toolset, or so many tools that its model searches for them.
+    pub(crate) has_varying_tools: bool,
     pub(crate) gate: Gate,
     pub(crate) output_schema: Option<Schema>,
     /// Those of the spec. Every run's log shares this copy.
@@ -142,7 +146,14 @@ impl Agent {
     pub fn unused_rules(&self) -> Vec<String> {
         let rules = self.0.gate.rules();
         let unused = rules.filter(|rule| !self.has_tool(&|name| rule.names(name)));
-        unused.map(ToString::to_string).collect()
+        unused.map(ToString::to_string).filter(|rule| !self.may_gain_tool(rule)).collect()
+    }
+
+    /// Whether it or a sub-agent could have a tool of this name once a user has signed in.
+    #[doc(hidden)]
+    pub fn may_gain_tool(&self, name: &str) -> bool {
+        let toolbox = &self.0.toolbox;
+        toolbox.stand_in(name).is_some() || toolbox.delegates().any(|it| it.may_gain_tool(name))
     }
 
     /// Checks edited arguments against the schema of a call of `state`, at any depth. A call or

@@ -15,7 +15,7 @@ pub(crate) use self::compile::{ask_for_json, check_budget, check_settings, compi
 pub(crate) use self::outside::check_outside_options;
 use crate::{
     Agent, AgentSpec, BeforeTool, BuildError, Guardrail, Model, ReasoningEffort, Tool, ToolChoice,
-    Upstream,
+    Toolset, Upstream,
     agent::Setup,
     hook::{Hook, Hooks},
     run::Dependencies,
@@ -28,6 +28,7 @@ pub struct AgentBuilder {
     spec: AgentSpec,
     setup: Setup,
     tools: Vec<Arc<dyn Tool>>,
+    toolsets: Vec<Arc<dyn Toolset>>,
     delegates: Vec<Agent>,
     inherited_deny: Vec<(String, Arc<Path>)>,
     /// The last of the hooks before a call.
@@ -55,6 +56,7 @@ impl AgentBuilder {
                 validate_output: None,
             },
             tools: Vec::new(),
+            toolsets: Vec::new(),
             delegates: Vec::new(),
             inherited_deny: Vec::new(),
             permission: None,
@@ -108,6 +110,19 @@ impl AgentBuilder {
     /// fallbacks must have it.
     pub fn provider_tool(mut self, tool: crate::ProviderTool) -> Self {
         self.spec.model_settings.add_provider_tool(tool);
+        self
+    }
+
+    /// Adds tools that may change, or differ from user to user, such as those of an MCP server.
+    pub fn toolset(mut self, toolset: impl Toolset) -> Self {
+        self.toolsets.push(Arc::new(toolset));
+        self
+    }
+
+    /// Sets how many MCP tools the model is told of. With more, it gets a tool that searches them.
+    /// The default is 50.
+    pub fn tool_search_threshold(mut self, tools: usize) -> Self {
+        self.spec.tool_search_threshold = tools;
         self
     }
 

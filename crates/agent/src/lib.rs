@@ -22,7 +22,9 @@ mod session;
 mod spec;
 mod template;
 mod tool;
+mod tool_search;
 mod toolbox;
+mod toolset;
 mod upstream;
 
 pub use agent::{Agent, next_turn};
@@ -43,14 +45,14 @@ pub use run::{
 };
 pub use schema::is_valid_schema;
 pub use script::{Reply, Script, ScriptRequest};
-pub use secrets::{MissingSecret, Secrets};
+pub use secrets::{Callback, Change, MissingSecret, Secrets, Vault, VaultFuture};
 pub use session::{Session, SessionError};
 pub use spec::{AgentSpec, BuildError, PathSegment, SettingPath, Time};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
-    ConversationScope, FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext,
-    ToolError, ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context,
+ConversationScope, FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context, Hold, Listing, NeedsInput, check_answer,
 };
+pub use toolset::{ToolList, ToolListFuture, Toolset};
 pub use upstream::{
     CallOutcome, LeftBranch, Upstream, UpstreamEvent, UpstreamRequest, UpstreamStream, endpoint_id,
     upstream_code,

@@ -1,14 +1,16 @@
 //! The tools and sub-agents that a model is offered.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, OnceLock},
 };
 
 use runstream_protocol::{RunOptions, ToolDefinition};
 use serde_json::json;
 
-use crate::{Agent, BuildError, FunctionTool, SettingPath, Tool, ToolSpec, schema::Schema};
+use crate::{
+    Agent, BuildError, FunctionTool, Listing, SettingPath, Tool, ToolSpec, schema::Schema,
+};
 
 const MAX_NAME: usize = 64;
 const RUN_BY_PROVIDER: &str = "The model's provider runs this tool.";
@@ -36,6 +38,12 @@ pub(crate) struct Entry {
     is_callers: bool,
     /// The size of its definition in a prompt.
     bytes: usize,
+}
+
+impl Entry {
+    fn stands_in(&self, name: &str) -> bool {
+        self.spec.stands_in_for.as_ref().is_some_and(|start| name.starts_with(start))
+    }
 }
 
 pub(crate) enum Runner {
@@ -74,8 +82,14 @@ impl Toolbox {
 
     /// The tools of a run with these options, or `None` if they are just these.
     pub(crate) fn for_run(&self, options: &RunOptions) -> Result<Option<Self>, String> {
-        let chosen = options.tools.as_ref().map(|names| self.only(names)).transpose();
-        let chosen = chosen.map_err(|why| format!("tools: {why}"))?.flatten();
+        let names = options.tools.as_deref().unwrap_or_default();
+        self.check_names(names).map_err(|why| format!("tools: {why}"))?;
+        self.with_options(options)
+    }
+
+    /// As [`Toolbox::for_run`], where a tool that the options name may have gone.
+    pub(crate) fn with_options(&self, options: &RunOptions) -> Result<Option<Self>, String> {
+        let chosen = options.tools.as_ref().and_then(|names| self.keeping(names));
         Ok(chosen.as_ref().unwrap_or(self).with_client_tools(&options.client_tools)?.or(chosen))
     }
 
@@ -88,7 +102,8 @@ impl Toolbox {
 
     pub(crate) fn check_names(&self, names: &[String]) -> Result<(), String> {
         let known: Vec<_> = self.own_names().map(String::as_str).collect();
-        let Some(other) = names.iter().find(|name| !known.contains(&name.as_str())) else {
+        let is_known = |name: &str| known.contains(&name) || self.stand_in(name).is_some();
+        let Some(other) = names.iter().find(|name| !is_known(name)) else {
             return Ok(());
         };
         let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
@@ -98,17 +113,25 @@ impl Toolbox {
     /// These of the agent's tools and all of the caller's, or `None` if that leaves none out.
     pub(crate) fn only(&self, names: &[String]) -> Result<Option<Self>, String> {
         self.check_names(names)?;
-        let is_named = |name: &str| names.iter().any(|it| it == name);
-        Ok(self.filter(|name| match self.get(name) {
-            Some(entry) => entry.is_callers || is_named(entry.spec.family()),
-            None => is_named(name),
-        }))
+        Ok(self.keeping(names))
+    }
+
+    pub(crate) fn keeping(&self, names: &[String]) -> Option<Self> {
+        let wanted: HashSet<&str> = names.iter().map(String::as_str).collect();
+        let is_needed = |entry: &Arc<Entry>| {
+            entry.is_callers
+                || entry.spec.stands_in_for.is_some() && names.iter().any(|it| entry.stands_in(it))
+        };
+        self.filter(|name| match self.get(name) {
+            Some(entry) => wanted.contains(entry.spec.family().as_str()) || is_needed(entry),
+            None => wanted.contains(name),
+        })
     }
 
     /// `keep` is given the name that the model calls a tool by. `None` if it keeps them all.
     pub(crate) fn filter(&self, keep: impl Fn(&str) -> bool) -> Option<Self> {
         let mut entries = self.entries.clone();
-        entries.retain(|name, _| keep(name));
+        entries.retain(|name, entry| entry.spec.listing == Listing::Never || keep(name));
         let mut provider_tools = self.provider_tools.clone();
         provider_tools.retain(|name| keep(name));
         if entries.len() == self.entries.len() && provider_tools == self.provider_tools {
@@ -118,6 +141,39 @@ impl Toolbox {
         let definitions: Vec<_> = kept.cloned().collect();
         let bytes = entries.values().map(|entry| entry.bytes).sum();
         Some(Self { definitions, bytes, provider_tools, entries, json: OnceLock::new() })
+    }
+
+    /// Adds the tools of `other`, and gives the name of one that is left out because it is taken.
+    pub(crate) fn merge(&mut self, other: &Self) -> Option<String> {
+        let is_free = |name: &String| !self.entries.contains_key(name);
+        let taken = other.entries.keys().filter(|name| !is_free(name)).min().cloned();
+        self.definitions.extend(other.definitions.iter().filter(|it| is_free(&it.name)).cloned());
+        for (name, entry) in &other.entries {
+            if !self.entries.contains_key(name) {
+                self.bytes += entry.bytes;
+                self.entries.insert(name.clone(), entry.clone());
+            }
+        }
+        self.json.take();
+        taken
+    }
+
+    /// Takes out the tools that were merged from `other`.
+    pub(crate) fn remove(&mut self, other: &Self) {
+        self.unlist(|name| other.entries.contains_key(name));
+        self.entries.retain(|name, _| !other.entries.contains_key(name));
+    }
+
+    /// Stops offering some tools, which can still be called.
+    pub(crate) fn unlist(&mut self, is_unlisted: impl Fn(&str) -> bool) {
+        self.definitions.retain(|tool| !is_unlisted(&tool.name));
+        let listed = self.definitions.iter().filter_map(|tool| self.entries.get(&tool.name));
+        self.bytes = listed.map(|entry| entry.bytes).sum();
+        self.json.take();
+    }
+
+    pub(crate) fn count_searchable(&self) -> usize {
+        self.entries.values().filter(|entry| entry.spec.listing == Listing::Searchable).count()
     }
 
     /// These tools and a caller's, or `None` if the caller has none. A caller knows its tools only
@@ -199,11 +255,14 @@ impl Toolbox {
         }
         let schema = Schema::compile(parameters.clone())
             .map_err(|why| bad_parameters(&format!("are no valid schema: {why}")))?;
-        let bytes = name.len() + description.len() + parameters.to_string().len();
-        self.bytes += bytes;
-        self.json.take();
-        // Providers refuse the loose forms that the schema no longer has.
-        self.definitions.push(ToolDefinition::new(name, description, schema.json.clone()));
+        let mut bytes = 0;
+        if spec.listing != Listing::Never {
+            bytes = name.len() + description.len() + parameters.to_string().len();
+            self.bytes += bytes;
+            self.json.take();
+            // Providers refuse the loose forms that the schema no longer has.
+            self.definitions.push(ToolDefinition::new(name, description, schema.json.clone()));
+        }
         self.entries.insert(
             name.clone(),
             Arc::new(Entry { spec, schema, runner, has_taken_name, is_callers, bytes }),
@@ -213,6 +272,15 @@ impl Toolbox {
 
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<Entry>> {
         self.entries.get(name)
+    }
+
+    /// What takes a call of this name: the tool itself, or one that stands in for it.
+    pub(crate) fn resolve(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.get(name).or_else(|| self.stand_in(name))
+    }
+
+    pub(crate) fn stand_in(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.values().find(|entry| entry.stands_in(name))
     }
 
     pub(crate) fn delegates(&self) -> impl Iterator<Item = &Agent> {

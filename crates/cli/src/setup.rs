@@ -52,6 +52,10 @@ fn rule(text: &str) -> Result<String, runstream::BuildError> {
 }
 
 impl Setup {
+    pub(crate) fn of_file(config: Option<PathBuf>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
     /// What these flags can set for a run on a server.
     pub(crate) fn run_options(&self) -> RunOptions {
         let mut options = RunOptions::default();

@@ -21,6 +21,7 @@ use crate::{
     schedule::Scheduler,
     scopes::Scopes,
     secrets::Keyring,
+    vault::{SignIn, Vaults},
     webhooks,
     workspaces::{self, Workspaces},
 };
@@ -44,6 +45,7 @@ pub struct HostBuilder {
     workspaces: workspaces::Settings,
     quota: Option<Quota>,
     secrets_keys: Option<Vec<[u8; 32]>>,
+    sign_in: SignIn,
     webhooks: HashMap<String, Arc<dyn Webhook>>,
 }
 
@@ -66,6 +68,7 @@ impl HostBuilder {
             observers: Vec::new(),
             quota: None,
             secrets_keys: None,
+            sign_in: SignIn::default(),
             webhooks: HashMap::new(),
             workspaces: workspaces::Settings {
                 folder: None,
@@ -194,6 +197,20 @@ impl HostBuilder {
         self
     }
 
+    /// Sets where OAuth servers send a user who has signed in to an MCP server. Hand what arrives
+    /// there to [`Host::finish_sign_in`]. A server does both itself.
+    pub fn oauth_callback(mut self, url: impl Into<String>) -> Self {
+        self.sign_in.callback_url = Some(url.into());
+        self
+    }
+
+    /// Says that one person uses the host, so that runs with no user can keep their sign-ins.
+    #[doc(hidden)]
+    pub fn personal(mut self, is_personal: bool) -> Self {
+        self.sign_in.is_personal = is_personal;
+        self
+    }
+
     /// Starts the host on the current Tokio runtime.
     pub async fn start(self) -> Result<Host, HostError> {
         let queues = Arc::new(Queues::default());
@@ -207,7 +224,7 @@ impl HostBuilder {
             queues.add(name.into(), AgentProducer::new(agent.clone()));
         }
         let (store, limits) = (Repository::new(self.store), self.limits);
-        let keyring = Keyring::open(self.secrets_keys, store.file())?;
+        let keyring = Arc::new(Keyring::open(self.secrets_keys, store.file())?);
         let sole_owner = self.workspaces.sole_owner.clone();
         let member = store.join(limits.running).await?;
         let blobs = Blobs::new(store.clone(), &member.secret);
@@ -220,6 +237,7 @@ impl HostBuilder {
             queues,
             workspaces: Workspaces::new(self.workspaces, store.file(), &member.secret),
             scopes: Scopes::default(),
+            vaults: Vaults::new(store.clone(), keyring.clone(), self.sign_in),
             keyring,
             quota: self.quota,
             webhook_owners: self.webhooks.keys().cloned().collect(),

@@ -47,10 +47,7 @@ pub enum HostError {
     #[error("Call `{0}` is not waiting for a decision.")]
     NotPending(CallId),
     /// The call needs another kind of decision.
-    #[error("Call `{}` waits for {}.", .0, match .1 {
-        InputReason::Approval => "`approve` or `deny`",
-        _ => "`answer` or `deny`",
-    })]
+    #[error("Call `{}` waits for {}.", .0, .1.actions())]
     WrongAction(CallId, InputReason),
     /// This many runs, or steering messages, are already waiting.
     #[error("The queue is full, at its limit of {0}. Try again shortly.")]

@@ -29,6 +29,7 @@ mod secrets;
 mod tenant;
 mod trace;
 mod uploads;
+mod vault;
 mod webhooks;
 mod workspaces;
 

@@ -34,15 +34,20 @@ pub(crate) fn key_file(store: &Path) -> PathBuf {
 }
 
 fn parse_key(text: &str, source: impl std::fmt::Display) -> Result<Key, HostError> {
-    let digit = |c: char| c.to_digit(16).map(|digit| digit as u8);
-    let digits: Option<Vec<_>> =
-        text.trim_start_matches('\u{feff}').trim().chars().map(digit).collect();
-    let digits = digits.filter(|digits| digits.len() == 64).ok_or_else(|| {
+    let bytes = unhex(text.trim_start_matches('\u{feff}').trim());
+    bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| {
         HostError::Invalid(format!(
             "{source} must hold 64 hex digits. `openssl rand -hex 32` makes a key."
         ))
-    })?;
-    Ok(std::array::from_fn(|at| digits[2 * at] << 4 | digits[2 * at + 1]))
+    })
+}
+
+pub(crate) fn unhex(text: &str) -> Option<Vec<u8>> {
+    let digit = |byte: &u8| char::from(*byte).to_digit(16).map(|digit| digit as u8);
+    text.as_bytes()
+        .chunks(2)
+        .map(|pair| Some(digit(&pair[0])? << 4 | digit(pair.get(1)?)?))
+        .collect()
 }
 
 fn keys_in_environment() -> Result<Vec<Key>, HostError> {
@@ -85,7 +90,7 @@ impl Keyring {
     }
 
     /// The value, and the place of the key that opened it.
-    fn unseal(&self, row: &SecretRow) -> Option<(String, usize)> {
+    pub(crate) fn unseal(&self, row: &SecretRow) -> Option<(String, usize)> {
         let (nonce, sealed) = row.sealed.split_first_chunk::<NONCE_LEN>()?;
         self.keys.read().iter().enumerate().find_map(|(place, key)| {
             let (key, mut sealed) =

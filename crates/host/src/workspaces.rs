@@ -37,6 +37,7 @@ pub(crate) struct Workspaces {
 
 impl Workspaces {
     pub(crate) fn new(settings: Settings, store: Option<&Path>, secret: &[u8; 32]) -> Self {
+        let may_move = store.is_none();
         let beside_store = store.map(|file| file.with_added_extension("workspaces"));
         let state = || {
             let named =
@@ -54,7 +55,7 @@ impl Workspaces {
         let store = store.and_then(|file| std::path::absolute(file).ok());
         let key = store.as_deref().map(secrets::key_file);
         let private = store.into_iter().chain(key).chain(all.clone()).collect();
-        let in_root = Arc::new(Placement { workspace: None, private });
+        let in_root = Arc::new(Placement { workspace: None, private, may_move });
         Self { settings, folder: all.map(|folder| folder.join(id)), in_root }
     }
 
@@ -127,7 +128,12 @@ impl Workspaces {
             Some(_) => Err("its name in the log is damaged".to_owned()),
             None => Err("there is no home folder to keep it in".to_owned()),
         };
-        Arc::new(Placement { workspace: Some(workspace), private: self.in_root.private.clone() })
+        let Placement { private, may_move, .. } = &*self.in_root;
+        Arc::new(Placement {
+            workspace: Some(workspace),
+            private: private.clone(),
+            may_move: *may_move,
+        })
     }
 
     /// Deletes the workspaces of the sessions of this id that are no longer in the store.

@@ -147,6 +147,9 @@ fn check_call(state: &RunState, kind: &EventKind) -> Result<(), &'static str> {
             | EventKind::ToolCompleted { .. },
             _,
         ) if state.is_outside() => Ok(()),
+        (EventKind::InputRequested { reason, .. }, phase) if reason.is_from_tool() => {
+            require(matches!(phase, CallPhase::Running { .. }), "the call is not running")
+        }
         (EventKind::InputRequested { .. }, _) => require(may_start, "the call is under way"),
         (EventKind::InputReceived { decision, .. }, CallPhase::Waiting(request)) => {
             require(decision.fits(request.reason), "the decision does not fit the request")

@@ -13,6 +13,90 @@ wire_enum! {
         Question,
         /// The client runs this tool: answer with its result, or deny it.
         ClientTool,
+        /// The tool asks the user to fill in a form or to open a page. Answer with the form's
+        /// content, approve to accept without any, or deny.
+        Elicitation,
+        /// The tool needs the user's consent at `url`. The run goes on by itself after that.
+        Authorization,
+    }
+}
+
+impl InputReason {
+    /// Whether it is the tool that asks, having started, and so starts again after the decision.
+    pub fn is_from_tool(self) -> bool {
+        matches!(self, Self::Elicitation | Self::Authorization)
+    }
+
+    /// The kinds of decision that settle such a request, in words.
+    #[doc(hidden)]
+    pub fn actions(self) -> &'static str {
+        match self {
+            Self::Approval => "`approve` or `deny`",
+            Self::Authorization => "consent at its `url`, a plain `approve`, or `deny`",
+            Self::Elicitation => "`answer`, a plain `approve`, or `deny`",
+            _ => "`answer` or `deny`",
+        }
+    }
+}
+
+/// What a tool puts to the user. It is empty for an approval, a question or a client's tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Prompt {
+    /// What a tool that asks says to the user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The JSON Schema of the form to fill in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Map<String, Value>>,
+    /// The page for the user to open.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The tool's own note of how far it has come. It means nothing to a client.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
+}
+
+impl Prompt {
+    /// The form as this decision fills it in, with the defaults of the fields that it leaves out.
+    /// `None` if there is no form, or the decision refuses it.
+    pub fn content(&self, decision: &Decision) -> Option<Value> {
+        let fields = self.schema.as_ref()?.get("properties").and_then(Value::as_object);
+        let mut content = match decision {
+            Decision::Answer { output: Value::Object(given), .. } => given.clone(),
+            Decision::Answer { output, .. } => return Some(output.clone()),
+            Decision::Approve { .. } => Map::new(),
+            Decision::Deny { .. } => return None,
+        };
+        for (name, field) in fields.into_iter().flatten() {
+            if let Some(default) = field.get("default") {
+                content.entry(name).or_insert_with(|| default.clone());
+            }
+        }
+        Some(content.into())
+    }
+}
+
+/// A tool's request, with the decision that it got.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answered {
+    /// What the tool asked.
+    pub request: InputRequest,
+    /// What the user said.
+    pub decision: Decision,
+}
+
+impl Answered {
+    /// Whether the user went along with the request.
+    pub fn is_accepted(&self) -> bool {
+        !matches!(self.decision, Decision::Deny { .. } | Decision::Answer { is_error: true, .. })
+    }
+
+    /// The form as the user accepted it, with its defaults. It fits the form's schema.
+    pub fn content(&self) -> Option<Value> {
+        self.request.prompt.content(&self.decision).filter(|_| self.is_accepted())
     }
 }
 
@@ -40,6 +124,10 @@ pub struct InputRequest {
     #[new(default)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caution: Option<String>,
+    /// What the tool says, if it is the tool that asks.
+    #[new(default)]
+    #[serde(flatten)]
+    pub prompt: Box<Prompt>,
 }
 
 /// The answer to an [`InputRequest`].
@@ -68,6 +156,9 @@ pub enum Decision {
         /// What the model is told.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         reason: Option<String>,
+        /// The user dismissed an elicitation, and did not say no to it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        cancelled: bool,
         /// The front end's fields, in place of those that the run has had so far.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         fields: Option<Box<Map<String, Value>>>,
@@ -106,8 +197,14 @@ impl Decision {
     pub fn deny(reason: impl Into<String>) -> Self {
         Self::Deny {
             reason: Some(reason.into()).filter(|reason| !reason.trim().is_empty()),
+            cancelled: false,
             fields: None,
         }
+    }
+
+    /// Dismisses an elicitation with neither a yes nor a no. Any other request is refused.
+    pub fn cancel() -> Self {
+        Self::Deny { reason: None, cancelled: true, fields: None }
     }
 
     /// Answers a question, or gives a client tool's result.
@@ -141,8 +238,11 @@ impl Decision {
     /// Whether this kind of decision can settle a request made for `reason`.
     pub fn fits(&self, reason: InputReason) -> bool {
         match self {
+            Self::Approve { arguments: None, .. } if reason.is_from_tool() => true,
             Self::Approve { .. } => reason == InputReason::Approval,
-            Self::Answer { .. } => reason != InputReason::Approval,
+            Self::Answer { .. } => {
+                !matches!(reason, InputReason::Approval | InputReason::Authorization)
+            }
             Self::Deny { .. } => true,
         }
     }

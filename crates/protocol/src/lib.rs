@@ -29,7 +29,7 @@ pub use event::{Event, EventKind, LOG_VERSION, Scope, Supersedes, UnknownEvent};
 pub use fold::{Call, CallPhase, Decided, Delegation, Given, Next, RunState};
 pub use history::legal_history;
 pub use ids::{CallId, DelegationId, RunId, SessionId};
-pub use input::{Decision, InputReason, InputRequest};
+pub use input::{Answered, Decision, InputReason, InputRequest, Prompt};
 pub use message::{File, Input, Message, Part, PartKind, ProviderData, Role, ToolCall, ToolResult};
 pub use options::{AskMode, Budget, RunOptions, StepSettings, ToolChoice, ToolDefinition};
 pub use outcome::{

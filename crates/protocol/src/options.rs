@@ -186,4 +186,7 @@ pub struct StepSettings {
     /// No hook prepared the step, so these are as the agent and the run's options configure them.
     #[serde(skip_serializing_if = "is_default")]
     pub configured: bool,
+    /// The tools that may be called, if hooks chose some and the model finds them by search.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tools: Option<Vec<String>>,
 }

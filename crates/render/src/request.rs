@@ -27,12 +27,17 @@ pub fn format_input_request(request: &InputRequest, options: &RenderOptions) -> 
     let wish = match request.reason {
         InputReason::Approval => " needs approval",
         InputReason::Question => " has a question",
+        InputReason::Elicitation => " asks you",
+        InputReason::Authorization => " needs you to sign in",
         _ => " needs a result",
     };
     let title = reveal(&request.tool, BOLD).with(wish, PLAIN);
     page.push_hanging(&Line::new("? ", YELLOW.bold()), title, usize::MAX);
-    let shown = draw_known(request, &mut page);
+    let shown = if request.reason.is_from_tool() { &[] } else { draw_known(request, &mut page) };
     match request.arguments.as_object() {
+        _ if request.reason.is_from_tool() => {
+            draw_text(request.prompt.message.as_deref().unwrap_or(""), "", PLAIN, &mut page);
+        }
         Some(arguments) if !shown.is_empty() => draw_others(arguments, shown, &mut page),
         _ => draw_text(&format!("{:#}", request.arguments), "", PLAIN, &mut page),
     }
@@ -47,6 +52,13 @@ pub fn format_input_request(request: &InputRequest, options: &RenderOptions) -> 
     for row in page.take() {
         row.write(&mut out, options.has_color());
         out.push('\n');
+    }
+    // On one row, so that a terminal can make a link of it.
+    if let Some(url) = &request.prompt.url {
+        let spelt = |byte: u8| {
+            if byte.is_ascii_graphic() { char::from(byte).into() } else { format!("%{byte:02X}") }
+        };
+        out += &format!("  {}\n", url.bytes().map(spelt).collect::<String>());
     }
     out
 }

@@ -53,12 +53,7 @@ pub use config::{Config, ConfigError};
 pub use runstream_agent::{
     AfterRun, AfterTool, Agent, AgentBuilder, AgentSpec, BeforeModel, BeforeTool, BuildError,
     CancellationToken, Checkpoint, FunctionTool, Guardrail, GuardrailFuture, InvalidArguments,
-    Json, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent,
-    ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission, PermissionRequest,
-    ProviderTool, ProviderToolName, ReasoningEffort, Refused, Reply, Response, Run, RunContext,
-    RunError, RunHandle, RunRequest, Scanner, Script, ScriptRequest, Secrets, Session,
-    SessionError, SettingPath, Span, Stage, Steering, Subject, Tool, ToolChoice, ToolContext,
-    ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context,
+Json, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission, PermissionRequest, ProviderTool, ProviderToolName, ReasoningEffort, Refused, Reply, Response, Run, RunContext, RunError, RunHandle, RunRequest, Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Span, Stage, Steering, Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context, Listing, NeedsInput, ToolList, ToolListFuture, Toolset,
 };
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
@@ -83,12 +78,9 @@ pub use runstream_protocol::api::{
 };
 pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
-    AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
+    Answered, AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
     FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,
-    MessageSource, Part, PartKind, PartialOutput, ProviderData, ProviderToolCall,
-    ProviderToolResult, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status,
-    StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult,
-    TraceContext, UnknownEvent, Usage,
+MessageSource, Part, PartKind, PartialOutput, ProviderData, ProviderToolCall, ProviderToolResult, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status, StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext, UnknownEvent, Usage, Prompt,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{
@@ -98,7 +90,7 @@ pub use runstream_render::{
 #[cfg(feature = "tools")]
 pub use runstream_tools::{HttpTool, SetupError, Skills, Workspace, inline_attachment};
 #[cfg(feature = "mcp")]
-pub use runstream_tools::{McpConnection, McpServer};
+pub use runstream_tools::{McpConnection, McpLogin, McpOAuth, McpServer};
 #[cfg(feature = "tools")]
 pub use runstream_upstream::{Format, OutsideAgent};
 #[cfg(feature = "terminal")]
@@ -134,7 +126,9 @@ pub mod internal {
     #[cfg(feature = "config")]
     pub use crate::config::{Briefing, Finding, Sharing, Variable};
     #[cfg(feature = "terminal")]
-    pub use crate::terminal::{Display, Followed, Watcher, ask_or_refuse, read_choice, save_files};
+    pub use crate::terminal::{
+        Display, Followed, Watcher, ask_or_refuse, open_in_browser, read_choice, save_files,
+    };
     #[cfg(feature = "terminal")]
     pub use runstream_render::HtmlRenderer;
     #[cfg(feature = "tools")]

@@ -9,6 +9,7 @@ use crate::{
     auth::Keys,
     fairness::Pools,
     guard::Guard,
+    routes::CALLBACK,
     server::{App, Limits},
     telemetry::Telemetry,
     webhook::HttpWebhook,
@@ -51,6 +52,7 @@ pub struct ServerBuilder {
     hosts: Vec<String>,
     limits: Limits,
     traces: Option<String>,
+    public_url: Option<String>,
     /// For each owner, a URL and a secret.
     webhooks: BTreeMap<String, (String, String)>,
 }
@@ -71,6 +73,7 @@ impl ServerBuilder {
             hosts: Vec::new(),
             limits,
             traces: None,
+            public_url: None,
             webhooks: BTreeMap::new(),
         }
     }
@@ -100,6 +103,13 @@ impl ServerBuilder {
     pub fn allow_host(mut self, name: impl Into<String>) -> Self {
         self.hosts.push(name.into());
         self
+    }
+
+    /// Sets the address at which users' browsers reach the server, such as
+    /// `https://agents.example.com`. They come back there after signing in to an MCP server. A
+    /// server that listens on loopback uses its own address by default.
+    pub fn public_url(self, url: impl Into<String>) -> Self {
+        Self { public_url: Some(url.into()), ..self }
     }
 
     /// Limits the connections that [`Listening`] holds open: 20,000 by default.
@@ -147,11 +157,30 @@ impl ServerBuilder {
 
     /// Starts the host, which takes up its unfinished runs, for a server that you mount yourself.
     pub async fn start(self) -> Result<Server, ServerError> {
-        let Self { mut host, keys, metrics_key, origins, hosts, limits, traces, webhooks } = self;
+        let Self {
+            mut host,
+            keys,
+            metrics_key,
+            origins,
+            hosts,
+            limits,
+            traces,
+            public_url,
+            webhooks,
+        } = self;
         limits.check().map_err(ServerError::Config)?;
         let keys = Keys::new(keys, metrics_key).map_err(ServerError::Config)?;
         let guard =
             Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
+        if let Some(url) = public_url {
+            if !url.starts_with("https://") && !url.starts_with("http://")
+                || url.contains(['?', '#'])
+            {
+                let why = "`public_url` is an address such as https://agents.example.com";
+                return Err(ServerError::Config(why.into()));
+            }
+            host = host.oauth_callback(format!("{}{CALLBACK}", url.trim_end_matches('/')));
+        }
         for (owner, (url, secret)) in webhooks {
             let wrong = |why: &str| ServerError::Config(format!("The webhook of `{owner}` {why}."));
             if !keys.have_owner(&owner) {
@@ -169,7 +198,7 @@ impl ServerBuilder {
 
     /// Binds the address and starts the host. With no key, the address must be loopback, and
     /// connections from other accounts are refused. Only Linux can tell those apart.
-    pub async fn listen(self, address: SocketAddr) -> Result<Listening, ServerError> {
+    pub async fn listen(mut self, address: SocketAddr) -> Result<Listening, ServerError> {
         if self.keys.is_empty() && !address.ip().to_canonical().is_loopback() {
             return Err(ServerError::NeedsKey(address));
         }
@@ -182,6 +211,10 @@ impl ServerBuilder {
         let (address, listener) = bind().map_err(|error| ServerError::Listen(address, error))?;
         let account = self.keys.is_empty().then(|| Account::own(address.ip())).transpose();
         let account = account.map_err(ServerError::CannotTellAccounts)?;
+        if address.ip().to_canonical().is_loopback() {
+            self.public_url.get_or_insert_with(|| format!("http://{address}"));
+        }
+        self.host = self.host.personal(account.is_some());
         Ok(Listening { server: self.start().await?, listener, address, account })
     }
 }

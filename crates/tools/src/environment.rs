@@ -42,6 +42,12 @@ const PROVIDER_WORDS: &[&str] = &[
 ];
 const SECRET_WORDS: &[&str] = &["KEY", "KEYS", "APIKEY", "TOKEN", "SECRET", "HEADERS"];
 
+/// The clouds' credentials, and what leads to them. Regions, projects and profiles' names pass.
+const CLOUD_WORDS: &[&str] =
+    &["ARM", "AWS", "AZURE", "CLOUDSDK", "GCLOUD", "GCP", "GOOGLE", "IDENTITY", "MSI", "VERTEX"];
+const CREDENTIAL_WORDS: &[&str] =
+    &["CERTIFICATE", "CREDENTIAL", "CREDENTIALS", "HEADER", "PASSWORD"];
+
 /// Changes to the environment that a child inherits.
 #[derive(Clone, Default)]
 pub(crate) struct Environment {
@@ -74,6 +80,9 @@ fn is_provider_key(name: &str) -> bool {
     name.starts_with("RUNSTREAM_")
         || name.ends_with("_API_KEY")
         || (has_word_of(PROVIDER_WORDS) && has_word_of(SECRET_WORDS))
+        || (has_word_of(CLOUD_WORDS)
+            && (has_word_of(SECRET_WORDS) || has_word_of(CREDENTIAL_WORDS)))
+        || matches!(&*name, "IDENTITY_ENDPOINT" | "MSI_ENDPOINT" | "GOOGLE_CLOUD_KEYFILE_JSON")
 }
 
 /// Values may be secrets, so only names are shown.

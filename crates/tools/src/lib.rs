@@ -29,7 +29,7 @@ pub use error::SetupError;
 #[cfg(feature = "http")]
 pub use http::HttpTool;
 #[cfg(feature = "mcp")]
-pub use mcp::{McpConnection, McpServer};
+pub use mcp::{McpConnection, McpLogin, McpOAuth, McpServer};
 pub use repository::{AgentsMd, enclosing_folders};
 pub use shell::Job;
 #[cfg(feature = "http")]

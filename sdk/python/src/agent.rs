@@ -3,7 +3,9 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use pyo3::prelude::*;
-use runstream::{AgentBuilder, Config, McpConnection, McpServer, Model, Part, internal::Time};
+use runstream::{
+    AgentBuilder, Config, McpConnection, McpOAuth, McpServer, Model, Part, internal::Time,
+};
 use runstream_server::section::Section;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -74,6 +76,34 @@ struct McpServerPlan {
     startup_timeout: Option<Time>,
     only_tools: Option<Vec<String>>,
     except_tools: Vec<String>,
+    oauth: Option<OAuthPlan>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OAuthPlan {
+    client_id: Option<String>,
+    client_secret: Option<String>,
+    client_metadata_url: Option<String>,
+    issuer: Option<String>,
+    scopes: Vec<String>,
+    callback_port: Option<u16>,
+    redirect_url: Option<String>,
+    shared: bool,
+    private_network: bool,
+}
+
+impl OAuthPlan {
+    fn settings(&self) -> McpOAuth {
+        let mut oauth = McpOAuth::new().scopes(&self.scopes).shared(self.shared);
+        oauth = self.client_id.iter().fold(oauth, McpOAuth::client_id);
+        oauth = self.client_secret.iter().fold(oauth, McpOAuth::client_secret);
+        oauth = self.client_metadata_url.iter().fold(oauth, McpOAuth::client_metadata_url);
+        oauth = self.issuer.iter().fold(oauth, McpOAuth::issuer);
+        oauth = self.callback_port.into_iter().fold(oauth, McpOAuth::callback_port);
+        oauth = self.redirect_url.iter().fold(oauth, McpOAuth::redirect_url);
+        oauth.private_network(self.private_network)
+    }
 }
 
 impl McpServerPlan {
@@ -87,6 +117,7 @@ impl McpServerPlan {
         for (name, secret) in &self.headers_secret {
             server = server.header_secret(name, secret);
         }
+        server = self.oauth.iter().map(OAuthPlan::settings).fold(server, McpServer::oauth);
         server = self.cwd.iter().fold(server, McpServer::cwd);
         server = self.timeout.iter().fold(server, |it, time| it.timeout(time.0));
         server = self.startup_timeout.iter().fold(server, |it, time| it.startup_timeout(time.0));
@@ -190,7 +221,7 @@ impl LazyAgent {
             builder = builder.permission(move |request| callbacks::permission(target, request));
         }
         let connections = self.connections.get_or_try_init(|| self.connect()).await?;
-        Ok(builder.tools(connections.iter().flat_map(McpConnection::tools)))
+        Ok(connections.iter().cloned().fold(builder, AgentBuilder::toolset))
     }
 
     async fn open(&self, model: &ModelPlan) -> Outcome<Arc<dyn Model>> {
@@ -243,7 +274,9 @@ impl Agent {
         Job::once(async move {
             let agent = lazy.agent().await?;
             let mut guarded = lazy.plan.guardrails.iter().flat_map(|plan| &plan.tools);
-            if let Some(tool) = guarded.find(|name| !agent.has_tool(&|tool| tool == *name)) {
+            if let Some(tool) = guarded
+                .find(|name| !agent.has_tool(&|tool| tool == *name) && !agent.may_gain_tool(name))
+            {
                 let why = format!("A guardrail names `{tool}`, and the agent has no such tool.");
                 return Err(Failure::config(why));
             }

@@ -20,7 +20,8 @@ impl AgentBuilder {
         if self.setup.upstream.is_some() {
             self.check_outside()?;
         }
-        let Self { mut spec, mut setup, tools, delegates, inherited_deny, permission } = self;
+        let Self { mut spec, mut setup, tools, toolsets, delegates, inherited_deny, permission } =
+            self;
         spec.validate()?;
         let depth = delegates.iter().map(|agent| agent.0.depth + 1).max().unwrap_or(0);
         if depth > Self::MAX_DEPTH {
@@ -36,6 +37,15 @@ impl AgentBuilder {
         setup.rule_root = setup.rule_root.or_else(tools_root);
         let mut toolbox = Toolbox::default();
         tools.into_iter().try_for_each(|tool| toolbox.add_tool(tool))?;
+        let toolsets: Vec<_> = toolsets.into_iter().map(|it| (it.clone(), it.known())).collect();
+        for (_, list) in &toolsets {
+            if let Some(name) = toolbox.merge(&list.0) {
+                let why = format!("Two tools are named `{name}`. Rename one.");
+                return Err(BuildError::new("tools", why));
+            }
+        }
+        let has_varying_tools =
+            !toolsets.is_empty() || toolbox.count_searchable() > spec.tool_search_threshold;
         for (index, agent) in delegates.into_iter().enumerate() {
             let added = toolbox.add(delegate_spec(&agent), Runner::Agent(agent));
             added
@@ -75,6 +85,8 @@ impl AgentBuilder {
             spec,
             setup,
             toolbox,
+            toolsets,
+            has_varying_tools,
             gate,
             output_schema,
             instructions,
@@ -177,6 +189,7 @@ fn delegate_spec(agent: &Agent) -> ToolSpec {
         "properties": {"task": {"type": "string", "description": task}},
         "required": ["task"],
     });
-    let read_only = agent.format().is_none() && agent.0.toolbox.only_reads();
+    let read_only =
+        agent.format().is_none() && agent.0.toolsets.is_empty() && agent.0.toolbox.only_reads();
     ToolSpec { read_only, retry_safe: true, ..ToolSpec::new(agent.name(), description, parameters) }
 }

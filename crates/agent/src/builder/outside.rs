@@ -18,7 +18,8 @@ impl AgentBuilder {
         refuse(&[
             ("instructions", !spec.instructions.is_empty()),
             ("instructions_template", !spec.instructions_template.is_empty()),
-            ("tools", !self.tools.is_empty()),
+            ("tools", !self.tools.is_empty() || !self.toolsets.is_empty()),
+            ("tool_search_threshold", spec.tool_search_threshold != usual.tool_search_threshold),
             ("delegates", !self.delegates.is_empty()),
             ("models", !setup.models.is_empty()),
             ("fallbacks", !setup.fallbacks.is_empty()),

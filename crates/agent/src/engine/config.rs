@@ -8,7 +8,7 @@ use std::{
 
 use runstream_protocol::{AskMode, Budget, Message, Role, RunOptions};
 
-use super::{Engine, step::StepPlan};
+use super::{Engine, offer::VaryingTools, step::StepPlan};
 use crate::{
     Model, ModelSettings, ToolChoice,
     agent::{Definition, Toolbox},
@@ -27,6 +27,8 @@ pub(crate) struct RunConfig {
     overrides: Option<Box<Overrides>>,
     /// `None` while the steps are given just what the agent and the overrides say.
     pub(super) plan: Option<Box<StepPlan>>,
+    /// `None` for an agent whose tools are fixed, and few enough to list.
+    pub(super) varying: Option<Box<VaryingTools>>,
 }
 
 impl RunConfig {
@@ -49,6 +51,7 @@ impl RunConfig {
             max_steps: options.max_steps.unwrap_or(agent.spec.max_steps),
             overrides: Overrides::new(agent, options)?,
             plan: None,
+            varying: None,
         })
     }
 }
@@ -125,7 +128,12 @@ impl Engine {
     }
 
     pub(super) fn toolbox(&self) -> &Toolbox {
-        self.choice(|step| &step.toolbox, |run| &run.toolbox).unwrap_or(&self.agent.toolbox)
+        let varying = self.config.varying.as_deref();
+        (varying.and_then(|tools| tools.searched.as_ref()))
+            .or_else(|| self.config.plan.as_ref()?.toolbox.as_ref())
+            .or_else(|| varying?.current.as_ref())
+            .or_else(|| self.config.overrides.as_ref()?.toolbox.as_ref())
+            .unwrap_or(&self.agent.toolbox)
     }
 
     pub(super) fn settings(&self) -> &ModelSettings {

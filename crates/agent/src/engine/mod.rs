@@ -10,6 +10,7 @@
 //! | [`control`] | Starts and stops the loop, and connects it to its reader and its handle |
 //! | [`config`] | Applies the run's options to the agent's settings |
 //! | [`step`] | Works out what each step's model is given, and asks the hooks before it |
+//! | [`offer`] | Follows tools that change, and puts a search in place of too many |
 //! | [`relay`] | Takes the place of the loop for an agent that runs elsewhere |
 //!
 //! Each adds methods to [`Engine`]. A method that returns `Err(Stop)` ends the loop.
@@ -19,6 +20,7 @@ mod config;
 mod context;
 mod control;
 mod model_call;
+mod offer;
 mod relay;
 mod step;
 mod tool_calls;

@@ -14,6 +14,7 @@ use crate::{
     builder::{ask_for_json, check_settings},
     hook::HOOK_FAILED,
     template::join,
+    tool_search,
 };
 
 /// Each option is `None` where the run's own stands.
@@ -117,11 +118,16 @@ impl Engine {
         let model = self.agent.model_named(given.model).ok().cloned();
         // Hooks choose again if the agent no longer has the model that they chose.
         let can_repeat = model.is_some() || self.state.fallback() > 0;
+        let toolbox = match &logged.tools {
+            Some(chosen) => self.toolbox().keeping(chosen),
+            None if tool_search::is_among(&offered, self.toolbox()) => None,
+            None => self.toolbox().filter(|name| offered.iter().any(|tool| tool.name == name)),
+        };
         self.config.plan = Some(Box::new(StepPlan {
             step: if can_repeat { given.step } else { 0 },
             instructions: given.instructions.into(),
             model,
-            toolbox: self.toolbox().filter(|name| offered.iter().any(|tool| tool.name == name)),
+            toolbox,
             settings: Some(ModelSettings {
                 temperature: logged.temperature,
                 max_output_tokens: logged.max_output_tokens,
@@ -153,6 +159,9 @@ impl Engine {
             logged.max_output_tokens = used.max_output_tokens;
             logged.reasoning_effort = used.reasoning_effort.map(|it| it.to_string());
             logged.tool_choice = used.tool_choice.clone();
+            let chosen = self.config.plan.as_ref().and_then(|plan| plan.toolbox.as_ref());
+            let chosen = chosen.filter(|_| self.is_searching());
+            logged.tools = chosen.map(|toolbox| toolbox.own_names().cloned().collect());
             let is_set = logged != StepSettings::default();
             logged.configured = !self.hooks_have_planned(*step);
             *settings = (is_set || !logged.configured).then(|| Box::new(logged));

@@ -28,11 +28,11 @@ pub enum Refused {
     #[error("The decision has more than {} levels of JSON.", crate::nesting::MAX_NESTING)]
     TooDeep,
     /// The call needs another kind of decision.
-    #[error("The call waits for {}.", match .0 {
-        InputReason::Approval => "`approve` or `deny`",
-        _ => "`answer` or `deny`",
-    })]
+    #[error("The call waits for {}.", .0.actions())]
     WrongAction(InputReason),
+    /// The answer does not fill in the request's form, for this reason.
+    #[error("The answer does not fit the form: {0}.")]
+    DoesNotFit(String),
 }
 
 /// Controls a run from any task or thread. Its methods never wait.

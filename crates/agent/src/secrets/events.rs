@@ -26,6 +26,10 @@ impl Secrets {
             } => {
                 self.mask_json(value);
             }
+            EventKind::InputRequested { prompt, .. } => {
+                prompt.schema.iter_mut().flatten().for_each(|(_, value)| self.mask_json(value));
+                prompt.url.iter_mut().chain(&mut prompt.state).for_each(mask);
+            }
             EventKind::Data { data, .. } => self.mask_data(data),
             EventKind::ToolCompleted { output, files, .. } => {
                 mask(output);

@@ -2,6 +2,7 @@
 
 mod events;
 mod mask;
+mod vault;
 
 use std::{
     borrow::Cow,
@@ -12,6 +13,7 @@ use std::{
 
 use mask::Mask;
 pub(crate) use mask::MaskedStream;
+pub use vault::{Callback, Change, Vault, VaultFuture};
 
 /// One user's secrets, by name. They are given to a run, and are never logged or shown to a model.
 #[derive(Clone, Default)]
@@ -24,6 +26,7 @@ struct Held {
     values: BTreeMap<String, Result<String, String>>,
     /// Made when it is first needed.
     mask: OnceLock<Mask>,
+    vault: Option<Arc<dyn Vault>>,
 }
 
 /// A secret is needed, and the run's user has none of that name that can be used. A tool that
@@ -59,6 +62,19 @@ impl Secrets {
         held.values.insert(name, value);
         held.mask.take();
         self
+    }
+
+    /// Says where a host keeps them.
+    #[doc(hidden)]
+    pub fn in_vault(mut self, vault: Arc<dyn Vault>) -> Self {
+        Arc::make_mut(self.0.get_or_insert_default()).vault = Some(vault);
+        self
+    }
+
+    /// Where they are kept, if the run is a host's.
+    #[doc(hidden)]
+    pub fn vault(&self) -> Option<&Arc<dyn Vault>> {
+        self.0.as_ref()?.vault.as_ref()
     }
 
     /// Whose they are.

@@ -56,6 +56,8 @@ pub struct AgentSpec {
     pub max_parallel_tools: usize,
     /// The time-out of tools that have none of their own.
     pub tool_timeout: Duration,
+    /// With more MCP tools than this, the model finds them by search.
+    pub tool_search_threshold: usize,
     /// The most bytes of one call's result.
     pub max_tool_output: usize,
     /// The tokens that compaction keeps a run within. With `None`, the model's own window.
@@ -83,6 +85,7 @@ impl Default for AgentSpec {
             retry_delay: Duration::from_millis(500),
             max_parallel_tools: 8,
             tool_timeout: Duration::from_secs(600),
+            tool_search_threshold: 50,
             max_tool_output: 64 * 1024,
             context_window: None,
             compaction: true,
@@ -115,6 +118,7 @@ impl AgentSpec {
         "retry_delay",
         "max_parallel_tools",
         "tool_timeout",
+        "tool_search_threshold",
         "max_tool_output",
         "context_window",
         "compaction",
@@ -151,6 +155,7 @@ impl AgentSpec {
             "max_steps_message" => self.max_steps_message = read(value)?,
             "max_retries" => self.max_retries = read(value)?,
             "retry_delay" => self.retry_delay = Time::deserialize(value)?.0,
+            "tool_search_threshold" => self.tool_search_threshold = read(value)?,
             "max_parallel_tools" => self.max_parallel_tools = read(value)?,
             "tool_timeout" => self.tool_timeout = Time::deserialize(value)?.0,
             "max_tool_output" => self.max_tool_output = read(value)?,

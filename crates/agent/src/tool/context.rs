@@ -1,7 +1,7 @@
 use std::{any::Any, fmt, path::Path, sync::Arc};
 
 use parking_lot::Mutex;
-use runstream_protocol::{CallId, Data, EventKind, Level, RunId};
+use runstream_protocol::{Answered, CallId, Data, EventKind, Level, RunId};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
@@ -52,6 +52,7 @@ pub struct ToolContext {
     pub(crate) output_limit: usize,
     pub(crate) restrictions: Arc<[Rule]>,
     pub(crate) sink: Arc<dyn ToolSink>,
+    pub(crate) answered: Option<Arc<Answered>>,
 }
 
 impl ToolContext {
@@ -64,6 +65,7 @@ impl ToolContext {
             output_limit: AgentSpec::default().max_tool_output,
             placement: None,
             restrictions: Arc::default(),
+            answered: None,
             sink: Arc::new(Recorder(call_id.clone(), Mutex::default())),
             call_id,
         }
@@ -79,6 +81,12 @@ impl ToolContext {
     /// idempotency key.
     pub fn call_id(&self) -> &CallId {
         &self.call_id
+    }
+
+    /// What the user said, if this call has asked with [`NeedsInput`](crate::NeedsInput) and is
+    /// now started again.
+    pub fn answered(&self) -> Option<&Answered> {
+        self.answered.as_deref()
     }
 
     /// The run that made the call.

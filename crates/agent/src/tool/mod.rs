@@ -2,6 +2,7 @@
 
 mod context;
 mod function;
+mod input;
 mod output;
 mod placement;
 mod scope;
@@ -17,6 +18,7 @@ use crate::RunContext;
 pub use context::ToolContext;
 pub(crate) use context::ToolSink;
 pub use function::{FunctionTool, dynamic_tool, schema_for, tool, tool_with_context};
+pub use input::{Hold, NeedsInput, check_answer};
 pub use output::{Json, ToolOutput};
 pub use placement::Placement;
 pub use scope::ConversationScope;
@@ -116,6 +118,25 @@ pub struct ToolSpec {
     pub root: Option<PathBuf>,
     /// For a companion, the name of the tool that it belongs to.
     pub(crate) companion_of: Option<String>,
+    /// When the model is told of it.
+    pub listing: Listing,
+    /// It takes the calls of unknown tools whose names begin with this: those of a server that
+    /// names its tools only once the user has signed in.
+    #[doc(hidden)]
+    pub stands_in_for: Option<String>,
+}
+
+/// When a model is told of a tool. It can call one that it has not been told of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Listing {
+    /// In every request.
+    #[default]
+    Always,
+    /// If the agent has many such tools, only once the model has found it by search.
+    Searchable,
+    /// In no request. This is for a tool that has been withdrawn, and may still have open calls.
+    Never,
 }
 
 impl ToolSpec {
@@ -131,6 +152,8 @@ impl ToolSpec {
             answered_by: None,
             root: None,
             companion_of: None,
+            listing: Listing::Always,
+            stands_in_for: None,
         }
     }
 

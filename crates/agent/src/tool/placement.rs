@@ -17,6 +17,8 @@ pub struct Placement {
     pub workspace: Option<Result<PathBuf, String>>,
     /// The host's own files and folders. No tool may reach them, except for `workspace`.
     pub private: Vec<PathBuf>,
+    /// After a pause, the run may go on in another process.
+    pub may_move: bool,
 }
 
 impl Placement {

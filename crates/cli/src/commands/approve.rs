@@ -26,7 +26,7 @@ pub(crate) struct Args {
     /// Refuse it instead, with a reason for the model if you like
     #[arg(long, group = "how", value_name = "REASON", num_args = 0..=1, default_missing_value = "")]
     deny: Option<String>,
-    /// Answer a question, or give the result of a client's tool
+    /// Answer a question, fill in a form with a JSON object, or give the result of a client's tool
     #[arg(long, group = "how", value_name = "TEXT")]
     answer: Option<String>,
     #[command(flatten)]
@@ -35,6 +35,16 @@ pub(crate) struct Args {
 
 fn json(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text)
+}
+
+/// The answer to a form is JSON.
+fn fitted(decision: &Decision, request: &InputRequest) -> Decision {
+    match decision {
+        Decision::Answer { output: Value::String(text), .. } if request.prompt.schema.is_some() => {
+            json(text).map_or(decision.clone(), Decision::answer)
+        }
+        _ => decision.clone(),
+    }
 }
 
 fn show(request: &InputRequest) {
@@ -67,7 +77,9 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     if chosen.len() > 1 && !args.all {
         return Err(Exit::misused("Several calls wait. Name one after the run, or pass --all."));
     }
-    client.decide(&run.id, chosen.into_iter().map(|it| (it.call_id, decision.clone()))).await?;
+    client
+        .decide(&run.id, chosen.iter().map(|it| (it.call_id.clone(), fitted(&decision, it))))
+        .await?;
     note(format_args!("{verb}."));
     Ok(())
 }

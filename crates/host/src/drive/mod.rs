@@ -46,7 +46,8 @@ pub(crate) struct Services {
     pub(crate) queues: Arc<Queues>,
     pub(crate) workspaces: Workspaces,
     pub(crate) scopes: Scopes,
-    pub(crate) keyring: Keyring,
+    pub(crate) keyring: Arc<Keyring>,
+    pub(crate) vaults: crate::vault::Vaults,
     pub(crate) quota: Option<Quota>,
     /// The owners that get webhooks.
     pub(crate) webhook_owners: HashSet<String>,

@@ -1,6 +1,6 @@
 //! Starting a run's producer, from its request or from its log.
 
-use runstream_agent::{CallSpans, Secrets};
+use runstream_agent::CallSpans;
 use runstream_protocol::{Conversation, Event, EventKind, Message, TraceContext, api::RunQuery};
 use runstream_store::{Runs, StoreError};
 
@@ -108,7 +108,7 @@ impl Driver {
         request: Option<&Request>,
         events: &[Event],
     ) -> Result<Job, StoreError> {
-        let Services { store, blobs, workspaces, keyring, .. } = &*self.services;
+        let Services { blobs, workspaces, vaults, .. } = &*self.services;
         let (workspace, history, start) = match request {
             Some(request) => {
                 let (history, Request { input, options, context, .. }) =
@@ -122,10 +122,7 @@ impl Driver {
                 (self.record.state().options().workspace.clone(), history, Start::Resume(events))
             }
         };
-        let secrets = match &self.claimed.user {
-            Some(user) => keyring.secrets_of(&**store, &self.claimed.owner, user).await?,
-            None => Secrets::default(),
-        };
+        let secrets = vaults.secrets(&self.claimed.owner, self.claimed.user.as_deref()).await?;
         Ok(Job {
             run: self.run.lease.run.clone(),
             session: self.claimed.session.clone(),

@@ -8,6 +8,7 @@ mod origin;
 mod requests;
 mod runs;
 mod sessions;
+mod sign_in;
 mod start;
 mod uploads;
 mod users;

@@ -87,6 +87,7 @@ impl Tenant {
             return Err(invalid("There are no decisions. Give one for at least one pending call."));
         }
         self.check_edits(id, &decisions).await?;
+        self.check_forms(id, &decisions).await?;
         self.command(id, decisions.into_iter().map(Command::Decide).collect(), None).await
     }
 
@@ -208,6 +209,20 @@ impl Tenant {
                 invalid(format!("The `arguments` for call `{call}` do not fit its tool: {why}."))
             })
         })
+    }
+
+    async fn check_forms(&self, id: &RunId, decisions: &[CallDecision]) -> Result<(), HostError> {
+        let pending = self.checked(self.view.run(id).await)?.info.pending;
+        for CallDecision { call_id, decision, .. } in decisions {
+            for request in pending.iter().filter(|request| request.call_id == *call_id) {
+                runstream_agent::check_answer(request, decision).map_err(|why| {
+                    invalid(format!(
+                        "The answer for call `{call_id}` does not fit its form: {why}."
+                    ))
+                })?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -206,6 +206,10 @@ pub enum EventKind {
         #[new(default)]
         #[serde(default, skip_serializing_if = "Option::is_none")]
         caution: Option<String>,
+        /// What the tool says, if it is the tool that asks.
+        #[new(default)]
+        #[serde(flatten)]
+        prompt: Box<crate::Prompt>,
     },
     /// A request for input was decided. The first decision wins.
     #[non_exhaustive]

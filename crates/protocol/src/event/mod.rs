@@ -111,19 +111,24 @@ impl EventKind {
 
     /// The request that this event makes, at any depth.
     pub fn input_request(&self) -> Option<InputRequest> {
-        let Self::InputRequested { call_id, tool, arguments, reason, rule, caution } =
+        let Self::InputRequested { call_id, tool, arguments, reason, rule, caution, prompt } =
             self.innermost()
         else {
             return None;
         };
         let request = InputRequest::new(call_id.clone(), tool, arguments.clone(), *reason);
-        Some(InputRequest { rule: rule.clone(), caution: caution.clone(), ..request })
+        Some(InputRequest {
+            rule: rule.clone(),
+            caution: caution.clone(),
+            prompt: prompt.clone(),
+            ..request
+        })
     }
 }
 
 impl From<InputRequest> for EventKind {
     fn from(request: InputRequest) -> Self {
-        let InputRequest { call_id, tool, arguments, reason, rule, caution } = request;
-        Self::InputRequested { call_id, tool, arguments, reason, rule, caution }
+        let InputRequest { call_id, tool, arguments, reason, rule, caution, prompt } = request;
+        Self::InputRequested { call_id, tool, arguments, reason, rule, caution, prompt }
     }
 }

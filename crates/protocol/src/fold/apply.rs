@@ -4,9 +4,9 @@ use serde_json::Value;
 
 use super::{Call, CallPhase, Delegation, Reply, RunState};
 use crate::{
-    CallId, Decision, DelegationId, Ending, Event, EventKind, Finish, Message, ResumeReason, Role,
-    SetAside, Status, StopReason, Timestamp, ToolResult, Usage, history::has_content,
-    legal_history, set_aside::replace_messages,
+    Answered, CallId, Decision, DelegationId, Ending, Event, EventKind, Finish, InputReason,
+    Message, ResumeReason, Role, SetAside, Status, StopReason, Timestamp, ToolResult, Usage,
+    history::has_content, legal_history, set_aside::replace_messages,
 };
 
 impl RunState {
@@ -176,7 +176,13 @@ impl RunState {
             (self.view_tokens, self.view_measured) = (usage.input_tokens, true);
         }
         let open_before = self.calls.len();
-        let new = |request| Call { request, edited: None, phase: CallPhase::New, since: time };
+        let new = |request| Call {
+            request,
+            edited: None,
+            phase: CallPhase::New,
+            since: time,
+            answered: None,
+        };
         self.calls.extend(message.tool_calls().cloned().map(new));
         self.summary.tool_calls += (self.calls.len() - open_before) as u32;
         if let Some(response) = self.deferred.first_mut() {
@@ -247,6 +253,7 @@ impl RunState {
 
     fn advance(&mut self, call_id: &CallId, phase: CallPhase, time: Timestamp) {
         if let Some(call) = find_open(&mut self.calls, call_id) {
+            call.answered.take_if(|_| matches!(phase, CallPhase::Running { .. }));
             (call.phase, call.since) = (phase, time);
         }
     }
@@ -257,6 +264,17 @@ impl RunState {
         let mut decision = decision.clone();
         if let Some(fields) = decision.fields() {
             self.options.get_or_insert_default().fields.clone_from(fields);
+        }
+        let is_approved = matches!(decision, Decision::Approve { .. });
+        if request.reason == InputReason::Elicitation
+            || request.reason.is_from_tool() && is_approved
+        {
+            // A tool that stood in for the one called has passed the gate in its own name only.
+            let stood_in = request.tool != call.request.tool;
+            call.answered = Some(Box::new(Answered { request: request.clone(), decision }));
+            call.phase =
+                if stood_in { CallPhase::New } else { CallPhase::Decided(Decision::approve()) };
+            return;
         }
         if let Decision::Approve { arguments, always, .. } = &mut decision {
             arguments.take_if(|given| *given == request.arguments);

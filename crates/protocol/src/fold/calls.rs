@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::RunState;
 use crate::{
-    Decision, DelegationId, EventKind, FailureKind, InputReason, InputRequest, Status, StopReason,
-    Timestamp, ToolCall, ToolResult,
+    Answered, Decision, DelegationId, EventKind, FailureKind, InputReason, InputRequest, Status,
+    StopReason, Timestamp, ToolCall, ToolResult,
 };
 
 /// One call of the latest response.
@@ -19,6 +19,8 @@ pub struct Call {
     pub phase: CallPhase,
     /// When it last started, or was last put to someone outside.
     pub since: Timestamp,
+    /// What its tool asked and was told, until the call starts again.
+    pub answered: Option<Box<Answered>>,
 }
 
 /// How far a call has come.
@@ -159,6 +161,21 @@ impl Call {
             CallPhase::Delegated(delegation) => !delegation.state.waits_only_for_input(),
             _ => false,
         }
+    }
+
+    /// Whether it has been let through and started before, so that it needs no permission again.
+    pub fn is_restarting(&self) -> bool {
+        matches!(self.phase, CallPhase::Interrupted { .. })
+            || self.answered.as_ref().is_some_and(|it| it.request.tool == self.request.tool)
+    }
+
+    /// Whether its tool broke off its work to ask the user something.
+    pub(super) fn is_half_done(&self) -> bool {
+        let asked = match &self.phase {
+            CallPhase::Waiting(request) => Some(request),
+            _ => self.answered.as_ref().map(|answered| &answered.request),
+        };
+        asked.is_some_and(|request| request.reason == InputReason::Elicitation)
     }
 
     /// Whether a client was asked to run it, and so may have.

@@ -131,6 +131,13 @@ fn close_call(call: &Call, ending: &Ending, time: Timestamp, price: Price<'_>) -
             })
         }
         CallPhase::Running { .. } | CallPhase::Interrupted { .. } => call.outcome_unknown(),
+        _ if call.is_half_done() => {
+            let message = format!(
+                "The run ended ({why}) while this call waited for the user. It may have done part \
+                 of its work."
+            );
+            EventKind::tool_failure(call_id, tool, FailureKind::Cancelled, message, 0)
+        }
         _ if call.is_with_client() => {
             let message = format!(
                 "The run ended ({why}) before the client gave a result. The call may have run."

@@ -143,7 +143,8 @@ pub(super) fn draw_input(message: &Message, page: &mut Page) {
 pub(super) fn wanted(reason: InputReason) -> Line {
     let text = match reason {
         InputReason::Approval => "needs approval",
-        InputReason::Question => "needs an answer",
+        InputReason::Question | InputReason::Elicitation => "needs an answer",
+        InputReason::Authorization => "needs a sign-in",
         _ => "needs a result",
     };
     remark(text, YELLOW)

@@ -149,6 +149,9 @@ impl Config {
         let tools = self.tools_of(name, &own.model, &own.root).await?;
         let open = async |choice: Choice| self.open_model(&choice, &own.top_provider).await;
         let mut builder = Agent::builder(open(own.model.clone()).await?).tools(tools);
+        for server in &section.mcp {
+            builder = builder.toolset(self.connection(server.get_ref()).await?);
+        }
         builder = builder.rule_root(&own.root);
         for model in &section.models {
             builder = builder.models([open(model.into()).await?]);

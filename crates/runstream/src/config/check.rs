@@ -34,7 +34,14 @@ impl Config {
         let mut findings = self.check_keys();
         findings.extend(self.check_models().await);
         for name in self.server_names() {
-            let tools = self.connection(name).await.map(|server| count(server.tools().len()));
+            let locked =
+                || format!("wants each user to sign in; here, run `runstream mcp login {name}`");
+            let tools = match self.connection(name).await {
+                Ok(server) => {
+                    Ok(server.count_tools(&Default::default()).await.map_or_else(locked, count))
+                }
+                Err(why) => Err(why),
+            };
             findings.push(finding("mcp", name, tools));
         }
         findings.extend(self.unused_guardrails());

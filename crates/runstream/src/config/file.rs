@@ -88,6 +88,21 @@ pub(super) struct McpSection {
     pub(super) startup_timeout: Option<Time>,
     pub(super) only_tools: Option<Vec<String>>,
     pub(super) except_tools: Vec<String>,
+    pub(super) oauth: Option<OAuthSection>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub(super) struct OAuthSection {
+    pub(super) client_id: Option<String>,
+    pub(super) client_secret_env: Option<Spanned<Variable>>,
+    pub(super) client_metadata_url: Option<String>,
+    pub(super) issuer: Option<String>,
+    pub(super) scopes: Vec<String>,
+    pub(super) callback_port: Option<u16>,
+    pub(super) redirect_url: Option<String>,
+    pub(super) shared: bool,
+    pub(super) private_network: bool,
 }
 
 #[derive(Default, Deserialize)]

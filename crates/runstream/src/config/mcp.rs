@@ -8,7 +8,7 @@ use super::{
     set,
     source::Source,
 };
-use crate::{McpConnection, McpServer};
+use crate::{McpConnection, McpOAuth, McpServer};
 
 pub(super) fn import(source: &Source, file: &File) -> Result<Vec<McpServer>, ConfigError> {
     let mut imported: Vec<McpServer> = Vec::new();
@@ -31,20 +31,27 @@ impl Config {
         self.file.mcp.keys().map(String::as_str).chain(self.imported.iter().map(McpServer::name))
     }
 
+    /// One of the MCP servers that the file names or imports. It is not started.
+    pub fn mcp_server(&self, name: &str) -> Result<McpServer, ConfigError> {
+        let server = match self.file.mcp.get(name) {
+            Some(section) => self.server(name, section.get_ref())?,
+            None => self.imported.iter().find(|server| server.name() == name).cloned().ok_or_else(
+                || {
+                    let hint = super::suggest(name, self.server_names());
+                    ConfigError::new(format!("There is no MCP server named `{name}`. {hint}"))
+                },
+            )?,
+        };
+        let server = self.overrides.found_in.iter().fold(server, McpServer::default_cwd);
+        Ok(self.secret_variables().into_iter().fold(server, McpServer::hide_env))
+    }
+
     pub(super) async fn connection(&self, name: &str) -> Result<McpConnection, ConfigError> {
         let mut connections = self.started.connections.lock().await;
         if let Some(connection) = connections.get(name) {
             return Ok(connection.clone());
         }
-        let section = self.file.mcp.get(name);
-        let server = match section {
-            Some(section) => self.server(name, section.get_ref())?,
-            None => self.imported.iter().find(|server| server.name() == name).cloned().ok_or_else(
-                || ConfigError::new(format!("There is no MCP server named `{name}`.")),
-            )?,
-        };
-        let server = self.overrides.found_in.iter().fold(server, McpServer::default_cwd);
-        let server = self.secret_variables().into_iter().fold(server, McpServer::hide_env);
+        let (section, server) = (self.file.mcp.get(name), self.mcp_server(name)?);
         let connection = server.connect().await.map_err(|why| match section {
             Some(section) => self.connection_fault(name, section, why.to_string()),
             None => ConfigError::new(why),
@@ -91,6 +98,22 @@ impl Config {
         }
         for (name, secret) in &given.headers_secret {
             server = server.header_secret(name, &secret.0);
+        }
+        if let Some(given) = &given.oauth {
+            let mut oauth = McpOAuth::new().scopes(&given.scopes).shared(given.shared);
+            set!(oauth {
+                client_id: &given.client_id,
+                client_secret: given
+                    .client_secret_env
+                    .as_ref()
+                    .map(|it| self.secret(it))
+                    .transpose()?,
+                client_metadata_url: &given.client_metadata_url,
+                issuer: &given.issuer,
+                callback_port: given.callback_port,
+                redirect_url: &given.redirect_url,
+            });
+            server = server.oauth(oauth.private_network(given.private_network));
         }
         set!(server {
             timeout: given.timeout.map(|time| time.0),

@@ -374,7 +374,9 @@ impl Config {
             providers.flat_map(|it| it.api_key_env.iter().chain(it.headers_env.values()));
         let tools = self.file.tools.values().map(Spanned::get_ref);
         let tools = tools.flat_map(|it| it.secret_env.iter().chain(it.headers_env.values()));
-        let servers = self.file.mcp.values().flat_map(|it| it.get_ref().headers_env.values());
+        let servers = self.file.mcp.values().map(Spanned::get_ref).flat_map(|it| {
+            it.headers_env.values().chain(it.oauth.iter().flat_map(|it| &it.client_secret_env))
+        });
         let agents = self.file.agents.values().map(|it| &it.get_ref().outside);
         let agents = agents.flat_map(|it| it.secret_env.iter().chain(it.headers_env.values()));
         let named =

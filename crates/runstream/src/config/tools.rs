@@ -37,9 +37,6 @@ impl Config {
                 None => workspace.tool(name).map_err(ConfigError::new)?,
             });
         }
-        for server in &section.mcp {
-            tools.extend(self.connection(server.get_ref()).await?.tools());
-        }
         Ok(tools)
     }
 

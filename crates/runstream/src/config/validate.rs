@@ -81,6 +81,13 @@ impl Config {
             let fault = match (&given.command, &given.url) {
                 (None, None) | (Some(_), Some(_)) => "needs either a `command` or a `url`",
                 (Some(_), None) if for_http => "has a `command`, so it takes no headers",
+                _ if given
+                    .oauth
+                    .as_ref()
+                    .is_some_and(|it| it.client_secret_env.is_some() && it.client_id.is_none()) =>
+                {
+                    "has an `oauth.client_secret_env`, so it needs an `oauth.client_id`"
+                }
                 (None, Some(_)) if for_a_process => {
                     "has a `url`, so it takes no `args`, `env` or `cwd`"
                 }

@@ -1,11 +1,13 @@
 //! Showing a run on the process's own terminal, and asking there.
 
 mod files;
+mod form;
 mod keyboard;
 mod prompt;
 mod watcher;
 
 pub use files::save_files;
+pub use form::open_in_browser;
 pub use prompt::{ask_or_refuse, read_choice};
 pub use watcher::{Display, Followed, Watcher};
 

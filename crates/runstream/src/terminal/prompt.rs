@@ -31,6 +31,9 @@ pub(super) async fn ask(
     keyboard.discard_typed();
     let decision = match request.reason {
         InputReason::Approval => approval(keyboard, request).await,
+        InputReason::Elicitation | InputReason::Authorization => {
+            return super::form::ask(keyboard, request).await;
+        }
         InputReason::Question => answer(keyboard, "Your answer (nothing to decline): ").await,
         _ => answer(keyboard, "Its result (nothing to decline): ").await,
     };
@@ -101,6 +104,9 @@ async fn answer(keyboard: &Keyboard, prompt: &str) -> Option<Decision> {
 
 /// What becomes of a request when there is no terminal. `flag` is how this program takes a rule.
 pub(super) fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
+    if request.reason == InputReason::Elicitation {
+        return Decision::cancel();
+    }
     const NOBODY: &str = "This call needs approval, and there is no terminal to ask on.";
     let nobody = request.caution.iter().fold(NOBODY.to_owned(), |text, why| text + " " + why);
     Decision::deny(match (request.reason, &request.rule, flag) {
@@ -113,6 +119,9 @@ pub(super) fn refuse(request: &InputRequest, flag: Option<&str>) -> Decision {
         }
         (InputReason::Approval, None, _) => nobody,
         (InputReason::Question, ..) => "There is nobody to ask. Use your own judgement.".into(),
+        (InputReason::Authorization, ..) => "The user must sign in for this, and there is no \
+            terminal to ask on. They can run `runstream mcp login` with the server's name."
+            .into(),
         _ => "A client runs this tool, and there is none.".into(),
     })
 }

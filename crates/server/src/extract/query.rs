@@ -11,7 +11,7 @@ use axum::{
 };
 use serde_json::Value;
 
-use crate::error::ApiError;
+use crate::{error::ApiError, routes::CALLBACK};
 
 /// Every route takes a credential by this name.
 const TOKEN: &str = "token";
@@ -23,7 +23,8 @@ pub(crate) async fn refuse_unknown_parameters(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if let Some(query) = request.uri().query() {
+    // An OAuth server adds parameters of its own choosing.
+    if let Some(query) = request.uri().query().filter(|_| !route.as_str().ends_with(CALLBACK)) {
         let prefix = request.extensions().get::<NestedPath>().map_or("", NestedPath::as_str);
         let route = route.as_str().strip_prefix(prefix.trim_end_matches('/')).unwrap_or_default();
         let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };

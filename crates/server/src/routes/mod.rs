@@ -2,6 +2,7 @@
 
 mod events;
 mod files;
+mod oauth;
 mod operations;
 mod runs;
 mod sessions;
@@ -26,6 +27,8 @@ use crate::{
     server::App,
 };
 
+pub(crate) use oauth::CALLBACK;
+
 type Reply<T> = Result<Json<T>, ApiError>;
 
 pub(crate) fn all() -> Router<Arc<App>> {
@@ -35,6 +38,7 @@ pub(crate) fn all() -> Router<Arc<App>> {
     sessions::add(&mut api);
     files::add(&mut api);
     users::add(&mut api);
+    oauth::add(&mut api);
     tokens::add(&mut api);
     web_socket::add(&mut api);
     crate::formats::add(&mut api);

@@ -110,7 +110,7 @@ impl EventStream {
         let Some(data) = event.data.filter(|data| is_message && !data.trim().is_empty()) else {
             return;
         };
-        for incoming in message::read(data.as_bytes()) {
+        for incoming in message::read(&self.target.without_token(data.as_bytes())) {
             match incoming {
                 Incoming::Call(call) => self.ready.extend(call.map(|call| *call)),
                 // Some servers play back the events of all their streams.

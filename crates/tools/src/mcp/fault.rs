@@ -26,6 +26,42 @@ pub(super) enum Fault {
     Unreadable(String),
     /// The server answered with a JSON-RPC error, an HTTP status that is no success, or both.
     Error { status: Option<u16>, message: String, data: Value },
+    /// The server wants OAuth consent, or more of it. It is only given where we could get that.
+    Challenge(Challenge),
+}
+
+/// A refusal that a token might lift.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Challenge {
+    /// The token is good, and lacks a scope.
+    pub(super) lacks_scope: bool,
+    /// `WWW-Authenticate`.
+    pub(super) header: Option<String>,
+}
+
+/// Why a connection or a call has failed, as a sentence.
+pub(super) struct Failure {
+    pub(super) message: String,
+    pub(super) challenge: Option<Challenge>,
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self { message, challenge: None }
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        const ADVICE: &str = "it needs authorization; give it a valid Authorization header";
+        match fault {
+            Fault::Challenge(challenge) => {
+                Self { message: ADVICE.into(), challenge: Some(challenge) }
+            }
+            fault if fault.needs_authorization() => ADVICE.to_owned().into(),
+            fault => fault.to_string().into(),
+        }
+    }
 }
 
 impl Fault {
@@ -45,7 +81,7 @@ impl Fault {
     }
 
     pub(super) fn needs_authorization(&self) -> bool {
-        matches!(self.status(), Some(401 | 403))
+        matches!(self.status(), Some(401 | 403)) || matches!(self, Self::Challenge(_))
     }
 
     /// Whether both are the same HTTP refusal, and so one that does not depend on the request.
@@ -63,6 +99,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unsent(cause) | Self::Lost(cause) => f.write_str(cause),
+            Self::Challenge(_) => f.write_str("it needs authorization"),
             Self::Unreadable(why) => write!(f, "its reply cannot be read, for {why}"),
             Self::Error { status: None, message, .. } => f.write_str(message),
             Self::Error { status: Some(status), message, .. } => match message.as_str() {
@@ -72,6 +109,8 @@ impl fmt::Display for Fault {
         }
     }
 }
+
+impl std::error::Error for Fault {}
 
 impl From<Fault> for ErrorData {
     fn from(fault: Fault) -> Self {
@@ -96,6 +135,9 @@ impl From<reqwest::Error> for Fault {
 
 impl From<DynamicTransportError> for Fault {
     fn from(error: DynamicTransportError) -> Self {
+        if let Some(fault) = error.error.downcast_ref::<Self>() {
+            return fault.clone();
+        }
         // Only the pipe to a stdio server fails in this way, and then nothing reads it.
         if error.error.is::<io::Error>() {
             return Self::Unsent("it closed the connection".into());

@@ -1,51 +1,98 @@
-//! Agreeing with a server on a version of the protocol.
+//! Agreeing with a server on a transport, and on a version of the protocol.
 //!
-//! `initialize` goes first, since every server up to 2025-11-25 needs it and later ones take it or
-//! refuse it cleanly. The newer `server/discover` crashes some old servers, so it is sent only to
-//! one that has refused `initialize`.
+//! `server/discover`, with which versions from 2026-07-28 open, crashes some old servers. So it is
+//! sent only to one that has shown itself to be new, or has refused `initialize`.
 
 use std::time::Duration;
 
 use rmcp::{
     RoleClient,
-    model::{ClientCapabilities, ClientConfig, Implementation, ProtocolVersion},
+    model::{ProtocolVersion, RequestMetaObject},
     service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService},
     transport::Transport,
 };
+use tokio::time::timeout;
 
-use super::{fault::Fault, progress::WithProgress};
-use crate::remote::explain;
+use super::{
+    fault::{Failure, Fault},
+    http::{self, Target},
+    oauth::Bearer,
+    routing::{Changes, Client, Router},
+    sse::SseTransport,
+};
+use crate::remote::{Endpoint, explain};
 
-/// How long a server that has refused `initialize`, and so is running, has to answer the probe.
+/// How long a server has to answer a request that it may not know.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) type Service = RunningService<RoleClient, ClientConfig>;
+pub(super) type Service = RunningService<RoleClient, Client>;
 
-/// Each try takes a transport of its own.
-pub(super) async fn handshake<T: Transport<RoleClient> + 'static>(
-    transport: impl Fn() -> T,
-) -> Result<Service, String> {
-    let refusal = match open(transport(), ProtocolVersion::LATEST_WITH_INITIALIZE).await {
-        Ok(service) => return Ok(service),
-        Err(fault) if fault.needs_authorization() => {
-            return Err("it needs authorization; give it a valid Authorization header".into());
+pub(super) async fn over_http(
+    endpoint: &Endpoint,
+    bearer: Option<&Bearer>,
+    changes: &Changes,
+) -> Result<Service, Failure> {
+    let (target, transport) = (Target::new(endpoint, bearer), || http::transport(endpoint, bearer));
+    let us = Client::new(ProtocolVersion::LATEST).0;
+    let meta = RequestMetaObject::with_client_context(
+        us.protocol_version,
+        us.client_info,
+        us.capabilities,
+    );
+    let probe = timeout(PROBE_TIMEOUT, http::is_stateless(target.clone(), serde_json::json!(meta)));
+    if probe.await.unwrap_or(Ok(false))? {
+        match open(transport(), ProtocolVersion::LATEST, changes).await {
+            Err(fault) if !fault.needs_authorization() => {}
+            opened => return Ok(opened?),
         }
-        Err(fault @ (Fault::Unsent(_) | Fault::Lost(_))) => return Err(fault.to_string()),
+    }
+    let old = ProtocolVersion::LATEST_WITH_INITIALIZE;
+    let refusal = match open(transport(), old.clone(), changes).await {
+        Ok(service) => return Ok(service),
         Err(refusal) => refusal,
     };
-    let version = offered(&refusal).unwrap_or(ProtocolVersion::LATEST);
-    let second = tokio::time::timeout(PROBE_TIMEOUT, open(transport(), version)).await;
-    match second {
-        Ok(Ok(service)) => Ok(service),
-        Ok(Err(fault)) if fault.to_string() != refusal.to_string() => {
-            Err(format!("{refusal} (and with another version of the protocol: {fault})"))
+    if matches!(refusal.status(), Some(400 | 404 | 405)) && offered(&refusal).is_none() {
+        match timeout(PROBE_TIMEOUT, SseTransport::open(target)).await {
+            Ok(Ok(stream)) => return Ok(open(stream, old, changes).await?),
+            Ok(Err(fault)) if fault.needs_authorization() => return Err(fault.into()),
+            _ => {}
         }
-        _ => Err(refusal.to_string()),
+    }
+    after_refusal(refusal, transport(), changes).await
+}
+
+/// Each try takes a transport of its own.
+pub(super) async fn over_pipes<T: Transport<RoleClient> + 'static>(
+    transport: impl Fn() -> T,
+    changes: &Changes,
+) -> Result<Service, Failure> {
+    match open(transport(), ProtocolVersion::LATEST_WITH_INITIALIZE, changes).await {
+        Ok(service) => Ok(service),
+        Err(refusal) => after_refusal(refusal, transport(), changes).await,
+    }
+}
+
+async fn after_refusal(
+    refusal: Fault,
+    transport: impl Transport<RoleClient> + 'static,
+    changes: &Changes,
+) -> Result<Service, Failure> {
+    if refusal.needs_authorization() || matches!(refusal, Fault::Unsent(_) | Fault::Lost(_)) {
+        return Err(refusal.into());
+    }
+    let version = offered(&refusal).unwrap_or(ProtocolVersion::LATEST);
+    match timeout(PROBE_TIMEOUT, open(transport, version, changes)).await {
+        Ok(Ok(service)) => Ok(service),
+        Ok(Err(fault @ Fault::Challenge(_))) => Err(fault.into()),
+        Ok(Err(fault)) if fault.to_string() != refusal.to_string() => {
+            Err(format!("{refusal} (and with another version of the protocol: {fault})").into())
+        }
+        _ => Err(refusal.into()),
     }
 }
 
 /// The newest version that we know among those that a refusal lists.
-fn offered(refusal: &Fault) -> Option<ProtocolVersion> {
+pub(super) fn offered(refusal: &Fault) -> Option<ProtocolVersion> {
     let Fault::Error { data, .. } = refusal else { return None };
     let listed = data["supported"].as_array()?;
     let mut known = ProtocolVersion::KNOWN_VERSIONS.iter();
@@ -55,15 +102,14 @@ fn offered(refusal: &Fault) -> Option<ProtocolVersion> {
 async fn open(
     transport: impl Transport<RoleClient> + 'static,
     version: ProtocolVersion,
+    changes: &Changes,
 ) -> Result<Service, Fault> {
-    let identity = Implementation::new("runstream", env!("CARGO_PKG_VERSION"));
-    let mut client = ClientConfig::new(ClientCapabilities::default(), identity);
     let lifecycle = match version.has_initialize() {
         true => ClientLifecycleMode::Initialize,
         false => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
     };
-    client.protocol_version = version;
-    let opened = client.serve_with_lifecycle(WithProgress::new(transport), lifecycle).await;
+    let transport = Router::new(transport, changes.clone());
+    let opened = Client::new(version).serve_with_lifecycle(transport, lifecycle).await;
     opened.map_err(|error| match error {
         ClientInitializeError::JsonRpcError(error) => error.into(),
         ClientInitializeError::TransportError { error, .. } => error.into(),

@@ -1,16 +1,16 @@
 //! The streamable HTTP transport. Each request that is posted gets exactly one answer from here,
 //! whatever the server sends.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream::BoxStream};
 use reqwest::{
     Client, Response, Url,
-    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue},
+    header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE},
     redirect::{Action, Attempt, Policy},
 };
 use rmcp::{
-    model::{ClientJsonRpcMessage, GetMeta, JsonRpcMessage, RequestId},
+    model::{ClientJsonRpcMessage, GetMeta, JsonRpcMessage, ProtocolVersion, RequestId},
     transport::{
         StreamableHttpClientTransport,
         common::client_side_sse::ExponentialBackoff,
@@ -20,15 +20,16 @@ use rmcp::{
         },
     },
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use sse_stream::Sse;
 
 use super::{
     event_stream::{self, EventStream},
-    fault::{Fault, MAX_MESSAGE_BYTES},
+    fault::{Challenge, Fault, MAX_MESSAGE_BYTES},
     message::{self, Incoming, Reply},
+    oauth::Bearer,
 };
-use crate::remote::Endpoint;
+use crate::remote::{Endpoint, Secrets};
 
 const MAX_REQUESTS: usize = 256;
 const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
@@ -59,7 +60,10 @@ fn only_for_a_slash(attempt: Attempt<'_>) -> Action {
     if is_same && keeps_body { attempt.follow() } else { attempt.stop() }
 }
 
-pub(super) fn transport(endpoint: &Endpoint) -> StreamableHttpClientTransport<Http> {
+pub(super) fn transport(
+    endpoint: &Endpoint,
+    bearer: Option<&Bearer>,
+) -> StreamableHttpClientTransport<Http> {
     let headers = endpoint.headers.iter().map(|(name, value)| (name.clone(), value.clone()));
     let mut config = StreamableHttpClientTransportConfig::with_uri(endpoint.url.as_str())
         .custom_headers(headers.collect())
@@ -69,23 +73,105 @@ pub(super) fn transport(endpoint: &Endpoint) -> StreamableHttpClientTransport<Ht
     let mut retries = ExponentialBackoff::default();
     (retries.max_times, retries.base_duration) = (Some(STREAM_RETRIES), FIRST_RETRY);
     config.retry_config = Arc::new(retries);
-    StreamableHttpClientTransport::with_client(Http(endpoint.client.clone()), config)
+    StreamableHttpClientTransport::with_client(
+        Http { client: endpoint.client.clone(), bearer: bearer.cloned() },
+        config,
+    )
+}
+
+/// Whether the server speaks a version of the protocol that has no `initialize`. It is asked for its
+/// tools in the way of such a version, which an older server answers or refuses without harm.
+pub(super) async fn is_stateless(target: Target, meta: Value) -> Result<bool, Fault> {
+    let id = RequestId::Number(0);
+    let probe =
+        json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list", "params": {"_meta": meta}});
+    let Ok(probe) = serde_json::from_value(probe) else { return Ok(false) };
+    let mut target = target;
+    for (name, value) in
+        [("mcp-protocol-version", ProtocolVersion::LATEST.as_str()), ("mcp-method", "tools/list")]
+    {
+        target
+            .headers
+            .extend(HeaderValue::try_from(value).map(|it| (HeaderName::from_static(name), it)));
+    }
+    let answer = match target.request(&id, &probe).await {
+        Ok(StreamableHttpPostResponse::Json(answer, _)) => json!(answer),
+        Ok(StreamableHttpPostResponse::Sse(mut events, _)) => loop {
+            let Some(Ok(event)) = events.next().await else { return Ok(false) };
+            let message: Value =
+                serde_json::from_str(&event.data.unwrap_or_default()).unwrap_or_default();
+            if message.get("method").is_none() {
+                break message;
+            }
+        },
+        Err(fault @ Fault::Challenge(_)) => return Err(fault),
+        Err(fault) => {
+            return Ok(super::handshake::offered(&fault).is_some_and(|it| !it.has_initialize()));
+        }
+        Ok(_) => return Ok(false),
+    };
+    Ok(answer["result"].get("resultType").is_some())
 }
 
 #[derive(Clone)]
-pub(super) struct Http(Client);
+pub(super) struct Http {
+    client: Client,
+    /// `None` where OAuth is not in use.
+    bearer: Option<Bearer>,
+}
+
+impl Http {
+    fn target(&self, url: Arc<str>, session: Option<Arc<str>>, headers: Headers) -> Target {
+        let (client, bearer) = (self.client.clone(), self.bearer.clone());
+        Target { client, url, session, headers, bearer, sent_token: None }
+    }
+}
 
 /// Where the requests of a session go.
 #[derive(Clone)]
 pub(super) struct Target {
     client: Client,
-    url: Arc<str>,
+    pub(super) url: Arc<str>,
     session: Option<Arc<str>>,
     headers: Headers,
+    bearer: Option<Bearer>,
+    sent_token: Option<String>,
 }
 
 impl Target {
-    async fn post(&self, message: &ClientJsonRpcMessage) -> reqwest::Result<Response> {
+    pub(super) fn new(endpoint: &Endpoint, bearer: Option<&Bearer>) -> Self {
+        let headers = endpoint.headers.iter().map(|(name, value)| (name.clone(), value.clone()));
+        let http = Http { client: endpoint.client.clone(), bearer: bearer.cloned() };
+        http.target(endpoint.url.as_str().into(), None, headers.collect())
+    }
+
+    /// A server may quote the token that it was sent, which must reach no model or log.
+    pub(super) fn without_token<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut tokens = Secrets::default();
+        let current = self.bearer.as_ref().and_then(Bearer::get);
+        self.sent_token.iter().chain(&current).for_each(|token| tokens.add(token));
+        match current.is_some() || self.sent_token.is_some() {
+            true => tokens.hide(&String::from_utf8_lossy(bytes)).into_bytes().into(),
+            false => bytes.into(),
+        }
+    }
+
+    async fn send(&mut self, request: reqwest::RequestBuilder) -> reqwest::Result<Response> {
+        self.sent_token = self.bearer.as_ref().and_then(Bearer::get);
+        self.sent_token.iter().fold(request, reqwest::RequestBuilder::bearer_auth).send().await
+    }
+
+    /// Opens the one stream of the older SSE transport.
+    pub(super) async fn listen(&mut self) -> reqwest::Result<Response> {
+        let request =
+            self.client.get(&*self.url).headers(self.headers.clone().into_iter().collect());
+        self.send(request.header(ACCEPT, "text/event-stream")).await
+    }
+
+    pub(super) async fn post(
+        &mut self,
+        message: &ClientJsonRpcMessage,
+    ) -> reqwest::Result<Response> {
         let mut headers: reqwest::header::HeaderMap = self.headers.clone().into_iter().collect();
         let mut set = |name, value: Option<&str>| {
             if let Some(value) = value.and_then(|value| HeaderValue::try_from(value).ok()) {
@@ -99,15 +185,15 @@ impl Target {
             set("tracestate", sent.request.get_meta().get_tracestate());
         }
         let request = self.client.post(&*self.url).headers(headers).json(message);
-        request.header(ACCEPT, "application/json, text/event-stream").send().await
+        self.send(request.header(ACCEPT, "application/json, text/event-stream")).await
     }
 
     /// The events that follow `last_event`, or with none those that belong to no request.
     pub(super) async fn events(self, last_event: Option<String>) -> Result<Events, Error> {
-        let Self { client, url, session, headers } = self;
-        let limit = MAX_MESSAGE_BYTES;
+        let Self { client, url, session, headers, bearer, .. } = self;
+        let (token, limit) = (bearer.as_ref().and_then(Bearer::get), MAX_MESSAGE_BYTES);
         client
-            .get_stream_with_max_sse_event_size(url, session, last_event, None, headers, limit)
+            .get_stream_with_max_sse_event_size(url, session, last_event, token, headers, limit)
             .await
     }
 
@@ -118,7 +204,7 @@ impl Target {
     ) -> Result<StreamableHttpPostResponse, Fault> {
         let response = self.post(message).await?;
         if !response.status().is_success() {
-            return Err(refusal(response).await);
+            return Err(refusal(&self, response).await);
         }
         let header = |name| response.headers().get(name).and_then(|it| it.to_str().ok());
         let session = header(SESSION_ID).map(str::to_owned);
@@ -134,8 +220,9 @@ impl Target {
             return Err(Fault::too_large());
         }
         let empty = || Fault::Unreadable(format!("it is empty (HTTP {status})"));
-        let reply =
-            first_reply(&body).filter(|_| !body.trim_ascii().is_empty()).ok_or_else(empty)?;
+        let reply = first_reply(&self.without_token(&body))
+            .filter(|_| !body.trim_ascii().is_empty())
+            .ok_or_else(empty)?;
         let answer = message::answer(id.clone(), outcome_for(id, reply));
         Ok(StreamableHttpPostResponse::Json(answer, session))
     }
@@ -160,8 +247,16 @@ fn first_reply(body: &[u8]) -> Option<Reply> {
     })
 }
 
-async fn refusal(response: Response) -> Fault {
+pub(super) async fn refusal(target: &Target, response: Response) -> Fault {
     let status = Some(response.status().as_u16());
+    let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
+    let challenges: Vec<_> = challenges.filter_map(|value| value.to_str().ok()).collect();
+    let header = Some(challenges.join(", ")).filter(|header| !header.is_empty());
+    let lacks_scope =
+        status == Some(403) && header.iter().any(|it| it.contains("insufficient_scope"));
+    if target.bearer.is_some() && (status == Some(401) || lacks_scope) {
+        return Fault::Challenge(Challenge { lacks_scope, header });
+    }
     if response.status().is_redirection() {
         let message = "redirects are not followed; give the server's own URL".into();
         return Fault::Error { status, message, data: Value::Null };
@@ -170,6 +265,7 @@ async fn refusal(response: Response) -> Fault {
     let reading = read_past(response, MAX_ERROR_BODY_BYTES);
     let body = tokio::time::timeout(Duration::from_secs(2), reading).await;
     let body = body.ok().and_then(Result::ok).unwrap_or_default();
+    let body = target.without_token(&body);
     match first_reply(&body).map(|reply| reply.outcome) {
         Some(Err(Fault::Error { message, data, .. })) => Fault::Error { status, message, data },
         _ => {
@@ -195,7 +291,7 @@ impl StreamableHttpClient for Http {
         _token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Error> {
-        let target = Target { client: self.0.clone(), url, session, headers };
+        let mut target = self.target(url, session, headers);
         let JsonRpcMessage::Request(request) = &message else {
             // If a refusal matters, the next request meets it too.
             target.post(&message).await.map_err(reqwest::Error::without_url)?;
@@ -214,16 +310,17 @@ impl StreamableHttpClient for Http {
         _token: Option<String>,
         headers: Headers,
     ) -> Result<Events, Error> {
-        Target { client: self.0.clone(), url, session, headers }.events(last_event).await
+        self.target(url, session, headers).events(last_event).await
     }
 
     async fn delete_session(
         &self,
         url: Arc<str>,
         session: Arc<str>,
-        token: Option<String>,
+        _token: Option<String>,
         headers: Headers,
     ) -> Result<(), Error> {
-        self.0.delete_session(url, session, token, headers).await
+        let token = self.bearer.as_ref().and_then(Bearer::get);
+        self.client.delete_session(url, session, token, headers).await
     }
 }

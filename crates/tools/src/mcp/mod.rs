@@ -1,35 +1,41 @@
 //! Tools from Model Context Protocol servers.
 
+mod call;
+mod catalog;
+mod connection;
+mod elicitation;
 mod event_stream;
 mod fault;
 mod file;
 mod handshake;
 mod http;
+mod link;
 mod message;
+mod oauth;
 mod outline;
+mod output;
 mod pending;
 mod pipes;
 mod pool;
-mod progress;
+mod routing;
 mod schema;
 mod session;
+mod sse;
 mod stdio;
 mod tool;
+mod waiting;
 
 use std::{
-    collections::HashSet,
     ffi::OsString,
     fmt,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
-use runstream_agent::Tool;
+pub use connection::McpConnection;
+pub use oauth::{McpLogin, McpOAuth};
 
 use crate::{SetupError, environment::Environment, remote::SecretHeaders};
-use pool::Pool;
-use tool::McpTool;
 
 const DEFAULT_STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -43,6 +49,7 @@ pub struct McpServer {
     folder: Option<PathBuf>,
     headers: Vec<(String, String)>,
     secret_headers: SecretHeaders,
+    oauth: Option<McpOAuth>,
     timeout: Option<Duration>,
     startup_timeout: Duration,
     only: Option<Vec<String>>,
@@ -61,7 +68,7 @@ impl McpServer {
         Self::new(name.into(), Address::Command(command.into()))
     }
 
-    /// A server that speaks streamable HTTP. Its tools are named `NAME__TOOL`.
+    /// A server that speaks streamable HTTP, or the older SSE transport. Its tools are named `NAME__TOOL`.
     pub fn http(name: impl Into<String>, url: impl Into<String>) -> Self {
         Self::new(name.into(), Address::Url(url.into()))
     }
@@ -80,6 +87,7 @@ impl McpServer {
             folder: None,
             headers: Vec::new(),
             secret_headers: SecretHeaders::default(),
+            oauth: None,
             timeout: None,
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
             only: None,
@@ -139,6 +147,12 @@ impl McpServer {
         self
     }
 
+    /// Says how users sign in. Most servers that want OAuth need none of these settings.
+    pub fn oauth(mut self, settings: McpOAuth) -> Self {
+        self.oauth = Some(settings);
+        self
+    }
+
     /// Stops a call that reports no progress for this long, in place of the agent's tool time-out.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
@@ -165,25 +179,30 @@ impl McpServer {
 
     /// Starts or reaches the server, and lists its tools.
     pub async fn connect(&self) -> Result<McpConnection, SetupError> {
-        let (pool, mut listed) = Pool::open(self.clone()).await.map_err(SetupError)?;
-        let is_listed = |name: &String| listed.iter().any(|tool| tool.name == *name);
-        if let Some(missing) = self.only.iter().flatten().find(|name| !is_listed(name)) {
-            pool.shutdown().await;
-            let names: Vec<&str> = listed.iter().map(|tool| &*tool.name).collect();
-            return Err(SetupError(format!(
-                "The MCP server {:?} has no tool named {missing:?}. It has {names:?}.",
-                self.name
-            )));
-        }
-        let mut seen = HashSet::new();
-        listed.retain(|tool| {
-            let name = tool.name.to_string();
-            self.only.as_ref().is_none_or(|only| only.contains(&name))
-                && !self.except.contains(&name)
-                && seen.insert(name)
-        });
-        let tools = listed.into_iter().map(|tool| Arc::new(McpTool::new(pool.clone(), tool)) as _);
-        Ok(McpConnection { tools: tools.collect(), pool })
+        McpConnection::open(self).await
+    }
+
+    /// Begins to sign in the person at this machine. Their tokens are kept in a private file, for
+    /// runs that have no user and no host.
+    pub async fn login(&self) -> Result<McpLogin, SetupError> {
+        McpLogin::begin(self).await.map_err(SetupError)
+    }
+
+    /// Deletes what [`login`](Self::login) has kept, and says whether there was anything.
+    pub async fn logout(&self) -> Result<bool, SetupError> {
+        McpLogin::forget(self).await.map_err(SetupError)
+    }
+
+    fn uses(&self, tool: &str) -> bool {
+        let has = |names: &[String]| names.iter().any(|name| name == tool);
+        self.only.as_deref().is_none_or(has) && !has(&self.except)
+    }
+
+    fn may_use_oauth(&self) -> bool {
+        let Address::Url(url) = &self.address else { return false };
+        self.secret_headers.0.is_empty()
+            && !self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
+            && reqwest::Url::parse(url).is_ok_and(|url| url.username().is_empty())
     }
 }
 
@@ -191,34 +210,5 @@ impl McpServer {
 impl fmt::Debug for McpServer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("McpServer").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-/// A connected MCP server. It stays connected until [`shutdown`](Self::shutdown), or until this,
-/// its clones and its tools have all been dropped.
-#[derive(Clone)]
-pub struct McpConnection {
-    pool: Arc<Pool>,
-    tools: Vec<Arc<dyn Tool>>,
-}
-
-impl McpConnection {
-    /// The server's tools, as it listed them on connecting.
-    pub fn tools(&self) -> Vec<Arc<dyn Tool>> {
-        self.tools.clone()
-    }
-
-    /// Ends the session, and returns when a stdio server's processes are gone. Running and later
-    /// calls fail.
-    pub async fn shutdown(&self) {
-        self.pool.shutdown().await;
-    }
-}
-
-impl fmt::Debug for McpConnection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("McpConnection")
-            .field("name", &self.pool.shared.server.name)
-            .finish_non_exhaustive()
     }
 }

@@ -7,11 +7,17 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use rmcp::model::Tool;
-use runstream_agent::{ToolContext, ToolError};
+use runstream_agent::{RunContext, ToolError};
 use tokio::time::Instant;
 
-use super::{Address, McpServer, session::Link};
+use super::{
+    Address, McpServer,
+    catalog::Catalog,
+    fault::Failure,
+    link::Link,
+    oauth::{OAuth, Token},
+    waiting::WaitingCalls,
+};
 
 /// Past this, the connection that was used longest ago is closed, once its calls have ended.
 const MAX_USERS: usize = 256;
@@ -21,6 +27,9 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Pool {
     /// For a server that takes users' secrets, it has only listed the tools, and is closed.
     pub(super) shared: Arc<Link>,
+    /// `None` for a server that gets its credential in some other way.
+    pub(super) oauth: Option<Arc<OAuth>>,
+    pub(super) waiting: WaitingCalls,
     /// `None` after a shutdown.
     by_user: Mutex<Option<HashMap<Credential, Pooled>>>,
 }
@@ -31,6 +40,8 @@ struct Credential {
     holder: String,
     user: Option<String>,
     headers: Vec<(String, String)>,
+    /// Names one OAuth consent, through all its tokens.
+    grant: Option<String>,
 }
 
 struct Pooled {
@@ -45,40 +56,78 @@ impl Pooled {
 }
 
 impl Pool {
-    pub(super) async fn open(server: McpServer) -> Result<(Arc<Self>, Vec<Tool>), String> {
+    /// A server that wants OAuth consent before it lists its tools is left unconnected.
+    pub(super) async fn open(server: McpServer) -> Result<Arc<Self>, String> {
         let is_by_user = !server.secret_headers.0.is_empty();
         let fault = match server.address {
             Address::Command(_) if is_by_user => Err("it has a command, so it takes no headers"),
+            _ if server.oauth.is_some() && !server.may_use_oauth() => {
+                Err("OAuth needs a URL, with no Authorization header and no user's secret")
+            }
             _ => server.secret_headers.check(),
         };
         fault.map_err(|why| format!("Cannot set up the MCP server {:?}: {why}.", server.name))?;
-        let (link, tools) = Link::open(server).await.map_err(|why| match is_by_user {
-            true => format!(
-                "{why} Its tools are listed once, at the start, with no user's secret. If that \
-                 needs a credential, give one of your own in a header of the same name. No call \
-                 is made with it."
-            ),
-            false => why,
-        })?;
-        let pool =
-            Arc::new(Self { shared: Arc::new(link), by_user: Mutex::new(Some(HashMap::new())) });
+        let (oauth, shared) = (OAuth::of(&server), Arc::new(Link::new(server)));
+        match (shared.session().await, &oauth) {
+            (Ok(_), _) => {}
+            (Err(Failure { challenge: Some(challenge), message }), Some(oauth)) => {
+                oauth.confirm(&challenge, message).await?;
+            }
+            (Err(Failure { message, .. }), _) if is_by_user => {
+                return Err(format!(
+                    "{message} Its tools are listed once, at the start, with no user's secret. If \
+                     that needs a credential, give one of your own in a header of the same name. \
+                     No call is made with it."
+                ));
+            }
+            (Err(failure), _) => return Err(failure.message),
+        }
+        let (waiting, by_user) = (WaitingCalls::default(), Mutex::new(Some(HashMap::new())));
+        let pool = Arc::new(Self { shared, oauth, waiting, by_user });
         if is_by_user {
             pool.shared.shutdown().await;
+        }
+        if is_by_user || pool.oauth.is_some() {
             tokio::spawn(close_idle(Arc::downgrade(&pool)));
         }
-        Ok((pool, tools))
+        Ok(pool)
     }
 
-    /// The link that this call is to use. One that is new connects when it is first used.
-    pub(super) fn link_for(&self, call: &ToolContext) -> Result<Arc<Link>, ToolError> {
+    /// What the server offers this run, and whether that is by its user's consent. `None` if it
+    /// shows nothing without.
+    pub(super) async fn catalog_for(&self, run: &RunContext) -> (Option<Arc<Catalog>>, bool) {
+        let mut refused = None;
+        while let Some(oauth) = &self.oauth
+            && let Ok(Some(token)) = oauth.token(run, refused.as_ref()).await
+            && let Ok(link) = self.link_for(run, Some(&token))
+        {
+            let is_refused =
+                link.open().await.is_err_and(|it| it.challenge.is_some_and(|it| !it.lacks_scope));
+            if let Some(catalog) = link.catalog().await {
+                return (Some(catalog), true);
+            }
+            if !is_refused || refused.replace(token).is_some() {
+                break;
+            }
+        }
+        (self.shared.catalog().await, false)
+    }
+
+    /// The link that this run is to use. One that is new connects when it is first used.
+    pub(super) fn link_for(
+        &self,
+        run: &RunContext,
+        token: Option<&Token>,
+    ) -> Result<Arc<Link>, ToolError> {
         let server = &self.shared.server;
-        if server.secret_headers.0.is_empty() {
+        if server.secret_headers.0.is_empty() && token.is_none() {
             return Ok(self.shared.clone());
         }
         let credential = Credential {
-            holder: call.run().secrets().holder().to_owned(),
-            user: call.user().map(String::from),
-            headers: server.secret_headers.values(call.run().secrets())?,
+            holder: run.secrets().holder().to_owned(),
+            user: run.user().map(String::from),
+            headers: server.secret_headers.values(run.secrets())?,
+            grant: token.map(|token| token.grant.clone()),
         };
         let mut by_user = self.by_user();
         // The closed link tells the call that the server has been shut down.
@@ -94,9 +143,12 @@ impl Pool {
                     |name: &str| headers.iter().any(|it| it.0.eq_ignore_ascii_case(name));
                 server.headers.retain(|(name, _)| !is_users(name));
                 server.headers.extend_from_slice(headers);
-                Pooled { link: Arc::new(Link::unopened(server)), last_used: Instant::now() }
+                Pooled { link: Arc::new(Link::new(server)), last_used: Instant::now() }
             });
         pooled.last_used = Instant::now();
+        if let (Some(bearer), Some(token)) = (&pooled.link.bearer, token) {
+            bearer.set(token);
+        }
         Ok(pooled.link.clone())
     }
 

@@ -1,4 +1,4 @@
-//! The connection to one server, made again when it breaks.
+//! One session with a server, and what a failure says about it.
 
 use std::{
     sync::{
@@ -10,18 +10,21 @@ use std::{
 
 use rmcp::{
     Peer, RoleClient,
-    model::{ClientRequest, ListToolsRequest, ServerResult, Tool},
+    model::{ClientRequest, ListToolsRequest, ServerResult},
     service::{PeerRequestOptions, RequestHandle},
 };
 use tokio::{runtime::Handle, sync::Mutex, time::timeout};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{
     Address, McpServer,
-    fault::Fault,
-    handshake::{Service, handshake},
+    catalog::{self, Catalog},
+    fault::{Failure, Fault},
+    handshake::{self, Service},
     http,
+    oauth::Bearer,
     pipes::Pipes,
+    routing::Changes,
     stdio::ServerProcess,
 };
 use crate::remote::Secrets;
@@ -32,61 +35,10 @@ const CANCEL_TIMEOUT: Duration = Duration::from_secs(10);
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ERROR_BYTES: usize = 2048;
 
-/// One connection, which all the tools of a server can use.
-pub(super) struct Link {
-    pub(super) server: McpServer,
-    session: Mutex<Option<Arc<Session>>>,
-    closed: CancellationToken,
-}
-
-impl Link {
-    pub(super) async fn open(server: McpServer) -> Result<(Self, Vec<Tool>), String> {
-        let (session, tools) = Session::start(&server).await?;
-        let session = Mutex::new(Some(Arc::new(session)));
-        Ok((Self { server, session, closed: CancellationToken::new() }, tools))
-    }
-
-    pub(super) fn unopened(server: McpServer) -> Self {
-        Self { server, session: Mutex::new(None), closed: CancellationToken::new() }
-    }
-
-    /// A session that works, as far as can be known.
-    pub(super) async fn session(&self) -> Result<Arc<Session>, String> {
-        let session = self.current().await?;
-        match session.resolve_doubts().await {
-            true => Ok(session),
-            false => self.current().await,
-        }
-    }
-
-    /// Only a call starts the server again, so one that keeps crashing does not spin.
-    async fn current(&self) -> Result<Arc<Session>, String> {
-        let current = self.closed.run_until_cancelled(async {
-            let mut slot = self.session.lock().await;
-            if let Some(session) = slot.as_ref().filter(|session| session.is_usable()) {
-                return Ok(session.clone());
-            }
-            *slot = None;
-            let (session, _) = Session::start(&self.server).await?;
-            Ok(slot.insert(Arc::new(session)).clone())
-        });
-        let closed = || Err(format!("The MCP server {:?} has been shut down.", self.server.name));
-        current.await.unwrap_or_else(closed)
-    }
-
-    pub(super) async fn shutdown(&self) {
-        self.closed.cancel();
-        let mut slot = self.session.lock().await;
-        if let Some(session) = slot.take() {
-            let _ = timeout(CLOSE_TIMEOUT, session.cancels.wait()).await;
-            let _ = session.service.lock().await.close_with_timeout(CLOSE_TIMEOUT).await;
-            epitaph(session.process.as_ref()).await;
-        }
-    }
-}
-
 pub(super) struct Session {
-    peer: Peer<RoleClient>,
+    pub(super) peer: Peer<RoleClient>,
+    changes: Changes,
+    _subscription: Option<AbortOnDropHandle<()>>,
     /// Cancel notices on their way, which a shutdown must not overtake.
     cancels: TaskTracker,
     service: Mutex<Service>,
@@ -110,19 +62,28 @@ pub(super) enum Diagnosis {
 }
 
 impl Session {
-    async fn start(server: &McpServer) -> Result<(Self, Vec<Tool>), String> {
-        let (mut process, mut secrets) = (None, Secrets::default());
+    pub(super) async fn start(
+        server: &McpServer,
+        bearer: Option<&Bearer>,
+    ) -> Result<(Self, Arc<Catalog>), Failure> {
+        let (mut process, mut secrets, changes) = (None, Secrets::default(), Changes::default());
         let starting = async {
-            let service = connect(server, &mut process, &mut secrets).await?;
-            let tools = service.list_all_tools().await.map_err(Fault::from);
-            Ok((service, tools.map_err(|fault| format!("it cannot list its tools: {fault}"))?))
+            let service = connect(server, bearer, &changes, &mut process, &mut secrets).await?;
+            let subscription = catalog::subscribe(service.peer()).await;
+            let catalog = Catalog::read(service.peer()).await.map_err(|fault| match fault {
+                Fault::Challenge(_) => Failure::from(fault),
+                _ => format!("it cannot list its tools: {fault}").into(),
+            })?;
+            Ok((service, subscription, catalog))
         };
         let deadline = server.startup_timeout;
-        let started = timeout(deadline, starting).await;
-        match started.unwrap_or_else(|_| Err(format!("it did not answer within {deadline:?}"))) {
-            Ok((service, tools)) => {
+        let late = |_| Err(Failure::from(format!("it did not answer within {deadline:?}")));
+        match timeout(deadline, starting).await.unwrap_or_else(late) {
+            Ok((service, subscription, catalog)) => {
                 let session = Self {
                     peer: service.peer().clone(),
+                    changes,
+                    _subscription: subscription,
                     cancels: TaskTracker::new(),
                     service: Mutex::new(service),
                     process,
@@ -132,18 +93,36 @@ impl Session {
                 };
                 // A closed tracker still takes tasks, and can be waited for.
                 session.cancels.close();
-                Ok((session, tools))
+                Ok((session, catalog))
             }
-            Err(reason) => Err(format!(
-                "Cannot connect to the MCP server {:?}: {}.{}",
-                server.name,
-                excerpt(&secrets.hide(&reason)),
-                secrets.hide(&epitaph(process.as_ref()).await)
-            )),
+            Err(Failure { message, challenge }) => {
+                let message = format!(
+                    "Cannot connect to the MCP server {:?}: {}.{}",
+                    server.name,
+                    excerpt(&secrets.hide(&message)),
+                    secrets.hide(&epitaph(process.as_ref()).await)
+                );
+                Err(Failure { message, challenge })
+            }
         }
     }
 
-    fn is_usable(&self) -> bool {
+    pub(super) async fn close(&self) {
+        let _ = timeout(CLOSE_TIMEOUT, self.cancels.wait()).await;
+        let _ = self.service.lock().await.close_with_timeout(CLOSE_TIMEOUT).await;
+        epitaph(self.process.as_ref()).await;
+    }
+
+    /// Whether the server has told of a change since this was last asked.
+    pub(super) fn take_changes(&self) -> bool {
+        self.changes.swap(false, Ordering::Relaxed)
+    }
+
+    pub(super) fn note_changes(&self) {
+        self.changes.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
         !self.is_broken.load(Ordering::Relaxed) && !self.peer.is_transport_closed()
     }
 
@@ -171,7 +150,7 @@ impl Session {
     }
 
     /// Says whether the session still works. A server that is only busy is waited for.
-    async fn resolve_doubts(self: &Arc<Self>) -> bool {
+    pub(super) async fn resolve_doubts(self: &Arc<Self>) -> bool {
         let doubts = self.doubts.load(Ordering::Relaxed);
         if doubts == 0 {
             return true;
@@ -188,6 +167,7 @@ impl Session {
         let diagnosis = match fault {
             Fault::Unsent(_) => Diagnosis::LostBefore,
             Fault::Lost(_) => Diagnosis::Lost,
+            Fault::Challenge(_) => Diagnosis::Intact,
             _ if self.process.is_some() || fault.status() == Some(429) => Diagnosis::Intact,
             Fault::Error { .. } => match timeout(CHECK_TIMEOUT, self.check()).await {
                 Ok(Err(again)) if fault.is_same_refusal(&again) => Diagnosis::LostBefore,
@@ -210,7 +190,11 @@ impl Session {
             Diagnosis::Intact if matches!(fault, Fault::Error { status: None, .. }) => {
                 return format!("The MCP server {server:?} answered with an error: {cause}");
             }
-            Diagnosis::Intact if fault.status() == Some(429) => "The call was not run.",
+            Diagnosis::Intact
+                if fault.status() == Some(429) || matches!(fault, Fault::Challenge(_)) =>
+            {
+                "The call was not run."
+            }
             Diagnosis::Intact => "The call may have taken effect.",
             Diagnosis::LostBefore => "The call was not run; the next one connects again.",
             Diagnosis::Lost => "The call may have taken effect; the next one connects again.",
@@ -251,9 +235,11 @@ impl Drop for Unanswered {
 /// Fills `process` and `secrets` as it goes, so that a failure or a time-out can be explained.
 async fn connect(
     server: &McpServer,
+    bearer: Option<&Bearer>,
+    changes: &Changes,
     process: &mut Option<ServerProcess>,
     secrets: &mut Secrets,
-) -> Result<Service, String> {
+) -> Result<Service, Failure> {
     match &server.address {
         Address::Command(program) => {
             server.environment.set.values().for_each(|value| secrets.add(&value.to_string_lossy()));
@@ -261,12 +247,12 @@ async fn connect(
                 .map_err(|error| format!("cannot run {program:?}: {error}"))?;
             *process = Some(started);
             let pipes = Pipes::new(output, input);
-            handshake(|| pipes.clone()).await
+            handshake::over_pipes(|| pipes.clone(), changes).await
         }
         Address::Url(url) => {
             let endpoint = http::endpoint(url, &server.headers)?;
             secrets.add_endpoint(&endpoint);
-            handshake(|| http::transport(&endpoint)).await
+            handshake::over_http(&endpoint, bearer, changes).await
         }
     }
 }

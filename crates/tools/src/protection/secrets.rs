@@ -34,6 +34,7 @@ pub(crate) const SECRET_FILES: &[&str] = &[
     "{.config/gh,.config/gcloud,.config/google-chrome,.config/chromium,.local/share/keyrings}/",
     "{.cargo/credentials,.gem/credentials,.docker/config.json,.m2/settings.xml,huggingface/token}",
     "{.claude/.credentials.json,.codex/auth.json,.terraform.d/credentials.tfrc.json}",
+    "runstream/mcp-logins/",
     // Settings that only sometimes hold a login
     r"{.npmrc,npmrc,.yarnrc.yml,pip.conf,.condarc,.cargo/config,.cargo/config.toml}:(?im)^.*((auth|token|password)\w*\W?\s*[=:]|://[^/\s]*:[^/\s]*@).*",
     r"{.gitconfig,*.git/config,.bare/config,.git/modules/**/config}:(?im)^.*(extraheader|password|https?://[^/\s]*@).*",

@@ -18,7 +18,7 @@ from ._errors import (
 from ._guardrails import Block, Guardrail, guardrail
 from ._hooks import AfterRun, AfterTool, BeforeModel, BeforeTool
 from ._input import Decision, InputRequest, PermissionRequest
-from ._mcp import McpServer
+from ._mcp import McpOAuth, McpServer
 from ._messages import (
     AssistantMessage,
     ProviderToolResultBlock,
@@ -75,6 +75,7 @@ __all__ = [
     "GuardrailBlocked",
     "InputRequest",
     "InvalidSignature",
+    "McpOAuth",
     "McpServer",
     "MissingSecret",
     "Model",

@@ -58,6 +58,7 @@ class _Spec(TypedDict, total=False):
     max_steps_message: str
     retry_delay: Seconds
     max_parallel_tools: int
+    tool_search_threshold: int
     tool_timeout: Seconds
     max_tool_output: int
     context_window: int

@@ -1,6 +1,6 @@
 """Calls that wait for someone outside the run, and the decisions on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 
@@ -13,11 +13,20 @@ class InputRequest:
     arguments: dict[str, Any]
     """Exactly what the tool would be given."""
     reason: str
-    """`approval`, or `question` or `client_tool`, which want an answer."""
+    """`approval`, or `question` or `client_tool`, which want an answer. A tool that asks gives
+    `elicitation` or `authorization`."""
     rule: str | None = None
     """For an approval, the allow rule that "always" stands for."""
     caution: str | None = None
     """For an approval, why the call asks though a rule may seem to allow it."""
+    message: str | None = None
+    """What a tool that asks says to the user."""
+    schema: dict[str, Any] | None = None
+    """The JSON Schema of the form that it wants filled in."""
+    url: str | None = None
+    """The page that it wants the user to open."""
+    state: str | None = field(default=None, repr=False)
+    """Its own note of how far it has come."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,8 +61,13 @@ class Decision:
         return cls({"action": "deny", "reason": reason or None})
 
     @classmethod
+    def cancel(cls) -> "Decision":
+        """Dismisses an elicitation with neither a yes nor a no."""
+        return cls({"action": "deny", "cancelled": True})
+
+    @classmethod
     def answer(cls, output: Any) -> "Decision":
-        """Answers a question, or gives a client tool's result."""
+        """Answers a question, fills in a form, or gives a client tool's result."""
         return cls({"action": "answer", "output": output})
 
     @classmethod

@@ -15,6 +15,20 @@ class McpSettings(TypedDict, total=False):
     except_tools: Iterable[str]
 
 
+class McpOAuth(TypedDict, total=False):
+    """How users sign in to a server. Most servers that want OAuth need none of this."""
+
+    client_id: str
+    client_secret: str
+    client_metadata_url: str
+    issuer: str
+    scopes: Iterable[str]
+    callback_port: int
+    redirect_url: str
+    shared: bool
+    private_network: bool
+
+
 class McpServer:
     """Make one with `stdio`, `http` or `from_file`. Its tools are named `SERVER__TOOL`."""
 
@@ -44,11 +58,15 @@ class McpServer:
         *,
         headers: Mapping[str, str] | None = None,
         headers_secret: Mapping[str, str] | None = None,
+        oauth: McpOAuth | None = None,
         **settings: Unpack[McpSettings],
     ) -> "McpServer":
         """`headers_secret` gives headers the names of the user's secrets that are their values."""
-        place = {"url": url, "headers": headers or {}, "headers_secret": headers_secret or {}}
-        return cls._one({"name": name, "args": [], "env": {}, **place}, settings)
+        place: dict[str, Any] = {"headers": headers or {}, "headers_secret": headers_secret or {}}
+        if oauth is not None:
+            refuse_unknown(oauth, McpOAuth.__annotations__)
+            place["oauth"] = {**oauth, "scopes": listed(oauth.get("scopes", ()), "scopes")}
+        return cls._one({"name": name, "url": url, "args": [], "env": {}, **place}, settings)
 
     @classmethod
     def from_file(cls, path: Path) -> "McpServer":

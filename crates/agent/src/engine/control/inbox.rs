@@ -15,7 +15,7 @@ use runstream_protocol::{
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Refused, Steering, agent::InputHandler, permission::Rule};
+use crate::{Refused, Steering, agent::InputHandler, check_answer, permission::Rule};
 
 const MAX_WAITING_MESSAGES: usize = 64;
 
@@ -39,6 +39,8 @@ struct State {
 
 struct OpenRequest {
     reason: InputReason,
+    /// The request, if it has a form that an answer must fit.
+    form: Option<Box<InputRequest>>,
     handler: Option<AbortOnDropHandle<()>>,
 }
 
@@ -72,7 +74,8 @@ impl Inbox {
 
     /// From now on, a decision on this request is taken.
     pub(crate) fn open(&self, request: &InputRequest) {
-        let open = OpenRequest { reason: request.reason, handler: None };
+        let form = request.prompt.schema.as_ref().map(|_| Box::new(request.clone()));
+        let open = OpenRequest { reason: request.reason, form, handler: None };
         self.state.lock().open.insert(request.call_id.clone(), open);
     }
 
@@ -85,10 +88,12 @@ impl Inbox {
         };
         let (inbox, handler) = (self.clone(), handler.clone());
         open.handler = Some(AbortOnDropHandle::new(crate::caller::spawn(async move {
-            let (call_id, reason) = (request.call_id.clone(), request.reason);
+            let (asked, call_id, reason) =
+                (request.clone(), request.call_id.clone(), request.reason);
+            let fits = |reply: &Decision| reply.fits(reason) && check_answer(&asked, reply).is_ok();
             let decision =
                 match AssertUnwindSafe(async { handler(request).await }).catch_unwind().await {
-                    Ok(Some(unfit)) if !unfit.fits(reason) => Some(Decision::deny(format!(
+                    Ok(Some(unfit)) if !fits(&unfit) => Some(Decision::deny(format!(
                         "The input handler gave no fit reply to a {reason}."
                     ))),
                     Ok(decision) => decision,
@@ -119,6 +124,9 @@ impl Inbox {
             .is_some_and(|fields| fields.values().any(crate::nesting::nests_too_deep))
         {
             return Err(Refused::TooDeep);
+        }
+        if let Some(form) = &open.form {
+            check_answer(form, &decision).map_err(Refused::DoesNotFit)?;
         }
         state.open.remove(call_id);
         state.decisions.insert(call_id.clone(), decision);

@@ -138,7 +138,11 @@ impl Engine {
         if self.state.is_bound_by_text() {
             return Err(Stop::failed("interrupted", "The answer was cut off by a restart."));
         }
+        if self.agent.has_varying_tools {
+            self.refresh_tools().await?;
+        }
         self.restore_plan();
+        self.offer_search();
         let usage = self.state.usage_in_flight().map(|mut usage| {
             usage.cost_usd = self.model(self.state.fallback()).cost_usd(&usage);
             usage

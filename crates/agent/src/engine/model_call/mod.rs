@@ -48,9 +48,13 @@ impl Engine {
         let (step, fallback) = (self.state.steps_answered() + 1, self.fallback_to_use());
         let is_new_model = fallback != self.state.fallback();
         self.recovery.take_if(|_| is_new_model);
+        if self.agent.has_varying_tools && !self.hooks_have_planned(step) {
+            Box::pin(self.refresh_tools()).await?;
+        }
         if self.needs_plan(step) {
             Box::pin(self.plan_step(step)).await?;
         }
+        self.offer_search();
         match self.recovery {
             Some(_) => self.compact_to_recover().await?,
             None => self.compact_if_large().await?,

@@ -91,8 +91,10 @@ impl Engine {
     }
 
     /// An answer is a tool's output, so the same checks apply before it is logged.
+    /// A form goes to its tool, whose result is checked in turn.
     async fn review_answer(&self, mut decision: Decision, request: &InputRequest) -> Reviewed {
         let call = self.state.calls().iter().find(|it| it.request.call_id == request.call_id);
+        let call = call.filter(|_| !request.reason.is_from_tool());
         let (Decision::Answer { output, is_error, .. }, Some(call)) = (&mut decision, call) else {
             return (decision, None);
         };

@@ -12,11 +12,12 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
+    asking::HeldRequest,
     before_tool::PermissionCheck,
     delegation::SubAgent,
     task::{TaskEvent, ToolTask},
 };
-use crate::engine::GeneratorState;
+use crate::{NeedsInput, engine::GeneratorState};
 
 pub(super) struct InFlight {
     /// Hooks before a call that have not answered. The other calls go on meanwhile.
@@ -25,6 +26,9 @@ pub(super) struct InFlight {
     pub(super) checked: HashMap<CallId, PermissionCheck>,
     /// Calls that have passed the gate and wait for their turn, with what was said of each.
     pub(super) admitted: HashMap<CallId, PermissionCheck>,
+    /// What tools have ended their tasks to ask, until it is logged.
+    pub(super) asking: HashMap<CallId, NeedsInput>,
+    pub(super) held: Vec<HeldRequest>,
     pub(super) stop: CancellationToken,
     pub(super) events: UnboundedSender<TaskEvent>,
     received: UnboundedReceiver<TaskEvent>,
@@ -40,6 +44,8 @@ impl InFlight {
             callbacks: HashMap::new(),
             checked: HashMap::new(),
             admitted: HashMap::new(),
+            asking: HashMap::new(),
+            held: Vec::new(),
             stop: cancelled.child_token(),
             events,
             received,
@@ -55,7 +61,9 @@ impl InFlight {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.count() == 0 && self.callbacks.is_empty()
+        self.count() == 0
+            && self.callbacks.is_empty()
+            && !self.held.iter().any(|it| it.forbids_pause)
     }
 
     /// Moves the answers that have come to `checked`.
@@ -85,8 +93,8 @@ impl InFlight {
         self.sub_agents.iter().for_each(|sub_agent| sub_agent.signals.suspend());
     }
 
-    /// The next event to log, or `None` when a sub-agent's stream has ended. Sources take turns,
-    /// so that a busy one cannot starve the others.
+    /// The next event to log, or `None` when a tool asks or a sub-agent's stream has ended. Sources
+    /// take turns, so that a busy one cannot starve the others.
     pub(super) fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<EventKind>> {
         self.tools_first = !self.tools_first;
         for tools in [self.tools_first, !self.tools_first] {
@@ -104,6 +112,11 @@ impl InFlight {
             TaskEvent::Result(call_id, kind) => {
                 self.tools.remove(&call_id);
                 Some(kind)
+            }
+            TaskEvent::Asks(call_id, needs) => {
+                self.tools.remove(&call_id);
+                self.asking.insert(call_id, needs);
+                None
             }
         })
     }

@@ -2,10 +2,11 @@
 //!
 //! A call passes [`permission`] and the hooks ([`before_tool`]), perhaps waits for a decision
 //! ([`decisions`]), waits for its turn ([`order`]), and then runs as a [`task`] or a sub-agent
-//! ([`delegation`]). Its result passes [`after_tool`]. Its phase is in the folded state, and what is
+//! ([`delegation`]). A task may end by [`asking`] the user, and then runs again. Its result passes [`after_tool`]. Its phase is in the folded state, and what is
 //! under way in this process is in [`in_flight`].
 
 mod after_tool;
+mod asking;
 mod before_tool;
 mod decisions;
 mod delegation;
@@ -43,6 +44,7 @@ impl Engine {
             in_flight.stop.cancel();
             in_flight.callbacks.clear();
             self.drain(&mut in_flight).await;
+            self.abandon_requests(&mut in_flight).await;
         }
         outcome
     }
@@ -83,13 +85,14 @@ impl Engine {
         let mut earlier: Option<Overlap> = None;
         self.state.calls().iter().filter(|call| call.is_open()).find(|call| {
             let call_id = &call.request.call_id;
-            let entry = self.toolbox().get(&call.request.tool).map(|entry| &**entry);
+            let entry = self.toolbox().resolve(&call.request.tool).map(|entry| &**entry);
             let awaits_callback = in_flight.callbacks.contains_key(call_id);
             let own = Overlap::of(call, entry, awaits_callback);
             let is_its_turn = earlier.is_none_or(|earlier| earlier.and(own).is_possible());
             earlier = Some(earlier.map_or(own, |earlier| earlier.and(own)));
             match &call.phase {
-                CallPhase::Done(_) | CallPhase::Running { .. } => false,
+                CallPhase::Done(_) => false,
+                CallPhase::Running { .. } => in_flight.asking.contains_key(call_id),
                 CallPhase::Waiting(_) => self.inbox.has_decision(call_id),
                 CallPhase::Delegated(_) if in_flight.has_sub_agent(call_id) => false,
                 CallPhase::Delegated(delegation) => match delegation.state.status() {
@@ -117,6 +120,7 @@ impl Engine {
         let next = poll_fn(|cx| {
             self.inbox.watch(cx.waker());
             in_flight.poll_callbacks(cx);
+            self.poll_held(in_flight, cx);
             if self.next_ready_call(in_flight, suspending).is_some()
                 || in_flight.is_idle() && self.may_pause()
             {
@@ -139,9 +143,13 @@ impl Engine {
     async fn advance(&mut self, call: &Call, in_flight: &mut InFlight) -> Result<(), Stop> {
         let call_id = &call.request.call_id;
         let still_retry_safe =
-            self.toolbox().get(&call.request.tool).is_some_and(|tool| tool.spec.retry_safe);
+            self.toolbox().resolve(&call.request.tool).is_some_and(|tool| tool.spec.retry_safe);
         match &call.phase {
-            CallPhase::Waiting(request) => self.receive_input(request).await?,
+            CallPhase::Running { .. } => self.ask_for_tool(call, in_flight).await,
+            CallPhase::Waiting(request) => {
+                self.receive_input(request).await?;
+                self.after_decision(request, in_flight).await?;
+            }
             CallPhase::Delegated(delegation) => {
                 self.advance_delegation(call, delegation, in_flight).await?
             }
@@ -170,7 +178,7 @@ impl Engine {
     /// A call that has been announced starts even if the run is suspended meanwhile: left
     /// unstarted, it would look to the next owner like one whose outcome is unknown.
     async fn start_call(&mut self, call: &Call, in_flight: &mut InFlight) {
-        let (call_id, name) = (call.request.call_id.clone(), &call.request.tool);
+        let (call_id, name) = (call.request.call_id.clone(), &self.taker_of(call));
         let Some(entry) = self.toolbox().get(name).cloned() else { return };
         if let Some(reason) = entry.spec.answered_by {
             return self.request_input(call, reason, Default::default()).await;
@@ -207,6 +215,7 @@ impl Engine {
             tool: tool.clone(),
             call_id: call.request.call_id.clone(),
             run: self.run_context(),
+            answered: call.answered.clone().map(Arc::from),
             timeout: spec.timeout.unwrap_or(self.agent.spec.tool_timeout),
             progress_extends_timeout: spec.progress_extends_timeout,
             result_limit: self.result_limit(),

@@ -80,7 +80,8 @@ impl Engine {
     /// Whether the rules still say of a call what they said when it was admitted. The calls that it
     /// has waited for may have changed what it acts on, as by making a link.
     pub(super) fn rules_still_say(&self, call: &Call, by_rules: &Permission) -> bool {
-        let entry = self.toolbox().get(&call.request.tool).filter(|_| self.state.calls().len() > 1);
+        let entry =
+            self.toolbox().resolve(&call.request.tool).filter(|_| self.state.calls().len() > 1);
         entry.is_none_or(|entry| {
             self.by_rules(entry, &Case::new(entry, call.arguments())) == *by_rules
         })
@@ -95,7 +96,7 @@ impl Engine {
 
     fn validate(&self, call: &Call) -> Result<Arc<Entry>, Obstacle> {
         let name = &call.request.tool;
-        let Some(entry) = self.toolbox().get(name) else {
+        let Some(entry) = self.toolbox().resolve(name) else {
             let known: Vec<_> = self.toolbox().definitions.iter().map(|tool| &*tool.name).collect();
             let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
             let name = clip(name.clone(), QUOTED_BYTES, 0);
@@ -138,7 +139,7 @@ impl Engine {
         if self.agent.setup.hooks.before_tool.is_empty()
             || entry.has_taken_name
             || matches!(by_rules, Permission::Deny(_))
-            || matches!(call.phase, CallPhase::Interrupted { .. })
+            || call.is_restarting()
         {
             return Some(PermissionCheck::by_rules(by_rules));
         }

@@ -2,26 +2,33 @@
 
 use std::{sync::Arc, time::Duration};
 
-use runstream_protocol::{CallId, EventKind, FailureKind};
+use runstream_protocol::{Answered, CallId, EventKind, FailureKind};
 use serde_json::Value;
 use tokio::{sync::mpsc::UnboundedSender, task::JoinError, time::Instant};
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::AbortOnDropHandle,
+};
 
 use super::{
     after_tool::{CallResult, Review},
     live_output::{Held, LiveOutput, Streamed},
 };
 use crate::{
-    InvalidArguments, MissingSecret, Placement, RunContext, Tool, ToolContext, ToolError,
-    ToolOutput, permission::Rule, tool::with_causes,
+    InvalidArguments, MissingSecret, NeedsInput, Placement, RunContext, Tool, ToolContext,
+    ToolError, ToolOutput, permission::Rule, tool::with_causes,
 };
 
 /// How long a stopped tool gets to run its clean-up, if it is blocking its thread.
 const CLEAN_UP: Duration = Duration::from_millis(500);
 
+pub(super) const STOPPED: &str =
+    "The run was stopped during this call. It may have done part of its work.";
+
 pub(super) enum TaskEvent {
     Live(EventKind),
     Result(CallId, EventKind),
+    Asks(CallId, NeedsInput),
 }
 
 pub(super) struct ToolTask {
@@ -29,6 +36,7 @@ pub(super) struct ToolTask {
     pub(super) name: String,
     pub(super) call_id: CallId,
     pub(super) run: RunContext,
+    pub(super) answered: Option<Arc<Answered>>,
     pub(super) timeout: Duration,
     pub(super) progress_extends_timeout: bool,
     pub(super) result_limit: usize,
@@ -51,9 +59,21 @@ impl ToolTask {
     pub(super) async fn run(self, arguments: Value) {
         let started = Instant::now();
         let live = Arc::new(LiveOutput::new(&self));
-        let outcome = self.supervise(arguments, &live).await;
+        let mut outcome = self.supervise(arguments, &live).await;
         let duration_ms = started.elapsed().as_millis() as u64;
         let (streamed, held) = live.close();
+        if let CallOutcome::Returned(Ok(Err(error))) = outcome {
+            let error = match error.downcast::<NeedsInput>() {
+                Ok(needs) => match Box::pin(self.ask(*needs)).await {
+                    Ok(()) => return,
+                    Err(why) => {
+                        format!("The tool's request cannot be put to the user: {why}.").into()
+                    }
+                },
+                Err(other) => other,
+            };
+            outcome = CallOutcome::Returned(Ok(Err(error)));
+        }
         let raw = self.describe(outcome, streamed);
         let failure = raw.failure;
         let result = tokio::select! {
@@ -67,6 +87,18 @@ impl ToolTask {
         self.events.send(TaskEvent::Result(self.call_id, result)).ok();
     }
 
+    /// What a tool says to the user is its output, and so passes the same guardrails.
+    async fn ask(&self, mut needs: NeedsInput) -> Result<(), String> {
+        let abandon = needs.hold.as_ref().map(|hold| hold.abandoned.clone().drop_guard());
+        needs.check()?;
+        let screening = self.review.screen(needs.prompt.message.take().unwrap_or_default());
+        let screened = self.stop.run_until_cancelled(screening).await;
+        needs.prompt.message = Some(screened.ok_or("the run was stopped")??);
+        abandon.map(DropGuard::disarm);
+        self.events.send(TaskEvent::Asks(self.call_id.clone(), needs)).ok();
+        Ok(())
+    }
+
     /// The tool has its own task, so that one which blocks or panics cannot take this one along.
     async fn supervise(&self, arguments: Value, live: &Arc<LiveOutput>) -> CallOutcome {
         let over = CancellationToken::new();
@@ -78,6 +110,7 @@ impl ToolTask {
             output_limit: self.result_limit,
             restrictions: self.restrictions.clone(),
             sink: live.clone(),
+            answered: self.answered.clone(),
         };
         let (tool, over) = (self.tool.clone(), over.drop_guard());
         let placement = self.placement.clone();
@@ -139,11 +172,7 @@ impl ToolTask {
                     format!("The call {how} for {:?} and was stopped.", self.timeout),
                 )
             }
-            CallOutcome::Stopped => {
-                let message =
-                    "The run was stopped during this call. It may have done part of its work.";
-                (FailureKind::Cancelled, message.to_owned())
-            }
+            CallOutcome::Stopped => (FailureKind::Cancelled, STOPPED.to_owned()),
         };
         // A stream that was broken off may end in half of something that a guardrail would catch.
         let (text, missing) = match streamed.is_empty() || self.review.has_hooks() {

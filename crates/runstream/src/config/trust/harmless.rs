@@ -58,6 +58,7 @@ impl Judge<'_> {
                 | "max_retries"
                 | "retry_delay"
                 | "max_parallel_tools"
+                | "tool_search_threshold"
                 | "tool_timeout"
                 | "max_tool_output"
                 | "context_window"

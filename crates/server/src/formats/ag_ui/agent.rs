@@ -75,6 +75,10 @@ pub(super) fn interrupt(request: &InputRequest) -> Value {
         });
         let schema = json!({"type": "object", "properties": properties, "required": ["approved"]});
         ("tool_call", format!("Allow {}?", request.tool), schema)
+    } else if request.reason.is_from_tool() {
+        let prompt = &request.prompt;
+        let lines: Vec<_> = prompt.message.iter().chain(&prompt.url).map(String::as_str).collect();
+        ("input_required", lines.join("\n"), prompt.schema.clone().unwrap_or_default().into())
     } else {
         let question = request.arguments["question"].as_str().unwrap_or(&request.tool);
         ("input_required", question.to_owned(), json!({"type": "string"}))

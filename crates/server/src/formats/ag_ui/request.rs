@@ -167,6 +167,9 @@ impl Resume {
         if self.status == ResumeStatus::Cancelled {
             return Ok(Decision::deny(""));
         }
+        if reason == InputReason::Authorization || reason.is_from_tool() && payload.is_null() {
+            return Ok(Decision::approve());
+        }
         if reason != InputReason::Approval {
             return Ok(Decision::answer(payload.clone()));
         }

@@ -49,6 +49,8 @@ struct Call {
     /// The chunk with the model's arguments, until they have been sent whole.
     unsent: Option<Value>,
     asked_approval: bool,
+    /// Its tool has asked the user something, so an answer is not its result.
+    has_asked: bool,
     /// From its request for approval until it starts: the chunk with its arguments.
     unstarted: Option<Value>,
     /// The client's own result, which it gets back as it gave it.
@@ -131,7 +133,7 @@ impl Chunks {
     /// send the approval again without end.
     fn pause(&mut self, pending: &[InputRequest], frames: &mut Vec<Value>) {
         let waits = |call: &Call| call.unstarted.is_some() && !call.asked_approval;
-        if pending.iter().all(|request| request.reason == InputReason::Approval) {
+        if pending.iter().all(|request| shows_as_approval(request.reason)) {
             return self.hide(|_, call| waits(call), frames);
         }
         // Hiding would take back the client's own calls too, and a result is sent regardless.
@@ -206,11 +208,16 @@ impl Chunks {
     /// A sub-agent's call gets a part of its own only if it needs the user.
     fn call_event(&mut self, kind: &EventKind, frames: &mut Vec<Value>) -> Option<()> {
         let (call_id, tool) = match kind {
-            EventKind::InputRequested { call_id, tool, arguments, reason, .. } => {
+            EventKind::InputRequested { call_id, tool, arguments, reason, prompt, .. } => {
                 let is_open = self.seq > self.settled || self.waiting.contains(call_id);
                 self.hide(|id, call| id != call_id && call.unsent.is_some(), frames);
                 let call = self.show_call(call_id, tool, frames);
-                let is_approval = *reason == InputReason::Approval;
+                let is_approval = shows_as_approval(*reason);
+                call.has_asked |= reason.is_from_tool();
+                if reason.is_from_tool() {
+                    let data = json!({"toolCallId": call_id, "reason": reason, "message": prompt.message, "schema": prompt.schema, "url": prompt.url});
+                    frames.push(json!({"type": "data-input-request", "id": call_id, "data": data}));
+                }
                 call.unsent = None;
                 call.asked_approval |= is_approval;
                 let input = input(call_id, tool, arguments, is_open && !is_approval);
@@ -227,7 +234,7 @@ impl Chunks {
             EventKind::InputReceived { call_id, decision, .. } => {
                 let call = self.calls.get_mut(call_id)?;
                 let (approved, reason) = match decision {
-                    Decision::Answer { output, .. } => {
+                    Decision::Answer { output, .. } if !call.has_asked => {
                         call.answer = Some(output.clone());
                         return None;
                     }
@@ -365,4 +372,9 @@ impl Chunks {
         };
         frames.push(json!({"type": "finish", "finishReason": reason}));
     }
+}
+
+/// A page would run any other waiting call as a tool of its own.
+fn shows_as_approval(reason: InputReason) -> bool {
+    reason == InputReason::Approval || reason.is_from_tool()
 }

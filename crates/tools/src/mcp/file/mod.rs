@@ -1,9 +1,12 @@
 //! The `mcpServers` JSON file that editors and other agents share.
 
+mod variables;
+
 use std::{
     collections::HashSet,
-    env, fs, io,
+    fs, io,
     path::{self, Path, PathBuf},
+    time::Duration,
 };
 
 use encoding_rs::UTF_8;
@@ -14,13 +17,15 @@ use jsonc_parser::{
     parse_to_ast,
 };
 
-use super::McpServer;
+use self::variables::{Variables, env_file};
+use super::{McpOAuth, McpServer};
 use crate::{
     SetupError,
     content::{MIB, read_up_to},
 };
 
 const MAX_FILE_BYTES: usize = 16 * MIB;
+const LISTS: [&str; 3] = ["mcpServers", "servers", "context_servers"];
 
 /// What is wrong, and at which byte of the text.
 struct Fault(usize, String);
@@ -29,21 +34,26 @@ fn fault<T>(place: &impl Ranged, message: impl Into<String>) -> Result<T, Fault>
     Err(Fault(place.start(), message.into()))
 }
 
+fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let bytes = read_up_to(fs::File::open(path)?, MAX_FILE_BYTES + 1)?;
+    match bytes.len() > MAX_FILE_BYTES {
+        true => Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES / MIB))),
+        false => Ok(bytes),
+    }
+}
+
 pub(super) fn read(path: &Path) -> Result<Vec<McpServer>, SetupError> {
-    let load = || -> io::Result<_> {
-        let bytes = read_up_to(fs::File::open(path)?, MAX_FILE_BYTES + 1)?;
-        if bytes.len() > MAX_FILE_BYTES {
-            return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES / MIB)));
-        }
-        Ok((bytes, project_folder(&path::absolute(path)?)))
-    };
-    let (bytes, folder) = load().map_err(|error| {
+    let loaded = read_bytes(path).and_then(|bytes| Ok((bytes, path::absolute(path)?)));
+    let (bytes, place) = loaded.map_err(|error| {
         SetupError(format!("Cannot read the MCP servers in {}: {error}.", path.display()))
     })?;
+    let is_geminis = place.parent().is_some_and(|folder| folder.ends_with(".gemini"));
+    let reader =
+        Reader { variables: Variables::new(project_folder(&place), is_geminis), is_geminis };
     let (text, _, is_damaged) = UTF_8.decode(&bytes);
     let servers = match text.find(|c| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
         Some(at) => Err(Fault(at, "this is not UTF-8; save the file as UTF-8".to_owned())),
-        None => Reader { folder }.servers(&text),
+        None => reader.servers(&text),
     };
     servers.map_err(|Fault(at, message)| {
         let before = &text[..text.floor_char_boundary(at)];
@@ -55,26 +65,50 @@ pub(super) fn read(path: &Path) -> Result<Vec<McpServer>, SetupError> {
 
 /// The file's folder, or the one above if that is an editor's own.
 fn project_folder(file: &Path) -> PathBuf {
-    let is_settings = |it: &Path| [".vscode", ".cursor"].iter().any(|name| it.ends_with(name));
+    const EDITORS: [&str; 6] = [".vscode", ".cursor", ".gemini", ".zed", ".roo", ".claude"];
+    let is_settings = |it: &Path| EDITORS.iter().any(|name| it.ends_with(name));
     file.ancestors().skip(1).find(|folder| !is_settings(folder)).unwrap_or(file).to_owned()
 }
 
 struct Reader {
-    folder: PathBuf,
+    variables: Variables,
+    /// Gemini CLI counts `timeout` in milliseconds. Others differ, so theirs is passed over.
+    is_geminis: bool,
 }
 
 impl Reader {
-    fn servers(&self, text: &str) -> Result<Vec<McpServer>, Fault> {
+    fn servers(mut self, text: &str) -> Result<Vec<McpServer>, Fault> {
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let parsed = parse_to_ast(text, &CollectOptions::default(), &options)
             .map_err(|error| Fault(error.range().start, error.kind().to_string()))?;
         let expected = || Fault(0, r#"expected {"mcpServers": {"NAME": {…}}}"#.to_owned());
         let top = parsed.value.as_ref().and_then(Value::as_object).ok_or_else(expected)?;
-        let top = top.get_object("mcp").filter(|_| top.get("mcpServers").is_none()).unwrap_or(top);
-        let list = field(top, &["mcpServers", "servers"])?.ok_or_else(expected)?;
+        let has_list = |object: &Object| LISTS.iter().any(|name| object.get(name).is_some());
+        let top = top.get_object("mcp").filter(|it| has_list(it) && !has_list(top)).unwrap_or(top);
+        // Claude Code keeps each project's own servers in the user's file.
+        let here = std::env::current_dir().unwrap_or_default();
+        let project = top.get_object("projects").and_then(|all| all.get_object(here.to_str()?));
+        let of_project = project.map(|it| field(it, &LISTS)).transpose()?.flatten();
+        let of_project = of_project.map(entries).transpose()?.unwrap_or_default();
+        let common = match field(top, &LISTS)? {
+            None if top.get("projects").is_some() => &[],
+            list => entries(list.or(field(top, &["mcp"])?).ok_or_else(expected)?)?,
+        };
+        let is_replaced =
+            |it: &&ObjectProp| of_project.iter().any(|own| own.name.as_str() == it.name.as_str());
+        for input in
+            top.get_array("inputs").iter().flat_map(|it| &it.elements).filter_map(Value::as_object)
+        {
+            if let (Some(id), Some(default)) = (input.get_string("id"), input.get_string("default"))
+            {
+                self.variables.inputs.insert(id.value.to_string(), default.value.to_string());
+            }
+        }
 
         let mut servers = Vec::new();
-        for ObjectProp { name, value, .. } in entries(list)? {
+        for ObjectProp { name, value, .. } in
+            common.iter().filter(|it| !is_replaced(it)).chain(of_project)
+        {
             let name = name.as_str();
             let server = self.server(name, value);
             let named = |Fault(at, message)| Fault(at, format!("server {name:?}: {message}"));
@@ -92,19 +126,14 @@ impl Reader {
         if flag(get(&["disabled"])?)? == Some(true) || flag(get(&["enabled"])?)? == Some(false) {
             return Ok(None);
         }
-        if let Some(file) = get(&["envFile"])? {
-            return fault(
-                file,
-                r#""envFile" is not supported; use "env", with ${NAME} for secrets"#,
-            );
-        }
-        if let Some(kind) = get(&["type"])?
-            && self.text(kind)? == "sse"
-        {
-            let advice = r#"use the server's streamable HTTP URL, with "type": "http""#;
-            return fault(kind, format!("the older SSE transport is not supported; {advice}"));
+        if let Some(helper) = get(&["headersHelper"])? {
+            return fault(helper, r#""headersHelper" is not supported; use "headers", or OAuth"#);
         }
         let mut server = match (get(&["command"])?, get(&["url", "serverUrl", "httpUrl"])?) {
+            (Some(line @ Value::Array(_)), None) => match self.texts(line)?.split_first() {
+                Some((command, arguments)) => McpServer::stdio(name, command).args(arguments),
+                None => return fault(line, "expected a program, and then its arguments"),
+            },
             (Some(command), None) => McpServer::stdio(name, self.text(command)?),
             (None, Some(url)) => McpServer::http(name, self.text(url)?),
             (Some(_), Some(url)) => return fault(url, r#"give a "command" or a "url", not both"#),
@@ -114,9 +143,15 @@ impl Reader {
             server = server.args(self.texts(arguments)?);
         }
         if let Some(folder) = get(&["cwd"])? {
-            server = server.cwd(self.folder.join(self.text(folder)?));
+            server = server.cwd(self.variables.folder.join(self.text(folder)?));
         }
-        for entry in get(&["env"])?.map(entries).transpose()?.unwrap_or_default() {
+        if let Some(file) = get(&["envFile"])? {
+            let variables = env_file(&self.variables.folder.join(self.text(file)?));
+            for (name, value) in variables.or_else(|why| fault(file, why))? {
+                server = server.env(name, value);
+            }
+        }
+        for entry in get(&["env", "environment"])?.map(entries).transpose()?.unwrap_or_default() {
             server = server.env(entry.name.as_str(), self.text(&entry.value)?);
         }
         for entry in get(&["headers"])?.map(entries).transpose()?.unwrap_or_default() {
@@ -128,7 +163,39 @@ impl Reader {
         if let Some(names) = get(&["excludeTools", "disabledTools"])? {
             server = server.except_tools(self.texts(names)?);
         }
+        if let Some(timeout) = get(&["timeout"])?.filter(|_| self.is_geminis) {
+            let millis =
+                self.text(timeout)?.parse().or_else(|_| fault(timeout, "expected milliseconds"))?;
+            server = server.timeout(Duration::from_millis(millis));
+        }
+        if let Some(Value::Object(settings)) = get(&["oauth", "auth"])? {
+            server.oauth = self.oauth(settings)?;
+        }
         Ok(Some(server))
+    }
+
+    fn oauth(&self, settings: &Object) -> Result<Option<McpOAuth>, Fault> {
+        let (get, mut oauth) = (|names: &[&str]| field(settings, names), McpOAuth::new());
+        if flag(get(&["enabled"])?)? == Some(false) {
+            return Ok(None);
+        }
+        if let Some(id) = get(&["clientId", "CLIENT_ID"])? {
+            oauth = oauth.client_id(self.text(id)?);
+        }
+        if let Some(secret) = get(&["clientSecret", "CLIENT_SECRET"])? {
+            oauth = oauth.client_secret(self.text(secret)?);
+        }
+        oauth = match get(&["scopes", "scope"])? {
+            Some(list @ Value::Array(_)) => oauth.scopes(self.texts(list)?),
+            Some(words) => oauth.scopes(self.text(words)?.split_whitespace()),
+            None => oauth,
+        };
+        if let Some(port) = get(&["callbackPort"])? {
+            oauth = oauth.callback_port(
+                self.text(port)?.parse().or_else(|_| fault(port, "expected a port"))?,
+            );
+        }
+        Ok(Some(oauth))
     }
 
     fn texts(&self, value: &Value) -> Result<Vec<String>, Fault> {
@@ -141,41 +208,13 @@ impl Reader {
     /// A number or a boolean stands for its spelling, as in `"PORT": 8080`.
     fn text(&self, value: &Value) -> Result<String, Fault> {
         match value {
-            Value::StringLit(text) => self.expand(&text.value).or_else(|why| fault(value, why)),
+            Value::StringLit(text) => {
+                self.variables.expand(&text.value).or_else(|why| fault(value, why))
+            }
             Value::NumberLit(number) => Ok(number.value.to_owned()),
             Value::BooleanLit(flag) => Ok(flag.value.to_string()),
             _ => fault(value, "expected a string"),
         }
-    }
-
-    fn expand(&self, mut text: &str) -> Result<String, String> {
-        let mut expanded = String::new();
-        while let Some((before, rest)) = text.split_once("${") {
-            let (reference, after) = rest.split_once('}').ok_or("a ${ has no closing }")?;
-            expanded.push_str(before);
-            expanded.push_str(&self.variable(reference)?);
-            text = after;
-        }
-        Ok(expanded + text)
-    }
-
-    fn variable(&self, reference: &str) -> Result<String, String> {
-        let (name, default) = match reference.split_once(":-") {
-            Some((name, default)) => (name, Some(default)),
-            None => (reference, None),
-        };
-        let name = match name.strip_prefix("env:").unwrap_or(name) {
-            "workspaceFolder" => return Ok(self.folder.to_string_lossy().into_owned()),
-            "userHome" => "HOME",
-            name if name.starts_with("input:") => {
-                return Err(format!("only an editor can ask for ${{{name}}}; use ${{VARIABLE}}"));
-            }
-            name => name,
-        };
-        let value = env::var(name).ok().filter(|value| !value.is_empty() || default.is_none());
-        value.or(default.map(str::to_owned)).ok_or_else(|| {
-            format!("the variable {name} is not set; set it, or write ${{{name}:-default}}")
-        })
     }
 }
 

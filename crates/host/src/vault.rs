@@ -1,0 +1,128 @@
+//! Users' secrets for the tools that write them, and the links by which a user signs in.
+
+use std::sync::Arc;
+
+use runstream_agent::{Callback, Change, Secrets, Vault, VaultFuture};
+use runstream_store::{Repository, SecretId, SecretRow, SecretWrite, StoreError};
+use serde_json::json;
+
+use crate::{
+    blobs::hex,
+    secrets::{Keyring, unhex},
+};
+
+/// The user under whom a personal host keeps its account's own sign-ins. No real one is so named.
+pub(crate) const ACCOUNT: &str = "";
+const PERSONAL_OWNER: &str = "default";
+
+/// How a host's users sign in to MCP servers.
+#[derive(Clone, Default)]
+pub(crate) struct SignIn {
+    pub(crate) callback_url: Option<String>,
+    /// The host serves one person, whose runs have no user.
+    pub(crate) is_personal: bool,
+}
+
+pub(crate) struct StoreVault {
+    store: Repository,
+    keyring: Arc<Keyring>,
+    settings: SignIn,
+}
+
+/// Gives each run its secrets.
+pub(crate) struct Vaults {
+    vault: Arc<StoreVault>,
+    /// Shared by the runs that have no user.
+    of_nobody: Secrets,
+    /// The same on a personal host.
+    of_account: Secrets,
+}
+
+impl Vaults {
+    pub(crate) fn new(store: Repository, keyring: Arc<Keyring>, settings: SignIn) -> Self {
+        let vault = Arc::new(StoreVault { store, keyring, settings });
+        let of_account =
+            Secrets::of(json!([PERSONAL_OWNER, ACCOUNT]).to_string()).in_vault(vault.clone());
+        Self { of_nobody: Secrets::default().in_vault(vault.clone()), of_account, vault }
+    }
+
+    pub(crate) async fn secrets(
+        &self,
+        owner: &str,
+        user: Option<&str>,
+    ) -> Result<Secrets, StoreError> {
+        let StoreVault { store, keyring, settings } = &*self.vault;
+        let secrets = match user {
+            Some(user) => keyring.secrets_of(&**store, owner, user).await?,
+            None if settings.is_personal && owner == PERSONAL_OWNER => {
+                return Ok(self.of_account.clone());
+            }
+            None => return Ok(self.of_nobody.clone()),
+        };
+        Ok(secrets.in_vault(self.vault.clone()))
+    }
+
+    /// The secret in which the answer to this `state` is to be kept, if we made it.
+    pub(crate) fn open_state(&self, state: &str) -> Option<SecretId> {
+        let row = SecretRow {
+            id: SecretId::default(),
+            sealed: unhex(state)?,
+            updated_at: Default::default(),
+        };
+        let (owner, user, name) = serde_json::from_str(&self.vault.keyring.unseal(&row)?.0).ok()?;
+        Some(SecretId { owner, user, name })
+    }
+}
+
+impl StoreVault {
+    async fn row(&self, id: &SecretId) -> Result<Option<(Vec<u8>, String)>, String> {
+        let rows = self.store.secrets(&id.owner, &id.user).await.map_err(|it| it.to_string())?;
+        let row = rows.into_iter().find(|row| row.id == *id);
+        Ok(row.and_then(|row| Some((row.sealed.clone(), self.keyring.unseal(&row)?.0))))
+    }
+}
+
+fn secret_id(holder: &str, name: &str) -> Result<SecretId, String> {
+    let (owner, user) = serde_json::from_str(holder).map_err(|_| "The run has no user.")?;
+    Ok(SecretId { owner, user, name: name.into() })
+}
+
+impl Vault for StoreVault {
+    fn read<'a>(&'a self, holder: &'a str, name: &'a str) -> VaultFuture<'a, Option<String>> {
+        Box::pin(
+            async move { Ok(self.row(&secret_id(holder, name)?).await?.map(|(_, value)| value)) },
+        )
+    }
+
+    fn write<'a>(
+        &'a self,
+        holder: &'a str,
+        name: &'a str,
+        change: Change<'a>,
+    ) -> VaultFuture<'a, bool> {
+        Box::pin(async move {
+            let id = secret_id(holder, name)?;
+            let seal = |value| self.keyring.seal(&id, value).map_err(|error| error.to_string());
+            let write = match change {
+                Change::Set(value) => SecretWrite::Set(seal(value)?),
+                Change::Erase => SecretWrite::Erase,
+                Change::Replace(old, new) => match self.row(&id).await? {
+                    Some((sealed, value)) if value == old => {
+                        SecretWrite::Reseal(sealed, seal(new)?)
+                    }
+                    _ => return Ok(false),
+                },
+            };
+            self.store.write_secret(id, write).await.map_err(|error| error.to_string())
+        })
+    }
+
+    /// The state is the secret's place, encrypted, so any node can read it and nobody can forge it.
+    fn callback(&self, holder: &str, name: &str) -> Result<Callback, String> {
+        let SecretId { owner, user, name } = secret_id(holder, name)?;
+        let sealed =
+            self.keyring.seal(&SecretId::default(), &json!([owner, user, name]).to_string());
+        let state = hex(&sealed.map_err(|error| error.to_string())?);
+        Ok(Callback { url: self.settings.callback_url.clone(), state })
+    }
+}
