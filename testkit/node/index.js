@@ -7,6 +7,7 @@ export {
 } from './browser.js';
 export { gate, lastText, startModel } from './model.js';
 export { listen } from './listen.js';
+export { findMcpFile, startShop } from './mcp.js';
 export { missing } from './missing.js';
 export { findPostgres, newDatabase, startPostgres } from './postgres.js';
 export { startProxy } from './proxy.js';

@@ -217,6 +217,7 @@ fn web(skips: &mut Skips) -> Result<()> {
         return Ok(());
     }
     install_packages(Path::new("."))?;
+    install_mcp_server(skips)?;
     run(&mut command("npm run lint"))?;
     run(&mut command("npm run typecheck"))?;
     skips.has("chromium --version", "the tests in a browser")?;

@@ -21,7 +21,7 @@ use crate::{
     schedule::Scheduler,
     scopes::Scopes,
     secrets::Keyring,
-    vault::{SignIn, Vaults},
+    vault::{Audience, SignIn, Vaults},
     webhooks,
     workspaces::{self, Workspaces},
 };
@@ -204,10 +204,10 @@ impl HostBuilder {
         self
     }
 
-    /// Says that one person uses the host, so that runs with no user can keep their sign-ins.
+    /// Says whose the runs are that have no user.
     #[doc(hidden)]
-    pub fn personal(mut self, is_personal: bool) -> Self {
-        self.sign_in.is_personal = is_personal;
+    pub fn audience(mut self, audience: Audience) -> Self {
+        self.sign_in.audience = audience;
         self
     }
 

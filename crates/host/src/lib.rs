@@ -48,4 +48,6 @@ pub use runstream_store::{Quota, Store, StoreError, open_store};
 pub use secrets::SECRETS_KEY_VARIABLES;
 pub use tenant::{NewSession, Started, Tenant};
 pub use trace::{current_trace, in_trace};
+#[doc(hidden)]
+pub use vault::Audience;
 pub use webhooks::Webhook;

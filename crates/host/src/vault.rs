@@ -19,8 +19,19 @@ const PERSONAL_OWNER: &str = "default";
 #[derive(Clone, Default)]
 pub(crate) struct SignIn {
     pub(crate) callback_url: Option<String>,
-    /// The host serves one person, whose runs have no user.
-    pub(crate) is_personal: bool,
+    pub(crate) audience: Audience,
+}
+
+/// Whose the runs are that have no user.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Audience {
+    /// The program's that the host is part of. They use this machine's sign-ins.
+    #[default]
+    Program,
+    /// One person's, who reaches the host through a server. Their sign-ins are in the store.
+    Person,
+    /// Anyone's, so they have no sign-ins.
+    Anyone,
 }
 
 pub(crate) struct StoreVault {
@@ -54,10 +65,15 @@ impl Vaults {
         let StoreVault { store, keyring, settings } = &*self.vault;
         let secrets = match user {
             Some(user) => keyring.secrets_of(&**store, owner, user).await?,
-            None if settings.is_personal && owner == PERSONAL_OWNER => {
-                return Ok(self.of_account.clone());
+            None => {
+                return Ok(match (settings.audience, owner == PERSONAL_OWNER) {
+                    (Audience::Program, true) if settings.callback_url.is_none() => {
+                        Secrets::default()
+                    }
+                    (Audience::Person, true) => self.of_account.clone(),
+                    _ => self.of_nobody.clone(),
+                });
             }
-            None => return Ok(self.of_nobody.clone()),
         };
         Ok(secrets.in_vault(self.vault.clone()))
     }

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, io, net::SocketAddr, sync::Arc, time::Duration};
 
-use runstream_host::{HostBuilder, HostError};
+use runstream_host::{Audience, HostBuilder, HostError};
 use tokio::net::TcpSocket;
 
 use crate::{
@@ -66,7 +66,7 @@ impl ServerBuilder {
             grace: Duration::from_secs(25),
         };
         Self {
-            host,
+            host: host.audience(Audience::Anyone),
             keys: Vec::new(),
             metrics_key: None,
             origins: Vec::new(),
@@ -214,7 +214,9 @@ impl ServerBuilder {
         if address.ip().to_canonical().is_loopback() {
             self.public_url.get_or_insert_with(|| format!("http://{address}"));
         }
-        self.host = self.host.personal(account.is_some());
+        if account.is_some() {
+            self.host = self.host.audience(Audience::Person);
+        }
         Ok(Listening { server: self.start().await?, listener, address, account })
     }
 }

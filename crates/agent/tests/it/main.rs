@@ -1,6 +1,7 @@
 //! The loop, driven by the scripted model. Every log passes the log checker on its way here.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers")]
 
+mod asking;
 mod branches;
 mod budgets;
 mod cancelling;
@@ -26,6 +27,7 @@ mod steps;
 mod structured;
 mod support;
 mod tools;
+mod toolsets;
 mod transcripts;
 mod varying;
 mod wire;

@@ -7,6 +7,7 @@ mod configuration;
 mod continuing;
 mod going_on;
 mod live;
+mod mcp;
 mod models;
 mod replay;
 mod repository;

@@ -167,6 +167,8 @@ impl Session {
         let diagnosis = match fault {
             Fault::Unsent(_) => Diagnosis::LostBefore,
             Fault::Lost(_) => Diagnosis::Lost,
+            // With no challenge in it, a 401 may be how the server refuses a forgotten session.
+            Fault::Challenge(challenge) if challenge.header.is_none() => Diagnosis::LostBefore,
             Fault::Challenge(_) => Diagnosis::Intact,
             _ if self.process.is_some() || fault.status() == Some(429) => Diagnosis::Intact,
             Fault::Error { .. } => match timeout(CHECK_TIMEOUT, self.check()).await {

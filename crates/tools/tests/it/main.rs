@@ -11,6 +11,8 @@ mod http;
 #[cfg(feature = "mcp")]
 mod mcp;
 #[cfg(feature = "mcp")]
+mod mcp_asking;
+#[cfg(feature = "mcp")]
 mod mcp_file;
 #[cfg(feature = "mcp")]
 mod mcp_fixture;

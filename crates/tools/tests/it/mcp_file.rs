@@ -36,6 +36,85 @@ async fn a_file_means_the_same_however_it_was_saved() {
     }
 }
 
+#[tokio::test]
+async fn each_editors_file_is_read_as_it_is() {
+    if !in_own_process(&[("API_TOKEN", "one")]) {
+        return;
+    }
+    let project = Project::new();
+    project.write("token", "one\n");
+    let shown = r#""command": "sh", "args": ["-c", "printenv A B >&2"]"#;
+    let here = serde_json::json!(std::env::current_dir().unwrap());
+    let files = [
+        (
+            ".vscode/mcp.json",
+            r#"{"inputs": [{"id": "api-token", "password": true}, {"id": "b", "default": "two #2"}],
+            "servers": {"x": {"type": "stdio", SHOWN, "env": {"A": "${input:api-token}", "B": "${input:b}"}}}}"#,
+        ),
+        (
+            ".cursor/mcp.json",
+            r#"{"mcpServers": {"x": {SHOWN, "envFile": ".env", "env": {"A": "one"}}}}"#,
+        ),
+        (
+            ".gemini/settings.json",
+            r#"{"mcp": {"allowed": []}, "mcpServers": {"x": {SHOWN, "timeout": 5000,
+            "env": {"A": "$API_TOKEN", "B": "two #2"}}}}"#,
+        ),
+        (
+            "mcp_config.json",
+            r#"{"mcpServers": {"x": {SHOWN, "env": {"A": "${file:token}", "B": "two #2"}}}}"#,
+        ),
+        (
+            ".zed/settings.json",
+            r#"{"context_servers": {"x": {SHOWN, "env": {"A": "one", "B": "two #2"}}}}"#,
+        ),
+        (
+            ".claude.json",
+            r#"{"mcpServers": {"x": {"command": "other"}},
+            "projects": {HERE: {"mcpServers": {"x": {SHOWN, "env": {"A": "one", "B": "two #2"}}}}}}"#,
+        ),
+        (
+            "opencode.json",
+            r#"{"mcp": {"x": {"type": "local", "command": ["sh", "-c", "printenv A B >&2"],
+            "environment": {"A": "{env:API_TOKEN}", "B": "two #2"}}}}"#,
+        ),
+    ];
+    for (way, variables) in savings("# Keys\nA=other # old\n\nexport B = \"two #2\" # new\n") {
+        project.write(".env", variables);
+        for (name, text) in files {
+            let text = text.replace("SHOWN", shown).replace("HERE", &here.to_string());
+            let servers = McpServer::from_file(project.write(name, text)).unwrap();
+            let error = servers[0].connect().await.unwrap_err().to_string();
+            assert!(servers.len() == 1 && error.ends_with("one\ntwo #2"), "{name}, {way}: {error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_server_inherits_no_credential_of_a_cloud() {
+    let withheld = [
+        "AWS_ACCESS_KEY_ID",
+        "AWS_SECRET_ACCESS_KEY",
+        "AWS_SESSION_TOKEN",
+        "AWS_WEB_IDENTITY_TOKEN_FILE",
+        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "CLOUDSDK_AUTH_ACCESS_TOKEN",
+        "AZURE_CLIENT_SECRET",
+        "AZURE_CLIENT_CERTIFICATE_PATH",
+        "AZURE_FEDERATED_TOKEN_FILE",
+        "IDENTITY_HEADER",
+    ];
+    let variables: Vec<_> =
+        withheld.iter().chain(&["AWS_REGION"]).map(|it| (*it, "mark")).collect();
+    if !in_own_process(&variables) {
+        return;
+    }
+    let server = McpServer::stdio("x", "sh").args(["-c", "env | grep =mark$ >&2"]);
+    let error = server.connect().await.unwrap_err().to_string();
+    assert!(error.ends_with("ends:\nAWS_REGION=mark"), "{error}");
+}
+
 #[test]
 fn a_fault_is_named_with_its_place() {
     let project = Project::new();
@@ -46,7 +125,9 @@ fn a_fault_is_named_with_its_place() {
         (r#"{"command": "a", "args": "-y b"}"#, "expected a list"),
         (r#"{"command": "${NOT_SET_ANYWHERE}"}"#, "NOT_SET_ANYWHERE is not set"),
         (r#"{"command": "a", "disabled": "true"}"#, "without quotes"),
-        (r#"{"type": "sse", "url": "b"}"#, "streamable HTTP"),
+        (r#"{"command": "${input:api-token}"}"#, "set the variable API_TOKEN"),
+        (r#"{"command": "a", "envFile": "m.json"}"#, "m.json:1: expected NAME=value"),
+        (r#"{"url": "b", "headersHelper": "c"}"#, "not supported"),
         (r#"{"command": "a"}, "x": {"command": "b"}"#, "already given"),
         (r#"{"command": "a" "args": []}"#, "comma"),
     ] {

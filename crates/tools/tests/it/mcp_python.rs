@@ -9,7 +9,7 @@ use crate::{
     support::skip,
 };
 
-fn python(release: &str) -> Option<Fixture> {
+pub(crate) fn python(release: &str) -> Option<Fixture> {
     let environment = Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("mcp");
     if !environment.join(release).is_dir() {
         skip(&format!("Python's mcp {release} is not installed; `cargo xtask test` installs it"));

@@ -42,6 +42,24 @@ async def wait(context: Context) -> str:
         await anyio.sleep(0.1)
 
 
+if MCPServer.__name__ == "MCPServer":
+    from mcp import types
+
+    @server.tool()
+    def wrap(context: Context) -> str | types.InputRequiredResult:
+        if context.input_responses:
+            return f"Wrapped in {context.input_responses['paper'].content['paper']}."
+        schema = {"type": "object", "properties": {"paper": {"type": "string"}}}
+        form = types.ElicitRequestFormParams(message="Which paper?", requested_schema=schema)
+        return types.InputRequiredResult(input_requests={"paper": types.ElicitRequest(params=form)})
+
+    @server.tool()
+    async def grow(context: Context) -> str:
+        server.add_tool(lambda: "New.", name="grown")
+        await context.notify_tools_changed()
+        return "Grown."
+
+
 note(f"pid {os.getpid()}")
 if "PORT" not in os.environ:
     server.run()

@@ -1,0 +1,113 @@
+//! Signing in to an MCP server and answering its questions, on a terminal.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use crate::{support::*, terminal::Terminal};
+
+fn shop_script() -> Option<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tools/tests/node");
+    let is_ready = folder.join("node_modules").is_dir();
+    if !is_ready {
+        runstream_testkit::skip("run `npm ci` in crates/tools/tests/node");
+    }
+    is_ready.then(|| folder.join("shop.mjs"))
+}
+
+fn first_line(child: &mut Child) -> String {
+    BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
+}
+
+/// A server with OAuth, which ends when the child is dropped.
+fn guarded_shop(project: &Project, script: &Path) -> Child {
+    let mut node = Command::new("node");
+    node.arg(script).arg("--oauth").stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut shop = node.spawn().unwrap();
+    let agent = "[agents.default]\nmodel = 'lab:m'\nmcp = ['shop']\ntools = ['bash', 'grep']\nallow = ['*']";
+    project.configure(&format!("{agent}\n[mcp.shop]\nurl = '{}'", first_line(&mut shop)));
+    shop
+}
+
+fn curl(project: &Project, flags: &[&str], url: &str) -> String {
+    project.program("curl", flags).args(["--silent", "--fail", url]).finish().exited(0).stdout
+}
+
+#[test]
+fn a_login_serves_later_runs_until_a_logout_and_no_tool_can_read_it() {
+    let Some(script) = shop_script() else { return };
+    let whoami = || calls("shop__whoami", json!({}));
+    let steal = bash("cat .local/state/runstream/mcp-logins/*").call(
+        "grep",
+        json!({"pattern": "access_token", "path": ".local/state/runstream/mcp-logins"}),
+    );
+    let project = Project::new([whoami(), steal, says("Done."), whoami(), says("Done.")]);
+    let _shop = guarded_shop(&project, &script);
+
+    let mut login =
+        project.command(&["mcp", "login", "shop"]).stdin(Stdio::piped()).spawn().unwrap();
+    let link = format!("{}&person=ada", first_line(&mut login));
+    let address =
+        curl(&project, &["--output", "/dev/null", "--write-out", "%{redirect_url}"], &link);
+    writeln!(login.stdin.as_mut().unwrap(), "something else\n{address}").unwrap();
+    assert!(login.wait().unwrap().success());
+    let folder = project.path("../.local/state/runstream/mcp-logins");
+    let files: Vec<_> = folder.read_dir().unwrap().map(|it| mode(it.unwrap().path())).collect();
+    assert_eq!((mode(&folder), files), (0o700, vec![0o600]));
+
+    let mut in_home = project.command(&["run", "Go", "--json", "--root", ".."]);
+    let ran = in_home.finish().exited(0);
+    assert_eq!(ran.first("tool_completed", "/output"), "ada with [hidden]");
+    assert!(!ran.stdout.contains("access-") && !ran.stdout.contains("refresh-"), "{}", ran.stdout);
+
+    project
+        .command(&["mcp", "logout", "shop"])
+        .finish()
+        .exited(0)
+        .complained("Signed out of shop.");
+    let ran = project.command(&["run", "Go", "--json"]).finish().exited(0);
+    assert!(ran.first("tool_denied", "/reason").contains("runstream mcp login"));
+}
+
+#[test]
+fn a_run_shows_the_link_and_goes_on_by_itself() {
+    let Some(script) = shop_script() else { return };
+    let project = Project::new([calls("shop__whoami", json!({})), says("Done.")]);
+    let _shop = guarded_shop(&project, &script);
+    let mut terminal = Terminal::open(&project.command(&["run", "Go"]), 80);
+    let shown = terminal.wait_for("Your choice? [o/n]").raw();
+    let link = shown.split_whitespace().find(|word| word.contains("/authorize?")).unwrap();
+    assert!(
+        curl(&project, &["--location"], &format!("{link}&person=bo")).contains("close this page")
+    );
+    assert!(terminal.exited(0).screen().contains("bo with [hidden]"));
+}
+
+#[test]
+fn a_form_is_filled_in_field_by_field() {
+    let Some(script) = shop_script() else { return };
+    let project = Project::new([
+        calls("shop__ship", json!({})),
+        calls("shop__pay", json!({})),
+        says("Done."),
+    ]);
+    let agent = "[agents.default]\nmodel = 'lab:m'\nmcp = ['shop']\nallow = ['*']";
+    project.configure(&format!("{agent}\n[mcp.shop]\ncommand = 'node'\nargs = [{script:?}]"));
+    let mut terminal = Terminal::open(&project.command(&["run", "Go"]), 120);
+    for (prompt, line) in [
+        ("Answer? [y/n/c]", "y"),
+        ("Text:", "A"),
+        ("characters\nText:", "Ada"),
+        ("A number [1]:", ""),
+        ("y or n (optional):", "y"),
+        ("Its number (optional):", "2"),
+        ("between (optional):", "1, 2"),
+        ("[y/e/n]", "y"),
+        ("[o/y/n/c]", "n"),
+    ] {
+        terminal.answer(prompt, line);
+    }
+    insta::assert_snapshot!(terminal.exited(0).screen());
+}
