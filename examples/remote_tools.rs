@@ -16,7 +16,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     let agent = Agent::builder(runstream::model(&model)?)
         .tool(track.secret(secret).build()?)
-        .tools(connection.tools())
+        .toolset(connection.clone())
         .build()?;
     let outcome = run_live(&agent, "Add 2 and 3 with a tool, and find order 17.").await;
     connection.shutdown().await;

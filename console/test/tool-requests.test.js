@@ -1,7 +1,7 @@
 import { findMcpFile, lastText, startShop } from '@runstream/testkit';
 import { afterAll, describe, expect } from 'vitest';
 
-import { button, suite, test } from './suite.js';
+import { button, expectAccessible, suite, test } from './suite.js';
 
 const shop = findMcpFile('shop.mjs') && (await startShop({ oauth: true }));
 
@@ -21,9 +21,9 @@ url = "${shop?.url}"`;
   test('a sign-in, a form and a page are answered in the chat', async () => {
     const calls = ['ship', 'ship', 'pay', 'pay'].map((name) => [{ call: `shop__${name}` }]);
     site.model.script(...calls, ['All done']);
-    const page = await site.open(`chat/${await site.chat('Go', 'clerk')}`);
+    const page = await site.open(`sessions/${await site.chat('Go', 'clerk')}`);
     const nextResult = async (count) => {
-      await expect.poll(() => site.model.requests.length, { timeout: 20_000 }).toBeGreaterThan(count);
+      await expect.poll(() => site.model.requests.length).toBeGreaterThan(count);
       return lastResult();
     };
 
@@ -34,6 +34,7 @@ url = "${shop?.url}"`;
     const form = page.getByRole('form', { name: 'shop__ship asks' });
     await form.getByText('shop: Where to? <b>Now</b>').waitFor();
     expect(await form.getByLabel('Boxes').inputValue()).toBe('1');
+    await expectAccessible(page);
     await form.getByLabel('Name').fill('A');
     await button(form, 'Accept').click();
     await form.getByText('does not fit its form').waitFor();

@@ -12,6 +12,7 @@ import { useServer } from '../shell/server.js';
 import { Markdown } from '../text/Markdown.js';
 import { editableJson, Plain } from '../text/Plain.js';
 import { Arguments, soleText } from './Arguments.js';
+import { ToolRequest } from './ToolRequest.js';
 import { type Mode, Overtaken, type Unsent, useUnsent } from './Unsent.js';
 
 export function Requests({ transcript }: { transcript: Transcript }) {
@@ -20,7 +21,9 @@ export function Requests({ transcript }: { transcript: Transcript }) {
   return (
     <>
       <Overtaken {...{ transcript, all }} dismiss={(callId) => setUnsent(callId, undefined)} />
-      {pending.map((call) => (
+      {pending.map((call) => call.message !== undefined ? (
+        <ToolRequest key={`${call.callId} ${call.message}`} {...{ call, executionId }} />
+      ) : (
         <Request
           key={call.callId}
           {...{ call, executionId, lastSeq, setUnsent }}
@@ -63,7 +66,7 @@ const FORMS = {
   answer: { label: 'Your answer', submit: 'Answer' },
 };
 
-const WISHES = { approval: 'wants to run', question: 'asks', client_tool: 'needs the result of' };
+const WISHES: Record<string, string> = { approval: 'wants to run', question: 'asks', client_tool: 'needs the result of' };
 
 interface Props {
   call: PendingCall;
@@ -126,7 +129,7 @@ function Request(props: Props) {
     </button>
   );
   const question = reason === 'question' ? soleText(args) : undefined;
-  const name = `${props.agent} ${WISHES[reason]}`;
+  const name = `${props.agent} ${WISHES[reason] ?? 'asks'}`;
   return (
     <form
       ref={form}

@@ -5,6 +5,7 @@ import { useId, useRef, useState } from 'react';
 
 import { isRecord } from '../format.js';
 import { useAction } from '../parts/action.js';
+import { focusMessageBox } from '../parts/focus.js';
 import { Problem } from '../parts/notices.js';
 import { useServer } from '../shell/server.js';
 import { Long, Plain } from '../text/Plain.js';
@@ -16,7 +17,9 @@ type Reply =
 export function ToolRequest(props: { call: PendingCall; executionId: string }) {
   const { callId, toolName, reason, message = '', schema, url } = props.call;
   const { client } = useServer();
-  const [isDecided, setDecided] = useState(false);
+  // One call may ask several times.
+  const [decided, setDecided] = useState<PendingCall>();
+  const isDecided = decided === props.call;
   const action = useAction();
   const form = useRef<HTMLFormElement>(null);
   const isSignIn = reason === 'authorization';
@@ -28,7 +31,8 @@ export function ToolRequest(props: { call: PendingCall; executionId: string }) {
   const decide = async (reply: Reply) => {
     if (isDecided) return;
     await client.executions.decide(props.executionId, [{ call_id: callId, ...reply }]);
-    setDecided(true);
+    setDecided(props.call);
+    focusMessageBox();
   };
   const accept = () => {
     if (!schema) return decide({ action: 'approve' });
@@ -63,8 +67,6 @@ export function ToolRequest(props: { call: PendingCall; executionId: string }) {
           <button
             className="button primary"
             aria-disabled={action.busy || isDecided}
-            // The second click of a double click could land on the next request.
-            onClick={(event) => event.detail > 1 && event.preventDefault()}
           >
             {url ? 'I have done it' : 'Accept'}
           </button>

@@ -82,8 +82,10 @@ impl Toolbox {
 
     /// The tools of a run with these options, or `None` if they are just these.
     pub(crate) fn for_run(&self, options: &RunOptions) -> Result<Option<Self>, String> {
-        let names = options.tools.as_deref().unwrap_or_default();
-        self.check_names(names).map_err(|why| format!("tools: {why}"))?;
+        let names = options.tools.as_deref();
+        names
+            .map_or(Ok(()), |names| self.check_names(names))
+            .map_err(|why| format!("tools: {why}"))?;
         self.with_options(options)
     }
 
@@ -101,11 +103,12 @@ impl Toolbox {
     }
 
     pub(crate) fn check_names(&self, names: &[String]) -> Result<(), String> {
-        let known: Vec<_> = self.own_names().map(String::as_str).collect();
-        let is_known = |name: &str| known.contains(&name) || self.stand_in(name).is_some();
+        let own: HashSet<_> = self.own_names().map(String::as_str).collect();
+        let is_known = |name: &str| own.contains(name) || self.stand_in(name).is_some();
         let Some(other) = names.iter().find(|name| !is_known(name)) else {
             return Ok(());
         };
+        let known: Vec<_> = self.own_names().map(String::as_str).collect();
         let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
         Err(format!("`{other:.MAX_NAME$}` is not one of the tools, which are: {known}."))
     }

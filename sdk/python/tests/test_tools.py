@@ -17,7 +17,17 @@ import pytest
 from pydantic import BaseModel, Field
 from support import PATIENCE, ROOT, calling, missing, only
 
-from runstream import Agent, File, McpServer, Reply, Script, ToolContext, ToolOutputChunk, tool
+from runstream import (
+    Agent,
+    Decision,
+    File,
+    McpServer,
+    Reply,
+    Script,
+    ToolContext,
+    ToolOutputChunk,
+    tool,
+)
 
 
 def outcome(function, arguments=None, **settings):
@@ -275,6 +285,23 @@ def test_an_mcp_server_s_tools_are_called():
     with Agent(script, mcp=[server], allow=["ref__echo"]) as agent:
         assert [it["name"] for it in agent.tools] == ["ref__echo"]
         assert only(agent.stream("Go"), "tool_completed")["output"] == "Echo: hi"
+
+
+def test_an_mcp_server_s_form_is_filled_in_and_its_tools_are_found_by_search():
+    folder = ROOT / "crates/tools/tests/node"
+    if not (folder / "node_modules").exists():
+        missing("MCP's SDK")
+    server = McpServer.stdio("shop", "node", [folder / "shop.mjs"])
+    script = Script().calls("shop__ship", {}).says("Done.")
+
+    def fill_in(request):
+        assert request.reason == "elicitation" and request.message.startswith("shop: Where to?")
+        return Decision.answer({name: "Ada" for name in request.schema["required"]})
+
+    settings = {"allow": ["*"], "on_input": fill_in, "tool_search_threshold": 2}
+    with Agent(script, mcp=[server], **settings) as agent:
+        assert '"name":"Ada"' in only(agent.stream("Go"), "tool_completed")["output"]
+    assert [it["name"] for it in script.requests[0].tools] == ["search_tools"]
 
 
 async def healthy():

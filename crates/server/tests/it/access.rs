@@ -43,7 +43,10 @@ async fn every_described_route_but_health_needs_a_key() {
     let document = site.get("/openapi.json").expect(200).await;
     site.get("/healthz").expect(200).await;
     let paths = document["paths"].as_object().unwrap();
-    for (path, methods) in paths.iter().filter(|(path, _)| *path != "/healthz") {
+    for (path, methods) in paths
+        .iter()
+        .filter(|(path, _)| !["/healthz", "/v1/oauth/callback"].contains(&path.as_str()))
+    {
         for method in methods.as_object().unwrap().keys() {
             for api in [site.api.clone(), site.holding("not-one-of-the-keys")] {
                 let request = api.request(method.to_uppercase().parse().unwrap(), path);

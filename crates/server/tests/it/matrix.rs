@@ -86,6 +86,7 @@ const DENIAL: &str = r#"{"decisions": [{"call_id": "$call", "action": "deny"}]}"
 #[rustfmt::skip]
 const ROUTES: &[Row] = &[
     ("getHealth", "", PUBLIC, "/healthz", ""),
+    ("finishSignIn", "", [400; 11], "/v1/oauth/callback?code=1&state=00", ""),
     ("getMetrics", "", KEYS, "/metrics", ""),
     ("openWebSocket", "", ANY_CREDENTIAL, "/v1/ws", ""),
     ("createToken", "", KEYS, "/v1/tokens", r#"{"user": "$user", "agents": ["default"]}"#),

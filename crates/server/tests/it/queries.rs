@@ -12,7 +12,9 @@ async fn every_route_refuses_an_unknown_query_parameter_by_name() {
     let site = Site::open().await;
     let document = site.get("/openapi.json").expect(200).await;
     let mut routes = 0;
-    for (path, methods) in document["paths"].as_object().unwrap() {
+    // An OAuth server adds what it likes to its answer.
+    let paths = document["paths"].as_object().unwrap().iter();
+    for (path, methods) in paths.filter(|(path, _)| *path != "/v1/oauth/callback") {
         for method in methods.as_object().unwrap().keys() {
             let method = Method::from_bytes(method.to_uppercase().as_bytes()).unwrap();
             let path = format!("{}?surprise=invoice", path.replace(['{', '}'], ""));

@@ -1,8 +1,13 @@
 // Each user's sign-in to an MCP server, against the official SDK's authorization server.
 
-import { readdir, readFile } from 'node:fs/promises';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { createInterface } from 'node:readline';
 
+import { HttpAgent } from '@ag-ui/client';
 import {
   findMcpFile,
   findPostgres,
@@ -13,8 +18,10 @@ import {
   startServer,
   startShop,
 } from '@runstream/testkit';
+import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses } from 'ai';
 import { describe, expect, onTestFinished, test } from 'vitest';
 
+import { Chat } from './chat.js';
 import { decide, send, settled, start } from './mcp.js';
 
 /** Calls the tools that the user names, and then repeats their results. */
@@ -24,7 +31,7 @@ function obey(request) {
   return lastText(request).split(' ').map((name) => ({ call: `shop__${name}` }));
 }
 
-async function open({ oauth = true, more = '', env } = {}) {
+async function open({ oauth = true, env } = {}) {
   const [shop, model] = [await startShop({ oauth }), await startModel(obey)];
   const config = `
 [agents.default]
@@ -34,10 +41,10 @@ allow = ["shop__ship"]
 
 [mcp.shop]
 url = "${shop.url}"
-${more}`;
+`;
   onTestFinished(() => Promise.all([shop.close(), model.close()]));
-  const another = async () => {
-    const server = await startServer({ config, model, env: { RUST_LOG: 'trace', ...env } });
+  const another = async (setting = '') => {
+    const server = await startServer({ config: config + setting, model, env: { RUST_LOG: 'trace', ...env } });
     onTestFinished(server.close);
     return server;
   };
@@ -109,6 +116,24 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
     expect((await start(server, 'whoami', 'ada')).pending[0].reason).toBe('authorization');
   });
 
+  test("the operator's own sign-in serves a server only if it is said to be shared", async () => {
+    const env = { XDG_STATE_HOME: await mkdtemp(join(tmpdir(), 'runstream-state-')) };
+    onTestFinished(() => rm(env.XDG_STATE_HOME, { recursive: true }));
+    const { server, another } = await open({ env });
+    const sharing = await another('oauth.shared = true');
+    expect(await ask(sharing, 'whoami', 'ada')).toContain('must run `runstream mcp login shop`');
+
+    const words = ['mcp', 'login', 'shop', '--config', 'runstream.toml'];
+    const login = spawn(findRunstream(), words, { cwd: server.folder, env });
+    const ended = once(login, 'exit');
+    const [link] = await once(createInterface(login.stdout), 'line');
+    await fetch(`${link}&person=operator`);
+    expect(await ended).toEqual([0, null]);
+    expect(await ask(sharing, 'whoami', 'ada')).toMatch(/^operator /);
+    expect(await ask(server, 'whoami')).toContain('this run has no user');
+    expect((await start(server, 'whoami', 'ada')).pending[0].reason).toBe('authorization');
+  });
+
   test('a call made before the sign-in still needs its approval, and only once', async () => {
     const { shop, server } = await open();
     let run = await signedIn(server, 'order', 'ada');
@@ -170,6 +195,29 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
     expect(await output(third, await settled(third, asking.id))).toBe('{"action":"decline"}');
     expect((await third.events(asking.id)).map(({ type }) => type)).not.toContain('run_paused');
   }, 90_000);
+
+  test('an AI SDK page is given the link, and an AG-UI page fills in a form', async () => {
+    const { server } = await open();
+    const headers = { authorization: `Bearer ${server.apiKey}` };
+    const api = `${server.url}/v1/agents/default/chat?user=ada`;
+    const transport = new DefaultChatTransport({ api, headers });
+    const sendAutomaticallyWhen = lastAssistantMessageIsCompleteWithApprovalResponses;
+    const chat = new Chat({ id: 'chat', transport, sendAutomaticallyWhen });
+    await chat.sendMessage({ text: 'whoami' });
+    const { data } = chat.parts.find(({ type }) => type === 'data-input-request');
+    await fetch(`${data.url}&person=ada`);
+    const { approval } = chat.parts.find(({ state }) => state === 'approval-requested');
+    await chat.addToolApprovalResponse({ id: approval.id, approved: true });
+    await chat.endsWith('ada with [hidden]');
+
+    const agent = new HttpAgent({ url: api.replace('chat', 'ag-ui'), headers, threadId: 'thread' });
+    agent.addMessage({ id: 'first', role: 'user', content: 'ship' });
+    await agent.runAgent();
+    const [{ id, responseSchema }] = agent.pendingInterrupts;
+    expect(responseSchema.required).toEqual(['name']);
+    await agent.runAgent({ resume: [{ interruptId: id, status: 'resolved', payload: { name: 'Ada' } }] });
+    expect(agent.messages.at(-1).content).toContain('"name":"Ada"');
+  });
 
   test('a token is refreshed before it expires', async () => {
     const { shop, server } = await open();

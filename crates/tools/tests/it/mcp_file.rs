@@ -57,7 +57,7 @@ async fn each_editors_file_is_read_as_it_is() {
         ),
         (
             ".gemini/settings.json",
-            r#"{"mcp": {"allowed": []}, "mcpServers": {"x": {SHOWN, "timeout": 5000,
+            r#"{"mcp": {"excluded": ["y"]}, "mcpServers": {"y": {}, "x": {SHOWN, "timeout": 5000,
             "env": {"A": "$API_TOKEN", "B": "two #2"}}}}"#,
         ),
         (

@@ -105,11 +105,23 @@ impl Reader {
             }
         }
 
+        // Gemini CLI chooses among its servers by name.
+        let chosen =
+            |list| top.get_object("mcp").and_then(|it| it.get(list)).filter(|_| self.is_geminis);
+        let names = |list| {
+            chosen(list).map(|it| self.texts(&it.value)).transpose().map(Option::unwrap_or_default)
+        };
+        let (allowed, excluded) = (names("allowed")?, names("excluded")?);
+
         let mut servers = Vec::new();
         for ObjectProp { name, value, .. } in
             common.iter().filter(|it| !is_replaced(it)).chain(of_project)
         {
             let name = name.as_str();
+            let has = |names: &[String]| names.iter().any(|it| it == name);
+            if has(&excluded) || !allowed.is_empty() && !has(&allowed) {
+                continue;
+            }
             let server = self.server(name, value);
             let named = |Fault(at, message)| Fault(at, format!("server {name:?}: {message}"));
             servers.extend(server.map_err(named)?);

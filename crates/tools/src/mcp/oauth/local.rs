@@ -8,7 +8,7 @@ use std::{
     net::Ipv4Addr,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -111,7 +111,8 @@ impl Vault for LoginFiles {
 pub(super) struct Listener {
     url: String,
     state: String,
-    socket: Arc<TcpListener>,
+    /// The port is free again once the task has ended.
+    socket: Weak<TcpListener>,
     /// Fires when the browser has come back.
     arrived: CancellationToken,
     task: AbortOnDropHandle<()>,
@@ -127,12 +128,14 @@ impl OAuth {
         let mut slot = self.listener.lock().await;
         let waiting =
             slot.as_ref().filter(|it| !it.arrived.is_cancelled() && !it.task.is_finished());
-        let (socket, url) = match &*slot {
-            Some(earlier) => (earlier.socket.clone(), earlier.url.clone()),
-            None => {
-                self.bind().await.map_err(|why| format!("Cannot listen for the browser: {why}."))?
-            }
-        };
+        let (socket, url) =
+            match slot.as_ref().and_then(|it| Some((it.socket.upgrade()?, it.url.clone()))) {
+                Some(earlier) => earlier,
+                None => self
+                    .bind()
+                    .await
+                    .map_err(|why| format!("Cannot listen for the browser: {why}."))?,
+            };
         let redirect = Redirect { url, state: None };
         let Some(flow) = account.begin(challenge, &redirect, waiting.is_some()).await? else {
             return Ok(None);
@@ -148,7 +151,7 @@ impl OAuth {
             *slot = Some(Listener {
                 url: redirect.url,
                 state: flow.state,
-                socket,
+                socket: Arc::downgrade(&socket),
                 arrived: arrived.clone(),
                 task,
             });
