@@ -43,7 +43,11 @@ async function frontOf(server) {
 export async function startSite({ apiKey = null, otherKey, files, more = '', store } = {}) {
   const model = await startModel();
   const config = [CONFIG, more, otherKey ? '[server.keys]\nother = "OTHER_KEY"' : ''].join('\n');
-  const env = { OTHER_KEY: otherKey, RUNSTREAM_STORE: store };
+  const env = {
+    OTHER_KEY: otherKey,
+    RUNSTREAM_STORE: store,
+    RUNSTREAM_SECRETS_KEY: store && '7'.repeat(64),
+  };
   const server = await startServer({ config, model, apiKey, env, files });
   const front = await frontOf(server);
   const post = async (path, body) => {

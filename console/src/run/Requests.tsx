@@ -21,16 +21,18 @@ export function Requests({ transcript }: { transcript: Transcript }) {
   return (
     <>
       <Overtaken {...{ transcript, all }} dismiss={(callId) => setUnsent(callId, undefined)} />
-      {pending.map((call) => call.message !== undefined ? (
-        <ToolRequest key={`${call.callId} ${call.message}`} {...{ call, executionId }} />
-      ) : (
-        <Request
-          key={call.callId}
-          {...{ call, executionId, lastSeq, setUnsent }}
-          unsent={all[call.callId]}
-          agent={askerOf(transcript, call)}
-        />
-      ))}
+      {pending.map((call) =>
+        call.message !== undefined ? (
+          <ToolRequest key={`${call.callId} ${call.message}`} {...{ call, executionId }} />
+        ) : (
+          <Request
+            key={call.callId}
+            {...{ call, executionId, lastSeq, setUnsent }}
+            unsent={all[call.callId]}
+            agent={askerOf(transcript, call)}
+          />
+        ),
+      )}
     </>
   );
 }
@@ -66,7 +68,11 @@ const FORMS = {
   answer: { label: 'Your answer', submit: 'Answer' },
 };
 
-const WISHES: Record<string, string> = { approval: 'wants to run', question: 'asks', client_tool: 'needs the result of' };
+const WISHES: Record<string, string> = {
+  approval: 'wants to run',
+  question: 'asks',
+  client_tool: 'needs the result of',
+};
 
 interface Props {
   call: PendingCall;

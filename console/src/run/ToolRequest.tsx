@@ -12,7 +12,9 @@ import { Long, Plain } from '../text/Plain.js';
 
 type Field = Record<string, unknown>;
 type Reply =
-  { action: 'approve' } | { action: 'answer'; output: Field } | { action: 'deny'; cancelled?: true };
+  | { action: 'approve' }
+  | { action: 'answer'; output: Field }
+  | { action: 'deny'; cancelled?: true };
 
 export function ToolRequest(props: { call: PendingCall; executionId: string }) {
   const { callId, toolName, reason, message = '', schema, url } = props.call;
@@ -47,7 +49,12 @@ export function ToolRequest(props: { call: PendingCall; executionId: string }) {
   );
   const wish = isSignIn ? 'needs you to sign in' : 'asks';
   return (
-    <form ref={form} className="request" aria-label={`${toolName} ${wish}`} onSubmit={action.submit(accept)}>
+    <form
+      ref={form}
+      className="request"
+      aria-label={`${toolName} ${wish}`}
+      onSubmit={action.submit(accept)}
+    >
       <h2>
         <code>
           <Plain text={toolName} exact />
@@ -64,10 +71,7 @@ export function ToolRequest(props: { call: PendingCall; executionId: string }) {
       <Problem error={action.error} />
       <div className="buttons">
         {!isSignIn && (
-          <button
-            className="button primary"
-            aria-disabled={action.busy || isDecided}
-          >
+          <button className="button primary" aria-disabled={action.busy || isDecided}>
             {url ? 'I have done it' : 'Accept'}
           </button>
         )}
@@ -84,7 +88,12 @@ function Page({ url, isSignIn }: { url: string; isSignIn: boolean }) {
   if (!page) return <Problem error={{ message: 'The link is not a web address.' }} />;
   return (
     <p className="question">
-      <a className={isSignIn ? 'button primary' : 'button'} href={page.href} target="_blank" rel="noopener noreferrer">
+      <a
+        className={isSignIn ? 'button primary' : 'button'}
+        href={page.href}
+        target="_blank"
+        rel="noopener noreferrer"
+      >
         {isSignIn ? 'Sign in at' : 'Open'} {page.host}
       </a>{' '}
       {isSignIn ? 'The run then goes on by itself.' : <Plain text={page.href} exact />}
@@ -116,7 +125,12 @@ function FormField(props: { name: string; field: Field; isRequired: boolean }) {
         <legend>{title}</legend>
         {options.map(({ value, label }, place) => (
           <label key={place} className="check">
-            <input type="checkbox" name={name} value={place} defaultChecked={listOf(field.default).includes(value)} />
+            <input
+              type="checkbox"
+              name={name}
+              value={place}
+              defaultChecked={listOf(field.default).includes(value)}
+            />
             <Plain text={label} exact />
           </label>
         ))}
@@ -169,7 +183,10 @@ function optionsOf(field: Field): { value: unknown; label: string }[] {
   const titled = listOf(one.oneOf ?? one.anyOf).filter(isRecord);
   const names = listOf(one.enumNames);
   const plain = listOf(one.enum).map((value, place) => ({ const: value, title: names[place] }));
-  return [...titled, ...plain].map((it) => ({ value: it.const, label: textOf(it.title) ?? textOf(it.const) ?? '' }));
+  return [...titled, ...plain].map((it) => ({
+    value: it.const,
+    label: textOf(it.title) ?? textOf(it.const) ?? '',
+  }));
 }
 
 /** `undefined` leaves the field out. A choice is entered as its place among the options. */

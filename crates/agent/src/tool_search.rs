@@ -123,7 +123,7 @@ impl Search {
         let hits = self.rank(query);
         let mut text = match hits.len() {
             0 => return "No tool matches. Try other words, or the name of a group.".into(),
-            ..=MAX_HITS => "You can now call these tools:".to_owned(),
+            1..=MAX_HITS => "You can now call these tools:".to_owned(),
             all => format!("You can now call these tools, the best of {all} that match:"),
         };
         for tool in hits.iter().take(MAX_HITS) {

@@ -55,9 +55,6 @@ enum Command {
     Init(init::Args),
     /// Let a folder's runstream.toml start programs, choose addresses and widen permissions
     Trust(trust::Args),
-    /// Sign in to an MCP server, or out of it
-    #[command(subcommand)]
-    Mcp(mcp::Args),
     /// Check the configuration, and try its keys, models and MCP servers
     Check(check::Args),
     /// Print a shell's completion script
@@ -79,7 +76,6 @@ impl Command {
             Self::Replay(args) => replay::execute(&args),
             Self::Init(args) => init::execute(&args),
             Self::Trust(args) => trust::execute(&args),
-            Self::Mcp(args) => mcp::execute(args).await,
             Self::Check(args) => check::execute(args).await,
             Self::Completions(args) => completions::execute(&args),
         }

@@ -21,13 +21,21 @@ fn first_line(child: &mut Child) -> String {
     BufReader::new(child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
 }
 
-/// A server with OAuth, which ends when the child is dropped.
-fn guarded_shop(project: &Project, script: &Path) -> Child {
+/// A server with OAuth, which ends when its input is closed.
+struct GuardedShop(Child);
+
+impl Drop for GuardedShop {
+    fn drop(&mut self) {
+        self.0.wait().unwrap();
+    }
+}
+
+fn guarded_shop(project: &Project, script: &Path) -> GuardedShop {
     let mut node = Command::new("node");
     node.arg(script).arg("--oauth").stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut shop = node.spawn().unwrap();
+    let mut shop = GuardedShop(node.spawn().unwrap());
     let agent = "[agents.default]\nmodel = 'lab:m'\nmcp = ['shop']\ntools = ['bash', 'grep']\nallow = ['*']";
-    project.configure(&format!("{agent}\n[mcp.shop]\nurl = '{}'", first_line(&mut shop)));
+    project.configure(&format!("{agent}\n[mcp.shop]\nurl = '{}'", first_line(&mut shop.0)));
     shop
 }
 

@@ -1,5 +1,6 @@
 //! A run's requests for input as elicitations, and their results as decisions.
 
+use runstream_agent::check_answer;
 use runstream_protocol::{
     Decision, InputReason, InputRequest, RunId,
     api::{CallDecision, RunInfo},
@@ -61,6 +62,10 @@ pub(super) fn wording(request: &InputRequest) -> String {
             let caution = caution.iter().fold(String::new(), |_, it| format!("\n{it}"));
             reveal(&format!("The agent wants to call `{tool}` with:\n{arguments:#}{caution}"))
         }
+        (InputReason::Elicitation | InputReason::Authorization, _) => {
+            let lines = request.prompt.message.iter().chain(&request.prompt.url);
+            reveal(&lines.map(String::as_str).collect::<Vec<_>>().join("\n"))
+        }
         _ => format!("`{tool}` needs an answer to:\n{arguments:#}"),
     }
 }
@@ -83,6 +88,11 @@ fn decision(request: &InputRequest, result: &Value) -> Decision {
         (Some("accept"), InputReason::Question) if content["answer"].is_string() => {
             Decision::answer(content["answer"].clone())
         }
+        (Some("accept"), InputReason::Elicitation) => {
+            let answer = Decision::answer(content.as_object().cloned().unwrap_or_default());
+            check_answer(request, &answer).map_or(Decision::cancel(), |()| answer)
+        }
+        (Some("cancel"), InputReason::Elicitation) => Decision::cancel(),
         (Some("accept" | "decline"), _) => Decision::deny("The user declined."),
         (Some("cancel"), _) => Decision::deny("The user dismissed the request."),
         _ => Decision::deny("The MCP client failed to ask the user."),
@@ -106,6 +116,15 @@ impl Agents {
             InputReason::Question if modes.form => {
                 form(request, json!({"answer": {"type": "string", "title": "Answer"}}), "answer")
             }
+            InputReason::Elicitation => match (&request.prompt.schema, &request.prompt.url) {
+                (Some(schema), _) if modes.form => {
+                    json!({"mode": "form", "message": wording(request), "requestedSchema": schema})
+                }
+                (_, Some(url)) if modes.url => {
+                    json!({"mode": "url", "message": wording(request), "url": url, "elicitationId": key_of(request)})
+                }
+                _ => return None,
+            },
             _ => return None,
         };
         Some(Elicitation { key: key_of(request), params })
@@ -123,7 +142,7 @@ impl Agents {
             let mut decision = decision(request, result);
             // A token that cannot deny a question can still say that it has no answer.
             if let Decision::Deny { reason, .. } = &decision
-                && request.reason == InputReason::Question
+                && matches!(request.reason, InputReason::Question | InputReason::Elicitation)
                 && self.caller.require(Scope::Approve).is_err()
             {
                 decision = Decision::fail(reason.clone().unwrap_or_default());

@@ -11,10 +11,17 @@ import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
-import { findMcpFile, findRunstream, listen, missing, startModel, startServer } from '@runstream/testkit';
+import {
+  findMcpFile,
+  findRunstream,
+  listen,
+  missing,
+  startModel,
+  startServer,
+} from '@runstream/testkit';
 import { expect, onTestFinished, test } from 'vitest';
 
-import { decide, settled, start } from './mcp.js';
+import { decide, settled, start } from './runs.js';
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const SUITE = findMcpFile('node_modules/@modelcontextprotocol/conformance');
@@ -61,7 +68,9 @@ ${context.client_id ? `oauth.client_id = "${context.client_id}"\noauth.client_se
     while (run.pending?.length) {
       const [{ reason, url }] = run.pending;
       const { status, code = status } =
-        reason === 'authorization' ? await fetch(url) : await decide(server, run, { action: 'approve' });
+        reason === 'authorization'
+          ? await fetch(url)
+          : await decide(server, run, { action: 'approve' });
       if (code >= 300) throw new Error(`The ${reason} got status ${code}.`);
       run = await settled(server, run.id);
     }
@@ -102,7 +111,13 @@ test.skipIf(!findRunstream() || !SUITE || !NODE).each([
     onTestFinished(() => Promise.all([runner.close(), rm(results, { recursive: true })]));
 
     const flags = ['--requirements', revision, '--timeout', DEADLINE, '--output-dir', results];
-    const words = [`${SUITE}/dist/index.js`, 'client', '--command', 'sh mcp-client.sh', ...flags];
+    const words = [
+      `${SUITE}/dist/index.js`,
+      'client',
+      '--command',
+      'sh mcp-conformance.sh',
+      ...flags,
+    ];
     const options = { cwd: here('.'), env: { ...process.env, SCENARIO_RUNNER: runner.url } };
     const ran = await promisify(execFile)(NODE, words, options).catch((failure) => failure);
 
@@ -114,7 +129,10 @@ test.skipIf(!findRunstream() || !SUITE || !NODE).each([
       const said = await readFile(join(results, file, '../stdout.txt'), 'utf8');
       const bad = checks.filter(({ status }) => status === 'FAILURE' || status === 'WARNING');
       faults.push(...bad.map((it) => `${scenario}: ${it.errorMessage ?? it.description} ${said}`));
-      expect(checks.map(({ status }) => status), `${scenario} ${said}`).toContain('SUCCESS');
+      expect(
+        checks.map(({ status }) => status),
+        `${scenario} ${said}`,
+      ).toContain('SUCCESS');
     }
     expect(faults).toEqual([]);
     expect(ran.code ?? 0, ran.stdout).toBe(0);

@@ -22,13 +22,16 @@ import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalRespons
 import { describe, expect, onTestFinished, test } from 'vitest';
 
 import { Chat } from './chat.js';
-import { decide, send, settled, start } from './mcp.js';
+import { accept, connect, NEW, OLD, overHttp } from './mcp-client.js';
+import { decide, send, settled, start } from './runs.js';
 
 /** Calls the tools that the user names, and then repeats their results. */
 function obey(request) {
   const results = request.messages.filter(({ role }) => role === 'tool');
   if (results.length > 0) return [results.map(({ content }) => content).join('\n')];
-  return lastText(request).split(' ').map((name) => ({ call: `shop__${name}` }));
+  return lastText(request)
+    .split(' ')
+    .map((name) => ({ call: `shop__${name}` }));
 }
 
 async function open({ oauth = true, env } = {}) {
@@ -44,7 +47,11 @@ url = "${shop.url}"
 `;
   onTestFinished(() => Promise.all([shop.close(), model.close()]));
   const another = async (setting = '') => {
-    const server = await startServer({ config: config + setting, model, env: { RUST_LOG: 'trace', ...env } });
+    const server = await startServer({
+      config: config + setting,
+      model,
+      env: { RUST_LOG: 'trace', ...env },
+    });
     onTestFinished(server.close);
     return server;
   };
@@ -74,8 +81,13 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
   test('a run pauses with a link, and goes on by itself after a crash and the consent', async () => {
     const { shop, model, server } = await open();
     const paused = await start(server, 'whoami whoami', 'ada');
-    expect(paused.pending[0]).toMatchObject({ reason: 'authorization', message: 'Sign in to shop to go on.' });
-    await expect.poll(async () => (await settled(server, paused.id)).status, { timeout: 20_000 }).toBe('paused');
+    expect(paused.pending[0]).toMatchObject({
+      reason: 'authorization',
+      message: 'Sign in to shop to go on.',
+    });
+    await expect
+      .poll(async () => (await settled(server, paused.id)).status, { timeout: 20_000 })
+      .toBe('paused');
     await server.restart();
     const back = await consent(paused, 'ada');
     expect((await fetch(back)).status).toBe(200);
@@ -149,7 +161,9 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
   test('a refusal denies the call, and an approval without consent asks again', async () => {
     const { server } = await open();
     const first = await start(server, 'whoami', 'ada');
-    expect((await decide(server, first, { action: 'answer', output: 'x' })).code).toBeGreaterThan(399);
+    expect((await decide(server, first, { action: 'answer', output: 'x' })).code).toBeGreaterThan(
+      399,
+    );
     await decide(server, first, { action: 'approve' });
     const again = await settled(server, first.id);
     expect(again.pending[0].url).toBe(first.pending[0].url);
@@ -174,27 +188,31 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
     expect(await output(server, await settled(server, lost.id))).toContain('may have done part');
   });
 
-  test.skipIf(!findPostgres())('nodes share a sign-in, refresh it once, and keep an open form', async () => {
-    const postgres = await startPostgres();
-    onTestFinished(postgres.close);
-    const env = { RUNSTREAM_STORE: postgres.url, RUNSTREAM_SECRETS_KEY: '7'.repeat(64) };
-    const { shop, server: first, another } = await open({ env });
-    const paused = await start(first, 'whoami', 'ada');
-    const [second, third] = [await another(), await another()];
-    await first.stop('SIGTERM');
-    await fetch((await consent(paused, 'ada')).replace(first.url, second.url));
-    expect(await output(third, await settled(third, paused.id))).toMatch(/^ada /);
+  test.skipIf(!findPostgres())(
+    'nodes share a sign-in, refresh it once, and keep an open form',
+    async () => {
+      const postgres = await startPostgres();
+      onTestFinished(postgres.close);
+      const env = { RUNSTREAM_STORE: postgres.url, RUNSTREAM_SECRETS_KEY: '7'.repeat(64) };
+      const { shop, server: first, another } = await open({ env });
+      const paused = await start(first, 'whoami', 'ada');
+      const [second, third] = [await another(), await another()];
+      await first.stop('SIGTERM');
+      await fetch((await consent(paused, 'ada')).replace(first.url, second.url));
+      expect(await output(third, await settled(third, paused.id))).toMatch(/^ada /);
 
-    shop.revoke('access');
-    const all = [second, third, second, third].map((node) => ask(node, 'whoami whoami', 'ada'));
-    for (const said of await Promise.all(all)) expect(said).toMatch(/^ada .*\nada /);
-    expect(shop.refreshes).toBe(1);
+      shop.revoke('access');
+      const all = [second, third, second, third].map((node) => ask(node, 'whoami whoami', 'ada'));
+      for (const said of await Promise.all(all)) expect(said).toMatch(/^ada .*\nada /);
+      expect(shop.refreshes).toBe(1);
 
-    const asking = await start(second, 'ship', 'ada');
-    await decide(third, asking, { action: 'deny' });
-    expect(await output(third, await settled(third, asking.id))).toBe('{"action":"decline"}');
-    expect((await third.events(asking.id)).map(({ type }) => type)).not.toContain('run_paused');
-  }, 90_000);
+      const asking = await start(second, 'ship', 'ada');
+      await decide(third, asking, { action: 'deny' });
+      expect(await output(third, await settled(third, asking.id))).toBe('{"action":"decline"}');
+      expect((await third.events(asking.id)).map(({ type }) => type)).not.toContain('run_paused');
+    },
+    90_000,
+  );
 
   test('an AI SDK page is given the link, and an AG-UI page fills in a form', async () => {
     const { server } = await open();
@@ -215,8 +233,21 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
     await agent.runAgent();
     const [{ id, responseSchema }] = agent.pendingInterrupts;
     expect(responseSchema.required).toEqual(['name']);
-    await agent.runAgent({ resume: [{ interruptId: id, status: 'resolved', payload: { name: 'Ada' } }] });
+    await agent.runAgent({
+      resume: [{ interruptId: id, status: 'resolved', payload: { name: 'Ada' } }],
+    });
     expect(agent.messages.at(-1).content).toContain('"name":"Ada"');
+  });
+
+  test("an assistant that runs our agent is asked the server's question", async () => {
+    const { server } = await open({ oauth: false });
+    for (const version of [OLD, NEW]) {
+      const { call, asked } = await connect(overHttp(server), version, () =>
+        accept({ name: 'Ada' }),
+      );
+      expect(JSON.parse((await call('ship')).text).content).toEqual({ name: 'Ada', boxes: 1 });
+      expect(asked).toMatchObject([{ requestedSchema: { required: ['name'] } }]);
+    }
   });
 
   test('a token is refreshed before it expires', async () => {

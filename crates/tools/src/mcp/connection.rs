@@ -19,14 +19,16 @@ use crate::SetupError;
 /// How many different lists of one server's tools are kept compiled.
 const MAX_LISTS: usize = 32;
 
+/// A catalog's fingerprint, and whether a user has signed in for it.
+type ListKey = (Option<u64>, bool);
+
 /// A connected MCP server. Give it to [`AgentBuilder::toolset`](runstream_agent::AgentBuilder::toolset).
 /// It stays connected until [`shutdown`](Self::shutdown), or until this, its clones and its tools
 /// have all been dropped.
 #[derive(Clone)]
 pub struct McpConnection {
     pool: Arc<Pool>,
-    /// By the catalog's fingerprint, and whether a user has signed in for it.
-    lists: Arc<Mutex<HashMap<(Option<u64>, bool), ToolList>>>,
+    lists: Arc<Mutex<HashMap<ListKey, ToolList>>>,
 }
 
 impl McpConnection {

@@ -48,7 +48,12 @@ function newShop(orders = []) {
       await server.server.elicitInput(params, { relatedRequestId: requestId, ...options }),
     );
   const form = { message: 'Where to? <b>Now</b>', requestedSchema: FORM };
-  const page = { mode: 'url', message: 'Pay here.', url: 'https://pay.invalid/1', elicitationId: '1' };
+  const page = {
+    mode: 'url',
+    message: 'Pay here.',
+    url: 'https://pay.invalid/1',
+    elicitationId: '1',
+  };
   let isVerified = false;
 
   add('whoami', true, ({ authInfo }) => `${authInfo?.extra.person} with ${authInfo?.token}`);
@@ -132,7 +137,11 @@ export async function startShop({ oauth = false } = {}) {
   };
   if (oauth) {
     const [provider, free] = [newAuthority(shop), { rateLimit: false }];
-    const limits = { authorizationOptions: free, tokenOptions: free, clientRegistrationOptions: free };
+    const limits = {
+      authorizationOptions: free,
+      tokenOptions: free,
+      clientRegistrationOptions: free,
+    };
     const resourceMetadataUrl = `${origin}/.well-known/oauth-protected-resource`;
     app.use(mcpAuthRouter({ provider, issuerUrl: new URL(origin), ...limits }));
     app.use(requireBearerAuth({ verifier: provider, resourceMetadataUrl }));

@@ -4,7 +4,11 @@ import { setTimeout } from 'node:timers/promises';
 
 export async function send(server, method, path, body) {
   const headers = { authorization: `Bearer ${server.apiKey}`, 'content-type': 'application/json' };
-  const response = await fetch(`${server.url}/v1/${path}`, { method, headers, body: JSON.stringify(body) });
+  const response = await fetch(`${server.url}/v1/${path}`, {
+    method,
+    headers,
+    body: JSON.stringify(body),
+  });
   const text = await response.text();
   return { code: response.status, ...(text && JSON.parse(text)) };
 }
@@ -14,7 +18,8 @@ export async function settled(server, id) {
   for (;;) {
     const run = await send(server, 'GET', `runs/${id}`);
     if (run.code !== 200) throw new Error(JSON.stringify(run));
-    if (run.pending?.length || ['completed', 'failed', 'cancelled'].includes(run.status)) return run;
+    if (run.pending?.length || ['completed', 'failed', 'cancelled'].includes(run.status))
+      return run;
     await setTimeout(20);
   }
 }

@@ -1,4 +1,4 @@
-//! `runstream mcp`
+//! `runstream mcp login` and `logout`
 
 use std::io::{self, IsTerminal, Write};
 
@@ -9,16 +9,8 @@ use crate::{
     setup::Setup,
 };
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Args {
-    /// Sign in to an MCP server in your browser
-    Login(Server),
-    /// Delete the tokens that a sign-in has left on this machine
-    Logout(Server),
-}
-
 #[derive(clap::Args)]
-pub(crate) struct Server {
+pub(crate) struct Args {
     /// The server's name in the configuration
     name: String,
     /// The configuration, which is then trusted [default: runstream.toml, if there is one]
@@ -26,7 +18,7 @@ pub(crate) struct Server {
     config: Option<std::path::PathBuf>,
 }
 
-impl Server {
+impl Args {
     fn find(&self) -> Outcome<McpServer> {
         Ok(Setup::of_file(self.config.clone()).config()?.mcp_server(&self.name)?)
     }
@@ -36,19 +28,15 @@ fn failed(why: SetupError) -> Exit {
     Exit::Failed(why.to_string())
 }
 
-pub(crate) async fn execute(args: Args) -> Outcome {
-    match args {
-        Args::Login(server) => login(&server.find()?).await,
-        Args::Logout(server) => {
-            let was_signed_in = server.find()?.logout().await.map_err(failed)?;
-            let done = if was_signed_in { "Signed out of" } else { "You were not signed in to" };
-            note(format_args!("{done} {}.", server.name));
-            Ok(())
-        }
-    }
+pub(super) async fn logout(args: Args) -> Outcome {
+    let was_signed_in = args.find()?.logout().await.map_err(failed)?;
+    let done = if was_signed_in { "Signed out of" } else { "You were not signed in to" };
+    note(format_args!("{done} {}.", args.name));
+    Ok(())
 }
 
-async fn login(server: &McpServer) -> Outcome {
+pub(super) async fn login(args: Args) -> Outcome {
+    let server = args.find()?;
     let login = server.login().await.map_err(failed)?;
     note(format_args!("Open this page to sign in to {}:", server.name()));
     writeln!(io::stdout(), "{}", sanitize(login.url()))?;
