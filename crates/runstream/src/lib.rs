@@ -53,7 +53,13 @@ pub use config::{Config, ConfigError};
 pub use runstream_agent::{
     AfterRun, AfterTool, Agent, AgentBuilder, AgentSpec, BeforeModel, BeforeTool, BuildError,
     CancellationToken, Checkpoint, FunctionTool, Guardrail, GuardrailFuture, InvalidArguments,
-Json, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream, PathSegment, Patterns, Permission, PermissionRequest, ProviderTool, ProviderToolName, ReasoningEffort, Refused, Reply, Response, Run, RunContext, RunError, RunHandle, RunRequest, Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Span, Stage, Steering, Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, Verdict, dynamic_tool, tool, tool_with_context, Listing, NeedsInput, ToolList, ToolListFuture, Toolset,
+    Json, Listing, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent,
+    ModelRequest, ModelSettings, ModelStream, NeedsInput, PathSegment, Patterns, Permission,
+    PermissionRequest, ProviderTool, ProviderToolName, ReasoningEffort, Refused, Reply, Response,
+    Run, RunContext, RunError, RunHandle, RunRequest, Scanner, Script, ScriptRequest, Secrets,
+    Session, SessionError, SettingPath, Span, Stage, Steering, Subject, Tool, ToolChoice,
+    ToolContext, ToolError, ToolFuture, ToolList, ToolListFuture, ToolOutput, ToolSpec, Toolset,
+    Verdict, dynamic_tool, tool, tool_with_context,
 };
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
@@ -80,7 +86,10 @@ pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     Answered, AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
     FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,
-MessageSource, Part, PartKind, PartialOutput, ProviderData, ProviderToolCall, ProviderToolResult, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status, StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult, TraceContext, UnknownEvent, Usage, Prompt,
+    MessageSource, Part, PartKind, PartialOutput, Prompt, ProviderData, ProviderToolCall,
+    ProviderToolResult, ResumeReason, Role, RunId, RunOptions, Scope, SessionId, Source, Status,
+    StepSettings, StopReason, Summary, Supersedes, Timestamp, ToolCall, ToolDefinition, ToolResult,
+    TraceContext, UnknownEvent, Usage,
 };
 #[cfg(feature = "terminal")]
 pub use runstream_render::{
