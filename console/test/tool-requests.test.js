@@ -39,12 +39,12 @@ url = "${shop?.url}"`;
     await button(form, 'Accept').click();
     await form.getByText('does not fit its form').waitFor();
     await form.getByLabel('Name').fill('Ada');
-    await form.getByLabel('Boxes').fill('3');
+    await form.getByLabel('Boxes').press('ArrowUp');
     await form.getByLabel('Gift').selectOption('No');
     await form.getByLabel('Speed').selectOption('By air');
     await form.getByLabel('bow').check();
     await button(form, 'Accept').click();
-    const content = { name: 'Ada', boxes: 3, gift: false, speed: 'fast', extras: ['bow'] };
+    const content = { name: 'Ada', boxes: 2, gift: false, speed: 'fast', extras: ['bow'] };
     expect(await nextResult(1)).toEqual({ action: 'accept', content });
 
     await expect.poll(() => form.getByLabel('Name').inputValue()).toBe('');

@@ -80,7 +80,7 @@ fn strict_decisions<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<CallDecisi
     let check = |Written { call, fields }| {
         let own: &[&str] = match call.decision {
             Decision::Approve { .. } => &["arguments", "always"],
-            Decision::Deny { .. } => &["reason"],
+            Decision::Deny { .. } => &["reason", "cancelled"],
             _ => &["output", "is_error"],
         };
         let is_known = |name: &str| matches!(name, "call_id" | "action") || own.contains(&name);
