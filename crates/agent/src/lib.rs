@@ -50,7 +50,9 @@ pub use session::{Session, SessionError};
 pub use spec::{AgentSpec, BuildError, PathSegment, SettingPath, Time};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{
-ConversationScope, FunctionTool, InvalidArguments, Json, Placement, Subject, Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, dynamic_tool, schema_for, tool, tool_with_context, Hold, Listing, NeedsInput, check_answer,
+    ConversationScope, FunctionTool, Hold, InvalidArguments, Json, Listing, NeedsInput, Placement,
+    Subject, Tool, ToolContext, ToolError, ToolFuture, ToolOutput, ToolSpec, check_answer,
+    dynamic_tool, schema_for, tool, tool_with_context,
 };
 pub use toolset::{ToolList, ToolListFuture, Toolset};
 pub use upstream::{
