@@ -415,6 +415,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/oauth/callback": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Finish a user's sign-in to an MCP server */
+        get: operations["finishSignIn"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/tokens": {
         parameters: {
             query?: never;
@@ -1195,6 +1212,8 @@ export interface components {
             action: "deny";
             /** @description What the model is told. */
             reason?: string;
+            /** @description The user dismissed an elicitation, and did not say no to it. */
+            cancelled?: boolean;
             /** @description The front end's fields, in place of those that the run has had so far. */
             fields?: {
                 [key: string]: unknown;
@@ -1389,9 +1408,12 @@ export interface components {
          *     - `approval`: The call needs permission: approve or deny it.
          *     - `question`: The model asks the user something: answer or deny it.
          *     - `client_tool`: The client runs this tool: answer with its result, or deny it.
+         *     - `elicitation`: The tool asks the user to fill in a form or to open a page. Answer with the form's
+         *     content, approve to accept without any, or deny.
+         *     - `authorization`: The tool needs the user's consent at `url`. The run goes on by itself after that.
          * @enum {string}
          */
-        InputReason: "approval" | "question" | "client_tool";
+        InputReason: "approval" | "question" | "client_tool" | "elicitation" | "authorization";
         /** @description A request for input was decided. The first decision wins. */
         InputReceivedEvent: {
             /**
@@ -1429,6 +1451,8 @@ export interface components {
             action: "deny";
             /** @description What the model is told. */
             reason?: string;
+            /** @description The user dismissed an elicitation, and did not say no to it. */
+            cancelled?: boolean;
             /** @description The front end's fields, in place of those that the run has had so far. */
             fields?: {
                 [key: string]: unknown;
@@ -1462,6 +1486,16 @@ export interface components {
             rule?: string;
             /** @description For an approval, why the call asks though a rule may seem to allow it. */
             caution?: string;
+            /** @description What a tool that asks says to the user. */
+            message?: string;
+            /** @description The JSON Schema of the form to fill in. */
+            schema?: {
+                [key: string]: unknown;
+            };
+            /** @description The page for the user to open. */
+            url?: string;
+            /** @description The tool's own note of how far it has come. It means nothing to a client. */
+            state?: string;
         };
         /** @description A call waits for a decision. Those that need not wait for its effects go on. */
         InputRequestedEvent: {
@@ -1494,6 +1528,16 @@ export interface components {
             rule?: string;
             /** @description For an approval, why the call asks though a rule may seem to allow it. */
             caution?: string;
+            /** @description What a tool that asks says to the user. */
+            message?: string;
+            /** @description The JSON Schema of the form to fill in. */
+            schema?: {
+                [key: string]: unknown;
+            };
+            /** @description The page for the user to open. */
+            url?: string;
+            /** @description The tool's own note of how far it has come. It means nothing to a client. */
+            state?: string;
         };
         /**
          * @description How much a `log` event matters.
@@ -2549,6 +2593,8 @@ export interface components {
             tool_choice?: components["schemas"]["ToolChoice"];
             /** @description No hook prepared the step, so these are as the agent and the run's options configure them. */
             configured?: boolean;
+            /** @description The tools that may be called, if hooks chose some and the model finds them by search. */
+            tools?: string[];
         };
         /** @description An attempt at a model call is about to start. A barrier. */
         StepStartedEvent: {
@@ -4197,6 +4243,28 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["UsageTotalPage"];
+                };
+            };
+            503: components["responses"]["Error"];
+            "4XX": components["responses"]["Error"];
+        };
+    };
+    finishSignIn: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A sentence for the user. The runs that waited for the sign-in go on. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": string;
                 };
             };
             503: components["responses"]["Error"];

@@ -284,6 +284,8 @@ class StepSettings(TypedDict):
     """Whether it must call a tool."""
     configured: NotRequired[bool]
     """No hook prepared the step, so these are as the agent and the run's options configure them."""
+    tools: NotRequired[list[str]]
+    """The tools that may be called, if hooks chose some and the model finds them by search."""
 
 
 class FilesSetAside(TypedDict):
@@ -504,7 +506,7 @@ class AssistantMessageEvent(TypedEvent, type="assistant_message"):
     payload: AssistantMessagePayload
 
 
-InputReason: TypeAlias = Literal["approval", "question", "client_tool"]
+InputReason: TypeAlias = Literal["approval", "question", "client_tool", "elicitation", "authorization"]
 
 
 class InputRequestedPayload(TypedDict):
@@ -520,6 +522,14 @@ class InputRequestedPayload(TypedDict):
     """For an approval, the narrowest permission rule that covers the call."""
     caution: NotRequired[str]
     """For an approval, why the call asks though a rule may seem to allow it."""
+    message: NotRequired[str]
+    """What a tool that asks says to the user."""
+    schema: NotRequired[dict[str, Any]]
+    """The JSON Schema of the form to fill in."""
+    url: NotRequired[str]
+    """The page for the user to open."""
+    state: NotRequired[str]
+    """The tool's own note of how far it has come. It means nothing to a client."""
 
 
 class InputRequestedEvent(TypedEvent, type="input_requested"):
@@ -546,6 +556,8 @@ class DenyInputReceivedPayload(TypedDict):
     action: Literal["deny"]
     reason: NotRequired[str]
     """What the model is told."""
+    cancelled: NotRequired[bool]
+    """The user dismissed an elicitation, and did not say no to it."""
     fields: NotRequired[dict[str, Any]]
     """The front end's fields, in place of those that the run has had so far."""
 
@@ -837,6 +849,14 @@ class InputRequest(TypedDict):
     well-known command such as `cargo test`, the same with other arguments."""
     caution: NotRequired[str]
     """For an approval, why the call asks though a rule may seem to allow it."""
+    message: NotRequired[str]
+    """What a tool that asks says to the user."""
+    schema: NotRequired[dict[str, Any]]
+    """The JSON Schema of the form to fill in."""
+    url: NotRequired[str]
+    """The page for the user to open."""
+    state: NotRequired[str]
+    """The tool's own note of how far it has come. It means nothing to a client."""
 
 
 class RunPausedPayload(TypedDict):
