@@ -2,7 +2,7 @@ import { Runstream } from '@runstream/sdk';
 import { gate, lastText, runSample, samplesOf } from '@runstream/testkit';
 import { beforeAll, expect } from 'vitest';
 
-import { button, expectAccessible, expectTexts, suite, test } from './suite.js';
+import { button, expectAccessible, expectTexts, isFirefox, suite, test } from './suite.js';
 
 const KEY = 'key-of-the-operating-tests';
 const OTHER_KEY = 'key-of-another-owner';
@@ -38,6 +38,8 @@ async function open(hash, { key = KEY, ...options } = {}) {
   await page.getByLabel('API key').fill(key);
   await page.keyboard.press('Enter');
   await page.getByRole('status', { name: 'Connection' }).waitFor();
+  // So axe checks the colours of one theme in each pass.
+  if (isFirefox) await page.locator('html').evaluate((it) => (it.style.colorScheme = 'dark'));
   return page;
 }
 
@@ -143,11 +145,17 @@ test('lists are narrowed by the address, and Back returns to the same row', asyn
   await page.getByLabel('To', { exact: true }).fill('2020-01-01');
   await page.getByText('No runs match').waitFor();
   await page.getByLabel('To', { exact: true }).fill(day);
-  await page.getByLabel('From').fill(day);
+  const digits = day.replace(/(.+)-(.+)-(.+)/, '$2$3$1');
+  await page.getByLabel('From').pressSequentially(digits);
   await expect.poll(() => page.url()).toContain(`#/runs?q=ZEBRA&user=bo&to=${day}&from=${day}`);
   await page.reload();
   await expectTexts(titles(page), ['Broken zebra']);
   expect(await page.getByLabel('Search the runs').inputValue()).toBe('ZEBRA');
+
+  // Words that were typed and not sent do not pull the user back to the list.
+  await page.getByLabel('Search the runs').fill('unsent');
+  await page.goto(`${site.url}/#/inbox`);
+  await page.getByText('Nothing waits for you').waitFor();
 
   await page.goto(`${site.url}/#/runs?from=yesterday`);
   await page.getByRole('alert').getByText('“yesterday” is not a date').waitFor();
@@ -157,7 +165,7 @@ test('lists are narrowed by the address, and Back returns to the same row', asyn
 });
 
 test('on a phone, the charts give each figure by day, user and model, and lead to the runs', async () => {
-  const page = await open('usage?days=7', { key: OTHER_KEY, ...PHONE, colorScheme: 'dark' });
+  const page = await open('usage?days=7', { key: OTHER_KEY, ...PHONE });
   const time = expect.stringMatching(/^[\d.]+ m?s$/);
   const [{ input_tokens, output_tokens }] = (await client(OTHER_KEY).usage.list()).data;
   const figures = page.locator('.chart strong');
@@ -233,7 +241,7 @@ test('a step shows what its model really received, and a token is refused it', a
 });
 
 test('the clock runs while a tool hangs, and a crash leaves its time unknown', async () => {
-  respond({ Hang: [bash('sleep 30')] });
+  respond({ Hang: [bash('sleep 90')] });
   const page = await open(`runs/${await site.run('Hang')}?view=timeline`);
   const clocks = page.locator('.facts > :nth-child(3) dd, .scale > :last-child, .tool .track + *');
   const seconds = expect.stringMatching(/^([2-9]|\d\d)\.\d s$/);

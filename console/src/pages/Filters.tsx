@@ -4,7 +4,7 @@ import type { ListOptions } from '@runstream/sdk';
 import { createContext, type ReactNode, useContext, useState } from 'react';
 
 import { Icon } from '../parts/Icon.js';
-import { go, href, type Route } from '../shell/route.js';
+import { currentRoute, go, href, type Route } from '../shell/route.js';
 import { useServer } from '../shell/server.js';
 
 export type Query = Route['query'];
@@ -36,7 +36,10 @@ function useFilter(name: string): [string, (value: string) => void] {
   const { section, query } = useContext(Address);
   const value = query[name] ?? '';
   const set = (next: string) => {
-    if (next !== value) go([section], { ...query, cursor: undefined, [name]: next });
+    // The address may be ahead of what is drawn. A field also loses the focus as its page is left.
+    const now = currentRoute();
+    if (now.path.join('/') !== section || next === (now.query[name] ?? '')) return;
+    go([section], { ...now.query, cursor: undefined, [name]: next });
   };
   return [value, set];
 }
@@ -140,7 +143,11 @@ export function DayFilter({ name, label }: { name: string; label: string }) {
   const { zone } = useContext(Address).query;
   const [typed, setTyped] = useState<string>();
   // A year counts up from 0002 as it is typed.
-  const changed = (day: string) => (day >= '1970' || !day) && set(day);
+  const changed = (day: string) => {
+    const isPartial = day !== '' && day < '1970';
+    setTyped(isPartial ? day : undefined);
+    if (!isPartial) set(day);
+  };
   return (
     <label className="filter day">
       <span className="muted">{zone === 'utc' ? `${label} (UTC)` : label}</span>
@@ -149,10 +156,7 @@ export function DayFilter({ name, label }: { name: string; label: string }) {
         className={value || typed ? undefined : 'unset'}
         max="9999-12-30"
         value={typed ?? value}
-        onChange={({ currentTarget: { value: day } }) => {
-          setTyped(day && day < '1970' ? day : undefined);
-          changed(day);
-        }}
+        onChange={(event) => changed(event.currentTarget.value)}
         onBlur={() => setTyped(undefined)}
       />
     </label>

@@ -27,6 +27,10 @@ function parse(hash: string): Route {
   }
 }
 
+export function currentRoute(): Route {
+  return parse(location.hash);
+}
+
 function subscribe(changed: () => void): () => void {
   addEventListener('hashchange', changed);
   return () => removeEventListener('hashchange', changed);
