@@ -21,8 +21,7 @@ mod postgres;
 mod repository;
 mod rows;
 pub mod rules;
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
-mod search;
+pub mod search;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;

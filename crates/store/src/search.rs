@@ -11,20 +11,20 @@ const COMMON: usize = SAMPLE_SIZE / 20;
 
 /// One message of a sample: the key of its run or session, and those of the search's words that it
 /// has. An entry with no messages counts as one.
-pub(crate) type Sampled = (i64, Vec<String>);
+pub type Sampled = (i64, Vec<String>);
 
 /// Each word of a search is in one of these.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Plan {
+pub struct Plan {
     /// The index finds the entries that have all of these. With `None`, any entry is a candidate.
-    pub(crate) indexed: Option<Vec<String>>,
+    pub indexed: Option<Vec<String>>,
     /// These are looked for in each candidate's messages.
-    pub(crate) checked: Vec<String>,
+    pub checked: Vec<String>,
 }
 
 impl Plan {
     /// `sample` is in the order of the list, and has passed the list's other filters.
-    pub(crate) fn new(words: Vec<String>, sample: &[Sampled], page_size: usize) -> Self {
+    pub fn new(words: Vec<String>, sample: &[Sampled], page_size: usize) -> Self {
         if words.is_empty() {
             return Self { indexed: Some(words), checked: Vec::new() };
         }
@@ -40,32 +40,5 @@ impl Plan {
         let is_rare = |word: &String| count(word, sample) <= least.max(COMMON - 1);
         let (indexed, checked) = words.into_iter().partition(is_rare);
         Self { indexed: Some(indexed), checked }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_index_is_asked_only_for_the_rarest_words_and_only_if_the_sample_fills_no_page() {
-        let words = |text: &str| Vec::from_iter(text.split_whitespace().map(String::from));
-        let text = |key| match key {
-            7 => "the rare",
-            _ if key % 10 == 0 => "the tenth",
-            _ if key % 2 == 1 => "the odd",
-            _ => "the",
-        };
-        let sample = Vec::from_iter((0..SAMPLE_SIZE as i64).map(|key| (key, words(text(key)))));
-        for (search, size, indexed, checked) in [
-            ("the tenth", SAMPLE_SIZE, None, "the tenth"),
-            ("the rare absent", SAMPLE_SIZE, Some("rare absent"), "the"),
-            ("odd tenth", SAMPLE_SIZE, Some("tenth"), "odd"),
-            ("absent", SAMPLE_SIZE - 1, None, "absent"),
-            ("", 0, Some(""), ""),
-        ] {
-            let wanted = Plan { indexed: indexed.map(words), checked: words(checked) };
-            assert_eq!(Plan::new(words(search), &sample[..size], 50), wanted, "{search}");
-        }
     }
 }

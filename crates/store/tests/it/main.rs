@@ -5,4 +5,5 @@
 mod connecting;
 mod copying;
 mod postgres;
+mod search;
 mod sqlite;
