@@ -30,7 +30,7 @@ export function listOptions({ q, user, agent, from, to, zone, cursor }: Query): 
   return { q, user, agent, since: start(from, 0), until: start(to, 1), cursor };
 }
 
-const Address = createContext({ section: '', query: {} as Query });
+const Address = createContext<{ section: string; query: Query }>({ section: '', query: {} });
 
 function useFilter(name: string): [string, (value: string) => void] {
   const { section, query } = useContext(Address);

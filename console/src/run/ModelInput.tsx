@@ -144,7 +144,7 @@ const Given = memo(function Given({ request }: { request: StepRequest }) {
   );
 });
 
-function Tool({ name, description = '', parameters }: StepRequest['tools'][number]) {
+function Tool({ name, description, parameters }: StepRequest['tools'][number]) {
   const summary = (
     <>
       <Icon name="tool" />
