@@ -145,8 +145,7 @@ test('lists are narrowed by the address, and Back returns to the same row', asyn
   await page.getByLabel('To', { exact: true }).fill('2020-01-01');
   await page.getByText('No runs match').waitFor();
   await page.getByLabel('To', { exact: true }).fill(day);
-  const digits = day.replace(/(.+)-(.+)-(.+)/, '$2$3$1');
-  await page.getByLabel('From').pressSequentially(digits);
+  await page.getByLabel('From').fill(day);
   await expect.poll(() => page.url()).toContain(`#/runs?q=ZEBRA&user=bo&to=${day}&from=${day}`);
   await page.reload();
   await expectTexts(titles(page), ['Broken zebra']);
