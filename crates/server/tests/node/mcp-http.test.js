@@ -9,6 +9,7 @@ import { accept, connect, NEW, OLD, overHttp } from './mcp-client.js';
 import { noServer, REFUSED, until, useSite, write } from './support.js';
 
 const SERVER = '[server]\nheartbeat = "100ms"\nshutdown_grace = "1ms"\n[server.quota]\nruns = 2';
+const reconnectionScheduler = (reconnect) => void setImmediate(reconnect);
 const YES = accept({ approve: true });
 
 describe.skipIf(noServer).each([OLD, NEW])('MCP over HTTP in %s', (version) => {
@@ -78,11 +79,26 @@ describe.skipIf(noServer).each([OLD, NEW])('MCP over HTTP in %s', (version) => {
     expect((await (await open({ fetch: watching })).call('Go')).text).toBe('Unwatched.');
   });
 
+  test('goes on with a new token when the first expires', async () => {
+    const [rest, grant] = [gate(), { user: 'di', agents: ['default'] }];
+    const mint = async (expires_in) => (await site.call('/v1/tokens', { ...grant, expires_in })).token;
+    let isCalling = false;
+    const renewing = async (url, init) => {
+      const isFirst = !isCalling && Boolean(init.body?.includes('tools/call'));
+      if (isCalling) rest.open();
+      isCalling ||= isFirst;
+      init.headers.set('authorization', `Bearer ${await mint(isFirst ? 2 : 900)}`);
+      return fetch(url, init);
+    };
+    site.model.script([rest, 'Renewed.']);
+    const { call } = await open({ fetch: renewing, reconnectionScheduler });
+    expect((await call('Go')).text).toBe('Renewed.');
+  });
+
   test('treats a dropped connection as its version says', async () => {
     const proxy = await startProxy(site.server);
     onTestFinished(proxy.close);
     const server = { ...site.server, url: proxy.url };
-    const reconnectionScheduler = (reconnect) => void setImmediate(reconnect);
     const { call } = await connect(overHttp(server, { reconnectionScheduler }), version);
     const rest = gate();
     site.model.script(['Still ', rest, 'here.']);
@@ -117,7 +133,6 @@ describe.skipIf(noServer || !findPostgres())('MCP on two nodes that take turns',
       if (init.body?.includes('tools/call')) serving = node;
       return fetch(`${node.url}/mcp`, init);
     };
-    const reconnectionScheduler = (reconnect) => void setImmediate(reconnect);
     const transport = overHttp(nodes[0], { fetch: balanced, reconnectionScheduler });
     const { call } = await connect(transport, version, () => YES);
 

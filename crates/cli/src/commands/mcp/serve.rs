@@ -23,9 +23,8 @@ pub(crate) struct Args {
     /// An agent to offer; can be repeated [default: all]
     #[arg(short, long, value_name = "NAME")]
     agent: Vec<String>,
-    /// The SQLite file or postgres:// URL that keeps the conversations [default: a temporary file,
-    /// which is deleted at the end]
-    #[arg(long, value_name = "PATH|URL")]
+    /// The SQLite file that keeps the conversations [default: one that is deleted at the end]
+    #[arg(long, value_name = "PATH")]
     store: Option<PathBuf>,
     #[command(flatten)]
     setup: Setup,
@@ -34,18 +33,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn execute(mut args: Args) -> Outcome {
-    let mut is_postgres = false;
     if let Some(place) = &mut args.store {
-        match locate(place)? {
-            Location::File(file) => *place = std::path::absolute(file)?,
-            Location::Postgres(_) => is_postgres = true,
-        }
+        // Servers on the same database would take this process's runs, and use their own tools.
+        let Location::File(file) = locate(place)? else {
+            return Err(Exit::misused("--store takes a file. For PostgreSQL, use `runstream serve`."));
+        };
+        *place = std::path::absolute(file)?;
     }
     args.setup.enter_project()?;
-    let mut config = args.setup.config()?;
-    if is_postgres {
-        config = config.hide_env("PGPASSWORD");
-    }
+    let config = args.setup.config()?;
     let _logging = args.logs.start();
     let outcome = serve(args, &config).await;
     config.shutdown().await;
@@ -72,8 +68,7 @@ async fn serve(Args { agent: mut names, store, .. }: Args, config: &Config) -> O
         tempfile::Builder::new().prefix("runstream-mcp-").permissions(private).tempdir()?;
     let place = store.unwrap_or_else(|| folder.path().join("runs.db"));
     let store = locate(&place)?.open().await.map_err(|why| failed(&why))?;
-    // The store's other runs may be a server's, and nobody here has asked for them.
-    let host = Host::builder(store).agents(agents).recover(false);
+    let host = Host::builder(store).agents(agents);
     let server = Server::builder(host).shutdown_grace(GRACE).start().await;
     let server = server.map_err(|why| failed(&why))?;
     let outcome = server.serve_mcp_stdio(stop).await;
