@@ -68,13 +68,15 @@ impl ServerHandler for Handler {
     ) -> Result<CallToolResponse, ErrorData> {
         let _call = self.calls.token();
         self.agents.named(&request.name).await?;
+        let answered = request.input_responses.iter().flat_map(|it| it.keys().cloned()).collect();
         let run = match self.run_for(request).await {
             Ok(run) => run,
             Err(refusal) => return complete(results::refusal(&refusal)),
         };
         self.agents.caller.admission.leave();
         self.has_run.cancel();
-        if let Some(response) = context.ct.run_until_cancelled(self.follow(&run, &context)).await {
+        let following = self.follow(&run, answered, &context);
+        if let Some(response) = context.ct.run_until_cancelled(following).await {
             return response;
         }
         // A connection that the server closes as it stops is not one that the client has left.
@@ -107,6 +109,7 @@ impl Handler {
     async fn follow(
         &self,
         run: &RunInfo,
+        answered: Vec<String>,
         context: &RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         // From this version on, a server asks by ending the request, and the client repeats it.
@@ -119,7 +122,7 @@ impl Handler {
         };
         let again = |requests| InputRequiredResult::new(requests, Some(run.id.to_string())).into();
         let (peer, token) = (&context.peer, context.meta.get_progress_token());
-        let mut updates = self.agents.updates(run, modes);
+        let mut updates = self.agents.updates(run, modes, answered);
         let (mut progress, mut open) = (0.0, None::<OpenElicitation>);
         loop {
             let answered = async { Some(open.as_mut()?.result.as_mut().await) };

@@ -55,7 +55,7 @@ fn reveal(text: &str) -> String {
 
 /// What a person is told of a request.
 pub(super) fn wording(request: &InputRequest) -> String {
-    let InputRequest { tool, arguments, caution, .. } = request;
+    let InputRequest { tool, arguments, caution, prompt, .. } = request;
     match (request.reason, arguments["question"].as_str()) {
         (InputReason::Question, Some(question)) => question.to_owned(),
         (InputReason::Approval, _) => {
@@ -63,22 +63,22 @@ pub(super) fn wording(request: &InputRequest) -> String {
             reveal(&format!("The agent wants to call `{tool}` with:\n{arguments:#}{caution}"))
         }
         (InputReason::Elicitation | InputReason::Authorization, _) => {
-            let lines = request.prompt.message.iter().chain(&request.prompt.url);
-            reveal(&lines.map(String::as_str).collect::<Vec<_>>().join("\n"))
+            let lines: Vec<_> = prompt.message.iter().chain(&prompt.url).cloned().collect();
+            reveal(&lines.join("\n"))
         }
         _ => format!("`{tool}` needs an answer to:\n{arguments:#}"),
     }
 }
 
-fn form(request: &InputRequest, fields: Value, required: &str) -> Value {
-    let schema = json!({"type": "object", "properties": fields, "required": [required]});
-    json!({"mode": "form", "message": wording(request), "requestedSchema": schema})
+fn object(fields: Value, required: &str) -> Value {
+    json!({"type": "object", "properties": fields, "required": [required]})
 }
 
 /// Only a form that says yes approves, since a client may accept an empty form by itself.
-fn decision(request: &InputRequest, result: &Value) -> Decision {
+/// To accept an authorization decides nothing: the run goes on by itself after the consent.
+fn decision(request: &InputRequest, result: &Value) -> Option<Decision> {
     let content = &result["content"];
-    match (result["action"].as_str(), request.reason) {
+    Some(match (result["action"].as_str(), request.reason) {
         (Some("accept"), InputReason::Approval) if content["approve"] == true => {
             match content["always"] == true && request.rule.is_some() {
                 true => Decision::approve_always(),
@@ -88,46 +88,48 @@ fn decision(request: &InputRequest, result: &Value) -> Decision {
         (Some("accept"), InputReason::Question) if content["answer"].is_string() => {
             Decision::answer(content["answer"].clone())
         }
+        (Some("accept"), InputReason::Authorization) => return None,
         (Some("accept"), InputReason::Elicitation) => {
             let answer = Decision::answer(content.as_object().cloned().unwrap_or_default());
             check_answer(request, &answer).map_or(Decision::cancel(), |()| answer)
         }
-        (Some("cancel"), InputReason::Elicitation) => Decision::cancel(),
         (Some("accept" | "decline"), _) => Decision::deny("The user declined."),
+        (_, InputReason::Elicitation) => Decision::cancel(),
         (Some("cancel"), _) => Decision::deny("The user dismissed the request."),
         _ => Decision::deny("The MCP client failed to ask the user."),
-    }
+    })
 }
 
 impl Agents {
     /// It is `None` if the client cannot ask this, or its credential could not decide it.
     pub(super) fn elicitation(&self, request: &InputRequest, modes: Modes) -> Option<Elicitation> {
-        let may = |scope| self.caller.require(scope).is_ok();
-        let params = match request.reason {
-            InputReason::Approval if modes.form && may(Scope::Approve) => {
+        let may_approve = self.caller.require(Scope::Approve).is_ok();
+        let (key, message) = (key_of(request), wording(request));
+        let schema = match (request.reason, &request.prompt.url) {
+            (InputReason::Authorization, _) if !may_approve => return None,
+            (_, Some(url)) if modes.url => {
+                let params =
+                    json!({"mode": "url", "message": message, "url": url, "elicitationId": key});
+                return Some(Elicitation { key, params });
+            }
+            _ if !modes.form => return None,
+            (InputReason::Approval, _) if may_approve => {
                 let mut fields =
                     json!({"approve": {"type": "boolean", "title": "Allow this call"}});
                 if let Some(rule) = &request.rule {
                     let title = format!("Also allow later calls that match {}", reveal(rule));
                     fields["always"] = json!({"type": "boolean", "title": title, "default": false});
                 }
-                form(request, fields, "approve")
+                object(fields, "approve")
             }
-            InputReason::Question if modes.form => {
-                form(request, json!({"answer": {"type": "string", "title": "Answer"}}), "answer")
+            (InputReason::Question, _) => {
+                object(json!({"answer": {"type": "string", "title": "Answer"}}), "answer")
             }
-            InputReason::Elicitation => match (&request.prompt.schema, &request.prompt.url) {
-                (Some(schema), _) if modes.form => {
-                    json!({"mode": "form", "message": wording(request), "requestedSchema": schema})
-                }
-                (_, Some(url)) if modes.url => {
-                    json!({"mode": "url", "message": wording(request), "url": url, "elicitationId": key_of(request)})
-                }
-                _ => return None,
-            },
+            (InputReason::Elicitation, None) => request.prompt.schema.clone()?.into(),
             _ => return None,
         };
-        Some(Elicitation { key: key_of(request), params })
+        let params = json!({"mode": "form", "message": message, "requestedSchema": schema});
+        Some(Elicitation { key, params })
     }
 
     /// Takes the results of elicitations, by their keys. One whose request no longer waits is dropped.
@@ -138,16 +140,10 @@ impl Agents {
     ) -> Result<RunInfo, ApiError> {
         let before = self.run(run).await?;
         for request in &before.pending {
-            let Some(result) = results.get(&key_of(request)) else { continue };
-            let mut decision = decision(request, result);
-            // A token that cannot deny a question can still say that it has no answer.
-            if let Decision::Deny { reason, .. } = &decision
-                && matches!(request.reason, InputReason::Question | InputReason::Elicitation)
-                && self.caller.require(Scope::Approve).is_err()
-            {
-                decision = Decision::fail(reason.clone().unwrap_or_default());
+            let result = results.get(&key_of(request));
+            if let Some(made) = result.and_then(|result| decision(request, result)) {
+                self.decide(run, request, made).await?;
             }
-            self.decide(run, request, decision).await?;
         }
         Ok(before)
     }
@@ -157,8 +153,15 @@ impl Agents {
         &self,
         run: &RunId,
         request: &InputRequest,
-        decision: Decision,
+        mut decision: Decision,
     ) -> Result<(), ApiError> {
+        // A token that can answer but not deny can still say that it has no answer.
+        if let Decision::Deny { reason, .. } = &decision
+            && matches!(request.reason, InputReason::Question | InputReason::Elicitation)
+            && self.caller.require(Scope::Approve).is_err()
+        {
+            decision = Decision::fail(reason.as_deref().unwrap_or("The user gave no answer."));
+        }
         let decisions = vec![CallDecision::new(request.call_id.clone(), decision)];
         match self.caller.resume(run, ResumeRequest { decisions }).await {
             Err(refusal) if !matches!(&*refusal.error.code, "not_pending" | "run_closed") => {

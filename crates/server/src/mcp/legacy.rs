@@ -163,7 +163,7 @@ fn respond(agents: &Arc<Agents>, run: &RunInfo, mut cursor: Cursor, primes: bool
     let first = primes.then(|| cursor.frame(None));
     // The key and the id of the elicitation that the client has open.
     let mut open = None::<(String, String)>;
-    let rest = agents.updates(run, cursor.modes).map(move |update| {
+    let rest = agents.updates(run, cursor.modes, Vec::new()).map(move |update| {
         let still_asked = match &update {
             Update::Ask(all) => all.iter().map(|it| &it.key).collect(),
             Update::Done(_) => Vec::new(),

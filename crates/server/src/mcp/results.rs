@@ -98,6 +98,11 @@ impl Agents {
             // A result that is no error must fit the tool's output schema.
             return about(run, content, self.is_structured(run));
         }
+        if request.reason == InputReason::Authorization {
+            let next = "The run is paused. Ask the user to open that link, and then call this tool \
+                again with an empty `message` to get the answer.";
+            return about(run, vec![text(wording), text(next)], true);
+        }
         let next = format!(
             "The run is paused, and you cannot decide this. A person can, in the Runstream console \
              or with `runstream approve {}`. After that, call this tool again with an empty \

@@ -37,6 +37,8 @@ struct Follower {
     run: RunId,
     after: u64,
     modes: Modes,
+    /// The keys of the requests whose results the client has sent.
+    answered: Vec<String>,
     reader: Option<Reader>,
     /// The run may have ended, or have other requests for input.
     is_stale: bool,
@@ -49,12 +51,14 @@ impl Agents {
         self: &Arc<Self>,
         run: &RunInfo,
         modes: Modes,
+        answered: Vec<String>,
     ) -> BoxStream<'static, Update> {
         let follower = Follower {
             agents: self.clone(),
             run: run.id.clone(),
             after: run.last_seq,
             modes,
+            answered,
             reader: None,
             is_stale: true,
             doing: "Working".into(),
@@ -132,6 +136,10 @@ impl Follower {
         let (mut asked, mut others) = (Vec::new(), Vec::new());
         for request in &run.pending {
             match agents.elicitation(request, self.modes) {
+                // The user is giving their consent, and the run will go on by itself.
+                Some(Elicitation { key, .. })
+                    if request.reason == InputReason::Authorization
+                        && self.answered.contains(&key) => {}
                 Some(elicitation) => asked.push(elicitation),
                 None if request.reason == InputReason::Question => others.push(request),
                 None if agents.transport == Transport::Http => others.push(request),

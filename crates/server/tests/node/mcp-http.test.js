@@ -81,7 +81,8 @@ describe.skipIf(noServer).each([OLD, NEW])('MCP over HTTP in %s', (version) => {
 
   test('goes on with a new token when the first expires', async () => {
     const [rest, grant] = [gate(), { user: 'di', agents: ['default'] }];
-    const mint = async (expires_in) => (await site.call('/v1/tokens', { ...grant, expires_in })).token;
+    const mint = async (expires_in) =>
+      (await site.call('/v1/tokens', { ...grant, expires_in })).token;
     let isCalling = false;
     const renewing = async (url, init) => {
       const isFirst = !isCalling && Boolean(init.body?.includes('tools/call'));

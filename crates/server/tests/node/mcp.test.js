@@ -64,6 +64,13 @@ describe.skipIf(noServer).each([
     ]);
   });
 
+  test('gets the images that the model made', async () => {
+    const data = PIXEL.split(',')[1];
+    site.model.script(['Here.', { image: data }]);
+    const { content } = await (await open()).call('Draw.');
+    expect(content[1]).toEqual({ type: 'image', data, mimeType: 'image/png' });
+  });
+
   test('is told of failures and wrong arguments in tool errors', async () => {
     const { call } = await open();
     site.model.script([REFUSED], ['Half', { finish: 'length' }]);

@@ -36,7 +36,9 @@ pub(crate) async fn execute(mut args: Args) -> Outcome {
     if let Some(place) = &mut args.store {
         // Servers on the same database would take this process's runs, and use their own tools.
         let Location::File(file) = locate(place)? else {
-            return Err(Exit::misused("--store takes a file. For PostgreSQL, use `runstream serve`."));
+            return Err(Exit::misused(
+                "--store takes a file. For PostgreSQL, use `runstream serve`.",
+            ));
         };
         *place = std::path::absolute(file)?;
     }
