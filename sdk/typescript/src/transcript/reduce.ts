@@ -134,7 +134,7 @@ function applyToRun(state: State, event: RunEvent, time: number): void {
       fields.agentName = event.agent;
       fields.sessionId = event.session_id;
       if (event.format) fields.format = event.format;
-      if (event.structured ?? event.options?.output_schema) fields.structured = true;
+      if (event.structured) fields.structured = true;
       fields.startedAt = time;
       event.input.forEach((message, index) =>
         addMessage(message, 'input', { id: `${item.id}.${index}` }),
