@@ -1,7 +1,8 @@
 //! A delta costs the same however much came before it. Cost is counted in bytes allocated, which a
 //! busy machine cannot change, and which any copying or parsing of the text so far would raise.
 
-use runstream_agent::{Model, ModelRequest, ModelSettings};
+use runstream_agent::{Agent, Model, ModelRequest, ModelSettings, ModelStream, RunRequest};
+use runstream_models::HttpModel;
 use runstream_protocol::{Message, ToolDefinition};
 use runstream_testkit::{Dialect, MockUpstream, Reply};
 use serde_json::json;
@@ -56,4 +57,48 @@ async fn requests_in_flight_share_their_tools_and_hold_little_else() {
     streams.push(model.stream(request));
     let second = allocation_counter::measure(|| streams.push(model.stream(request)));
     assert!(second.bytes_current < 3000, "{} bytes", second.bytes_current);
+}
+
+/// Every step sends all of the conversation, so that part of its cost grows with each step.
+#[test]
+fn a_step_makes_no_copy_of_the_conversation_but_the_request() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    for dialect in Dialect::ALL {
+        let mock = MockUpstream::with(|_| Reply::new().text("Done."));
+        let agent = agent(model(dialect, &mock)).compaction(false).build().unwrap();
+        let allocated = |texts: usize| {
+            let history = vec![Message::user(PIECE.repeat(1000)); texts];
+            let history = history.into_iter().flat_map(|it| [it, Message::assistant("Noted.")]);
+            let mut run = agent.start(RunRequest::new("Go.").history(history.collect()));
+            let read = async { while run.next().await.is_some() {} };
+            allocation_counter::measure(|| runtime.block_on(read)).bytes_max
+        };
+        allocated(0);
+        // The request's buffer doubles as it grows, and holds a little less than 1 MB at its end.
+        let (conversation, most) = (15 * 1000 * PIECE.len() as u64, allocated(15));
+        assert!((conversation..2 * conversation).contains(&most), "{dialect}: {most} bytes");
+    }
+}
+
+#[test]
+fn a_wrapper_that_changes_the_messages_has_its_own_sent() {
+    struct Replacing(HttpModel);
+
+    impl Model for Replacing {
+        fn name(&self) -> &str {
+            "replacing"
+        }
+
+        fn stream(&self, request: ModelRequest<'_>) -> ModelStream {
+            let (messages, mut request) = ([Message::user("Replaced.")], request);
+            request.messages = &messages;
+            self.0.stream(request)
+        }
+    }
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let mock = MockUpstream::with(|_| Reply::new().text("Done."));
+    let agent = Agent::builder(Replacing(model(Dialect::Chat, &mock))).build().unwrap();
+    runtime.block_on(async { agent.run("Go.").await }).unwrap();
+    assert_eq!(mock.requests()[0].body["messages"][0]["content"], "Replaced.");
 }
