@@ -54,6 +54,8 @@ pub(crate) struct Tail {
     pub(crate) releases: u64,
     /// With none, no commit is kept.
     pub(super) readers: usize,
+    /// How many of them have taken the latest commit that was kept.
+    pub(super) caught_up: usize,
     /// How often the log may have grown without a word to this feed.
     notices: u64,
     notices_followed: u64,
@@ -220,15 +222,18 @@ impl Tail {
     }
 
     /// The latest two commits stay whatever their size and age, for a reader that keeps up with a burst.
+    /// Earlier ones stay only while some reader is behind.
     fn keep(&mut self, lines: &Lines) {
         if lines.is_empty() {
             return;
         }
         self.recent_bytes += lines.bytes().len();
         let now = Instant::now();
+        let is_read = std::mem::take(&mut self.caught_up) >= self.readers;
         while self.recent.len() > 1
             && let Some((kept_at, oldest)) = self.recent.front()
-            && (self.recent.len() >= RECENT_COMMITS
+            && (is_read
+                || self.recent.len() >= RECENT_COMMITS
                 || self.recent_bytes > RECENT_BYTES
                 || now - *kept_at > RECENT_AGE)
         {

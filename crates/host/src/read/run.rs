@@ -128,7 +128,10 @@ impl Reader {
             let lines = self.view.show_lines(lines, enough_bytes).await?;
             cursor = self.take(&lines, &mut batch, limit);
         }
-        self.cursor = cursor;
+        if std::mem::replace(&mut self.cursor, cursor) < cursor {
+            let mut tail = self.feed.tail();
+            tail.caught_up += usize::from(cursor == tail.last_seq);
+        }
         Ok(batch)
     }
 
