@@ -27,6 +27,7 @@ mod sqlite;
 mod store;
 mod usage;
 mod users;
+mod weak_map;
 pub mod words;
 mod write;
 
@@ -50,4 +51,5 @@ pub use sqlite::SqliteStore;
 pub use store::Store;
 pub use usage::{Spending, UsageFilter};
 pub use users::{Amount, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UserRow};
+pub use weak_map::WeakMap;
 pub use write::{Holder, NewRunRow, Removal, RunWrite, SessionWrite, UserWrite, Write, Written};

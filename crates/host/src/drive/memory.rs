@@ -3,12 +3,7 @@
 //! A run holds several copies of what its model is given, so a few large ones at once can take more than
 //! thousands of others. A share's large runs therefore wait for each other.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
-
-use parking_lot::Mutex;
+use runstream_store::WeakMap;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Driver, Exit, Phase};
@@ -19,12 +14,12 @@ pub(super) const LARGE_BYTES: usize = 1 << 20;
 pub(crate) struct InputLimit {
     kibibytes: u32,
     /// By owner and share.
-    shares: Mutex<HashMap<(String, String), Weak<Semaphore>>>,
+    shares: WeakMap<(String, String), Semaphore>,
 }
 
 impl InputLimit {
     pub(crate) fn new(bytes: u64) -> Self {
-        Self { kibibytes: (bytes >> 10).clamp(1, 1 << 28) as u32, shares: Mutex::default() }
+        Self { kibibytes: (bytes >> 10).clamp(1, 1 << 28) as u32, shares: WeakMap::default() }
     }
 
     /// A run that is larger than the limit goes alone.
@@ -33,11 +28,8 @@ impl InputLimit {
         share: (String, String),
         bytes: usize,
     ) -> impl Future<Output = Option<OwnedSemaphorePermit>> + use<> {
-        let mut shares = self.shares.lock();
-        shares.retain(|_, room| room.strong_count() > 0);
-        let room = shares.get(&share).and_then(Weak::upgrade);
-        let room = room.unwrap_or_else(|| Arc::new(Semaphore::new(self.kibibytes as usize)));
-        shares.insert(share, Arc::downgrade(&room));
+        let room =
+            self.shares.get_or_insert_with(share, || Semaphore::new(self.kibibytes as usize));
         let wanted = (bytes >> 10).min(self.kibibytes as usize) as u32;
         async move { room.acquire_many_owned(wanted).await.ok() }
     }

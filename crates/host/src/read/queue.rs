@@ -1,13 +1,9 @@
 //! One caller can hold thousands of streams, and one change wakes them all. Their reads wait in a
 //! queue of that caller's own, so that nobody else's read is behind them at the store.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
+use std::sync::Arc;
 
-use parking_lot::Mutex;
-use runstream_store::{Result, StoreError};
+use runstream_store::{Result, StoreError, WeakMap};
 use tokio::{sync::Semaphore, task::JoinSet, time::timeout};
 
 use super::View;
@@ -18,24 +14,16 @@ type Caller = (Arc<str>, Option<Arc<str>>, bool);
 
 pub(crate) struct ReadQueues {
     reads_per_caller: usize,
-    callers: Mutex<HashMap<Caller, Weak<Semaphore>>>,
+    callers: WeakMap<Caller, Semaphore>,
 }
 
 impl ReadQueues {
     pub(crate) fn new(reads_per_caller: usize) -> Self {
-        Self { reads_per_caller, callers: Mutex::default() }
+        Self { reads_per_caller, callers: WeakMap::default() }
     }
 
     fn of(&self, caller: Caller) -> Arc<Semaphore> {
-        let mut callers = self.callers.lock();
-        callers.get(&caller).and_then(Weak::upgrade).unwrap_or_else(|| {
-            if callers.len() == callers.capacity() {
-                callers.retain(|_, queue| queue.strong_count() > 0);
-            }
-            let queue = Arc::new(Semaphore::new(self.reads_per_caller));
-            callers.insert(caller, Arc::downgrade(&queue));
-            queue
-        })
+        self.callers.get_or_insert_with(caller, || Semaphore::new(self.reads_per_caller))
     }
 }
 

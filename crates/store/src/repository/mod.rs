@@ -3,11 +3,7 @@
 
 mod sessions;
 
-use std::{
-    collections::HashMap,
-    ops::Deref,
-    sync::{Arc, Weak},
-};
+use std::{ops::Deref, sync::Arc};
 
 use runstream_protocol::{
     RunId, SessionId, Timestamp,
@@ -17,7 +13,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::{
     Commands, IdempotencyKey, Quota, Refusal, Result, RunRow, Runs, SessionRow, Store, StoreError,
-    Submission, UserWrite, Write, Written,
+    Submission, UserWrite, WeakMap, Write, Written,
     rules::{Plan, shares},
 };
 
@@ -26,11 +22,9 @@ use crate::{
 pub struct Repository {
     store: Arc<dyn Store>,
     /// Requests to one session, and those under one user's quota, take turns in this process, or most of their writes would conflict.
-    locks: Arc<parking_lot::Mutex<Locks>>,
+    /// They are by owner and name.
+    locks: Arc<WeakMap<(String, String), Mutex<()>>>,
 }
-
-/// By owner and share.
-type Locks = HashMap<(String, String), Weak<Mutex<()>>>;
 
 /// The run that took a request.
 #[derive(Clone, Debug, PartialEq)]
@@ -249,16 +243,7 @@ impl Repository {
     }
 
     async fn lock_named(&self, owner: &str, name: Option<String>) -> Option<OwnedMutexGuard<()>> {
-        let name = (owner.to_owned(), name?);
-        let lock = {
-            let mut locks = self.locks.lock();
-            if locks.len() == locks.capacity() {
-                locks.retain(|_, lock| lock.strong_count() > 0);
-            }
-            let lock = locks.get(&name).and_then(Weak::upgrade).unwrap_or_default();
-            locks.insert(name, Arc::downgrade(&lock));
-            lock
-        };
+        let lock = self.locks.get_or_insert_with((owner.to_owned(), name?), Mutex::default);
         Some(lock.lock_owned().await)
     }
 }
