@@ -80,7 +80,7 @@ pub(crate) fn check_is_light(tree: &mut Command) -> Result<()> {
     let tree = String::from_utf8(tree.output()?.stdout)?;
     let has = |name: &str| tree.lines().any(|line| line.split(' ').next() == Some(name));
     ensure!(has("runstream-agent"), "`cargo tree` listed nothing");
-    match ["aws-config", "candle-core", "libsqlite3-sys", "axum", "tokio-postgres"]
+    match ["aws-config", "tokenizers", "libsqlite3-sys", "axum", "tokio-postgres"]
         .into_iter()
         .find(|name| has(name))
     {

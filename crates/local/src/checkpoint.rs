@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use candle_transformers::models::llama::LlamaConfig;
+use runstream_llama::Config;
 use serde_json::Value;
 
 use crate::{LoadError, hub::is_plain_name, source::Source};
@@ -15,7 +15,7 @@ const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
 /// A model whose files are all on this machine.
 pub(crate) struct Checkpoint {
-    pub(crate) config: LlamaConfig,
+    pub(crate) config: Config,
     pub(crate) stop_tokens: Vec<u32>,
     pub(crate) chat_template: String,
     pub(crate) bos_token: String,
@@ -56,8 +56,8 @@ impl Checkpoint {
     }
 }
 
-/// Refuses what candle's Llama would load and then compute wrongly.
-fn llama_config(mut config: Value) -> Result<LlamaConfig, String> {
+/// Refuses what would load and then compute wrongly.
+fn llama_config(mut config: Value) -> Result<Config, String> {
     match config["model_type"].as_str() {
         Some("llama") => {}
         Some(other) => return Err(format!("its architecture is {other:?}")),

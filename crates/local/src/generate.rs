@@ -1,7 +1,5 @@
 //! One response, from prompt to last token. All of it blocks, on a thread of its own.
 
-use candle_core::Tensor;
-use candle_transformers::generation::LogitsProcessor;
 use runstream_agent::{
     ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ToolChoice,
 };
@@ -143,7 +141,7 @@ struct Writer<'a> {
     tools: &'a [ToolDefinition],
     /// Whether text and calls may follow each other, or the response is just one of them.
     mixes: bool,
-    sampler: LogitsProcessor,
+    temperature: f32,
     constraint: Option<Constraint>,
     reply: Reply<'a>,
 }
@@ -160,7 +158,7 @@ impl<'a> Writer<'a> {
             engine,
             tools,
             mixes,
-            sampler: LogitsProcessor::new(fastrand::u64(..), job.settings.temperature, None),
+            temperature: job.settings.temperature.unwrap_or(0.0) as f32,
             constraint,
             reply: Reply::new(format, tools, mixes),
         })
@@ -168,9 +166,11 @@ impl<'a> Writer<'a> {
 
     /// Finding every allowed token is slow, so it is done only when the model's first choice is
     /// refused. Each allowed token is as likely as if it had always been done.
-    fn choose(&mut self, scores: &Tensor) -> Result<u32, Cause> {
+    fn choose(&mut self, scores: &[f32]) -> Result<u32, Cause> {
+        let temperature = self.temperature;
+        let sample = |scores: &[f32]| runstream_llama::sample(scores, temperature, fastrand::f32());
         let grammars = &self.engine.grammars;
-        let token = self.sampler.sample(scores)?;
+        let token = sample(scores);
         if self.constraint.is_none()
             && let Some(written) = self.reply.call_begun_by(grammars.bytes(token))
         {
@@ -180,7 +180,7 @@ impl<'a> Writer<'a> {
         if constraint.accept(token)? {
             return Ok(token);
         }
-        let token = self.sampler.sample(&constraint.restrict(scores)?)?;
+        let token = sample(&constraint.restrict(scores)?);
         if constraint.accept(token)? { Ok(token) } else { Err("no token fits the schema".into()) }
     }
 

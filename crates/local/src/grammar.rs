@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use candle_core::Tensor;
 use llguidance::{
     Matcher, ParserFactory,
     api::TopLevelGrammar,
@@ -113,12 +112,10 @@ impl Constraint {
     }
 
     /// Rules out the tokens that may not come next.
-    pub(crate) fn restrict(&mut self, scores: &Tensor) -> Result<Tensor, Cause> {
-        let allowed = self.0.compute_mask_or_eos()?;
-        let all = scores.to_vec1::<f32>()?;
-        let mut kept = vec![f32::NEG_INFINITY; all.len()];
-        allowed.iter_set_entries(|token| kept[token] = all[token]);
-        Ok(Tensor::new(kept, scores.device())?)
+    pub(crate) fn restrict(&mut self, scores: &[f32]) -> Result<Vec<f32>, Cause> {
+        let mut kept = vec![f32::NEG_INFINITY; scores.len()];
+        self.0.compute_mask_or_eos()?.iter_set_entries(|token| kept[token] = scores[token]);
+        Ok(kept)
     }
 
     /// Whether the call or answer is whole, and nothing can be added to it.

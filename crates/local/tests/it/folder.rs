@@ -38,7 +38,7 @@ async fn sharded_weights_give_the_same_answer() {
     let mut map = HashMap::new();
     for (name, tensor) in toy::weights() {
         let shard = format!("part-{}.safetensors", map.len());
-        tensor.save_safetensors(&name, toy.path(&shard)).unwrap();
+        toy.save(&shard, [(name.clone(), tensor)]);
         map.insert(name, shard);
     }
     toy.write("model.safetensors.index.json", json!({"weight_map": map}).to_string());

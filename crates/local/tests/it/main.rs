@@ -6,7 +6,6 @@
 mod folder;
 mod hub;
 mod mock_hub;
-mod one_build;
 mod responses;
 mod starter;
 mod support;

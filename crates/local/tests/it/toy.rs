@@ -3,8 +3,8 @@
 
 use std::{collections::HashMap, fs, path::PathBuf};
 
-use candle_core::{Device, Tensor};
 use runstream_local::{LoadError, LocalModel};
+use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -32,7 +32,7 @@ impl Toy {
         let settings = json!({"eos_token": "<|end|>", "chat_template": TEMPLATE});
         toy.write("tokenizer_config.json", settings.to_string());
         toy.write("tokenizer.json", tokenizer().to_string());
-        candle_core::safetensors::save(&weights(), toy.path(WEIGHTS)).unwrap();
+        toy.save(WEIGHTS, weights());
         toy
     }
 
@@ -42,6 +42,18 @@ impl Toy {
 
     pub(crate) fn write(&self, file: &str, content: impl AsRef<[u8]>) {
         fs::write(self.path(file), content).unwrap();
+    }
+
+    pub(crate) fn save(&self, file: &str, tensors: impl IntoIterator<Item = (String, Vec<f32>)>) {
+        let encode =
+            |values: Vec<f32>| Vec::from_iter(values.into_iter().flat_map(f32::to_le_bytes));
+        let tensors: Vec<_> = tensors.into_iter().map(|(name, it)| (name, encode(it))).collect();
+        let views = tensors.iter().map(|(name, bytes)| {
+            let rows = Some(bytes.len() / 4 / WIDTH).filter(|rows| *rows > 1);
+            let shape = rows.into_iter().chain([WIDTH]).collect();
+            (name, TensorView::new(Dtype::F32, shape, bytes).unwrap())
+        });
+        self.write(file, safetensors::serialize(views, None).unwrap());
     }
 
     pub(crate) fn read(&self, file: &str) -> Vec<u8> {
@@ -59,16 +71,13 @@ impl Toy {
     }
 }
 
-pub(crate) fn weights() -> HashMap<String, Tensor> {
+pub(crate) fn weights() -> HashMap<String, Vec<f32>> {
     let mut random = fastrand::Rng::with_seed(7);
-    let mut matrix = |rows| {
-        let values: Vec<_> = (0..rows * WIDTH).map(|_| random.f32() - 0.5).collect();
-        Tensor::from_vec(values, (rows, WIDTH), &Device::Cpu).unwrap()
-    };
+    let mut matrix = |rows| Vec::from_iter((0..rows * WIDTH).map(|_| random.f32() - 0.5));
     let mut tensors = HashMap::new();
     tensors.insert("model.embed_tokens.weight".into(), matrix(TOKENS));
     // The two control tokens always score zero, so it never stops by choice.
-    tensors.insert("lm_head.weight".into(), matrix(TOKENS - 2).pad_with_zeros(0, 0, 2).unwrap());
+    tensors.insert("lm_head.weight".into(), [matrix(TOKENS - 2), vec![0.0; 2 * WIDTH]].concat());
     for (part, kinds) in
         [("self_attn", &["q", "k", "v", "o"][..]), ("mlp", &["gate", "up", "down"])]
     {
@@ -77,8 +86,7 @@ pub(crate) fn weights() -> HashMap<String, Tensor> {
         }
     }
     for name in ["norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"] {
-        let ones = Tensor::new(&[1f32; WIDTH], &Device::Cpu).unwrap();
-        tensors.insert(format!("model.{name}.weight"), ones);
+        tensors.insert(format!("model.{name}.weight"), vec![1.0; WIDTH]);
     }
     tensors
 }
