@@ -64,6 +64,14 @@ fn free_bytes(_: &Connection) -> Option<u64> {
 }
 
 impl Writer {
+    /// Deleting from a small store frees less than the reserve takes, and the terminal keeps many such.
+    pub(super) fn release_reserve_if_small(&self) {
+        let bytes = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        if self.db.number(bytes, []).is_ok_and(|bytes| (bytes as u64) < RESERVE_BYTES / 4) {
+            self.reserve.release();
+        }
+    }
+
     /// Does `work`, which frees pages, with the reserve to spend, and gives those pages to the disk.
     /// To overwrite them first would take as much room again, so they are only cut off the file.
     pub(super) fn with_reserve(&mut self, work: impl FnOnce(&mut Self)) -> Result<()> {

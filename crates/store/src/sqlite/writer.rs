@@ -170,6 +170,7 @@ impl Writer {
             }
             if closing {
                 while self.check_files().and_then(|()| self.tidy()) == Ok(false) {}
+                self.release_reserve_if_small();
                 return;
             }
             if self.unscrubbed.is_some_and(|since| since.elapsed() > SCRUB_WITHIN) {

@@ -242,3 +242,15 @@ async fn a_store_whose_files_go_refuses_writes_and_saves_what_it_had() {
         assert_eq!(restored.store.unfinished_by_agent().await.unwrap(), [("a".into(), 1)]);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_small_store_holds_no_reserve_once_it_is_closed() {
+    use std::os::unix::fs::MetadataExt;
+
+    let (store, folder) = fresh();
+    let reserved = || folder.path().join("runs.db-lock").metadata().unwrap().blocks() * 512;
+    assert!(reserved() >= 1 << 20);
+    drop(store);
+    assert_eq!(reserved(), 0);
+}
