@@ -21,7 +21,6 @@ macro_rules! pages {
 }
 
 pages! {
-    readme: "../README.md",
     agents: "../docs/agents.md",
     configuration: "../docs/configuration.md",
     durability: "../docs/durability.md",

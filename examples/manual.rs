@@ -19,7 +19,7 @@ fn samples(page: &str, language: &str) -> Vec<String> {
 #[tokio::test]
 async fn every_configuration_makes_its_agents() {
     let docs = fs::read_dir("../docs").unwrap().map(|page| page.unwrap().path());
-    let pages = docs.chain(["../README.md".into()]).filter_map(|it| fs::read_to_string(it).ok());
+    let pages = docs.filter_map(|it| fs::read_to_string(it).ok());
     let mut files: Vec<_> = pages.flat_map(|page| samples(&page, "toml")).collect();
     files.retain(|file| !file.contains("[dependencies]"));
     assert!(files.len() >= 5, "{files:?}");

@@ -81,8 +81,8 @@ fn packaged_crates(outside: &Path) -> Result<()> {
 
     let project = outside.join("project");
     run(cargo("new --vcs none").arg(&project))?;
-    let readme = fs::read_to_string("README.md")?;
-    let listed = readme.split("[dependencies]\n").nth(1).and_then(|it| it.split("```").next());
+    let manual = fs::read_to_string("docs/agents.md")?;
+    let listed = manual.split("[dependencies]\n").nth(1).and_then(|it| it.split("```").next());
     let others = listed.and_then(|it| it.split_once('\n')).context("no dependencies")?.1;
     let manifest = fs::read_to_string(project.join("Cargo.toml"))?;
     fs::write(project.join("Cargo.toml"), format!("{manifest}runstream = \"*\"\n{others}"))?;

@@ -82,8 +82,7 @@ def samples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", PACKAGE / "README.md"], ids=["root", "own"])
-def test_a_readme_s_example_runs(page, upstream, monkeypatch):
+def test_the_readme_s_example_runs(upstream, monkeypatch):
     def respond(body):
         call = {"name": "load_table", "arguments": '{"name": "sales"}'}
         calls = {"tool_calls": [{"index": 0, "id": "a", "function": call}]}
@@ -92,7 +91,7 @@ def test_a_readme_s_example_runs(page, upstream, monkeypatch):
     upstream.respond = respond
     monkeypatch.setenv("RUNSTREAM_MODEL", "openai-chat:m")
     monkeypatch.setenv("MODEL_URL", upstream.url)
-    [sample] = samples(page)
+    [sample] = samples(PACKAGE / "README.md")
     ended = run_program(sample)
     assert ended.returncode == 0, ended.stderr
     assert "Tool output: 300 rows" in ended.stdout
