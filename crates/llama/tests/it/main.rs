@@ -1,5 +1,7 @@
 //! A small model with made-up weights, beside the scores that candle 0.11 gives for the same one.
 
+#![allow(clippy::unwrap_used)]
+
 use runstream_llama::{Cache, Llama, sample};
 use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};
