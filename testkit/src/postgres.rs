@@ -23,6 +23,7 @@ fsync = off
 const ACCESS: &str = "
 hostssl all all 127.0.0.1/32 scram-sha-256
 hostnossl all all 127.0.0.1/32 password
+host replication all 127.0.0.1/32 password
 ";
 
 /// A cluster of its own, which is stopped and deleted when this is dropped or the process dies.
@@ -81,6 +82,51 @@ impl Postgres {
 
     /// As [`Postgres::start`], with more lines for `postgresql.conf`, such as `fsync=on`.
     pub fn start_with(settings: &[&str]) -> Option<Self> {
+        let cluster = Self::without_data()?;
+        let password = cluster.write("password", Self::PASSWORD);
+        let flags = ["-U", "runstream", "-E", "UTF8", "--no-locale", "--no-sync", "--pwfile"];
+        output(cluster.program("initdb").args(flags).arg(password), b"");
+        cluster.write("data/pg_hba.conf", ACCESS);
+        let port = cluster.address.port();
+        let settings = format!("{SETTINGS}port = {port}\n{}\n", settings.join("\n"));
+        cluster.write("data/postgresql.auto.conf", settings);
+        cluster.resume();
+        Some(cluster)
+    }
+
+    /// Starts a synchronous standby of this cluster, at an address of its own.
+    pub fn start_standby(&self) -> Self {
+        let standby = Self::without_data().expect("the programs that this cluster runs");
+        standby.follow(self);
+        standby
+    }
+
+    /// Has this stopped cluster start again as a copy of `primary`, which from then on acknowledges a
+    /// commit only once this has it.
+    pub fn follow(&self, primary: &Self) {
+        let (data, source) = (self.folder.join("data"), primary.url());
+        output(command("rm", self.account).arg("-rf").arg(&data), b"");
+        let flags = ["--checkpoint=fast", "--no-sync", "--no-manifest", "-d", &source, "-D"];
+        output(self.program("pg_basebackup").args(flags).arg(data), b"");
+        let port = self.address.port();
+        let settings = format!("{SETTINGS}port = {port}\nprimary_conninfo = '{source}'\n");
+        self.write("data/postgresql.auto.conf", settings);
+        self.write("data/standby.signal", "");
+        self.resume();
+        primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'; SELECT pg_reload_conf()");
+        while primary.sql("SELECT sync_state FROM pg_stat_replication") != "sync" {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+        }
+        // This commit waits for all before it, which had not been waited for.
+        primary.sql("COMMENT ON DATABASE postgres IS 'It has a standby.'");
+    }
+
+    /// Makes this standby a primary, and waits until it takes writes.
+    pub fn promote(&self) {
+        output(self.program("pg_ctl").arg("promote"), b"");
+    }
+
+    fn without_data() -> Option<Self> {
         let Some(programs) = find_programs() else {
             crate::skip("PostgreSQL is not installed (Debian: apt-get install postgresql)");
             return None;
@@ -100,15 +146,7 @@ impl Postgres {
             .spawn()
             .expect("a shell");
         let (folder, address, databases) = (folder.into(), free_address(), AtomicUsize::new(0));
-        let cluster = Self { programs, folder, address, account, janitor, databases };
-        let password = cluster.write("password", Self::PASSWORD);
-        let flags = ["-U", "runstream", "-E", "UTF8", "--no-locale", "--no-sync", "--pwfile"];
-        output(cluster.program("initdb").args(flags).arg(password), b"");
-        cluster.write("data/pg_hba.conf", ACCESS);
-        let settings = format!("{SETTINGS}port = {}\n{}\n", address.port(), settings.join("\n"));
-        cluster.write("data/postgresql.auto.conf", settings);
-        cluster.resume();
-        Some(cluster)
+        Some(Self { programs, folder, address, account, janitor, databases })
     }
 
     /// One cluster for all the tests of this process that need only [a database](Self::new_database).

@@ -68,6 +68,11 @@ impl Wire {
         direct.replace(&self.target.to_string(), &self.address.to_string()) + "?sslmode=disable"
     }
 
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     /// While it is cut, nothing passes and nothing is closed. What was held up then arrives late.
     pub fn set_cut(&self, is_cut: bool) {
         self.shared.lock().is_cut = is_cut;

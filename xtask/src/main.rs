@@ -15,6 +15,7 @@ cargo xtask test [STAGE]...     lint and test everything, or only: lint, rust, p
 cargo xtask bench [ARGUMENT]... measure a release build; see `cargo xtask bench --help`
 cargo xtask chaos [KILLS [SEED]] kill the server in mid-run, 200 times by default
 cargo xtask chaos cluster [FAULTS [SEED]] trouble three nodes and their database, 50 times by default
+cargo xtask simulate [SEED | FROM..TO] check 100,000 simulated histories, those of a range, or tell one
 cargo xtask release             make the crates and the wheel, and try each way to install
 cargo xtask picture [FLAG]...   make docs/run.svg from a real run, with more flags for `runstream run`";
 
@@ -25,6 +26,9 @@ fn main() -> Result<()> {
         Some(("test", stages)) => test::execute(stages),
         Some(("bench", rest)) => bench::execute(rest),
         Some(("chaos", rest)) => chaos(rest),
+        Some(("simulate", rest)) => {
+            run(cargo("run --profile simulation --package runstream-simulation --").args(rest))
+        }
         Some(("release", [])) => release::execute(),
         Some(("picture", rest)) => picture::execute(rest),
         Some(("help" | "--help" | "-h", _)) | None => {

@@ -27,12 +27,14 @@ enum Fault {
     Freeze,
     CutOff,
     DatabaseRestart,
+    Failover,
     RollingRestart,
 }
 
 struct Member {
     node: Node,
-    wire: Wire,
+    /// One to each of the two database servers.
+    wires: [Wire; 2],
     /// As the database knows it.
     id: String,
 }
@@ -40,19 +42,29 @@ struct Member {
 struct Cluster {
     members: Vec<Member>,
     database: Postgres,
+    standby: Postgres,
     project: Arc<Project>,
     random: Rng,
     /// For each kind of fault, how long each time it took for the last run to have a new owner.
     moves: BTreeMap<Fault, Vec<Duration>>,
 }
 
+impl Member {
+    fn set_cut(&self, is_cut: bool) {
+        self.wires.iter().for_each(|wire| wire.set_cut(is_cut));
+    }
+}
+
 impl Cluster {
     fn join(&mut self, address: SocketAddr) {
-        let wire = Wire::to(&self.database);
+        let wires = [&self.database, &self.standby].map(Wire::to);
+        let hosts = format!("{},{}", wires[0].address(), wires[1].address());
+        let url = self.database.url().replace(&self.database.address().to_string(), &hosts)
+            + "?sslmode=disable&target_session_attrs=primary";
         let mut command = self.project.command(&["serve", "--listen", &address.to_string()]);
-        let node = Node::start(command.env("RUNSTREAM_STORE", wire.url(&self.database.url())));
+        let node = Node::start(command.env("RUNSTREAM_STORE", url));
         let id = self.database.sql("SELECT max(id) FROM runstream.nodes");
-        self.members.push(Member { node, wire, id });
+        self.members.push(Member { node, wires, id });
     }
 
     fn replace(&mut self, index: usize) {
@@ -99,10 +111,17 @@ impl Cluster {
                 send(Signal::CONT)(&self.members[victim]);
             }
             Fault::CutOff => {
-                self.strike(fault, victim, witness, |member| member.wire.set_cut(true));
-                self.members[victim].wire.set_cut(false);
+                self.strike(fault, victim, witness, |member| member.set_cut(true));
+                self.members[victim].set_cut(false);
             }
-            Fault::DatabaseRestart => self.restart_database(witness),
+            Fault::DatabaseRestart => self.lose_database(witness, |it| it.database.resume()),
+            Fault::Failover => {
+                self.lose_database(witness, |it| {
+                    it.standby.promote();
+                    std::mem::swap(&mut it.database, &mut it.standby);
+                });
+                self.standby.follow(&self.database);
+            }
             Fault::RollingRestart => {
                 for _ in 0..self.members.len() {
                     self.strike(fault, 0, witness, send(Signal::TERM));
@@ -116,21 +135,24 @@ impl Cluster {
         }
     }
 
-    fn restart_database(&mut self, witness: &RunId) {
+    /// Stops the primary as a crash would, and after a while has `recover` give the nodes another.
+    fn lose_database(&mut self, witness: &RunId, recover: impl FnOnce(&mut Self)) {
         let token = self.of_run(witness, "token");
         self.database.stop();
         sleep(Duration::from_millis(self.random.u64(..8000)));
-        self.database.resume();
-        let renewed = "SELECT count(*) FROM runstream.nodes
-            WHERE expires_at > pg_postmaster_start_time() + interval '6 s'";
-        eventually("all are back", || self.database.sql(renewed) == "3");
+        recover(self);
+        let since = self.database.sql("SELECT now()");
+        let renewed = format!(
+            "SELECT count(*) FROM runstream.nodes WHERE expires_at > timestamptz '{since}' + '6 s'"
+        );
+        eventually("all are back", || self.database.sql(&renewed) == "3");
         assert_eq!(self.of_run(witness, "token"), token, "an outage moved a run");
     }
 
-    /// Every five faults are one of each kind, in some order.
+    /// Every six faults are one of each kind, in some order.
     fn suffer_many(mut self, count: u64, witness: &RunId, marks: &AtomicU64) -> Self {
         use Fault::*;
-        let mut faults = [Kill, Freeze, CutOff, DatabaseRestart, RollingRestart];
+        let mut faults = [Kill, Freeze, CutOff, DatabaseRestart, Failover, RollingRestart];
         for number in 0..count as usize {
             if number % faults.len() == 0 {
                 self.random.shuffle(&mut faults);
@@ -146,10 +168,11 @@ impl Cluster {
 #[tokio::test(flavor = "multi_thread")]
 async fn three_nodes_lose_no_run_and_repeat_no_effect_whatever_fails() {
     let Some(database) = Postgres::start() else { return };
-    let (mut round, faults) = (Round::new(), setting("RUNSTREAM_CHAOS_FAULTS", 5));
+    let (mut round, faults) = (Round::new(), setting("RUNSTREAM_CHAOS_FAULTS", 6));
     let (project, random) = (round.project.clone(), round.random.fork());
     let (members, moves) = Default::default();
-    let mut cluster = Cluster { members, database, project, random, moves };
+    let standby = database.start_standby();
+    let mut cluster = Cluster { members, database, standby, project, random, moves };
     let addresses = [(); 3].map(|()| {
         let address = free_address();
         cluster.join(address);
