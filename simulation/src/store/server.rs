@@ -2,7 +2,11 @@ use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use runstream_store::{NodeId, Notice, Result, StoreError};
-use tokio::{runtime::Handle, sync::mpsc::UnboundedSender, time::Instant};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, mpsc::UnboundedSender},
+    time::Instant,
+};
 
 use super::{Database, Link};
 
@@ -19,6 +23,7 @@ pub struct Server {
     pub(super) listeners: Mutex<Vec<(NodeId, Link, UnboundedSender<Post>)>>,
     database: Mutex<Database>,
     outage: Mutex<Option<Outage>>,
+    committed: Notify,
 }
 
 /// A way in which the database fails all nodes.
@@ -47,12 +52,18 @@ impl Server {
             listeners: Mutex::default(),
             database: Mutex::new(Database::new(lease)),
             outage: Mutex::default(),
+            committed: Notify::new(),
         })
     }
 
     /// All that is stored, and all that ever was.
     pub fn database(&self) -> MutexGuard<'_, Database> {
         self.database.lock()
+    }
+
+    /// Returns just after the next commit, while its answer is still on the way.
+    pub async fn next_commit(&self) {
+        self.committed.notified().await;
     }
 
     /// Begins or ends an outage.
@@ -73,7 +84,10 @@ impl Server {
             _ => {}
         }
         let mut database = self.database();
-        let outcome = statement(&mut database);
+        let (before, outcome) = (database.commits, statement(&mut database));
+        if database.commits > before {
+            self.committed.notify_waiters();
+        }
         self.announce(&database.take_notices());
         outcome
     }

@@ -55,7 +55,7 @@ impl Agents {
     }
 
     pub(crate) fn any_name() -> &'static str {
-        if one_in(6) { OUTSIDE_AGENT } else { "own" }
+        if one_in(5) { OUTSIDE_AGENT } else { "own" }
     }
 }
 

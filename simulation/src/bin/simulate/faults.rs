@@ -6,7 +6,10 @@ use runstream_simulation::{
     note,
     store::{Cut, Outage},
 };
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 
 use crate::{
     cluster::{Node, cluster, database, ledger},
@@ -124,7 +127,13 @@ pub(crate) async fn inject() {
     let (scenario, mut faults) = (&cluster().scenario, JoinSet::new());
     for _ in 0..scenario.fault_count {
         scenario.pause().await;
-        sleep(up_to(scenario.pace_ms)).await;
+        // Little time passes between a commit and what follows from it, so most faults aim there.
+        for _ in 0..fastrand::u8(..4) {
+            timeout(Duration::from_secs(1), cluster().server.next_commit()).await.ok();
+        }
+        if one_in(2) {
+            sleep(up_to(4 * scenario.network.latency_ms)).await;
+        }
         faults.extend(victim().map(|node| scenario.faults.draw().strike(node)));
     }
     faults.join_all().await;

@@ -51,8 +51,8 @@ pub(crate) enum Request {
 }
 
 impl Request {
-    pub(crate) const WEIGHTS: [(Self, u32); 18] = [
-        (Self::Send, 24),
+    /// Of all but `Send`, whose weight the scenario sets.
+    pub(crate) const WEIGHTS: [(Self, u32); 17] = [
         (Self::StartAlone, 6),
         (Self::Branch, 4),
         (Self::Regenerate, 2),

@@ -46,6 +46,9 @@ impl Scenario {
         let (reminds, is_healthy) = (!one_in(4), one_in(8));
         let rate = |is_possible: bool| if is_possible { pick(&[0.0, 0.0, 0.02, 0.1]) } else { 0.0 };
         let faults = Fault::WEIGHTS.into_iter().filter(|(it, _)| reminds || !it.loses_notices());
+        // A branch needs eight turns for a snapshot.
+        let is_long = one_in(32);
+        let sends = [(Request::Send, if is_long { 150 } else { 24 })];
         Self {
             lease: Duration::from_secs(pick(&[2, 3, 6])),
             reminds,
@@ -65,11 +68,11 @@ impl Scenario {
             has_webhook: one_in(6),
             has_bare_node: one_in(8),
             has_poison: one_in(32),
-            sessions: fastrand::usize(1..=2),
+            sessions: if is_long { 1 } else { fastrand::usize(1..=2) },
             clients: fastrand::usize(2..=3),
-            requests_each: if one_in(32) { 16 } else { fastrand::usize(2..=7) },
+            requests_each: if is_long { 12 } else { fastrand::usize(2..=7) },
             pace_ms: pick(&[10, 50, 200]),
-            requests: Mixture::random(Request::WEIGHTS),
+            requests: Mixture::random(sends.into_iter().chain(Request::WEIGHTS)),
             fault_count: if is_healthy { 0 } else { fastrand::usize(1..=5) },
             faults: Mixture::random(faults),
         }
