@@ -152,7 +152,7 @@ impl Cluster {
 
     fn builder(&self, node: &Node) -> HostBuilder {
         let scenario = &self.scenario;
-        let is_bare = scenario.has_bare_node && node.slot == NODES - 1;
+        let is_bare = node.slot < scenario.bare_nodes;
         // With no folder for workspaces, a host touches no disk and starts no thread.
         let builder = Host::builder(node.link.clone())
             .workspaces("")

@@ -20,7 +20,7 @@ use crate::{
 
 /// The size of a message that is stored as a blob.
 pub(crate) const LARGE_BYTES: usize = 33 << 10;
-pub(crate) const ONCE_FOR_A_KEY: &str = "A request with an idempotency key takes effect once";
+const ONCE_FOR_A_KEY: &str = "A request with an idempotency key takes effect once";
 const ATTEMPTS: usize = 4;
 
 /// A text that no other request has.

@@ -23,8 +23,8 @@ pub(crate) struct Scenario {
     pub(crate) quota_at_once: Option<u64>,
     pub(crate) retention: Option<Duration>,
     pub(crate) has_webhook: bool,
-    /// The third node has no agents, and takes only cancelled runs.
-    pub(crate) has_bare_node: bool,
+    /// So many of the nodes have no agents. They serve requests, and take only cancelled runs.
+    pub(crate) bare_nodes: usize,
     /// Some run calls a tool that kills its process, every time.
     pub(crate) has_poison: bool,
     pub(crate) sessions: usize,
@@ -66,7 +66,7 @@ impl Scenario {
             quota_at_once: one_in(6).then(|| fastrand::u64(1..4)),
             retention: one_in(16).then(|| Duration::from_secs(fastrand::u64(2..6))),
             has_webhook: one_in(6),
-            has_bare_node: one_in(8),
+            bare_nodes: pick(&[0, 0, 0, 0, 1, 2]),
             has_poison: one_in(32),
             sessions: if is_long { 1 } else { fastrand::usize(1..=2) },
             clients: fastrand::usize(2..=3),

@@ -6,7 +6,7 @@ use super::{Facts, Log};
 use crate::{
     cluster::Answer,
     ledger::{Decided, Sent},
-    messages::{ONCE_FOR_A_KEY, is_in_place},
+    messages::is_in_place,
     runner::ensure,
 };
 
@@ -20,7 +20,7 @@ pub(super) fn check(facts: &Facts<'_>) {
         let holders = Vec::from_iter(asked.iter().filter(|(_, marks)| times(marks) > 0));
         let in_place = holders.iter().filter(|(log, _)| is_in_place(log.run)).count();
         let is_once = in_place <= 1 && holders.iter().all(|(_, marks)| times(marks) == 1);
-        ensure!(is_once, ONCE_FOR_A_KEY, "{} is logged twice.", sent.mark);
+        ensure!(is_once, "A message takes effect once", "{} is logged twice.", sent.mark);
         match &sent.answer {
             Answer::Done((run, is_steering)) => {
                 let is_logged = holders.iter().any(|(log, _)| log.run.id() == run);
