@@ -332,7 +332,10 @@ where
                 let error = StoreError::Damaged("a file is missing".into());
                 return Err(Exit::failed("damaged_store", error.to_string()));
             }
-            Err(StoreError::Refused(_) | StoreError::Closed) => return Err(Exit::LeaseLost),
+            // Something was erased between two reads. If that was another run, this one's lease still
+            // holds, and no other host would ever take it.
+            Err(StoreError::Refused(_)) => return Err(Exit::Handover),
+            Err(StoreError::Closed) => return Err(Exit::LeaseLost),
         }
         backoff.wait().await;
     }

@@ -120,3 +120,20 @@ async fn a_run_whose_log_is_damaged_is_failed_and_frees_its_session() {
     assert_eq!(tenant.wait(&id).await.unwrap().error.unwrap().code, "damaged_store");
     assert_eq!(tenant.session(&"s".into()).await.unwrap().active_run_id, None);
 }
+
+/// A run of an AG-UI agent reads the log of the branch that its session has left, which can be deleted.
+#[tokio::test]
+async fn a_run_goes_on_if_another_is_erased_while_it_reads_that() {
+    let (disk, erased) = (Disk::new(), Arc::new(Mutex::new(None)));
+    let once = erased.clone();
+    let store = Faulty::new(&disk, move |op| match op {
+        Op::ReadLog => once.lock().take().map_or(Fault::None, Fault::Erased),
+        _ => Fault::None,
+    });
+    let (_host, tenant) = serve(Host::builder(store).agent(plain(&parrot()))).await;
+    let turn = |input| finish(&tenant, NewRun::new("a", input).session("s"));
+    let first = turn("one").await;
+    *erased.lock() = Some(first.id);
+    let second = tokio::time::timeout(LONG, turn("two")).await.unwrap();
+    assert_eq!((second.output.as_deref(), erased.lock().take()), (Some("re two"), None));
+}

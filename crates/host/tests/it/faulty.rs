@@ -27,6 +27,8 @@ pub(crate) enum Fault {
     },
     /// What it reads is damaged.
     Damaged,
+    /// The run that it reads has just been erased.
+    Erased(RunId),
     /// The run of this append is taken from its owner first.
     Evicted(Append),
     /// This command is stored first.
@@ -61,6 +63,7 @@ impl Faulty {
             Fault::Fails => failure,
             Fault::AnswerLost => work.await.and(failure),
             Fault::Damaged => Err(StoreError::Damaged("a bad checksum".into())),
+            Fault::Erased(run) => Err(Refusal::UnknownRun(run).into()),
             Fault::Evicted(mut append) => {
                 (append.lines, append.progress) = (append.lines.slice(0, 0), None);
                 (append.consumed, append.release) = (Vec::new(), Some(Release::Handover));
