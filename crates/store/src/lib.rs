@@ -48,6 +48,6 @@ pub use rules::{Commands, Quota, Submission, Terms};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use store::Store;
-pub use usage::{Spending, UsageFilter};
+pub use usage::{Spending, UsageFilter, UsageRow};
 pub use users::{Amount, SecretId, SecretRow, SecretWrite, UploadRow, Uploads, UserRow};
 pub use write::{Holder, NewRunRow, Removal, RunWrite, SessionWrite, UserWrite, Write, Written};

@@ -75,14 +75,21 @@ impl Spending {
 #[derive(Clone, Debug)]
 pub struct UsageFilter {
     /// The columns to group by, in the order of the list.
-    pub(crate) columns: Vec<&'static str>,
-    pub(crate) user: Option<String>,
-    pub(crate) agent: Option<String>,
-    pub(crate) model: Option<String>,
-    sort: Option<UsageSort>,
-    pub(crate) days: (i64, i64),
-    pub(crate) offset: i64,
-    pub(crate) size: usize,
+    pub columns: Vec<&'static str>,
+    /// Only this user's.
+    pub user: Option<String>,
+    /// Only this agent's.
+    pub agent: Option<String>,
+    /// Only this model's.
+    pub model: Option<String>,
+    /// What comes before the order of the columns.
+    pub sort: Option<UsageSort>,
+    /// The first day and the last.
+    pub days: (i64, i64),
+    /// How many totals come before the page.
+    pub offset: i64,
+    /// How many it holds.
+    pub size: usize,
 }
 
 impl UsageFilter {
@@ -147,7 +154,7 @@ impl UsageFilter {
     }
 
     /// The page of the rows that the statement gave.
-    pub(crate) fn page(&self, rows: Vec<UsageRow>) -> Page<UsageTotal> {
+    pub fn page(&self, rows: Vec<UsageRow>) -> Page<UsageTotal> {
         let total = |(names, day, counts, cost_usd): UsageRow| {
             let mut total = UsageTotal::default();
             [total.user, total.agent, total.model] = names.map(|it| it.filter(|it| !it.is_empty()));
@@ -167,5 +174,5 @@ impl UsageFilter {
     }
 }
 
-/// The columns of [`UsageFilter::sql`], in their order.
-pub(crate) type UsageRow = ([Option<String>; 3], Option<i64>, [i64; COUNTS.len()], f64);
+/// One total: its user, agent and model, its day, its whole numbers, and its cost.
+pub type UsageRow = ([Option<String>; 3], Option<i64>, [i64; COUNTS.len()], f64);

@@ -65,6 +65,7 @@ store! {
         Read offered_queues() -> Vec<String>;
         Read backlog() -> Backlog;
         Read waiting(queues: Arc<[String]>, each: usize) -> Vec<Waiting>;
+        Read usage(owner: &str, filter: UsageFilter) -> Page<UsageTotal>;
         Read user(owner: &str, user: &str) -> Option<UserRow>;
     }
 
@@ -79,7 +80,6 @@ store! {
         erase_uploads(Uploads) -> bool = Ok(false);
         index(Vec<(RunId, Vec<String>)>) -> () = not_simulated("logs of an older format");
         compare_workspaces(NodeId, &str) -> bool = not_simulated("workspaces");
-        usage(&str, UsageFilter) -> Page<UsageTotal> = not_simulated("reports of usage");
         write_secret(SecretId, SecretWrite) -> bool = not_simulated("secrets");
         write_upload(UploadRow) -> bool = not_simulated("uploads");
         write_upload_parts(&str, u32, Bytes) -> () = not_simulated("uploads");

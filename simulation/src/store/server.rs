@@ -23,7 +23,7 @@ pub struct Server {
     pub(super) listeners: Mutex<Vec<(NodeId, Link, UnboundedSender<Post>)>>,
     database: Mutex<Database>,
     outage: Mutex<Option<Outage>>,
-    committed: Notify,
+    written: Notify,
 }
 
 /// A way in which the database fails all nodes.
@@ -52,7 +52,7 @@ impl Server {
             listeners: Mutex::default(),
             database: Mutex::new(Database::new(lease)),
             outage: Mutex::default(),
-            committed: Notify::new(),
+            written: Notify::new(),
         })
     }
 
@@ -61,9 +61,12 @@ impl Server {
         self.database.lock()
     }
 
-    /// Returns just after the next commit, while its answer is still on the way.
-    pub async fn next_commit(&self) {
-        self.committed.notified().await;
+    /// Returns just after the next write that raises this figure, while its answer is still on the way.
+    pub async fn next_rise(&self, figure: impl Fn(&Database) -> u64) {
+        let before = figure(&self.database());
+        while figure(&self.database()) == before {
+            self.written.notified().await;
+        }
     }
 
     /// Begins or ends an outage.
@@ -84,9 +87,9 @@ impl Server {
             _ => {}
         }
         let mut database = self.database();
-        let (before, outcome) = (database.commits, statement(&mut database));
-        if database.commits > before {
-            self.committed.notify_waiters();
+        let outcome = statement(&mut database);
+        if access == Access::Write {
+            self.written.notify_waiters();
         }
         self.announce(&database.take_notices());
         outcome

@@ -116,9 +116,15 @@ impl Fault {
     }
 }
 
+/// Half of all faults end early if a run is taken over, so that its old owner races the new one.
 async fn during(time: Duration, switch: impl Fn(bool)) {
     switch(true);
-    sleep(time).await;
+    if one_in(2) {
+        sleep(time).await;
+    } else if timeout(time, cluster().server.next_rise(|it| it.takeovers)).await.is_ok() {
+        note!("fault", "one ends early");
+        sleep(up_to(pick(&[0, 20]))).await;
+    }
     switch(false);
 }
 
@@ -129,7 +135,7 @@ pub(crate) async fn inject() {
         scenario.pause().await;
         // Little time passes between a commit and what follows from it, so most faults aim there.
         for _ in 0..fastrand::u8(..4) {
-            timeout(Duration::from_secs(1), cluster().server.next_commit()).await.ok();
+            timeout(Duration::from_secs(1), cluster().server.next_rise(|it| it.commits)).await.ok();
         }
         if one_in(2) {
             sleep(up_to(4 * scenario.network.latency_ms)).await;

@@ -117,6 +117,7 @@ impl Database {
             for place in self.choose(claim, has_capacity) {
                 note!("store", "{} claims {}", self.name_of(claim.node), self.runs[place].id());
                 let run = &mut self.runs[place];
+                self.takeovers += u64::from(run.lost_by.is_some());
                 (run.row.info.status, run.row.claimable) = (RunStatus::Running, false);
                 (run.node, run.token) = (Some(claim.node), run.token + 1);
                 (run.claim_serial, run.log_version) = (claim.serial, claim.log_version);

@@ -7,6 +7,7 @@ mod erase;
 mod leases;
 mod logs;
 mod reads;
+mod usage;
 mod users;
 mod write;
 
@@ -27,6 +28,7 @@ use runstream_store::{
 
 use leases::Node;
 pub(super) use leases::lease_is_short;
+use usage::Spent;
 use users::Webhook;
 
 /// All that a simulated store holds.
@@ -37,8 +39,8 @@ pub struct Database {
     pub sessions: Vec<Session>,
     /// Rises with each append that is applied.
     pub commits: u64,
-    /// The total of the tokens that commits have reported.
-    pub tokens: u64,
+    /// Rises with each claim of a run whose owner was evicted.
+    pub takeovers: u64,
     /// How often rare things have happened.
     pub counts: Counts,
     /// How far its clock has been moved.
@@ -49,6 +51,7 @@ pub struct Database {
     keys: BTreeMap<(String, String), KeyUse>,
     blobs: BTreeMap<String, Bytes>,
     users: BTreeMap<(String, String), UserRow>,
+    usage: Vec<Spent>,
     webhooks: BTreeMap<i64, Webhook>,
     notices: Vec<(Notice, Option<NodeId>)>,
     /// Gives numbers that only have to rise.
@@ -123,6 +126,7 @@ pub struct Session {
     pub deleted: bool,
     /// It is no longer stored.
     pub is_erased: bool,
+    title_words: Option<String>,
     version: u64,
     turns: u64,
     used: i64,
@@ -172,7 +176,7 @@ impl Database {
             runs: Vec::new(),
             sessions: Vec::new(),
             commits: 0,
-            tokens: 0,
+            takeovers: 0,
             counts: Counts::new(),
             skew_ms: 0,
             places: BTreeMap::new(),
@@ -181,6 +185,7 @@ impl Database {
             keys: BTreeMap::new(),
             blobs: BTreeMap::new(),
             users: BTreeMap::new(),
+            usage: Vec::new(),
             webhooks: BTreeMap::new(),
             notices: Vec::new(),
             sequence: 0,

@@ -127,7 +127,7 @@ impl Database {
                 && session.is_none_or(|session| session.is_some_and(|session| session.holds(run)))
                 && query.pending.is_none_or(|pending| pending == self.is_pending(run))
                 && is_between(query.since, info.created_at, query.until)
-                && words.as_ref().is_none_or(|words| have_all(&[run], words))
+                && words.as_ref().is_none_or(|words| have_all(run.words.iter(), words))
         });
         let runs = runs.map(|run| (self.places[run.id()] as i64 + 1, self.describe(run)));
         page(runs.collect(), query.cursor.as_deref(), query.limit)
@@ -138,11 +138,14 @@ impl Database {
         let sessions = self.sessions.iter().filter(|session| {
             let (info, turns) = (&session.info, self.turns(session.key));
             let runs = Vec::from_iter(turns.iter().filter_map(|(_, run)| self.ever(run)));
+            let texts = runs.iter().flat_map(|run| &run.words);
             (session.owner == owner && !session.deleted && fits(&query.agent, &info.agent))
                 && (query.user.is_none() || query.user == info.user)
                 && fits(&query.pending, &runs.iter().any(|run| self.is_pending(run)))
                 && is_between(query.since, info.updated_at, query.until)
-                && words.as_ref().is_none_or(|words| have_all(&runs, words))
+                && words
+                    .as_ref()
+                    .is_none_or(|words| have_all(texts.chain(&session.title_words), words))
         });
         let sessions = sessions.map(|session| (session.used, self.info_of(session)));
         page(sessions.collect(), query.cursor.as_deref(), query.limit)
@@ -151,6 +154,8 @@ impl Database {
     fn info_of(&self, session: &Session) -> SessionInfo {
         let mut info = session.info.clone();
         info.active_run_id = self.active_in(session.key);
+        let active = info.active_run_id.as_ref().and_then(|id| self.ever(id));
+        info.pending = active.is_some_and(|run| self.is_pending(run));
         info
     }
 
@@ -169,7 +174,7 @@ impl Session {
     }
 }
 
-fn fits<T: PartialEq>(wanted: &Option<T>, value: &T) -> bool {
+pub(super) fn fits<T: PartialEq>(wanted: &Option<T>, value: &T) -> bool {
     wanted.as_ref().is_none_or(|wanted| wanted == value)
 }
 
@@ -177,8 +182,8 @@ fn is_between(since: Option<Timestamp>, time: Timestamp, until: Option<Timestamp
     since.is_none_or(|since| since <= time) && until.is_none_or(|until| time < until)
 }
 
-fn have_all(runs: &[&Run], words: &[String]) -> bool {
-    let said = || runs.iter().flat_map(|run| &run.words).flat_map(|message| message.split(' '));
+fn have_all<'a>(texts: impl Iterator<Item = &'a String> + Clone, words: &[String]) -> bool {
+    let said = || texts.clone().flat_map(|text| text.split(' '));
     !words.is_empty() && words.iter().all(|word| said().any(|said| said == word))
 }
 

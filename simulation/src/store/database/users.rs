@@ -1,9 +1,9 @@
-//! Users' rows, what they spend, and webhooks.
+//! Users' rows, and webhooks.
 
 use std::time::Duration;
 
 use runstream_protocol::api::RunStatus;
-use runstream_store::{Delivery, Result, Spending, UserRow, UserWrite, rules::shares};
+use runstream_store::{Delivery, Result, UserRow, UserWrite, rules::shares};
 
 use super::{Database, Run};
 
@@ -53,23 +53,10 @@ impl Database {
     }
 
     pub(crate) fn erase_user(&mut self, owner: String, user: String) -> Result<()> {
+        let theirs = self.usage.iter_mut().filter(|it| it.owner == owner && it.user == user);
+        theirs.for_each(|spent| spent.user.clear());
         self.users.remove(&(owner, user));
         Ok(())
-    }
-
-    /// Adds to the total and to the window of the run's user, and gives the tokens in that window.
-    pub(super) fn spend(&mut self, place: usize, spending: &[Spending]) -> u64 {
-        let tokens =
-            spending.iter().map(|it| (it.input_tokens + it.output_tokens) as u64).sum::<u64>();
-        self.tokens += tokens;
-        let run = &self.runs[place];
-        let row =
-            run.row.info.user.clone().and_then(|it| self.users.get_mut(&(run.owner.clone(), it)));
-        let Some(row) = row.filter(|row| row.window.is_some()) else { return 0 };
-        row.cost_usd += spending.iter().map(|spent| spent.cost_usd).sum::<f64>();
-        row.is_unpriced |= spending.iter().any(|spent| spent.is_unpriced);
-        row.tokens += tokens;
-        row.tokens
     }
 
     pub(super) fn add_webhook(&mut self, run: usize, body: &str) {

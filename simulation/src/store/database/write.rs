@@ -77,6 +77,7 @@ impl Database {
 
     fn put_session(&mut self, owner: &str, write: SessionWrite) -> SessionKey {
         let (time, used) = (self.time(), self.next_ticket());
+        let title_words = write.title_words();
         let key = write.seen.map_or_else(|| self.insert_session(owner, write.id), |(key, _)| key);
         let session = self.session_mut(key);
         if write.seen.is_some() {
@@ -89,6 +90,7 @@ impl Database {
         if write.is_used {
             (session.used, session.info.updated_at) = (used, time);
         }
+        session.title_words = title_words.or(session.title_words.take());
         session.info.title = write.title.or(session.info.title.take());
         write.metadata.into_iter().for_each(|metadata| session.info.metadata = metadata);
         (session.info.head, session.turns, session.deleted) =
@@ -107,6 +109,7 @@ impl Database {
             inherited: BTreeMap::new(),
             deleted: false,
             is_erased: false,
+            title_words: None,
             version: 0,
             turns: 0,
             used,
@@ -121,7 +124,9 @@ impl Database {
         removed.filter(|run| run.session == from).for_each(|run| run.session = Some(into));
         if let Some(session) = from.map(|key| self.session_mut(key)) {
             session.inherited.retain(|_, run| !removal.runs.contains(run));
-            session.info.title.take_if(|_| removal.clears_title);
+            if removal.clears_title {
+                (session.info.title, session.title_words) = (None, None);
+            }
         }
     }
 

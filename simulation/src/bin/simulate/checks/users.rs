@@ -15,7 +15,8 @@ pub(super) fn check(facts: &Facts<'_>) {
         let is_within = facts.scenario.quota_of_runs.is_none_or(|most| runs <= most);
         ensure!(is_within, QUOTA, "{user} has started {runs} runs.");
     }
-    let (logged, counted) = (facts.logs.iter().map(tokens_in).sum::<u64>(), facts.database.tokens);
+    let (logged, counted) =
+        (facts.logs.iter().map(tokens_in).sum::<u64>(), facts.database.tokens());
     ensure!(
         logged == counted,
         "Usage is that of the logs",
