@@ -93,6 +93,9 @@ async fn send(user: Option<&'static str>, text: Text, message: Message) {
             true => answers.extend(<[_; 2]>::from(tokio::join!(attempt(), attempt()))),
             false => answers.push(attempt().await),
         }
+        if matches!(answers.last(), Some(Answer::Refused(HostError::UnknownAgent { .. }))) {
+            continue;
+        }
         if text.key.is_none() || answers.last() != Some(&Answer::Unknown) && !one_in(8) {
             break;
         }
