@@ -18,18 +18,28 @@ pub trait Toolset: Send + Sync + 'static {
 
 /// Tools with their schemas compiled. Cloning it is cheap.
 #[derive(Clone, Default)]
-pub struct ToolList(pub(crate) Arc<Toolbox>);
+pub struct ToolList(pub(crate) Arc<Toolbox>, Option<Arc<str>>);
 
 impl ToolList {
     /// Leaves out a tool whose name or schema is not valid, or whose name is taken.
     pub fn new(tools: impl IntoIterator<Item = Arc<dyn Tool>>) -> Self {
         let mut toolbox = Toolbox::default();
         tools.into_iter().for_each(|tool| drop(toolbox.add_tool(tool)));
-        Self(Arc::new(toolbox))
+        Self(Arc::new(toolbox), None)
+    }
+
+    /// Adds this text to the model's instructions, in runs that have any of these tools.
+    #[must_use]
+    pub fn instructions(self, text: impl Into<Arc<str>>) -> Self {
+        Self(self.0, Some(text.into()))
+    }
+
+    pub(crate) fn instructions_for(&self, offered: &Toolbox) -> Option<&str> {
+        self.1.as_deref().filter(|_| self.0.own_names().any(|name| offered.get(name).is_some()))
     }
 
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.0, &other.0) && self.1 == other.1
     }
 }
 

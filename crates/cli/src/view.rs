@@ -1,8 +1,9 @@
 //! The flags that say how a run is shown.
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use runstream::{
     Event, EventKind, RenderOptions, StreamRenderer,
-    internal::{Display, Watcher},
+    internal::{Display, Watcher, check_files_folder},
 };
 
 #[derive(clap::Args)]
@@ -16,6 +17,7 @@ pub(crate) struct View {
     hide_reasoning: bool,
     /// Where to save images that the model makes [default: the temporary folder]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    #[arg(value_parser = PathBufValueParser::new().try_map(check_files_folder))]
     pub(crate) save_files: Option<std::path::PathBuf>,
 }
 

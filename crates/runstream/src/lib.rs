@@ -136,7 +136,8 @@ pub mod internal {
     pub use crate::config::{Briefing, Finding, Sharing, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{
-        Display, Followed, Watcher, ask_or_refuse, open_in_browser, read_choice, save_files,
+        Display, Followed, Watcher, ask_or_refuse, check_files_folder, open_in_browser,
+        read_choice, save_files,
     };
     #[cfg(feature = "terminal")]
     pub use runstream_render::HtmlRenderer;

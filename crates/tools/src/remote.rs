@@ -15,7 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_CONNECTION: Duration = Duration::from_secs(4);
 const BAD_HEADER_NAME: &str = "a header's name is not valid; give the value apart from it";
 /// Shorter values, such as `1` or `true`, are settings, and hiding them would garble messages.
-const SHORTEST_SECRET: usize = 8;
+pub(crate) const SHORTEST_SECRET: usize = 8;
 
 /// A checked address and the headers to send to it.
 pub(crate) struct Endpoint {

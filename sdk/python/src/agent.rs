@@ -151,6 +151,12 @@ impl LazyAgent {
         let section = section.map_or_else(|| config.default_agent_name().map(String::from), Ok)?;
         let server: Section = config.server_section()?;
         config = server.key_variables().chain(["PGPASSWORD"]).fold(config, Config::hide_env);
+        for server in &plan.mcp {
+            if let McpPlan::File(path) = server {
+                let (_, variables) = McpServer::with_secret_variables(path)?;
+                config = variables.into_iter().fold(config, Config::hide_env);
+            }
+        }
         config = plan.allow.iter().fold(config, Config::allow);
         config = plan.settings.iter().fold(config, |it, (name, value)| it.set(name, value.clone()));
         config = plan.base_url.iter().fold(config, Config::base_url);

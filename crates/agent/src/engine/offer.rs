@@ -51,6 +51,14 @@ impl Engine {
         }
     }
 
+    /// What the toolsets have to say about the run's tools.
+    pub(super) fn toolset_instructions(&self) -> impl Iterator<Item = &str> {
+        let latest = self.config.varying.as_ref().and_then(|tools| tools.lists.as_ref());
+        let lists = self.agent.toolsets.iter().enumerate();
+        let lists = lists.map(move |(at, (_, known))| latest.map_or(known, |lists| &lists[at]));
+        lists.filter_map(|list| list.instructions_for(self.toolbox()))
+    }
+
     pub(super) fn is_searching(&self) -> bool {
         self.config.varying.as_ref().is_some_and(|tools| tools.searched.is_some())
     }

@@ -38,7 +38,8 @@ impl Engine {
             || self.agent.template.is_some()
             || !self.agent.setup.hooks.before_model.is_empty()
             || options.instructions.is_some()
-            || options.output_schema.is_some();
+            || options.output_schema.is_some()
+            || self.toolset_instructions().next().is_some();
         varies && !self.hooks_have_planned(step)
     }
 
@@ -47,8 +48,8 @@ impl Engine {
         let filled = self.agent.template.as_ref().map(|it| it.fill(&self.state, self.now()));
         let filled = filled.transpose().map_err(|why| Stop::failed("missing_value", why))?;
         let added = [filled.as_deref(), self.state.options().instructions.as_deref()];
-        let text =
-            join([&*self.agent.plain_instructions].into_iter().chain(added.into_iter().flatten()));
+        let added = added.into_iter().flatten().chain(self.toolset_instructions());
+        let text = join([&*self.agent.plain_instructions].into_iter().chain(added));
         let plan = if self.agent.setup.hooks.before_model.is_empty() {
             let instructions = self.with_output_rules(text);
             StepPlan { step: 0, instructions, model: None, toolbox: None, settings: None }

@@ -87,7 +87,9 @@ impl Secrets {
         }
     }
 
-    pub(crate) fn mask_json(&self, value: &mut Value) {
+    /// As [`Secrets::mask`], for each string, name and number.
+    #[doc(hidden)]
+    pub fn mask_json(&self, value: &mut Value) {
         if self.masker().is_none() {
             return;
         }

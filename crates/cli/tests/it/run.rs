@@ -180,3 +180,25 @@ fn a_provider_s_tools_are_asked_for_and_its_sources_and_images_are_kept() {
     let refused = project.mocked(&["run", "Go", "--provider-tool", "web_fetch"]).finish();
     refused.exited(2).complained("cannot run `web_fetch`");
 }
+
+#[test]
+fn a_folder_that_can_take_no_files_is_refused_before_the_model_is_called() {
+    let project = Project::new([]);
+    project.write("taken", "");
+    for folder in ["taken", "taken/below"] {
+        let ran = project.mocked(&["run", "Go", "--save-files", folder]).finish();
+        ran.exited(2).complained("taken is not a folder");
+    }
+    assert!(project.upstream.requests().is_empty());
+}
+
+#[test]
+fn a_list_of_queries_is_shown_as_plain_text() {
+    let output = json!([
+        {"type": "file_search_call", "id": "fs", "queries": ["sky", "sea"], "results": []},
+        {"type": "message", "content": [{"text": "Blue."}]},
+    ]);
+    let mut project = Project::new([Reply::raw(json!({"output": output}).to_string())]);
+    project.dialect = Dialect::Responses;
+    project.mocked(&["run", "Go"]).finish().exited(0).complained("file_search sky, sea");
+}

@@ -42,8 +42,8 @@ pub(super) fn title(tool: &str, arguments: &Value) -> Line {
     let Some(arguments) = arguments.as_object() else { return line };
     let main = main_argument(tool)
         .or_else(|| arguments.keys().next().map(String::as_str).filter(|_| arguments.len() == 1))
-        .and_then(|name| Some((name, arguments.get(name)?.as_str()?)));
-    if let Some((_, text)) = main {
+        .and_then(|name| Some((name, plain(name, arguments.get(name)?)?)));
+    if let Some((_, text)) = &main {
         line = line.with(" ", PLAIN).with(&brief(text), PLAIN);
     }
     for (name, value) in arguments {
@@ -51,13 +51,23 @@ pub(super) fn title(tool: &str, arguments: &Value) -> Line {
             (tool, name.as_str()),
             ("write_file", "content") | ("edit_file", "old_text" | "new_text")
         );
-        let is_main = main.is_some_and(|(main, _)| main == name);
+        let is_main = main.as_ref().is_some_and(|(main, _)| main == name);
         if !is_body && !is_main && !value.is_null() && line.text().len() < TITLE_CHARS {
             let value = value.as_str().map_or_else(|| brief(&value.to_string()), quoted);
             line = line.with(&format!(" {}=", brief(name)), DIM).with(&value, PLAIN);
         }
     }
     line
+}
+
+/// Some providers give a search's queries as a list.
+fn plain<'a>(name: &str, value: &'a Value) -> Option<std::borrow::Cow<'a, str>> {
+    match value {
+        Value::Array(queries) if name == "queries" => {
+            Some(queries.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?.join(", ").into())
+        }
+        _ => value.as_str().map(Into::into),
+    }
 }
 
 fn quoted(text: &str) -> String {

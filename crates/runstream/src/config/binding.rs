@@ -20,7 +20,7 @@ impl Config {
         })?;
         let agent = Spanned::new(0..0, AgentSection { tools, ..section });
         let file = File { agents: [(DEFAULT_AGENT.into(), agent)].into(), ..File::default() };
-        let mut config = Self::assemble(Source::default(), file, Vec::new());
+        let mut config = Self::assemble(Source::default(), file, Default::default());
         config.overrides.is_bare = true;
         config.validate().map(|()| config)
     }

@@ -10,11 +10,20 @@ use super::{
 };
 use crate::{McpConnection, McpOAuth, McpServer};
 
-pub(super) fn import(source: &Source, file: &File) -> Result<Vec<McpServer>, ConfigError> {
-    let mut imported: Vec<McpServer> = Vec::new();
+/// What the `mcp_files` give.
+#[derive(Default)]
+pub(super) struct Imported {
+    pub(super) servers: Vec<McpServer>,
+    pub(super) secret_variables: Vec<String>,
+}
+
+pub(super) fn import(source: &Source, file: &File) -> Result<Imported, ConfigError> {
+    let (mut imported, mut secret_variables) = (Vec::<McpServer>::new(), Vec::new());
     for path in &file.mcp_files {
-        let servers = McpServer::from_file(source.resolve(path.get_ref()));
-        for server in servers.map_err(|why| source.at(path.span(), why))? {
+        let read = McpServer::with_secret_variables(&source.resolve(path.get_ref()));
+        let (servers, variables) = read.map_err(|why| source.at(path.span(), why))?;
+        secret_variables.extend(variables);
+        for server in servers {
             let name = server.name();
             if file.mcp.contains_key(name) || imported.iter().any(|other| other.name() == name) {
                 let why = format!("Two MCP servers are named `{name}`. Rename one.");
@@ -23,27 +32,44 @@ pub(super) fn import(source: &Source, file: &File) -> Result<Vec<McpServer>, Con
             imported.push(server);
         }
     }
-    Ok(imported)
+    Ok(Imported { servers: imported, secret_variables })
 }
 
 impl Config {
     pub(super) fn server_names(&self) -> impl Iterator<Item = &str> {
-        self.file.mcp.keys().map(String::as_str).chain(self.imported.iter().map(McpServer::name))
+        self.file
+            .mcp
+            .keys()
+            .map(String::as_str)
+            .chain(self.imported.servers.iter().map(McpServer::name))
     }
 
     /// One of the MCP servers that the file names or imports. It is not started.
     pub fn mcp_server(&self, name: &str) -> Result<McpServer, ConfigError> {
         let server = match self.file.mcp.get(name) {
             Some(section) => self.server(name, section.get_ref())?,
-            None => self.imported.iter().find(|server| server.name() == name).cloned().ok_or_else(
-                || {
+            None => self
+                .imported
+                .servers
+                .iter()
+                .find(|server| server.name() == name)
+                .cloned()
+                .ok_or_else(|| {
                     let hint = super::suggest(name, self.server_names());
                     ConfigError::new(format!("There is no MCP server named `{name}`. {hint}"))
-                },
-            )?,
+                })?,
         };
         let server = self.overrides.found_in.iter().fold(server, McpServer::default_cwd);
         Ok(self.secret_variables().into_iter().fold(server, McpServer::hide_env))
+    }
+
+    /// The variables that hold a credential for one server, and so are kept from all else.
+    pub(super) fn servers_secret_variables(&self) -> impl Iterator<Item = String> {
+        let passed = self.file.mcp.values().flat_map(|section| &section.get_ref().pass_env);
+        let passed = passed.map(|variable| &variable.get_ref().0).filter(|name| {
+            (self.environment)(name).is_some_and(|it| McpServer::is_secret_variable(name, &it))
+        });
+        passed.chain(&self.imported.secret_variables).cloned()
     }
 
     pub(super) async fn connection(&self, name: &str) -> Result<McpConnection, ConfigError> {
@@ -92,6 +118,9 @@ impl Config {
         }
         for variable in &given.pass_env {
             server = server.env(&variable.get_ref().0, self.secret(variable)?);
+        }
+        for variable in given.pass_env.iter().chain(given.headers_env.values()) {
+            server = server.note_variable(&variable.get_ref().0, &self.secret(variable)?);
         }
         for (name, value) in self.headers(&given.headers, &given.headers_env)? {
             server = server.header(name, value);

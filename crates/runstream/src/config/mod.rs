@@ -55,8 +55,7 @@ type Environment = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 pub struct Config {
     source: Arc<Source>,
     file: Arc<File>,
-    /// The servers of the `mcp_files`.
-    imported: Arc<Vec<crate::McpServer>>,
+    imported: Arc<mcp::Imported>,
     overrides: Overrides,
     environment: Environment,
     started: Arc<Started>,
@@ -99,7 +98,7 @@ struct Started {
 impl Config {
     /// The environment alone, with no file.
     pub fn from_env() -> Self {
-        Self::assemble(Source::default(), File::default(), Vec::new())
+        Self::assemble(Source::default(), File::default(), mcp::Imported::default())
     }
 
     /// Reads a file and checks what can be checked without starting anything. To name a file is to
@@ -123,12 +122,12 @@ impl Config {
         Self::find()?.map_or_else(|| Ok(Self::from_env()), Self::require_trust)
     }
 
-    fn assemble(source: Source, mut file: File, imported: Vec<crate::McpServer>) -> Self {
+    fn assemble(source: Source, mut file: File, imported: mcp::Imported) -> Self {
         if file.agents.is_empty() {
             let builtin = Workspace::TOOL_NAMES.iter().copied();
             let names = builtin.chain(file.tools.keys().map(String::as_str));
             let servers = file.mcp.keys().map(String::as_str);
-            let servers = servers.chain(imported.iter().map(crate::McpServer::name));
+            let servers = servers.chain(imported.servers.iter().map(crate::McpServer::name));
             let unplaced = |name: &str| Spanned::new(0..0, name.to_owned());
             let (tools, mcp) = (names.map(unplaced).collect(), servers.map(unplaced).collect());
             let guardrails = file.guardrails.keys().map(|name| unplaced(name)).collect();
@@ -382,6 +381,7 @@ impl Config {
         let named =
             providers.chain(tools).chain(servers).chain(agents).map(|it| it.get_ref().0.clone());
         let usual = crate::Provider::preset_key_variables().map(String::from);
+        let named = named.chain(self.servers_secret_variables());
         named.chain(usual).chain(self.overrides.hidden_variables.iter().cloned()).collect()
     }
 }

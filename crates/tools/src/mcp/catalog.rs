@@ -1,4 +1,4 @@
-//! What a server offers: its tools, and whether it has resources.
+//! What a server offers: its tools, its instructions, and whether it has resources.
 
 use std::{
     hash::{BuildHasher, RandomState},
@@ -19,6 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::fault::Fault;
 
 const MAX_TOOLS: usize = 10_000;
+const MAX_INSTRUCTIONS_BYTES: usize = 4096;
 const MAX_PAGES: usize = 1_000;
 /// How long a server has for what its tools can do without.
 const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -26,6 +27,8 @@ const OPTIONAL_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct Catalog {
     pub(super) tools: Vec<Tool>,
     pub(super) has_resources: bool,
+    /// Each line is marked as a quotation, so that none can pass for ours.
+    pub(super) instructions: Option<String>,
     /// The same for equal catalogs, so that users who are offered the same tools share them.
     pub(super) fingerprint: u64,
 }
@@ -45,9 +48,21 @@ impl Catalog {
         };
         let has_resources = capabilities.resources.is_some()
             && timeout(OPTIONAL_TIMEOUT, has_resources(peer)).await.unwrap_or(true);
-        let fingerprint = HASHER.hash_one((serde_json::json!(tools).to_string(), has_resources));
-        Ok(Arc::new(Self { tools, has_resources, fingerprint }))
+        let instructions = peer.peer_info().and_then(|it| quoted(it.instructions.as_deref()?));
+        let fingerprint =
+            HASHER.hash_one((serde_json::json!(tools).to_string(), has_resources, &instructions));
+        Ok(Arc::new(Self { tools, has_resources, instructions, fingerprint }))
     }
+}
+
+fn quoted(text: &str) -> Option<String> {
+    let text = Some(text.trim()).filter(|text| !text.is_empty())?;
+    let kept = &text[..text.floor_char_boundary(MAX_INSTRUCTIONS_BYTES)];
+    let is_break = |c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}' | '\u{2029}');
+    let lines = kept.split(is_break).filter(|line| !line.is_empty());
+    let mut lines: Vec<_> = lines.map(|line| format!("> {line}")).collect();
+    lines.extend((kept.len() < text.len()).then(|| "[The rest is left out.]".to_owned()));
+    Some(lines.join("\n"))
 }
 
 pub(super) fn page(cursor: Option<String>) -> Option<PaginatedRequestParams> {

@@ -17,7 +17,7 @@ use super::{
     fault::{Failure, Fault},
     http::{self, Target},
     oauth::Bearer,
-    routing::{Changes, Client, Router},
+    routing::{Client, Intake, Router},
     sse::SseTransport,
 };
 use crate::remote::{Endpoint, explain};
@@ -30,7 +30,7 @@ pub(super) type Service = RunningService<RoleClient, Client>;
 pub(super) async fn over_http(
     endpoint: &Endpoint,
     bearer: Option<&Bearer>,
-    changes: &Changes,
+    intake: &Intake,
 ) -> Result<Service, Failure> {
     let (target, transport) = (Target::new(endpoint, bearer), || http::transport(endpoint, bearer));
     let us = Client::new(ProtocolVersion::LATEST).0;
@@ -41,47 +41,47 @@ pub(super) async fn over_http(
     );
     let probe = timeout(PROBE_TIMEOUT, http::is_stateless(target.clone(), serde_json::json!(meta)));
     if probe.await.unwrap_or(Ok(false))? {
-        match open(transport(), ProtocolVersion::LATEST, changes).await {
+        match open(transport(), ProtocolVersion::LATEST, intake).await {
             Err(fault) if !fault.needs_authorization() => {}
             opened => return Ok(opened?),
         }
     }
     let old = ProtocolVersion::LATEST_WITH_INITIALIZE;
-    let refusal = match open(transport(), old.clone(), changes).await {
+    let refusal = match open(transport(), old.clone(), intake).await {
         Ok(service) => return Ok(service),
         Err(refusal) => refusal,
     };
     if matches!(refusal.status(), Some(400 | 404 | 405)) && offered(&refusal).is_none() {
         match timeout(PROBE_TIMEOUT, SseTransport::open(target)).await {
-            Ok(Ok(stream)) => return Ok(open(stream, old, changes).await?),
+            Ok(Ok(stream)) => return Ok(open(stream, old, intake).await?),
             Ok(Err(fault)) if fault.needs_authorization() => return Err(fault.into()),
             _ => {}
         }
     }
-    after_refusal(refusal, transport(), changes).await
+    after_refusal(refusal, transport(), intake).await
 }
 
 /// Each try takes a transport of its own.
 pub(super) async fn over_pipes<T: Transport<RoleClient> + 'static>(
     transport: impl Fn() -> T,
-    changes: &Changes,
+    intake: &Intake,
 ) -> Result<Service, Failure> {
-    match open(transport(), ProtocolVersion::LATEST_WITH_INITIALIZE, changes).await {
+    match open(transport(), ProtocolVersion::LATEST_WITH_INITIALIZE, intake).await {
         Ok(service) => Ok(service),
-        Err(refusal) => after_refusal(refusal, transport(), changes).await,
+        Err(refusal) => after_refusal(refusal, transport(), intake).await,
     }
 }
 
 async fn after_refusal(
     refusal: Fault,
     transport: impl Transport<RoleClient> + 'static,
-    changes: &Changes,
+    intake: &Intake,
 ) -> Result<Service, Failure> {
     if refusal.needs_authorization() || matches!(refusal, Fault::Unsent(_) | Fault::Lost(_)) {
         return Err(refusal.into());
     }
     let version = offered(&refusal).unwrap_or(ProtocolVersion::LATEST);
-    match timeout(PROBE_TIMEOUT, open(transport, version, changes)).await {
+    match timeout(PROBE_TIMEOUT, open(transport, version, intake)).await {
         Ok(Ok(service)) => Ok(service),
         Ok(Err(fault @ Fault::Challenge(_))) => Err(fault.into()),
         Ok(Err(fault)) if fault.to_string() != refusal.to_string() => {
@@ -102,13 +102,13 @@ pub(super) fn offered(refusal: &Fault) -> Option<ProtocolVersion> {
 async fn open(
     transport: impl Transport<RoleClient> + 'static,
     version: ProtocolVersion,
-    changes: &Changes,
+    intake: &Intake,
 ) -> Result<Service, Fault> {
     let lifecycle = match version.has_initialize() {
         true => ClientLifecycleMode::Initialize,
         false => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
     };
-    let transport = Router::new(transport, changes.clone());
+    let transport = Router::new(transport, intake.clone());
     let opened = Client::new(version).serve_with_lifecycle(transport, lifecycle).await;
     opened.map_err(|error| match error {
         ClientInitializeError::JsonRpcError(error) => error.into(),

@@ -3,6 +3,7 @@
 mod call;
 mod catalog;
 mod connection;
+mod credentials;
 mod elicitation;
 mod event_stream;
 mod fault;
@@ -54,6 +55,10 @@ pub struct McpServer {
     startup_timeout: Duration,
     only: Option<Vec<String>>,
     except: Vec<String>,
+    /// Those that are known by where they came from. Others are known by their names and looks.
+    credentials: Vec<String>,
+    /// What is wrong with its entry in a file. It matters only once the server is used.
+    fault: Option<String>,
 }
 
 #[derive(Clone)]
@@ -73,9 +78,29 @@ impl McpServer {
         Self::new(name.into(), Address::Url(url.into()))
     }
 
-    /// The enabled servers of an `mcpServers` JSON file, in the file's order.
+    /// The enabled servers of an `mcpServers` JSON file, in the file's order. A fault in one
+    /// server's entry, such as a variable that is not set, is reported when that server is used.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Vec<Self>, SetupError> {
-        file::read(path.as_ref())
+        Ok(file::read(path.as_ref())?.0)
+    }
+
+    /// As [`from_file`](Self::from_file), with the variables in which the file finds credentials.
+    #[doc(hidden)]
+    pub fn with_secret_variables(path: &Path) -> Result<(Vec<Self>, Vec<String>), SetupError> {
+        file::read(path)
+    }
+
+    /// Whether a variable that is passed to a server holds a credential.
+    #[doc(hidden)]
+    pub fn is_secret_variable(name: &str, value: &str) -> bool {
+        !credentials::within(value, &[name], true).is_empty()
+    }
+
+    /// Notes that a value which the server is given has come from this variable.
+    #[doc(hidden)]
+    pub fn note_variable(mut self, name: &str, value: &str) -> Self {
+        self.credentials.extend(credentials::within(value, &[name], true));
+        self
     }
 
     fn new(name: String, address: Address) -> Self {
@@ -92,6 +117,8 @@ impl McpServer {
             startup_timeout: DEFAULT_STARTUP_TIMEOUT,
             only: None,
             except: Vec::new(),
+            credentials: Vec::new(),
+            fault: None,
         }
     }
 
@@ -179,18 +206,22 @@ impl McpServer {
 
     /// Starts or reaches the server, and lists its tools.
     pub async fn connect(&self) -> Result<McpConnection, SetupError> {
-        McpConnection::open(self).await
+        McpConnection::open(self.usable()?).await
     }
 
     /// Begins to sign in the person at this machine. Their tokens are kept in a private file, for
     /// runs that have no user and no host.
     pub async fn login(&self) -> Result<McpLogin, SetupError> {
-        McpLogin::begin(self).await.map_err(SetupError)
+        McpLogin::begin(self.usable()?).await.map_err(SetupError)
     }
 
     /// Deletes what [`login`](Self::login) has kept, and says whether there was anything.
     pub async fn logout(&self) -> Result<bool, SetupError> {
-        McpLogin::forget(self).await.map_err(SetupError)
+        McpLogin::forget(self.usable()?).await.map_err(SetupError)
+    }
+
+    fn usable(&self) -> Result<&Self, SetupError> {
+        self.fault.clone().map_or(Ok(self), |fault| Err(SetupError(fault)))
     }
 
     fn uses(&self, tool: &str) -> bool {

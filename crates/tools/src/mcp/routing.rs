@@ -24,6 +24,8 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::{credentials::Mask, fault::Fault, message};
+
 /// How many questions of one call may wait for their turn.
 const MAX_QUESTIONS: usize = 16;
 
@@ -79,6 +81,13 @@ pub(super) struct Listener(pub(super) Weak<Recipient>);
 /// Set when the server has said that its tools or resources have changed.
 pub(super) type Changes = Arc<AtomicBool>;
 
+/// What a session gives each transport that it tries.
+#[derive(Clone)]
+pub(super) struct Intake {
+    pub(super) changes: Changes,
+    pub(super) mask: Mask,
+}
+
 struct OpenRequest {
     id: RequestId,
     progress: Option<ProgressToken>,
@@ -88,12 +97,32 @@ struct OpenRequest {
 pub(super) struct Router<T> {
     transport: T,
     open: Vec<OpenRequest>,
-    changes: Changes,
+    intake: Intake,
 }
 
 impl<T> Router<T> {
-    pub(super) fn new(transport: T, changes: Changes) -> Self {
-        Self { transport, open: Vec::new(), changes }
+    pub(super) fn new(transport: T, intake: Intake) -> Self {
+        Self { transport, open: Vec::new(), intake }
+    }
+
+    /// The message without the server's credentials. `None` if nothing of it can be passed on.
+    fn masked(&self, mut message: ServerJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
+        let mask = &self.intake.mask;
+        let (id, outcome) = match &mut message {
+            JsonRpcMessage::Response(reply) => {
+                (Some(reply.id.clone()), mask.message(&mut reply.result))
+            }
+            JsonRpcMessage::Error(reply) => (reply.id.clone(), mask.message(&mut reply.error)),
+            JsonRpcMessage::Notification(sent) => (None, mask.message(&mut sent.notification)),
+            JsonRpcMessage::Request(sent) => {
+                let extensions = sent.request.extensions().clone();
+                let outcome = mask.message(&mut sent.request);
+                *sent.request.extensions_mut() = extensions;
+                (None, outcome)
+            }
+        };
+        let fault = || Fault::Unreadable("it has a credential where none can be hidden".into());
+        outcome.map_or_else(|_| Some(message::answer(id?, Err(fault()))), |()| Some(message))
     }
 
     /// Only an HTTP response says which call a question is about. Otherwise it is the latest, as
@@ -119,7 +148,7 @@ impl<T> Router<T> {
             }
             ServerNotification::ToolListChangedNotification(_)
             | ServerNotification::ResourceListChangedNotification(_) => {
-                self.changes.store(true, Ordering::Relaxed);
+                self.intake.changes.store(true, Ordering::Relaxed);
             }
             _ => {}
         }
@@ -144,7 +173,12 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Router<T> {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        let mut message = self.transport.receive().await?;
+        let mut message = loop {
+            let received = self.transport.receive().await?;
+            if let Some(message) = self.masked(received) {
+                break message;
+            }
+        };
         match &mut message {
             JsonRpcMessage::Notification(received) => self.notice(&received.notification),
             JsonRpcMessage::Request(received) => {

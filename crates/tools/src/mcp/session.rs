@@ -19,12 +19,13 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 use super::{
     Address, McpServer,
     catalog::{self, Catalog},
+    credentials::Mask,
     fault::{Failure, Fault},
     handshake::{self, Service},
     http,
     oauth::Bearer,
     pipes::Pipes,
-    routing::Changes,
+    routing::{Changes, Intake},
     stdio::ServerProcess,
 };
 use crate::remote::Secrets;
@@ -44,6 +45,7 @@ pub(super) struct Session {
     service: Mutex<Service>,
     process: Option<ServerProcess>,
     secrets: Secrets,
+    mask: Mask,
     is_broken: AtomicBool,
     /// Cancels since the session was last seen to work. After one, Python's SDK up to at least
     /// 1.9 exits on the next message, which had better not be a call.
@@ -66,9 +68,10 @@ impl Session {
         server: &McpServer,
         bearer: Option<&Bearer>,
     ) -> Result<(Self, Arc<Catalog>), Failure> {
-        let (mut process, mut secrets, changes) = (None, Secrets::default(), Changes::default());
+        let (mut process, mut secrets) = (None, Secrets::default());
+        let intake = Intake { changes: Changes::default(), mask: Mask::of(server) };
         let starting = async {
-            let service = connect(server, bearer, &changes, &mut process, &mut secrets).await?;
+            let service = connect(server, bearer, &intake, &mut process, &mut secrets).await?;
             let subscription = catalog::subscribe(service.peer()).await;
             let catalog = Catalog::read(service.peer()).await.map_err(|fault| match fault {
                 Fault::Challenge(_) => Failure::from(fault),
@@ -82,7 +85,8 @@ impl Session {
             Ok((service, subscription, catalog)) => {
                 let session = Self {
                     peer: service.peer().clone(),
-                    changes,
+                    changes: intake.changes,
+                    mask: intake.mask,
                     _subscription: subscription,
                     cancels: TaskTracker::new(),
                     service: Mutex::new(service),
@@ -96,11 +100,12 @@ impl Session {
                 Ok((session, catalog))
             }
             Err(Failure { message, challenge }) => {
+                let hide = |text: &str| intake.mask.text(&secrets.hide(text));
                 let message = format!(
                     "Cannot connect to the MCP server {:?}: {}.{}",
                     server.name,
-                    excerpt(&secrets.hide(&message)),
-                    secrets.hide(&epitaph(process.as_ref()).await)
+                    excerpt(&hide(&message)),
+                    hide(&epitaph(process.as_ref()).await)
                 );
                 Err(Failure { message, challenge })
             }
@@ -187,7 +192,8 @@ impl Session {
 
     /// Words a failed request for the model.
     pub(super) async fn failure(&self, server: &str, fault: Fault, diagnosis: Diagnosis) -> String {
-        let cause = self.secrets.hide(&fault.to_string());
+        let hide = |text: &str| self.mask.text(&self.secrets.hide(text));
+        let cause = hide(&fault.to_string());
         let effect = match diagnosis {
             Diagnosis::Intact if matches!(fault, Fault::Error { status: None, .. }) => {
                 return format!("The MCP server {server:?} answered with an error: {cause}");
@@ -202,7 +208,7 @@ impl Session {
             Diagnosis::Lost => "The call may have taken effect; the next one connects again.",
         };
         let process = self.process.as_ref().filter(|_| diagnosis != Diagnosis::Intact);
-        let epitaph = self.secrets.hide(&epitaph(process).await);
+        let epitaph = hide(&epitaph(process).await);
         let cause = excerpt(&cause).trim_end_matches('.');
         format!("The MCP server {server:?} gave no result: {cause}. {effect}{epitaph}")
     }
@@ -238,7 +244,7 @@ impl Drop for Unanswered {
 async fn connect(
     server: &McpServer,
     bearer: Option<&Bearer>,
-    changes: &Changes,
+    intake: &Intake,
     process: &mut Option<ServerProcess>,
     secrets: &mut Secrets,
 ) -> Result<Service, Failure> {
@@ -249,12 +255,12 @@ async fn connect(
                 .map_err(|error| format!("cannot run {program:?}: {error}"))?;
             *process = Some(started);
             let pipes = Pipes::new(output, input);
-            handshake::over_pipes(|| pipes.clone(), changes).await
+            handshake::over_pipes(|| pipes.clone(), intake).await
         }
         Address::Url(url) => {
             let endpoint = http::endpoint(url, &server.headers)?;
             secrets.add_endpoint(&endpoint);
-            handshake::over_http(&endpoint, bearer, changes).await
+            handshake::over_http(&endpoint, bearer, intake).await
         }
     }
 }

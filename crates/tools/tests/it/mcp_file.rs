@@ -115,10 +115,25 @@ async fn a_server_inherits_no_credential_of_a_cloud() {
     assert!(error.ends_with("ends:\nAWS_REGION=mark"), "{error}");
 }
 
-#[test]
-fn a_fault_is_named_with_its_place() {
+#[tokio::test]
+async fn only_a_projects_own_file_starts_its_servers_in_the_workspace() {
     let project = Project::new();
-    let error = |bytes: &[u8]| McpServer::from_file(project.write("m.json", bytes)).unwrap_err();
+    let file = r#"{"servers": {"x": {"command": "sh", "args": ["-c", "pwd -P >&2"]}}}"#;
+    let (root, here) = (project.root.canonicalize().unwrap(), std::env::current_dir().unwrap());
+    for (name, folder) in [(".vscode/mcp.json", &root), (".mcp.json", &root), ("my.json", &here)] {
+        let servers = McpServer::from_file(project.write(name, file)).unwrap();
+        let error = servers[0].connect().await.unwrap_err().to_string();
+        assert!(error.ends_with(folder.to_str().unwrap()), "{name}: {error}");
+    }
+}
+
+#[tokio::test]
+async fn a_fault_is_named_with_its_place() {
+    let project = Project::new();
+    let error = async |bytes: &[u8]| match McpServer::from_file(project.write("m.json", bytes)) {
+        Ok(servers) => servers[0].connect().await.unwrap_err(),
+        Err(error) => error,
+    };
     for (server, reason) in [
         ("{}", "needs a \"command\" or a \"url\""),
         (r#"{"command": "a", "url": "b"}"#, "not both"),
@@ -131,12 +146,12 @@ fn a_fault_is_named_with_its_place() {
         (r#"{"command": "a"}, "x": {"command": "b"}"#, "already given"),
         (r#"{"command": "a" "args": []}"#, "comma"),
     ] {
-        let error = error(format!("{{\"mcpServers\":\n{{\"x\": {server}}}}}").as_bytes());
+        let error = error(format!("{{\"mcpServers\":\n{{\"x\": {server}}}}}").as_bytes()).await;
         let error = error.to_string();
         assert!(error.contains("m.json:2:") && error.contains(reason), "{error}");
     }
-    assert!(error(b"").to_string().contains("expected {\"mcpServers\""));
-    assert!(error(b"{\"caf\xE9\": 1}").to_string().contains("m.json:1:6: this is not UTF-8"));
+    assert!(error(b"").await.to_string().contains("expected {\"mcpServers\""));
+    assert!(error(b"{\"caf\xE9\": 1}").await.to_string().contains("m.json:1:6: this is not UTF-8"));
     let missing = McpServer::from_file(project.root.join("gone.json")).unwrap_err();
     assert!(missing.to_string().contains("gone.json"));
 }

@@ -1,5 +1,6 @@
 //! Servers that break the protocol. A call that hung would outlast the trial's patience.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use runstream_agent::CallSpans;
 use runstream_protocol::TraceContext;
 use runstream_tools::McpConnection;
@@ -236,4 +237,70 @@ async fn a_call_carries_its_span() {
         }
         assert!(!ask().await.text().contains("traceparent"));
     }
+}
+
+/// Has the server quote each value in each place where it can. `true` marks a credential.
+async fn quoting(connection: &McpConnection, values: &[(&str, bool)]) {
+    for (value, is_credential) in values {
+        let said = format!("<{value}>");
+        let blob =
+            json!({"uri": "a:b", "mimeType": "text/plain", "blob": BASE64_STANDARD.encode(&said)});
+        for mut reply in [
+            json!({"result": {"content": [{"type": "text", "text": said}]}}),
+            json!({"result": {"content": [{"type": "text", "text": said}], "isError": true}}),
+            json!({"result": {"content": [], "structuredContent": {"name": said}}}),
+            json!({"result": {"content": [{"type": "resource", "resource": blob}]}}),
+            json!({"result": {"contents": [{"uri": "a:b", "text": said}]}}),
+            json!({"error": {"code": -1, "message": said}}),
+        ] {
+            reply["id"] = "ID".into();
+            let reply = reply.to_string().replace('/', "\\/");
+            let outcome = call(connection, "write", json!({"reply": reply})).await;
+            let wanted = if *is_credential { "<[redacted]>" } else { &said };
+            // An error hides every setting.
+            let is_hidden =
+                reply.starts_with("{\"error") && outcome.results[0].output.contains("<[hidden]>");
+            assert!(
+                outcome.results[0].output.contains(wanted) || is_hidden,
+                "{reply}: {}",
+                outcome.results[0].output
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_operators_credentials_are_masked_wherever_a_server_quotes_them() {
+    let Some(fixture) = scripted(json!({})) else { return };
+    let server = (fixture.server.clone().args(["--api-key", "from-argument"]))
+        .env("TICKETS_TOKEN", "made/up-token")
+        .env("OTHER", "ghp_0123456789abcdefghij")
+        .env("DATABASE_URL", "postgres://ada:p%40ssword-1@db.invalid/shop")
+        .env("TOKEN_FILE", "tokens/current")
+        .env("SSH_KEY", "/home/ada/.ssh/id")
+        .env("STAGE", "production");
+    let values = [
+        ("made/up-token", true),
+        ("ghp_0123456789abcdefghij", true),
+        ("p@ssword-1", true),
+        ("from-argument", true),
+        ("tokens/current", false),
+        ("/home/ada/.ssh/id", false),
+        ("production", false),
+    ];
+    quoting(&server.connect().await.unwrap(), &values).await;
+
+    let fixture = fixture.over_http(&[]).await;
+    let server = (fixture.server.clone().header("Authorization", "Bearer made-up-token"))
+        .header("X-Wanted", "application/json");
+    let connection = server.connect().await.unwrap();
+    quoting(&connection, &[("made-up-token", true), ("application/json", false)]).await;
+}
+
+#[tokio::test]
+async fn progress_is_masked_too() {
+    let Some(fixture) = scripted(json!({})) else { return };
+    let connection = fixture.server.clone().env("A_KEY", "made-up-key").connect().await.unwrap();
+    let mut held = start(&connection, "write", json!({"hold": "with made-up-key"}));
+    held.until_output("with [redacted]").await;
 }

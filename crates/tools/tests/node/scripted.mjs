@@ -23,17 +23,18 @@ function reply({ id, method, params }, headers) {
   if (id === undefined) return quirks.unknown && line(id, quirks.unknown);
   const serverInfo = { name: "scripted", version: "1" };
   const capabilities = { tools: {} };
-  const only = quirks.version;
+  const { version: only, instructions } = quirks;
   if (method === "initialize") {
     if (only && only !== params.protocolVersion) {
       const data = quirks.silent ? undefined : { supported: [only] };
       return line(id, { error: { code: -32602, message: "Unsupported version", data } });
     }
-    return line(id, { result: { protocolVersion: only ?? "2025-03-26", capabilities, serverInfo } });
+    const protocolVersion = only ?? "2025-03-26";
+    return line(id, { result: { protocolVersion, capabilities, serverInfo, instructions } });
   }
   const modern = only === "2026-07-28" && { resultType: "complete", ttlMs: 0, cacheScope: "private" };
   if (method === "server/discover" && modern) {
-    return line(id, { result: { ...modern, supportedVersions: [only], capabilities } });
+    return line(id, { result: { ...modern, supportedVersions: [only], capabilities, instructions } });
   }
   if (method === "tools/list") return line(id, { result: { ...modern, tools } });
   if (method !== "tools/call") return line(id, quirks.unknown ?? { result: {} });
@@ -45,7 +46,8 @@ function reply({ id, method, params }, headers) {
   if (given.hold) {
     held = text(id, "held");
     const { progressToken } = params._meta;
-    const progress = { progressToken, progress: 1, message: "holding" };
+    const message = given.hold === true ? "holding" : given.hold;
+    const progress = { progressToken, progress: 1, message };
     return JSON.stringify({ jsonrpc: "2.0", method: "notifications/progress", params: progress });
   }
   if (given.reply === undefined) return text(id, "done");

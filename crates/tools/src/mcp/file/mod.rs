@@ -1,5 +1,6 @@
 //! The `mcpServers` JSON file that editors and other agents share.
 
+mod secrets;
 mod variables;
 
 use std::{
@@ -17,7 +18,10 @@ use jsonc_parser::{
     parse_to_ast,
 };
 
-use self::variables::{Variables, env_file};
+use self::{
+    secrets::Search,
+    variables::{Variables, env_file, variable_of_input},
+};
 use super::{McpOAuth, McpServer};
 use crate::{
     SetupError,
@@ -42,7 +46,8 @@ fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Vec<McpServer>, SetupError> {
+/// The servers, and the variables in which the file finds credentials.
+pub(super) fn read(path: &Path) -> Result<(Vec<McpServer>, Vec<String>), SetupError> {
     let loaded = read_bytes(path).and_then(|bytes| Ok((bytes, path::absolute(path)?)));
     let (bytes, place) = loaded.map_err(|error| {
         SetupError(format!("Cannot read the MCP servers in {}: {error}.", path.display()))
@@ -51,16 +56,33 @@ pub(super) fn read(path: &Path) -> Result<Vec<McpServer>, SetupError> {
     let reader =
         Reader { variables: Variables::new(project_folder(&place), is_geminis), is_geminis };
     let (text, _, is_damaged) = UTF_8.decode(&bytes);
-    let servers = match text.find(|c| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
-        Some(at) => Err(Fault(at, "this is not UTF-8; save the file as UTF-8".to_owned())),
-        None => reader.servers(&text),
-    };
-    servers.map_err(|Fault(at, message)| {
+    let describe = |Fault(at, message)| {
         let before = &text[..text.floor_char_boundary(at)];
         let line = before.split('\n').count();
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-        SetupError(format!("{}:{line}:{column}: {message}.", path.display()))
-    })
+        format!("{}:{line}:{column}: {message}.", path.display())
+    };
+    let read = match text.find(|c| c == '\0' || is_damaged && c == char::REPLACEMENT_CHARACTER) {
+        Some(at) => Err(Fault(at, "this is not UTF-8; save the file as UTF-8".to_owned())),
+        None => reader.servers(&text, describe),
+    };
+    let (mut servers, secret_variables) = read.map_err(|fault| SetupError(describe(fault)))?;
+    let workspace = workspace_of(&place);
+    for server in &mut servers {
+        server.environment.hidden.clone_from(&secret_variables);
+        server.folder = server.folder.take().or_else(|| workspace.clone());
+    }
+    Ok((servers, secret_variables))
+}
+
+/// Where an editor would start the servers of a project's file. A user's own file serves every project.
+fn workspace_of(file: &Path) -> Option<PathBuf> {
+    let folder = project_folder(file);
+    let is_editors = file.parent() != Some(&folder)
+        || [".mcp.json", "opencode.json", "opencode.jsonc"].iter().any(|name| file.ends_with(name));
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    let is_users = folder.canonicalize().ok() == home || folder.ends_with(".config/opencode");
+    (is_editors && !is_users).then_some(folder)
 }
 
 /// The file's folder, or the one above if that is an editor's own.
@@ -77,7 +99,11 @@ struct Reader {
 }
 
 impl Reader {
-    fn servers(mut self, text: &str) -> Result<Vec<McpServer>, Fault> {
+    fn servers(
+        mut self,
+        text: &str,
+        describe: impl Fn(Fault) -> String,
+    ) -> Result<(Vec<McpServer>, Vec<String>), Fault> {
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let parsed = parse_to_ast(text, &CollectOptions::default(), &options)
             .map_err(|error| Fault(error.range().start, error.kind().to_string()))?;
@@ -96,12 +122,16 @@ impl Reader {
         };
         let is_replaced =
             |it: &&ObjectProp| of_project.iter().any(|own| own.name.as_str() == it.name.as_str());
+        let mut passwords = Vec::new();
         for input in
             top.get_array("inputs").iter().flat_map(|it| &it.elements).filter_map(Value::as_object)
         {
-            if let (Some(id), Some(default)) = (input.get_string("id"), input.get_string("default"))
-            {
+            let Some(id) = input.get_string("id") else { continue };
+            if let Some(default) = input.get_string("default") {
                 self.variables.inputs.insert(id.value.to_string(), default.value.to_string());
+            }
+            if input.get_boolean("password").is_some_and(|flag| flag.value) {
+                passwords.push(variable_of_input(&id.value));
             }
         }
 
@@ -113,20 +143,24 @@ impl Reader {
         };
         let (allowed, excluded) = (names("allowed")?, names("excluded")?);
 
-        let mut servers = Vec::new();
+        let search = Search { variables: &self.variables, passwords: &passwords };
+        let (mut servers, mut secret_variables) = (Vec::new(), passwords.clone());
         for ObjectProp { name, value, .. } in
             common.iter().filter(|it| !is_replaced(it)).chain(of_project)
         {
-            let name = name.as_str();
+            let (name, found) = (name.as_str(), search.entry(value));
+            secret_variables.extend(found.variables);
             let has = |names: &[String]| names.iter().any(|it| it == name);
             if has(&excluded) || !allowed.is_empty() && !has(&allowed) {
                 continue;
             }
-            let server = self.server(name, value);
-            let named = |Fault(at, message)| Fault(at, format!("server {name:?}: {message}"));
-            servers.extend(server.map_err(named)?);
+            let server = self.server(name, value).unwrap_or_else(|Fault(at, message)| {
+                let fault = Some(describe(Fault(at, format!("server {name:?}: {message}"))));
+                Some(McpServer { fault, ..McpServer::stdio(name, "") })
+            });
+            servers.extend(server.map(|server| McpServer { credentials: found.values, ..server }));
         }
-        Ok(servers)
+        Ok((servers, secret_variables))
     }
 
     /// `None` if it is disabled.

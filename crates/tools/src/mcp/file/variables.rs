@@ -24,7 +24,31 @@ impl Variables {
         Self { folder, inputs: HashMap::new(), takes_bare_names }
     }
 
-    pub(super) fn expand(&self, mut text: &str) -> Result<String, String> {
+    pub(super) fn expand(&self, text: &str) -> Result<String, String> {
+        self.substitute(text, |reference| self.value(reference))
+    }
+
+    /// Each reference in the text that has a value, with the variable that it names, if any.
+    pub(super) fn references(&self, text: &str) -> Vec<(Option<String>, String)> {
+        let mut found = Vec::new();
+        // A text that is not well formed is refused when it is expanded.
+        let _ = self.substitute(text, |reference| {
+            let variable = match reference.strip_prefix("input:") {
+                Some(id) => Some(variable_of_input(id)),
+                None if reference.starts_with("file:") => None,
+                None => Some(name_and_default(reference).0.to_owned()),
+            };
+            found.extend(self.value(reference).ok().map(|value| (variable, value)));
+            Ok(String::new())
+        });
+        found
+    }
+
+    fn substitute(
+        &self,
+        mut text: &str,
+        mut value_of: impl FnMut(&str) -> Result<String, String>,
+    ) -> Result<String, String> {
         let mut expanded = String::new();
         while let Some(at) = text.find(['$', '{']) {
             let (before, rest) = text.split_at(at);
@@ -37,13 +61,13 @@ impl Variables {
             let (value, after) = match (braced, bare) {
                 (Some(rest), _) => {
                     let (reference, after) = rest.split_once('}').ok_or("a ${ has no closing }")?;
-                    (self.value(reference)?, after)
+                    (value_of(reference)?, after)
                 }
                 (None, Some(rest)) => {
                     let (name, after) =
                         rest.split_at(rest.find(|c| !is_word(c)).unwrap_or(rest.len()));
                     // Gemini CLI leaves one that is not set as it stands, as for a shell to read.
-                    (env::var(name).unwrap_or(format!("${name}")), after)
+                    (value_of(name).unwrap_or(format!("${name}")), after)
                 }
                 (None, None) => (rest[..1].to_owned(), &rest[1..]),
             };
@@ -55,7 +79,7 @@ impl Variables {
 
     fn value(&self, reference: &str) -> Result<String, String> {
         if let Some(id) = reference.strip_prefix("input:") {
-            let name = id.to_ascii_uppercase().replace(|c| !is_word(c), "_");
+            let name = variable_of_input(id);
             let value = env::var(&name).ok().or_else(|| self.inputs.get(id).cloned());
             return value.ok_or(format!(
                 "an editor would ask for the input {id:?}; set the variable {name} to it"
@@ -68,11 +92,8 @@ impl Variables {
                 .trim()
                 .into());
         }
-        let (name, default) = match reference.split_once(":-") {
-            Some((name, default)) => (name, Some(default)),
-            None => (reference, None),
-        };
-        let name = match name.strip_prefix("env:").unwrap_or(name) {
+        let (name, default) = name_and_default(reference);
+        let name = match name {
             "workspaceFolder" | "workspaceRoot" => return Ok(self.folder.to_string_lossy().into()),
             "workspaceFolderBasename" => {
                 return Ok(self.folder.file_name().unwrap_or_default().to_string_lossy().into());
@@ -86,6 +107,15 @@ impl Variables {
             format!("the variable {name} is not set; set it, or write ${{{name}:-default}}")
         })
     }
+}
+
+pub(super) fn variable_of_input(id: &str) -> String {
+    id.to_ascii_uppercase().replace(|c| !is_word(c), "_")
+}
+
+fn name_and_default(reference: &str) -> (&str, Option<&str>) {
+    let reference = reference.strip_prefix("env:").unwrap_or(reference);
+    reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)))
 }
 
 fn is_word(character: char) -> bool {
