@@ -55,6 +55,23 @@ test('a message is edited, its answer regenerated, and the versions stepped thro
   await expectTexts(bubbles(page), ['Oslo', 'More']);
   await expectTexts(versions(page), ['1 / 3']);
   expect(await isFocused(button(page, 'Previous version'))).toBe(true);
+
+  // A search opens a branch that has its words, and stays on one that has them already.
+  for (const [words, answer] of [
+    ['bergen then', 'Bergen, then.'],
+    ['museum', 'A museum.'],
+  ]) {
+    await page.getByLabel('Search chats').fill(words);
+    await chats(page).click();
+    await expectTexts(answers(page).last(), [answer]);
+    await expect.poll(() => page.url()).not.toContain('?');
+  }
+  await button(page, 'Next version').click();
+  await expectTexts(versions(page), ['2 / 3']);
+  await page.getByLabel('Search chats').fill('bergen');
+  await chats(page).click();
+  await expect.poll(() => page.url()).not.toContain('?');
+  await expectTexts(versions(page), ['2 / 3']);
 });
 
 test('an edit stops the answer under way, and a run on another branch can be returned to', async () => {
@@ -127,13 +144,13 @@ test('chats are renamed, forked, searched and deleted', async () => {
 
   const search = page.getByLabel('Search chats');
   await search.fill('nort');
-  await expectTexts(chats(page), ['<b>North</b>', '<b>North</b>']);
+  await expectTexts(chats(page), ['<b>North</b> (fork)', '<b>North</b>']);
   await search.fill('walruses');
   await page.getByText('No chat has these words').waitFor();
   await search.fill('ferries puffins');
   await expect
     .poll(() => chats(page).evaluateAll((all) => all.map((a) => a.hash)))
-    .toEqual([`#/sessions/${id}`]);
+    .toEqual([`#/sessions/${id}?q=ferries+puffins`]);
   await button(page, 'Options for <b>North</b>').press('Enter');
   await page.keyboard.press('ArrowUp');
   await page.keyboard.press('Enter');

@@ -28,17 +28,25 @@ async function clickTwice(page, target, changed) {
   }
 }
 
-test('steering that Stop cuts off stays, and is sent with one click', async () => {
-  site.model.script(['Slow', gate()], ['Faster, then.']);
+test('steering that Stop cuts off stays in the history, until its turn is regenerated', async () => {
+  site.model.script(['Slow', gate()], ['Faster, then.'], ['Afresh.']);
   const page = await site.open(`sessions/${await site.chat('Go')}`);
   await expectTexts(answers(page), ['Slow']);
   await say(page, 'Faster');
   await expectTexts(waiting(page), ['Steering, at the next stepFaster']);
   await button(page, 'Stop').click();
-  await expectTexts(page.locator('.bubble'), ['Go', 'Steering, not answeredFaster']);
+  await expectTexts(page.locator('.bubble'), ['Go', 'Steering, not answered in this runFaster']);
+  const notice = page.getByText('The model will see this with your next message.');
+  await notice.waitFor();
   await button(page, 'Send it now').click();
   await expectTexts(answers(page), ['Slow', 'Faster, then.']);
   expect(lastText(site.model.requests.at(-1))).toMatch(/Faster$/);
+  await expectTexts(page.locator('.bubble .label'), ['Steering, carried over to the next turn']);
+  expect(await notice.count()).toBe(0);
+
+  await button(page, 'Regenerate').first().click();
+  await expectTexts(answers(page), ['Afresh.']);
+  expect(JSON.stringify(site.model.requests.at(-1).messages)).not.toContain('Faster');
 });
 
 test('a double click on Queue or Stop acts once, and what waits stays in view', async () => {

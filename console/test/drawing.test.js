@@ -14,7 +14,7 @@ async function copied(page, control) {
 
 test('long code, lists and tables are whole, also while they stream', async () => {
   const padding = 'with some more words that make the line long enough to be cut';
-  const code = lines(300, (n) => `print(${n})  # ${padding}`);
+  const code = lines(500, (n) => `print(${n})  # ${padding}`);
   const list = lines(120, (n) => `1. Item ${n}, ${padding}, ${padding}`);
   const table = `| n | words |\n| - | - |\n${lines(250, (n) => `| ${n} | ${padding} |`)}`;
   const end = gate();
@@ -35,7 +35,7 @@ test('long code, lists and tables are whole, also while they stream', async () =
   expect(await counts()).toEqual([1, 1, 120, 1, 2, 250, 0]);
   expect(await page.locator('.code pre').textContent()).toBe(code);
   expect(await copied(page, button(page, 'Copy the code'))).toBe(code);
-  await page.locator('.token-comment').first().waitFor();
+  expect(await page.locator('.token-comment').count()).toBe(500);
 });
 
 test('a block that is too long to draw is still copied whole, and numbered on', async () => {
@@ -64,6 +64,12 @@ $$
 - [x] Pack
 - [ ] Leave
 
+| a<br>b |
+| - |
+| c<BR/>**d<br />e** \<br> <br id=x> <i>f</i> ${'`<br>`'} |
+
+Outside<br>a table
+
 ~~~
 ${'wide '.repeat(40)}
 ~~~`;
@@ -80,6 +86,9 @@ ${'wide '.repeat(40)}
   expect(await answer.locator('a, [href], [id]').count()).toBe(0);
   await expectTexts(answer.locator('li:has(:checked)'), ['Pack']);
   await expectTexts(answer.locator('li:has(input:not(:checked))'), ['Leave']);
+  await expectTexts(answer.locator('th, td'), ['ab', 'cde <br> <br id=x> <i>f</i> <br>']);
+  expect(await answer.locator('table br').count()).toBe(3);
+  await answer.getByText('Outside<br>a table').waitFor();
 
   const [copy, code] = [
     await button(page, 'Copy the code').boundingBox(),

@@ -12,15 +12,19 @@ import { Announcer } from '../run/Announcer.js';
 import { answering } from '../run/Requests.js';
 import { type Commands, TurnView } from '../run/Turn.js';
 import { isSteering, Waiting } from '../run/Waiting.js';
-import { ChatMenu } from '../shell/ChatMenu.js';
+import { ChatMenu, forkTitle } from '../shell/ChatMenu.js';
+import { useFoundBranch } from '../shell/found.js';
 import { Page } from '../shell/Page.js';
 import { isRefusal, useServer } from '../shell/server.js';
 
-export function Chat({ id }: { id: string }) {
+/** `q` is the search that led here, if one did. */
+export function Chat({ id, q }: { id: string; q: string | undefined }) {
   const session = useSession(useServer().client, id);
   const { session: info, activeId, error, send, edit, regenerate, switchTo, fork } = session;
   const [starts, setStarts] = useState(0);
   const action = useAction();
+  useFoundBranch(session, q);
+  const title = info?.title;
   const commands = useMemo((): Commands => {
     // Whatever starts a run brings the view to its end.
     const shown = <T,>(started: Promise<T>) =>
@@ -30,9 +34,9 @@ export function Chat({ id }: { id: string }) {
       edit: (...message) => shown(edit(...message)),
       regenerate: (...run) => shown(regenerate(...run)),
       switchTo,
-      fork,
+      fork: (from) => fork(from, { title: forkTitle(title) }),
     };
-  }, [send, edit, regenerate, switchTo, fork]);
+  }, [send, edit, regenerate, switchTo, fork, title]);
 
   if (isRefusal(error, 404) || isRefusal(error, 400)) {
     return (
@@ -67,7 +71,7 @@ export function Chat({ id }: { id: string }) {
             chat={info}
             label="Chat options"
             rename={session.rename}
-            fork={() => fork(lastEnded)}
+            fork={() => commands.fork(lastEnded)}
             remove={session.remove}
           />
         )

@@ -25,6 +25,9 @@ export const ITEMS_A_PAGE = 40;
 /** Sends steering that a run ended without, as the next message. */
 export const Resend = createContext<((text: string) => Promise<unknown>) | undefined>(undefined);
 
+/** A later turn follows this run, and has all of its messages in its history. */
+export const IsFollowed = createContext(false);
+
 interface Props {
   transcript: Transcript;
   /** How many items at its start are drawn by the caller. */
@@ -109,13 +112,23 @@ function NoteLine({ title, body, isTrouble }: Note) {
 function Message({ message }: { message: MessageItem }) {
   const { role, source, text, files, documents, unanswered } = message;
   const resend = useContext(Resend);
+  const isFollowed = useContext(IsFollowed);
   if (role === 'assistant') return <Markdown text={text} />;
   if (!text && files.length === 0 && documents.length === 0) return null;
-  const steering = unanswered ? 'Steering, not answered' : 'Steering';
+  const fate = isFollowed ? 'carried over to the next turn' : 'not answered in this run';
+  const steering = unanswered ? `Steering, ${fate}` : 'Steering';
   const label = source === 'user' ? steering : role === 'user' ? undefined : role;
   return (
     <Bubble {...{ text, files, documents, label }}>
-      {unanswered && resend && <Remedy label="Send it now" act={() => resend(text)} />}
+      {unanswered && resend && (
+        <>
+          <small className="muted">
+            The model will see this with your next message. To leave it out, regenerate this turn or
+            edit its first message.
+          </small>
+          <Remedy label="Send it now" act={() => resend(text)} />
+        </>
+      )}
     </Bubble>
   );
 }

@@ -12,7 +12,7 @@ import { IconButton } from '../parts/Icon.js';
 import { Problem } from '../parts/notices.js';
 import { go, href } from '../shell/route.js';
 import { useStored } from '../shell/stored.js';
-import { Bubble, Conversation, Item, Resend } from './Conversation.js';
+import { Bubble, Conversation, IsFollowed, Item, Resend } from './Conversation.js';
 import { Editor } from './Editor.js';
 import { Ending } from './Ending.js';
 import { Requests } from './Requests.js';
@@ -48,7 +48,9 @@ export const TurnView = memo(function TurnView({ turn, isLast, commands }: Props
           </div>
         )}
         <Resend.Provider value={canGoOn ? commands.send : undefined}>
-          <Conversation transcript={transcript} skip={before + 1} />
+          <IsFollowed.Provider value={!isLast}>
+            <Conversation transcript={transcript} skip={before + 1} />
+          </IsFollowed.Provider>
         </Resend.Provider>
         {status !== 'queued' && <Requests transcript={transcript} />}
         <Ending

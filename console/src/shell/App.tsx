@@ -82,7 +82,7 @@ function Workspace({ credential, theme, setTheme }: Props) {
 
 function Routed({ path: [section, id], query }: Route) {
   if (section === undefined) return <NewChat agentName={query.agent} />;
-  if (section === 'sessions') return id ? <Chat id={id} /> : <Sessions query={query} />;
+  if (section === 'sessions') return id ? <Chat id={id} q={query.q} /> : <Sessions query={query} />;
   if (section === 'runs') return id ? <Run {...{ id, query }} /> : <Runs query={query} />;
   if (section === 'inbox') return <Inbox query={query} />;
   if (section === 'usage') return <Usage query={query} />;

@@ -62,6 +62,17 @@ export function ChatMenu({ chat, label, rename, fork, remove }: Props) {
 }
 
 const LONGEST_TITLE = 200;
+const FORK_SUFFIX = ' (fork)';
+
+/** A title that tells a fork from its original. A chat that has none gives none. */
+export function forkTitle(title: string | null | undefined): string | undefined {
+  if (!title || title.endsWith(FORK_SUFFIX)) return undefined;
+  return (
+    Array.from(title)
+      .slice(0, LONGEST_TITLE - FORK_SUFFIX.length)
+      .join('') + FORK_SUFFIX
+  );
+}
 
 function Renaming(props: Pick<ChatCommands, 'rename'> & { title: string; close: () => void }) {
   const [title, setTitle] = useState(props.title);

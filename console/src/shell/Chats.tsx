@@ -6,7 +6,7 @@ import { Fragment, type ReactNode, useEffect, useRef, useState } from 'react';
 
 import { Icon } from '../parts/Icon.js';
 import { Problem } from '../parts/notices.js';
-import { ChatMenu } from './ChatMenu.js';
+import { ChatMenu, forkTitle } from './ChatMenu.js';
 import { href } from './route.js';
 import { useServer } from './server.js';
 
@@ -31,7 +31,7 @@ export function Chats({ open, onOpen }: Props) {
     return (
       <div key={id} className="chat-row">
         <a
-          href={href(['sessions', id])}
+          href={href(['sessions', id], { q: search.trim() })}
           aria-current={id === open ? 'page' : undefined}
           onClick={onOpen}
         >
@@ -46,7 +46,7 @@ export function Chats({ open, onOpen }: Props) {
           chat={chat}
           label={`Options for ${title}`}
           rename={(name) => recent.rename(id, name)}
-          fork={() => recent.fork(id)}
+          fork={() => recent.fork(id, { title: forkTitle(chat.title) })}
           remove={() => recent.remove(id)}
         />
       </div>

@@ -11,7 +11,7 @@ import { Pieces } from './pieces.js';
 /** The first page of a text is always drawn, and so is its last until the reader moves on. */
 const PIECES_A_PAGE = 24;
 /** Colours cost an element a word, so they end after this many pieces of one block. */
-const COLOURED_PIECES = 4;
+const COLOURED_PIECES = 12;
 
 interface Props {
   text: string;

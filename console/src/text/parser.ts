@@ -13,6 +13,8 @@ parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false });
 parser.inline.ruler.before('escape', 'math', inlineMath);
 parser.block.ruler.before('table', 'math', blockMath, { alt: ['paragraph', 'blockquote', 'list'] });
 parser.core.ruler.before('inline', 'tasks', tasks);
+// At this point an escaped `<` is still a token of its own, so it stays text.
+parser.core.ruler.after('inline', 'cell_breaks', cellBreaks);
 
 const FORMULAS: [pattern: RegExp, type: string][] = [
   [/^\$\$([^$`]+)\$\$/, 'math_display'],
@@ -70,5 +72,20 @@ function tasks({ tokens }: StateCore): void {
     if (!box) continue;
     item.info = box[1] === ' ' ? 'to do' : 'done';
     inline.content = inline.content.slice(box[0].length);
+  }
+}
+
+/** Makes a line break of each `<br>` in a table's cell, which has no other way to hold one. */
+function cellBreaks({ tokens, Token }: StateCore): void {
+  for (const [index, cell] of tokens.entries()) {
+    const inline = tokens[index + 1];
+    if ((cell.type !== 'td_open' && cell.type !== 'th_open') || !inline?.children) continue;
+    inline.children = inline.children.flatMap((child) => {
+      if (child.type !== 'text') return child;
+      return child.content.split(/<br ?\/?>/i).flatMap((content, at) => {
+        const text = Object.assign(new Token('text', '', 0), { content, level: child.level });
+        return at === 0 ? text : [new Token('hardbreak', 'br', 0), text];
+      });
+    });
   }
 }

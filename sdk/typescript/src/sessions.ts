@@ -44,6 +44,8 @@ export interface SessionChanges extends RequestOptions {
 export interface ForkOptions extends RequestOptions {
   /** The finished run to continue from; the head by default. */
   from?: string | undefined;
+  /** The new session's title, which a second request sets. By default it is the original's. */
+  title?: string | undefined;
 }
 
 export interface MessageQuery extends PageOptions {
@@ -114,9 +116,10 @@ export class Sessions {
   }
 
   /** Makes a new session that continues from one of this one's runs. */
-  fork(id: string, { from, signal }: ForkOptions = {}): Promise<Session> {
+  async fork(id: string, { from, title, signal }: ForkOptions = {}): Promise<Session> {
     const path = ['sessions', id, 'fork'];
-    return this.#http.once({ method: 'POST', path, body: { from }, signal });
+    const fork = await this.#http.once<Session>({ method: 'POST', path, body: { from }, signal });
+    return title === undefined ? fork : this.update(fork.id, { title, signal });
   }
 
   /** The stream of all that happens in it. It makes no request until a loop reads it. */

@@ -49,7 +49,7 @@ interface Commands {
   /** Shows the newest branch that goes through this run, such as one of a turn's `siblings`. */
   switchTo: (executionId: string) => Promise<Session>;
   /** Makes a new session that continues from this turn, or from the head. A session's token cannot. */
-  fork: (executionId?: string) => Promise<Session>;
+  fork: (executionId?: string, options?: { title?: string | undefined }) => Promise<Session>;
   rename: (title: string) => Promise<Session>;
   /** Deletes the session, with its runs. A session's token cannot. */
   remove: () => Promise<void>;
@@ -120,8 +120,10 @@ class SessionStore extends Store<SessionView> {
       return this.#start(request, this.#promptOf(id)?.text);
     },
     switchTo: (id) => this.#update({ head: this.#branch.tree.leafUnder(id) }),
-    fork: (from) =>
-      this.#client.sessions.fork(this.#id, { from }).finally(() => announceChange(this.#client)),
+    fork: (from, options) =>
+      this.#client.sessions
+        .fork(this.#id, { ...options, from })
+        .finally(() => announceChange(this.#client)),
     rename: (title) => this.#update({ title }),
     remove: () =>
       this.#client.sessions.delete(this.#id).finally(() => announceChange(this.#client)),

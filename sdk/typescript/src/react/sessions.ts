@@ -22,7 +22,7 @@ interface Commands {
   rename: (id: string, title: string) => Promise<Session>;
   update: (id: string, changes: SessionChanges) => Promise<Session>;
   /** Makes a new session that continues from this one's head. */
-  fork: (id: string) => Promise<Session>;
+  fork: (id: string, options?: { title?: string | undefined }) => Promise<Session>;
   /** Deletes the session, with its runs. */
   remove: (id: string) => Promise<void>;
   /** Adds the next 50. A failure is in `error`. */
@@ -70,7 +70,7 @@ class SessionsStore extends Store<SessionsView> {
     },
     rename: (id, title) => this.#commands.update(id, { title }),
     update: (id, changes) => this.#changing(this.#client.sessions.update(id, changes)),
-    fork: (id) => this.#changing(this.#client.sessions.fork(id)),
+    fork: (id, options) => this.#changing(this.#client.sessions.fork(id, options)),
     remove: (id) => this.#changing(this.#client.sessions.delete(id)),
     loadMore: () => {
       this.#wanted = (this.#found?.sessions.length ?? 0) + PAGE_SIZE;
