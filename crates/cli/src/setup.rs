@@ -158,3 +158,18 @@ pub(crate) async fn mention_unused_files(config: &Config, agent: &str) {
         briefing.problems().for_each(|problem| note(format_args!("warning: {problem}")));
     }
 }
+
+/// Says so if the agent's root is only a part of a repository, and how to give it the whole.
+pub(crate) async fn mention_narrow_root(config: &Config, agent: &str) {
+    if let Ok(Some(briefing)) = config.briefing(agent).await
+        && let Some(top) = &briefing.repository_above
+    {
+        let top = top.to_string_lossy();
+        note(format_args!(
+            "The agent reaches only the folder {}, so Git will not work in its sandbox.\n\
+             For the whole repository, pass --root {}",
+            briefing.root.display(),
+            shlex::try_quote(&top).unwrap_or_default()
+        ));
+    }
+}

@@ -12,7 +12,7 @@ use crate::{
     interrupts::Interrupts,
     remote::{self, Elsewhere, Stake},
     saved::{Saved, TurnLog},
-    setup::{Earlier, Setup, start_agent},
+    setup::{Earlier, Setup, mention_narrow_root, start_agent},
     view::{Pauses, View},
 };
 
@@ -68,6 +68,9 @@ async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {
         });
     }
     let agent = start_agent(config, &name).await?;
+    if io::stderr().is_terminal() {
+        mention_narrow_root(config, &name).await;
+    }
     let request = RunRequest::new(message).ask(AskMode::Wait);
     let (request, mut log) = match earlier {
         Some(entry) => {

@@ -89,7 +89,7 @@ pub(crate) fn change_course(project: &Project, chat: &std::process::Command, oth
     say("Two", "Answer 2.");
     assert_eq!(say("/retry", "Answer 3."), ["/nope is text", "Answer 1", "Two"]);
     assert_eq!(say("/edit Three", "Answer 4."), ["/nope is text", "Answer 1", "Three"]);
-    say(&format!("/model {other_model}"), "The model is now");
+    say("/model other", &format!("The model is now {other_model}."));
     say("/fork", "This is a copy.");
     say("/compact the colours", "Compacted the context");
     assert!(project.upstream.requests().pop().unwrap().mentions("The user adds: the colours"));
@@ -99,6 +99,10 @@ pub(crate) fn change_course(project: &Project, chat: &std::process::Command, oth
     assert_eq!(last.body["model"], "other");
     terminal.answer(PROMPT, "/edit").answer("edit> Four", " and more").wait_for("Answer 6.");
     assert!(project.upstream.requests().pop().unwrap().mentions("Four and more"));
+    let dropped = "the summary is dropped";
+    assert!(!terminal.screen().contains(dropped));
+    terminal.answer(PROMPT, "/compact").wait_until(|it| it.matches("Compacted the").count() == 2);
+    terminal.answer(PROMPT, "/retry").wait_for(dropped).wait_for("Answer 7.");
     terminal.answer(PROMPT, "/exit").exited(0);
 }
 
@@ -118,6 +122,19 @@ fn commands_change_the_course_of_a_saved_chat_and_a_fork_leaves_the_original() {
         .exited(0)
         .complained("(fork)");
     assert_eq!(heard(&project), ["/nope is text", "Answer 1", "Three", "Answer 4", "Back"]);
+}
+
+#[test]
+fn a_compaction_that_fails_counts_its_attempts_and_leaves_no_summary_to_drop() {
+    for flags in [&[][..], &["--no-save"]] {
+        let down = || Reply::error(500, "Down");
+        let project = Project::new([says("One."), down(), down(), says("Two.")]);
+        let mut chat = project.mocked(&["chat", "--max-retries", "1"]);
+        let ran = chat.args(flags).finish_with_input("Hello\n/compact\n/retry\n").exited(0);
+        assert_eq!(ran.stderr.matches("Compaction failed: ").count(), 1, "{}", ran.stderr);
+        assert!(ran.stdout.contains("Two.") && !ran.stderr.contains("dropped"));
+        ran.complained("Tried the compaction again (attempt 2)");
+    }
 }
 
 #[test]

@@ -31,6 +31,9 @@ fn the_default_agent_has_instructions_agents_md_and_skills() {
     terminal
         .wait_for("· 2 AGENTS.md files · 2 skills ·")
         .wait_for("broken/SKILL.md cannot be used");
+    let top = project.path("").canonicalize().unwrap();
+    let advice = format!("For the whole repository, pass --root {}\n", top.display());
+    terminal.wait_for("/web, so Git will not work").wait_for(&advice);
     terminal.wait_for("link/SKILL.md cannot be used: it leads outside");
     terminal.answer(PROMPT, "Release it").wait_for("✓ skill release").wait_for("Loaded.");
     terminal.answer(PROMPT, "/exit").exited(0);
@@ -41,6 +44,19 @@ fn the_default_agent_has_instructions_agents_md_and_skills() {
     let [first, second] = &project.upstream.requests()[..] else { panic!("two requests") };
     assert!(first.mentions("mine: Knows about mine.") && !first.mentions("The steps of"));
     assert!(second.tool_results()[0].contains("The steps of release."));
+}
+
+#[test]
+fn run_says_on_a_terminal_that_the_root_is_only_part_of_a_repository() {
+    let project = Project::on(MockUpstream::with(|_| says("Fine.")));
+    project.write(".git/HEAD", "").write("web/index.html", "");
+    for (flags, is_said) in [(&[][..], true), (&["--root", ".."], false)] {
+        let mut run = project.mocked(&["run", "Go"]);
+        let mut terminal = Terminal::open(run.args(flags).current_dir(project.path("web")), 200);
+        assert_eq!(terminal.exited(0).screen().contains("pass --root /"), is_said);
+    }
+    let piped = project.mocked(&["run", "Go", "--root", "web"]).finish().exited(0);
+    assert!(!piped.stderr.contains("--root"));
 }
 
 #[test]
@@ -162,14 +178,25 @@ fn a_dev_server_serves_an_edit_and_the_conversation_goes_on_after_a_kill() {
 fn the_user_lists_and_stops_jobs_and_a_new_conversation_has_none() {
     for flags in [&[][..], &["--no-save"]] {
         let start = || calls("bash", json!({"command": "echo up; sleep 300", "background": true}));
-        let project = Project::new([start(), says("One."), start(), says("Two.")]);
+        let project = Project::new(
+            ["One.", "Two.", "Three.", "Four."].into_iter().flat_map(|it| [start(), says(it)]),
+        );
         let mut chat = project.mocked(&["chat", "--allow", "bash(echo up; sleep 300)"]);
         let mut terminal = Terminal::open(chat.args(flags), 80);
         terminal.answer(PROMPT, "Go").answer(PROMPT, "/jobs").wait_for("running  echo up; sleep");
         terminal.answer(PROMPT, "/stop job_0").wait_for("No such job");
         terminal.answer(PROMPT, "/stop").wait_for("stopped  echo up; sleep");
         terminal.answer(PROMPT, "Again").wait_for("is gone").wait_for("Two.");
-        terminal.answer(PROMPT, "/new").answer(PROMPT, "/jobs").wait_for("No job is running.");
+        let stopped =
+            |count| move |screen: &str| screen.matches("stopped  echo up").count() == count;
+        terminal.answer(PROMPT, "/fork").wait_for("stops its jobs").wait_until(stopped(2));
+        terminal.answer(PROMPT, "More").wait_for("Three.");
+        terminal.answer(PROMPT, "/new").wait_until(stopped(3));
+        terminal.answer(PROMPT, "/jobs").wait_for("No job is running.");
+        if flags.is_empty() {
+            terminal.answer(PROMPT, "Last").wait_for("Four.").answer(PROMPT, "/resume");
+            terminal.answer("(Enter for none)", "1").wait_until(stopped(4));
+        }
         terminal.answer(PROMPT, "/exit").exited(0);
     }
 }

@@ -45,6 +45,8 @@ pub(super) struct Agent {
     pub(super) calls: Vec<Call>,
     fallback: u32,
     calls_made: u64,
+    /// How many attempts at a summary have failed in a row.
+    failed_summaries: u32,
     /// The attempt has shown calls that its provider ran.
     pub(super) has_provider_calls: bool,
 }
@@ -109,6 +111,12 @@ fn stand_in(id: &DelegationId) -> CallId {
 
 impl Agent {
     pub(super) fn apply(&mut self, kind: &EventKind, scene: &mut Scene<'_>) {
+        if let EventKind::CompactionFailed { error, .. } = kind {
+            self.failed_summaries = self.failed_summaries.saturating_add(1);
+            scene.failed_summary(self.failed_summaries, &error.message);
+        } else {
+            self.failed_summaries = 0;
+        }
         scene.note(kind);
         self.follow_provider(kind, scene);
         if let Some(supersedes) = kind.supersedes() {

@@ -94,9 +94,6 @@ impl Scene<'_> {
                 let (before, after) = (tokens(*tokens_before), tokens(*tokens_after));
                 self.say("·", DIM, &format!("Compacted the context: {before} → {after} tokens"));
             }
-            EventKind::CompactionFailed { error, .. } => {
-                self.say("!", YELLOW, &format!("Compaction failed: {}", brief(&error.message)));
-            }
             EventKind::ContextSetAside { notice, .. } => self.say("!", YELLOW, &brief(notice)),
             EventKind::RunPaused { pending, .. } if is_top => {
                 let waiting = count(pending.len() as u64, "call");
@@ -112,6 +109,17 @@ impl Scene<'_> {
                 _ => self.say("▸", DIM, "Resumed"),
             },
             _ => {}
+        }
+    }
+
+    pub(super) fn failed_summary(&mut self, attempt: u32, why: &str) {
+        let why = brief(why);
+        if attempt == 1 {
+            self.say("!", YELLOW, &format!("Compaction failed: {why}"));
+        } else {
+            let text =
+                format!("Tried the compaction again (attempt {attempt}), and it failed: {why}");
+            self.say("↻", YELLOW, &text);
         }
     }
 

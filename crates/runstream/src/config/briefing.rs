@@ -18,6 +18,10 @@ pub struct Briefing {
     pub agents_md: AgentsMd,
     /// Its skills, of which there may be none.
     pub skills: Skills,
+    /// The folder that its tools work in.
+    pub root: PathBuf,
+    /// The top of the root's repository, if the agent runs commands and their sandbox hides it.
+    pub repository_above: Option<PathBuf>,
     /// Whether it gets the default instructions, if it has none.
     is_coding_agent: bool,
     /// The user's folder, as a path from the root, if the agent is to be told of it.
@@ -109,6 +113,12 @@ impl Config {
         };
         let here = here.strip_prefix(workspace.root()).ok().filter(|it| *it != Path::new(""));
         let here = here.filter(|_| is_coding_agent && self.overrides.is_at_terminal);
-        Ok(Briefing { agents_md, skills, is_coding_agent, here: here.map(Path::to_owned) })
+        let root = workspace.root().to_owned();
+        let has_bash = section.tools.iter().any(|it| it.get_ref() == "bash");
+        let top = workspace.project_folders(&root).into_iter().next();
+        let repository_above =
+            top.filter(|top| *top != root && has_bash && section.shell.sandbox != Some(false));
+        let here = here.map(Path::to_owned);
+        Ok(Briefing { agents_md, skills, root, repository_above, is_coding_agent, here })
     }
 }

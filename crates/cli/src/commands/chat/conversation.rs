@@ -140,13 +140,17 @@ impl Conversation {
         self.switch_to(&copy).await.map(|()| Some(original))
     }
 
-    /// A server checks the name at the next turn.
-    pub(super) async fn switch_model(&mut self, config: &Config, model: &str) -> Outcome {
+    /// A name without a provider keeps the current one. A server checks the name at the next turn.
+    pub(super) async fn switch_model(&mut self, config: &Config, name: &str) -> Outcome {
+        let model = match self.model.split_once(':') {
+            Some((provider, _)) if !name.contains(':') => format!("{provider}:{name}"),
+            _ => name.to_owned(),
+        };
         if let Place::Server { .. } = self.place {
-            self.model = model.into();
+            self.model = model;
             return Ok(());
         }
-        let agent = config.clone().switch_model(&self.agent, model).agent(&self.agent).await?;
+        let agent = config.clone().switch_model(&self.agent, &model).agent(&self.agent).await?;
         self.model = agent.model_name().into();
         match &mut self.place {
             Place::Memory(session, _) => *session = session.clone().with_agent(agent),

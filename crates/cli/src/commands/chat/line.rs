@@ -10,7 +10,7 @@ pub(super) const HELP: &str = "\
 /stop [ID]       stop one of them, or all
 /usage           show the conversation's tokens and cost
 /new             begin a new conversation
-/fork            go on in a copy, and keep this one as it is
+/fork            go on in a copy, and keep this one's messages
 /resume [WORDS]  pick an earlier conversation
 /help            show this list
 /exit            leave, as does Ctrl-D

@@ -6,16 +6,19 @@ mod line;
 mod past;
 mod turns;
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    io::{self, IsTerminal, Write},
+    sync::Arc,
+};
 
-use runstream::{Config, Message, Parent, Part, PartKind, Usage, sanitize};
+use runstream::{Config, Message, Parent, Part, PartKind, Usage, internal::Job, sanitize};
 
-use self::{conversation::Conversation, editor::Editor, line::Line, turns::Turn};
+use self::{conversation::Conversation, editor::Editor, line::Line, past::PastTurn, turns::Turn};
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
     remote::Elsewhere,
-    setup::{Earlier, Setup},
+    setup::{Earlier, Setup, mention_narrow_root},
     view::View,
 };
 
@@ -74,6 +77,9 @@ impl Chat<'_> {
     async fn converse(&mut self) -> Outcome {
         if io::stdin().is_terminal() {
             note(self.conversation.banner(self.config).await);
+            if self.args.server.url.is_none() {
+                mention_narrow_root(self.config, &self.conversation.agent).await;
+            }
         }
         if self.args.resume {
             self.resume("").await?
@@ -116,7 +122,9 @@ impl Chat<'_> {
             ("/help" | "/" | "/?", "") => note(line::HELP),
             ("/usage", "") => note(describe(self.conversation.usage)),
             ("/new", "") => {
+                let jobs = self.conversation.jobs().unwrap_or_default();
                 self.conversation.begin_again().await;
+                mention_stopped(&jobs);
                 self.attachments.clear();
                 note("This is a new conversation.");
             }
@@ -130,7 +138,7 @@ impl Chat<'_> {
             }
             ("/model", "") => {
                 let model = &self.conversation.model;
-                note(format_args!("The model is {model}. To change it: /model PROVIDER:NAME"));
+                note(format_args!("The model is {model}. To change it: /model [PROVIDER:]NAME"));
             }
             ("/model", model) => {
                 self.conversation.switch_model(self.config, model).await?;
@@ -142,12 +150,15 @@ impl Chat<'_> {
             }
             ("/retry", "") => {
                 let last = self.conversation.last_turn().await?;
-                self.take(Turn::after(last.parent, last.input)).await?;
+                self.replace(last).await?;
             }
             ("/edit", text) => self.edit(text).await?,
             ("/fork", "") => {
                 self.conversation.last_turn().await?;
-                note(match self.conversation.fork().await? {
+                let jobs = self.conversation.jobs().unwrap_or_default();
+                let original = self.conversation.fork().await?;
+                mention_stopped(&jobs);
+                note(match original {
                     Some(id) => format!("This is a copy. /resume {id} goes back to the original."),
                     None => "This is a copy. With --no-save, the original is gone.".into(),
                 });
@@ -170,8 +181,7 @@ impl Chat<'_> {
             if stops {
                 job.kill().await;
             }
-            let state = if stops { "stopped" } else { "running" };
-            note(past::row(&format!("{}  {state}  {}", job.id, job.command)));
+            note(job_row(&job, if stops { "stopped" } else { "running" }));
         }
         Ok(())
     }
@@ -192,13 +202,23 @@ impl Chat<'_> {
         message.parts.retain(|part| !is_typed(part));
         message.parts.insert(0, Part::text(text));
         message.parts.append(&mut self.attachments);
+        self.replace(last).await
+    }
+
+    /// Takes a turn in the place of this one.
+    async fn replace(&mut self, last: PastTurn) -> Outcome {
+        if last.is_compacted {
+            note("This goes back to before /compact, so the summary is dropped.");
+        }
         self.take(Turn::after(last.parent, last.input)).await
     }
 
     async fn resume(&mut self, words: &str) -> Outcome {
         let earlier = self.conversation.others(words).await?;
         let Some(id) = past::pick(&earlier, words, &mut self.editor)? else { return Ok(()) };
+        let jobs = self.conversation.jobs().unwrap_or_default();
         self.conversation.switch_to(&id).await?;
+        mention_stopped(&jobs);
         self.attachments.clear();
         self.go_on().await
     }
@@ -221,6 +241,20 @@ impl Chat<'_> {
         writeln!(io::stdout())?;
         if self.interrupts.must_quit() { Err(Exit::Cancelled) } else { Ok(()) }
     }
+}
+
+/// Names the jobs of a conversation that was left, which end with it.
+fn mention_stopped(jobs: &[Arc<Job>]) {
+    if !jobs.is_empty() {
+        note("Leaving a conversation stops its jobs:");
+    }
+    for job in jobs {
+        note(job_row(job, "stopped"));
+    }
+}
+
+fn job_row(job: &Job, state: &str) -> String {
+    past::row(&format!("{}  {state}  {}", job.id, job.command))
 }
 
 fn describe(usage: Usage) -> String {

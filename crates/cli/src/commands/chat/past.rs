@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use runstream::{EventKind, Message, Parent, RunId, RunInfo, SessionQuery};
+use runstream::{EventKind, Message, Parent, RunId, RunInfo, RunStatus, SessionQuery};
 
 use super::{
     conversation::{Conversation, Place},
@@ -26,6 +26,8 @@ pub(super) struct PastTurn {
     /// As guardrails left it.
     pub(super) input: Vec<Message>,
     pub(super) output: Option<String>,
+    /// A later `/compact` summarised it.
+    pub(super) is_compacted: bool,
 }
 
 impl PastTurn {
@@ -63,12 +65,21 @@ impl Conversation {
     pub(super) async fn last_turn(&self) -> Outcome<PastTurn> {
         let mut last = if let Place::Memory(_, last) = &self.place { last.clone() } else { None };
         let mut next = self.stored_session().await?.and_then(|session| session.head);
+        let mut is_compacted = false;
         while let Some(id) = next.take() {
             match self.origin(&id).await? {
                 (run, Some(input)) => {
-                    last = Some(PastTurn { parent: run.parent.into(), input, output: run.output });
+                    last = Some(PastTurn {
+                        parent: run.parent.into(),
+                        input,
+                        output: run.output,
+                        is_compacted,
+                    });
                 }
-                (run, None) => next = run.parent,
+                (run, None) => {
+                    is_compacted |= run.status == RunStatus::Completed;
+                    next = run.parent;
+                }
             }
         }
         match last {

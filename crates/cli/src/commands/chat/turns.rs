@@ -82,14 +82,17 @@ impl Conversation {
                 let before = parent.resolve(session.head().as_ref()).into();
                 let request = RunRequest::new(input).options(options).ask(AskMode::Wait);
                 let watch = async |token| {
-                    watcher
-                        .follow(&mut session.start_from(parent, request.cancel_token(token)))
-                        .await
+                    let mut run = session.start_from(parent, request.cancel_token(token));
+                    watcher.follow(&mut run).await?;
+                    Outcome::Ok(run.finish().await.is_ok())
                 };
-                interrupts.guard(watch).await?;
+                let has_completed = interrupts.guard(watch).await?;
                 if is_message {
                     let input = self.input.get().cloned().unwrap_or_default();
-                    *last = Some(PastTurn { parent: before, input, output: None });
+                    *last =
+                        Some(PastTurn { parent: before, input, output: None, is_compacted: false });
+                } else if let Some(last) = last {
+                    last.is_compacted |= has_completed;
                 }
                 self.usage = session.usage();
                 return Ok(());
