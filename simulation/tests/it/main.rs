@@ -1,5 +1,7 @@
 //! The simulated store's conformance, and the histories that CI runs.
 
+#![allow(clippy::unwrap_used)]
+
 mod conformance {
     use std::time::Duration;
 

@@ -61,7 +61,7 @@ pub(crate) fn switch_on(seed: u64) {
     ENTROPY.set(fastrand::u64(..));
     // The keys of hash maps were drawn before the fork, and go up by one with each map. Tokio's order
     // for `select!` comes from them too.
-    (0..fastrand::u16(..1000)).for_each(|_| drop(std::hash::RandomState::new()));
+    (0..fastrand::u16(..1000)).for_each(|_| _ = std::hash::RandomState::new());
 }
 
 /// Runs the processes until `is_done`.
