@@ -74,6 +74,21 @@ test('a message is edited, its answer regenerated, and the versions stepped thro
   await expectTexts(versions(page), ['2 / 3']);
 });
 
+test("finding a user's chat does not change the branch that the user sees", async () => {
+  site.model.script(['One.'], ['Two.']);
+  const { id } = await site.post('sessions', { agent: 'default', user: 'ada' });
+  await site.post(`sessions/${id}/messages`, { input: 'Cherries' });
+  const page = await site.open(`sessions/${id}`);
+  await expectTexts(answers(page), ['One.']);
+  await site.post(`sessions/${id}/messages`, { input: 'Plums', parent: null });
+  await expectTexts(answers(page), ['Two.']);
+
+  const found = await site.open(`sessions/${id}?q=cherries`);
+  await expect.poll(() => found.url()).not.toContain('?');
+  const session = await fetch(`${site.url}/v1/sessions/${id}/messages`);
+  expect(await session.text()).toContain('Plums');
+});
+
 test('an edit stops the answer under way, and a run on another branch can be returned to', async () => {
   const end = gate();
   site.model.script(['Slow', gate()], ['Later', end]);

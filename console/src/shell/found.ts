@@ -9,6 +9,7 @@ const MOST_MATCHES = 200;
 /**
  * Switches to a branch that has the words `q`, unless the current one has them, or may have them
  * in turns that are not loaded. Then it takes them out of the address, so a reload switches nothing.
+ * The chat of one of the owner's users stays as it is, since looking must not change what they see.
  */
 export function useFoundBranch(view: SessionView, q: string | undefined): void {
   const { client } = useServer();
@@ -21,9 +22,9 @@ export function useFoundBranch(view: SessionView, q: string | undefined): void {
     const { signal } = left;
     const show = async () => {
       const { data } = await client.executions.list({ sessionId, q, limit: MOST_MATCHES, signal });
-      const { turns, hasOlder, switchTo } = latest.current;
+      const { session, turns, hasOlder, switchTo } = latest.current;
       const isShown = data.some(({ id }) => turns.some((turn) => turn.executionId === id));
-      if (data[0] && !isShown && !hasOlder) await switchTo(data[0].id);
+      if (data[0] && !isShown && !hasOlder && !session?.user) await switchTo(data[0].id);
     };
     const forget = () => signal.aborted || location.replace(href(['sessions', sessionId]));
     // If the search fails, the chat is still of use on the branch that it has.

@@ -33,9 +33,6 @@ impl LoadError {
     }
 
     pub(crate) fn invalid(model: &str, cause: impl Display) -> Self {
-        // Candle puts a backtrace under its messages.
-        let cause = cause.to_string();
-        let cause = cause.lines().next().unwrap_or_default();
         Self::Invalid(format!(
             "cannot load `{model}`: {cause}. If its files are damaged, delete them and download \
              them again"
