@@ -52,7 +52,7 @@ const Value = memo(function Value({ value, depth }: { value: unknown; depth: num
     <div className={isList ? 'fields list' : 'fields'}>
       <Windowed items={entries} page={ENTRIES_A_PAGE} noun={isList ? 'item' : 'field'} fromStart>
         {([name, inner], index) => (
-          <div className="entry">
+          <div className="member">
             <div className="label">{isList ? index + 1 : <Plain text={name} />}</div>
             <Value value={inner} depth={depth + 1} />
           </div>

@@ -137,9 +137,21 @@ async fn forward(
     tokio::select! {
         biased;
         () = has_run.cancelled() => {}
-        response = &mut response => return Ok(response),
+        response = &mut response => return refuse_in_json(response).await,
     }
     let body = stream::once(response).flat_map(|it| it.into_body().into_data_stream());
     let frames = body.filter_map(async |frame| frame.ok());
     Ok(sse::respond(&agents.app, agents.caller.expander(), None, frames))
+}
+
+/// `rmcp` refuses a request's headers in bare text. Its JSON-RPC errors stay as they are.
+async fn refuse_in_json(response: Response) -> Result<Response, ApiError> {
+    let status = response.status();
+    if status.is_success() || response.headers().contains_key(header::CONTENT_TYPE) {
+        return Ok(response);
+    }
+    let why = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+    let mut refusal = ApiError::new(Code::InvalidRequest, String::from_utf8_lossy(&why));
+    refusal.status = status;
+    Err(refusal)
 }
