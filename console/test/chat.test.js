@@ -167,7 +167,7 @@ test('the view follows a growing answer, except while the user has scrolled up',
   const page = await site.open(`runs/${await site.run('Write')}`);
   const view = page.getByRole('region');
   const isAtEnd = () => view.evaluate((it) => it.scrollHeight - it.scrollTop - it.clientHeight < 2);
-  await page.getByText('first').waitFor();
+  await page.getByText('first', { exact: true }).waitFor();
   await expect.poll(isAtEnd).toBe(true);
   await view.press('Home');
   await expect.poll(() => view.evaluate((it) => it.scrollTop)).toBe(0);
