@@ -3,7 +3,6 @@ import re
 
 import nbclient
 import nbformat
-import pytest
 from support import PACKAGE, PATIENCE, ROOT, calling, run_program
 
 from runstream import Agent, Script, StreamRenderer
