@@ -1,6 +1,7 @@
 //! Measures Runstream beside floors that do the least possible with the same bytes. Every subject
 //! is a process of its own, and every comparison is a ratio of interleaved runs.
 
+mod floor;
 mod frames;
 mod library;
 mod peers;
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
+use runstream::Dialect;
 
 use crate::{process::Service, report::Report};
 
@@ -37,14 +39,18 @@ struct Cli {
     role: Option<Role>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 enum Suite {
+    Bursts,
     Library,
     Render,
     Server,
+    Delay,
+    Readers,
     Growth,
     Floods,
     Cluster,
+    Takeover,
     Resumable,
     Peers,
 }
@@ -53,12 +59,13 @@ enum Suite {
 #[derive(Subcommand)]
 enum Role {
     #[command(hide = true)]
-    Upstream,
+    Upstream { certificates: Option<PathBuf> },
     #[command(hide = true)]
     Relay { upstream: String },
     #[command(hide = true)]
     Read {
         reader: readers::Reader,
+        dialect: Dialect,
         #[command(flatten)]
         job: subject::Job,
     },
@@ -79,12 +86,14 @@ fn main() -> Result<()> {
     let cli = Cli::parse();
     process::allow_many_sockets()?;
     match cli.role {
-        Some(Role::Upstream) => process::one_thread()?.block_on(upstream::serve()),
+        Some(Role::Upstream { certificates }) => {
+            process::one_thread()?.block_on(upstream::serve(certificates))
+        }
         Some(Role::Relay { upstream }) => {
             tokio::runtime::Runtime::new()?.block_on(server::relay::serve(upstream))
         }
-        Some(Role::Read { reader, job }) => {
-            process::one_thread()?.block_on(readers::read(reader, job))
+        Some(Role::Read { reader, dialect, job }) => {
+            process::one_thread()?.block_on(readers::read(reader, dialect, job))
         }
         Some(Role::Draw { text, bytes }) => render::draw(text, bytes),
         None => measure(cli),
@@ -100,31 +109,29 @@ fn measure(cli: Cli) -> Result<()> {
         shrink: cli.shrink,
         report: Report::start(cli.shrink == 1),
     };
-    let wanted = |suite| cli.suites.is_empty() || cli.suites.contains(&suite);
-    if wanted(Suite::Library) {
-        library::measure(&mut bench)?;
-    }
-    if wanted(Suite::Render) {
-        render::measure(&mut bench)?;
-    }
-    if wanted(Suite::Server) {
-        process::one_thread()?.block_on(server::measure(&mut bench))?;
-    }
-    if wanted(Suite::Growth) {
-        process::one_thread()?.block_on(server::measure_growth(&mut bench))?;
-    }
-    if wanted(Suite::Floods) {
-        process::one_thread()?.block_on(server::floods::measure(&mut bench))?;
-    }
-    if wanted(Suite::Cluster) {
-        process::one_thread()?.block_on(server::cluster::measure(&mut bench))?;
-    }
-    if wanted(Suite::Resumable) {
-        process::one_thread()?.block_on(server::resumable::measure(&mut bench))?;
-    }
-    if wanted(Suite::Peers) {
-        let built = std::env::current_exe()?.with_file_name("../peers");
-        peers::measure(&mut bench, &built)?;
+    let suites = if cli.suites.is_empty() { Suite::value_variants() } else { &cli.suites };
+    for suite in suites {
+        suite.measure(&mut bench)?;
     }
     bench.report.finish()
+}
+
+impl Suite {
+    fn measure(self, bench: &mut Bench) -> Result<()> {
+        let runtime = process::one_thread()?;
+        match self {
+            Self::Bursts => library::bursts(bench),
+            Self::Library => library::paced(bench),
+            Self::Render => render::measure(bench),
+            Self::Server => runtime.block_on(server::paced::cpu_and_disk(bench)),
+            Self::Delay => runtime.block_on(server::paced::delay(bench)),
+            Self::Readers => runtime.block_on(server::reading::measure(bench)),
+            Self::Growth => runtime.block_on(server::growth::measure(bench)),
+            Self::Floods => runtime.block_on(server::floods::measure(bench)),
+            Self::Cluster => runtime.block_on(server::cluster::measure(bench)),
+            Self::Takeover => runtime.block_on(server::takeover::measure(bench)),
+            Self::Resumable => runtime.block_on(server::resumable::measure(bench)),
+            Self::Peers => peers::measure(bench),
+        }
+    }
 }

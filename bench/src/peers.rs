@@ -1,8 +1,9 @@
 //! Our Rust library and Python package beside other agent runtimes, whose programs are in `peers/`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use runstream::Dialect;
 
 use crate::{
     Bench,
@@ -20,6 +21,7 @@ const COLUMNS: [&str; 6] = [
     "500 steps, ms a step",
 ];
 const BURST: usize = 0;
+const STEPS: usize = 5;
 
 struct Entrant {
     name: &'static str,
@@ -29,16 +31,21 @@ struct Entrant {
     figures: [Series; COLUMNS.len()],
 }
 
-/// `built` is the folder where `cargo xtask bench` has built and installed the peers.
-pub(crate) fn measure(bench: &mut Bench, built: &Path) -> Result<()> {
+/// The folder of the peers' programs, and the one where `cargo xtask bench` builds and installs them.
+pub(crate) fn folders() -> Result<(PathBuf, PathBuf)> {
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("peers");
+    Ok((sources, std::env::current_exe()?.with_file_name("../peers")))
+}
+
+pub(crate) fn measure(bench: &mut Bench) -> Result<()> {
+    let (sources, built) = folders()?;
     let upstream = &bench.upstream;
     let rust = |name: &str| Subject::new(upstream, [built.join("release").join(name)]);
     let python = |file: &str| {
         Subject::new(upstream, [built.join("python/bin/python"), sources.join("python").join(file)])
     };
     let mut entrants = [
-        ("Runstream, Rust", Subject::own(upstream, "library")?, 500),
+        ("Runstream, Rust", Subject::own(upstream, "library", Dialect::OpenAiChat)?, 500),
         ("kova-sdk", rust("kova"), 500),
         ("rig", rust("rig"), 500),
         ("ai", Subject::new(upstream, ["node".into(), sources.join("node/ai.js")]), 50),
@@ -71,6 +78,8 @@ pub(crate) fn measure(bench: &mut Bench, built: &Path) -> Result<()> {
         let measure = format!("Burst: faster Python peer ÷ our `{name}`");
         report.judge_at_least(&measure, &python_peer.over(ours), 15.0);
     }
+    let step = entrants[0].figures[STEPS].over(&entrants[1].figures[STEPS]);
+    report.judge("A step of a 500-step run: library ÷ kova-sdk", &step, 1.0);
     report.append(&table(&entrants));
     for entrant in &entrants[4..6] {
         stalled_growth(bench, entrant)?;
@@ -108,7 +117,7 @@ fn stall(entrant: &mut Entrant, shrink: u64) -> Result<()> {
 fn steps(entrant: &mut Entrant, shrink: u64) -> Result<()> {
     let workload = Workload::burst(Content::Steps, 500 / shrink);
     let cost = entrant.subject.cost(1, workload)?;
-    entrant.figures[5].0.push(cost.cpu_micros / 1000.0 / workload.deltas as f64);
+    entrant.figures[STEPS].0.push(cost.cpu_micros / 1000.0 / workload.deltas as f64);
     Ok(())
 }
 
@@ -117,7 +126,8 @@ fn stalled_growth(bench: &mut Bench, entrant: &Entrant) -> Result<()> {
     let peak = |deltas: u64| entrant.subject.stalled(deltas / bench.shrink).map(|it| it.peak_kb);
     let growth = (0..bench.rounds.min(3)).map(|_| Ok(peak(1_000_000)? - peak(20_000)?));
     let growth = Series(growth.collect::<Result<_>>()?);
-    let measure = format!("{}, stalled: KB more with 260 MB waiting than 5 MB", entrant.name);
+    let measure =
+        format!("{}, stalled: KB more with a million deltas waiting than 20,000", entrant.name);
     bench.report.judge(&measure, &growth, 500.0);
     Ok(())
 }
@@ -126,8 +136,7 @@ fn table(entrants: &[Entrant]) -> String {
     let mut table =
         format!("| | {} |\n|{}\n", COLUMNS.join(" | "), " --- |".repeat(COLUMNS.len() + 1));
     for Entrant { name, figures, .. } in entrants {
-        let cells = figures.iter().map(Series::figures);
-        let cells: Vec<_> = cells.map(|(median, range)| format!("{median} ({range})")).collect();
+        let cells = figures.each_ref().map(Series::cell);
         table += &format!("| {name} | {} |\n", cells.join(" | "));
     }
     table

@@ -11,6 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use nix::{time::clock_getcpuclockid, unistd};
 use rustix::{
     process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit},
     time::{ClockId, clock_gettime},
@@ -21,7 +22,7 @@ use tokio::{
     runtime::Runtime,
 };
 
-/// Linux gives a process's CPU time in hundredths of a second.
+/// /proc gives a process's CPU time in hundredths of a second.
 const MICROS_A_TICK: f64 = 10_000.0;
 
 /// What a subject reports of its own work, with its start-up left out.
@@ -143,8 +144,10 @@ impl Service {
         Ok(service)
     }
 
+    /// The user and system time of all its threads, exactly.
     pub(crate) fn cpu_micros(&self) -> Result<f64> {
-        cpu_micros(self.child.id())
+        let clock = clock_getcpuclockid(unistd::Pid::from_raw(self.child.id().try_into()?))?;
+        Ok(Duration::from(clock.now()?).as_secs_f64() * 1e6)
     }
 
     pub(crate) fn peak_kb(&self) -> Result<f64> {

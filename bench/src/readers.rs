@@ -1,15 +1,14 @@
 //! The subjects that are part of this program: the Rust library, and two floors.
 
-use std::{borrow::Cow, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use runstream::{Agent, Dialect, EventKind, Provider, dynamic_tool};
-use serde::Deserialize;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::{frames, process::Cost, subject::Job, workload::Workload};
+use crate::{floor, process::Cost, subject::Job, upstream::path_of, workload::Workload};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Reader {
@@ -21,18 +20,20 @@ pub(crate) enum Reader {
     Library,
 }
 
-pub(crate) async fn read(reader: Reader, job: Job) -> Result<()> {
+pub(crate) async fn read(reader: Reader, dialect: Dialect, job: Job) -> Result<()> {
     let client = reqwest::Client::builder().no_proxy().build()?;
     let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}});
     let save = dynamic_tool("save", "Saves text.", schema, |_, _| async { Ok("Saved.") });
-    let model = Provider::new("bench", Dialect::OpenAiChat, &job.upstream).model("bench")?;
+    let model =
+        Provider::new("bench", dialect, &job.upstream).api_key("bench-key").model("bench")?;
     let agent = Agent::builder(model).tool(save).max_steps(10_000).build()?;
+    let url = format!("{}{}", job.upstream, path_of(dialect));
     let one = |workload: Workload, stall_ms: u64| {
-        let (request, agent) = (request(&client, &job.upstream, workload), agent.clone());
+        let (request, agent) = (request(&client, &url, workload), agent.clone());
         async move {
             match reader {
                 Reader::Bytes => count_bytes(request.send().await?, workload).await,
-                Reader::Parse => parse(request.send().await?).await,
+                Reader::Parse => floor::parse(request.send().await?, dialect).await,
                 Reader::Library => run(&agent, workload, stall_ms).await,
             }
         }
@@ -43,14 +44,10 @@ pub(crate) async fn read(reader: Reader, job: Job) -> Result<()> {
     before.print_since(tasks.join_all().await.into_iter().sum::<Result<usize>>()? as u64)
 }
 
-fn request(
-    client: &reqwest::Client,
-    upstream: &str,
-    prompt: impl ToString,
-) -> reqwest::RequestBuilder {
+fn request(client: &reqwest::Client, url: &str, prompt: impl ToString) -> reqwest::RequestBuilder {
     let body =
         json!({"stream": true, "messages": [{"role": "user", "content": prompt.to_string()}]});
-    client.post(format!("{upstream}/chat/completions")).body(body.to_string())
+    client.post(url).body(body.to_string())
 }
 
 /// It cannot tell text from envelope, so it checks the sum of both.
@@ -59,36 +56,8 @@ async fn count_bytes(mut response: reqwest::Response, workload: Workload) -> Res
     while let Some(chunk) = response.chunk().await? {
         bytes += chunk.len() as u64;
     }
-    ensure!(bytes > 250 * workload.deltas, "read {bytes} bytes");
+    ensure!(bytes > 100 * workload.deltas, "read {bytes} bytes");
     Ok(workload.text_bytes() as usize)
-}
-
-async fn parse(response: reqwest::Response) -> Result<usize> {
-    #[derive(Deserialize)]
-    struct Chunk<'a> {
-        #[serde(borrow)]
-        choices: Vec<Choice<'a>>,
-    }
-    #[derive(Deserialize)]
-    struct Choice<'a> {
-        #[serde(borrow)]
-        delta: Delta<'a>,
-    }
-    #[derive(Deserialize)]
-    struct Delta<'a> {
-        #[serde(borrow, default)]
-        content: Cow<'a, str>,
-    }
-    let mut bytes = 0;
-    let each = |frame: &[u8]| {
-        if let Some(json) = frame.strip_prefix(b"data: ").filter(|json| *json != b"[DONE]") {
-            let chunk: Chunk<'_> = serde_json::from_slice(json)?;
-            bytes += chunk.choices.first().map_or(0, |choice| choice.delta.content.len());
-        }
-        Ok(())
-    };
-    frames::read(response, each).await?;
-    Ok(bytes)
 }
 
 async fn run(agent: &Agent, workload: Workload, stall_ms: u64) -> Result<usize> {

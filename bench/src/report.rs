@@ -27,8 +27,14 @@ impl Series {
         self.quantile(0.5)
     }
 
+    /// For a table of several figures for each subject.
+    pub(crate) fn cell(&self) -> String {
+        let (median, range) = self.figures();
+        format!("{median} ({range})")
+    }
+
     /// The median and the range, to three figures or so.
-    pub(crate) fn figures(&self) -> (String, String) {
+    fn figures(&self) -> (String, String) {
         let [median, least, most] = [0.5, 0.0, 1.0].map(|share| self.quantile(share));
         let decimals = usize::from(median.abs() < 10.0) + usize::from(median.abs() < 100.0);
         (format!("{median:.decimals$}"), format!("{least:.decimals$} to {most:.decimals$}"))

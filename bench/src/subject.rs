@@ -4,10 +4,11 @@
 //! warm-up prompt once, then the prompt `STREAMS` times at once, and prints a [`Cost`] for the latter.
 //! With a stall, it stops reading at the first text, waits that long, and reports.
 
-use std::{ffi::OsString, process::Command};
+use std::{ffi::OsString, path::PathBuf, process::Command};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use runstream::Dialect;
 
 use crate::{
     process::Cost,
@@ -29,16 +30,24 @@ pub(crate) struct Job {
 pub(crate) struct Subject {
     command: Vec<OsString>,
     upstream: String,
+    authority: Option<PathBuf>,
 }
 
 impl Subject {
     pub(crate) fn new(upstream: &str, command: impl IntoIterator<Item: Into<OsString>>) -> Self {
-        Self { command: command.into_iter().map(Into::into).collect(), upstream: upstream.into() }
+        let command = command.into_iter().map(Into::into).collect();
+        Self { command, upstream: upstream.into(), authority: None }
     }
 
     /// One of this program's own readers.
-    pub(crate) fn own(upstream: &str, reader: &str) -> Result<Self> {
-        Ok(Self::new(upstream, [std::env::current_exe()?, "read".into(), reader.into()]))
+    pub(crate) fn own(upstream: &str, reader: &str, dialect: Dialect) -> Result<Self> {
+        let arguments = ["read", reader, dialect.name()].map(PathBuf::from);
+        Ok(Self::new(upstream, [std::env::current_exe()?].into_iter().chain(arguments)))
+    }
+
+    /// For an upstream with TLS, the file of its certificate authority.
+    pub(crate) fn trusting(self, authority: PathBuf) -> Self {
+        Self { authority: Some(authority), ..self }
     }
 
     pub(crate) fn cost(&self, streams: u64, workload: Workload) -> Result<Cost> {
@@ -58,6 +67,7 @@ impl Subject {
     fn run(&self, streams: u64, workload: Workload, stall_ms: u64) -> Result<Cost> {
         let warm_up = Workload::burst(workload.content, workload.deltas.min(10));
         let mut command = Command::new(&self.command[0]);
+        command.envs(self.authority.iter().map(|file| ("SSL_CERT_FILE", file)));
         command.args(&self.command[1..]).arg(&self.upstream).arg(streams.to_string());
         Cost::of(command.args([warm_up.to_string(), workload.to_string(), stall_ms.to_string()]))
     }

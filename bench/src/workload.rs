@@ -96,6 +96,15 @@ pub(crate) static WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {
     (0..4096).map(word).collect()
 });
 
+pub(crate) fn word(random: &mut fastrand::Rng) -> &'static str {
+    &WORDS[random.usize(..WORDS.len())]
+}
+
+/// A word, or one time in sixteen the end of a paragraph, which JSON has to escape.
+pub(crate) fn prose(random: &mut fastrand::Rng) -> &'static str {
+    if random.u8(..16) == 0 { "ed.\n\n" } else { word(random) }
+}
+
 /// Every word has this length, so a reader can check what it got.
 const WORD_BYTES: u64 = 5;
 pub(crate) const WIDE_WORDS: u64 = 10;

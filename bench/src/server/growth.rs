@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
+use memchr::memmem;
 use serde_json::json;
 
 use super::{
@@ -11,7 +12,7 @@ use super::{
     services::{SQLITE, Server},
 };
 use crate::{
-    Bench,
+    Bench, frames,
     report::Series,
     workload::{Content, Workload},
 };
@@ -26,43 +27,72 @@ enum Job {
     Turns,
 }
 
+pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
+    longer_jobs(bench).await?;
+    late_turns(bench).await?;
+    fuller_store(bench).await
+}
+
 /// One long job beside ten that are a tenth as long, so that both take long enough to measure.
-pub(super) async fn longer_jobs(bench: &mut Bench) -> Result<()> {
-    let jobs = [
-        ("deltas", Job::Deltas, 1_000_000),
-        ("steps", Job::Steps, 1000),
-        ("turns", Job::Turns, 500),
-    ];
+async fn longer_jobs(bench: &mut Bench) -> Result<()> {
+    let jobs =
+        [("delta", Job::Deltas, 1_000_000), ("step", Job::Steps, 1000), ("turn", Job::Turns, 500)];
     let empty = Server::start(bench).await?.stop()?;
-    for (name, job, size) in jobs {
-        let size = (size / bench.shrink).max(10);
-        let [mut storage, mut cpu]: [Series; 2] = Default::default();
+    for (name, job, full_size) in jobs {
+        let size = (full_size / bench.shrink).max(10);
+        let [mut storage, mut early, mut late]: [Series; 3] = Default::default();
         for _ in 0..bench.rounds.min(3) {
             let (short_bytes, short_cpu) = cost(bench, job, 10, size / 10).await?;
             let (long_bytes, long_cpu) = cost(bench, job, 1, size).await?;
             storage.0.push(10.0 * (long_bytes - empty) / (short_bytes - empty));
-            cpu.0.push(long_cpu / short_cpu);
+            early.0.push(short_cpu);
+            late.0.push(long_cpu);
         }
-        bench.report.judge(&format!("Ten times the {name}: storage"), &storage, 11.0);
-        bench.report.judge(&format!("Ten times the {name}: CPU a byte exchanged"), &cpu, SAME);
+        let report = &mut bench.report;
+        report.judge(&format!("Ten times the {name}s: storage"), &storage, 11.0);
+        if let Job::Deltas = job {
+            report.judge("Ten times the deltas: CPU a delta", &late.over(&early), SAME);
+        } else {
+            report.show(&format!("The last {name} of {}: ms of CPU", full_size / 10), &early);
+            report.show(&format!("The last {name} of {full_size}: ms of CPU"), &late);
+        }
     }
     Ok(())
 }
 
-/// The store's size, and the server's CPU for each byte to or from the provider.
+/// The store's size, and the server's milliseconds of CPU for a step or turn in the last tenth of the
+/// job. A burst runs ahead of its reader, so for deltas it is the mean of all.
 async fn cost(bench: &Bench, job: Job, times: u64, size: u64) -> Result<(f64, f64)> {
-    let (server, mock) = (Server::start(bench).await?, Api::new(&bench.upstream)?);
-    let traffic = async || document(mock.get("")).await?.as_f64().context("no count");
-    let (cpu, bytes) = (server.service.cpu_micros()?, traffic().await?);
+    let (server, mut micros) = (Server::start(bench).await?, 0.0);
+    let (api, spent) = (&server.api, || server.service.cpu_micros());
+    let measured = if let Job::Deltas = job { size } else { size.div_ceil(10) };
     for _ in 0..times {
+        let mut before = spent()?;
         match job {
-            Job::Deltas => drop(server.api.load(1, Workload::burst(Content::Words, size)).await?),
-            Job::Steps => drop(server.api.load(1, Workload::burst(Content::Steps, size)).await?),
-            Job::Turns => converse(&server.api, &new_session(&server.api).await?, size).await?,
+            Job::Deltas => drop(api.load(1, Workload::burst(Content::Words, size)).await?),
+            Job::Steps => {
+                let (run, mut left) =
+                    (api.stream(RUNS, Workload::burst(Content::Steps, size)), size);
+                let each = |frame: &[u8]| {
+                    if memmem::find(frame, br#""type":"tool_completed""#).is_some() {
+                        left -= 1;
+                        before = if left == measured { spent()? } else { before };
+                    }
+                    Ok(())
+                };
+                frames::read(run.send().await?, each).await?;
+                ensure!(left == 0, "{left} steps were not taken");
+            }
+            Job::Turns => {
+                let session = new_session(api).await?;
+                converse(api, &session, size - measured).await?;
+                before = spent()?;
+                converse(api, &session, measured).await?;
+            }
         }
+        micros += spent()? - before;
     }
-    let cpu = (server.service.cpu_micros()? - cpu) / (traffic().await? - bytes);
-    Ok((server.stop()?, cpu))
+    Ok((server.stop()?, micros / 1000.0 / (times * measured) as f64))
 }
 
 /// Gives the path that takes its messages.
@@ -81,7 +111,7 @@ async fn converse(api: &Api, session: &str, turns: u64) -> Result<()> {
 
 /// The window keeps a request under 24 KB. A summary is made about every 25 turns, so each of the two
 /// figures is for the hundred turns around the one that it names.
-pub(super) async fn late_turns(bench: &mut Bench) -> Result<()> {
+async fn late_turns(bench: &mut Bench) -> Result<()> {
     const SESSIONS: usize = 4;
     let [mut early, mut late]: [Series; 2] = Default::default();
     for _ in 0..bench.rounds.min(3) {
@@ -105,7 +135,7 @@ pub(super) async fn late_turns(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn fuller_store(bench: &mut Bench) -> Result<()> {
+async fn fuller_store(bench: &mut Bench) -> Result<()> {
     let answer = Workload::burst(Content::Words, 100);
     let mut stores = Vec::new();
     for runs in [2000 / bench.shrink, 20_000 / bench.shrink] {

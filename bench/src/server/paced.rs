@@ -1,14 +1,17 @@
 //! Many runs at a model's pace, with one reader each, beside two proxies that store nothing.
 
-use std::time::Duration;
+use std::{
+    fs::File,
+    os::unix::fs::FileExt,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
-use rustix::process::{Resource, getrlimit};
 use tokio::time::sleep;
 
 use super::{
     load::Api,
-    services::{Server, nginx, relay},
+    services::{Server, folder, nginx, relay},
 };
 use crate::{
     Bench,
@@ -19,7 +22,7 @@ use crate::{
 
 const SUBJECTS: [&str; 3] = ["nginx", "relay", "server"];
 
-pub(super) async fn cpu_and_disk(bench: &mut Bench) -> Result<()> {
+pub(crate) async fn cpu_and_disk(bench: &mut Bench) -> Result<()> {
     let (runs, workload) =
         (500 / bench.shrink, Workload::paced(Content::Words, 500 / bench.shrink));
     let deltas = (runs * workload.deltas) as f64;
@@ -42,45 +45,53 @@ pub(super) async fn cpu_and_disk(bench: &mut Bench) -> Result<()> {
     for (subject, series) in SUBJECTS.iter().zip(&cpu) {
         bench.report.show(&format!("500 paced runs: {subject}, µs a delta"), series);
     }
-    bench.report.judge("500 paced runs: server ÷ relay", &cpu[2].over(&cpu[1]), 1.5);
-    bench.report.show("500 paced runs: bytes written a delta", &written);
+    bench.report.judge("500 paced runs: server ÷ relay", &cpu[2].over(&cpu[1]), 1.4);
+    bench.report.judge("500 paced runs: bytes written a delta", &written, 400.0);
     bench.report.judge("500 finished runs: bytes kept a delta", &kept, 40.0);
     Ok(())
 }
 
-pub(super) async fn delay(bench: &mut Bench) -> Result<()> {
-    let (runs, workload) =
-        (200 / bench.shrink, Workload::paced(Content::Clock, 250 / bench.shrink));
-    let p99 = async |service: &Service| {
-        anyhow::Ok(Api::new(&service.url)?.load(runs, workload).await?.quantile(0.99))
-    };
-    let mut delays: [Series; 3] = Default::default();
-    for _ in 0..bench.rounds {
-        delays[0].0.push(p99(&nginx(bench).await?.0).await?);
-        delays[1].0.push(p99(&relay(bench).await?).await?);
-        delays[2].0.push(p99(&Server::start(bench).await?.service).await?);
-    }
-    let [by_nginx, by_relay, by_server] =
-        SUBJECTS.map(|it| format!("200 paced runs: {it}, p99 ms"));
-    bench.report.show(&by_nginx, &delays[0]);
-    bench.report.show(&by_relay, &delays[1]);
-    bench.report.judge(&by_server, &delays[2], 15.0);
+/// The worst delays under load, and the usual one when there is little to do.
+pub(crate) async fn delay(bench: &mut Bench) -> Result<()> {
+    let [by_nginx, by_relay, by_server] = delays(bench, 200, 0.99).await?;
+    bench.report.show("200 paced runs: nginx, p99 ms", &by_nginx);
+    bench.report.show("200 paced runs: relay, p99 ms", &by_relay);
+    bench.report.judge("200 paced runs: server, p99 ms", &by_server, 15.0);
+
+    let [_, by_relay, by_server] = delays(bench, 50, 0.5).await?;
+    let added = by_server.combine(&by_relay, |server, relay| server - relay);
+    let fsyncs = Series((0..bench.rounds).map(|_| fsync_ms(bench)).collect::<Result<_>>()?);
+    let beyond = added.combine(&fsyncs, |added, fsync| added - fsync);
+    bench.report.show("50 paced runs: median ms that the server adds to the relay's", &added);
+    bench.report.show("One fsync, ms", &fsyncs);
+    bench.report.judge("50 paced runs: ms added beyond one fsync", &beyond, 1.0);
     Ok(())
 }
 
-pub(super) async fn slow_runs(bench: &mut Bench) -> Result<()> {
-    // Each run takes two sockets, and the server a few files of its own.
-    let room = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| files / 2 - 50);
-    let runs = room.min(10_000 / bench.shrink);
-    // Long enough for the last to start before the first ends.
-    let workload = Workload { content: Content::Words, deltas: 25, gap_ms: 1000 / bench.shrink };
-    let mut each = Series::default();
-    for _ in 0..bench.rounds.min(2) {
-        let server = Server::start(bench).await?;
-        let before = server.service.peak_kb()?;
-        server.api.load(runs, workload).await?;
-        each.0.push((server.service.peak_kb()? - before) / runs as f64);
+/// For each of the [`SUBJECTS`], the delay that this share of all deltas is within.
+async fn delays(bench: &Bench, runs: u64, share: f64) -> Result<[Series; 3]> {
+    let (runs, workload) =
+        (runs.div_ceil(bench.shrink), Workload::paced(Content::Clock, 250 / bench.shrink));
+    let delay = async |service: &Service| {
+        anyhow::Ok(Api::new(&service.url)?.load(runs, workload).await?.quantile(share))
+    };
+    let mut delays: [Series; 3] = Default::default();
+    for _ in 0..bench.rounds {
+        delays[0].0.push(delay(&nginx(bench).await?.0).await?);
+        delays[1].0.push(delay(&relay(bench).await?).await?);
+        delays[2].0.push(delay(&Server::start(bench).await?.service).await?);
     }
-    bench.report.judge(&format!("{runs} slow live runs with a reader each: KB a run"), &each, 80.0);
-    Ok(())
+    Ok(delays)
+}
+
+/// The median time to write a page over another and sync it, where the server's store lies.
+fn fsync_ms(bench: &Bench) -> Result<f64> {
+    let folder = folder(bench)?;
+    let file = File::create(folder.path().join("synced"))?;
+    let sync = |_| {
+        let began = Instant::now();
+        file.write_all_at(&[1; 4096], 0).and_then(|()| file.sync_all())?;
+        Ok(began.elapsed().as_secs_f64() * 1000.0)
+    };
+    Ok(Series((0..=500 / bench.shrink).map(sync).collect::<Result<_>>()?).median())
 }

@@ -1,9 +1,10 @@
-//! One run's readers: many at once, one long after, and some that stall.
+//! Readers: of many slow runs, many of one run, one long after, and some that stall.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
+use rustix::process::{Resource, getrlimit};
 use serde_json::json;
 
 use super::{
@@ -16,7 +17,32 @@ use crate::{
     workload::{Content, Workload},
 };
 
-pub(super) async fn crowd(bench: &mut Bench) -> Result<()> {
+pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
+    slow_runs(bench).await?;
+    crowd(bench).await?;
+    replay(bench).await?;
+    stalled(bench).await?;
+    stalled_on_a_file(bench).await
+}
+
+async fn slow_runs(bench: &mut Bench) -> Result<()> {
+    // Each run takes two sockets, and the server a few files of its own.
+    let room = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |files| files / 2 - 50);
+    let runs = room.min(10_000 / bench.shrink);
+    // Long enough for the last to start before the first ends.
+    let workload = Workload { content: Content::Words, deltas: 25, gap_ms: 1000 / bench.shrink };
+    let mut each = Series::default();
+    for _ in 0..bench.rounds.min(2) {
+        let server = Server::start(bench).await?;
+        let before = server.service.peak_kb()?;
+        server.api.load(runs, workload).await?;
+        each.0.push((server.service.peak_kb()? - before) / runs as f64);
+    }
+    bench.report.judge(&format!("{runs} slow live runs with a reader each: KB a run"), &each, 80.0);
+    Ok(())
+}
+
+async fn crowd(bench: &mut Bench) -> Result<()> {
     let (readers, workload) =
         (1000 / bench.shrink, Workload::paced(Content::Clock, 300 / bench.shrink));
     let [mut cpu, mut delay]: [Series; 2] = Default::default();
@@ -32,7 +58,7 @@ pub(super) async fn crowd(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn replay(bench: &mut Bench) -> Result<()> {
+async fn replay(bench: &mut Bench) -> Result<()> {
     let workload = Workload::burst(Content::Words, 1_000_000 / bench.shrink);
     let server = Server::start(bench).await?;
     let run = server.api.start(workload).await?;
@@ -50,7 +76,7 @@ pub(super) async fn replay(bench: &mut Bench) -> Result<()> {
 /// A run that has any reader keeps its latest two commits, which at its end hold the whole answer.
 /// So readers are compared with one, not none. They are many, since the run's own peak varies by
 /// some 20 MB.
-pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
+async fn stalled(bench: &mut Bench) -> Result<()> {
     const READERS: usize = 500;
     let peak = async |readers: usize, deltas: u64| {
         let server = Server::start(bench).await?;
@@ -74,7 +100,7 @@ pub(super) async fn stalled(bench: &mut Bench) -> Result<()> {
 }
 
 /// The file is random bytes, which is how a photograph or a PDF looks to a compressor.
-pub(super) async fn stalled_on_a_file(bench: &mut Bench) -> Result<()> {
+async fn stalled_on_a_file(bench: &mut Bench) -> Result<()> {
     let (bytes, readers) = (22_000_000 / bench.shrink as usize, 200 / bench.shrink);
     let mut random = fastrand::Rng::with_seed(1);
     let base64: String = (0..bytes / 3 * 4).map(|_| random.alphanumeric()).collect();

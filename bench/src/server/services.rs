@@ -97,7 +97,7 @@ pub(super) async fn nginx(bench: &Bench) -> Result<(Service, TempDir)> {
 }
 
 /// It lies beside the binary, as the temporary folder may be in memory.
-fn folder(bench: &Bench) -> Result<TempDir> {
+pub(super) fn folder(bench: &Bench) -> Result<TempDir> {
     Ok(tempfile::tempdir_in(bench.binary.parent().context("no folder")?)?)
 }
 

@@ -16,12 +16,13 @@ fn shows(suites: &[&str], rows: &[&str]) -> std::io::Result<()> {
 
 #[test]
 fn the_library_is_measured() -> std::io::Result<()> {
-    shows(&["library", "render"], &["library ÷ parsing floor", "code block ÷ 100 KB"])
+    let rows = ["gemini: library ÷", "bedrock: library ÷", "TLS: library ÷", "code block ÷ 100 KB"];
+    shows(&["bursts", "library", "render"], &rows)
 }
 
 #[test]
 fn growth_is_measured() -> std::io::Result<()> {
-    shows(&["growth"], &["Ten times the turns", "turn 1,000 ÷ turn 100", "time for a list"])
+    shows(&["growth"], &["The last step of 1000", "turn 1,000 ÷ turn 100", "time for a list"])
 }
 
 #[test]
@@ -30,7 +31,10 @@ fn the_server_is_measured() -> std::io::Result<()> {
         skip("nginx is not installed");
         return Ok(());
     }
-    shows(&["server"], &["server ÷ relay", "stalled reader", "22 MB file"])
+    shows(
+        &["server", "delay", "readers"],
+        &["server ÷ relay", "beyond one fsync", "stalled reader", "22 MB file"],
+    )
 }
 
 #[test]
@@ -43,7 +47,8 @@ fn floods_are_measured() -> std::io::Result<()> {
 
 #[test]
 fn a_cluster_is_measured() -> std::io::Result<()> {
-    Postgres::start().map_or(Ok(()), |_| shows(&["cluster"], &["another node: p99"]))
+    let rows = ["another node: p99", "write-ahead log", "until all go on"];
+    Postgres::start().map_or(Ok(()), |_| shows(&["cluster", "takeover"], &rows))
 }
 
 #[test]
@@ -53,5 +58,5 @@ fn an_ai_sdk_app_is_measured() -> std::io::Result<()> {
         skip("this needs redis-server, and `npm ci` in bench/peers/node");
         return Ok(());
     }
-    shows(&["resumable"], &["bare", "Redis, µs a delta", "with the server ÷ with the recipe"])
+    shows(&["resumable"], &["with Durable Streams", "the recipe ÷ Runstream alone"])
 }
