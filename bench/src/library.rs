@@ -40,7 +40,8 @@ pub(crate) fn bursts(bench: &mut Bench) -> Result<()> {
         let over_chat = library.over(chat);
         let is_near_chat = *dialect != Dialect::OpenAiChat && over_chat.median() <= 1.25;
         let measure = format!("{name}: library ÷ parsing floor");
-        match is_near_chat {
+        // Bedrock's floor leaves out the checksums of its frames, so it is no target.
+        match is_near_chat || *dialect == Dialect::Bedrock {
             true => bench.report.show(&measure, &library.over(floor)),
             false => bench.report.judge(&measure, &library.over(floor), 1.2),
         }

@@ -11,7 +11,7 @@ use tokio::{
 use crate::{
     Host, HostError, Observer, Webhook,
     blobs::Blobs,
-    commit::Committer,
+    commit::{Committer, Pacing},
     drive::{InputLimit, Isolation, Phase, Services},
     host::{Limits, Parts, Tasks},
     maintenance,
@@ -164,8 +164,9 @@ impl HostBuilder {
         Self { recover, ..self }
     }
 
-    /// Sets how long deltas are gathered for one commit. Longer costs less and shows them later. The
-    /// default is 5 ms on SQLite and 15 ms on PostgreSQL.
+    /// Sets how long deltas are gathered for one commit. Longer costs less and shows them later. By
+    /// default it grows with the number of running runs, from nothing to 10 ms on SQLite and 20 ms on
+    /// PostgreSQL.
     pub fn commit_interval(self, interval: Duration) -> Self {
         Self { commit_interval: Some(interval), ..self }
     }
@@ -274,9 +275,9 @@ impl HostBuilder {
         background.spawn(scheduler.clone().listen(member.notices));
         check_workspaces(&host).await?;
 
-        scheduling.spawn(scheduler.run(member.node));
-        let interval = self.commit_interval.unwrap_or(member.commit_interval);
-        background.spawn(services.committer.clone().run(interval));
+        scheduling.spawn(scheduler.clone().run(member.node));
+        let pacing = Pacing { longest: member.commit_interval, fixed: self.commit_interval };
+        background.spawn(services.committer.clone().run(pacing, move || scheduler.running()));
         background.spawn(maintenance::purge(services.clone()));
         background.spawn(maintenance::expire_uploads(services.clone()));
         background.spawn(maintenance::reseal_secrets(services.clone()));

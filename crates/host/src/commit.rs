@@ -14,10 +14,32 @@ use runstream_protocol::{Event, Timestamp, api::RunStatus};
 use runstream_store::{Append, Appended, Lease, Lines, LinesWriter, Repository, StoreError};
 use tokio::{
     sync::{Notify, oneshot, watch},
-    time::Instant,
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{RunLabel, backoff::Backoff, observe::Monitor, read::Feed};
+
+/// With this many runs, commits are as far apart as their store allows.
+const BUSY_RUNS: u32 = 500;
+/// A timer can be this late, so a shorter wait is left out.
+const TIMER_TICK: Duration = Duration::from_millis(1);
+
+/// How far apart commits are. Each costs a few pages and an fsync, however little it holds. So a host
+/// with few runs commits as soon as the store is free, and a busy one saves by waiting.
+pub(crate) struct Pacing {
+    /// The interval of a busy host.
+    pub(crate) longest: Duration,
+    /// The user's own interval for deltas.
+    pub(crate) fixed: Option<Duration>,
+}
+
+impl Pacing {
+    /// The interval if a run waits for the commit, and if none does.
+    fn intervals(&self, running: usize) -> (Duration, Duration) {
+        let usual = self.longest * running.min(BUSY_RUNS as usize) as u32 / BUSY_RUNS;
+        self.fixed.map_or((usual, usual), |fixed| (usual.min(fixed), fixed))
+    }
+}
 
 /// A run whose lease this host holds.
 pub(crate) struct OwnedRun {
@@ -126,7 +148,8 @@ impl Committer {
         value
     }
 
-    /// As [`Committer::buffer`], and has the buffer committed at once. While the store fails, this waits.
+    /// As [`Committer::buffer`], and waits for the commit, which it may bring forward. While the store fails,
+    /// the wait goes on.
     pub(crate) fn commit<F: FnOnce(&mut Buffer)>(
         &self,
         run: &Arc<OwnedRun>,
@@ -163,13 +186,18 @@ impl Committer {
         }
     }
 
-    /// Commits for as long as the host lives. Commits are `interval` apart, unless a run waits for one.
-    pub(crate) async fn run(self: Arc<Self>, interval: Duration) {
+    /// Commits for as long as the host lives. `running` counts the host's runs.
+    pub(crate) async fn run(self: Arc<Self>, pacing: Pacing, running: impl Fn() -> usize) {
         let mut began: Option<Instant> = None;
         loop {
             self.has_work.notified().await;
-            if let Some(rest) = began.and_then(|began| interval.checked_sub(began.elapsed())) {
-                tokio::time::timeout(rest, self.has_waiter.notified()).await.ok();
+            let (if_awaited, if_not) = pacing.intervals(running());
+            let rest_of = |interval: Duration| interval.checked_sub(began?.elapsed() + TIMER_TICK);
+            if let Some(rest) = rest_of(if_awaited) {
+                sleep(rest).await;
+            }
+            if let Some(rest) = rest_of(if_not) {
+                timeout(rest, self.has_waiter.notified()).await.ok();
             }
             let runs = std::mem::take(&mut *self.buffering.lock());
             if !runs.is_empty() || self.failure().is_some() {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures_util::stream::BoxStream;
 use runstream_protocol::{RunId, SessionId, Timestamp};
 
-use crate::{SessionKey, StoreError};
+use crate::{Lines, SessionKey, StoreError};
 
 /// Names one host for as long as it is a member. It is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,7 +17,7 @@ pub struct Membership {
     pub node: NodeId,
     /// Random, and the same for every member and restart.
     pub secret: [u8; 32],
-    /// How long to gather deltas for one commit, given what a commit costs this store.
+    /// How long a busy host gathers deltas for one commit, given what a commit costs this store.
     pub commit_interval: Duration,
     /// How many reads one caller may have under way, and still leave the store free for others.
     pub reads_per_caller: usize,
@@ -33,13 +33,22 @@ pub enum Notice {
     Claimable,
     /// The run has a new command.
     Command(RunId),
+    /// Another node has committed these events. Unlike the other notices, it never comes without cause.
+    Committed {
+        /// Whose log they are in.
+        run: RunId,
+        /// The events.
+        lines: Lines,
+        /// Whether the log ends with them.
+        finished: bool,
+    },
     /// Another node has added to the run's log.
     Appended(RunId),
     /// Another node has let go of the run, and may have added to its log.
     Released(RunId),
     /// The session has a new [`version`](crate::SessionRow::version), or has gone.
     Session(SessionKey),
-    /// `Appended`, `Released` and `Session` may have been lost, for any run or session.
+    /// The four notices above may have been lost, for any run or session.
     Unheard,
     /// The node's lease cannot be renewed, for this reason.
     Unreachable(StoreError),

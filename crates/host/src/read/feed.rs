@@ -93,6 +93,9 @@ impl Feeds {
     pub(crate) fn hear(&self, notice: &Notice) {
         let find = |run| self.0.lock().feeds.get(run).and_then(Weak::upgrade);
         match notice {
+            Notice::Committed { run, lines, finished } => {
+                find(run).iter().for_each(|feed| feed.publish(lines, *finished));
+            }
             Notice::Appended(run) => find(run).iter().for_each(|feed| feed.note_append()),
             Notice::Released(run) => find(run).iter().for_each(|feed| feed.note_release()),
             Notice::Session(key) => {

@@ -205,9 +205,13 @@ impl Exchange {
                 if text.is_empty() => {}
             ModelEvent::Usage(usage) => {
                 let HttpModel { endpoint, listing, .. } = &self.model;
-                if listing.price.is_some() || usage.cost_usd.is_none() {
-                    let (tokens, extras) = self.reader.billed();
-                    let extras = extras.as_billed(endpoint.target.traits.search_fee);
+                let (tokens, extras) = self.reader.billed();
+                let extras = extras.as_billed(endpoint.target.traits.search_fee);
+                // Gemini reports with every chunk. Should one of those stay the last, the loop prices it.
+                let is_interim =
+                    matches!(self.phase, Phase::Reading(_)) && !self.reader.has_finish();
+                let can_wait = is_interim && tokens.is_none() && extras == Default::default();
+                if usage.cost_usd.map_or(!can_wait, |_| listing.price.is_some()) {
                     usage.cost_usd = listing.cost_usd(endpoint, &tokens.unwrap_or(*usage), extras);
                     if usage.cost_usd.is_none() && extras != Default::default() {
                         self.restored.push_back(ModelEvent::Unpriced);

@@ -68,9 +68,13 @@ impl Reader {
         self.output.events.pop_front()
     }
 
+    pub(super) fn has_finish(&self) -> bool {
+        self.output.finish.is_some()
+    }
+
     /// Whether the response would stand if nothing more came.
     pub(super) fn is_whole(&self) -> bool {
-        self.output.finish.is_some() && self.decoder.finish_is_final()
+        self.has_finish() && self.decoder.finish_is_final()
     }
 
     pub(super) fn usage(&self) -> Usage {

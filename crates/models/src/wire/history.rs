@@ -1,10 +1,8 @@
 //! Brings a conversation into the strictest shape that any provider asks for.
 
-use std::{
-    borrow::Cow,
-    collections::{HashSet, VecDeque},
-};
+use std::{borrow::Cow, collections::VecDeque};
 
+use foldhash::{HashSet, HashSetExt};
 use runstream_agent::{ModelRequest, ToolChoice};
 use runstream_protocol::{File, Part, PartKind, Role, ToolCall, ToolResult};
 use serde_json::Value;

@@ -23,6 +23,12 @@ impl Str<'_> {
     }
 }
 
+impl From<String> for Str<'_> {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
 impl Deref for Str<'_> {
     type Target = str;
 

@@ -10,6 +10,7 @@ mod history;
 mod json;
 mod openai;
 mod output;
+mod pattern;
 mod provider_tools;
 mod recap;
 mod responses;

@@ -99,30 +99,87 @@ fn a_body_cut_anywhere_either_fails_or_has_lost_no_content() {
     });
 }
 
+/// Events of each dialect, without their opening brace. The first two are those of a usual answer.
+const FORMS: [(Dialect, &[&str]); 4] = [
+    (
+        Dialect::Chat,
+        &[
+            r#""choices":[{"delta":{"content":TEXT}}]}"#,
+            r#""created":COUNT,"choices":[{"delta":{"content":TEXT}}],"obfuscation":OTHER}"#,
+            r#""choices":[{"delta":{"content":TEXT}}],"obfuscation":OTHER,"usage":{"prompt_tokens":COUNT}}"#,
+            r#""choices":[{"delta":{"content":TEXT,"reasoning":OTHER}}]}"#,
+            r#""choices":[{"delta":{"content":null,"reasoning_content":TEXT}}]}"#,
+            r#""choices":[{"delta":{"reasoning":TEXT}}]}"#,
+            r#""choices":[{"delta":{"tool_calls":[{"index":0,"function":{"arguments":TEXT}}]}}]}"#,
+            r#""choices":[{"delta":{"tool_calls":[{"index":0,"id":OTHER,"function":{"name":"echo","arguments":TEXT}}]}}]}"#,
+            r#""choices":[{"delta":{"content":TEXT},"finish_reason":"length"}]}"#,
+            r#""choices":[{"index":1,"delta":{"content":TEXT}}]}"#,
+        ],
+    ),
+    (
+        Dialect::Responses,
+        &[
+            r#""type":"response.output_text.delta","delta":TEXT,"obfuscation":OTHER,"output_index":0,"sequence_number":COUNT}"#,
+            r#""type":"response.output_text.delta","delta":TEXT,"output_index":COUNT}"#,
+            r#""type":"response.output_text.delta","delta":TEXT,"item_id":OTHER}"#,
+            r#""type":"response.reasoning_text.delta","delta":TEXT,"output_index":0}"#,
+            r#""type":"response.refusal.delta","delta":TEXT,"output_index":0}"#,
+            r#""type":"response.function_call_arguments.delta","delta":TEXT,"output_index":1}"#,
+            r#""type":"response.output_item.added","item":{"type":"function_call","name":"echo"},"output_index":1}"#,
+        ],
+    ),
+    (
+        Dialect::Anthropic,
+        &[
+            r#""type":"content_block_delta","index":0,"delta":{"text":TEXT}SPACES}"#,
+            r#""type":"content_block_delta","index":1,"delta":{"thinking":TEXT}}"#,
+            r#""type":"content_block_delta","index":1,"delta":{"thinking":TEXT,"signature":OTHER}}"#,
+            r#""type":"content_block_delta","index":2,"delta":{"partial_json":TEXT}}"#,
+            r#""type":"content_block_start","index":2,"content_block":{"type":"tool_use","name":"echo"}}"#,
+            r#""type":"content_block_stop","index":COUNT}"#,
+        ],
+    ),
+    (
+        Dialect::Gemini,
+        &[
+            r#""candidates":[{"content":{"parts":[{"text":TEXT}]}}],"usageMetadata":{"candidatesTokenCount": COUNT,"totalTokenCount": COUNT,"thoughtsTokenCount":7}}"#,
+            r#""candidates":[{"content":{"parts":[{"text":TEXT,"thought":true}]}}]}"#,
+            r#""candidates":[{"content":{"parts":[{"text":TEXT}]}}],"usageMetadata":{"promptTokenCount":COUNT}}"#,
+            r#""candidates":[{"content":{"parts":[{"text":TEXT,"thoughtSignature":OTHER}]}}]}"#,
+            r#""candidates":[{"content":{"parts":[{"text":TEXT},{"text":OTHER}]}}]}"#,
+            r#""candidates":[{"content":{"parts":[{"text":TEXT}]},"finishReason":"STOP"}]}"#,
+        ],
+    ),
+];
+
+/// The second body gives each event an id of its own, so that every one of them is parsed.
 #[test]
-fn chunks_that_repeat_a_form_are_read_as_if_each_were_new() {
-    let forms = [
-        r#""choices":[{"delta":{"content":TEXT}}]}"#,
-        r#""choices":[{"delta":{"content":TEXT}}],"obfuscation":PADDING}"#,
-        r#""choices":[{"delta":{"content":TEXT}}],"obfuscation":PADDING,"usage":{"prompt_tokens":7}}"#,
-        r#""choices":[{"delta":{"content":TEXT,"reasoning":PADDING}}]}"#,
-        r#""choices":[{"delta":{"content":TEXT},"finish_reason":"length"}]}"#,
-        r#""choices":[{"index":1,"delta":{"content":TEXT}}]}"#,
-    ];
-    let chunk = (prop_oneof![0..2_usize, 0..forms.len()], words(), words());
-    check(200, vec(chunk, 1..12), async |chunks| {
-        let body = |serials: usize| {
-            let frames = chunks.iter().enumerate().map(|(at, (form, text, padding))| {
-                let form = forms[*form].replace("TEXT", &json!(text).to_string());
-                let form = form.replace("PADDING", &json!(padding).to_string());
-                format!("data: {{\"id\":{},{form}\n\n", at % serials)
-            });
-            Reply::raw(frames.chain(["data: [DONE]\n\n".into()]).collect::<String>().as_bytes())
-        };
-        let mock = MockUpstream::start([body(1), body(usize::MAX)]);
-        let model = model(Dialect::Chat, &mock);
-        assert_eq!(model_events(&model).await, model_events(&model).await);
-    });
+fn events_that_repeat_a_form_are_read_as_if_each_were_new() {
+    for (dialect, forms) in FORMS {
+        let text = || prop_oneof!["[a-z]{0,4}", words()];
+        let alike =
+            (prop_oneof![0..2_usize, 0..forms.len()], vec((text(), text(), 0..12_usize), 1..5));
+        check(100, vec(alike, 1..6), async |groups| {
+            let body = |ids: usize| {
+                let events = groups.iter().flat_map(|(form, values)| {
+                    values.iter().map(|(text, other, count)| {
+                        forms[*form]
+                            .replace("COUNT", &count.to_string())
+                            .replace("SPACES", &" ".repeat(*count))
+                            .replace("TEXT", &json!(text).to_string())
+                            .replace("OTHER", &json!(other).to_string())
+                    })
+                });
+                let frames = events
+                    .enumerate()
+                    .map(|(at, it)| format!("data: {{\"id\":{},{it}\n\n", at % ids));
+                Reply::raw(frames.chain(["data: [DONE]\n\n".into()]).collect::<String>().as_bytes())
+            };
+            let mock = MockUpstream::start([body(1), body(usize::MAX)]);
+            let model = model(dialect, &mock);
+            assert_eq!(model_events(&model).await, model_events(&model).await);
+        });
+    }
 }
 
 #[test]

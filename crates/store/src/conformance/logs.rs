@@ -98,8 +98,10 @@ pub async fn other_members_hear_of_appends_and_commands(mut rig: Rig) {
     peer.submit("r", None).await;
     rig.hear(Notice::Claimable).await;
     let lease = rig.take("r").await;
-    rig.commit(append(&lease, 0, 2)).await;
-    peer.hear(Notice::Appended("r".into())).await;
+    let added = append(&lease, 0, 2);
+    rig.commit(added.clone()).await;
+    let whole = Notice::Committed { run: "r".into(), lines: added.lines, finished: false };
+    peer.hear_any(&[whole, Notice::Appended("r".into())]).await;
     peer.tell("r", Command::Cancel).await.unwrap();
     rig.hear(Notice::Command("r".into())).await;
     rig.end(&lease).await;

@@ -194,7 +194,11 @@ impl Rig {
     }
 
     pub async fn hear(&mut self, wanted: Notice) {
-        let heard = async { while self.member.notices.next().await.unwrap() != wanted {} };
+        self.hear_any(&[wanted]).await;
+    }
+
+    pub async fn hear_any(&mut self, wanted: &[Notice]) {
+        let heard = async { while !wanted.contains(&self.member.notices.next().await.unwrap()) {} };
         tokio::time::timeout(TIMEOUT, heard).await.unwrap();
     }
 

@@ -10,7 +10,6 @@ use serde_json::json;
 use super::{
     PostgresStore,
     database::Lane,
-    notices,
     sql::{Params, blob_parts, name, number, params},
 };
 use crate::{
@@ -155,10 +154,10 @@ impl PostgresStore {
 
     async fn append(&self, appends: &[Append]) -> Result<Vec<Appended>> {
         let (plans, nodes) = self.tails.plan(appends);
-        let notices = notices::describe(nodes.first().copied().unwrap_or(0), appends);
+        let digest = self.digest_key.seal(appends)?;
         let (additions, changes): (Vec<_>, Vec<_>) =
             plans.iter().partition(|plan| plan.only_adds.is_some());
-        let mut params = params![Vec::from_iter(nodes), notices];
+        let mut params = params![Vec::from_iter(nodes), digest];
         params.extend(params![column(&additions, |plan| plan.only_adds)]);
         params.extend(events(&additions));
         params.extend(params![column(&changes, |plan| name(plan.append.lease.run.as_str()))]);

@@ -23,7 +23,7 @@ use super::{
 use crate::{Claim, Claimed, Lease, Membership, NodeId, Notice, Result};
 
 /// A member that falls this many commits behind is told that it has missed some.
-const NOTICE_BACKLOG: usize = 1024;
+const NOTICE_BACKLOG: usize = 256;
 const RUNS_PER_CLAIM: i64 = 128;
 /// Even while notifications arrive, a lost one is made up for after this many renewals.
 const RENEWALS_PER_SWEEP: u64 = 10;
@@ -51,7 +51,7 @@ impl PostgresStore {
         let (db, sql) = (self.db.clone(), "SELECT nextval('runstream.node_ids') AS id");
         let node: i64 = db.one(Lane::Renewals, sql, params![]).await?.get("id")?;
         let (sender, notices) = broadcast::channel(NOTICE_BACKLOG);
-        let listener = Arc::new(Listener::new(db.clone(), node, sender));
+        let listener = Arc::new(Listener::new(db.clone(), node, self.digest_key.clone(), sender));
         let connection = listener.connect().await?;
         let capacity = number(capacity).min(i32::MAX.into());
         let (joined, commanded) = (None, HashSet::new());
@@ -77,7 +77,7 @@ impl PostgresStore {
             Subscription { notices, _alive: subscription, has_left: Some(has_left), leaving };
         let notices =
             stream::unfold(subscription, Subscription::next).flat_map(stream::iter).boxed();
-        let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(15));
+        let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(20));
         let reads_per_caller = self.db.pool_size().div_ceil(2);
         Ok(Membership { node, secret: self.secret, commit_interval, reads_per_caller, notices })
     }
@@ -152,20 +152,21 @@ impl Member {
                 self.db.reset_connections();
                 Err(silent())
             });
-            pause = if renewed.is_ok() { interval } else { interval / 4 };
+            pause = renewed.as_ref().map_or(interval / 4, |to_expiry| interval.min(*to_expiry));
             if renewed.is_ok() && round % RENEWALS_PER_SWEEP == 0 {
                 tokio::spawn(end_stranded(self.db.clone()));
                 tokio::spawn(merge_pending_words(self.db.clone()));
             }
             match renewed {
-                Ok(()) if self.listener.is_receiving() && round % RENEWALS_PER_SWEEP != 0 => {}
-                Ok(()) => self.listener.notify(vec![Notice::Unheard]),
+                Ok(_) if self.listener.is_receiving() && round % RENEWALS_PER_SWEEP != 0 => {}
+                Ok(_) => self.listener.notify(vec![Notice::Unheard]),
                 Err(error) => self.listener.notify(vec![Notice::Unreachable(error)]),
             }
         }
     }
 
-    async fn renew(&mut self) -> Result<()> {
+    /// Gives the time until the next lease runs out, when it is worth looking again.
+    async fn renew(&mut self) -> Result<Duration> {
         let (seconds, ticket) = (self.db.lease.as_secs_f64(), self.db.tickets.load(Relaxed));
         let params = params![self.node, self.capacity, seconds, ticket, self.joined.is_none()];
         let sql = "SELECT * FROM runstream.renew($1, $2, $3, $4, $5)";
@@ -189,7 +190,8 @@ impl Member {
         if found.get("sees_expired")? {
             tokio::spawn(evict_expired(self.db.clone()));
         }
-        Ok(())
+        let seconds = found.get::<Option<f64>>("seconds_to_expiry")?;
+        Ok(seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()).unwrap_or(Duration::MAX))
     }
 }
 

@@ -7,6 +7,7 @@ mod commit;
 #[cfg(feature = "sqlite")]
 mod copy;
 mod database;
+mod digest;
 mod logs;
 mod member;
 mod notices;
@@ -56,6 +57,7 @@ pub struct PostgresStore {
     label: String,
     db: Arc<Database>,
     secret: [u8; 32],
+    digest_key: Arc<digest::DigestKey>,
     tails: commit::Tails,
     reads: mpsc::UnboundedSender<logs::ReadRequest>,
     leaving: member::Leaving,
@@ -71,7 +73,8 @@ impl PostgresStore {
         let (reads, queue) = mpsc::unbounded_channel();
         tokio::spawn(logs::follow(db.clone(), queue));
         let (tails, leaving) = (commit::Tails::default(), member::Leaving::default());
-        Ok(Self { label, db, secret, tails, reads, leaving })
+        let digest_key = Arc::new(digest::DigestKey::new(&secret)?);
+        Ok(Self { label, db, secret, digest_key, tails, reads, leaving })
     }
 }
 

@@ -1,8 +1,12 @@
 //! Hearing what other nodes commit.
 //!
-//! A notification is words with spaces between them, each a letter and a name: `q` for a run to
-//! claim, `c` for a command, `s` for a session's new version, and `a` and `r` for a run that was
-//! added to or released by the node that `n` names. `b` names the bulletin that holds them instead.
+//! A transaction announces words with spaces between them, each a letter and a name: `q` for a run to
+//! claim, `c` for a command, `r` for a run that was released, `s` for a session's new version, and
+//! `d` for the [digest](super::digest) of a commit by the node that `n` names. `u` takes the place of
+//! a digest if some of that commit was refused.
+//!
+//! Words that are too long for one notification come in pieces. Each starts with its number and a
+//! space, and the last has the number 0.
 
 use std::{
     future::poll_fn,
@@ -22,9 +26,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
     database::{Database, silent},
-    sql::{decode, name, params},
+    digest::DigestKey,
+    sql::decode,
 };
-use crate::{Append, Notice, Result, SessionKey};
+use crate::{Notice, Result, SessionKey};
 
 /// Each renewal notifies, so a connection that is silent for this many of them does not work.
 const SILENT_RENEWALS: u32 = 4;
@@ -38,27 +43,19 @@ pub(super) struct ListenConnection(Connection<Socket, Stream>, #[expect(dead_cod
 pub(super) struct Listener {
     db: Arc<Database>,
     node: String,
+    key: Arc<DigestKey>,
     is_receiving: AtomicBool,
     member: broadcast::Sender<Vec<Notice>>,
-}
-
-/// The words for a commit by this node.
-pub(super) fn describe(node: i64, appends: &[Append]) -> String {
-    let mut words = String::new();
-    for append in appends.iter().filter(|one| one.release.is_some() || !one.lines.is_empty()) {
-        words += if append.release.is_some() { " r" } else { " a" };
-        words += &name(append.lease.run.as_str());
-    }
-    if words.is_empty() { words } else { format!("n{node}{words}") }
 }
 
 impl Listener {
     pub(super) fn new(
         db: Arc<Database>,
         node: i64,
+        key: Arc<DigestKey>,
         member: broadcast::Sender<Vec<Notice>>,
     ) -> Self {
-        Self { db, node: node.to_string(), is_receiving: AtomicBool::new(true), member }
+        Self { db, node: node.to_string(), key, is_receiving: AtomicBool::new(true), member }
     }
 
     pub(super) fn is_receiving(&self) -> bool {
@@ -87,11 +84,12 @@ impl Listener {
     pub(super) async fn listen(&self, mut connection: ListenConnection) {
         loop {
             let silence = self.db.renewal_interval() * SILENT_RENEWALS;
+            let mut pieces = String::new();
             while let Ok(Some(Ok(message))) =
                 timeout(silence, poll_fn(|cx| connection.0.poll_message(cx))).await
             {
                 if let AsyncMessage::Notification(notification) = message {
-                    self.receive(notification.payload()).await;
+                    self.receive(notification.payload(), &mut pieces);
                 }
             }
             if self.is_receiving.swap(false, Relaxed) {
@@ -109,22 +107,19 @@ impl Listener {
         }
     }
 
-    async fn receive(&self, words: &str) {
+    fn receive(&self, payload: &str, pieces: &mut String) {
         if !self.is_receiving.swap(true, Relaxed) {
             tracing::info!("Notifications come from PostgreSQL again.");
             self.notify(vec![Notice::Unheard]);
         }
-        let notices = match words.strip_prefix('b').and_then(|id| id.parse().ok()) {
-            Some(id) => self.bulletin(id).await.unwrap_or_else(|| vec![Notice::Unheard]),
-            None => self.read(words),
-        };
-        self.notify(notices);
-    }
-
-    async fn bulletin(&self, id: i64) -> Option<Vec<Notice>> {
-        let sql = "SELECT notices FROM runstream.bulletins WHERE id = $1";
-        let row = self.db.first(sql, params![id]).await.ok()??;
-        row.get("notices").ok().map(|words| self.read(words))
+        let piece =
+            payload.split_once(' ').and_then(|(number, text)| Some((number.parse().ok()?, text)));
+        match piece {
+            None => self.notify(self.read(payload)),
+            Some((0_u32, last)) => self.notify(self.read(&(std::mem::take(pieces) + last))),
+            Some((1, first)) => first.clone_into(pieces),
+            Some((_, next)) => pieces.push_str(next),
+        }
     }
 
     fn read(&self, words: &str) -> Vec<Notice> {
@@ -137,8 +132,11 @@ impl Listener {
                 ("s", key) => {
                     notices.extend(key.parse().map(|key| Notice::Session(SessionKey(key))))
                 }
-                ("a", run) if !is_own => notices.push(Notice::Appended(decode(run).into())),
-                ("r", run) if !is_own => notices.push(Notice::Released(decode(run).into())),
+                ("d", digest) if !is_own => {
+                    notices.extend(self.key.open(digest).into_iter().flatten())
+                }
+                ("u", _) if !is_own => notices.push(Notice::Unheard),
+                ("r", run) => notices.push(Notice::Released(decode(run).into())),
                 _ => {}
             }
         }

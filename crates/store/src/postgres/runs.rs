@@ -45,8 +45,7 @@ pub(super) fn describe(row: &Fields) -> Result<RunRow> {
 
 impl PostgresStore {
     pub(super) async fn find_run(&self, owner: &str, run: &RunId) -> Result<RunRow> {
-        let sql = "SELECT * FROM (SELECT * FROM runstream.run_states WHERE id = $1 OFFSET 0) found
-            WHERE owner = $2";
+        let sql = "SELECT * FROM runstream.find_run($1, $2)";
         let row = self.db.first(sql, params![name(run.as_str()), name(owner)]).await?;
         describe(&row.ok_or_else(|| unknown(run))?)
     }
@@ -87,11 +86,7 @@ impl PostgresStore {
     }
 
     pub(super) async fn find_origin(&self, run: &RunId) -> Result<Origin> {
-        let sql = "SELECT (SELECT request FROM runstream.requests WHERE run = key),
-            (SELECT history FROM runstream.histories WHERE run = key),
-            CASE WHEN turn IS NOT NULL THEN parent END AS parent,
-            EXISTS (SELECT FROM runstream.inherited WHERE run = key) AS is_shared
-            FROM runstream.runs WHERE id = $1";
+        let sql = "SELECT * FROM runstream.find_origin($1)";
         let row = self.db.first(sql, params![name(run.as_str())]).await?;
         let row = row.ok_or_else(|| unknown(run))?;
         let parent = row.name_if_any("parent")?;
@@ -108,9 +103,7 @@ impl PostgresStore {
         run: &RunId,
         after: u64,
     ) -> Result<Vec<StoredCommand>> {
-        let sql = "SELECT number, command FROM runstream.commands
-            WHERE run = (SELECT key FROM runstream.runs WHERE id = $1) AND number > $2
-            ORDER BY number";
+        let sql = "SELECT number, command FROM runstream.find_commands($1, $2)";
         let rows = self.db.all(sql, params![name(run.as_str()), number(after)]).await?;
         let read = |row: &Fields| {
             Ok(StoredCommand { number: row.count("number")?, command: row.json("command")? })

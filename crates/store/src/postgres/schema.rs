@@ -16,6 +16,7 @@ const MIGRATIONS: [&str; 2] =
 const FUNCTIONS: &str = concat!(
     include_str!("functions/common.sql"),
     include_str!("functions/users.sql"),
+    include_str!("functions/reads.sql"),
     include_str!("functions/write.sql"),
     include_str!("functions/leases.sql"),
     include_str!("functions/logs.sql"),

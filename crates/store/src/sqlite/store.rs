@@ -73,7 +73,7 @@ impl Store for SqliteStore {
         let member = Member { capacity, queues: [].into(), last_claim: None };
         self.alone(move |writer| Ok(writer.members.insert(node, member))).await?;
         let notices = Box::pin(stream::unfold(subscription, Subscription::next));
-        let commit_interval = Duration::from_millis(5);
+        let commit_interval = Duration::from_millis(10);
         // A read keeps a core busy.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let reads_per_caller = cores.min(super::READ_CONNECTIONS).div_ceil(2);

@@ -2,10 +2,11 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, future::join_all};
 use runstream_protocol::api::RunStatus;
 use runstream_store::{
-    Append, Appended, Claim, Command, IdempotencyKey, Notice, PostgresStore, Release, Submission,
+    Append, Appended, Claim, Command, IdempotencyKey, Lease, Notice, PostgresStore, Release,
+    Submission,
     conformance::{Rig, append, submission},
 };
 use runstream_testkit::{Postgres, Wire};
@@ -131,24 +132,106 @@ async fn lost_notifications_only_delay() {
     assert_eq!(wire.notifications(), 0);
 }
 
+fn committed(append: &Append) -> Notice {
+    let (run, lines) = (append.lease.run.clone(), append.lines.clone());
+    Notice::Committed { run, lines, finished: append.status().is_finished() }
+}
+
+/// What the node hears of logs, up to and with `last`.
+async fn heard_until(rig: &mut Rig, last: &Notice) -> Vec<Notice> {
+    let mut heard = Vec::new();
+    while heard.last() != Some(last) {
+        let next = tokio::time::timeout(Duration::from_secs(20), rig.member.notices.next());
+        heard.extend(next.await.unwrap().filter(|notice| *notice != Notice::Claimable));
+    }
+    heard
+}
+
 #[tokio::test]
-async fn many_runs_take_one_statement_and_one_notification_to_write_and_one_to_read() {
+async fn other_nodes_hear_the_events_of_a_commit_only_if_all_of_it_was_taken() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let url = format!("{}?lease=60", cluster.new_database());
+    let (writer, mut reader) = (node(&url).await, node(&url).await);
+    writer.submit("r", None).await;
+    let lease = writer.take("r").await;
+    let ending = |after| Append {
+        release: Some(Release::End(RunStatus::Completed)),
+        ..append(&lease, after, after + 1)
+    };
+    let stale = Lease { token: lease.token - 1, ..lease.clone() };
+    let (first, large, last) =
+        (append(&lease, 0, 2), append(&lease, 2, 900), Append { commands_read: 1, ..ending(900) });
+
+    assert_eq!(writer.commit(first.clone()).await, COMMITTED);
+    assert_eq!(writer.commit(append(&stale, 2, 3)).await, Appended::Fenced);
+    assert_eq!(writer.commit(large).await, COMMITTED);
+    writer.tell("r", Command::Cancel).await.unwrap();
+    assert_eq!(writer.commit(ending(900)).await, Appended::Overtaken);
+    assert_eq!(writer.commit(last.clone()).await, COMMITTED);
+
+    let released = Notice::Released("r".into());
+    let mut heard = heard_until(&mut reader, &released).await;
+    heard.retain(|notice| !matches!(notice, Notice::Command(_)));
+    let announced = Notice::Appended("r".into());
+    assert_eq!(
+        heard,
+        [
+            committed(&first),
+            Notice::Unheard,
+            announced,
+            Notice::Unheard,
+            committed(&last),
+            released
+        ]
+    );
+}
+
+/// Any role that may connect to a database can listen on a channel, and send on it.
+#[tokio::test]
+async fn a_notification_shows_no_event_and_one_from_another_store_is_not_believed() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (ours, theirs) = (cluster.new_database(), cluster.new_database());
+    let (writer, mut reader) = (node(&ours).await, node(&ours).await);
+    let foreign = node(&theirs).await;
+    let keep_notices = "CREATE TABLE public.sent (words text);
+        CREATE OR REPLACE FUNCTION runstream.announce(_notices text) RETURNS void
+        LANGUAGE sql AS 'INSERT INTO public.sent VALUES (_notices)'";
+    cluster.sql_in(&theirs, keep_notices);
+    foreign.submit("visible", None).await;
+    foreign.commit(append(&foreign.take("visible").await, 0, 1)).await;
+    let words = cluster.sql_in(&theirs, "SELECT words FROM public.sent WHERE words LIKE 'n% d%'");
+    let digest = words.trim().split_once(" d").unwrap().1;
+    let decoded = cluster.sql(&format!("SELECT encode(decode('{digest}', 'base64'), 'escape')"));
+    assert!(!decoded.contains("visible"), "{decoded}");
+
+    cluster.sql_in(&ours, &format!("NOTIFY runstream, 'n0 d{digest}'"));
+    writer.submit("r", None).await;
+    let own = append(&writer.take("r").await, 0, 1);
+    writer.commit(own.clone()).await;
+    assert_eq!(heard_until(&mut reader, &committed(&own)).await, [committed(&own)]);
+}
+
+#[tokio::test]
+async fn many_runs_take_one_statement_to_write_and_none_to_follow_and_one_to_read() {
     let Some(cluster) = Postgres::shared() else { return };
     let (ear, wire, url) = (Wire::to(cluster), Wire::to(cluster), cluster.new_database());
     let writer = node(&format!("{}&lease=60", wire.url(&url))).await;
-    let ids: Vec<_> = (0..100).map(|number| format!("{number:0100}")).collect();
+    // They compress so badly that a commit of all of them needs several notifications.
+    let mut random = fastrand::Rng::with_seed(1);
+    let ids: Vec<String> =
+        (0..100).map(|_| (0..250).map(|_| random.alphanumeric()).collect()).collect();
     join_all(ids.iter().map(|id| writer.submit(id, None))).await;
     let claimed = writer.claim().await;
     let mut reader = node(&format!("{}&lease=60", ear.url(&url))).await;
-    // The second commit names more runs than one notification can.
     for (after, runs) in [(0, &claimed[..10]), (0, &claimed[10..]), (1, &claimed[..])] {
-        let appends = runs.iter().map(|run| append(&run.lease, after, after + 1));
-        writer.store.commit(appends.collect()).await.unwrap();
-        for run in runs {
-            reader.hear(Notice::Appended(run.lease.run.clone())).await;
+        let appends = Vec::from_iter(runs.iter().map(|run| append(&run.lease, after, after + 1)));
+        writer.store.commit(appends.clone().into()).await.unwrap();
+        for append in &appends {
+            reader.hear(committed(append)).await;
         }
     }
-    assert_eq!((wire.statements("SELECT * FROM runstream.append("), ear.notifications()), (3, 3));
+    assert_eq!(wire.statements("SELECT * FROM runstream.append("), 3);
+    assert!(ear.notifications() >= 7);
 
     let chunks = join_all(claimed.iter().map(|run| reader.store.read(&run.lease.run, 0))).await;
     assert!(chunks.into_iter().all(|chunk| chunk.unwrap().lines.len() == 2));

@@ -45,11 +45,15 @@ impl Database {
         } else {
             self.count("repeated commits");
         }
-        match append.release {
-            Some(_) => self.notices.push((Notice::Released(lease.run.clone()), author)),
-            None if lines.is_empty() => {}
-            None => self.notices.push((Notice::Appended(lease.run.clone()), author)),
-        }
+        let (run, finished) = (lease.run.clone(), status.is_finished());
+        // As in PostgreSQL, only small appends travel with their notice.
+        let added = match lines.len() {
+            0 => None,
+            1..=2 => Some(Notice::Committed { run, lines: lines.clone(), finished }),
+            _ => Some(Notice::Appended(run)),
+        };
+        let released = append.release.map(|_| Notice::Released(lease.run.clone()));
+        self.notices.extend(added.into_iter().chain(released).map(|notice| (notice, author)));
         Appended::Committed { unread }
     }
 

@@ -10,6 +10,7 @@ use crate::wire::{
     json::{Str, count, list, string, value},
     openai::reported_cost,
     output::UNSENT,
+    pattern::{Match, Pattern},
 };
 
 #[derive(Default, Deserialize)]
@@ -41,6 +42,28 @@ struct Delta<'a> {
     container: Option<&'a RawValue>,
 }
 
+/// The field of a delta that holds its text.
+#[derive(Clone, Copy)]
+enum Field {
+    Text,
+    Thinking,
+    PartialJson,
+}
+
+impl Delta<'_> {
+    /// Its text, if it adds nothing else to a block.
+    fn only_text(&self) -> Option<(&str, Field)> {
+        let rare = [&self.signature, &self.content, &self.encrypted_content];
+        match (&*self.text, &*self.thinking, &*self.partial_json) {
+            _ if self.citation.is_some() || rare.iter().any(|it| !it.is_empty()) => None,
+            (text, "", "") => Some((text, Field::Text)),
+            ("", text, "") => Some((text, Field::Thinking)),
+            ("", "", text) => Some((text, Field::PartialJson)),
+            _ => None,
+        }
+    }
+}
+
 enum Block {
     /// It begins at the byte `from` of the response's text.
     Text {
@@ -66,6 +89,8 @@ enum Block {
 
 #[derive(Default)]
 pub(crate) struct AnthropicDecoder {
+    /// With the index of the block.
+    pattern: Pattern<(Option<u64>, Field)>,
     open: Vec<(Option<u64>, Block)>,
     /// Other servers close a call that was cut off, so only a later block shows that it is whole.
     closed_call: Option<usize>,
@@ -77,6 +102,20 @@ pub(crate) struct AnthropicDecoder {
 }
 
 impl Decoder for AnthropicDecoder {
+    fn familiar_event(&mut self, data: &[u8], output: &mut Output) -> bool {
+        let Some(Match { meaning: (index, field), text, .. }) = self.pattern.read(data) else {
+            return false;
+        };
+        let mut delta = Delta::default();
+        match field {
+            Field::Text => delta.text = text.into(),
+            Field::Thinking => delta.thinking = text.into(),
+            Field::PartialJson => delta.partial_json = text.into(),
+        }
+        self.delta(index, delta, output);
+        true
+    }
+
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
         if data == "[DONE]" {
             return Ok(Flow::End);
@@ -85,7 +124,11 @@ impl Decoder for AnthropicDecoder {
         Fault::check(event.error)?;
         match &*event.kind {
             "content_block_delta" => {
-                self.delta(event.index, event.delta.unwrap_or_default(), output)
+                let delta = event.delta.unwrap_or_default();
+                if let Some((text, field)) = delta.only_text() {
+                    self.pattern.learn(data, text, (event.index, field));
+                }
+                self.delta(event.index, delta, output);
             }
             "content_block_start" => self.start(event.index, value(event.content_block)?, output),
             "content_block_stop" => {

@@ -1,7 +1,10 @@
 //! Sorts fragments of tool calls into calls. Servers repeat, omit and reuse both index and id, so
 //! each is only a hint.
 
-use std::{collections::HashMap, mem::take};
+use std::{
+    collections::{BTreeMap, HashMap},
+    mem::take,
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -28,10 +31,39 @@ struct Function<'a> {
     arguments: Option<&'a RawValue>,
 }
 
+impl Fragment<'_> {
+    /// One that says nothing but its index.
+    pub(super) fn at(index: Option<i64>) -> Self {
+        Self { index, ..Self::default() }
+    }
+
+    pub(super) fn arguments(&self) -> serde_json::Result<String> {
+        match self.function.as_ref().and_then(|it| it.arguments).map_or("", RawValue::get) {
+            string if string.starts_with('"') => serde_json::from_str(string),
+            object => Ok(object.to_owned()),
+        }
+    }
+
+    /// Its arguments as they stand between their quotes, if it has only them and its index.
+    pub(super) fn only_arguments(&self) -> Option<&str> {
+        let Self {
+            index: _,
+            id,
+            function: Some(Function { name, arguments }),
+            extra_content: None,
+        } = self
+        else {
+            return None;
+        };
+        let quoted = arguments.filter(|_| id.is_empty() && name.is_empty())?.get();
+        quoted.strip_prefix('"')?.strip_suffix('"')
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Calls {
     calls: Vec<Call>,
-    by_index: HashMap<i64, usize>,
+    by_index: BTreeMap<i64, usize>,
     by_id: HashMap<String, usize>,
     latest: Option<usize>,
 }
@@ -49,17 +81,9 @@ struct Call {
 }
 
 impl Calls {
-    pub(super) fn push(
-        &mut self,
-        fragment: Fragment<'_>,
-        output: &mut Output,
-    ) -> serde_json::Result<()> {
+    pub(super) fn push(&mut self, fragment: Fragment<'_>, arguments: String, output: &mut Output) {
         let Fragment { index, id, function, extra_content } = fragment;
-        let Function { name, arguments } = function.unwrap_or_default();
-        let arguments = match arguments.map_or("", RawValue::get) {
-            string if string.starts_with('"') => serde_json::from_str(string)?,
-            object => object.to_owned(),
-        };
+        let name = function.unwrap_or_default().name;
         let place = self.continued(index, &id, &name, &arguments).unwrap_or_else(|| {
             self.calls.push(Call::default());
             self.calls.len() - 1
@@ -90,7 +114,6 @@ impl Calls {
                 }
             }
         }
-        Ok(())
     }
 
     /// The call that a fragment belongs to; `None` if it starts one.

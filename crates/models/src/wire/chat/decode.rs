@@ -5,8 +5,6 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     calls::{Calls, Fragment},
-    envelope::Envelope,
-    pattern::Pattern,
     place,
     sources::{self, Sources},
     think::{Span, ThinkTags},
@@ -16,6 +14,7 @@ use crate::wire::{
     json::{Alternative, Content, First, Str, count, list, string, value},
     openai,
     output::Prose,
+    pattern::{Match, Pattern},
 };
 
 /// A field that most chunks lack. Serde moves a chunk many times, which is cheap only if it is small.
@@ -32,41 +31,60 @@ struct Chunk<'a> {
     error: Rare<&'a RawValue>,
 }
 
+/// The field of a delta that holds its text.
+#[derive(Clone, Copy)]
+enum Field {
+    Content,
+    Reasoning { place: &'static str },
+    Arguments { index: Option<i64> },
+}
+
 impl Chunk<'_> {
-    fn has_only_choices(&self) -> bool {
-        let Self { choices: _, usage, x_groq, citations, search_results, error } = self;
-        [usage, x_groq, citations, search_results, error].iter().all(|field| field.is_none())
+    /// Its text, if it says nothing else.
+    fn only_text(&self) -> Option<(&str, Field)> {
+        let Self {
+            choices,
+            usage: None,
+            x_groq: None,
+            citations: None,
+            search_results: None,
+            error: None,
+        } = self
+        else {
+            return None;
+        };
+        let Choice { delta: Some(delta), finish_reason: None, error: None, .. } =
+            choices.0.as_ref()?
+        else {
+            return None;
+        };
+        let Delta {
+            content: Content::Text(content),
+            refusal: None,
+            reasoning_content,
+            reasoning,
+            reasoning_details: None,
+            tool_calls,
+            annotations: None,
+            images: None,
+            executed_tools: None,
+        } = delta
+        else {
+            return None;
+        };
+        match (reasoning_content, reasoning, tool_calls.as_deref().map(Vec::as_slice)) {
+            (None, None, None) => Some((content, Field::Content)),
+            _ if !content.is_empty() => None,
+            (Some(text), None, None) => {
+                Some((text, Field::Reasoning { place: place::REASONING_CONTENT }))
+            }
+            (None, Some(text), None) => Some((text, Field::Reasoning { place: place::REASONING })),
+            (None, None, Some([call])) => {
+                Some((call.only_arguments()?, Field::Arguments { index: call.index }))
+            }
+            _ => None,
+        }
     }
-}
-
-fn says_nothing(chunk: &str) -> bool {
-    serde_json::from_str(chunk)
-        .is_ok_and(|it: Chunk<'_>| it.choices.0.is_none() && it.has_only_choices())
-}
-
-/// If a chunk says nothing but some text with no escapes: its length, and that of what follows it.
-fn only_text(chunk: &Chunk<'_>, json: &str) -> Option<(usize, usize)> {
-    let choice = chunk.choices.0.as_ref().filter(|_| chunk.has_only_choices())?;
-    let Choice { delta: Some(delta), finish_reason: None, error: None, .. } = choice else {
-        return None;
-    };
-    let Delta {
-        content: Content::Text(text),
-        refusal: None,
-        reasoning_content: None,
-        reasoning: None,
-        reasoning_details: None,
-        tool_calls: None,
-        annotations: None,
-        images: None,
-        executed_tools: None,
-    } = delta
-    else {
-        return None;
-    };
-    // Text with an escape is a copy, which lies outside the JSON.
-    let start = json.as_bytes().element_offset(text.as_bytes().first()?)?;
-    Some((text.len(), json.len() - start - text.len()))
 }
 
 /// Has a `delta` in a stream. The `message` of a whole response is read apart, since some streams
@@ -109,8 +127,7 @@ fn filled(text: Rare<Str<'_>>) -> Option<String> {
 
 #[derive(Default)]
 pub(crate) struct ChatDecoder {
-    pattern: Pattern,
-    envelope: Option<Box<Envelope>>,
+    pattern: Pattern<Field>,
     prose: Prose,
     tags: ThinkTags,
     calls: Calls,
@@ -122,7 +139,14 @@ pub(crate) struct ChatDecoder {
 
 impl Decoder for ChatDecoder {
     fn familiar_event(&mut self, data: &[u8], output: &mut Output) -> bool {
-        self.pattern.text_of(data).map(|text| self.content(text.into(), output)).is_some()
+        let Some(Match { meaning, text, .. }) = self.pattern.read(data) else { return false };
+        match meaning {
+            Field::Content => self.content(text, output),
+            Field::Reasoning { .. } if text.is_empty() => {}
+            Field::Reasoning { place } => drop(think(&mut self.prose, text, place, output)),
+            Field::Arguments { index } => self.call(Fragment::at(index), text, output),
+        }
+        true
     }
 
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
@@ -130,20 +154,11 @@ impl Decoder for ChatDecoder {
             output.finish.get_or_insert(Finish::Stop);
             return Ok(Flow::End);
         }
-        let mut envelope = self.envelope.take().unwrap_or_default();
-        let json = envelope.strip(data, says_nothing);
-        let outcome = match serde_json::from_str(json) {
-            Ok(chunk) => {
-                if let Some((length, following)) = only_text(&chunk, json) {
-                    let end = data.len() - following;
-                    self.pattern.learn(data, end - length..end);
-                }
-                self.chunk(chunk, output)
-            }
-            Err(error) => Err(error.into()),
-        };
-        self.envelope = Some(envelope);
-        outcome.map(|()| Flow::More)
+        let chunk: Chunk<'_> = serde_json::from_str(data)?;
+        if let Some((text, field)) = chunk.only_text() {
+            self.pattern.learn(data, text, field);
+        }
+        self.chunk(chunk, output).map(|()| Flow::More)
     }
 
     fn document(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
@@ -240,11 +255,16 @@ impl ChatDecoder {
             self.prose.text(text, output);
         }
         for fragment in delta.tool_calls.into_iter().flat_map(|calls| *calls) {
-            self.release_held_text(output);
-            self.prose.close(output);
-            self.calls.push(fragment, output)?;
+            let arguments = fragment.arguments()?;
+            self.call(fragment, arguments, output);
         }
         Ok(())
+    }
+
+    fn call(&mut self, fragment: Fragment<'_>, arguments: String, output: &mut Output) {
+        self.release_held_text(output);
+        self.prose.close(output);
+        self.calls.push(fragment, arguments, output);
     }
 
     fn content(&mut self, text: String, output: &mut Output) {

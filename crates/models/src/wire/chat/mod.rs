@@ -3,8 +3,6 @@
 mod calls;
 mod decode;
 mod encode;
-mod envelope;
-mod pattern;
 mod sources;
 mod think;
 

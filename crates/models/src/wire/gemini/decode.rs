@@ -8,6 +8,7 @@ use crate::wire::{
     Decoder, Fault, Flow, Output,
     json::{Alternative, First, Str, list, value},
     output::Prose,
+    pattern::{Match, Pattern},
 };
 
 #[derive(Default, Deserialize)]
@@ -77,6 +78,43 @@ struct Counts {
     candidates_tokens_details: Option<Vec<Value>>,
 }
 
+/// What a chunk of text says besides.
+#[derive(Clone, Copy)]
+struct Meaning {
+    thought: Option<bool>,
+    usage: Option<Usage>,
+}
+
+impl Chunk<'_> {
+    /// Its text, if it says nothing else but its counts of tokens.
+    fn only_text(&self) -> Option<(&str, Meaning)> {
+        let Self { candidates, usage_metadata: counts, prompt_feedback: None, error: None } = self
+        else {
+            return None;
+        };
+        let Candidate {
+            content: Some(Parts { parts: Some(parts) }),
+            finish_reason,
+            grounding_metadata: None,
+            url_context_metadata: None,
+            citation_metadata: None,
+            ..
+        } = candidates.0.as_ref()?
+        else {
+            return None;
+        };
+        let [Part { text: Some(text), thought, thought_signature, function_call: None }] =
+            &parts[..]
+        else {
+            return None;
+        };
+        let has_images = counts.as_ref().and_then(Counts::image_tokens).is_some();
+        let meaning = Meaning { thought: *thought, usage: counts.as_ref().map(Counts::usage) };
+        (finish_reason.is_empty() && thought_signature.is_empty() && !has_images)
+            .then_some((text, meaning))
+    }
+}
+
 /// A call whose arguments are still arriving.
 struct OpenCall {
     block: usize,
@@ -86,12 +124,26 @@ struct OpenCall {
 
 #[derive(Default)]
 pub(crate) struct GeminiDecoder {
+    pattern: Pattern<Meaning>,
     prose: Prose,
     call: Option<OpenCall>,
     grounding: Option<Box<Grounding>>,
 }
 
 impl Decoder for GeminiDecoder {
+    fn familiar_event(&mut self, data: &[u8], output: &mut Output) -> bool {
+        let Some(Match { meaning, text, more_tokens }) = self.pattern.read(data) else {
+            return false;
+        };
+        let part = Part { text: Some(text.into()), thought: meaning.thought, ..Part::default() };
+        let is_read = self.part(part, &Value::Null, output).is_ok();
+        if let Some(mut usage) = meaning.usage {
+            usage.output_tokens = usage.output_tokens.saturating_add(more_tokens);
+            output.usage(usage);
+        }
+        is_read
+    }
+
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
         if data == "[DONE]" {
             return Ok(Flow::End);
@@ -128,6 +180,9 @@ impl GeminiDecoder {
     /// False if the chunk has no candidate.
     fn chunk(&mut self, data: &str, output: &mut Output) -> Result<bool, Fault> {
         let chunk: Chunk<'_> = serde_json::from_str(data)?;
+        if let Some((text, meaning)) = chunk.only_text() {
+            self.pattern.learn(data, text, meaning);
+        }
         let has_candidate = chunk.candidates.0.is_some();
         let candidate = chunk.candidates.0.unwrap_or_default();
         let parts = candidate.content.and_then(|content| content.parts).unwrap_or_default();

@@ -8,6 +8,7 @@ use crate::wire::{
     Decoder, Fault, Flow, Output,
     json::{Str, list, string, value},
     openai,
+    pattern::{Match, Pattern},
 };
 
 #[derive(Default, Deserialize)]
@@ -54,11 +55,21 @@ struct Item {
 
 #[derive(Default)]
 pub(crate) struct ResponsesDecoder {
+    /// With the index of the item.
+    pattern: Pattern<(Kind, u64)>,
     items: Vec<Item>,
     refused: bool,
 }
 
 impl Decoder for ResponsesDecoder {
+    fn familiar_event(&mut self, data: &[u8], output: &mut Output) -> bool {
+        let Some(Match { meaning: (kind, index), text, .. }) = self.pattern.read(data) else {
+            return false;
+        };
+        let item = self.items.iter_mut().rfind(|it| it.kind == kind && it.index == Some(index));
+        item.map(|item| item.add(text, output)).is_some()
+    }
+
     fn event(&mut self, data: &str, output: &mut Output) -> Result<Flow, Fault> {
         if data == "[DONE]" {
             return Ok(Flow::End);
@@ -67,9 +78,7 @@ impl Decoder for ResponsesDecoder {
         Fault::check(event.error)?;
         let (index, id) = (event.output_index, &*event.item_id);
         match event.kind.strip_prefix("response.").unwrap_or(&event.kind) {
-            "output_text.delta" => {
-                self.item(Kind::Message, index, id).add(event.delta.into_string(), output)
-            }
+            "output_text.delta" => self.delta(Kind::Message, data, event, output),
             "output_text.annotation.added" => {
                 self.item(Kind::Message, index, id).annotations.push(value(event.annotation)?);
             }
@@ -78,11 +87,9 @@ impl Decoder for ResponsesDecoder {
                 self.item(Kind::Message, index, id).add(event.delta.into_string(), output);
             }
             "reasoning_summary_text.delta" | "reasoning_text.delta" | "reasoning.delta" => {
-                self.item(Kind::Reasoning, index, id).add(event.delta.into_string(), output);
+                self.delta(Kind::Reasoning, data, event, output);
             }
-            "function_call_arguments.delta" => {
-                self.item(Kind::Call, index, id).add(event.delta.into_string(), output);
-            }
+            "function_call_arguments.delta" => self.delta(Kind::Call, data, event, output),
             "function_call_arguments.done" => {
                 self.item(Kind::Call, index, id).fill(|| event.arguments.into_string(), output);
             }
@@ -116,6 +123,13 @@ impl Decoder for ResponsesDecoder {
 }
 
 impl ResponsesDecoder {
+    fn delta(&mut self, kind: Kind, data: &str, event: Event<'_>, output: &mut Output) {
+        if let Some(index) = event.output_index {
+            self.pattern.learn(data, &event.delta, (kind, index));
+        }
+        self.item(kind, event.output_index, &event.item_id).add(event.delta.into_string(), output);
+    }
+
     fn item(&mut self, kind: Kind, index: Option<u64>, id: &str) -> &mut Item {
         let place = self.place(kind, index, id);
         &mut self.items[place]

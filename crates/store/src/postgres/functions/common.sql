@@ -28,15 +28,19 @@ BEGIN
     RAISE USING ERRCODE = 'RS001', MESSAGE = _why, DETAIL = _what;
 END $$;
 
--- Sends a transaction's one notification, whose words notices.rs reads.
+-- Sends a transaction's words to every node, in the form that notices.rs reads. They are ASCII.
 CREATE FUNCTION announce(_notices text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    _size constant int := 7900;
+    _bytes constant bytea := convert_to(_notices, 'UTF8');
+    _pieces constant int := (length(_bytes) + _size - 1) / _size;
 BEGIN
-    IF octet_length(_notices) >= 8000 THEN
-        INSERT INTO bulletins (id, notices) VALUES (nextval('bulletin_ids'), _notices)
-        RETURNING 'b' || id INTO _notices;
-    END IF;
-    IF _notices <> '' THEN
+    IF _pieces = 1 THEN
         PERFORM pg_notify('runstream', _notices);
+    ELSE
+        PERFORM pg_notify('runstream', piece % _pieces || ' '
+            || convert_from(substr(_bytes, (piece - 1) * _size + 1, _size), 'UTF8'))
+        FROM generate_series(1, _pieces) piece;
     END IF;
 END $$;
 

@@ -61,7 +61,7 @@ END $$;
 CREATE FUNCTION renew(
     _node bigint, _capacity bigint, _seconds float8, _ticket bigint, _is_first boolean,
     OUT joined timestamptz, OUT sees_expired boolean, OUT sees_claimable boolean,
-    OUT commanded text[], OUT command_numbers bigint[]
+    OUT commanded text[], OUT command_numbers bigint[], OUT seconds_to_expiry float8
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _lease constant interval := make_interval(secs => _seconds);
@@ -84,12 +84,12 @@ BEGIN
             SELECT key FROM runs WHERE lost_by = _node FOR NO KEY UPDATE SKIP LOCKED));
     END IF;
     sees_expired := _judges_from <= now() AND EXISTS (SELECT FROM nodes WHERE expires_at < now());
+    SELECT extract(epoch FROM min(expires_at) - now()) INTO seconds_to_expiry
+    FROM nodes WHERE expires_at >= now();
     sees_claimable := EXISTS (SELECT FROM runs WHERE claimable);
     SELECT coalesce(array_agg(id), '{}'), coalesce(array_agg(last_command), '{}')
     INTO commanded, command_numbers
     FROM runs WHERE node = _node AND last_command > 0;
-    DELETE FROM bulletins WHERE id = ANY (ARRAY(
-        SELECT id FROM bulletins WHERE posted_at < now() - interval '30 s' FOR UPDATE SKIP LOCKED));
     -- By this, a node knows that it would hear other notifications too.
     PERFORM pg_notify('runstream', '');
 END $$;

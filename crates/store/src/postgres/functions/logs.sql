@@ -20,7 +20,7 @@ END $$;
 -- Those that only add to a tail come first, and are written by one statement. `fenced` has the keys
 -- of the refused ones. The others, from `_ids` on, each have an entry in `outcomes`.
 CREATE FUNCTION append(
-    _nodes bigint[], _notices text,
+    _nodes bigint[], _digest text,
     _tail_runs bigint[], _tail_tokens bigint[], _tail_afters bigint[], _tail_lasts bigint[],
     _tail_lines bytea[],
     _ids text[], _tokens bigint[], _afters bigint[], _lasts bigint[], _lines bytea[],
@@ -38,6 +38,7 @@ DECLARE
     _queues boolean := false;
     _pending text[];
     _applied text[] := '{}';
+    _notices text := '';
 BEGIN
     PERFORM pg_advisory_xact_lock('nodes'::regclass::int, id::int) FROM unnest(_nodes) id;
     WITH checked AS (
@@ -143,6 +144,11 @@ BEGIN
     END IF;
     IF _spending IS NOT NULL THEN
         PERFORM spend(_nodes[1], _applied, _spending);
+    END IF;
+    IF _digest IS NOT NULL THEN
+        -- Readers are shown what a digest holds, so it is sent only if all of that is in the logs.
+        _notices := concat('n', _nodes[1], CASE WHEN fenced = '{}' AND outcomes <@ '{committed,unread}'
+            THEN ' d' || _digest ELSE ' u' END, _notices);
     END IF;
     PERFORM announce(_notices || CASE WHEN _queues THEN ' q' ELSE '' END);
 END $$;

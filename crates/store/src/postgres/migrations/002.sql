@@ -99,8 +99,6 @@ CREATE INDEX search ON message_words
 USING gin (array_to_tsvector(string_to_array(words, '%20') || ('~' || hashtext(owner)::text)))
 WITH (gin_pending_list_limit = 32768);
 ALTER TABLE message_words ALTER words SET STORAGE EXTERNAL;
-ALTER TABLE bulletins ALTER notices SET STORAGE EXTERNAL;
-ALTER TABLE bulletins SET (toast_tuple_target = 8160);
 -- The words of a title that the session was given. Any other title is the start of a message.
 ALTER TABLE sessions ADD title_words text;
 CREATE INDEX sessions_renamed ON sessions (owner) WHERE title_words IS NOT NULL;
@@ -185,3 +183,6 @@ CREATE TABLE deliveries (
 ) WITH (vacuum_truncate = false);
 CREATE INDEX deliveries_due ON deliveries (owner, due_at);
 CREATE INDEX deliveries_by_run ON deliveries (run);
+
+DROP TABLE bulletins;
+DROP SEQUENCE bulletin_ids;
