@@ -11,11 +11,12 @@ use tokio::{
 use crate::{
     Host, HostError, Observer, Webhook,
     blobs::Blobs,
-    commit::{Committer, Pacing},
+    commit::Committer,
     drive::{InputLimit, Isolation, Phase, Services},
     host::{Limits, Parts, Tasks},
     maintenance,
     observe::Monitor,
+    pacing::Pacing,
     producer::{AgentProducer, Queues},
     read::{Feeds, ReadQueues, Source},
     schedule::Scheduler,
@@ -275,8 +276,8 @@ impl HostBuilder {
         background.spawn(scheduler.clone().listen(member.notices));
         check_workspaces(&host).await?;
 
-        scheduling.spawn(scheduler.clone().run(member.node));
         let pacing = Pacing { longest: member.commit_interval, fixed: self.commit_interval };
+        scheduling.spawn(scheduler.clone().run(member.node, pacing));
         background.spawn(services.committer.clone().run(pacing, move || scheduler.running()));
         background.spawn(maintenance::purge(services.clone()));
         background.spawn(maintenance::expire_uploads(services.clone()));

@@ -14,32 +14,10 @@ use runstream_protocol::{Event, Timestamp, api::RunStatus};
 use runstream_store::{Append, Appended, Lease, Lines, LinesWriter, Repository, StoreError};
 use tokio::{
     sync::{Notify, oneshot, watch},
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 
-use crate::{RunLabel, backoff::Backoff, observe::Monitor, read::Feed};
-
-/// With this many runs, commits are as far apart as their store allows.
-const BUSY_RUNS: u32 = 500;
-/// A timer can be this late, so a shorter wait is left out.
-const TIMER_TICK: Duration = Duration::from_millis(1);
-
-/// How far apart commits are. Each costs a few pages and an fsync, however little it holds. So a host
-/// with few runs commits as soon as the store is free, and a busy one saves by waiting.
-pub(crate) struct Pacing {
-    /// The interval of a busy host.
-    pub(crate) longest: Duration,
-    /// The user's own interval for deltas.
-    pub(crate) fixed: Option<Duration>,
-}
-
-impl Pacing {
-    /// The interval if a run waits for the commit, and if none does.
-    fn intervals(&self, running: usize) -> (Duration, Duration) {
-        let usual = self.longest * running.min(BUSY_RUNS as usize) as u32 / BUSY_RUNS;
-        self.fixed.map_or((usual, usual), |fixed| (usual.min(fixed), fixed))
-    }
-}
+use crate::{RunLabel, backoff::Backoff, observe::Monitor, pacing::Pacing, read::Feed};
 
 /// A run whose lease this host holds.
 pub(crate) struct OwnedRun {
@@ -191,13 +169,11 @@ impl Committer {
         let mut began: Option<Instant> = None;
         loop {
             self.has_work.notified().await;
-            let (if_awaited, if_not) = pacing.intervals(running());
-            let rest_of = |interval: Duration| interval.checked_sub(began?.elapsed() + TIMER_TICK);
-            if let Some(rest) = rest_of(if_awaited) {
-                sleep(rest).await;
-            }
-            if let Some(rest) = rest_of(if_not) {
-                timeout(rest, self.has_waiter.notified()).await.ok();
+            if let Some(began) = began {
+                pacing.wait(began, running()).await;
+                if let Some(rest) = pacing.rest_for_deltas(began) {
+                    timeout(rest, self.has_waiter.notified()).await.ok();
+                }
             }
             let runs = std::mem::take(&mut *self.buffering.lock());
             if !runs.is_empty() || self.failure().is_some() {

@@ -21,6 +21,7 @@ mod history;
 mod host;
 mod maintenance;
 mod observe;
+mod pacing;
 mod producer;
 mod read;
 mod schedule;

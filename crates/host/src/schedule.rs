@@ -15,6 +15,7 @@ use tokio::{
     runtime::{Handle, RuntimeFlavor},
     sync::Notify,
     task::JoinSet,
+    time::Instant,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +24,7 @@ use crate::{
     backoff::Backoff,
     commit::OwnedRun,
     drive::{Driver, Phase, Services},
+    pacing::Pacing,
     read::Feeds,
 };
 
@@ -74,10 +76,11 @@ impl Scheduler {
     }
 
     /// Claims runs and drives them. It returns once a shutdown has begun and the last one has gone.
-    pub(crate) async fn run(self: Arc<Self>, node: NodeId) {
+    pub(crate) async fn run(self: Arc<Self>, node: NodeId, pacing: Pacing) {
         let (mut drivers, mut serial, mut backoff) = (JoinSet::new(), 0, Backoff::default());
         while self.services.phase() == Phase::Serving {
             while drivers.try_join_next().is_some() {}
+            let began = Instant::now();
             let claimed = match self.claim(node, serial).await {
                 Ok(claimed) => claimed,
                 Err(error) => {
@@ -93,6 +96,7 @@ impl Scheduler {
             for run in claimed {
                 drivers.spawn(self.clone().start_driver(run));
             }
+            pacing.wait(began, self.running()).await;
         }
         while drivers.join_next().await.is_some() {}
     }

@@ -122,6 +122,7 @@ impl UsageFilter {
 
     /// The statement, which both databases take. `$1` to `$8` are the owner, the user, the agent, the
     /// first and last day, the limit, the offset and the model.
+    #[cfg(any(feature = "postgres", feature = "sqlite"))]
     pub(crate) fn sql(&self, table: &str) -> String {
         let labels = [("user_id", "text"), ("agent", "text"), ("model", "text"), ("day", "bigint")];
         let labels = labels.map(|(column, kind)| match self.columns.contains(&column) {

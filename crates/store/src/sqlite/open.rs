@@ -44,7 +44,7 @@ pub(super) fn open(given: &Path) -> Result<Opened> {
     // A smaller checkpoint causes a shorter pause, and a larger one writes busy pages less often.
     db.execute_batch(
         "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-         PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 768;
+         PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 512;
          PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;",
     )?;
     let secret = transaction(&db, || {

@@ -12,7 +12,9 @@ use super::{sql::Sql, writer::Writer};
 use crate::Result;
 
 /// The write-ahead log is emptied at a quarter of this. The reserve is at most an eighth of the disk.
-const RESERVE_BYTES: u64 = 4 << 20;
+const RESERVE_BYTES: u64 = 8 << 20;
+/// A store of less than this gives up its reserve when it closes.
+const SMALL_STORE_BYTES: u64 = 1 << 20;
 /// The reserve covers a write that is smaller than this.
 const LARGE_WRITE_PAGES: u64 = 64;
 
@@ -67,7 +69,7 @@ impl Writer {
     /// Deleting from a small store frees less than the reserve takes, and the terminal keeps many such.
     pub(super) fn release_reserve_if_small(&self) {
         let bytes = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        if self.db.number(bytes, []).is_ok_and(|bytes| (bytes as u64) < RESERVE_BYTES / 4) {
+        if self.db.number(bytes, []).is_ok_and(|bytes| (bytes as u64) < SMALL_STORE_BYTES) {
             self.reserve.release();
         }
     }

@@ -132,6 +132,27 @@ async fn lost_notifications_only_delay() {
     assert_eq!(wire.notifications(), 0);
 }
 
+#[tokio::test]
+async fn a_node_that_takes_no_notifications_cannot_fill_the_databases_queue() {
+    let Some(cluster) = Postgres::shared() else { return };
+    let (wire, url) = (Wire::to(cluster), cluster.new_database());
+    let _far = node(&format!("{}&lease=60", wire.url(&url))).await;
+    let _near = node(&format!("{url}?lease=1")).await;
+    let listening = "SELECT count(*) FROM pg_stat_activity
+        WHERE datname = current_database() AND query = 'LISTEN runstream' AND backend_start < 'TIME'";
+    let listening = listening.replace("TIME", &cluster.sql("SELECT now()"));
+    assert_eq!(cluster.sql_in(&url, &listening), "2");
+    wire.set_cut(true);
+    let flood = "SELECT count(pg_notify('runstream', repeat('x', 7000) || n)) FROM generate_series(1, 100) n";
+    let ended = async {
+        while cluster.sql_in(&url, &listening) == "2" {
+            cluster.sql_in(&url, flood);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), ended).await.unwrap();
+}
+
 fn committed(append: &Append) -> Notice {
     let (run, lines) = (append.lease.run.clone(), append.lines.clone());
     Notice::Committed { run, lines, finished: append.status().is_finished() }

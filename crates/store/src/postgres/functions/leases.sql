@@ -33,6 +33,9 @@ END $$;
 
 -- A node can fall silent in the last bytes of a statement, which then keeps its locks until TCP
 -- gives up. This ends such statements, if they are calls of these functions by the same role.
+--
+-- It also ends a connection that takes no more notifications. PostgreSQL would keep them all for it,
+-- and refuse every commit once its queue was full.
 CREATE FUNCTION end_stranded(_seconds float8) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
@@ -40,6 +43,9 @@ BEGIN
         AND state = 'active' AND wait_event_type = 'Client' AND query ~ '\srunstream\.\w+\('
         AND query_start < now() - make_interval(secs => _seconds)
         AND (backend_xid IS NOT NULL OR pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory'));
+    PERFORM pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE datname = current_database() AND usename = session_user
+        AND query = 'LISTEN runstream' AND wait_event = 'ClientWrite';
 END $$;
 
 CREATE FUNCTION evict_expired() RETURNS bigint[] LANGUAGE plpgsql AS $$
