@@ -48,6 +48,9 @@ pub struct Progress {
     pub error: Option<ErrorInfo>,
     /// The run's `output`, as it is shown.
     pub output: Option<String>,
+    /// The number of the latest steering message in the log. They are logged in order, so a withdrawal
+    /// of this or an earlier one that no commit has consumed came too late.
+    pub last_steering: u64,
     /// The run could not answer a steering message. It is kept in a column of its own.
     #[serde(skip)]
     pub refuses_steering: bool,

@@ -1,6 +1,8 @@
 //! The form in which events are stored and shared: one line of JSON each. The line of a provisional
 //! event starts with a space, so that it can be passed over without being parsed.
 
+use std::fmt;
+
 use bytes::Bytes;
 use runstream_protocol::Event;
 
@@ -9,11 +11,18 @@ use crate::Result;
 const PROVISIONAL: u8 = b' ';
 
 /// Consecutive events of one run, encoded. Cloning it copies nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Lines {
     after: u64,
     last: u64,
     bytes: Bytes,
+}
+
+/// Without the events, which hold what users wrote.
+impl fmt::Debug for Lines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Lines({}..={})", self.after + 1, self.last)
+    }
 }
 
 /// One encoded event.

@@ -32,6 +32,8 @@ pub struct RunRow {
     pub cancelled: bool,
     /// See [`Progress::refuses_steering`].
     pub refuses_steering: bool,
+    /// See [`Progress::last_steering`].
+    pub last_steering: u64,
     /// Rises when it is given a command, when it ends, and when its pending calls or
     /// `refuses_steering` change.
     pub revision: u64,
@@ -46,6 +48,7 @@ pub struct RunRow {
 impl RunRow {
     /// Fills in the rest of `info`. A call for which a decision waits is no longer pending.
     pub fn with_progress(mut self, progress: Progress) -> Self {
+        self.last_steering = progress.last_steering;
         let Progress { title, mut pending, summary, stop_reason, error, output, .. } = progress;
         let decided: Vec<_> = self.commands.iter().filter_map(|it| it.call_id.as_ref()).collect();
         pending.retain(|request| !decided.contains(&&request.call_id));

@@ -61,6 +61,27 @@ async fn crash_at(agent: &Agent, seq: u64) -> Option<Vec<Event>> {
     Some(events)
 }
 
+#[test]
+fn a_call_that_is_cancelled_as_it_starts_again_is_not_said_never_to_have_run() {
+    let model = two_steps(Reply::new().call("read", json!({})), "Done.");
+    let agent =
+        Agent::builder(model).tool(Effects::default().tool("read").retry_safe()).build().unwrap();
+    let played = block_on(async {
+        let mut events = play_with(agent.run_stream("Go"), |_, _| {}).await.events;
+        events.truncate(
+            events.iter().position(|it| it.kind.type_name() == "tool_completed").unwrap(),
+        );
+        let run = agent.start(RunRequest::resume(Checkpoint::new(Vec::new(), events.clone())));
+        let cancel = |event: &Event, handle: &RunHandle| {
+            if event.kind.type_name() == "tool_called" {
+                handle.cancel();
+            }
+        };
+        play_after(events, run, cancel).await
+    });
+    assert_eq!(played.each("tool_failed", "/kind"), json!(["outcome_unknown"]));
+}
+
 proptest! {
     #![proptest_config(seeded(6))]
 

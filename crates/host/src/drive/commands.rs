@@ -2,7 +2,7 @@
 //! the event that it causes, so a crash can neither lose nor repeat one. There is no I/O here.
 
 use runstream_protocol::RunState;
-use runstream_store::{Command, StoredCommand};
+use runstream_store::{Append, Command, StoredCommand};
 
 use crate::producer::Production;
 
@@ -11,8 +11,8 @@ pub(super) struct Commands {
     last_read: u64,
     /// Those that no event has answered, in order, and whether the producer has accepted each.
     open: Vec<(StoredCommand, bool)>,
-    /// The numbers of the steering messages that have been logged, which it is too late to withdraw.
-    logged_steering: Vec<u64>,
+    /// See [`Progress::last_steering`](runstream_store::Progress::last_steering).
+    last_steering: u64,
     /// The numbers of those that need no event.
     settled: Vec<u64>,
 }
@@ -21,6 +21,19 @@ impl Commands {
     /// The number of the latest one that has been read from the store.
     pub(super) fn last_read(&self) -> u64 {
         self.last_read
+    }
+
+    /// Takes over what an earlier owner had logged.
+    pub(super) fn note_logged_steering(&mut self, last: u64) {
+        self.last_steering = last;
+    }
+
+    /// Has an append say how far its owner has come with them.
+    pub(super) fn write_to(&self, append: &mut Append) {
+        append.commands_read = self.last_read;
+        if let Some(progress) = &mut append.progress {
+            progress.last_steering = self.last_steering;
+        }
     }
 
     /// Gives up on those that cannot be read.
@@ -33,7 +46,7 @@ impl Commands {
         if let Command::Withdraw(steering) = stored.command {
             self.open.retain(|(open, is_accepted)| open.number != steering || *is_accepted);
             let is_with_producer = self.open.iter().any(|(open, _)| open.number == steering);
-            if !is_with_producer && !self.logged_steering.contains(&steering) {
+            if !is_with_producer && steering > self.last_steering {
                 return self.settled.push(stored.number);
             }
         }
@@ -55,8 +68,9 @@ impl Commands {
     ) -> Vec<u64> {
         let mut answered = production.take_answered(state);
         for (stored, _) in self.open.extract_if(.., |(open, _)| answered.contains(&open.number)) {
-            self.logged_steering
-                .extend(matches!(stored.command, Command::Steer(_)).then_some(stored.number));
+            if matches!(stored.command, Command::Steer(_)) {
+                self.last_steering = self.last_steering.max(stored.number);
+            }
         }
         answered.append(&mut self.settled);
         answered

@@ -214,7 +214,7 @@ impl Driver {
         let buffered = self.services.committer.buffer(&self.run, after, |buffer| {
             entry.write_to(buffer);
             buffer.append.consumed.extend(answered);
-            buffer.append.commands_read = self.commands.last_read();
+            self.commands.write_to(&mut buffer.append);
             buffer.lines.byte_len()
         });
         self.commands.deliver(production);
@@ -253,10 +253,11 @@ impl Driver {
         retry(check).await?.map_or(Ok(()), |why| Err(Exit::failed("quota_exceeded", why)))
     }
 
+    /// The next pull may start a tool, so nothing is awaited after the lease has been confirmed.
     async fn handle_wake(&mut self, production: &mut dyn Production) -> Result<(), Exit> {
         self.follow_shutdown(production)?;
-        self.confirm_lease().await?;
         self.fetch_commands().await?;
+        self.confirm_lease().await?;
         self.commands.deliver(production);
         Ok(())
     }
@@ -272,7 +273,12 @@ impl Driver {
 
     async fn fetch_commands(&mut self) -> Result<(), Exit> {
         let (Services { store, blobs, .. }, after) = (&*self.services, self.commands.last_read());
-        for mut stored in retry(|| store.commands(&self.run.lease.run, after)).await? {
+        let found = retry(|| store.commands(&self.run.lease.run, after)).await?;
+        if after == 0 && found.iter().any(|stored| matches!(stored.command, Command::Withdraw(_))) {
+            let run = retry(|| store.run(&self.claimed.owner, &self.run.lease.run)).await?;
+            self.commands.note_logged_steering(run.last_steering);
+        }
+        for mut stored in found {
             let load = || async {
                 match blobs.load(stored.command.clone()).await {
                     // It has been withdrawn since it was read, and its blobs have gone with it.

@@ -136,6 +136,7 @@ impl Record {
             error: ending.and_then(|ending| ending.error.clone()),
             output: ending.map(|_| self.state.output().into()),
             refuses_steering: !self.takes_steering(),
+            ..Progress::default()
         }
     }
 

@@ -94,7 +94,7 @@ impl Driver {
             let committed = self.services.committer.commit(&self.run, self.flushed_seq, |buffer| {
                 entries.into_iter().for_each(|entry| entry.write_to(buffer));
                 buffer.append.release = Some(release);
-                buffer.append.commands_read = self.commands.last_read();
+                self.commands.write_to(&mut buffer.append);
                 buffer.append.consumed = consumed;
             });
             match committed.await {

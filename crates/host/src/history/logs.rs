@@ -1,6 +1,6 @@
 //! Reading the parts of a stored log that a fold needs.
 
-use runstream_protocol::{Event, Message, RunId, RunState};
+use runstream_protocol::{Event, EventKind, Message, RunId, RunState};
 use runstream_store::{Line, Lines, Result, Store, StoreError};
 
 /// Shows `take` the events that follow `after`, up to and including `last`.
@@ -29,13 +29,20 @@ pub(crate) async fn following(store: &dyn Store, run: &RunId, after: u64) -> Res
 }
 
 /// What a new owner needs of a log: all but the deltas of earlier steps, which are never parsed.
+/// Those of a sub-agent that is still at work stay even if they are void, since it numbers on from them.
 pub(crate) async fn checkpoint(store: &dyn Store, run: &RunId, last: u64) -> Result<Vec<Event>> {
     let (mut events, mut unsettled, mut floor) = (Vec::new(), Vec::new(), 0);
+    let mut sub_agents = 0;
     scan(store, run, 0, last, |lines| {
         for line in lines.iter().filter(|line| !line.provisional) {
             let event = line.parse()?;
-            if event.kind.supersedes_all() {
-                (unsettled, floor) = (Vec::new(), line.seq);
+            match &event.kind {
+                EventKind::DelegationStarted { .. } => sub_agents += 1,
+                EventKind::DelegationCompleted { .. } => sub_agents -= 1,
+                kind if kind.supersedes_all() && sub_agents == 0 => {
+                    (unsettled, floor) = (Vec::new(), line.seq)
+                }
+                _ => {}
             }
             events.push(event);
         }

@@ -39,14 +39,15 @@ impl Tenant {
     ) -> Result<Page<SessionMessage>, HostError> {
         let mut session = self.checked(self.view.open_session(id, Runs::All).await)?;
         let mut page = self.checked(self.page(&session, &query).await)?;
-        // A message that moves into its log between two reads is in neither, and changes the version.
+        // The page lacks what was deleted meanwhile. And a message that moves into its log between two
+        // reads is in neither, and changes the version.
         for _ in 1..ATTEMPTS {
-            if session.unfinished.iter().all(|run| run.commands.is_empty()) {
-                break;
-            }
-            let seen = session.version;
-            session = self.checked(self.view.open_session(id, Runs::All).await)?;
-            if session.version == seen {
+            let now = self.checked(self.view.open_session(id, Runs::All).await)?;
+            let seen = std::mem::replace(&mut session, now);
+            let had_commands = seen.unfinished.iter().any(|run| !run.commands.is_empty());
+            if session.info.head == seen.info.head
+                && (session.version == seen.version || !had_commands)
+            {
                 break;
             }
             page = self.checked(self.page(&session, &query).await)?;

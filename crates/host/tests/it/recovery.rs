@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 
 use runstream_agent::ScriptRequest;
+use runstream_store::{Append, Claim, Command, LinesWriter, Release, Store};
 
 use crate::{faulty::*, support::*};
 
@@ -188,4 +189,70 @@ async fn a_run_that_nobody_takes_up_waits_until_it_is_adopted_or_cancelled() {
     let (_host, tenant) = serve(Host::builder(disk.store.clone())).await;
     assert_eq!(tenant.cancel(&left).await.unwrap().status, RunStatus::Queued);
     assert_eq!(ended(&tenant, &left).await.status, RunStatus::Cancelled);
+}
+
+#[tokio::test]
+async fn a_sub_agent_numbers_on_from_its_deltas_though_an_owner_in_between_has_voided_them() {
+    let helper = Script::new().reply(Reply::new().text("Hm").hang()).says("Helped");
+    let lead = Script::new().calls("helper", json!({"task": "Help"})).says("Done");
+    let agent =
+        named(&lead).delegate(named(&helper).name("helper").build().unwrap()).build().unwrap();
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&agent).await;
+    let id = start(&tenant, "hi").await;
+    let mut events = tenant.read(&id, 0).await.unwrap().into_events();
+    let delta = loop {
+        let event = events.next().await.unwrap().unwrap();
+        if event.kind.innermost().type_name() == "text_delta" {
+            break event;
+        }
+    };
+
+    // The second owner is shut down before it comes to the sub-agent.
+    let disk = disk.after_kill().await;
+    let member = disk.store.join(1).await.unwrap();
+    let claim = Claim {
+        node: member.node,
+        serial: 0,
+        room: 1,
+        queues: ["a".into()].into(),
+        log_version: LOG_VERSION,
+        only: None,
+        chosen: None,
+        attempts_cap: 5,
+    };
+    let lease = disk.store.claim(claim).await.unwrap().remove(0).lease;
+    let (mut lines, resumed) =
+        (LinesWriter::new(delta.seq), EventKind::new_run_resumed(ResumeReason::Crash, None));
+    lines.push(&Event::new(delta.seq + 1, id.clone(), delta.time, resumed));
+    let append = Append { release: Some(Release::Handover), ..Append::new(lease, lines.finish()) };
+    disk.store.commit([append].into()).await.unwrap();
+
+    let (_host, tenant) = disk.serve(&agent).await;
+    assert_eq!(ended(&tenant, &id).await.output.unwrap(), "Done");
+}
+
+#[tokio::test]
+async fn a_withdrawal_that_came_too_late_is_reported_by_the_next_owner() {
+    let (disk, effects) = (Disk::new(), Effects::default());
+    let model = Script::new().calls("act", json!({"wait": true})).says("Done").says("Done");
+    let agent = named(&model).tool(effects.tool("act")).build().unwrap();
+    let store = Faulty::new(&disk, |op| match op {
+        Op::Commit(appends) if carries(appends, "user_message") => {
+            Fault::Overtaken(appends[0].lease.run.clone(), Command::Withdraw(1))
+        }
+        Op::Commit(appends) if carries(appends, "run_completed") => Fault::Dies { after: false },
+        _ => Fault::None,
+    });
+    let (_host, tenant) = serve(Host::builder(store.clone()).agent(agent.clone())).await;
+    let id = say(&tenant, "hi", OnBusy::Queue).await;
+    until(&tenant, &id, "tool_called").await;
+    say(&tenant, "oops", OnBusy::Steer).await;
+    effects.gate.cancel();
+    store.dead.cancelled().await;
+
+    let disk = disk.after_kill().await;
+    let (_host, tenant) = disk.serve(&agent).await;
+    let log = wire(&log(&tenant, &id).await);
+    assert!(log.contains("oops") && log.contains("A message was withdrawn too late"), "{log}");
 }

@@ -170,7 +170,7 @@ impl Call {
     }
 
     /// Whether its tool broke off its work to ask the user something.
-    pub(super) fn is_half_done(&self) -> bool {
+    pub fn is_half_done(&self) -> bool {
         let asked = match &self.phase {
             CallPhase::Waiting(request) => Some(request),
             _ => self.answered.as_ref().map(|answered| &answered.request),

@@ -34,6 +34,7 @@ pub(super) fn describe(row: &Fields) -> Result<RunRow> {
         interrupts: row.get("interrupts")?,
         claimable: row.get("claimable")?,
         cancelled: row.get("cancelled")?,
+        last_steering: 0,
         refuses_steering: row.get("refuses_steering")?,
         revision: row.count("revision")?,
         last_command: row.count("last_command")?,

@@ -76,6 +76,7 @@ fn describe(row: &Row<'_>) -> rusqlite::Result<(i64, RunRow)> {
         interrupts: row.get("interrupts")?,
         claimable: row.get("claimable")?,
         cancelled: row.get("cancelled")?,
+        last_steering: 0,
         refuses_steering: row.get("refuses_steering")?,
         revision: count(row, "revision")?,
         last_command: count(row, "last_command")?,

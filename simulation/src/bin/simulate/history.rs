@@ -24,7 +24,7 @@ const ALL_WORK_ENDS: &str = "All work ends once the faults stop";
 /// Longer than the faults of a history last together.
 const REQUESTS_WITHIN: Duration = Duration::from_secs(3600);
 /// Enough for a webhook's lease, and for a run that kills five nodes in turn.
-const SETTLES_WITHIN: Duration = Duration::from_secs(180);
+pub(crate) const SETTLES_WITHIN: Duration = Duration::from_secs(180);
 /// Longer than any statement is on its way.
 const LAST_STATEMENTS: Duration = Duration::from_millis(2500);
 

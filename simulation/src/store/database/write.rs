@@ -164,6 +164,7 @@ impl Database {
             interrupts: new.interrupts,
             claimable: new.claimable,
             cancelled: false,
+            last_steering: 0,
             refuses_steering: false,
             revision: 0,
             last_command: 0,

@@ -188,8 +188,7 @@ impl Engine {
         self.emit(EventKind::new_tool_called(call_id.clone(), name, arguments.clone(), retry_safe))
             .await;
         if in_flight.stop.is_cancelled() {
-            let message = "The run was cancelled before this call started. It did not run.";
-            return self.emit(call.failure(FailureKind::NotStarted, message, call.since)).await;
+            return self.emit(cancelled_before_start(call)).await;
         }
         match &entry.runner {
             Runner::Tool(tool) => {
@@ -240,4 +239,20 @@ impl Engine {
         let per_step = per_call.saturating_mul(SHARES_PER_STEP).min(at_most_per_step);
         (per_step / self.state.calls().len().max(1)).clamp(MIN_TOOL_OUTPUT, per_call)
     }
+}
+
+/// The result of a call that was about to start, perhaps not for the first time.
+fn cancelled_before_start(call: &Call) -> EventKind {
+    let (kind, message) = match call.phase {
+        CallPhase::Interrupted { .. } => return call.outcome_unknown(),
+        _ if call.is_half_done() => (
+            FailureKind::Cancelled,
+            "The run was cancelled before this call went on. It may have done part of its work.",
+        ),
+        _ => (
+            FailureKind::NotStarted,
+            "The run was cancelled before this call started. It did not run.",
+        ),
+    };
+    call.failure(kind, message, call.since)
 }

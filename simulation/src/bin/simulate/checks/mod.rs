@@ -7,14 +7,18 @@ mod logs;
 mod sessions;
 mod users;
 
+use std::time::Duration;
+
 use runstream_protocol::{Event, EventKind, RunId};
 use runstream_simulation::{
     note,
     store::{Database, Run},
 };
+use tokio::time::{sleep, timeout};
 
 use crate::{
     cluster::{cluster, database, ledger},
+    history::SETTLES_WITHIN,
     ledger::{Ledger, marks},
     runner::{ensure, fail},
     scenario::Scenario,
@@ -52,8 +56,13 @@ pub(crate) async fn check_all() {
     sessions::check_reading(branches).await;
     for node in cluster().nodes() {
         let Some(host) = node.host.get().cloned() else { continue };
-        let stats = node.process.runtime().spawn(async move { host.stats().await }).await;
-        let is_idle = stats.is_ok_and(|stats| stats.running == 0);
+        // The answer to a run's last commit may still be on its way, or be lost and waited for.
+        let idling = async move {
+            while host.stats().await.running > 0 {
+                sleep(Duration::from_millis(100)).await;
+            }
+        };
+        let is_idle = timeout(SETTLES_WITHIN, node.process.runtime().spawn(idling)).await.is_ok();
         ensure!(is_idle, "A run that has ended holds no task", "{} has one.", node.process.name());
     }
     note!("check", "every promise was kept");
