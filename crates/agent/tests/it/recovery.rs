@@ -63,7 +63,7 @@ async fn crash_at(agent: &Agent, seq: u64) -> Option<Vec<Event>> {
 
 #[test]
 fn a_call_that_is_cancelled_as_it_starts_again_is_not_said_never_to_have_run() {
-    let model = two_steps(Reply::new().call("read", json!({})), "Done.");
+    let model = two_steps(Reply::new().call("read", what("read")), "Done.");
     let agent =
         Agent::builder(model).tool(Effects::default().tool("read").retry_safe()).build().unwrap();
     let played = block_on(async {

@@ -54,7 +54,8 @@ async fn a_host_reads_a_run_once_for_all_its_readers() {
     let (url, line, effects) = (cluster.new_database(), Wire::to(cluster), Effects::default());
     let agent = actor(&effects, json!({"wait": true})).build().unwrap();
     let (front, tenant) = serve(host(&line.url(&url), &agent).await.max_running(0)).await;
-    let run = start(&tenant, "Go.").await;
+    // Its first commit is too large to come with its notification.
+    let run = start(&tenant, &"Go. ".repeat(5000)).await;
     let owning = async {
         eventually(async || front.stats().await.readers == 200).await;
         serve(host(&url, &agent).await).await

@@ -290,7 +290,7 @@ async fn usage_is_counted_the_same_way_in_every_dialect() {
 }
 
 #[tokio::test]
-async fn what_stands_before_choices_is_skipped_only_if_it_says_nothing() {
+async fn what_stands_before_choices_is_read_in_every_chunk() {
     let text = |head: &str, tail: &str| {
         format!("data: {{{head}\"choices\":[{{\"delta\":{{\"content\":\"a\"}}}}]{tail}}}\n\n")
     };
