@@ -94,7 +94,7 @@ impl Feeds {
         let find = |run| self.0.lock().feeds.get(run).and_then(Weak::upgrade);
         match notice {
             Notice::Committed { run, lines, finished } => {
-                find(run).iter().for_each(|feed| feed.publish(lines, *finished));
+                find(run).iter().for_each(|feed| feed.note_commit(lines, *finished));
             }
             Notice::Appended(run) => find(run).iter().for_each(|feed| feed.note_append()),
             Notice::Released(run) => find(run).iter().for_each(|feed| feed.note_release()),
@@ -143,6 +143,12 @@ impl Feed {
     fn update(&self, change: impl FnOnce(&mut Tail)) {
         change(&mut self.tail());
         self.changed.notify_waiters();
+    }
+
+    /// Events that follow a gap wait for it to be read, once for all readers.
+    fn note_commit(&self, lines: &Lines, finished: bool) {
+        let follows = lines.after() <= self.tail().last_seq;
+        if follows { self.publish(lines, finished) } else { self.note_append() }
     }
 
     fn note_append(&self) {
