@@ -49,21 +49,21 @@ async fn a_host_that_owns_nothing_streams_decides_steers_and_cancels() {
 }
 
 #[tokio::test]
-async fn a_host_reads_a_run_once_for_all_its_readers() {
+async fn a_host_reads_a_large_commit_once_for_all_its_readers() {
     let Some(cluster) = Postgres::shared() else { return };
-    let (url, line, effects) = (cluster.new_database(), Wire::to(cluster), Effects::default());
-    let agent = actor(&effects, json!({"wait": true})).build().unwrap();
+    let (url, line) = (cluster.new_database(), Wire::to(cluster));
+    let agent = plain(&Script::new().reply(Reply::new().hang()));
     let (front, tenant) = serve(host(&line.url(&url), &agent).await.max_running(0)).await;
-    // Its first commit is too large to come with its notification.
     let run = start(&tenant, &"Go. ".repeat(5000)).await;
     let owning = async {
         eventually(async || front.stats().await.readers == 200).await;
         serve(host(&url, &agent).await).await
     };
-    let reading = join_all((0..200).map(|_| until(&tenant, &run, "tool_output_delta")));
-    let (readings, _owner) = tokio::join!(reading, owning);
+    let reading = join_all((0..200).map(|_| until(&tenant, &run, "step_started")));
+    let _owner = tokio::join!(reading, owning);
+    // A node also looks for lost notifications now and then.
     let reads = line.statements("SELECT * FROM runstream.follow(");
-    assert!((1..=readings[0].len() + 5).contains(&reads), "{reads} reads");
+    assert!((1..=5).contains(&reads), "{reads} reads");
 }
 
 #[tokio::test]
