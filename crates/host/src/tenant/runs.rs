@@ -1,7 +1,7 @@
 //! Finding runs, reading them and giving them commands.
 
 use runstream_protocol::{
-    Decision, Input, RunId,
+    CallId, Decision, Input, RunId,
     api::{CallDecision, Page, RunInfo, RunQuery, RunStatus, StepQuery, StepRequest, WaitingFor},
 };
 use runstream_store::{Command, Commands, Encoded, IdempotencyKey, RunRow, StoreError};
@@ -89,6 +89,19 @@ impl Tenant {
         self.check_edits(id, &decisions).await?;
         self.check_forms(id, &decisions).await?;
         self.command(id, decisions.into_iter().map(Command::Decide).collect(), None).await
+    }
+
+    /// Denies these calls and cancels the run, in one write, so that it takes no step in between. If
+    /// one of them has been decided already, nothing is done.
+    #[doc(hidden)]
+    pub async fn deny_and_cancel(
+        &self,
+        id: &RunId,
+        calls: Vec<CallId>,
+        reason: &str,
+    ) -> Result<RunInfo, HostError> {
+        let deny = |call| Command::Decide(CallDecision::new(call, Decision::deny(reason)));
+        self.command(id, calls.into_iter().map(deny).chain([Command::Cancel]).collect(), None).await
     }
 
     /// Sends a message into the run, to join at its next step. Several become one.

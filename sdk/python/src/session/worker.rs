@@ -7,8 +7,8 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use runstream::{
-    Agent, CallDecision, Decision, HostError, Message, NewRun, OnBusy, RunId, RunInfo, RunQuery,
-    RunStatus, Tenant,
+    Agent, CallDecision, HostError, Message, NewRun, OnBusy, RunId, RunInfo, RunQuery, RunStatus,
+    Tenant,
 };
 use runstream_store::RunRow;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -67,12 +67,10 @@ impl Worker {
     /// Another process may approve one of the turn's calls at any moment. Only the first decision
     /// on a call counts, so once all are denied here, the cancel can stop no approved call.
     async fn cancel_paused(&self, run: RunInfo) -> Outcome<()> {
-        let deny = Decision::deny("The user sent a new message instead.");
-        let denials = run.pending.into_iter().map(|it| CallDecision::new(it.call_id, deny.clone()));
-        let (tenant, denials) = (self.tenant().clone(), denials.collect());
+        let calls = run.pending.into_iter().map(|it| it.call_id).collect();
+        let tenant = self.tenant().clone();
         let cancelled = self.connection.tasks.spawn(async move {
-            tenant.decide(&run.id, denials).await?;
-            tenant.cancel(&run.id).await?;
+            tenant.deny_and_cancel(&run.id, calls, "The user sent a new message instead.").await?;
             tenant.wait(&run.id).await
         });
         match cancelled.await.unwrap_or(Err(HostError::ShuttingDown)).map_err(Failure::from) {
