@@ -7,10 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 /// With this many runs, a host waits as long as its store allows.
-const BUSY_RUNS: usize = 500;
-/// Committing each delta by itself costs half a core at 50 runs, and the first milliseconds of
-/// waiting save most of that. So each of this many first runs counts as ten.
-const FIRST_RUNS: usize = 15;
+const BUSY_RUNS: u32 = 500;
 /// A timer can be this late, so a shorter wait is left out.
 const TIMER_TICK: Duration = Duration::from_millis(1);
 
@@ -25,8 +22,7 @@ pub(crate) struct Pacing {
 impl Pacing {
     /// Waits until a write may follow the one that began at `latest`, on a host with this many runs.
     pub(crate) async fn wait(self, latest: Instant, running: usize) {
-        let load = running.clamp(10 * running.min(FIRST_RUNS), BUSY_RUNS);
-        let interval = self.longest * load as u32 / BUSY_RUNS as u32;
+        let interval = self.longest * running.min(BUSY_RUNS as usize) as u32 / BUSY_RUNS;
         if let Some(rest) = rest_of(interval.min(self.fixed.unwrap_or(interval)), latest) {
             sleep(rest).await;
         }
@@ -49,14 +45,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_wait_grows_with_the_runs_up_to_the_stores_interval_or_the_users() {
         let millis = Duration::from_millis;
-        for (fixed, running, waited) in [
-            (None, 5, 0),
-            (None, 50, 2),
-            (None, 250, 4),
-            (None, 9000, 9),
-            (Some(3), 9000, 2),
-            (Some(50), 1, 0),
-        ] {
+        for (fixed, running, waited) in
+            [(None, 1, 0), (None, 250, 4), (None, 9000, 9), (Some(3), 9000, 2), (Some(50), 1, 0)]
+        {
             let (pacing, began) =
                 (Pacing { longest: millis(10), fixed: fixed.map(millis) }, Instant::now());
             assert_eq!(pacing.rest_for_deltas(began), fixed.map(|it| millis(it - 1)));

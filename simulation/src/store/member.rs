@@ -51,7 +51,7 @@ impl Link {
             node,
             secret: [7; 32],
             // A history has few runs, and they are to share commits all the same.
-            commit_interval: Duration::from_millis(200),
+            commit_interval: Duration::from_secs(2),
             reads_per_caller: 2,
             notices: notices.flatten().boxed(),
         })
