@@ -107,7 +107,10 @@ fn python_packages(outside: &Path, repository: &str) -> Result<()> {
     let from_git = format!("git+{repository}#subdirectory=sdk/python");
     for (environment, package) in [("by-wheel", wheel.as_os_str()), ("by-git", from_git.as_ref())] {
         run(program(environment, "pip")?.args(["install", "-q"]).arg(package))?;
-        prints(program(environment, "python")?.arg("manual.py"), "Tool output: 200 rows")?;
+        // The samples leave stores behind, and a quota in one would refuse the second run.
+        let (folder, mut python) = (tempfile::tempdir()?, program(environment, "python")?);
+        python.arg(outside.join("manual.py")).current_dir(&folder);
+        prints(&mut python, "Tool output: 200 rows")?;
     }
     Ok(())
 }
