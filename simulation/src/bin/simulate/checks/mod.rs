@@ -62,7 +62,8 @@ pub(crate) async fn check_all() {
                 sleep(Duration::from_millis(100)).await;
             }
         };
-        let is_idle = timeout(SETTLES_WITHIN, node.process.runtime().spawn(idling)).await.is_ok();
+        let idled = timeout(SETTLES_WITHIN, node.process.runtime().spawn(idling)).await;
+        let is_idle = matches!(idled, Ok(Ok(())));
         ensure!(is_idle, "A run that has ended holds no task", "{} has one.", node.process.name());
     }
     note!("check", "every promise was kept");
