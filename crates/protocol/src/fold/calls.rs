@@ -108,6 +108,25 @@ impl Call {
         self.failure(FailureKind::OutcomeUnknown, message, self.since)
     }
 
+    /// The event that fails this call because its run has ended for this reason. It says how far the
+    /// call may have come.
+    pub fn unfinished(&self, why: StopReason) -> EventKind {
+        let (kind, when) = match self.phase {
+            CallPhase::Running { .. } | CallPhase::Interrupted { .. } => {
+                return self.outcome_unknown();
+            }
+            _ if self.is_half_done() => (
+                FailureKind::Cancelled,
+                "while this call waited for the user. It may have done part of its work",
+            ),
+            _ if self.is_with_client() => {
+                (FailureKind::Cancelled, "before the client gave a result. The call may have run")
+            }
+            _ => (FailureKind::NotStarted, "before this call started. It did not run"),
+        };
+        self.failure(kind, format!("The run ended ({why}) {when}."), self.since)
+    }
+
     /// The event that fails this call because its outside agent has not said what became of it.
     pub fn unreported(&self) -> EventKind {
         let message = "The agent gave no result for this call, so its outcome is unknown. It may \

@@ -103,8 +103,7 @@ impl RunState {
 }
 
 fn close_call(call: &Call, ending: &Ending, time: Timestamp, price: Price<'_>) -> EventKind {
-    let (call_id, tool) = (call.request.call_id.clone(), &call.request.tool);
-    let why = ending.stop_reason;
+    let (tool, why) = (&call.request.tool, ending.stop_reason);
     if let Some(result) = call.decided_result(time) {
         return result;
     }
@@ -130,24 +129,6 @@ fn close_call(call: &Call, ending: &Ending, time: Timestamp, price: Price<'_>) -
                 call.failure(FailureKind::Cancelled, message, time)
             })
         }
-        CallPhase::Running { .. } | CallPhase::Interrupted { .. } => call.outcome_unknown(),
-        _ if call.is_half_done() => {
-            let message = format!(
-                "The run ended ({why}) while this call waited for the user. It may have done part \
-                 of its work."
-            );
-            EventKind::tool_failure(call_id, tool, FailureKind::Cancelled, message, 0)
-        }
-        _ if call.is_with_client() => {
-            let message = format!(
-                "The run ended ({why}) before the client gave a result. The call may have run."
-            );
-            EventKind::tool_failure(call_id, tool, FailureKind::Cancelled, message, 0)
-        }
-        _ => {
-            let message =
-                format!("The run ended ({why}) before this call started. It did not run.");
-            EventKind::tool_failure(call_id, tool, FailureKind::NotStarted, message, 0)
-        }
+        _ => call.unfinished(why),
     }
 }

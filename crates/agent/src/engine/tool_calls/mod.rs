@@ -18,7 +18,7 @@ mod task;
 
 use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll};
 
-use runstream_protocol::{AskMode, Call, CallPhase, Decision, EventKind, FailureKind, Status};
+use runstream_protocol::{AskMode, Call, CallPhase, Decision, EventKind, Status, StopReason};
 
 use in_flight::InFlight;
 use order::Overlap;
@@ -188,7 +188,7 @@ impl Engine {
         self.emit(EventKind::new_tool_called(call_id.clone(), name, arguments.clone(), retry_safe))
             .await;
         if in_flight.stop.is_cancelled() {
-            return self.emit(cancelled_before_start(call)).await;
+            return self.emit(call.unfinished(StopReason::Cancelled)).await;
         }
         match &entry.runner {
             Runner::Tool(tool) => {
@@ -239,20 +239,4 @@ impl Engine {
         let per_step = per_call.saturating_mul(SHARES_PER_STEP).min(at_most_per_step);
         (per_step / self.state.calls().len().max(1)).clamp(MIN_TOOL_OUTPUT, per_call)
     }
-}
-
-/// The result of a call that was about to start, perhaps not for the first time.
-fn cancelled_before_start(call: &Call) -> EventKind {
-    let (kind, message) = match call.phase {
-        CallPhase::Interrupted { .. } => return call.outcome_unknown(),
-        _ if call.is_half_done() => (
-            FailureKind::Cancelled,
-            "The run was cancelled before this call went on. It may have done part of its work.",
-        ),
-        _ => (
-            FailureKind::NotStarted,
-            "The run was cancelled before this call started. It did not run.",
-        ),
-    };
-    call.failure(kind, message, call.since)
 }
