@@ -11,6 +11,7 @@ mod digest;
 mod logs;
 mod member;
 mod notices;
+mod pieces;
 mod queues;
 mod runs;
 mod schema;

@@ -5,8 +5,7 @@
 //! `d` for the [digest](super::digest) of a commit by the node that `n` names. `u` takes the place of
 //! a digest if some of that commit was refused.
 //!
-//! Words that are too long for one notification come in pieces. Each starts with its number and a
-//! space, and the last has the number 0.
+//! Words that are too long for one notification come in [pieces](super::pieces).
 
 use std::{
     future::poll_fn,
@@ -27,6 +26,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{
     database::{Database, silent},
     digest::DigestKey,
+    pieces::{Joined, Pieces},
     sql::decode,
 };
 use crate::{Notice, Result, SessionKey};
@@ -84,7 +84,7 @@ impl Listener {
     pub(super) async fn listen(&self, mut connection: ListenConnection) {
         loop {
             let silence = self.db.renewal_interval() * SILENT_RENEWALS;
-            let mut pieces = String::new();
+            let mut pieces = Pieces::default();
             while let Ok(Some(Ok(message))) =
                 timeout(silence, poll_fn(|cx| connection.0.poll_message(cx))).await
             {
@@ -107,18 +107,15 @@ impl Listener {
         }
     }
 
-    fn receive(&self, payload: &str, pieces: &mut String) {
+    fn receive(&self, payload: &str, pieces: &mut Pieces) {
         if !self.is_receiving.swap(true, Relaxed) {
             tracing::info!("Notifications come from PostgreSQL again.");
             self.notify(vec![Notice::Unheard]);
         }
-        let piece =
-            payload.split_once(' ').and_then(|(number, text)| Some((number.parse().ok()?, text)));
-        match piece {
-            None => self.notify(self.read(payload)),
-            Some((0_u32, last)) => self.notify(self.read(&(std::mem::take(pieces) + last))),
-            Some((1, first)) => first.clone_into(pieces),
-            Some((_, next)) => pieces.push_str(next),
+        match pieces.add(payload) {
+            Joined::Whole(words) => self.notify(self.read(&words)),
+            Joined::TooLong => self.notify(vec![Notice::Unheard]),
+            Joined::Unfinished => {}
         }
     }
 
