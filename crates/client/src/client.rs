@@ -211,7 +211,7 @@ impl Client {
         from: Option<RunId>,
     ) -> Result<SessionInfo, ClientError> {
         let post = self.transport.post(&["sessions", id.as_str(), "fork"], &json!({"from": from}));
-        self.transport.once(post).await
+        self.transport.retrying(post.header("idempotency-key", Uuid::new_v4().to_string())).await
     }
 
     /// All that happens in a session. With `None` it begins at the first turn, with `"current"` at

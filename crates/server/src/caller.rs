@@ -359,8 +359,15 @@ impl Caller {
         Ok(self.visible_session(tenant.update_session(id, update).await?))
     }
 
-    pub(crate) async fn fork(&self, id: &SessionId, request: ForkRequest) -> Result<SessionInfo> {
-        Ok(self.visible_session(self.on_all(Scope::Send)?.fork_session(id, request.from).await?))
+    pub(crate) async fn fork(
+        &self,
+        id: &SessionId,
+        request: ForkRequest,
+        idempotency_key: Option<&str>,
+    ) -> Result<SessionInfo> {
+        let key = idempotency_key.map(|key| self.own_key(id.as_str(), key));
+        let fork = self.on_all(Scope::Send)?.fork_session_once(id, request.from, key).await?;
+        Ok(self.visible_session(fork))
     }
 
     fn may_read(&self) -> bool {

@@ -1377,6 +1377,8 @@ export interface components {
             /** @description Names one conversation. */
             session_id: string;
             body?: components["schemas"]["ForkRequest"];
+            /** @description A repeat of the command with this key gives the same fork. */
+            idempotency_key?: string;
         };
         /** @description Where a fork begins. */
         ForkRequest: {
@@ -3900,7 +3902,10 @@ export interface operations {
     forkSession: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description A repeat with this key gives the same fork. */
+                "Idempotency-Key"?: string;
+            };
             path: {
                 id: string;
             };

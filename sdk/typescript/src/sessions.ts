@@ -117,8 +117,13 @@ export class Sessions {
 
   /** Makes a new session that continues from one of this one's runs. */
   async fork(id: string, { from, title, signal }: ForkOptions = {}): Promise<Session> {
-    const path = ['sessions', id, 'fork'];
-    const fork = await this.#http.once<Session>({ method: 'POST', path, body: { from }, signal });
+    const fork = await this.#http.retrying<Session>({
+      method: 'POST',
+      path: ['sessions', id, 'fork'],
+      headers: { 'idempotency-key': randomId() },
+      body: { from },
+      signal,
+    });
     return title === undefined ? fork : this.update(fork.id, { title, signal });
   }
 

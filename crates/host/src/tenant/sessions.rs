@@ -62,8 +62,25 @@ impl Tenant {
         id: &SessionId,
         from: Option<RunId>,
     ) -> Result<SessionInfo, HostError> {
+        self.fork_session_once(id, from, None).await
+    }
+
+    /// As [`Tenant::fork_session`], and a repeat with the same arguments and idempotency key gives the
+    /// first one's session.
+    pub async fn fork_session_once(
+        &self,
+        id: &SessionId,
+        from: Option<RunId>,
+        key: Option<String>,
+    ) -> Result<SessionInfo, HostError> {
         self.check_session_is_reached(id).await?;
-        let fork = self.store().fork_session(self.owner(), id, from, &new_session_id()).await;
+        // The fork's id follows from the request, so no key needs to be stored.
+        let request = (&key.clone(), id, &from);
+        let new_id = self.idempotency_key(key, &request)?.map_or_else(new_session_id, |key| {
+            let digits = key.fingerprint[..16].iter().map(|byte| format!("{byte:02x}"));
+            format!("ses_{}", String::from_iter(digits)).into()
+        });
+        let fork = self.store().fork_session(self.owner(), id, from, &new_id).await;
         self.view.show(Ok(self.wrote(fork)?.info))
     }
 

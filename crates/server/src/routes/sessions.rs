@@ -1,6 +1,10 @@
 //! Conversations that keep their history across runs.
 
-use axum::{Json, http::StatusCode, response::Response};
+use axum::{
+    Json,
+    http::{HeaderMap, StatusCode},
+    response::Response,
+};
 use runstream_host::NewSession;
 use runstream_protocol::{
     SessionId,
@@ -10,13 +14,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Reply, events::StartParameters};
+use super::{
+    Reply,
+    events::{StartParameters, key_schema},
+};
 use crate::{
     auth::Scope,
     bodies::{ForkRequest, SendRequest},
     caller::Caller,
     error::ApiError,
-    extract::{Body, Named, OptionalBody, Query},
+    extract::{Body, Named, OptionalBody, Query, header},
     openapi::Api,
 };
 
@@ -59,6 +66,11 @@ pub(super) fn add(api: &mut Api) {
         .json::<SessionInfo>(200, "The session.");
     api.route("POST /v1/sessions/{id}/fork", "forkSession", "Continue in a new session", fork)
         .optional_body::<ForkRequest>()
+        .parameter(
+            "header",
+            "Idempotency-Key",
+            key_schema("A repeat with this key gives the same fork."),
+        )
         .json::<SessionInfo>(201, "The new session.");
     api.route("DELETE /v1/sessions/{id}", "deleteSession", "Delete a session and its runs", delete)
         .answers(204, "It is gone.");
@@ -104,9 +116,11 @@ async fn update(
 async fn fork(
     caller: Caller,
     Named(id): Named<SessionId>,
+    headers: HeaderMap,
     OptionalBody(request): OptionalBody<ForkRequest>,
 ) -> Result<(StatusCode, Json<SessionInfo>), ApiError> {
-    Ok((StatusCode::CREATED, Json(caller.fork(&id, request).await?)))
+    let fork = caller.fork(&id, request, header(&headers, "idempotency-key")?).await?;
+    Ok((StatusCode::CREATED, Json(fork)))
 }
 
 async fn delete(caller: Caller, Named(id): Named<SessionId>) -> Result<StatusCode, ApiError> {

@@ -95,6 +95,21 @@ async fn regenerating_in_a_busy_session_follows_on_busy() {
 }
 
 #[tokio::test]
+async fn a_repeated_fork_gives_the_first_even_after_the_head_has_moved() {
+    let site = Site::open().await;
+    let (session, _, two) = two_turns(&site).await;
+    let fork =
+        |key| site.post(&format!("{session}/fork"), json!({})).header("idempotency-key", key);
+    let first = fork("k").expect(201).await;
+    site.turn(&session, json!({"input": "three"})).await;
+
+    let repeat = fork("k").expect(201).await;
+    assert_eq!((id(&repeat), &repeat["head"]), (id(&first), &two["id"]));
+    assert_eq!(site.list("/v1/sessions").await.len(), 2);
+    assert_ne!(id(&fork("other").expect(201).await), id(&first));
+}
+
+#[tokio::test]
 async fn deleting_a_fork_or_its_origin_leaves_the_other_whole() {
     let site = Site::open().await;
     let (session, one, _) = two_turns(&site).await;

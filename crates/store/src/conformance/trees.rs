@@ -109,6 +109,7 @@ pub async fn forks_outlive_their_source_and_each_other(rig: Rig) {
     assert_eq!(refusal(fork("one", Some("r3"), "x").await), Refusal::UnknownRun("r3".into()));
     finish(&rig, "one", &["f1"]).await;
     fork("one", None, "two").await.unwrap();
+    assert_eq!(fork("s", Some("r2"), "one").await.unwrap().info.head, Some("f1".into()));
     fork("s", None, "three").await.unwrap();
     rig.erase("three").await;
     assert_eq!(turns(&rig, "s").await, "r1 r2 r3");

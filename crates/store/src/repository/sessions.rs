@@ -43,7 +43,8 @@ impl Repository {
         }
     }
 
-    /// Makes the session `fork`, which shares the runs of the branch that ends at `from`.
+    /// Makes the session `fork`, which shares the runs of the branch that ends at `from`. If the same
+    /// user has that session already, this is a repeat, and changes nothing.
     pub async fn fork_session(
         &self,
         owner: &str,
@@ -54,6 +55,12 @@ impl Repository {
         let _lock = self.lock(owner, Some(id)).await;
         loop {
             let source = self.open_session(owner, id).await?;
+            if let Some(made) = self.session(owner, fork, Runs::None).await? {
+                return match !made.deleted && made.info.user == source.info.user {
+                    true => Ok(made),
+                    false => Err(Refusal::SessionExists(fork.clone()).into()),
+                };
+            }
             let path = match from.clone().or_else(|| source.info.head.clone()) {
                 Some(run)
                     if !self.run_in(owner, &source, &run).await?.info.status.is_finished() =>

@@ -105,8 +105,9 @@ async fn execute(
         Action::UpdateSession { session_id, body } => {
             Reply::Session(caller.update_session(&session_id, body).await?)
         }
-        Action::Fork { session_id, body } => {
-            Reply::Session(caller.fork(&session_id, body.unwrap_or_default()).await?)
+        Action::Fork { session_id, body, idempotency_key } => {
+            let (body, key) = (body.unwrap_or_default(), idempotency_key.as_deref());
+            Reply::Session(caller.fork(&session_id, body, key).await?)
         }
     })
 }

@@ -93,7 +93,12 @@ pub(super) enum Action {
     /// Switch a session's branch, rename it, or replace its metadata.
     UpdateSession { session_id: SessionId, body: SessionUpdate },
     /// Continue a conversation in a new session.
-    Fork { session_id: SessionId, body: Option<ForkRequest> },
+    Fork {
+        session_id: SessionId,
+        body: Option<ForkRequest>,
+        /// A repeat of the command with this key gives the same fork.
+        idempotency_key: Option<String>,
+    },
 }
 
 #[derive(Deserialize, JsonSchema)]
