@@ -42,14 +42,14 @@ impl Tenant {
         // The page lacks what was deleted meanwhile. And a message that moves into its log between two
         // reads is in neither, and changes the version.
         for _ in 1..ATTEMPTS {
-            let now = self.checked(self.view.open_session(id, Runs::All).await)?;
-            let seen = std::mem::replace(&mut session, now);
-            let had_commands = seen.unfinished.iter().any(|run| !run.commands.is_empty());
-            if session.info.head == seen.info.head
-                && (session.version == seen.version || !had_commands)
+            let now = self.checked(self.view.open_session(id, Runs::None).await)?;
+            let had_commands = session.unfinished.iter().any(|run| !run.commands.is_empty());
+            if now.info.head == session.info.head
+                && (now.version == session.version || !had_commands)
             {
                 break;
             }
+            session = self.checked(self.view.open_session(id, Runs::All).await)?;
             page = self.checked(self.page(&session, &query).await)?;
         }
         match self.view.keeps_references {
