@@ -3,8 +3,10 @@
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use runstream::{
     Event, EventKind, RenderOptions, StreamRenderer,
-    internal::{Display, Watcher, check_files_folder},
+    internal::{Display, FileSaver, Watcher, check_files_folder},
 };
+
+use crate::exit::{Exit, Outcome};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -18,7 +20,9 @@ pub(crate) struct View {
     /// Where to save images that the model makes [default: the temporary folder]
     #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     #[arg(value_parser = PathBufValueParser::new().try_map(check_files_folder))]
-    pub(crate) save_files: Option<std::path::PathBuf>,
+    save_files: Option<std::path::PathBuf>,
+    #[arg(skip)]
+    saver: FileSaver,
 }
 
 impl View {
@@ -36,8 +40,19 @@ impl View {
         watcher.allow_flag = Some("--allow");
         watcher.allowed = allowed.to_vec();
         watcher.mutes_keys = true;
-        watcher.files_folder.clone_from(&self.save_files);
+        watcher.files = self.saver();
         watcher
+    }
+
+    pub(crate) fn saver(&self) -> FileSaver {
+        let mut saver = self.saver.clone();
+        saver.folder.clone_from(&self.save_files);
+        saver
+    }
+
+    /// A run whose file could not be saved has not done its job, though it has completed.
+    pub(crate) fn check_files_were_saved(&self) -> Outcome {
+        if self.saver.has_lost_a_file() { Err(Exit::FailedAsShown) } else { Ok(()) }
     }
 }
 

@@ -136,8 +136,8 @@ pub mod internal {
     pub use crate::config::{Briefing, Finding, Sharing, Variable};
     #[cfg(feature = "terminal")]
     pub use crate::terminal::{
-        Display, Followed, Watcher, ask_or_refuse, check_files_folder, open_in_browser,
-        read_choice, save_files,
+        Display, FileSaver, Followed, Watcher, ask_or_refuse, check_files_folder, open_in_browser,
+        read_choice,
     };
     #[cfg(feature = "terminal")]
     pub use runstream_render::HtmlRenderer;

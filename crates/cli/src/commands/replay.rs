@@ -59,7 +59,7 @@ pub(crate) fn execute(args: &Args) -> Outcome {
             wait(gap.div_f64(speed).min(LONGEST_WAIT), &mut renderer)?;
         }
         renderer.feed(&event)?;
-        for note in runstream::internal::save_files(&event, args.view.save_files.as_deref()) {
+        for note in args.view.saver().save(&event) {
             renderer.feed(&note)?;
         }
         last = Some(event);
@@ -67,7 +67,9 @@ pub(crate) fn execute(args: &Args) -> Outcome {
     renderer.close()?;
     match last.map(|event| event.kind) {
         None => Err(Exit::misused(format!("{name} holds no events."))),
-        Some(EventKind::RunCompleted { .. } | EventKind::RunPaused { .. }) => Ok(()),
+        Some(EventKind::RunCompleted { .. } | EventKind::RunPaused { .. }) => {
+            args.view.check_files_were_saved()
+        }
         Some(_) => Err(Exit::Failed(format!("{name} ends before its run did."))),
     }
 }

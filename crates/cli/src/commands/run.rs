@@ -50,12 +50,14 @@ pub(crate) struct Args {
 pub(crate) async fn execute(args: Args) -> Outcome {
     let interrupts = Interrupts::listen()?;
     if let Some(url) = &args.server.url {
-        return run_on_server(&args, url, &interrupts).await;
+        run_on_server(&args, url, &interrupts).await?;
+    } else {
+        let config = args.setup.config()?.at_terminal();
+        let outcome = run(&args, &config, &interrupts).await;
+        config.shutdown().await;
+        outcome?;
     }
-    let config = args.setup.config()?.at_terminal();
-    let outcome = run(&args, &config, &interrupts).await;
-    config.shutdown().await;
-    outcome
+    args.view.check_files_were_saved()
 }
 
 async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {

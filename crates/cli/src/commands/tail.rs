@@ -32,5 +32,6 @@ pub(crate) async fn execute(args: Args) -> Outcome {
     if run.status.is_finished() && args.after >= run.last_seq {
         return Ok(events.wait().await.map(drop)?);
     }
-    follow(&client, events, Stake::Onlooker, watcher, Pauses::Shown, &interrupts).await.outcome
+    follow(&client, events, Stake::Onlooker, watcher, Pauses::Shown, &interrupts).await.outcome?;
+    args.view.check_files_were_saved()
 }

@@ -182,6 +182,19 @@ fn a_provider_s_tools_are_asked_for_and_its_sources_and_images_are_kept() {
 }
 
 #[test]
+fn an_image_that_cannot_be_saved_fails_the_command() {
+    let output = json!([
+        {"type": "image_generation_call", "id": "ig", "result": "not base64!"},
+        {"type": "message", "content": [{"text": "Here."}]},
+    ]);
+    let mut project = Project::new([Reply::raw(json!({"output": output}).to_string())]);
+    project.dialect = Dialect::Responses;
+    let ran = project.mocked(&["run", "Go", "--save-files", "made"]).finish().exited(1);
+    assert_eq!(ran.stdout, "Here.");
+    ran.complained("could not be saved");
+}
+
+#[test]
 fn a_folder_that_can_take_no_files_is_refused_before_the_model_is_called() {
     let project = Project::new([]);
     project.write("taken", "");

@@ -4,33 +4,50 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use crate::{Event, EventKind, File, Level};
 
-/// Saves the files of this event, and gives a note on each. With no folder, each goes in the
-/// system's temporary one.
-pub fn save_files(event: &Event, folder: Option<&Path>) -> Vec<Event> {
-    let EventKind::AssistantMessage { message, .. } = event.kind.innermost() else {
-        return Vec::new();
-    };
-    let folder = folder.map_or_else(std::env::temp_dir, Path::to_owned);
-    let notes = message.files().map(|file| {
-        let (level, title) = match save(file, &folder) {
-            Ok(path) => (Level::Info, format!("Saved as {}", path.display())),
-            Err(why) => (
-                Level::Error,
-                format!("The file could not be saved in {}: {why}", folder.display()),
-            ),
+/// Saves the files that models make. Its clones share what has been lost.
+#[derive(Clone, Debug, Default)]
+pub struct FileSaver {
+    /// With none, each file goes in the system's temporary folder.
+    pub folder: Option<PathBuf>,
+    has_lost_a_file: Arc<AtomicBool>,
+}
+
+impl FileSaver {
+    /// Saves the files of this event, and gives a note on each.
+    pub fn save(&self, event: &Event) -> Vec<Event> {
+        let EventKind::AssistantMessage { message, .. } = event.kind.innermost() else {
+            return Vec::new();
         };
-        Event::new(
-            event.seq,
-            event.run_id.clone(),
-            event.time,
-            EventKind::new_log(level, title, "", None),
-        )
-    });
-    notes.collect()
+        let folder = self.folder.clone().unwrap_or_else(std::env::temp_dir);
+        let notes = message.files().map(|file| {
+            let (level, title) = match save(file, &folder) {
+                Ok(path) => (Level::Info, format!("Saved as {}", path.display())),
+                Err(why) => {
+                    self.has_lost_a_file.store(true, Ordering::Relaxed);
+                    (
+                        Level::Error,
+                        format!("The file could not be saved in {}: {why}", folder.display()),
+                    )
+                }
+            };
+            let note = EventKind::new_log(level, title, "", None);
+            Event::new(event.seq, event.run_id.clone(), event.time, note)
+        });
+        notes.collect()
+    }
+
+    /// Whether any file could not be saved.
+    pub fn has_lost_a_file(&self) -> bool {
+        self.has_lost_a_file.load(Ordering::Relaxed)
+    }
 }
 
 /// Refuses a folder in which no file could be saved. One that is missing is not made yet.

@@ -6,7 +6,7 @@ mod keyboard;
 mod prompt;
 mod watcher;
 
-pub use files::{check_files_folder, save_files};
+pub use files::{FileSaver, check_files_folder};
 pub use form::open_in_browser;
 pub use prompt::{ask_or_refuse, read_choice};
 pub use watcher::{Display, Followed, Watcher};

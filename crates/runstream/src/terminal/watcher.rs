@@ -3,7 +3,6 @@
 use std::{
     collections::{HashMap, VecDeque},
     io::{self, Write},
-    path::PathBuf,
     pin::pin,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -108,9 +107,8 @@ pub struct Watcher {
     pub mutes_keys: bool,
     /// Whether to settle requests for input. If not, they are only shown.
     pub decides: bool,
-    /// Where the files that a model makes are saved. With `None` they go in the temporary folder,
-    /// unless the events are printed, which hold them.
-    pub files_folder: Option<PathBuf>,
+    /// Unless it has a folder, it is not used when the events are printed, which hold the files.
+    pub files: files::FileSaver,
     /// Gets the run's input as it was logged, after any guardrails.
     pub input: Arc<OnceLock<Vec<Message>>>,
     /// Each with the sub-agent that made it, if one did.
@@ -131,7 +129,7 @@ impl Watcher {
             allowed: Vec::new(),
             mutes_keys: false,
             decides: true,
-            files_folder: None,
+            files: files::FileSaver::default(),
             input: Arc::default(),
             requests: VecDeque::new(),
             sub_agents: HashMap::new(),
@@ -263,8 +261,8 @@ impl Watcher {
     fn show(&mut self, event: &Event) {
         self.attempt(|display| display.show(event));
         let is_rendered = matches!(self.display, Display::Rendered(_));
-        if is_rendered || self.files_folder.is_some() {
-            for note in files::save_files(event, self.files_folder.as_deref()) {
+        if is_rendered || self.files.folder.is_some() {
+            for note in self.files.save(event) {
                 match is_rendered {
                     true => self.attempt(|display| display.show(&note)),
                     false => prompt::say(&format!("{note}\n")),
