@@ -40,7 +40,7 @@ test('steering that Stop cuts off stays in the history, until its turn is regene
   await notice.waitFor();
   await button(page, 'Send it now').click();
   await expectTexts(answers(page), ['Slow', 'Faster, then.']);
-  expect(lastText(site.model.requests.at(-1))).toMatch(/Faster$/);
+  expect(lastText(site.model.requests.at(-1))).toBe('Faster\n\nContinue.');
   await expectTexts(page.locator('.bubble .label'), ['Steering, carried over to the next turn']);
   expect(await notice.count()).toBe(0);
 

@@ -22,8 +22,8 @@ import { Response } from './Response.js';
 
 export const ITEMS_A_PAGE = 40;
 
-/** Sends steering that a run ended without, as the next message. */
-export const Resend = createContext<((text: string) => Promise<unknown>) | undefined>(undefined);
+/** Starts the next turn. Its model sees the steering that this run ended without. */
+export const Proceed = createContext<(() => Promise<unknown>) | undefined>(undefined);
 
 /** A later turn follows this run, and has all of its messages in its history. */
 export const IsFollowed = createContext(false);
@@ -111,7 +111,7 @@ function NoteLine({ title, body, isTrouble }: Note) {
 
 function Message({ message }: { message: MessageItem }) {
   const { role, source, text, files, documents, unanswered } = message;
-  const resend = useContext(Resend);
+  const proceed = useContext(Proceed);
   const isFollowed = useContext(IsFollowed);
   if (role === 'assistant') return <Markdown text={text} />;
   if (!text && files.length === 0 && documents.length === 0) return null;
@@ -120,13 +120,13 @@ function Message({ message }: { message: MessageItem }) {
   const label = source === 'user' ? steering : role === 'user' ? undefined : role;
   return (
     <Bubble {...{ text, files, documents, label }}>
-      {unanswered && resend && (
+      {unanswered && proceed && (
         <>
           <small className="muted">
             The model will see this with your next message. To leave it out, regenerate this turn or
             edit its first message.
           </small>
-          <Remedy label="Send it now" act={() => resend(text)} />
+          <Remedy label="Send it now" act={proceed} />
         </>
       )}
     </Bubble>

@@ -12,7 +12,7 @@ import { IconButton } from '../parts/Icon.js';
 import { Problem } from '../parts/notices.js';
 import { go, href } from '../shell/route.js';
 import { useStored } from '../shell/stored.js';
-import { Bubble, Conversation, IsFollowed, Item, Resend } from './Conversation.js';
+import { Bubble, Conversation, IsFollowed, Item, Proceed } from './Conversation.js';
 import { Editor } from './Editor.js';
 import { Ending } from './Ending.js';
 import { Requests } from './Requests.js';
@@ -35,6 +35,7 @@ export const TurnView = memo(function TurnView({ turn, isLast, commands }: Props
   const [, second] = items;
   const isSole = second?.type !== 'message' || second.source !== 'input';
   const canGoOn = isLast && hasEnded(status);
+  const proceed = canGoOn ? () => commands.send('Continue.') : undefined;
   return (
     <article className={isLast ? 'turn last' : 'turn'}>
       <div key={id} className="turn">
@@ -47,16 +48,16 @@ export const TurnView = memo(function TurnView({ turn, isLast, commands }: Props
             <span className="spinner" /> Waiting to start
           </div>
         )}
-        <Resend.Provider value={canGoOn ? commands.send : undefined}>
+        <Proceed.Provider value={proceed}>
           <IsFollowed.Provider value={!isLast}>
             <Conversation transcript={transcript} skip={before + 1} />
           </IsFollowed.Provider>
-        </Resend.Provider>
+        </Proceed.Provider>
         {status !== 'queued' && <Requests transcript={transcript} />}
         <Ending
           transcript={transcript}
           retry={canGoOn && prompt ? () => commands.regenerate(id) : undefined}
-          proceed={canGoOn ? () => commands.send('Continue.') : undefined}
+          proceed={proceed}
         />
       </div>
       <Footer {...{ turn, commands }} />
