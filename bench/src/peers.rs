@@ -80,7 +80,7 @@ pub(crate) fn measure(bench: &mut Bench) -> Result<()> {
     }
     let step = entrants[0].figures[STEPS].over(&entrants[1].figures[STEPS]);
     report.judge("A step of a 500-step run: library ÷ kova-sdk", &step, 1.0);
-    report.append(&table(&entrants));
+    report.append(COLUMNS, entrants.iter().map(|it| (it.name, it.figures.each_ref())));
     for entrant in &entrants[4..6] {
         stalled_growth(bench, entrant)?;
     }
@@ -130,14 +130,4 @@ fn stalled_growth(bench: &mut Bench, entrant: &Entrant) -> Result<()> {
         format!("{}, stalled: KB more with a million deltas waiting than 20,000", entrant.name);
     bench.report.judge(&measure, &growth, 500.0);
     Ok(())
-}
-
-fn table(entrants: &[Entrant]) -> String {
-    let mut table =
-        format!("| | {} |\n|{}\n", COLUMNS.join(" | "), " --- |".repeat(COLUMNS.len() + 1));
-    for Entrant { name, figures, .. } in entrants {
-        let cells = figures.each_ref().map(Series::cell);
-        table += &format!("| {name} | {} |\n", cells.join(" | "));
-    }
-    table
 }

@@ -76,7 +76,7 @@ fn figure(process: impl Display, file: &str, field: &str) -> Result<f64> {
     Ok(line.trim().trim_end_matches(" kB").parse()?)
 }
 
-/// User and system time, with that of the children that it has waited for.
+/// User and system time, with that of the children that it has waited for, which no clock gives.
 fn cpu_micros(process: impl Display) -> Result<f64> {
     let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
     let after_name = stat.rsplit(") ").next().unwrap_or_default();

@@ -27,12 +27,6 @@ impl Series {
         self.quantile(0.5)
     }
 
-    /// For a table of several figures for each subject.
-    pub(crate) fn cell(&self) -> String {
-        let (median, range) = self.figures();
-        format!("{median} ({range})")
-    }
-
     /// The median and the range, to three figures or so.
     fn figures(&self) -> (String, String) {
         let [median, least, most] = [0.5, 0.0, 1.0].map(|share| self.quantile(share));
@@ -71,9 +65,18 @@ impl Report {
         println!("{} {target}{} |", row(measure, series), if is_missed { ", missed" } else { "" });
     }
 
-    /// Keeps another table, to print after this one.
-    pub(crate) fn append(&mut self, table: &str) {
-        self.appendix.extend(["\n", table]);
+    /// Keeps a table with several figures for each subject, to print after this one.
+    pub(crate) fn append<'a, const N: usize>(
+        &mut self,
+        columns: [&str; N],
+        rows: impl Iterator<Item = (&'a str, [&'a Series; N])>,
+    ) {
+        self.appendix += &format!("\n| | {} |\n|{}\n", columns.join(" | "), " --- |".repeat(N + 1));
+        for (subject, figures) in rows {
+            let cells =
+                figures.map(Series::figures).map(|(median, range)| format!("{median} ({range})"));
+            self.appendix += &format!("| {subject} | {} |\n", cells.join(" | "));
+        }
     }
 
     pub(crate) fn finish(self) -> Result<()> {

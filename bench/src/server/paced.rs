@@ -53,13 +53,23 @@ pub(crate) async fn cpu_and_disk(bench: &mut Bench) -> Result<()> {
 
 /// The worst delays under load, and the usual one when there is little to do.
 pub(crate) async fn delay(bench: &mut Bench) -> Result<()> {
-    let [by_nginx, by_relay, by_server] = delays(bench, 200, 0.99).await?;
+    let [mut by_nginx, mut by_relay, mut by_server]: [Series; 3] = Default::default();
+    for _ in 0..bench.rounds {
+        let p99 = async |service: &Service| delay_within(bench, service, 200, 0.99).await;
+        by_nginx.0.push(p99(&nginx(bench).await?.0).await?);
+        by_relay.0.push(p99(&relay(bench).await?).await?);
+        by_server.0.push(p99(&Server::start(bench).await?.service).await?);
+    }
     bench.report.show("200 paced runs: nginx, p99 ms", &by_nginx);
     bench.report.show("200 paced runs: relay, p99 ms", &by_relay);
     bench.report.judge("200 paced runs: server, p99 ms", &by_server, 15.0);
 
-    let [_, by_relay, by_server] = delays(bench, 50, 0.5).await?;
-    let added = by_server.combine(&by_relay, |server, relay| server - relay);
+    let mut added = Series::default();
+    for _ in 0..bench.rounds {
+        let median = async |service: &Service| delay_within(bench, service, 50, 0.5).await;
+        let by_relay = median(&relay(bench).await?).await?;
+        added.0.push(median(&Server::start(bench).await?.service).await? - by_relay);
+    }
     let fsyncs = Series((0..bench.rounds).map(|_| fsync_ms(bench)).collect::<Result<_>>()?);
     let beyond = added.combine(&fsyncs, |added, fsync| added - fsync);
     bench.report.show("50 paced runs: median ms that the server adds to the relay's", &added);
@@ -68,20 +78,10 @@ pub(crate) async fn delay(bench: &mut Bench) -> Result<()> {
     Ok(())
 }
 
-/// For each of the [`SUBJECTS`], the delay that this share of all deltas is within.
-async fn delays(bench: &Bench, runs: u64, share: f64) -> Result<[Series; 3]> {
-    let (runs, workload) =
-        (runs.div_ceil(bench.shrink), Workload::paced(Content::Clock, 250 / bench.shrink));
-    let delay = async |service: &Service| {
-        anyhow::Ok(Api::new(&service.url)?.load(runs, workload).await?.quantile(share))
-    };
-    let mut delays: [Series; 3] = Default::default();
-    for _ in 0..bench.rounds {
-        delays[0].0.push(delay(&nginx(bench).await?.0).await?);
-        delays[1].0.push(delay(&relay(bench).await?).await?);
-        delays[2].0.push(delay(&Server::start(bench).await?.service).await?);
-    }
-    Ok(delays)
+/// The delay that this share of all deltas is within.
+async fn delay_within(bench: &Bench, service: &Service, runs: u64, share: f64) -> Result<f64> {
+    let workload = Workload::paced(Content::Clock, 250 / bench.shrink);
+    Ok(Api::new(&service.url)?.load(runs.div_ceil(bench.shrink), workload).await?.quantile(share))
 }
 
 /// The median time to write a page over another and sync it, where the server's store lies.

@@ -63,15 +63,10 @@ pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
             add_round(bench, *form, figures).await?;
         }
     }
-    let mut table =
-        "| | App, µs a delta | Store or server, µs a delta | Seconds for 5 s of answer |\n\
-        | --- | --- | --- | --- |\n"
-            .to_owned();
-    for (_, name, Figures { app_micros, keeper_micros, seconds }) in &rows {
-        let cells = [app_micros, keeper_micros, seconds].map(Series::cell);
-        table += &format!("| {name} | {} |\n", cells.join(" | "));
-    }
-    bench.report.append(&table);
+    bench.report.append(
+        ["App, µs a delta", "Store or server, µs a delta", "Seconds for 5 s of answer"],
+        rows.iter().map(|(_, name, it)| (*name, [&it.app_micros, &it.keeper_micros, &it.seconds])),
+    );
     let in_all = |wanted: Form| {
         let (.., it) = rows.iter().find(|(form, ..)| *form == wanted).context("not measured")?;
         anyhow::Ok(it.app_micros.combine(&it.keeper_micros, |app, keeper| app + keeper))
