@@ -1,5 +1,4 @@
 use std::{
-    borrow::Cow,
     fmt,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -76,16 +75,16 @@ impl HttpModel {
     }
 
     /// The target with what has been learnt, and then `guesses`. The user has the last word.
-    pub(crate) fn target(&self, guesses: &[&Profile]) -> Cow<'_, Target> {
+    pub(crate) fn target(&self, guesses: &[&Profile]) -> Arc<Target> {
         let learnt = self.learnt.profile();
         if guesses.is_empty() && *learnt == Profile::default() {
-            return Cow::Borrowed(&self.endpoint.target);
+            return self.endpoint.target.clone();
         }
-        let mut target = self.endpoint.target.clone();
+        let mut target = Target::clone(&self.endpoint.target);
         target.traits.apply(&learnt);
         guesses.iter().for_each(|guess| target.traits.apply(guess));
         target.traits.apply(&self.endpoint.profile);
-        Cow::Owned(target)
+        Arc::new(target)
     }
 
     /// The window by the server's word or the table's. The user's may be smaller on purpose.

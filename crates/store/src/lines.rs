@@ -148,6 +148,8 @@ impl LinesWriter {
 
     /// Adds the next event, which is not provisional, and has been encoded already.
     pub fn push_json(&mut self, json: &str) {
+        // Otherwise the line's end could double the buffer, which readers then share.
+        self.bytes.reserve(json.len() + 1);
         self.line(false, |bytes| bytes.extend_from_slice(json.as_bytes()));
     }
 

@@ -59,8 +59,8 @@ pub(crate) fn invalid_run(why: impl Into<String>) -> ErrorInfo {
 }
 
 enum Progress {
-    /// With the log so far, without its provisional events.
-    Going(Generator, Vec<Event>),
+    /// With the log so far, without its provisional events, unless the caller keeps that.
+    Going(Generator, Option<Vec<Event>>),
     /// The outcome is `None` only once `finish` has taken it.
     Over { outcome: Option<Box<Result<Response, RunError>>>, told: bool },
 }
@@ -101,7 +101,7 @@ impl Run {
         }
         let handle = RunHandle {
             run_id: state.run_id().clone(),
-            signals: Signals::under(&request.token.unwrap_or_default()),
+            signals: Signals::under(request.token.as_ref()),
             inbox: Arc::new(Inbox::new(agent.0.setup.input_handler.clone(), &state.pending())),
         };
         match configure(agent, &state, run_input.as_ref(), request.decisions, &handle) {
@@ -114,7 +114,7 @@ impl Run {
                     Engine::start(agent, config, state, history, run_input, signals, inherited);
                 // Until its first response is whole, a run has only these: its start and its step's.
                 events.reserve_exact(2);
-                Self { handle, progress: Progress::Going(engine, events), on_exit }
+                Self { handle, progress: Progress::Going(engine, Some(events)), on_exit }
             }
             Err(why) => {
                 if let Some(on_exit) = on_exit {
@@ -131,10 +131,20 @@ impl Run {
         let state = RunState::new(RunId::from(""), Vec::new());
         let handle = RunHandle {
             run_id: state.run_id().clone(),
-            signals: Signals::under(&Default::default()),
+            signals: Signals::under(None),
             inbox: Arc::new(Inbox::new(None, &[])),
         };
         Self { progress: Progress::refused(error, state, &handle), handle, on_exit: None }
+    }
+
+    /// For a caller that stores the events itself. The run then holds no copy of them, and its response
+    /// has no checkpoint.
+    #[doc(hidden)]
+    pub fn without_checkpoint(mut self) -> Self {
+        if let Progress::Going(_, events) = &mut self.progress {
+            *events = None;
+        }
+        self
     }
 
     /// A handle that steers, decides, cancels and suspends.
@@ -182,11 +192,15 @@ fn configure(
     RunConfig::new(&agent.0, options)
 }
 
-fn conclude(engine: Engine, events: Vec<Event>, inbox: &Inbox) -> Result<Response, RunError> {
+fn conclude(
+    engine: Engine,
+    events: Option<Vec<Event>>,
+    inbox: &Inbox,
+) -> Result<Response, RunError> {
     let (state, history) = engine.into_state();
     let error = state.ending().and_then(|ending| ending.error.clone());
-    let is_open = state.ending().is_none();
-    let checkpoint = is_open.then(|| Checkpoint::new(history.into_messages(&state), events));
+    let events = events.filter(|_| state.ending().is_none());
+    let checkpoint = events.map(|events| Checkpoint::new(history.into_messages(&state), events));
     let mut response = Response { checkpoint, ..Response::of(state) };
     response.unanswered.extend(inbox.close_and_drain());
     match (error, response.status) {
@@ -207,16 +221,19 @@ impl Stream for Run {
             match progress {
                 Progress::Going(engine, events) => match ready!(engine.poll_resume(cx)) {
                     GeneratorState::Yielded(event) => {
-                        if !event.kind.is_provisional() && !event.kind.is_transient() {
+                        if !event.kind.is_provisional()
+                            && !event.kind.is_transient()
+                            && let Some(events) = events
+                        {
                             events.push(event.clone());
                         }
                         return Poll::Ready(Some(Ok(event)));
                     }
                     GeneratorState::Complete(engine) => {
                         if let Some(on_exit) = on_exit.take() {
-                            on_exit(events.clone(), Exit::Stopped);
+                            on_exit(events.clone().unwrap_or_default(), Exit::Stopped);
                         }
-                        let outcome = conclude(*engine, std::mem::take(events), &handle.inbox);
+                        let outcome = conclude(*engine, events.take(), &handle.inbox);
                         *progress =
                             Progress::Over { outcome: Some(Box::new(outcome)), told: false };
                     }
@@ -238,7 +255,7 @@ impl Drop for Run {
             (self.on_exit.take(), &mut self.progress)
         {
             let steering = self.handle.inbox.close_and_drain();
-            on_exit(std::mem::take(events), Exit::Dropped { steering });
+            on_exit(events.take().unwrap_or_default(), Exit::Dropped { steering });
         }
     }
 }

@@ -60,7 +60,7 @@ impl Producer for AgentProducer {
             false => request.dependency(LeftBranch(job.left)),
         };
         let request = job.scope.into_iter().fold(request, RunRequest::dependency);
-        let run = self.agent.start(request.secrets(job.secrets));
+        let run = self.agent.start(request.secrets(job.secrets)).without_checkpoint();
         Box::new(AgentRun {
             own_scope,
             handle: run.handle(),

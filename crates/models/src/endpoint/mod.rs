@@ -25,7 +25,7 @@ use crate::{
 pub(crate) struct Endpoint {
     /// `provider:model`.
     pub(crate) name: String,
-    pub(crate) target: Target,
+    pub(crate) target: Arc<Target>,
     /// The user's corrections, which the target has had.
     pub(crate) profile: Profile,
     pub(crate) url: Url,
@@ -117,7 +117,7 @@ impl Endpoint {
         let profile = Profile::default();
         Ok(Self {
             name,
-            target,
+            target: Arc::new(target),
             profile,
             url,
             headers,
@@ -131,7 +131,7 @@ impl Endpoint {
 
     pub(crate) fn correct(&mut self, profile: Profile) {
         self.profile.merge(profile);
-        let Target { dialect, vendor, model, traits, .. } = &mut self.target;
+        let Target { dialect, vendor, model, traits, .. } = Arc::make_mut(&mut self.target);
         *traits = look_up(*dialect, *vendor, self.profile.like.as_ref().unwrap_or(model));
         traits.apply(&self.profile);
     }

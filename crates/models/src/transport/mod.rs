@@ -21,7 +21,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::{Stream, stream};
+use futures_util::{FutureExt, Stream, stream};
 use http_body::Body as _;
 use reqwest::{Body, header::HeaderMap};
 use runstream_agent::{ModelError, ModelErrorKind, ModelEvent, ModelRequest, ModelStream};
@@ -45,21 +45,13 @@ use crate::{
 /// How long the end of a body may follow the end marker, for its connection to be used again.
 const DRAIN_WAIT: Duration = Duration::from_secs(1);
 
-/// Also gives the credentials that the request was signed with, which must not be shown.
-type Opening = Pin<Box<dyn Future<Output = (Result<Accepted, Trouble>, Vec<String>)> + Send>>;
-
 pub(crate) fn exchange(model: HttpModel, request: ModelRequest<'_>) -> ModelStream {
     let (headers, secrets) = match own_headers(&model.endpoint, request) {
         Ok(own) => own.unzip(),
         Err(error) => return Box::pin(stream::iter([Err(error)])),
     };
     let prompt = Box::new(Prompt::new(&model, request, headers));
-    let sender = model.clone();
-    let opening = Box::pin(async move {
-        let mut credentials = Vec::new();
-        (send(sender, prompt, &mut credentials).await, credentials)
-    });
-    Box::pin(Exchange { secrets, ..Exchange::new(model, Phase::Opening(opening)) })
+    Box::pin(Exchange::open(model, prompt, secrets).flatten_stream())
 }
 
 /// The headers to send and the values to hide, if the request adds to those of the endpoint.
@@ -105,8 +97,6 @@ struct Exchange {
 }
 
 enum Phase {
-    /// The future owns the request, which is freed with it.
-    Opening(Opening),
     Reading(Body),
     /// Only the reader's last events are left, and then perhaps an error.
     Over(Option<ModelError>),
@@ -131,9 +121,6 @@ impl Stream for Exchange {
             }
             let progress = match &mut this.phase {
                 Phase::Over(error) => return Poll::Ready(error.take().map(Err)),
-                Phase::Opening(opening) => {
-                    opening.as_mut().poll(cx).map(|(opened, signed)| this.open(opened, &signed))
-                }
                 Phase::Reading(body) => match this.reader.advance() {
                     Ok(reader::Step::Decoded) => continue,
                     Ok(reader::Step::NeedsBytes) => {
@@ -158,6 +145,28 @@ impl Stream for Exchange {
 }
 
 impl Exchange {
+    /// Sends the request, and waits for the response to begin. Nothing that reads it is made before then.
+    async fn open(model: HttpModel, prompt: Box<Prompt>, secrets: Option<Secrets>) -> Self {
+        let (mut watch, mut credentials) = (Watch::new(model.endpoint.deadlines), Vec::new());
+        let opened = tokio::select! {
+            biased;
+            opened = send(&model, prompt, &mut credentials) => opened,
+            late = poll_fn(|cx| watch.poll(cx, false)) => Err(late),
+        };
+        let mut this = Self { secrets, watch, ..Self::new(model, Phase::Over(None)) };
+        // The credentials that the request was signed with must not be shown.
+        for credential in &credentials {
+            this.secrets.get_or_insert_with(|| this.model.endpoint.secrets.clone()).add(credential);
+        }
+        match opened {
+            Ok(Accepted { body, aliases, size }) => {
+                (this.phase, this.aliases, this.size) = (Phase::Reading(body), aliases, size);
+            }
+            Err(trouble) => this.end(Err(trouble)),
+        }
+        this
+    }
+
     fn new(model: HttpModel, phase: Phase) -> Self {
         Self {
             phase,
@@ -168,18 +177,6 @@ impl Exchange {
             aliases: Aliases::default(),
             restored: VecDeque::new(),
             size: None,
-        }
-    }
-
-    fn open(&mut self, opened: Result<Accepted, Trouble>, credentials: &[String]) {
-        for credential in credentials {
-            self.secrets.get_or_insert_with(|| self.model.endpoint.secrets.clone()).add(credential);
-        }
-        match opened {
-            Ok(Accepted { body, aliases, size }) => {
-                (self.phase, self.aliases, self.size) = (Phase::Reading(body), aliases, size);
-            }
-            Err(trouble) => self.end(Err(trouble)),
         }
     }
 

@@ -83,9 +83,9 @@ impl Prompt {
 }
 
 /// Every run waits in this future until its response begins, so it holds little beside the prompt:
-/// rare waits are boxed, and the encoded request is left to the client, which frees it once sent.
+/// rare waits are boxed, and the encoded request is left to the client.
 pub(super) async fn send(
-    model: HttpModel,
+    model: &HttpModel,
     mut prompt: Box<Prompt>,
     credentials: &mut Vec<String>,
 ) -> Result<Accepted, Trouble> {
@@ -109,7 +109,7 @@ pub(super) async fn send(
     let mut target = model.target(&[]);
     loop {
         let sending = {
-            let (mut headers, body) = prompt.encode(&model, &target);
+            let (mut headers, body) = prompt.encode(model, &target);
             // A header of the user's own takes the place of the cloud's credentials.
             if let Some(signer) = &endpoint.signer
                 && !["authorization", "api-key"].iter().any(|name| headers.contains_key(*name))
@@ -147,11 +147,11 @@ pub(super) async fn send(
             failure.kind == ModelErrorKind::InvalidRequest && made.len() < MOST_CORRECTIONS;
         let guesses = corrections(&target.traits, &failure.words).into_iter();
         let mut guesses = guesses.filter(|guess| may_correct && !made.contains(guess)).peekable();
-        let refused = guesses.peek().map(|_| prompt.encode(&model, &target));
+        let refused = guesses.peek().map(|_| prompt.encode(model, &target));
         let next = guesses.find_map(|guess| {
             let profiles: Vec<_> = made.iter().chain([&guess]).map(|it| &it.profile).collect();
             let corrected = model.target(&profiles);
-            (Some(prompt.encode(&model, &corrected)) != refused).then_some((guess, corrected))
+            (Some(prompt.encode(model, &corrected)) != refused).then_some((guess, corrected))
         });
         let correction;
         (correction, target) = next.ok_or(Trouble::Refused { status, body, retry_after, sent })?;

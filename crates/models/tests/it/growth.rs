@@ -56,7 +56,7 @@ async fn requests_in_flight_share_their_tools_and_hold_little_else() {
     let mut streams = Vec::with_capacity(2);
     streams.push(model.stream(request));
     let second = allocation_counter::measure(|| streams.push(model.stream(request)));
-    assert!(second.bytes_current < 3000, "{} bytes", second.bytes_current);
+    assert!(second.bytes_current < 1500, "{} bytes", second.bytes_current);
 }
 
 /// Every step sends all of the conversation, so that part of its cost grows with each step.

@@ -46,8 +46,8 @@ pub(crate) struct Signals {
 }
 
 impl Signals {
-    pub(crate) fn under(parent: &CancellationToken) -> Self {
-        let cancelled = parent.child_token();
+    pub(crate) fn under(parent: Option<&CancellationToken>) -> Self {
+        let cancelled = parent.map_or_else(CancellationToken::new, CancellationToken::child_token);
         Self { interrupted: cancelled.child_token(), cancelled }
     }
 

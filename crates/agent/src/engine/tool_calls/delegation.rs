@@ -85,7 +85,7 @@ impl Engine {
             guards: self.guards.for_delegate(agent.name()),
             resources: self.resources.clone(),
         };
-        let signals = Signals::under(&in_flight.stop);
+        let signals = Signals::under(Some(&in_flight.stop));
         let options = run_input.as_ref().map_or(delegation.state.options(), |new| &new.options);
         let config = RunConfig::new(&agent.0, options)?;
         let (state, history) = (delegation.state.clone(), InitialHistory::InView(0));

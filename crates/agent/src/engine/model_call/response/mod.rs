@@ -104,9 +104,8 @@ struct Thinking {
 impl ResponseBuilder {
     pub(crate) fn new(checks: &Checks) -> Self {
         Self {
-            // Most responses need no more, and every live run holds these.
-            blocks: Vec::with_capacity(1),
-            events: VecDeque::with_capacity(1),
+            blocks: Vec::new(),
+            events: VecDeque::new(),
             checks: checks.clone(),
             screen: Screen::new(checks),
             stops: None,
@@ -248,6 +247,10 @@ impl ResponseBuilder {
         }
         if let Some(last) = self.blocks.len().checked_sub(1) {
             self.end_reasoning(last)?;
+        } else {
+            // Most responses need no more, and every live run holds these.
+            self.blocks.reserve_exact(1);
+            self.events.reserve_exact(1);
         }
         let content = content(&self.checks);
         self.blocks.push(Block {
