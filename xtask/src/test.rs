@@ -2,8 +2,10 @@
 
 use std::{
     env, fs,
+    panic::resume_unwind,
     path::{Path, PathBuf},
     process::Command,
+    thread,
 };
 
 use anyhow::{Result, bail, ensure};
@@ -65,10 +67,16 @@ fn lint(skips: &mut Skips) -> Result<()> {
     if skips.has("cargo fmt --version", "rustfmt")? {
         run(&mut cargo("fmt --all --check"))?;
     }
-    if skips.has("cargo clippy --version", "clippy")? {
-        run(&mut cargo(&format!("clippy {EVERYTHING} --all-targets -- -D warnings")))?;
-    }
-    if let Some(tools) = python_tools(skips, "ruff")? {
+    let has_clippy = skips.has("cargo clippy --version", "clippy")?;
+    let clippy = move || match has_clippy {
+        true => run(&mut cargo(&format!("clippy {EVERYTHING} --all-targets -- -D warnings"))),
+        false => Ok(()),
+    };
+    // pip takes over a minute and leaves a core idle, so clippy works meanwhile.
+    let clippy = thread::spawn(clippy);
+    let tools = python_tools(skips, "ruff");
+    clippy.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+    if let Some(tools) = tools? {
         run(Command::new(tools.join("ruff")).args(["check", "--no-cache"]))?;
         run(Command::new(tools.join("ruff")).args(["format", "--no-cache", "--check"]))?;
     }
@@ -100,7 +108,7 @@ fn rust(skips: &mut Skips) -> Result<()> {
         test.env("RUNSTREAM_SCHEMATHESIS", tools.join("schemathesis"));
     }
     // Most tests wait on sockets and processes, so more of them fit than there are cores.
-    let threads = std::thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
+    let threads = thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
     run(test.env("RUST_TEST_THREADS", threads.to_string()))?;
     run_examples()
 }
