@@ -73,9 +73,10 @@ impl Tenant {
         from: Option<RunId>,
         key: Option<String>,
     ) -> Result<SessionInfo, HostError> {
-        self.check_session_is_reached(id).await?;
-        // The fork's id follows from the request, so no key needs to be stored.
-        let request = (&key.clone(), id, &from);
+        let source = self.checked(self.view.open_session(id, Runs::None).await)?;
+        // The fork's id follows from the request, so no key needs to be stored. A session that is made
+        // again under the same id is another source.
+        let request = (&key.clone(), id, source.key.0, source.info.created_at, &from);
         let new_id = self.idempotency_key(key, &request)?.map_or_else(new_session_id, |key| {
             let digits = key.fingerprint[..16].iter().map(|byte| format!("{byte:02x}"));
             format!("ses_{}", String::from_iter(digits)).into()

@@ -107,6 +107,10 @@ async fn a_repeated_fork_gives_the_first_even_after_the_head_has_moved() {
     assert_eq!((id(&repeat), &repeat["head"]), (id(&first), &two["id"]));
     assert_eq!(site.list("/v1/sessions").await.len(), 2);
     assert_ne!(id(&fork("other").expect(201).await), id(&first));
+
+    site.request(Method::DELETE, &session).expect(204).await;
+    site.post("/v1/sessions", json!({"agent": "default", "id": id_in(&session)})).expect(201).await;
+    assert_eq!(fork("k").expect(201).await["head"], Value::Null);
 }
 
 #[tokio::test]
