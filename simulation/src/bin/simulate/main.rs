@@ -29,6 +29,10 @@ fn main() -> ExitCode {
     }
     let outcome = match &Vec::from_iter(env::args().skip(1))[..] {
         [] => Some(runner::run_all(0..100_000)),
+        [one] if one == "--help" || one == "-h" => {
+            println!("{USAGE}");
+            return ExitCode::SUCCESS;
+        }
         [one] => one.parse().ok().map(runner::tell).or_else(|| range(one).map(runner::run_all)),
         _ => None,
     };
