@@ -2380,6 +2380,8 @@ export interface components {
             notice?: boolean;
             /** @description It is steering that the run ended without an answer to. */
             unanswered?: boolean;
+            /** @description It is the model's last message in a run that failed, was cancelled or reached the output limit. */
+            incomplete?: boolean;
             /** @description It has been acknowledged, and waits for its run's turn or next step. */
             waiting?: boolean;
             /**

@@ -1,8 +1,8 @@
 //! A run's messages: those in its log, and those that still wait.
 
 use runstream_protocol::{
-    Event, EventKind, Finish, Message, MessageSource, PartKind, Role, RunId, RunOptions,
-    TraceContext, api::SessionMessage, legal_history,
+    Event, EventKind, Finish, Message, MessageSource, PartKind, Role, RunId, RunOptions, Status,
+    StopReason, TraceContext, api::SessionMessage, legal_history,
 };
 use runstream_store::{Command, Result, Store, words};
 use serde::{Deserialize, Serialize};
@@ -37,8 +37,12 @@ pub(crate) fn logged_messages(run: &RunId, events: &[Event]) -> Vec<SessionMessa
     }
     let state = fold(run, Vec::new(), events);
     let has_ended = state.ending().is_some();
+    let was_cut_short = state.ending().is_some_and(|ending| {
+        ending.status() != Status::Completed || ending.stop_reason == StopReason::Length
+    });
     let label = |message| SessionMessage::new(run.clone(), message, false);
     let mut messages: Vec<_> = messages.into_iter().map(label).collect();
+    let input = messages.len();
     let mut joined = joined.into_iter().enumerate().peekable();
     for mut entry in state.into_messages().1.into_iter().map(label) {
         if let Some((place, (_, source))) = joined.next_if(|(_, (next, _))| **next == entry.message)
@@ -47,6 +51,10 @@ pub(crate) fn logged_messages(run: &RunId, events: &[Event]) -> Vec<SessionMessa
             entry.unanswered = has_ended && !entry.notice && place >= answered;
         }
         messages.push(entry);
+    }
+    if let Some(last) = messages[input..].iter_mut().rfind(|it| it.message.role == Role::Assistant)
+    {
+        last.incomplete = was_cut_short;
     }
     // Steering that came while calls are open joins the conversation once they have their results.
     let deferred = joined.filter(|(_, (_, source))| !has_ended && *source == MessageSource::User);

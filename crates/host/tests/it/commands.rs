@@ -118,6 +118,28 @@ async fn steering_that_cannot_be_answered_is_refused_or_kept() {
     assert_eq!(unanswered(&tenant).await, ["more"]);
 }
 
+#[tokio::test]
+async fn an_answer_that_was_cut_short_is_marked_among_the_messages() {
+    let model = Script::new()
+        .says("Whole.")
+        .reply(Reply::new().text("Broken").cut())
+        .reply(Reply::new().text("Long").finish(Finish::Length))
+        .reply(Reply::new().text("Stopped").hang());
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&named(&model).max_retries(0).build().unwrap()).await;
+    for _ in 0..3 {
+        ended(&tenant, &say(&tenant, "Go.", OnBusy::Queue).await).await;
+    }
+    let id = say(&tenant, "Go.", OnBusy::Queue).await;
+    until(&tenant, &id, "text_delta").await;
+    tenant.cancel(&id).await.unwrap();
+    ended(&tenant, &id).await;
+
+    let all = tenant.messages(&"s".into(), MessageQuery::default()).await.unwrap().data;
+    let marked = all.iter().filter(|entry| entry.incomplete).map(|entry| entry.message.text());
+    assert_eq!(Vec::from_iter(marked), ["Broken", "Long", "Stopped"]);
+}
+
 async fn unanswered(tenant: &Tenant) -> Vec<String> {
     let all = tenant.messages(&"s".into(), MessageQuery::default()).await.unwrap().data;
     all.iter().filter(|entry| entry.unanswered).map(|entry| entry.message.text()).collect()

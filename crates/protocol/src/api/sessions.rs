@@ -64,6 +64,10 @@ pub struct SessionMessage {
     #[new(default)]
     #[serde(default, skip_serializing_if = "is_default")]
     pub unanswered: bool,
+    /// It is the model's last message in a run that failed, was cancelled or reached the output limit.
+    #[new(default)]
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub incomplete: bool,
     /// It has been acknowledged, and waits for its run's turn or next step.
     #[new(default)]
     #[serde(default, skip_serializing_if = "is_default")]
