@@ -14,6 +14,7 @@ mod ids;
 mod model;
 mod nesting;
 mod permission;
+mod request;
 mod run;
 mod schema;
 mod script;
@@ -39,9 +40,10 @@ pub use model::{
     ProviderTool, ProviderToolName, ReasoningEffort, Span, ToolChoice,
 };
 pub use permission::{Permission, PermissionRequest, check_rule};
+pub use request::{Direct, NewRun, OptionalKey, Request, RunRequest, Stored};
 pub use run::{
     Checkpoint, MissingDependency, Refused, Response, Run, RunContext, RunError, RunHandle,
-    RunRequest, Steering,
+    Steering,
 };
 pub use schema::is_valid_schema;
 pub use script::{Reply, Script, ScriptRequest};

@@ -1,10 +1,11 @@
 use std::{sync::Arc, time::Duration};
 
 use reqwest::Method;
+use runstream_agent::NewRun;
 use runstream_protocol::{
     CallId, Decision, Input, RunId, SessionId,
     api::{
-        AgentInfo, CallDecision, MessageQuery, NewRun, Page, RunInfo, RunQuery, SessionInfo,
+        AgentInfo, CallDecision, MessageQuery, Page, RunInfo, RunQuery, SessionInfo,
         SessionMessage, SessionQuery, SessionUpdate,
     },
 };

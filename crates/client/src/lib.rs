@@ -16,5 +16,4 @@ pub use client::{Client, ClientBuilder};
 pub use error::ClientError;
 pub use event_source::Connection;
 pub use run::RemoteRun;
-pub use runstream_protocol::api::NewRun as RemoteRequest;
 pub use session::RemoteSession;

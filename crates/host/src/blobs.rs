@@ -43,14 +43,13 @@ struct Reference {
     size: usize,
 }
 
-pub(crate) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 impl Blobs {
     pub(crate) fn new(store: Repository, secret: &[u8; 32]) -> Self {
         let tag = Sha256::new().chain_update("blob reference").chain_update(secret).finalize();
-        Self { store, tag: Arc::new(Finder::new(&format!("~{}", hex(&tag[..16]))).into_owned()) }
+        Self {
+            store,
+            tag: Arc::new(Finder::new(&format!("~{}", hex::encode(&tag[..16]))).into_owned()),
+        }
     }
 
     /// Takes the large strings out of this JSON.
@@ -74,7 +73,7 @@ impl Blobs {
         let (json, tag) = (Bytes::from(json), String::from_utf8_lossy(self.tag.needle()));
         for place in large {
             let content = json.slice(place.clone());
-            let (id, size) = (hex(&Sha256::digest(&content)), content.len());
+            let (id, size) = (hex::encode(Sha256::digest(&content)), content.len());
             value += &String::from_utf8_lossy(&json[copied..place.start]);
             value += &format!("{tag}{id}{size:0SIZE_DIGITS$}");
             blobs.push(Blob { id, content });

@@ -40,7 +40,7 @@ pub use host::Host;
 pub use observe::{Health, Observer, RunLabel, Stats};
 pub use producer::Offer;
 pub use read::{Batch, Events, Reader, SessionBatch, SessionCursor, SessionEvents, SessionReader};
-pub use runstream_protocol::api::NewRun;
+pub use runstream_agent::NewRun;
 #[cfg(feature = "postgres")]
 pub use runstream_store::PostgresStore;
 #[cfg(feature = "sqlite")]

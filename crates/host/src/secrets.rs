@@ -15,7 +15,7 @@ use runstream_agent::Secrets;
 use runstream_store::{SecretId, SecretRow, SecretWrite, Store, StoreError};
 use serde_json::json;
 
-use crate::{HostError, blobs::hex};
+use crate::HostError;
 
 /// The variables that hold the key which encrypts secrets, and an earlier one which only decrypts.
 pub const SECRETS_KEY_VARIABLES: [&str; 2] = ["RUNSTREAM_SECRETS_KEY", "RUNSTREAM_SECRETS_OLD_KEY"];
@@ -34,20 +34,12 @@ pub(crate) fn key_file(store: &Path) -> PathBuf {
 }
 
 fn parse_key(text: &str, source: impl std::fmt::Display) -> Result<Key, HostError> {
-    let bytes = unhex(text.trim_start_matches('\u{feff}').trim());
+    let bytes = hex::decode(text.trim_start_matches('\u{feff}').trim()).ok();
     bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| {
         HostError::Invalid(format!(
             "{source} must hold 64 hex digits. `openssl rand -hex 32` makes a key."
         ))
     })
-}
-
-pub(crate) fn unhex(text: &str) -> Option<Vec<u8>> {
-    let digit = |byte: &u8| char::from(*byte).to_digit(16).map(|digit| digit as u8);
-    text.as_bytes()
-        .chunks(2)
-        .map(|pair| Some(digit(&pair[0])? << 4 | digit(pair.get(1)?)?))
-        .collect()
 }
 
 fn keys_in_environment() -> Result<Vec<Key>, HostError> {
@@ -174,7 +166,7 @@ fn make_key_file(path: &Path) -> io::Result<Key> {
     let (mut key, folder) = ([0; 32], path.parent().unwrap_or(Path::new(".")));
     aws_lc_rs::rand::fill(&mut key).map_err(|_| io::Error::other("there are no random numbers"))?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(file, "{}", hex(&key))?;
+    writeln!(file, "{}", hex::encode(key))?;
     file.persist_noclobber(path)?.sync_all()?;
     #[cfg(unix)]
     fs::File::open(folder)?.sync_all()?;

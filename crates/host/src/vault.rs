@@ -6,10 +6,7 @@ use runstream_agent::{Callback, Change, Secrets, Vault, VaultFuture};
 use runstream_store::{Repository, SecretId, SecretRow, SecretWrite, StoreError};
 use serde_json::json;
 
-use crate::{
-    blobs::hex,
-    secrets::{Keyring, unhex},
-};
+use crate::secrets::Keyring;
 
 /// The user under whom a personal host keeps its account's own sign-ins. No real one is so named.
 pub(crate) const ACCOUNT: &str = "";
@@ -82,7 +79,7 @@ impl Vaults {
     pub(crate) fn open_state(&self, state: &str) -> Option<SecretId> {
         let row = SecretRow {
             id: SecretId::default(),
-            sealed: unhex(state)?,
+            sealed: hex::decode(state).ok()?,
             updated_at: Default::default(),
         };
         let (owner, user, name) = serde_json::from_str(&self.vault.keyring.unseal(&row)?.0).ok()?;
@@ -138,7 +135,7 @@ impl Vault for StoreVault {
         let SecretId { owner, user, name } = secret_id(holder, name)?;
         let sealed =
             self.keyring.seal(&SecretId::default(), &json!([owner, user, name]).to_string());
-        let state = hex(&sealed.map_err(|error| error.to_string())?);
+        let state = hex::encode(sealed.map_err(|error| error.to_string())?);
         Ok(Callback { url: self.settings.callback_url.clone(), state })
     }
 }

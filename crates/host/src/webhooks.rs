@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::{task::JoinSet, time::sleep};
 
-use crate::{blobs::hex, drive::Services};
+use crate::drive::Services;
 
 const SENT_AT_ONCE: usize = 8;
 const SEND_TIMEOUT: Duration = Duration::from_secs(20);
@@ -75,7 +75,7 @@ pub(crate) async fn deliver(services: Arc<Services>, owner: String, webhook: Arc
 
 async fn attempt(services: Arc<Services>, webhook: Arc<dyn Webhook>, delivery: Delivery) {
     let Delivery { key, body, attempts } = delivery;
-    let id = format!("msg_{}", hex(&Sha256::digest(&body)[..16]));
+    let id = format!("msg_{}", hex::encode(&Sha256::digest(&body)[..16]));
     let sent = tokio::time::timeout(SEND_TIMEOUT, webhook.send(&id, &body)).await;
     let failure = sent.unwrap_or_else(|_| Err("There was no answer in time.".into())).err();
     let wait = Duration::from_secs(1 << attempts.saturating_sub(1).min(20)).min(LONGEST_WAIT);

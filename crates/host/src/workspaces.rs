@@ -15,7 +15,7 @@ use runstream_protocol::{SessionId, api::SessionInfo};
 use runstream_store::{Claimed, Runs, Store};
 use sha2::{Digest, Sha256};
 
-use crate::{blobs::hex, secrets};
+use crate::secrets;
 
 /// In the options of a request, in place of a key: the run is to have its session's workspace.
 pub(crate) const OF_SESSION: &str = "session";
@@ -51,7 +51,7 @@ impl Workspaces {
         let all = settings.folder.clone().or(beside_store).or_else(state);
         let all = all.and_then(|folder| std::path::absolute(folder).ok());
         // Two stores may be given one folder, and have owners of one name.
-        let id = hex(&Sha256::digest(secret)[..6]);
+        let id = hex::encode(&Sha256::digest(secret)[..6]);
         let store = store.and_then(|file| std::path::absolute(file).ok());
         let key = store.as_deref().map(secrets::key_file);
         let private = store.into_iter().chain(key).chain(all.clone()).collect();
@@ -177,7 +177,7 @@ pub(crate) fn is_of_session(key: &str) -> bool {
 
 /// A user's name can be too long for a file's, and is left in no path or log.
 fn user_key(owner: &str, user: &str) -> String {
-    format!("{}/users/{}", encode(owner), hex(&Sha256::digest(user)[..16]))
+    format!("{}/users/{}", encode(owner), hex::encode(&Sha256::digest(user)[..16]))
 }
 
 /// A session that is made again under the same id is another session.

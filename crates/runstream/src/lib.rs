@@ -52,15 +52,17 @@ mod terminal;
 pub use config::{Config, ConfigError};
 pub use runstream_agent::{
     AfterRun, AfterTool, Agent, AgentBuilder, AgentSpec, BeforeModel, BeforeTool, BuildError,
-    CancellationToken, Checkpoint, FunctionTool, Guardrail, GuardrailFuture, InvalidArguments,
-    Json, Listing, MissingDependency, MissingSecret, Model, ModelError, ModelErrorKind, ModelEvent,
-    ModelRequest, ModelSettings, ModelStream, NeedsInput, PathSegment, Patterns, Permission,
-    PermissionRequest, ProviderTool, ProviderToolName, ReasoningEffort, Refused, Reply, Response,
-    Run, RunContext, RunError, RunHandle, RunRequest, Scanner, Script, ScriptRequest, Secrets,
-    Session, SessionError, SettingPath, Span, Stage, Steering, Subject, Tool, ToolChoice,
-    ToolContext, ToolError, ToolFuture, ToolList, ToolListFuture, ToolOutput, ToolSpec, Toolset,
-    Verdict, dynamic_tool, tool, tool_with_context,
+    CancellationToken, Checkpoint, Direct, FunctionTool, Guardrail, GuardrailFuture,
+    InvalidArguments, Json, Listing, MissingDependency, MissingSecret, Model, ModelError,
+    ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream, NeedsInput, PathSegment,
+    Patterns, Permission, PermissionRequest, ProviderTool, ProviderToolName, ReasoningEffort,
+    Refused, Reply, Request, Response, Run, RunContext, RunError, RunHandle, RunRequest, Scanner,
+    Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Span, Stage, Steering,
+    Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolList, ToolListFuture,
+    ToolOutput, ToolSpec, Toolset, Verdict, dynamic_tool, tool, tool_with_context,
 };
+#[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
+pub use runstream_agent::{NewRun, Stored};
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
 #[cfg(feature = "sqlite")]
@@ -78,7 +80,7 @@ pub use runstream_models::{
 };
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
-    AgentInfo, CallDecision, FileInfo, MessageQuery, NewRun, OnBusy, Page, RunQuery, SecretInfo,
+    AgentInfo, CallDecision, FileInfo, MessageQuery, OnBusy, Page, RunQuery, SecretInfo,
     SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, StepQuery, StepRequest,
     UsageQuery, UsageSort, UsageTotal, WaitingFor, WaitingMessage,
 };
@@ -110,7 +112,7 @@ pub use {schemars, serde_json};
 #[cfg(feature = "client")]
 pub mod client {
     pub use runstream_client::{
-        Client, ClientBuilder, ClientError, Connection, RemoteRequest, RemoteRun, RemoteSession,
+        Client, ClientBuilder, ClientError, Connection, RemoteRun, RemoteSession,
     };
 }
 

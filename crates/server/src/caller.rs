@@ -298,7 +298,7 @@ impl Caller {
         key: Option<String>,
     ) -> Result<RunInfo> {
         let tenant = self.on_session(id, Scope::Send).await?;
-        if run.on_busy == OnBusy::Interrupt {
+        if run.target.on_busy == OnBusy::Interrupt {
             self.require(Scope::Cancel)?;
         }
         let mut only_fields = RunOptions::default();
@@ -380,8 +380,7 @@ impl Caller {
         if self.grant.is_none() || key.is_empty() {
             return key.to_owned();
         }
-        let digest = Sha256::digest(format!("{target}\n{key}"));
-        digest.iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(Sha256::digest(format!("{target}\n{key}")))
     }
 
     /// The run as this caller may see it in the answer to a command.

@@ -294,7 +294,7 @@ impl Agent {
         let (lazy, mut turn) = (self.0.clone(), read::<Turn>(turn)?);
         Ok(Job::new(caller, async move |channel: Arc<Channel>| {
             turn.attach(&lazy, &files).await?;
-            forward_events(lazy.built()?.start(turn.into_request(&channel)), &channel).await
+            forward_events(lazy.built()?.start(turn.into_direct(&channel)), &channel).await
         }))
     }
 

@@ -137,24 +137,20 @@ impl Client {
     }
 }
 
-async fn new_run(client: &client::Client, to: Destination, turn: Turn) -> Outcome<NewRun> {
-    let input = turn.input.unwrap_or_default();
-    let request = match (turn.regenerate, turn.edit, to.session_id) {
-        (Some(run), _, session) => {
-            session.into_iter().fold(NewRun::regenerate(run), NewRun::session)
-        }
-        (None, Some(run), session) => {
-            let edited = client.run(&run).await?;
-            let why = "Only a turn of a session can be edited.";
-            let session = session.or(edited.session_id);
-            let session = session.ok_or_else(|| Failure::request("invalid_request", why))?;
-            NewRun::in_session(session, input).parent(edited.parent)
-        }
-        (None, None, Some(session)) => NewRun::in_session(session, input),
-        (None, None, None) => NewRun::new(to.agent, input),
+async fn new_run(client: &client::Client, to: Destination, mut turn: Turn) -> Outcome<NewRun> {
+    let mut session = to.session_id;
+    if let Some(run) = &turn.edit {
+        let edited = client.run(run).await?;
+        let alone =
+            || Failure::request("invalid_request", "Only a turn of a session can be edited.");
+        session = Some(session.or(edited.session_id).ok_or_else(alone)?);
+        turn.parent = edited.parent.into();
+    }
+    let request = match (session, turn.into_stored()) {
+        (Some(session), request) => request.session(session),
+        (None, request) if request.regenerates.is_some() => request,
+        (None, request) => request.agent(to.agent),
     };
-    let request = turn.user.into_iter().fold(request.files(turn.uploads), NewRun::user);
-    let request = request.history(turn.history).options(turn.options).context(turn.context);
     Ok(request.on_busy(to.on_busy.unwrap_or_default()).idempotency_key(to.idempotency_key))
 }
 

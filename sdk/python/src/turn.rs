@@ -1,8 +1,11 @@
 //! A run that Python asks for, and reading one that runs in this process.
 
-use std::{collections::BTreeMap, future::ready, path::PathBuf};
+use std::{collections::BTreeMap, future::ready, mem::take, path::PathBuf};
 
-use runstream::{CallDecision, Checkpoint, Message, Run, RunId, RunOptions, RunRequest, Secrets};
+use runstream::{
+    CallDecision, Checkpoint, Message, NewRun, Parent, Request, Run, RunId, RunOptions, RunRequest,
+    Secrets, Stored,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -21,19 +24,27 @@ pub(crate) struct Turn {
     pub(crate) input: Option<Vec<Message>>,
     /// The turn of a session whose place the input takes.
     pub(crate) edit: Option<RunId>,
+    /// That turn's parent, once it has been looked up.
+    #[serde(skip)]
+    pub(crate) parent: Parent,
     pub(crate) regenerate: Option<RunId>,
     /// The ids of the uploads that go with the input, which only a host has.
-    pub(crate) uploads: Vec<String>,
-    pub(crate) history: Vec<Message>,
+    uploads: Vec<String>,
+    history: Vec<Message>,
     resume: Option<Checkpoint>,
     pub(crate) decisions: Vec<CallDecision>,
-    pub(crate) context: Option<Value>,
-    pub(crate) user: Option<String>,
+    context: Option<Value>,
+    user: Option<String>,
     secrets: BTreeMap<String, String>,
-    pub(crate) options: RunOptions,
+    options: RunOptions,
 }
 
 impl Turn {
+    /// Whether it starts a run, and does not continue one.
+    pub(crate) fn is_new(&self) -> bool {
+        self.input.is_some() || self.regenerate.is_some()
+    }
+
     pub(crate) async fn attach(&mut self, agent: &LazyAgent, files: &[Attachment]) -> Outcome<()> {
         for file in files {
             let last = self.input.as_mut().and_then(|input| input.last_mut());
@@ -44,18 +55,32 @@ impl Turn {
         Ok(())
     }
 
-    pub(crate) fn into_request(self, channel: &Channel) -> RunRequest {
+    /// For an agent or a session in this process's memory.
+    pub(crate) fn into_direct(mut self, channel: &Channel) -> RunRequest {
         let add = |secrets: Secrets, (name, value): (String, String)| secrets.with(name, value);
-        let secrets = self.secrets.into_iter().fold(Secrets::default(), add);
-        if let Some(checkpoint) = self.resume {
-            let decide = |it: RunRequest, one: CallDecision| it.decide(one.call_id, one.decision);
-            let request = RunRequest::resume(checkpoint).cancel_token(channel.cancelled.clone());
-            return self.decisions.into_iter().fold(request.secrets(secrets), decide);
-        }
-        let request = RunRequest::new(self.input.unwrap_or_default()).history(self.history);
-        let request = request.options(self.options).cancel_token(channel.cancelled.clone());
-        let request = self.user.into_iter().fold(request.secrets(secrets), RunRequest::user);
-        self.context.into_iter().fold(request, RunRequest::context)
+        let secrets = take(&mut self.secrets).into_iter().fold(Secrets::default(), add);
+        let request = match self.resume.take() {
+            Some(checkpoint) => {
+                let decide =
+                    |it: RunRequest, one: CallDecision| it.decide(one.call_id, one.decision);
+                self.decisions.into_iter().fold(RunRequest::resume(checkpoint), decide)
+            }
+            None => self.into_request(),
+        };
+        request.secrets(secrets).cancel_token(channel.cancelled.clone())
+    }
+
+    /// For a host or a server.
+    pub(crate) fn into_stored(mut self) -> NewRun {
+        let uploads = take(&mut self.uploads);
+        self.into_request::<Stored>().files(uploads)
+    }
+
+    fn into_request<Target: Default>(self) -> Request<Target> {
+        let mut request = self.regenerate.map_or_else(Request::default, Request::regenerate);
+        request.user = self.user;
+        let request = request.input(self.input.unwrap_or_default()).history(self.history);
+        request.parent(self.parent).options(self.options).context(self.context)
     }
 }
 

@@ -1,8 +1,8 @@
 //! A run as its caller sees it.
 
+mod checkpoint;
 mod context;
 mod handle;
-mod request;
 mod response;
 
 use std::{
@@ -15,15 +15,15 @@ use std::{
 use futures_util::{Stream, stream::FusedStream};
 use runstream_protocol::{CallId, Decision, ErrorInfo, Event, Message, RunId, RunState, Status};
 
+pub use checkpoint::Checkpoint;
 pub(crate) use context::{Dependencies, Resources};
 pub use context::{MissingDependency, RunContext};
 pub use handle::{Refused, RunHandle, Steering};
-pub use request::{Checkpoint, RunRequest};
 pub(crate) use response::status_at_stop;
 pub use response::{Response, RunError};
 
 use crate::{
-    Agent,
+    Agent, RunRequest,
     engine::{
         Engine, Generator, GeneratorState, Inbox, Inherited, InitialHistory, RunConfig, RunInput,
         Signals,
@@ -79,18 +79,20 @@ impl Run {
         request.ensure_scope(agent, Default::default);
         if let Err(why) = request.check() {
             if let Some(on_exit) = on_exit {
-                on_exit(request.checkpoint.map(|it| it.events).unwrap_or_default(), Exit::Stopped);
+                let events = request.target.checkpoint.map(|it| it.events);
+                on_exit(events.unwrap_or_default(), Exit::Stopped);
             }
             return Self::refused(invalid_run(why));
         }
-        let RunRequest { history, input, options, context, user, run_id, session_id, .. } = request;
-        let (history, mut events, run_input) = match request.checkpoint {
+        let RunRequest { history, input, options, context, user, session, target, .. } = request;
+        let (history, mut events, run_input) = match target.checkpoint {
             Some(Checkpoint { history, events, .. }) => (history, events, None),
             None => {
-                (history, Vec::new(), Some(RunInput { input, options, context, user, session_id }))
+                let run_input = RunInput { input, options, context, user, session_id: session };
+                (history, Vec::new(), Some(run_input))
             }
         };
-        let run_id = events.first().map(|first| first.run_id.clone()).or(run_id);
+        let run_id = events.first().map(|first| first.run_id.clone()).or(target.run_id);
         let mut state = RunState::new(run_id.unwrap_or_else(new_run_id), history);
         let mut history = InitialHistory::InView(state.view().len());
         for event in &events {
@@ -101,14 +103,14 @@ impl Run {
         }
         let handle = RunHandle {
             run_id: state.run_id().clone(),
-            signals: Signals::under(request.token.as_ref()),
+            signals: Signals::under(target.token.as_ref()),
             inbox: Arc::new(Inbox::new(agent.0.setup.input_handler.clone(), &state.pending())),
         };
-        match configure(agent, &state, run_input.as_ref(), request.decisions, &handle) {
+        match configure(agent, &state, run_input.as_ref(), target.decisions, &handle) {
             Ok(config) => {
                 let (signals, inherited) = (
                     handle.signals.clone(),
-                    Inherited::top(handle.inbox.clone(), request.resources),
+                    Inherited::top(handle.inbox.clone(), target.resources),
                 );
                 let engine =
                     Engine::start(agent, config, state, history, run_input, signals, inherited);

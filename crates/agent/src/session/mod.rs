@@ -124,35 +124,20 @@ impl Session {
         self.start(RunRequest::new(input))
     }
 
-    /// Runs the next turn with options. The session supplies the history. A turn that stands paused
-    /// is cancelled first; while one is live, the new run only gives an `invalid_run` error.
+    /// Runs the turn that `request` describes, which becomes the head. It follows the request's
+    /// [`parent`](RunRequest::parent), by default the head, and the session supplies the history.
+    ///
+    /// A turn that stands paused is cancelled first. While one is live, the new run only gives an
+    /// `invalid_run` error.
     pub fn start(&self, request: RunRequest) -> Run {
-        self.start_from(Parent::Head, request)
-    }
-
-    /// As [`Session::start`], after `parent` in place of the head. The new run becomes the head.
-    /// To edit a message, send the new text with the `parent` of that message's run.
-    pub fn start_from(&self, parent: impl Into<Parent>, request: RunRequest) -> Run {
-        let parent = parent.into();
-        self.take_turn(|state| self.begin(state, &parent, request))
+        self.take_turn(|state| self.begin(state, request))
     }
 
     /// Answers the input of `run` again, with its options, context and user, as a sibling that becomes
-    /// the head. The input is as guardrails left it, without any steering.
+    /// the head. The input is as guardrails left it, without any steering. To set more, such as the
+    /// user's secrets, give [`RunRequest::regenerate`] to [`Session::start`].
     pub fn regenerate(&self, run: &RunId) -> Run {
-        self.regenerate_with(run, RunRequest::default())
-    }
-
-    /// As [`Session::regenerate`], with the options, context, secrets or dependencies of a
-    /// request that has no input, such as `RunRequest::default().options(..)`.
-    pub fn regenerate_with(&self, run: &RunId, mut request: RunRequest) -> Run {
-        self.take_turn(|state| {
-            if !request.input.is_empty() {
-                return Err(invalid_run("A regenerated run keeps its input. Use `start_from`."));
-            }
-            let parent = state.repeat(run, &mut request)?;
-            self.begin(state, &parent, request)
-        })
+        self.start(RunRequest::regenerate(run.clone()))
     }
 
     /// Continues the paused turn, with decisions for some or all of its [`pending`](Self::pending)
@@ -161,21 +146,29 @@ impl Session {
         let decisions: Vec<_> = decisions.into_iter().collect();
         self.take_turn(|state| {
             let none = || invalid_run("The session has no paused turn.");
-            Ok(RunRequest { decisions, ..state.resume().ok_or_else(none)? })
+            let mut request = state.resume().ok_or_else(none)?;
+            request.target.decisions = decisions;
+            Ok(request)
         })
     }
 
-    fn begin(
-        &self,
-        state: &mut State,
-        parent: &Parent,
-        request: RunRequest,
-    ) -> Result<RunRequest, ErrorInfo> {
-        if request.checkpoint.is_some() || !request.history.is_empty() {
+    fn begin(&self, state: &mut State, mut request: RunRequest) -> Result<RunRequest, ErrorInfo> {
+        if request.target.checkpoint.is_some() || !request.history.is_empty() {
             let why = "A session keeps its own history. Use `resume` to continue its turn.";
             return Err(invalid_run(why));
         }
-        let id = request.run_id.clone().unwrap_or_else(new_run_id);
+        if request.session.get_or_insert_with(|| self.id.clone()) != &self.id {
+            return Err(invalid_run("The request names another `session`. Leave that out."));
+        }
+        let mut parent = std::mem::take(&mut request.parent);
+        if let Some(original) = request.regenerates.take() {
+            if !request.input.is_empty() || !parent.is_head() {
+                let why = "A regenerated run has the input and the parent of its original.";
+                return Err(invalid_run(why));
+            }
+            parent = state.repeat(&original, &mut request)?;
+        }
+        let id = request.target.run_id.clone().unwrap_or_else(new_run_id);
         if state.has_run(&id) {
             return Err(invalid_run(format!("The session already has a run `{id}`.")));
         }
@@ -186,9 +179,9 @@ impl Session {
         }
         let (agent, session) = (self.agent.name().into(), Some(self.id.clone()));
         let mut info = RunInfo::new(id, agent, session, RunStatus::Running, wall_clock());
-        info.parent = state.resolve(parent)?;
+        info.parent = state.resolve(&parent)?;
         state.cancel_paused_turn(&self.agent);
-        Ok(state.begin(info, request).session_id(self.id.clone()))
+        Ok(state.begin(info, request))
     }
 
     /// Starts the request that `open` gives, and records its log when the run stops.

@@ -131,7 +131,7 @@ impl State {
         let request = request.history(conversation.history.clone());
         let request = request.approved(conversation.approved.clone()).run_id(info.id.clone());
         let previous_head = self.head.replace(info.id.clone());
-        let resources = request.resources.clone();
+        let resources = request.target.resources.clone();
         self.open = Some(OpenTurn { info, events: None, own_rules, previous_head, resources });
         request
     }
@@ -142,8 +142,9 @@ impl State {
         let events = open.events.take()?;
         (open.info.status, open.info.pending) = (RunStatus::Running, Vec::new());
         let history = self.tree.conversation(open.info.parent.as_ref()).history.clone();
-        let request = RunRequest::resume(Checkpoint::new(history, events));
-        Some(RunRequest { resources: open.resources.clone(), ..request })
+        let mut request = RunRequest::resume(Checkpoint::new(history, events));
+        request.target.resources = open.resources.clone();
+        Some(request)
     }
 
     pub(super) fn cancel_paused_turn(&mut self, agent: &Agent) {

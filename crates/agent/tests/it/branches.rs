@@ -47,7 +47,7 @@ async fn finish(session: &Session, run: Run) -> bool {
 async fn an_edit_and_a_regenerated_answer_are_siblings() {
     let session = Session::new(agent(&model()));
     let (first, second) = (say(&session, "One").await, say(&session, "Two").await);
-    let edit = session.start_from(first.clone(), RunRequest::new("Deux"));
+    let edit = session.start(RunRequest::new("Deux").parent(first.clone()));
     let edit = play(edit).await.response().run_id.clone();
     assert_eq!(texts(&session), ["One", "Seen 1.", "Deux", "Seen 3."]);
     let again = session.regenerate(&second).finish().await.unwrap().run_id;
@@ -67,7 +67,7 @@ async fn a_regenerated_run_keeps_its_options_and_context_unless_others_are_given
     let request = RunRequest::new("One").max_steps(7).context(json!("ada"));
     let first = session.start(request).finish().await.unwrap().run_id;
     let same = play(session.regenerate(&first)).await;
-    let other = play(session.regenerate_with(&first, RunRequest::default().max_steps(3))).await;
+    let other = play(session.start(RunRequest::regenerate(first).max_steps(3))).await;
     for (played, steps) in [(same, 7), (other, 3)] {
         assert_eq!(played.each("run_started", "/options/max_steps"), json!([steps]));
         assert_eq!(played.each("run_started", "/context"), json!(["ada"]));
@@ -78,12 +78,11 @@ async fn a_regenerated_run_keeps_its_options_and_context_unless_others_are_given
 async fn a_turn_that_never_begins_changes_nothing() {
     let session = Session::new(agent(&model()));
     let first = say(&session, "One").await;
-    drop(session.start_from(Parent::Start, RunRequest::new("Never read")));
+    drop(session.start(RunRequest::new("Never read").parent(Parent::Start)));
     let unknown = RunId::from("run_0");
     for (run, code) in [
-        (session.start_from(unknown.clone(), RunRequest::new("Two")), "run_not_found"),
+        (session.start(RunRequest::new("Two").parent(unknown.clone())), "run_not_found"),
         (session.regenerate(&unknown), "run_not_found"),
-        (session.regenerate_with(&first, RunRequest::new("Two")), "invalid_run"),
         (session.start(RunRequest::new("Two").run_id(first.clone())), "invalid_run"),
         (session.start(RunRequest::new("Two").approved(["(".into()])), "invalid_run"),
     ] {
@@ -91,6 +90,25 @@ async fn a_turn_that_never_begins_changes_nothing() {
     }
     assert_eq!(session.set_head(unknown.clone()), Err(SessionError::RunNotFound(unknown)));
     assert_eq!((session.head(), session.runs().len()), (Some(first), 1));
+}
+
+#[tokio::test]
+async fn a_setting_that_an_agent_or_a_session_cannot_honour_is_refused_by_name() {
+    let session = Session::new(agent(&model()));
+    let (first, agent) = (say(&session, "One").await, session.agent());
+    let again = || RunRequest::regenerate(first.clone());
+    for (run, name) in [
+        (agent.start(RunRequest::new("Two").parent(first.clone())), "`parent`"),
+        (agent.start(again()), "`regenerate`"),
+        (session.start(again().input("Two")), "input"),
+        (session.start(again().parent(Parent::Start)), "parent"),
+        (session.start(RunRequest::new("Two").session("another")), "`session`"),
+    ] {
+        let error = run.finish().await.unwrap_err();
+        assert!(error.code() == "invalid_run" && error.message().contains(name), "{error}");
+    }
+    assert_eq!(session.runs().len(), 1);
+    session.start(RunRequest::new("Two").session(session.id().clone())).finish().await.unwrap();
 }
 
 #[tokio::test]
@@ -187,7 +205,7 @@ async fn check_against_fresh_sessions(actions: Vec<Action>, max_bytes: usize) ->
             let text =
                 format!("{} #{number} {}", if acts { "act" } else { "say" }, "x".repeat(900));
             let path = [paths[&parent].clone(), vec![text.clone()]].concat();
-            (session.start_from(parent, RunRequest::new(text)), path)
+            (session.start(RunRequest::new(text).parent(parent)), path)
         };
         let (run, path) = match action {
             Action::Send { acts } => send(session.head(), acts),

@@ -126,7 +126,7 @@ async fn a_continued_run_refuses_other_options_by_name_and_takes_its_own() {
         (resume().approved(["pay".into()]), "`approved`"),
         (resume().context(json!("bob")), "`context`"),
         (resume().history(vec![Message::user("Hi")]), "`history`"),
-        (resume().run_id("run_2").session_id("ses_1"), "`run_id`, `session_id`"),
+        (resume().run_id("run_2").session("ses_1"), "`run_id`, `session`"),
     ] {
         let error = agent.start(request).finish().await.unwrap_err();
         assert_eq!(error.code(), "invalid_run");

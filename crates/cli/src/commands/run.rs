@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use runstream::{AskMode, Config, Message, RunRequest, client::RemoteRequest, inline_attachment};
+use runstream::{AskMode, Config, Message, NewRun, RunRequest, inline_attachment};
 
 use crate::{
     exit::{Exit, Outcome, note},
@@ -86,7 +86,7 @@ async fn run(args: &Args, config: &Config, interrupts: &Interrupts) -> Outcome {
             (request, TurnLog::begin(&name).inspect_err(unsaved).ok())
         }
     };
-    let request = log.iter().fold(request, |request, log| request.session_id(log.entry.id()));
+    let request = log.iter().fold(request, |request, log| request.session(log.entry.id()));
     let watch = async |token| {
         let mut run = agent.start(request.cancel_token(token));
         let watcher = args.view.watcher(args.json, &args.setup.allow);
@@ -113,13 +113,11 @@ async fn run_on_server(args: &Args, url: &str, interrupts: &Interrupts) -> Outco
         });
     }
     let request = match &args.earlier.session {
-        Some(id) => RemoteRequest::in_session(id.as_str(), message),
-        None => {
-            RemoteRequest::new(remote::agent_name(&client, args.agent.as_deref()).await?, message)
-        }
+        Some(id) => NewRun::in_session(id.as_str(), message),
+        None => NewRun::new(remote::agent_name(&client, args.agent.as_deref()).await?, message),
     };
     let request = request.options(args.setup.run_options());
-    let run = client.start(args.user.iter().fold(request, RemoteRequest::user)).await?;
+    let run = client.start(args.user.iter().fold(request, NewRun::user)).await?;
     if args.detach {
         return Ok(writeln!(io::stdout(), "{}", runstream::sanitize(run.id().as_str()))?);
     }

@@ -109,9 +109,8 @@ impl Saved {
         prepared
     }
 
-    pub(crate) async fn send(&self, mut request: NewRun) -> Outcome<RunId> {
-        request.agent = Some(self.entry.agent.clone());
-        Ok(self.tenant.start(request.session(SESSION)).await?.run.id)
+    pub(crate) async fn send(&self, request: NewRun) -> Outcome<RunId> {
+        Ok(self.tenant.start(request.agent(&self.entry.agent).session(SESSION)).await?.run.id)
     }
 
     /// Gives what the turn used.

@@ -49,10 +49,9 @@ impl Producer for AgentProducer {
         let request = match job.start {
             Start::Resume(events) => RunRequest::resume(Checkpoint::new(job.history, events)),
             Start::New { input, options, context } => {
-                let request = RunRequest::new(input).history(job.history).options(*options);
-                let request = context.into_iter().fold(request, RunRequest::context);
-                let request = job.user.into_iter().fold(request, RunRequest::user);
-                job.session.into_iter().fold(request, RunRequest::session_id).run_id(job.run)
+                let mut request = RunRequest::new(input).history(job.history).run_id(job.run);
+                (request.user, request.session) = (job.user, job.session);
+                request.options(*options).context(context)
             }
         };
         let request = match job.left.is_empty() {

@@ -5,7 +5,7 @@ use runstream_store::{IdempotencyKey, Terms};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use crate::{HostError, blobs::hex};
+use crate::HostError;
 
 const MAX_KEY_BYTES: usize = 255;
 const MAX_SESSION_ID: usize = 128;
@@ -105,7 +105,7 @@ pub(super) fn check_title(title: &str) -> Result<(), HostError> {
 pub(super) fn terms(context: Option<&Value>, options: &RunOptions) -> Result<Terms, HostError> {
     let hash = |mut value: Value| {
         value.sort_all_objects();
-        hex(&Sha256::digest(value.to_string())[..16])
+        hex::encode(&Sha256::digest(value.to_string())[..16])
     };
     let set = (*options != RunOptions::default()).then(|| serde_json::to_value(options));
     let set = set.transpose().map_err(|error| invalid(error.to_string()))?;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use runstream_protocol::{Conversation, Event, EventKind, SessionId, api::NewRun};
+use runstream_agent::NewRun;
+use runstream_protocol::{Conversation, Event, EventKind, SessionId};
 
 use super::Tenant;
 use crate::{HostError, history, producer::Recorded};

@@ -2,6 +2,7 @@
 
 mod checks;
 mod deleting;
+mod fingerprint;
 mod local_turns;
 mod messages;
 mod origin;

@@ -78,8 +78,7 @@ impl Tenant {
         // again under the same id is another source.
         let request = (&key.clone(), id, source.key.0, source.info.created_at, &from);
         let new_id = self.idempotency_key(key, &request)?.map_or_else(new_session_id, |key| {
-            let digits = key.fingerprint[..16].iter().map(|byte| format!("{byte:02x}"));
-            format!("ses_{}", String::from_iter(digits)).into()
+            format!("ses_{}", hex::encode(&key.fingerprint[..16])).into()
         });
         let fork = self.store().fork_session(self.owner(), id, from, &new_id).await;
         self.view.show(Ok(self.wrote(fork)?.info))

@@ -1,9 +1,9 @@
 //! From a request for a run to what is stored of it.
 
-use runstream_agent::new_run_id;
+use runstream_agent::{NewRun, Stored, new_run_id};
 use runstream_protocol::{
     AskMode, EventKind, Message, RunId, RunOptions,
-    api::{NewRun, OnBusy, Parent, SessionInfo},
+    api::{OnBusy, Parent, SessionInfo},
     legal_history,
 };
 use runstream_store::{Command, Refusal, Runs, StoreError, Submission, rules::shares};
@@ -11,6 +11,7 @@ use runstream_store::{Command, Refusal, Runs, StoreError, Submission, rules::sha
 use super::{
     Started, Tenant,
     checks::{check_session_id, encode, invalid, steering, terms},
+    fingerprint::Fingerprint,
 };
 use crate::{
     HostError,
@@ -47,25 +48,26 @@ impl Tenant {
     }
 
     async fn submission(&self, mut request: NewRun) -> Result<Submission, HostError> {
-        let key = self.idempotency_key(request.idempotency_key.take(), &request)?;
+        let key = self
+            .idempotency_key(request.target.idempotency_key.take(), &Fingerprint::of(&request))?;
         if request.options.workspace.is_some() {
             return Err(invalid("`options.workspace` is the server's to choose. Leave it out."));
         }
         let is_regenerated = request.regenerates.is_some();
-        let make_session = request.agent.is_some() && !is_regenerated;
+        let make_session = request.target.agent.is_some() && !is_regenerated;
         let mut copies = Vec::new();
         if let Some(original) = request.regenerates.take() {
             (request, copies) = self.sibling_of(&original, request).await?;
         }
         let session = self.session_for(&request, make_session).await?;
-        let NewRun { agent, mut input, history, mut options, context, on_busy, trace, .. } =
-            request;
+        let NewRun { mut input, history, mut options, context, .. } = request;
+        let Stored { agent, on_busy, files, trace, .. } = request.target;
         let named = self.user_for(request.user)?;
         let user = named.or_else(|| session.as_ref()?.user.clone());
         let (own_agent, own_context) = session.map(|one| (one.agent, one.context)).unzip();
         let agent = agent.or(own_agent).unwrap_or_default();
         let (queue, producer) = self.producer_of(&agent)?;
-        let attached = self.attach(&request.files, user.as_deref(), &mut input).await?;
+        let attached = self.attach(&files, user.as_deref(), &mut input).await?;
         let mut held_blobs = attached.blobs;
         held_blobs.extend(copies.iter().map(|copy| held(copy.blob.clone())));
         copies.extend(attached.copies);
@@ -85,7 +87,7 @@ impl Tenant {
         if input.is_empty() && history.is_empty() && !goes_on && !options.compact {
             return Err(invalid("The input is blank. Give the agent a prompt."));
         }
-        let can_steer = request.session.is_some() && !is_regenerated && request.files.is_empty();
+        let can_steer = request.session.is_some() && !is_regenerated && files.is_empty();
         let steers = can_steer && !options.compact && on_busy == OnBusy::Steer;
         let steering =
             steers.then(|| self.encode_command(Command::Steer(steering(input.clone())?)));
@@ -161,11 +163,14 @@ impl Tenant {
         original: &RunId,
         mut request: NewRun,
     ) -> Result<(NewRun, Vec<WorkspaceFile>), HostError> {
-        let has_input = !request.input.is_empty() || !request.files.is_empty();
+        let has_input = !request.input.is_empty() || !request.target.files.is_empty();
         if has_input || !request.history.is_empty() || !request.parent.is_head() {
             return Err(invalid("A regenerated run has the input and the parent of its original."));
         }
         let run = self.checked(self.view.run(original).await)?.info;
+        if request.target.agent.as_ref().is_some_and(|agent| *agent != run.agent) {
+            return Err(invalid("A regenerated run has the `agent` of its original."));
+        }
         if run.withdrawn {
             return Err(invalid(
                 "The run was withdrawn, and is on no branch. Send its message again.",
@@ -196,10 +201,10 @@ impl Tenant {
         if request.session.is_some() {
             request.parent = run.parent.into();
         }
-        (request.agent, request.input, request.history) = (Some(run.agent), first.input, history);
+        (request.input, request.history) = (first.input, history);
         (request.context, request.user) =
             (request.context.or(first.context), request.user.or(run.user));
-        Ok((request, first.copies))
+        Ok((request.agent(run.agent), first.copies))
     }
 
     /// What a run was asked, and the history that came with that. Once it has begun, the input is the

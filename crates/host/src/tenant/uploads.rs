@@ -18,7 +18,6 @@ use super::{
 };
 use crate::{
     HostError,
-    blobs::hex,
     commit::now,
     uploads::{Content, LIFETIME, PARTS_PER_STEP, WorkspaceFile, held},
 };
@@ -256,7 +255,7 @@ impl Tenant {
             file.write_all(&bytes).await.map_err(spool_error)?;
         }
         file.flush().await.map_err(spool_error)?;
-        Ok((file, size, hex(&hash.finalize())))
+        Ok((file, size, hex::encode(hash.finalize())))
     }
 
     async fn store_parts(

@@ -42,6 +42,7 @@ async fn a_message_is_edited_an_answer_regenerated_and_each_branch_stays() {
     for (request, code) in [
         (NewRun::in_session("s", "x").parent(RunId::from("nope")), "run_not_found"),
         (NewRun::new("a", "x").parent(Parent::Start), "invalid_request"),
+        (NewRun::regenerate(two.id.clone()).agent("b"), "invalid_request"),
         (NewRun::regenerate(two.id).parent(Parent::Start), "invalid_request"),
     ] {
         assert_eq!(tenant.start(request).await.unwrap_err().code(), code);

@@ -1,7 +1,6 @@
 //! What a host says about its runs and sessions, in process and over HTTP.
 
 mod lists;
-mod new_run;
 mod runs;
 mod sessions;
 mod steps;
@@ -9,7 +8,6 @@ mod usage;
 mod users;
 
 pub use lists::{MessageQuery, Page, RunQuery, SessionQuery};
-pub use new_run::{NewRun, OptionalKey};
 pub use runs::{AgentInfo, CallDecision, RunInfo, RunStatus, WaitingFor};
 pub use sessions::{
     OnBusy, Parent, SessionEvent, SessionInfo, SessionMessage, SessionUpdate, WaitingMessage,

@@ -37,8 +37,7 @@ pub(super) struct Elicitation {
 
 /// Names the call and all that it asks, so that a late result cannot decide anything else.
 pub(super) fn key_of(request: &InputRequest) -> String {
-    let digest = Sha256::digest(json!(request).to_string());
-    digest[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(json!(request).to_string())[..16])
 }
 
 /// Spells out characters that could hide or reorder a part of what a person is to approve.

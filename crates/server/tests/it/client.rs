@@ -4,10 +4,11 @@ use std::{
 };
 
 use futures_util::StreamExt;
-use runstream_client::{Client, Connection, RemoteRequest, RemoteRun};
+use runstream_client::{Client, Connection, RemoteRun};
+use runstream_host::NewRun;
 use runstream_protocol::{
     Decision, Event, EventKind, RunId,
-    api::{NewRun, OnBusy, Parent, RunQuery, SessionEvent, SessionUpdate},
+    api::{OnBusy, Parent, RunQuery, SessionEvent, SessionUpdate},
 };
 use runstream_server::Server;
 use runstream_testkit::{Faults, Proxy};
@@ -161,7 +162,7 @@ async fn sessions_work_through_the_client() {
     let client = Client::new(&site.url).unwrap();
     let agent = &client.agents().await.unwrap()[0].name;
     let id = client.create_session(agent, Some(json!(7))).await.unwrap().id;
-    let mut run = client.start(RemoteRequest::in_session(id.clone(), "work")).await.unwrap();
+    let mut run = client.start(NewRun::in_session(id.clone(), "work")).await.unwrap();
     until(&mut run, "tool_called").await;
     client.steer(run.id(), "who").await.unwrap();
     site.gate.add_permits(1);

@@ -5,8 +5,9 @@ use std::time::Duration;
 use futures_util::stream;
 use runstream_agent::{Agent, Reply, Script};
 use runstream_client::Client;
+use runstream_host::NewRun;
 use runstream_host::Quota;
-use runstream_protocol::api::{NewRun, SessionQuery, UsageQuery};
+use runstream_protocol::api::{SessionQuery, UsageQuery};
 use runstream_server::Server;
 use serde_json::{Value, json};
 use tokio::{

@@ -1,7 +1,5 @@
 //! Conditional writes, as the JSON that `functions/write.sql` takes.
 
-use std::fmt::Write as _;
-
 use runstream_protocol::RunId;
 use serde_json::{Value, json};
 
@@ -62,9 +60,7 @@ fn id(run: &RunId) -> String {
 
 /// The text that PostgreSQL reads as these bytes.
 fn bytea(bytes: impl AsRef<[u8]>) -> String {
-    let mut text = String::from(r"\x");
-    bytes.as_ref().iter().for_each(|byte| write!(text, "{byte:02x}").unwrap_or_default());
-    text
+    format!(r"\x{}", hex::encode(bytes))
 }
 
 fn session(row: &SessionWrite) -> Value {

@@ -22,7 +22,7 @@ async fn a_call_is_the_client_s_and_its_result_goes_back_under_the_agent_s_id() 
         let fields =
             json!({"seed": 7, "model": "other", "user": "eve", "metadata": {"runstream": "x"}});
         let request = RunRequest::new("Go").fields(serde_json::from_value(fields).unwrap());
-        let request = request.user("ada").session_id("chat-1").context(json!({"plan": "pro"}));
+        let request = request.user("ada").session("chat-1").context(json!({"plan": "pro"}));
         let tool = ToolDefinition::new("locate", "Finds.", json!({"type": "object"}));
         let paused = agent.start(request.client_tool(tool)).finish().await.unwrap();
         let [call] = &paused.pending[..] else { panic!("{paused:?}") };

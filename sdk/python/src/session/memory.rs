@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use runstream::{Parent, Session, SessionId};
+use runstream::{Parent, RunId, Session, SessionId};
 use serde_json::{Value, json};
 
 use super::{BUSY_TIMEOUT, Request, SessionCache, cache::Lru, run_not_found, session_busy};
@@ -102,22 +102,19 @@ impl Shared {
         }
     }
 
-    async fn run(&self, turn: Turn, channel: &Channel) -> Outcome {
-        let session = &self.session;
-        let find = |id| {
-            let found = session.runs().into_iter().find(|run| run.id == id);
-            found.ok_or_else(|| run_not_found(&id))
-        };
-        let run = if let Some(id) = turn.regenerate.clone() {
-            session.regenerate_with(&find(id)?.id, turn.into_request(channel))
-        } else if let Some(id) = turn.edit.clone() {
-            session.start_from(find(id)?.parent, turn.into_request(channel))
-        } else if turn.input.is_some() {
-            session.start(turn.into_request(channel))
-        } else {
+    async fn run(&self, mut turn: Turn, channel: &Channel) -> Outcome {
+        if !turn.is_new() {
             return self.resume(turn, channel).await;
+        }
+        let find = |id: &RunId| {
+            let found = self.session.runs().into_iter().find(|run| run.id == *id);
+            found.ok_or_else(|| run_not_found(id))
         };
-        forward_events(run, channel).await
+        turn.regenerate.as_ref().map(find).transpose()?;
+        if let Some(id) = &turn.edit {
+            turn.parent = find(id)?.parent.into();
+        }
+        forward_events(self.session.start(turn.into_direct(channel)), channel).await
     }
 
     async fn resume(&self, turn: Turn, channel: &Channel) -> Outcome {

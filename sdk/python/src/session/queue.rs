@@ -24,8 +24,7 @@ impl Queues {
         }
         let rules = [&spec.allow, &spec.ask, &spec.deny];
         let parts = json!([agent.model_name(), spec.instructions, agent.tools(), rules]);
-        let digest = Sha256::digest(parts.to_string());
-        let digest: String = digest[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest = hex::encode(&Sha256::digest(parts.to_string())[..16]);
         Self(format!("{PREFIX}{}\t{digest}\t", spec.name))
     }
 

@@ -76,7 +76,7 @@ impl StoredSession {
     ) -> PyResult<Job> {
         let (session, mut turn) = (self.clone(), read::<Turn>(turn)?);
         let guard = CallerGuard(Caller(caller));
-        let is_new = turn.input.is_some() || turn.regenerate.is_some();
+        let is_new = turn.is_new();
         let is_observer = detach || !is_new && turn.decisions.is_empty();
         let job = Job::new(caller, async move |channel: Arc<Channel>| {
             turn.attach(&session.agent, &files).await?;
@@ -195,16 +195,15 @@ impl StoredSession {
         self.active_run(tenant).await?.ok_or_else(none)
     }
 
-    async fn new_run(&self, tenant: &Tenant, turn: Turn) -> Outcome<NewRun> {
-        let mut request = match &turn.regenerate {
-            Some(id) => NewRun::regenerate(self.own_run(tenant, id).await?.id),
-            None => NewRun::new(self.agent.built()?.name(), turn.input.unwrap_or_default()),
-        };
+    async fn new_run(&self, tenant: &Tenant, mut turn: Turn) -> Outcome<NewRun> {
         if let Some(id) = &turn.edit {
-            request = request.parent(self.own_run(tenant, id).await?.parent);
+            turn.parent = self.own_run(tenant, id).await?.parent.into();
         }
-        let request = request.session(self.id.clone()).files(turn.uploads);
-        Ok(request.options(turn.options).context(turn.context))
+        let request = turn.into_stored().session(self.id.clone());
+        match &request.regenerates {
+            Some(id) => self.own_run(tenant, id).await.map(drop).and(Ok(request)),
+            None => Ok(request.agent(self.agent.built()?.name())),
+        }
     }
 
     /// Continues the unfinished turn. One that is live elsewhere is only watched.

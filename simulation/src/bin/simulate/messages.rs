@@ -57,7 +57,7 @@ pub(crate) async fn start_alone() {
 pub(crate) async fn send_to_session(branches: bool) {
     let (text, KnownSession { id, user, agent }) = (Text::new(), pick(&ledger().sessions));
     let mut request = NewRun::in_session(id.clone(), text.whole.as_str()).on_busy(any_on_busy());
-    request.agent = agent.filter(|_| !one_in(8)).map(Into::into);
+    request.target.agent = agent.filter(|_| !one_in(8)).map(Into::into);
     if branches {
         request.parent = Parent::from(some_turn(id.as_str()));
     }
@@ -148,7 +148,8 @@ async fn attempt(
 }
 
 async fn start(user: Option<&'static str>, mark: &str, request: NewRun) -> Answer<(RunId, bool)> {
-    let NewRun { session, on_busy, parent, regenerates, .. } = &request;
+    let NewRun { session, parent, regenerates, .. } = &request;
+    let on_busy = request.target.on_busy;
     note!(
         "client",
         "sends {mark} to {session:?}, {on_busy:?}, after {parent:?}, again {regenerates:?}"

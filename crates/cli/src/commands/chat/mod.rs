@@ -11,9 +11,9 @@ use std::{
     sync::Arc,
 };
 
-use runstream::{Config, Message, Parent, Part, PartKind, Usage, internal::Job, sanitize};
+use runstream::{Config, Message, NewRun, Part, PartKind, Usage, internal::Job, sanitize};
 
-use self::{conversation::Conversation, editor::Editor, line::Line, past::PastTurn, turns::Turn};
+use self::{conversation::Conversation, editor::Editor, line::Line, past::PastTurn};
 use crate::{
     exit::{Exit, Outcome, note},
     interrupts::Interrupts,
@@ -91,7 +91,7 @@ impl Chat<'_> {
                 Line::Message(text) => {
                     let message =
                         self.attachments.drain(..).fold(Message::user(text), Message::with);
-                    self.take(Turn::after(Parent::Head, vec![message])).await?;
+                    self.take(NewRun::default().input(message)).await?;
                     self.conversation.has_logged(text)
                 }
                 Line::Command("/exit" | "/quit", "") => {
@@ -146,7 +146,7 @@ impl Chat<'_> {
             }
             ("/compact", focus) => {
                 self.conversation.last_turn().await?;
-                self.take(Turn::compaction(focus)).await?;
+                self.take(turns::compaction(focus)).await?;
             }
             ("/retry", "") => {
                 let last = self.conversation.last_turn().await?;
@@ -210,7 +210,7 @@ impl Chat<'_> {
         if last.is_compacted {
             note("This goes back to before /compact, so the summary is dropped.");
         }
-        self.take(Turn::after(last.parent, last.input)).await
+        self.take(NewRun::default().input(last.input).parent(last.parent)).await
     }
 
     async fn resume(&mut self, words: &str) -> Outcome {
@@ -236,7 +236,7 @@ impl Chat<'_> {
         self.conversation.catch_up(self.args, &self.interrupts).await
     }
 
-    async fn take(&mut self, turn: Turn) -> Outcome {
+    async fn take(&mut self, turn: NewRun) -> Outcome {
         self.conversation.take(turn, self.args, &self.interrupts).await?;
         writeln!(io::stdout())?;
         if self.interrupts.must_quit() { Err(Exit::Cancelled) } else { Ok(()) }

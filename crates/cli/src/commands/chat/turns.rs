@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use runstream::{AskMode, Message, NewRun, Parent, RunId, RunOptions, RunRequest, Session};
+use runstream::{AskMode, NewRun, RunId, RunRequest, Session};
 
 use super::{
     Args,
@@ -17,24 +17,11 @@ use crate::{
     view::Pauses,
 };
 
-pub(super) struct Turn {
-    parent: Parent,
-    input: Vec<Message>,
-    options: RunOptions,
-}
-
-impl Turn {
-    pub(super) fn after(parent: Parent, input: Vec<Message>) -> Self {
-        Self { parent, input, options: RunOptions::default() }
-    }
-
-    /// `focus` says what the summary must keep, and may be empty.
-    pub(super) fn compaction(focus: &str) -> Self {
-        let mut turn = Self::after(Parent::Head, Vec::new());
-        turn.options.compact = true;
-        turn.options.instructions = (!focus.is_empty()).then(|| focus.into());
-        turn
-    }
+/// A turn that only summarises. `focus` says what the summary must keep, and may be empty.
+pub(super) fn compaction(focus: &str) -> NewRun {
+    let mut turn = NewRun::default();
+    turn.options.compact = true;
+    if focus.is_empty() { turn } else { turn.instructions(focus) }
 }
 
 impl Conversation {
@@ -59,7 +46,7 @@ impl Conversation {
     /// A run that fails or is cancelled has said so, and the conversation goes on.
     pub(super) async fn take(
         &mut self,
-        turn: Turn,
+        mut turn: NewRun,
         args: &Args,
         interrupts: &Interrupts,
     ) -> Outcome {
@@ -73,16 +60,17 @@ impl Conversation {
                 }
             }
         }
-        let Turn { parent, input, mut options } = turn;
         let run = match &mut self.place {
             Place::Memory(session, last) => {
+                let NewRun { parent, input, options, .. } = turn;
                 let (watcher, is_message) =
                     (args.view.watcher(false, &args.setup.allow), !options.compact);
                 self.input = watcher.input.clone();
                 let before = parent.resolve(session.head().as_ref()).into();
-                let request = RunRequest::new(input).options(options).ask(AskMode::Wait);
+                let request =
+                    RunRequest::new(input).parent(parent).options(options).ask(AskMode::Wait);
                 let watch = async |token| {
-                    let mut run = session.start_from(parent, request.cancel_token(token));
+                    let mut run = session.start(request.cancel_token(token));
                     watcher.follow(&mut run).await?;
                     Outcome::Ok(run.finish().await.is_ok())
                 };
@@ -98,9 +86,7 @@ impl Conversation {
                 return Ok(());
             }
             Place::File(_, None) => return Ok(()),
-            Place::File(_, Some(saved)) => {
-                saved.send(NewRun::new(&self.agent, input).parent(parent).options(options)).await?
-            }
+            Place::File(_, Some(saved)) => saved.send(turn).await?,
             Place::Server { client, session, usual_model } => {
                 let id = match session {
                     Some(id) => id,
@@ -110,11 +96,10 @@ impl Conversation {
                         session.insert(id)
                     }
                 };
-                let by_flags = args.setup.run_options();
+                let (options, by_flags) = (&mut turn.options, args.setup.run_options());
                 (options.max_steps, options.approved) = (by_flags.max_steps, by_flags.approved);
                 options.model = Some(self.model.clone()).filter(|model| model != usual_model);
-                let request = NewRun::in_session(id.clone(), input).parent(parent);
-                match client.start(request.options(options)).await {
+                match client.start(turn.session(id.clone())).await {
                     Err(why) if why.status() == Some(400) && self.model != *usual_model => {
                         note(format_args!("{why} The model is {usual_model} again."));
                         self.model.clone_from(usual_model);

@@ -7,7 +7,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use runstream::client::{Client, RemoteRequest};
+use runstream::{NewRun, client::Client};
 use runstream_testkit::Postgres;
 use rustix::process::kill_process;
 
@@ -121,7 +121,7 @@ async fn use_secrets(node: &Node, client: &Client) -> String {
     for (input, status, (echo, count)) in
         [(PLAIN, "completed", ("You sent", 4)), ("Refuse.", "failed", ("is wrong", 1))]
     {
-        let run = client.start(RemoteRequest::in_session(session.clone(), input)).await.unwrap();
+        let run = client.start(NewRun::in_session(session.clone(), input)).await.unwrap();
         let log = json!(stored_log(client, run.id()).await);
         let ending = log.as_array().unwrap().last().unwrap();
         assert_eq!(ending["status"], status, "{ending}");

@@ -1,6 +1,6 @@
 //! An agent that runs elsewhere, behind the binary.
 
-use runstream::{Event, RunStatus, client::RemoteRequest};
+use runstream::{Event, NewRun, RunStatus};
 use runstream_testkit::Gate;
 use rustix::process::kill_process;
 use standardwebhooks::Webhook;
@@ -23,8 +23,8 @@ fn in_front_of(replies: impl IntoIterator<Item = Reply>, more: &str) -> Project 
     project
 }
 
-fn turn(text: &str) -> RemoteRequest {
-    RemoteRequest::in_session("chat", text)
+fn turn(text: &str) -> NewRun {
+    NewRun::in_session("chat", text)
 }
 
 async fn serve_a_session(command: &mut std::process::Command) -> Node {

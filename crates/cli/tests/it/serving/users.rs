@@ -11,10 +11,7 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
-use runstream::{
-    Decision, RunStatus,
-    client::{Client, RemoteRequest},
-};
+use runstream::{Decision, NewRun, RunStatus, client::Client};
 use runstream_testkit::Postgres;
 use standardwebhooks::Webhook;
 use tokio::net::TcpListener;
@@ -81,7 +78,7 @@ fn obedient() -> MockUpstream {
 }
 
 async fn run_for(client: &Client, user: &str, input: &str) -> Result<String, String> {
-    let request = RemoteRequest::new("default", input).user(user);
+    let request = NewRun::new("default", input).user(user);
     let ended = async { client.start(request).await?.wait().await };
     soon(ended).await.map(|run| run.output.unwrap()).map_err(|error| error.code().into())
 }
@@ -104,8 +101,7 @@ async fn quotas_hold_across_nodes() {
     assert_eq!(outcomes, vec![Ok("Done.".to_owned()); 5]);
 
     assert_eq!(run_for(&clients[0], "bea", "Dear.").await, Ok("Done.".into()));
-    let refusal =
-        clients[1].start(RemoteRequest::new("default", "Go.").user("bea")).await.unwrap_err();
+    let refusal = clients[1].start(NewRun::new("default", "Go.").user("bea")).await.unwrap_err();
     assert_eq!((refusal.status(), refusal.code()), (Some(429), "quota_exceeded"));
     assert_eq!(refusal.retry_after().unwrap().as_secs().div_ceil(86_400), 7);
     assert_eq!(project.upstream.requests().len(), 6);
@@ -135,7 +131,7 @@ async fn webhooks_outlive_a_kill_and_are_signed_as_the_standard_says() {
         let serve = || Node::start(serve_on(&project, &store).env("SIGNER", &secrets));
 
         let node = serve();
-        let request = RemoteRequest::new("default", "$ env").user("ann");
+        let request = NewRun::new("default", "$ env").user("ann");
         let mut run = node.client().start(request).await.unwrap();
         until(&mut run, "run_paused").await;
         eventually(async || node.log().contains("307 Temporary Redirect")).await;
@@ -194,14 +190,14 @@ async fn a_large_csv_is_read_by_a_tool_on_any_node_and_by_no_other_user() {
         let (ann, path) = (browser(&node), file.path.unwrap());
         let session = ann.create_session("default", None).await.unwrap().id;
         let sum = format!("$ awk -F, '{{ sum += $2 }} END {{ print NR, sum }}' {path}");
-        let turn = RemoteRequest::in_session(session, sum.as_str()).files([&file.id]);
+        let turn = NewRun::in_session(session, sum.as_str()).files([&file.id]);
         let run = soon(ann.start(turn).await.unwrap().wait()).await.unwrap();
         assert!(run.output.as_ref().unwrap().contains("100000 49950000"), "{run:?}");
         let request = project.upstream.requests().remove(0);
         assert!(request.mentions(&path) && request.body.to_string().len() < 50_000);
 
         assert!(run_for(&node.client(), "bea", &sum).await.unwrap().contains("No such file"));
-        let named = RemoteRequest::new("default", "Go.").user("bea").files([&file.id]);
+        let named = NewRun::new("default", "Go.").user("bea").files([&file.id]);
         assert_eq!(node.client().start(named).await.unwrap_err().code(), "file_not_found");
     }
 }

@@ -5,7 +5,7 @@ use std::{
     io::{BufRead, BufReader},
 };
 
-use runstream::client::RemoteRequest;
+use runstream::NewRun;
 use runstream_testkit::{MockUpstream, Reply};
 use serde_json::json;
 
@@ -37,7 +37,7 @@ async fn chat_first_asks_what_a_session_on_a_server_waits_for() {
     let project = two_approvals();
     let node = project.serve();
     let session = node.client().create_session("default", None).await.unwrap().id;
-    let request = RemoteRequest::in_session(session.clone(), "Go.");
+    let request = NewRun::in_session(session.clone(), "Go.");
     until(&mut node.client().start(request).await.unwrap(), "run_paused").await;
     let chat = project.command(&["chat", "--server", &node.url(), "--session", session.as_str()]);
     approve_both(Terminal::open(&chat, 80), &project);
