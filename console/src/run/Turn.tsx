@@ -2,7 +2,7 @@
 
 import { answerIn, type MessageItem, promptIn } from '@runstream/sdk';
 import type { SessionView, Turn } from '@runstream/sdk/react';
-import { memo, useLayoutEffect, useRef, useState } from 'react';
+import { memo, useLayoutEffect, useMemo, useRef, useState } from 'react';
 
 import { cost, duration, hasEnded, tokens } from '../format.js';
 import { useAction } from '../parts/action.js';
@@ -35,7 +35,11 @@ export const TurnView = memo(function TurnView({ turn, isLast, commands }: Props
   const [, second] = items;
   const isSole = second?.type !== 'message' || second.source !== 'input';
   const canGoOn = isLast && hasEnded(status);
-  const proceed = canGoOn ? () => commands.send('Continue.') : undefined;
+  // It is a context's value, so a new function would render every message again.
+  const proceed = useMemo(
+    () => (canGoOn ? () => commands.send('Continue.') : undefined),
+    [canGoOn, commands],
+  );
   return (
     <article className={isLast ? 'turn last' : 'turn'}>
       <div key={id} className="turn">

@@ -45,7 +45,7 @@ pub(crate) fn execute(args: &Args) -> Outcome {
     };
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
     let mut renderer = StreamRenderer::stdio(args.view.options().show_input(true));
-    let mut last: Option<Event> = None;
+    let (saver, mut last) = (args.view.saver(), None::<Event>);
     for event in serde_json::Deserializer::from_reader(BufReader::new(text)).into_iter::<Event>() {
         let event = event.map_err(|why| match why.classify() {
             serde_json::error::Category::Io => Exit::misused(format!("Cannot read {name}: {why}.")),
@@ -59,7 +59,7 @@ pub(crate) fn execute(args: &Args) -> Outcome {
             wait(gap.div_f64(speed).min(LONGEST_WAIT), &mut renderer)?;
         }
         renderer.feed(&event)?;
-        for note in args.view.saver().save(&event) {
+        for note in saver.save(&event) {
             renderer.feed(&note)?;
         }
         last = Some(event);

@@ -114,7 +114,7 @@ impl Listener {
         }
         match pieces.add(payload) {
             Joined::Whole(words) => self.notify(self.read(&words)),
-            Joined::TooLong => self.notify(vec![Notice::Unheard]),
+            Joined::Lost => self.notify(vec![Notice::Unheard]),
             Joined::Unfinished => {}
         }
     }

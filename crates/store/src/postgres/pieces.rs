@@ -14,8 +14,8 @@ pub(super) struct Pieces(Option<String>);
 pub(super) enum Joined<'a> {
     Whole(Cow<'a, str>),
     Unfinished,
-    /// The words were dropped, so the node must read what it may have missed.
-    TooLong,
+    /// The words were too long, or their first piece was not heard. So the node must read what it may have missed.
+    Lost,
 }
 
 impl Pieces {
@@ -28,7 +28,7 @@ impl Pieces {
         let before = if number == 1 { Some(String::new()) } else { self.0.take() };
         self.0 = before.filter(|it| it.len() + text.len() <= MAX_BYTES).map(|it| it + text);
         match number {
-            0 => self.0.take().map_or(Joined::TooLong, |words| Joined::Whole(words.into())),
+            0 => self.0.take().map_or(Joined::Lost, |words| Joined::Whole(words.into())),
             _ => Joined::Unfinished,
         }
     }
@@ -45,7 +45,7 @@ mod tests {
             assert_eq!(pieces.add(&format!("{number} {text}")), Joined::Unfinished);
             assert!(pieces.0.as_ref().is_none_or(|held| held.len() <= MAX_BYTES));
         }
-        assert_eq!(pieces.add("0 q"), Joined::TooLong);
+        assert_eq!(pieces.add("0 q"), Joined::Lost);
 
         assert_eq!(pieces.add("1 q s"), Joined::Unfinished);
         assert_eq!(pieces.add("0 12"), Joined::Whole("q s12".into()));
