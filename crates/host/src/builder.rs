@@ -166,7 +166,7 @@ impl HostBuilder {
     }
 
     /// Sets how long deltas are gathered for one commit. Longer costs less and shows them later. By
-    /// default it grows with the number of running runs, from nothing to 10 ms on SQLite and 20 ms on
+    /// default it grows with the number of running runs, from nothing to 10 ms on SQLite and 40 ms on
     /// PostgreSQL.
     pub fn commit_interval(self, interval: Duration) -> Self {
         Self { commit_interval: Some(interval), ..self }

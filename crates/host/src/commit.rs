@@ -31,10 +31,16 @@ pub(crate) struct OwnedRun {
     buffer: Mutex<Option<Buffer>>,
 }
 
-/// An append that is still growing.
+/// An append that is still growing. Most hold only deltas, and every live run has room for one, so all
+/// else is made when it is first needed.
 pub(crate) struct Buffer {
     pub(crate) lines: LinesWriter,
-    /// All of it but its lines.
+    lease: Lease,
+    details: Option<Box<Details>>,
+}
+
+pub(crate) struct Details {
+    /// All of the append but its lines.
     pub(crate) append: Append,
     pub(crate) report: Report,
     waiter: Option<oneshot::Sender<Appended>>,
@@ -46,6 +52,27 @@ pub(crate) struct Report {
     pub(crate) events: Vec<Event>,
     /// It holds the first delta of a run that was asked for at this time.
     pub(crate) first_delta_since: Option<Timestamp>,
+}
+
+impl Buffer {
+    pub(crate) fn details(&mut self) -> &mut Details {
+        self.details.get_or_insert_with(|| {
+            let append = Append::new(self.lease.clone(), Lines::default());
+            Box::new(Details { append, report: Report::default(), waiter: None })
+        })
+    }
+
+    pub(crate) fn append(&mut self) -> &mut Append {
+        &mut self.details().append
+    }
+
+    fn finish(self) -> (Append, Report, Option<oneshot::Sender<Appended>>) {
+        let lines = self.lines.finish();
+        match self.details {
+            Some(it) => (Append { lines, ..it.append }, it.report, it.waiter),
+            None => (Append::new(self.lease, lines), Report::default(), None),
+        }
+    }
 }
 
 impl OwnedRun {
@@ -73,6 +100,10 @@ impl OwnedRun {
     /// Whether a commit has found that the run has another owner.
     pub(crate) fn is_fenced(&self) -> bool {
         self.is_fenced.load(Ordering::Acquire)
+    }
+
+    fn take_buffer(&self) -> Option<Buffer> {
+        self.buffer.lock().take()
     }
 }
 
@@ -111,9 +142,8 @@ impl Committer {
         let is_new = buffer.is_none();
         let value = edit(buffer.get_or_insert_with(|| Buffer {
             lines: LinesWriter::new(after),
-            append: Append::new(run.lease.clone(), Lines::default()),
-            report: Report::default(),
-            waiter: None,
+            lease: run.lease.clone(),
+            details: None,
         }));
         drop(buffer);
         if is_new {
@@ -137,7 +167,7 @@ impl Committer {
         let (waiter, outcome) = oneshot::channel();
         self.buffer(run, after, |buffer| {
             edit(buffer);
-            buffer.waiter = Some(waiter);
+            buffer.details().waiter = Some(waiter);
         });
         self.has_waiter.notify_one();
         async { outcome.await.unwrap_or(Appended::Fenced) }
@@ -183,23 +213,22 @@ impl Committer {
     }
 
     async fn commit_group(&self, runs: &[Arc<OwnedRun>], began: Instant) {
-        let mut sources = Vec::with_capacity(runs.len());
-        let mut appends = Vec::with_capacity(runs.len());
-        for run in runs {
-            if let Some(Buffer { lines, append, report, waiter }) = run.buffer.lock().take() {
-                appends.push(Append { lines: lines.finish(), ..append });
-                sources.push((run, report, waiter));
-            }
-        }
-        let appends = Arc::<[Append]>::from(appends);
+        let take = |run| Some((run, OwnedRun::take_buffer(run)?));
+        let buffers: Vec<_> = runs.iter().map(Arc::as_ref).filter_map(take).collect();
+        let mut sources = Vec::with_capacity(buffers.len());
+        let appends = buffers.into_iter().map(|(run, buffer)| {
+            let (append, report, waiter) = buffer.finish();
+            sources.push((run, report, waiter));
+            append
+        });
+        let appends: Arc<[Append]> = appends.collect();
         let outcomes = self.commit_until_answered(&appends).await;
-        let (latency, mut events) = (began.elapsed(), 0);
+        let (latency, events) = (began.elapsed(), self.count(&appends, &outcomes));
         for ((append, (run, report, waiter)), outcome) in appends.iter().zip(sources).zip(outcomes)
         {
             match outcome {
                 Appended::Committed { .. } => {
-                    events += append.lines.len() as u64;
-                    self.report(&run.label, append, &report);
+                    self.report(&run.label, &report);
                     run.feed.publish(&append.lines, append.status().is_finished());
                 }
                 Appended::Overtaken => {}
@@ -235,19 +264,26 @@ impl Committer {
         }
     }
 
-    fn report(&self, label: &RunLabel, append: &Append, report: &Report) {
-        let status = append.status();
-        {
-            let mut stats = self.monitor.stats.lock();
-            stats.events += append.lines.len() as u64;
+    /// Adds what was committed to the host's statistics, and gives the number of events.
+    fn count(&self, appends: &[Append], outcomes: &[Appended]) -> u64 {
+        let (mut stats, mut events) = (self.monitor.stats.lock(), 0);
+        for (append, outcome) in appends.iter().zip(outcomes) {
+            let Appended::Committed { .. } = outcome else { continue };
+            events += append.lines.len() as u64;
             for spent in &append.spending {
                 stats.input_tokens += spent.input_tokens as u64;
                 stats.output_tokens += spent.output_tokens as u64;
             }
+            let status = append.status();
             stats.completed += u64::from(status == RunStatus::Completed);
             stats.failed += u64::from(status == RunStatus::Failed);
             stats.cancelled += u64::from(status == RunStatus::Cancelled);
         }
+        stats.events += events;
+        events
+    }
+
+    fn report(&self, label: &RunLabel, report: &Report) {
         if let Some(since) = report.first_delta_since {
             let wait = Duration::from_millis(now().millis_since(since));
             self.monitor.tell(|observer| observer.first_token(label, wait));

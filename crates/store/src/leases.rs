@@ -122,11 +122,11 @@ pub struct Claimed {
     pub created_at: Timestamp,
 }
 
-/// A [`Membership::secret`] for a new store.
+/// From the system, and so fit for a [`Membership::secret`].
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
-pub(crate) fn new_secret() -> crate::Result<[u8; 32]> {
-    let mut secret = [0; 32];
-    getrandom::fill(&mut secret)
-        .map(|()| secret)
+pub(crate) fn random_bytes<const N: usize>() -> crate::Result<[u8; N]> {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes)
+        .map(|()| bytes)
         .map_err(|error| StoreError::Failed(format!("No random numbers are to be had: {error}.")))
 }

@@ -52,7 +52,8 @@ impl Driver {
             }
         }
         let after = self.record.last_seq();
-        match services.committer.commit(&run, after, |it| it.append.attempts = Some(limit)).await {
+        match services.committer.commit(&run, after, |it| it.append().attempts = Some(limit)).await
+        {
             Appended::Committed { .. } => Ok(()),
             Appended::Overtaken | Appended::Fenced => Err(Exit::LeaseLost),
         }

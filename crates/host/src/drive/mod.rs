@@ -213,8 +213,8 @@ impl Driver {
         let has_blobs = entry.has_blobs();
         let buffered = self.services.committer.buffer(&self.run, after, |buffer| {
             entry.write_to(buffer);
-            buffer.append.consumed.extend(answered);
-            self.commands.write_to(&mut buffer.append);
+            buffer.append().consumed.extend(answered);
+            self.commands.write_to(buffer.append());
             buffer.lines.byte_len()
         });
         self.commands.deliver(production);
@@ -306,7 +306,7 @@ impl Driver {
     async fn flush(&mut self) -> Result<bool, Exit> {
         let (read, last_seq) = (self.commands.last_read(), self.record.last_seq());
         let committer = &self.services.committer;
-        match committer.commit(&self.run, last_seq, |it| it.append.commands_read = read).await {
+        match committer.commit(&self.run, last_seq, |it| it.append().commands_read = read).await {
             Appended::Committed { unread } => {
                 self.flushed_seq = last_seq;
                 Ok(unread)

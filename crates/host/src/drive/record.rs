@@ -7,7 +7,11 @@ use runstream_store::{Claimed, Encoded, Progress, Spending};
 use serde_json::Value;
 
 use super::meter::Meter;
-use crate::{blobs::Blobs, commit::Buffer, history, webhooks};
+use crate::{
+    blobs::Blobs,
+    commit::{Buffer, Details},
+    history, webhooks,
+};
 
 /// The log as far as it has been buffered. Events are numbered here, because a host adds one now and
 /// then.
@@ -93,7 +97,7 @@ impl Record {
     #[cold]
     fn time_delta(&mut self, event: &Event, buffer: &mut Buffer) {
         if let Some(since) = self.awaits_first_delta.take() {
-            buffer.report.first_delta_since = Some(since);
+            buffer.details().report.first_delta_since = Some(since);
         }
         self.meter.read_delta(event);
         self.times_next_delta = self.meter.awaits_token();
@@ -159,8 +163,8 @@ impl Entry {
     }
 
     pub(super) fn write_to(self, buffer: &mut Buffer) {
-        let Buffer { lines, append, report, .. } = buffer;
-        lines.push_json(&self.json.value);
+        buffer.lines.push_json(&self.json.value);
+        let Details { append, report, .. } = buffer.details();
         append.blobs.extend(self.json.blobs);
         append.words.extend(self.words);
         append.progress = Some(Box::new(self.progress));

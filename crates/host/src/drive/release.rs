@@ -93,9 +93,9 @@ impl Driver {
             let entries: Vec<_> = events.map(|event| record.add(event, blobs)).collect();
             let committed = self.services.committer.commit(&self.run, self.flushed_seq, |buffer| {
                 entries.into_iter().for_each(|entry| entry.write_to(buffer));
-                buffer.append.release = Some(release);
-                self.commands.write_to(&mut buffer.append);
-                buffer.append.consumed = consumed;
+                buffer.append().release = Some(release);
+                self.commands.write_to(buffer.append());
+                buffer.append().consumed = consumed;
             });
             match committed.await {
                 Appended::Committed { .. } => return Ok(release),

@@ -1,8 +1,9 @@
 //! Group commits. Appends go into a run's tail as they are, and its owner, which remembers them,
 //! now and then replaces them with a compressed segment.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use runstream_protocol::RunId;
 use serde_json::json;
@@ -13,7 +14,7 @@ use super::{
     sql::{Params, blob_parts, name, number, params},
 };
 use crate::{
-    Append, Appended, Claimed, Holder, Lease, Result,
+    Append, Appended, Claimed, Holder, Lease, Lines, Result,
     packing::{SEGMENT_BYTES, extend_tail, pack},
 };
 
@@ -84,29 +85,38 @@ impl Tails {
         (appends.iter().map(plan).collect(), nodes)
     }
 
-    fn remember(&self, plan: &Plan<'_>, outcome: Appended) {
-        let Append { lease, lines, release, .. } = plan.append;
-        match outcome {
-            Appended::Overtaken => {}
-            Appended::Committed { .. } if release.is_none() => {
-                let mut tails = self.0.lock();
-                let follows =
-                    |tail: &&mut Tail| (tail.token, tail.last_seq) == (lease.token, lines.after());
-                let Some(tail) = tails.get_mut(&lease.run).filter(follows) else { return };
-                if plan.seal != Seal::Nothing {
-                    tail.lines = Vec::new();
-                }
-                if plan.seal != Seal::All {
-                    extend_tail(&mut tail.lines, lines);
-                }
-                tail.last_seq = lines.last();
+    /// Takes note of what a commit has done to each tail.
+    fn remember(&self, plans: &[Plan<'_>], outcomes: &[Appended]) {
+        let mut tails = self.0.lock();
+        for (plan, outcome) in plans.iter().zip(outcomes) {
+            let Append { lease, lines, release, .. } = plan.append;
+            let Some(tail) = tails.get_mut(&lease.run).filter(|it| it.token == lease.token) else {
+                continue;
+            };
+            match outcome {
+                Appended::Overtaken => {}
+                Appended::Committed { .. } if release.is_none() => tail.add(lines, plan.seal),
+                Appended::Committed { .. } | Appended::Fenced => drop(tails.remove(&lease.run)),
             }
-            Appended::Committed { .. } | Appended::Fenced => self.forget(lease),
         }
     }
 }
 
 impl Tail {
+    /// The lines of a repeated commit are there already.
+    fn add(&mut self, lines: &Lines, seal: Seal) {
+        if self.last_seq != lines.after() {
+            return;
+        }
+        if seal != Seal::Nothing {
+            self.lines = Vec::new();
+        }
+        if seal != Seal::All {
+            extend_tail(&mut self.lines, lines);
+        }
+        self.last_seq = lines.last();
+    }
+
     fn plan<'a>(&self, append: &'a Append) -> Plan<'a> {
         let lines = &append.lines;
         // Runs that began together must not all fall due in one commit.
@@ -168,21 +178,19 @@ impl PostgresStore {
         let answer = self.db.one(Lane::Commits, APPEND, params).await?;
         let fenced = BTreeSet::from_iter(answer.get::<Vec<i64>>("fenced")?);
         let mut changed = answer.get::<Vec<&str>>("outcomes")?.into_iter();
-        let outcomes = plans.iter().map(|plan| {
-            let outcome = match plan.only_adds {
-                Some(key) if fenced.contains(&key) => Appended::Fenced,
-                Some(_) => Appended::Committed { unread: false },
-                None => match changed.next() {
-                    Some("committed") => Appended::Committed { unread: false },
-                    Some("unread") => Appended::Committed { unread: true },
-                    Some("overtaken") => Appended::Overtaken,
-                    _ => Appended::Fenced,
-                },
-            };
-            self.tails.remember(plan, outcome);
-            outcome
+        let outcomes = plans.iter().map(|plan| match plan.only_adds {
+            Some(key) if fenced.contains(&key) => Appended::Fenced,
+            Some(_) => Appended::Committed { unread: false },
+            None => match changed.next() {
+                Some("committed") => Appended::Committed { unread: false },
+                Some("unread") => Appended::Committed { unread: true },
+                Some("overtaken") => Appended::Overtaken,
+                _ => Appended::Fenced,
+            },
         });
-        Ok(outcomes.collect())
+        let outcomes: Vec<_> = outcomes.collect();
+        self.tails.remember(&plans, &outcomes);
+        Ok(outcomes)
     }
 }
 
@@ -193,7 +201,7 @@ fn column<'a, T>(plans: &[&'a Plan<'a>], value: impl Fn(&'a Plan<'a>) -> T) -> V
 fn events(plans: &[&Plan<'_>]) -> Params {
     let for_tail = |plan: &Plan<'_>| {
         let lines = &plan.append.lines;
-        (plan.seal != Seal::All && !lines.is_empty()).then(|| lines.bytes().to_vec())
+        (plan.seal != Seal::All && !lines.is_empty()).then(|| lines.clone())
     };
     params![
         column(plans, |plan| number(plan.append.lease.token)),

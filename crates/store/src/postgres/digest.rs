@@ -4,7 +4,7 @@
 //! encrypted and authenticated, under a key that comes from the store's secret.
 
 use aws_lc_rs::{
-    aead::{AES_256_GCM_SIV, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
+    aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
     hmac,
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -12,6 +12,7 @@ use bytes::{Buf, BufMut};
 
 use crate::{
     Append, Lines, Notice, Result, StoreError,
+    leases::random_bytes,
     packing::{pack, unpack_all},
 };
 
@@ -23,12 +24,13 @@ const RELEASES: u8 = 1;
 const FINISHES: u8 = 2;
 const LEAVES_OUT_LINES: u8 = 4;
 
-pub(super) struct DigestKey(RandomizedNonceKey);
+pub(super) struct DigestKey(LessSafeKey);
 
 impl DigestKey {
     pub(super) fn new(secret: &[u8]) -> Result<Self> {
         let key = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret), b"digests of commits");
-        RandomizedNonceKey::new(&AES_256_GCM_SIV, key.as_ref()).map(Self).map_err(cannot_encrypt)
+        let key = UnboundKey::new(&AES_256_GCM_SIV, key.as_ref()).map_err(cannot_encrypt)?;
+        Ok(Self(LessSafeKey::new(key)))
     }
 
     /// `None` if the appends hold nothing that a reader waits for.
@@ -53,9 +55,12 @@ impl DigestKey {
             return Ok(None);
         }
         let mut sealed = pack(&records)?;
-        let nonce =
-            self.0.seal_in_place_append_tag(Aad::empty(), &mut sealed).map_err(cannot_encrypt)?;
-        sealed.extend_from_slice(nonce.as_ref());
+        // The system's random numbers, since the library's own take tens of milliseconds to seed.
+        let nonce: [u8; NONCE_LEN] = random_bytes()?;
+        self.0
+            .seal_in_place_append_tag(Nonce::from(&nonce), Aad::empty(), &mut sealed)
+            .map_err(cannot_encrypt)?;
+        sealed.extend_from_slice(&nonce);
         Ok(Some(BASE64_STANDARD.encode(sealed)))
     }
 

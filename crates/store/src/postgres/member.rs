@@ -77,7 +77,8 @@ impl PostgresStore {
             Subscription { notices, _alive: subscription, has_left: Some(has_left), leaving };
         let notices =
             stream::unfold(subscription, Subscription::next).flat_map(stream::iter).boxed();
-        let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(20));
+        // A commit is a round trip, a row for each run, and a notification that every node reads.
+        let (node, commit_interval) = (NodeId(node as u64), Duration::from_millis(40));
         let reads_per_caller = self.db.pool_size().div_ceil(2);
         Ok(Membership { node, secret: self.secret, commit_interval, reads_per_caller, notices })
     }

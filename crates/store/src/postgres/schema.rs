@@ -6,7 +6,7 @@ use super::{
     database::{Database, Lane},
     sql::params,
 };
-use crate::{Result, StoreError, leases::new_secret, packing::damaged};
+use crate::{Result, StoreError, leases::random_bytes, packing::damaged};
 
 /// The format's version is the number of these that have been applied. A released one never
 /// changes. Each sets `settings.format`, and raises `oldest_format` only if it breaks older nodes.
@@ -41,7 +41,7 @@ pub(super) async fn prepare(db: &Arc<Database>) -> Result<[u8; 32]> {
         db.connection(Lane::Requests).await?.batch_execute(&migration_from(format)).await?;
     }
     let sql = "UPDATE runstream.settings SET secret = coalesce(secret, $1) RETURNING secret";
-    let row = db.one(Lane::Requests, sql, params![new_secret()?.to_vec()]).await?;
+    let row = db.one(Lane::Requests, sql, params![random_bytes::<32>()?.to_vec()]).await?;
     row.get::<&[u8]>("secret")?.try_into().map_err(damaged)
 }
 

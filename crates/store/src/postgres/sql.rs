@@ -1,21 +1,22 @@
 //! Values on their way to and from PostgreSQL, and its errors in our words.
 
 use std::{
-    error::Error as _,
+    error::Error,
     time::{SystemTime, UNIX_EPOCH},
 };
 
+use bytes::BytesMut;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use runstream_protocol::Timestamp;
 use serde::de::DeserializeOwned;
 use tokio_postgres::{
     Row,
     error::DbError,
-    types::{FromSql, ToSql, Type},
+    types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked},
 };
 
 use crate::{
-    Blob, Refusal, Result, StoreError,
+    Blob, Lines, Refusal, Result, StoreError,
     packing::{damaged, pack_parts},
 };
 
@@ -44,6 +45,20 @@ types! {
     &'static str: TEXT TEXT_ARRAY,
     String: TEXT TEXT_ARRAY,
     Vec<u8>: BYTEA BYTEA_ARRAY,
+    Lines: BYTEA BYTEA_ARRAY,
+}
+
+impl ToSql for Lines {
+    fn to_sql(
+        &self,
+        kind: &Type,
+        out: &mut BytesMut,
+    ) -> Result<IsNull, Box<dyn Error + Send + Sync>> {
+        self.bytes().to_sql(kind, out)
+    }
+
+    accepts!(BYTEA);
+    to_sql_checked!();
 }
 
 impl<T: Param> Param for Option<T> {

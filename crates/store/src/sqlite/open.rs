@@ -13,7 +13,7 @@ use super::{
     SqliteStore, functions,
     sql::{Sql, transaction},
 };
-use crate::{Result, StoreError, leases::new_secret};
+use crate::{Result, StoreError, leases::random_bytes};
 
 /// The format's version is the number of these that have been applied. A released one never changes.
 const MIGRATIONS: [&str; 2] =
@@ -192,7 +192,7 @@ fn secret(db: &Connection) -> Result<[u8; 32]> {
     if let Some(secret) = stored? {
         return Ok(secret);
     }
-    let secret = new_secret()?;
+    let secret = random_bytes()?;
     db.change("INSERT INTO settings VALUES ('secret', ?)", [secret])?;
     Ok(secret)
 }
