@@ -95,6 +95,15 @@ impl Budget {
     pub fn time(self, time: Duration) -> Self {
         Self { time_ms: Some(time.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
     }
+
+    /// Takes each limit that it does not set from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            tokens: self.tokens.or(other.tokens),
+            cost_usd: self.cost_usd.or(other.cost_usd),
+            time_ms: self.time_ms.or(other.time_ms),
+        }
+    }
 }
 
 /// What is set for one run alone. It is logged in `run_started`, so a resumed run keeps it.
@@ -163,6 +172,37 @@ pub struct RunOptions {
     /// Names the private workspace that the server gave the run. A request cannot set it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
+}
+
+impl RunOptions {
+    /// Takes each option that it leaves at its default from `other`.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        fn or<T: Default + PartialEq>(own: T, other: T) -> T {
+            if is_default(&own) { other } else { own }
+        }
+        Self {
+            budget: self.budget.or(other.budget),
+            max_steps: or(self.max_steps, other.max_steps),
+            ask: or(self.ask, other.ask),
+            client_tools: or(self.client_tools, other.client_tools),
+            approved: or(self.approved, other.approved),
+            temperature: or(self.temperature, other.temperature),
+            max_output_tokens: or(self.max_output_tokens, other.max_output_tokens),
+            reasoning_effort: or(self.reasoning_effort, other.reasoning_effort),
+            no_retry_after_text: or(self.no_retry_after_text, other.no_retry_after_text),
+            compact: or(self.compact, other.compact),
+            metadata: or(self.metadata, other.metadata),
+            stop: or(self.stop, other.stop),
+            tool_choice: or(self.tool_choice, other.tool_choice),
+            output_schema: or(self.output_schema, other.output_schema),
+            instructions: or(self.instructions, other.instructions),
+            model: or(self.model, other.model),
+            tools: or(self.tools, other.tools),
+            fields: or(self.fields, other.fields),
+            workspace: or(self.workspace, other.workspace),
+        }
+    }
 }
 
 /// The settings of one model call.

@@ -140,7 +140,7 @@ pub(crate) struct SendRequest {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RegenerateRequest {
-    /// In place of the run's options. A token can set only `fields`.
+    /// Each one that is set takes the place of the run's. A token can set only `fields`.
     #[serde(default, deserialize_with = "strictly")]
     pub(crate) options: Option<RunOptions>,
     /// What to do if the session has an unfinished run; `queue` by default.

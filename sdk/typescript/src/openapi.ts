@@ -1850,7 +1850,7 @@ export interface components {
         };
         /** @description Another answer to a run's input. */
         RegenerateRequest: {
-            /** @description In place of the run's options. A token can set only `fields`. */
+            /** @description Each one that is set takes the place of the run's. A token can set only `fields`. */
             options?: components["schemas"]["RunOptions"];
             /** @description What to do if the session has an unfinished run; `queue` by default. */
             on_busy?: components["schemas"]["OnBusy"];

@@ -41,13 +41,9 @@ impl RunConfig {
         if let Some(upstream) = &agent.setup.upstream {
             check_outside_options(&**upstream, options)?;
         }
-        let (mut budget, default) = (options.budget, agent.spec.budget);
-        budget.tokens = budget.tokens.or(default.tokens);
-        budget.cost_usd = budget.cost_usd.or(default.cost_usd);
-        budget.time_ms = budget.time_ms.or(default.time_ms);
         Ok(Self {
             ask: options.ask,
-            budget,
+            budget: options.budget.or(agent.spec.budget),
             max_steps: options.max_steps.unwrap_or(agent.spec.max_steps),
             overrides: Overrides::new(agent, options)?,
             plan: None,

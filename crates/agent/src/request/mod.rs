@@ -55,9 +55,9 @@ pub struct Request<Target> {
 }
 
 impl<Target: Default> Request<Target> {
-    /// Another answer to the input of `run`: a sibling with its parent, and with its options, context
-    /// and user unless others are set. For a run that a stored fork has inherited, name the fork with
-    /// [`Request::session`].
+    /// Another answer to the input of `run`: a sibling with its parent. It also has that run's context,
+    /// its user and each of its options, except those that this request sets. For a run that a stored
+    /// fork has inherited, name the fork with [`Request::session`].
     pub fn regenerate(run: impl Into<RunId>) -> Self {
         Self { regenerates: Some(run.into()), ..Self::default() }
     }

@@ -50,6 +50,7 @@ impl Checkpoint {
 
         let mut changed = changed_options(&request.options, options);
         let others = [
+            ("input", !request.input.is_empty()),
             ("history", !request.history.is_empty() && request.history != self.history),
             ("context", request.context.is_some() && request.context != *context),
             ("user", request.user.is_some() && request.user != *user),

@@ -114,12 +114,11 @@ impl State {
             request.input.clone_from(input);
             request.context = request.context.take().or_else(|| context.clone());
             request.user = request.user.take().or_else(|| user.clone());
-            if request.options == RunOptions::default() {
-                request.options.clone_from(options);
-                if let Some(open) = self.open_turn(Some(id)) {
-                    request.options.approved.truncate(open.own_rules);
-                }
+            let mut options = RunOptions::clone(options);
+            if let Some(open) = self.open_turn(Some(id)) {
+                options.approved.truncate(open.own_rules);
             }
+            request.options = std::mem::take(&mut request.options).or(options);
         }
         Ok(info.parent.clone().into())
     }

@@ -64,12 +64,13 @@ async fn an_edit_and_a_regenerated_answer_are_siblings() {
 #[tokio::test]
 async fn a_regenerated_run_keeps_its_options_and_context_unless_others_are_given() {
     let session = Session::new(agent(&model()));
-    let request = RunRequest::new("One").max_steps(7).context(json!("ada"));
+    let request = RunRequest::new("One").max_steps(7).instructions("Hush.").context(json!("ada"));
     let first = session.start(request).finish().await.unwrap().run_id;
     let same = play(session.regenerate(&first)).await;
     let other = play(session.start(RunRequest::regenerate(first).max_steps(3))).await;
     for (played, steps) in [(same, 7), (other, 3)] {
         assert_eq!(played.each("run_started", "/options/max_steps"), json!([steps]));
+        assert_eq!(played.each("run_started", "/options/instructions"), json!(["Hush."]));
         assert_eq!(played.each("run_started", "/context"), json!(["ada"]));
     }
 }

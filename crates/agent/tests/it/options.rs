@@ -124,6 +124,7 @@ async fn a_continued_run_refuses_other_options_by_name_and_takes_its_own() {
         (resume().max_steps(6).budget(Budget::new().tokens(1)), "`max_steps`, `budget`"),
         (resume().ask(AskMode::Deny), "`ask`"),
         (resume().approved(["pay".into()]), "`approved`"),
+        (resume().input("More"), "`input`"),
         (resume().context(json!("bob")), "`context`"),
         (resume().history(vec![Message::user("Hi")]), "`history`"),
         (resume().run_id("run_2").session("ses_1"), "`run_id`, `session`"),

@@ -188,15 +188,7 @@ impl Tenant {
                 "The run's input was blocked or lost, so it cannot be answered again.",
             ));
         }
-        // A token can set `fields`, which must not cost the run the options that a key gave it.
-        let fields = std::mem::take(&mut request.options.fields);
-        if request.options == RunOptions::default() {
-            request.options = first.options.clone();
-        }
-        if !fields.is_empty() {
-            request.options.fields = fields;
-        }
-        request.options.workspace = first.options.workspace;
+        request.options = request.options.or(first.options);
         request.session = request.session.or(run.session_id);
         if request.session.is_some() {
             request.parent = run.parent.into();

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use runstream_agent::ScriptRequest;
+use runstream_protocol::{AskMode, Budget};
 use runstream_testkit::Postgres;
 
 use crate::support::*;
@@ -49,6 +50,23 @@ async fn a_message_is_edited_an_answer_regenerated_and_each_branch_stays() {
     }
     let blank = tenant.update_session(&id, SessionUpdate::new().title(" ")).await;
     assert_eq!(blank.unwrap_err().code(), "invalid_request");
+}
+
+#[tokio::test]
+async fn a_regenerated_run_keeps_every_option_that_its_request_does_not_set() {
+    let disk = Disk::new();
+    let (_host, tenant) = disk.serve(&plain(&parrot())).await;
+    let (tokens, cost) = (Budget::new().tokens(900), Budget::new().cost_usd(2.0));
+    let first =
+        NewRun::new("a", "one").tools([""; 0]).max_steps(7).budget(tokens).ask(AskMode::Deny);
+    let first = finish(&tenant, first).await;
+    let again = finish(&tenant, NewRun::regenerate(first.id).max_steps(3).budget(cost)).await;
+    let started = json!(log(&tenant, &again.id).await[0]);
+    let budget = json!({"tokens": 900, "cost_usd": 2.0});
+    assert_eq!(
+        started["options"],
+        json!({"max_steps": 3, "budget": budget, "ask": "deny", "tools": []})
+    );
 }
 
 #[tokio::test]
