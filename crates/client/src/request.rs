@@ -32,6 +32,7 @@ pub(crate) fn start(transport: &Transport, run: &NewRun) -> Result<RequestBuilde
     };
     if let Some(name) = body.keys().find(|name| !takes.contains(&name.as_str())) {
         let advice = match name.as_str() {
+            _ if run.regenerates.is_some() => " It has that of its original.",
             "agent" => " Make the session with `create_session`, and use `in_session`.",
             "user" => " It is for the user of its session.",
             _ => "",
@@ -47,7 +48,7 @@ pub(crate) fn start(transport: &Transport, run: &NewRun) -> Result<RequestBuilde
 
 /// What is not at its default, by its name on the wire.
 fn settings(run: &NewRun) -> Map<String, Value> {
-    let Stored { agent, files, on_busy, .. } = &run.target;
+    let Stored { agent, files, on_busy, dropped_options, .. } = &run.target;
     let has_input = run.regenerates.is_none() || !run.input.is_empty();
     let settings = [
         ("agent", agent.as_ref().map(|agent| json!(agent))),
@@ -58,6 +59,7 @@ fn settings(run: &NewRun) -> Map<String, Value> {
         ("files", (!files.is_empty()).then(|| json!(files))),
         ("context", run.context.clone()),
         ("options", (run.options != RunOptions::default()).then(|| json!(run.options))),
+        ("dropped_options", (!dropped_options.is_empty()).then(|| json!(dropped_options))),
         ("on_busy", (*on_busy != OnBusy::default()).then(|| json!(on_busy))),
         ("parent", (!run.parent.is_head()).then(|| json!(run.parent))),
     ];

@@ -175,6 +175,13 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    /// Puts back to its default each option for whose name `keep` is false.
+    pub fn retain(self, keep: impl Fn(&str) -> bool) -> serde_json::Result<Self> {
+        let mut options: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
+        options.retain(|name, _| keep(name));
+        serde_json::from_value(options.into())
+    }
+
     /// Takes each option that it leaves at its default from `other`.
     #[must_use]
     pub fn or(self, other: Self) -> Self {

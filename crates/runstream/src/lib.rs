@@ -54,15 +54,14 @@ pub use runstream_agent::{
     AfterRun, AfterTool, Agent, AgentBuilder, AgentSpec, BeforeModel, BeforeTool, BuildError,
     CancellationToken, Checkpoint, Direct, FunctionTool, Guardrail, GuardrailFuture,
     InvalidArguments, Json, Listing, MissingDependency, MissingSecret, Model, ModelError,
-    ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream, NeedsInput, PathSegment,
-    Patterns, Permission, PermissionRequest, ProviderTool, ProviderToolName, ReasoningEffort,
-    Refused, Reply, Request, Response, Run, RunContext, RunError, RunHandle, RunRequest, Scanner,
-    Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Span, Stage, Steering,
-    Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture, ToolList, ToolListFuture,
-    ToolOutput, ToolSpec, Toolset, Verdict, dynamic_tool, tool, tool_with_context,
+    ModelErrorKind, ModelEvent, ModelRequest, ModelSettings, ModelStream, NeedsInput, NewRun,
+    PathSegment, Patterns, Permission, PermissionRequest, ProviderTool, ProviderToolName,
+    ReasoningEffort, Refused, Reply, Request, Response, Run, RunContext, RunError, RunHandle,
+    RunRequest, Scanner, Script, ScriptRequest, Secrets, Session, SessionError, SettingPath, Span,
+    Stage, Steering, Stored, Subject, Tool, ToolChoice, ToolContext, ToolError, ToolFuture,
+    ToolList, ToolListFuture, ToolOutput, ToolSpec, Toolset, Verdict, dynamic_tool, tool,
+    tool_with_context,
 };
-#[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
-pub use runstream_agent::{NewRun, Stored};
 #[cfg(feature = "postgres")]
 pub use runstream_host::PostgresStore;
 #[cfg(feature = "sqlite")]
@@ -80,11 +79,11 @@ pub use runstream_models::{
 };
 #[cfg(any(feature = "client", feature = "postgres", feature = "sqlite"))]
 pub use runstream_protocol::api::{
-    AgentInfo, CallDecision, FileInfo, MessageQuery, OnBusy, Page, RunQuery, SecretInfo,
-    SessionEvent, SessionInfo, SessionMessage, SessionQuery, SessionUpdate, StepQuery, StepRequest,
-    UsageQuery, UsageSort, UsageTotal, WaitingFor, WaitingMessage,
+    AgentInfo, CallDecision, FileInfo, MessageQuery, Page, RunQuery, SecretInfo, SessionEvent,
+    SessionInfo, SessionMessage, SessionQuery, SessionUpdate, StepQuery, StepRequest, UsageQuery,
+    UsageSort, UsageTotal, WaitingFor, WaitingMessage,
 };
-pub use runstream_protocol::api::{Parent, RunInfo, RunStatus};
+pub use runstream_protocol::api::{OnBusy, Parent, RunInfo, RunStatus};
 pub use runstream_protocol::{
     Answered, AskMode, Budget, CallId, Data, Decision, DelegationId, ErrorInfo, Event, EventKind,
     FailureKind, File, Finish, Input, InputReason, InputRequest, LOG_VERSION, Level, Message,

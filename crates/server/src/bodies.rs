@@ -11,7 +11,7 @@ use serde::{
     Deserialize, Deserializer,
     de::{self, value::SeqAccessDeserializer},
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// The text of one user message, or whole messages.
 #[derive(JsonSchema)]
@@ -141,13 +141,36 @@ pub(crate) struct SendRequest {
 #[serde(deny_unknown_fields)]
 pub(crate) struct RegenerateRequest {
     /// Each one that is set takes the place of the run's. A token can set only `fields`.
-    #[serde(default, deserialize_with = "strictly")]
-    pub(crate) options: Option<RunOptions>,
+    #[schemars(with = "Option<RunOptions>")]
+    pub(crate) options: Option<OptionChanges>,
     /// What to do if the session has an unfinished run; `queue` by default.
     pub(crate) on_busy: Option<OnBusy>,
     /// The fork to answer in, for a run that it inherited. By default the token's session, or else
     /// the run's.
     pub(crate) session_id: Option<SessionId>,
+}
+
+/// Options that take the place of earlier ones.
+#[derive(Default)]
+pub(crate) struct OptionChanges {
+    pub(crate) options: RunOptions,
+    /// The names of those that were sent with their default, such as `"approved": []`.
+    pub(crate) dropped: Vec<String>,
+}
+
+impl<'de> Deserialize<'de> for OptionChanges {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Strict(#[serde(deserialize_with = "strictly")] RunOptions);
+
+        let sent = Map::deserialize(from)?;
+        let Strict(options) = serde_path_to_error::deserialize(&Value::from(sent.clone()))
+            .map_err(de::Error::custom)?;
+        // An option that has its default is left out of the JSON.
+        let set = json!(options);
+        let dropped = sent.into_iter().map(|(name, _)| name).filter(|name| set.get(name).is_none());
+        Ok(Self { dropped: dropped.collect(), options })
+    }
 }
 
 /// Where a fork begins.

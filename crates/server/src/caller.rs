@@ -261,9 +261,11 @@ impl Caller {
             }
         };
         let tenant = self.on_run(id, Scope::Send).await?;
-        let run = NewRun::regenerate(id.clone())
-            .options(request.options.unwrap_or_default())
+        let changes = request.options.unwrap_or_default();
+        let mut run = NewRun::regenerate(id.clone())
+            .options(changes.options)
             .on_busy(request.on_busy.unwrap_or_default());
+        run.target.dropped_options = changes.dropped;
         match session {
             Some(session) => self.start_turn(&session, run, idempotency_key).await,
             None => {
@@ -303,7 +305,9 @@ impl Caller {
         }
         let mut only_fields = RunOptions::default();
         only_fields.fields.clone_from(&run.options.fields);
-        if self.grant.is_some() && (run.context.is_some() || run.options != only_fields) {
+        let sets_others = run.options != only_fields
+            || run.target.dropped_options.iter().any(|name| name != "fields");
+        if self.grant.is_some() && (run.context.is_some() || sets_others) {
             let why = "A token cannot set `context` or `options`, other than `options.fields`.";
             return Err(ApiError::forbidden(why));
         }

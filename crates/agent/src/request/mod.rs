@@ -22,12 +22,12 @@ pub use stored::{NewRun, OptionalKey, Stored};
 /// ```
 /// use runstream_agent::{NewRun, Request, RunRequest};
 ///
-/// fn for_ada<Target>(request: Request<Target>) -> Request<Target> {
-///     request.user("ada").instructions("Answer in Norwegian.").max_steps(5)
+/// fn brief<Target>(request: Request<Target>) -> Request<Target> {
+///     request.instructions("Answer in one line.").max_steps(5)
 /// }
 ///
-/// let direct = for_ada(RunRequest::new("Hello."));
-/// let stored = for_ada(NewRun::new("helper", "Hello."));
+/// let direct = brief(RunRequest::new("Hello."));
+/// let stored = brief(NewRun::new("helper", "Hello."));
 /// assert_eq!(direct.options, stored.options);
 /// ```
 #[derive(Clone, Debug, Default)]
@@ -56,8 +56,8 @@ pub struct Request<Target> {
 
 impl<Target: Default> Request<Target> {
     /// Another answer to the input of `run`: a sibling with its parent. It also has that run's context,
-    /// its user and each of its options, except those that this request sets. For a run that a stored
-    /// fork has inherited, name the fork with [`Request::session`].
+    /// its user and each of its options, except those that this request sets to something other than
+    /// their default. For a run that a stored fork has inherited, name the fork with [`Request::session`].
     pub fn regenerate(run: impl Into<RunId>) -> Self {
         Self { regenerates: Some(run.into()), ..Self::default() }
     }
@@ -103,7 +103,7 @@ impl<Target> Request<Target> {
         Self { options, ..self }
     }
 
-    /// Adds text to the agent's instructions, for this run alone.
+    /// Sets the text that follows the agent's instructions, for this run alone.
     pub fn instructions(mut self, text: impl Into<String>) -> Self {
         self.options.instructions = Some(text.into());
         self

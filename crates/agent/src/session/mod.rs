@@ -177,6 +177,7 @@ impl Session {
         {
             return Err(invalid_run("The session is another user's. Give each user their own."));
         }
+        request.user.clone_from(&state.user);
         let (agent, session) = (self.agent.name().into(), Some(self.id.clone()));
         let mut info = RunInfo::new(id, agent, session, RunStatus::Running, wall_clock());
         info.parent = state.resolve(&parent)?;

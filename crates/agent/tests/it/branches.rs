@@ -76,6 +76,14 @@ async fn a_regenerated_run_keeps_its_options_and_context_unless_others_are_given
 }
 
 #[tokio::test]
+async fn every_later_turn_is_for_the_sessions_user() {
+    let session = Session::new(agent(&model()));
+    session.start(RunRequest::new("One").user("ada")).finish().await.unwrap();
+    let edit = play(session.start(RunRequest::new("Un").parent(Parent::Start))).await;
+    assert_eq!(edit.each("run_started", "/user"), json!(["ada"]));
+}
+
+#[tokio::test]
 async fn a_turn_that_never_begins_changes_nothing() {
     let session = Session::new(agent(&model()));
     let first = say(&session, "One").await;

@@ -50,9 +50,7 @@ impl Redact for RunInfo {
 
 impl Redact for RunOptions {
     fn redact(self) -> Result<Self> {
-        let mut options: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
-        options.retain(|name, _| SHOWN_OPTIONS.contains(&name.as_str()));
-        Ok(serde_json::from_value(options.into())?)
+        Ok(self.retain(|name| SHOWN_OPTIONS.contains(&name))?)
     }
 }
 

@@ -27,11 +27,13 @@ pub(super) struct Fingerprint<'a> {
     user: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     files: &'a [String],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    dropped_options: &'a [String],
 }
 
 impl<'a> Fingerprint<'a> {
     pub(super) fn of(request: &'a NewRun) -> Self {
-        let Stored { agent, on_busy, files, .. } = &request.target;
+        let Stored { agent, on_busy, files, dropped_options, .. } = &request.target;
         Self {
             agent: agent.as_deref(),
             session: request.session.as_ref(),
@@ -44,6 +46,7 @@ impl<'a> Fingerprint<'a> {
             regenerates: request.regenerates.as_ref(),
             user: request.user.as_deref(),
             files,
+            dropped_options,
         }
     }
 }

@@ -163,13 +163,17 @@ impl Tenant {
         original: &RunId,
         mut request: NewRun,
     ) -> Result<(NewRun, Vec<WorkspaceFile>), HostError> {
-        let has_input = !request.input.is_empty() || !request.target.files.is_empty();
-        if has_input || !request.history.is_empty() || !request.parent.is_head() {
-            return Err(invalid("A regenerated run has the input and the parent of its original."));
-        }
         let run = self.checked(self.view.run(original).await)?.info;
-        if request.target.agent.as_ref().is_some_and(|agent| *agent != run.agent) {
-            return Err(invalid("A regenerated run has the `agent` of its original."));
+        let changes = [
+            ("input", !request.input.is_empty()),
+            ("files", !request.target.files.is_empty()),
+            ("history", !request.history.is_empty()),
+            ("parent", !request.parent.is_head()),
+            ("agent", request.target.agent.as_ref().is_some_and(|agent| *agent != run.agent)),
+            ("user", request.user.is_some() && request.user != run.user),
+        ];
+        if let Some((name, _)) = changes.iter().find(|(_, is_changed)| *is_changed) {
+            return Err(invalid(format!("A regenerated run has the `{name}` of its original.")));
         }
         if run.withdrawn {
             return Err(invalid(
@@ -188,14 +192,17 @@ impl Tenant {
                 "The run's input was blocked or lost, so it cannot be answered again.",
             ));
         }
-        request.options = request.options.or(first.options);
+        // The workspace is never the caller's to choose.
+        let dropped = &request.target.dropped_options;
+        let is_kept = |name: &str| name == "workspace" || dropped.iter().all(|it| it != name);
+        let kept = first.options.retain(is_kept).map_err(StoreError::from)?;
+        request.options = request.options.or(kept);
         request.session = request.session.or(run.session_id);
         if request.session.is_some() {
             request.parent = run.parent.into();
         }
         (request.input, request.history) = (first.input, history);
-        (request.context, request.user) =
-            (request.context.or(first.context), request.user.or(run.user));
+        (request.context, request.user) = (request.context.or(first.context), run.user);
         Ok((request.agent(run.agent), first.copies))
     }
 

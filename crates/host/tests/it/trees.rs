@@ -44,6 +44,7 @@ async fn a_message_is_edited_an_answer_regenerated_and_each_branch_stays() {
         (NewRun::in_session("s", "x").parent(RunId::from("nope")), "run_not_found"),
         (NewRun::new("a", "x").parent(Parent::Start), "invalid_request"),
         (NewRun::regenerate(two.id.clone()).agent("b"), "invalid_request"),
+        (NewRun::regenerate(two.id.clone()).user("bob"), "invalid_request"),
         (NewRun::regenerate(two.id).parent(Parent::Start), "invalid_request"),
     ] {
         assert_eq!(tenant.start(request).await.unwrap_err().code(), code);
@@ -56,17 +57,14 @@ async fn a_message_is_edited_an_answer_regenerated_and_each_branch_stays() {
 async fn a_regenerated_run_keeps_every_option_that_its_request_does_not_set() {
     let disk = Disk::new();
     let (_host, tenant) = disk.serve(&plain(&parrot())).await;
-    let (tokens, cost) = (Budget::new().tokens(900), Budget::new().cost_usd(2.0));
+    let (tokens, time) = (Budget::new().tokens(900), Budget::new().time(Duration::from_secs(60)));
     let first =
         NewRun::new("a", "one").tools([""; 0]).max_steps(7).budget(tokens).ask(AskMode::Deny);
     let first = finish(&tenant, first).await;
-    let again = finish(&tenant, NewRun::regenerate(first.id).max_steps(3).budget(cost)).await;
-    let started = json!(log(&tenant, &again.id).await[0]);
-    let budget = json!({"tokens": 900, "cost_usd": 2.0});
-    assert_eq!(
-        started["options"],
-        json!({"max_steps": 3, "budget": budget, "ask": "deny", "tools": []})
-    );
+    let again = finish(&tenant, NewRun::regenerate(first.id).max_steps(3).budget(time)).await;
+    let options = &json!(log(&tenant, &again.id).await[0])["options"];
+    let kept = ["max_steps", "budget", "ask", "tools"].map(|name| &options[name]);
+    assert_eq!(json!(kept), json!([3, {"tokens": 900, "time_ms": 60_000}, "deny", []]));
 }
 
 #[tokio::test]

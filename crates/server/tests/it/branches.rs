@@ -80,6 +80,19 @@ async fn regenerating_makes_one_sibling_for_each_idempotency_key() {
     let again = site.post(&regenerate(&json!({"id": started["run_id"]})), fields);
     let options = &again.stream().await.until("run_started").await["options"];
     assert_eq!(json!([options["max_steps"], options["fields"]]), json!([3, {"a": 1}]));
+
+    // One that is sent with its default is dropped.
+    let (mut run, ruled) = (one, json!({"max_steps": 3, "ask": "deny", "approved": ["pay"]}));
+    for (sent, logged) in [
+        (ruled.clone(), ruled),
+        (json!({"ask": "pause", "approved": []}), json!({"max_steps": 3})),
+        (json!({"max_steps": null, "stop": ["."]}), json!({"stop": ["."]})),
+    ] {
+        let again = site.post(&regenerate(&run), json!({"options": sent}));
+        let started = again.stream().await.until("run_started").await;
+        assert_eq!(started["options"], logged);
+        run = json!({"id": started["run_id"]});
+    }
 }
 
 #[tokio::test]
@@ -180,6 +193,7 @@ async fn a_token_branches_only_within_its_scopes() {
         (sender.post(&again, json!({})).header("accept", "text/event-stream"), "`read`"),
         (sender.post(&again, json!({"on_busy": "interrupt"})), "`cancel`"),
         (sender.post(&again, json!({"options": {"approved": ["pay"]}})), "`options`"),
+        (sender.post(&again, json!({"options": {"tools": null}})), "`options`"),
         (of_one_run.post(&again, json!({})), "one run"),
     ] {
         let message = request.refused(403, "forbidden").await;
@@ -229,6 +243,7 @@ async fn a_bad_request_names_its_cause() {
         (site.post(START, json!({"input": "x", "parent": null})), "`parent`"),
         (site.post(&again, json!({"input": "x"})), "`input`"),
         (site.post(&again, json!({"options": {"max_step": 1}})), "`max_step`"),
+        (site.post(&again, json!({"options": {"max_steps": "1"}})), "max_steps"),
         (site.patch(&session, json!({"name": "x"})), "`name`"),
         (site.patch(&session, json!({"title": ""})), "title"),
         (site.patch(&session, json!({"title": "x".repeat(201)})), "200"),
