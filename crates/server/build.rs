@@ -71,8 +71,9 @@ fn repository() -> Option<PathBuf> {
 }
 
 fn bundle(root: &Path, out: &Path) -> Outcome {
+    // Relative, so that a checkout which is copied with its `target` watches its own sources.
     for source in SOURCES {
-        println!("cargo::rerun-if-changed={}", root.join(source).display());
+        println!("cargo::rerun-if-changed=../../{source}");
     }
     let script = Command::new("node")
         .arg(root.join("console/scripts/embed.js"))

@@ -79,13 +79,19 @@ impl Agents {
             Some(key) if !run.status.is_finished() => Ok(tenant.add_key(&run.id, key).await?),
             _ => Ok(run),
         };
+        // A host that does not recover continues a run only once a call names its session.
+        let active = match &session.active_run_id {
+            Some(active) => Some(tenant.adopt(active).await?),
+            None => None,
+        };
         if is_blank {
-            let latest = session.active_run_id.or(session.head).ok_or_else(blank)?;
-            return joined(tenant.run(&latest).await?).await;
+            return match active {
+                Some(run) => joined(run).await,
+                None => Ok(tenant.run(&session.head.ok_or_else(blank)?).await?),
+            };
         }
         let mut on_busy = OnBusy::Reject;
-        if let Some(active) = &session.active_run_id {
-            let run = tenant.run(active).await?;
+        if let Some(run) = active {
             match run.pending.iter().find(|request| request.reason == InputReason::Question) {
                 Some(_) if !files.is_empty() => {
                     return Err(ApiError::invalid("Answer the agent's question without files."));
@@ -93,7 +99,7 @@ impl Agents {
                 Some(question) => {
                     let answer = Decision::answer(message);
                     let decisions = vec![CallDecision::new(question.call_id.clone(), answer)];
-                    let run = self.caller.resume(active, ResumeRequest { decisions }).await?;
+                    let run = self.caller.resume(&run.id, ResumeRequest { decisions }).await?;
                     return joined(run).await;
                 }
                 // A model wrote the message, so whatever it says, it approves nothing.

@@ -80,16 +80,17 @@ describe.skipIf(noServer)('runstream mcp serve', () => {
     expect(JSON.stringify(site.seen())).toContain('I like blue.');
   });
 
-  test('takes up a run that a crash left in its store', async () => {
+  test('takes up a run that a crash left in its store, once a call names it', async () => {
     const flags = ['--store', `${site.server.folder}/crashed.db`];
     const transport = overStdio(site.server, { flags });
     const first = await connect(transport, NEW);
-    site.model.script(['Ready.'], ['Lost', gate()], ['Recovered.']);
+    site.model.script(['Ready.'], ['Lost', gate()], ['Another chat.'], ['Recovered.']);
     const { session_id } = await first.call('Hello');
     const onprogress = ({ message }) =>
       message === 'Writing' && process.kill(transport.pid, 'SIGKILL');
     await expect(first.call({ message: 'Go', session_id }, { onprogress })).rejects.toThrow();
     const { call } = await connect(overStdio(site.server, { flags }), NEW);
+    expect((await call('Something else')).text).toBe('Another chat.');
     expect((await call({ message: '', session_id })).text).toBe('Recovered.');
   });
 

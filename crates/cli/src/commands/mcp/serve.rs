@@ -70,7 +70,9 @@ async fn serve(Args { agent: mut names, store, .. }: Args, config: &Config) -> O
         tempfile::Builder::new().prefix("runstream-mcp-").permissions(private).tempdir()?;
     let place = store.unwrap_or_else(|| folder.path().join("runs.db"));
     let store = locate(&place)?.open().await.map_err(|why| failed(&why))?;
-    let host = Host::builder(store).agents(agents);
+    // A client may start a server only to ask for its version, and then kill it. That one must not
+    // begin the tools of a run that a crash has left.
+    let host = Host::builder(store).agents(agents).recover(false);
     let server = Server::builder(host).shutdown_grace(GRACE).start().await;
     let server = server.map_err(|why| failed(&why))?;
     let outcome = server.serve_mcp_stdio(stop).await;
