@@ -2,7 +2,7 @@
 
 use reqwest::RequestBuilder;
 use runstream_agent::{NewRun, Stored};
-use runstream_protocol::{RunOptions, TraceContext, api::OnBusy};
+use runstream_protocol::{TraceContext, api::OnBusy};
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
@@ -48,7 +48,7 @@ pub(crate) fn start(transport: &Transport, run: &NewRun) -> Result<RequestBuilde
 
 /// What is not at its default, by its name on the wire.
 fn settings(run: &NewRun) -> Map<String, Value> {
-    let Stored { agent, files, on_busy, dropped_options, .. } = &run.target;
+    let Stored { agent, files, on_busy, .. } = &run.target;
     let has_input = run.regenerates.is_none() || !run.input.is_empty();
     let settings = [
         ("agent", agent.as_ref().map(|agent| json!(agent))),
@@ -58,8 +58,7 @@ fn settings(run: &NewRun) -> Map<String, Value> {
         ("user", run.user.as_ref().map(|user| json!(user))),
         ("files", (!files.is_empty()).then(|| json!(files))),
         ("context", run.context.clone()),
-        ("options", (run.options != RunOptions::default()).then(|| json!(run.options))),
-        ("dropped_options", (!dropped_options.is_empty()).then(|| json!(dropped_options))),
+        ("options", Some(run.options_json()).filter(|options| *options != json!({}))),
         ("on_busy", (*on_busy != OnBusy::default()).then(|| json!(on_busy))),
         ("parent", (!run.parent.is_head()).then(|| json!(run.parent))),
     ];

@@ -29,7 +29,7 @@ pub fn legal_history(messages: Vec<Message>) -> Vec<Message> {
 }
 
 /// False for a message that every provider would refuse as blank.
-pub(crate) fn has_content(message: &Message) -> bool {
+pub fn has_content(message: &Message) -> bool {
     message.parts.iter().any(|part| match &part.kind {
         PartKind::Text { text, sources } => !text.trim().is_empty() || !sources.is_empty(),
         PartKind::Reasoning { .. } => false,

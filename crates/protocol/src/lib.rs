@@ -27,7 +27,7 @@ pub use conversation::{Conversation, title_of};
 pub use data::Data;
 pub use event::{Event, EventKind, LOG_VERSION, Scope, Supersedes, UnknownEvent};
 pub use fold::{Call, CallPhase, Decided, Delegation, Given, Next, RunState};
-pub use history::legal_history;
+pub use history::{has_content, legal_history};
 pub use ids::{CallId, DelegationId, RunId, SessionId};
 pub use input::{Answered, Decision, InputReason, InputRequest, Prompt};
 pub use message::{File, Input, Message, Part, PartKind, ProviderData, Role, ToolCall, ToolResult};

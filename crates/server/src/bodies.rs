@@ -154,8 +154,8 @@ pub(crate) struct RegenerateRequest {
 #[derive(Default)]
 pub(crate) struct OptionChanges {
     pub(crate) options: RunOptions,
-    /// The names of those that were sent with their default, such as `"approved": []`.
-    pub(crate) dropped: Vec<String>,
+    /// Those that were sent with their default, such as `"approved": []`.
+    pub(crate) defaults: Map<String, Value>,
 }
 
 impl<'de> Deserialize<'de> for OptionChanges {
@@ -166,10 +166,13 @@ impl<'de> Deserialize<'de> for OptionChanges {
         let sent = Map::deserialize(from)?;
         let Strict(options) = serde_path_to_error::deserialize(&Value::from(sent.clone()))
             .map_err(de::Error::custom)?;
-        // An option that has its default is left out of the JSON.
-        let set = json!(options);
-        let dropped = sent.into_iter().map(|(name, _)| name).filter(|name| set.get(name).is_none());
-        Ok(Self { dropped: dropped.collect(), options })
+        // An option that has its default is left out of the JSON, and so is a budget's limit that is null.
+        let has_null =
+            |it: &Value| it.as_object().is_some_and(|it| it.values().any(Value::is_null));
+        let (set, mut defaults) = (json!(options), sent);
+        defaults
+            .retain(|name, value| set.get(name).is_none() || name == "budget" && has_null(value));
+        Ok(Self { options, defaults })
     }
 }
 

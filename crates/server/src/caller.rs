@@ -265,7 +265,7 @@ impl Caller {
         let mut run = NewRun::regenerate(id.clone())
             .options(changes.options)
             .on_busy(request.on_busy.unwrap_or_default());
-        run.target.dropped_options = changes.dropped;
+        run.default_options = changes.defaults;
         match session {
             Some(session) => self.start_turn(&session, run, idempotency_key).await,
             None => {
@@ -305,8 +305,8 @@ impl Caller {
         }
         let mut only_fields = RunOptions::default();
         only_fields.fields.clone_from(&run.options.fields);
-        let sets_others = run.options != only_fields
-            || run.target.dropped_options.iter().any(|name| name != "fields");
+        let sets_others =
+            run.options != only_fields || run.default_options.keys().any(|name| name != "fields");
         if self.grant.is_some() && (run.context.is_some() || sets_others) {
             let why = "A token cannot set `context` or `options`, other than `options.fields`.";
             return Err(ApiError::forbidden(why));

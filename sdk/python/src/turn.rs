@@ -7,7 +7,7 @@ use runstream::{
     Secrets, Stored,
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{
     agent::LazyAgent,
@@ -37,6 +37,8 @@ pub(crate) struct Turn {
     user: Option<String>,
     secrets: BTreeMap<String, String>,
     options: RunOptions,
+    /// Apart from the other options, since a regenerated run can be given none in place of some.
+    fields: Option<Map<String, Value>>,
 }
 
 impl Turn {
@@ -80,7 +82,8 @@ impl Turn {
         let mut request = self.regenerate.map_or_else(Request::default, Request::regenerate);
         request.user = self.user;
         let request = request.input(self.input.unwrap_or_default()).history(self.history);
-        request.parent(self.parent).options(self.options).context(self.context)
+        let request = request.parent(self.parent).options(self.options).context(self.context);
+        self.fields.into_iter().fold(request, Request::fields)
     }
 }
 

@@ -46,6 +46,9 @@ class Remote:
     def run(self, prompt=None, **options):
         return self.client.run(prompt, session_id=self.session_id, **options)
 
+    def stream(self, prompt=None, **options):
+        return self.client.stream(prompt, session_id=self.session_id, **options)
+
     def runs(self):
         return self.client.runs(session_id=self.session_id)["data"][::-1]
 
@@ -97,6 +100,13 @@ def test_turns_are_edited_regenerated_and_switched_between(session):
     assert session.run("3").output == "one 2 3"
     session.switch(None)
     assert session.run("anew").output == "anew"
+
+
+def test_a_regenerated_turn_keeps_its_fields_unless_it_is_given_others_or_none(session):
+    run_id = session.run("one", fields={"page": 1}).run_id
+    for given, logged in [({}, {"page": 1}), ({"fields": {}}, None)]:
+        started, *_ = session.stream(regenerate=run_id, **given)
+        assert started.to_dict().get("options", {}).get("fields") == logged
 
 
 def test_a_fork_goes_its_own_way_and_outlasts_its_source(session):

@@ -156,9 +156,9 @@ async def test_the_packets_of_a_paused_turn_end_with_its_pause(store):
     assert (packets[-1]["type"], packets[-1]["pending"][0]["tool"]) == ("run_paused", "refund")
 
 
-def test_a_refused_prompt_leaves_a_stored_turn_paused():
+def test_a_refused_prompt_leaves_a_turn_paused(store):
     agent = Agent(Script().calls("refund", {"order": "A"}), tools=[refund])
-    session = agent.chat_session(store="chats.db")
+    session = agent.chat_session(store=store)
     session.run("Go", pause=True)
     with pytest.raises(RequestError, match="blank"):
         session.run(" ")

@@ -92,6 +92,9 @@ impl RunRequest {
         if self.regenerates.is_some() {
             return Err("Only a `Session` can `regenerate`, since an agent keeps no runs.".into());
         }
+        if self.user.as_deref() == Some("") {
+            return Err("The `user` is empty. Leave it out for a run that is for nobody.".into());
+        }
         if self.context.as_ref().is_some_and(nests_too_deep) {
             return Err(format!("The context has more than {MAX_NESTING} levels of JSON."));
         }

@@ -1,12 +1,13 @@
 //! Asking for a run: of an agent, a session, a host or a server.
 
 mod direct;
+mod regenerate;
 mod stored;
 
 use runstream_protocol::{
     AskMode, Budget, Input, Message, RunId, RunOptions, SessionId, ToolDefinition, api::Parent,
 };
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 pub use direct::{Direct, RunRequest};
 pub use stored::{NewRun, OptionalKey, Stored};
@@ -40,6 +41,9 @@ pub struct Request<Target> {
     pub history: Vec<Message>,
     /// See [`Request::options`].
     pub options: RunOptions,
+    /// The options that were set to their default, as JSON. `options` cannot tell them from those that were
+    /// not set, and a [regenerated](Request::regenerate) run takes only the latter from its original.
+    pub default_options: Map<String, Value>,
     /// See [`Request::context`].
     pub context: Option<Value>,
     /// See [`Request::user`].
@@ -52,15 +56,6 @@ pub struct Request<Target> {
     pub regenerates: Option<RunId>,
     /// What only a [`Direct`] or only a [`Stored`] run has.
     pub target: Target,
-}
-
-impl<Target: Default> Request<Target> {
-    /// Another answer to the input of `run`: a sibling with its parent. It also has that run's context,
-    /// its user and each of its options, except those that this request sets to something other than
-    /// their default. For a run that a stored fork has inherited, name the fork with [`Request::session`].
-    pub fn regenerate(run: impl Into<RunId>) -> Self {
-        Self { regenerates: Some(run.into()), ..Self::default() }
-    }
 }
 
 impl<Target> Request<Target> {
@@ -98,9 +93,10 @@ impl<Target> Request<Target> {
         Self { user: Some(user.into()), ..self }
     }
 
-    /// Sets every option at once, including those that the methods below have set.
+    /// Sets every option at once, including those that the methods below have set. One that it leaves at
+    /// its default counts as not set.
     pub fn options(self, options: RunOptions) -> Self {
-        Self { options, ..self }
+        Self { options, default_options: Map::new(), ..self }
     }
 
     /// Sets the text that follows the agent's instructions, for this run alone.
@@ -125,7 +121,7 @@ impl<Target> Request<Target> {
     /// pauses where it would wait.
     pub fn ask(mut self, mode: AskMode) -> Self {
         self.options.ask = mode;
-        self
+        self.note_default("ask", mode == AskMode::default(), json!(AskMode::default()))
     }
 
     /// Limits this run's steps, in place of the agent's limit.
@@ -150,12 +146,21 @@ impl<Target> Request<Target> {
     /// [`Response::approved`](crate::Response::approved).
     pub fn approved(mut self, rules: impl IntoIterator<Item = String>) -> Self {
         self.options.approved.extend(rules);
-        self
+        let is_default = self.options.approved.is_empty();
+        self.note_default("approved", is_default, json!([]))
     }
 
     /// Gives tools and outside agents what the front end sent beside its messages.
     pub fn fields(mut self, fields: Map<String, Value>) -> Self {
+        let is_default = fields.is_empty();
         self.options.fields = fields;
+        self.note_default("fields", is_default, json!({}))
+    }
+
+    fn note_default(mut self, name: &str, is_default: bool, default: Value) -> Self {
+        if is_default && self.regenerates.is_some() {
+            self.default_options.insert(name.into(), default);
+        }
         self
     }
 }

@@ -18,9 +18,6 @@ pub struct Stored {
     pub on_busy: OnBusy,
     /// See [`NewRun::files`].
     pub files: Vec<String>,
-    /// The options, by name, that a regenerated run does not take from its original. `options` cannot
-    /// say this of one that is to have its default.
-    pub dropped_options: Vec<String>,
     /// See [`NewRun::idempotency_key`].
     pub idempotency_key: Option<String>,
     /// See [`NewRun::trace`].

@@ -54,6 +54,8 @@ pub(crate) enum Exit {
     Dropped { steering: Vec<Message> },
 }
 
+pub(crate) const BLANK_INPUT: &str = "The input is blank. Give the agent a prompt.";
+
 pub(crate) fn invalid_run(why: impl Into<String>) -> ErrorInfo {
     ErrorInfo::new("invalid_run", why)
 }

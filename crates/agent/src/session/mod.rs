@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use runstream_protocol::{
     CallId, Decision, ErrorInfo, Input, InputRequest, Message, RunId, SessionId, Usage,
     api::{Parent, RunInfo, RunStatus},
+    has_content,
 };
 
 use self::{state::State, tree::Tree};
@@ -17,7 +18,7 @@ use crate::{
     Agent, ConversationScope, Response, Run, RunError, RunRequest,
     engine::wall_clock,
     new_run_id, new_session_id,
-    run::{Exit, invalid_run},
+    run::{BLANK_INPUT, Exit, invalid_run},
 };
 
 const MAX_TITLE_CHARS: usize = 200;
@@ -127,9 +128,14 @@ impl Session {
     /// Runs the turn that `request` describes, which becomes the head. It follows the request's
     /// [`parent`](RunRequest::parent), by default the head, and the session supplies the history.
     ///
-    /// A turn that stands paused is cancelled first. While one is live, the new run only gives an
-    /// `invalid_run` error.
+    /// A turn that stands paused is cancelled first. A request that the session refuses changes nothing, and
+    /// its run only gives an error: `empty_input` for a blank message, and `invalid_run` while a turn is live.
     pub fn start(&self, request: RunRequest) -> Run {
+        self.try_start(request).unwrap_or_else(Run::refused)
+    }
+
+    /// As [`Session::start`], for a caller that answers a refusal before it begins to stream.
+    pub fn try_start(&self, request: RunRequest) -> Result<Run, ErrorInfo> {
         self.take_turn(|state| self.begin(state, request))
     }
 
@@ -144,12 +150,13 @@ impl Session {
     /// calls. It keeps its secrets and dependencies.
     pub fn resume(&self, decisions: impl IntoIterator<Item = (CallId, Decision)>) -> Run {
         let decisions: Vec<_> = decisions.into_iter().collect();
-        self.take_turn(|state| {
+        let run = self.take_turn(|state| {
             let none = || invalid_run("The session has no paused turn.");
             let mut request = state.resume().ok_or_else(none)?;
             request.target.decisions = decisions;
             Ok(request)
-        })
+        });
+        run.unwrap_or_else(Run::refused)
     }
 
     fn begin(&self, state: &mut State, mut request: RunRequest) -> Result<RunRequest, ErrorInfo> {
@@ -160,13 +167,18 @@ impl Session {
         if request.session.get_or_insert_with(|| self.id.clone()) != &self.id {
             return Err(invalid_run("The request names another `session`. Leave that out."));
         }
-        let mut parent = std::mem::take(&mut request.parent);
-        if let Some(original) = request.regenerates.take() {
-            if !request.input.is_empty() || !parent.is_head() {
-                let why = "A regenerated run has the input and the parent of its original.";
-                return Err(invalid_run(why));
-            }
-            parent = state.repeat(&original, &mut request)?;
+        if let Some(original) = &request.regenerates {
+            let original = state.request_of(original)?;
+            request = request.inherit(original).map_err(invalid_run)?;
+        }
+        let named_parent = std::mem::take(&mut request.parent);
+        let parent = state.resolve(&named_parent)?;
+        // An outside agent may go on from its own answer, as its client has it do after a tool's result.
+        let goes_on = matches!(named_parent, Parent::Run(_)) && self.agent.format().is_some();
+        let needs_input =
+            !goes_on && !request.options.compact && !state.awaits_answer(parent.as_ref());
+        if needs_input && !request.input.iter().any(has_content) {
+            return Err(ErrorInfo::new("empty_input", BLANK_INPUT));
         }
         let id = request.target.run_id.clone().unwrap_or_else(new_run_id);
         if state.has_run(&id) {
@@ -180,22 +192,22 @@ impl Session {
         request.user.clone_from(&state.user);
         let (agent, session) = (self.agent.name().into(), Some(self.id.clone()));
         let mut info = RunInfo::new(id, agent, session, RunStatus::Running, wall_clock());
-        info.parent = state.resolve(&parent)?;
+        info.parent = parent;
         state.cancel_paused_turn(&self.agent);
         Ok(state.begin(info, request))
     }
 
     /// Starts the request that `open` gives, and records its log when the run stops.
-    fn take_turn(&self, open: impl FnOnce(&mut State) -> Result<RunRequest, ErrorInfo>) -> Run {
+    fn take_turn(
+        &self,
+        open: impl FnOnce(&mut State) -> Result<RunRequest, ErrorInfo>,
+    ) -> Result<Run, ErrorInfo> {
         let mut state = self.state.lock();
         if state.is_live() {
             let why = "The session's last turn is still live. Finish, drop or steer it.";
-            return Run::refused(invalid_run(why));
+            return Err(invalid_run(why));
         }
-        let mut request = match open(&mut state) {
-            Ok(request) => request,
-            Err(error) => return Run::refused(error),
-        };
+        let mut request = open(&mut state)?;
         request.ensure_scope(&self.agent, || state.scope.get_or_insert_default().clone());
         drop(state);
         let Self { agent, state, .. } = self.clone();
@@ -211,7 +223,7 @@ impl Session {
             state.record(events);
             state.trim();
         };
-        Run::start(&self.agent, request, Some(Box::new(on_exit)))
+        Ok(Run::start(&self.agent, request, Some(Box::new(on_exit))))
     }
 
     /// Switches to the branch that ends here. A turn that has not ended stays on its own branch.

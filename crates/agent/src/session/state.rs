@@ -1,7 +1,7 @@
 //! What the clones of a session share: its tree, its head, and the one turn that has not ended.
 
 use runstream_protocol::{
-    Ending, Event, EventKind, Message, RunId, RunOptions, RunState, StopReason, Usage,
+    Ending, Event, EventKind, Message, Role, RunId, RunState, StopReason, Usage,
     api::{Parent, RunInfo, RunStatus},
     title_of,
 };
@@ -11,7 +11,7 @@ use super::{
     tree::{Tree, json_len},
 };
 use crate::{
-    Agent, Checkpoint, ConversationScope, RunRequest,
+    Agent, Checkpoint, ConversationScope, Request, RunRequest,
     run::{Resources, status_at_stop},
 };
 
@@ -98,29 +98,30 @@ impl State {
         })
     }
 
-    /// Fills in what a request leaves out from the start of run `id`, and gives that run's parent.
-    pub(super) fn repeat(
-        &self,
-        id: &RunId,
-        request: &mut RunRequest,
-    ) -> Result<Parent, SessionError> {
+    /// What run `id` was asked.
+    pub(super) fn request_of(&self, id: &RunId) -> Result<Request<()>, SessionError> {
         let open = self.open_turn(Some(id));
-        let open = open.and_then(|open| Some((&open.info, open.events.as_ref()?)));
-        let found = open.or_else(|| self.tree.get(id).map(|run| (&run.info, &run.events)));
-        let (info, events) = found.ok_or_else(|| SessionError::RunNotFound(id.clone()))?;
-        if let Some(EventKind::RunStarted { input, options, context, user, .. }) =
+        let logged = open.and_then(|open| Some((&open.info, open.events.as_ref()?)));
+        let logged = logged.or_else(|| self.tree.get(id).map(|run| (&run.info, &run.events)));
+        let (info, events) = logged.ok_or_else(|| SessionError::RunNotFound(id.clone()))?;
+        let mut request = Request { user: self.user.clone(), ..Request::default() };
+        if let Some(EventKind::RunStarted { input, options, context, .. }) =
             events.first().map(|event| &event.kind)
         {
-            request.input.clone_from(input);
-            request.context = request.context.take().or_else(|| context.clone());
-            request.user = request.user.take().or_else(|| user.clone());
-            let mut options = RunOptions::clone(options);
-            if let Some(open) = self.open_turn(Some(id)) {
-                options.approved.truncate(open.own_rules);
-            }
-            request.options = std::mem::take(&mut request.options).or(options);
+            request =
+                request.input(input.clone()).options(*options.clone()).context(context.clone());
         }
-        Ok(info.parent.clone().into())
+        if let Some(open) = open {
+            request.options.approved.truncate(open.own_rules);
+        }
+        Ok(request.parent(info.parent.clone()))
+    }
+
+    /// Whether a turn with no message of its own has something to answer: the history that the session
+    /// was given, if that ends in a question.
+    pub(super) fn awaits_answer(&mut self, parent: Option<&RunId>) -> bool {
+        let is_question = |last: &Message| last.role != Role::Assistant;
+        parent.is_none() && self.tree.conversation(None).history.last().is_some_and(is_question)
     }
 
     /// Opens the turn that `info` describes, and gives the request its branch's conversation.

@@ -76,6 +76,29 @@ async fn a_regenerated_run_keeps_its_options_and_context_unless_others_are_given
 }
 
 #[tokio::test]
+async fn a_regenerated_run_is_given_the_default_of_an_option_that_is_set_to_that() {
+    let session = Session::new(agent(&model()));
+    let fields = json!({"page": 1}).as_object().cloned().unwrap();
+    let request = RunRequest::new("One").ask(AskMode::Deny).approved(["pay".into()]).fields(fields);
+    let first = session.start(request.max_steps(7)).finish().await.unwrap().run_id;
+    let again = RunRequest::regenerate(first).ask(AskMode::Pause).approved([]);
+    let played = play(session.start(again.fields(Default::default()))).await;
+    assert_eq!(played.each("run_started", "/options"), json!([{"max_steps": 7}]));
+}
+
+#[tokio::test]
+async fn a_blank_message_is_refused_unless_the_given_history_awaits_an_answer() {
+    let asked = Session::with_history(agent(&model()), vec![Message::user("One")]);
+    asked.run(Vec::new()).await.unwrap();
+    let answered = Session::with_history(agent(&model()), asked.history());
+    for session in [asked, answered, Session::new(agent(&model()))] {
+        let before = session.runs();
+        assert_eq!(session.run(" \n").await.unwrap_err().code(), "empty_input");
+        assert_eq!(session.runs(), before);
+    }
+}
+
+#[tokio::test]
 async fn every_later_turn_is_for_the_sessions_user() {
     let session = Session::new(agent(&model()));
     session.start(RunRequest::new("One").user("ada")).finish().await.unwrap();
@@ -111,6 +134,8 @@ async fn a_setting_that_an_agent_or_a_session_cannot_honour_is_refused_by_name()
         (agent.start(again()), "`regenerate`"),
         (session.start(again().input("Two")), "input"),
         (session.start(again().parent(Parent::Start)), "parent"),
+        (session.start(again().user("ada")), "`user`"),
+        (agent.start(RunRequest::new("Two").user("")), "`user`"),
         (session.start(RunRequest::new("Two").session("another")), "`session`"),
     ] {
         let error = run.finish().await.unwrap_err();

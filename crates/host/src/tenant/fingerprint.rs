@@ -6,7 +6,7 @@ use runstream_protocol::{
     api::{OnBusy, Parent},
 };
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Stores keep a hash of its JSON. So the fields keep their names and order, and a new one is left out
 /// while it has its default.
@@ -27,13 +27,13 @@ pub(super) struct Fingerprint<'a> {
     user: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     files: &'a [String],
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    dropped_options: &'a [String],
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    default_options: &'a Map<String, Value>,
 }
 
 impl<'a> Fingerprint<'a> {
     pub(super) fn of(request: &'a NewRun) -> Self {
-        let Stored { agent, on_busy, files, dropped_options, .. } = &request.target;
+        let Stored { agent, on_busy, files, .. } = &request.target;
         Self {
             agent: agent.as_deref(),
             session: request.session.as_ref(),
@@ -46,7 +46,7 @@ impl<'a> Fingerprint<'a> {
             regenerates: request.regenerates.as_ref(),
             user: request.user.as_deref(),
             files,
-            dropped_options,
+            default_options: &request.default_options,
         }
     }
 }

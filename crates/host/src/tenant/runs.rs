@@ -130,7 +130,13 @@ impl Tenant {
 
     /// Has a host that does not [`recover`](crate::HostBuilder::recover) continue this run.
     pub async fn adopt(&self, id: &RunId) -> Result<RunInfo, HostError> {
-        self.command(id, Vec::new(), None).await
+        let run = self.checked(self.view.run(id).await)?;
+        if run.queue.is_none() {
+            // A command gives it this tenant's queue.
+            return self.command(id, Vec::new(), None).await;
+        }
+        self.adopt_unfinished(&run);
+        self.describe(run).await
     }
 
     pub(super) fn adopt_unfinished(&self, run: &RunRow) {

@@ -165,12 +165,8 @@ impl Tenant {
     ) -> Result<(NewRun, Vec<WorkspaceFile>), HostError> {
         let run = self.checked(self.view.run(original).await)?.info;
         let changes = [
-            ("input", !request.input.is_empty()),
             ("files", !request.target.files.is_empty()),
-            ("history", !request.history.is_empty()),
-            ("parent", !request.parent.is_head()),
             ("agent", request.target.agent.as_ref().is_some_and(|agent| *agent != run.agent)),
-            ("user", request.user.is_some() && request.user != run.user),
         ];
         if let Some((name, _)) = changes.iter().find(|(_, is_changed)| *is_changed) {
             return Err(invalid(format!("A regenerated run has the `{name}` of its original.")));
@@ -192,17 +188,14 @@ impl Tenant {
                 "The run's input was blocked or lost, so it cannot be answered again.",
             ));
         }
-        // The workspace is never the caller's to choose.
-        let dropped = &request.target.dropped_options;
-        let is_kept = |name: &str| name == "workspace" || dropped.iter().all(|it| it != name);
-        let kept = first.options.retain(is_kept).map_err(StoreError::from)?;
-        request.options = request.options.or(kept);
         request.session = request.session.or(run.session_id);
+        let mut original = runstream_agent::Request::default().input(first.input).history(history);
+        original.user = run.user;
         if request.session.is_some() {
-            request.parent = run.parent.into();
+            original.parent = run.parent.into();
         }
-        (request.input, request.history) = (first.input, history);
-        (request.context, request.user) = (request.context.or(first.context), run.user);
+        let original = original.options(first.options).context(first.context);
+        let request = request.inherit(original).map_err(invalid)?;
         Ok((request.agent(run.agent), first.copies))
     }
 

@@ -87,6 +87,15 @@ async fn regenerating_makes_one_sibling_for_each_idempotency_key() {
         (ruled.clone(), ruled),
         (json!({"ask": "pause", "approved": []}), json!({"max_steps": 3})),
         (json!({"max_steps": null, "stop": ["."]}), json!({"stop": ["."]})),
+        (
+            json!({"stop": [], "budget": {"tokens": 900, "time_ms": 60_000}}),
+            json!({"budget": {"tokens": 900, "time_ms": 60_000}}),
+        ),
+        (
+            json!({"budget": {"tokens": null, "time_ms": 50_000}}),
+            json!({"budget": {"time_ms": 50_000}}),
+        ),
+        (json!({"budget": {}}), json!({"budget": {"time_ms": 50_000}})),
     ] {
         let again = site.post(&regenerate(&run), json!({"options": sent}));
         let started = again.stream().await.until("run_started").await;
@@ -194,6 +203,7 @@ async fn a_token_branches_only_within_its_scopes() {
         (sender.post(&again, json!({"on_busy": "interrupt"})), "`cancel`"),
         (sender.post(&again, json!({"options": {"approved": ["pay"]}})), "`options`"),
         (sender.post(&again, json!({"options": {"tools": null}})), "`options`"),
+        (sender.post(&again, json!({"options": {"budget": {"tokens": null}}})), "`options`"),
         (of_one_run.post(&again, json!({})), "one run"),
     ] {
         let message = request.refused(403, "forbidden").await;
@@ -242,6 +252,7 @@ async fn a_bad_request_names_its_cause() {
         (site.post(&messages, json!({"input": "x", "parent": 1})), "`parent`"),
         (site.post(START, json!({"input": "x", "parent": null})), "`parent`"),
         (site.post(&again, json!({"input": "x"})), "`input`"),
+        (site.post(&again, json!({"options": {"workspace": null}})), "`workspace`"),
         (site.post(&again, json!({"options": {"max_step": 1}})), "`max_step`"),
         (site.post(&again, json!({"options": {"max_steps": "1"}})), "max_steps"),
         (site.patch(&session, json!({"name": "x"})), "`name`"),

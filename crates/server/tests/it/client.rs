@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use runstream_client::{Client, Connection, RemoteRun};
 use runstream_host::NewRun;
 use runstream_protocol::{
-    Decision, Event, EventKind, RunId,
+    AskMode, Decision, Event, EventKind, RunId,
     api::{OnBusy, Parent, RunQuery, SessionEvent, SessionUpdate},
 };
 use runstream_server::Server;
@@ -195,6 +195,13 @@ async fn a_session_is_branched_forked_and_renamed_through_the_client() {
     let fork = client.fork_session(&id, None).await.unwrap().id;
     let in_fork = client.start(NewRun::regenerate(first.id).session(fork.clone())).await.unwrap();
     assert_eq!(soon(in_fork.wait()).await.unwrap().session_id, Some(fork));
+
+    let strict = NewRun::in_session(id.clone(), "one").ask(AskMode::Deny).max_steps(3);
+    let strict = soon(client.start(strict).await.unwrap().wait()).await.unwrap();
+    let mut asking = client.start(NewRun::regenerate(strict.id).ask(AskMode::Pause)).await.unwrap();
+    let options = &json!(until(&mut asking, "run_started").await)["options"];
+    assert_eq!(json!([options["ask"], options["max_steps"]]), json!([null, 3]));
+    soon(asking.wait()).await.unwrap();
 
     let mut busy = user.start(NewRun::in_session(id.clone(), "hang")).await.unwrap();
     until(&mut busy, "text_delta").await;

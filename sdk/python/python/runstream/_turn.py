@@ -10,7 +10,7 @@ from ._input import Decision, decided
 from ._result import Message, Result
 
 Prompt: TypeAlias = str | Sequence[Message]
-_LOGGED = ("max_steps", "budget", "instructions", "model", "tools", "fields")
+_LOGGED = ("max_steps", "budget", "instructions", "model", "tools")
 
 
 @dataclass(frozen=True)
@@ -132,13 +132,14 @@ class Turn:
                 "user": options.get("user"),
                 "secrets": _secrets(options.get("secrets") or {}),
                 "options": _logged(options),
+                "fields": _fields(options.get("fields")),
             }
         )
 
 
 def _check_together(has_prompt: bool, given: set[str], keeps_history: bool) -> None:
     if "regenerate" in given:
-        wrong = sorted(given - {"regenerate", "pause", "secrets", "deps", *_LOGGED})
+        wrong = sorted(given - {"regenerate", "pause", "secrets", "deps", "fields", *_LOGGED})
         if has_prompt or wrong:
             what = "prompt" if has_prompt else f"`{wrong[0]}`"
             raise TypeError(f"`regenerate` answers the same input again, so it takes no {what}.")
@@ -169,8 +170,14 @@ def _secrets(given: Mapping[str, str]) -> dict[str, str]:
     return {name: whole(value) for name, value in given.items()}
 
 
+def _fields(given: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    if not isinstance(given, Mapping | None):
+        raise TypeError("A run's `fields` are a dict of what its front end sent.")
+    return None if given is None else dict(given)
+
+
 def _logged(options: RunOptions) -> dict[str, Any]:
-    """The options that `run_started` holds."""
+    """The options that `run_started` holds, other than `fields`."""
     budget, tools = budget_of(options.get("budget")), options.get("tools")
     time = seconds(budget.time)
     limits = {"tokens": budget.tokens, "cost_usd": budget.cost_usd}
@@ -180,7 +187,5 @@ def _logged(options: RunOptions) -> dict[str, Any]:
     names = None if tools is None else listed(tools, "tools")
     if not all(isinstance(name, str) for name in names or ()):
         raise TypeError("A run's `tools` are the names of some of the agent's.")
-    if not isinstance(fields := options.get("fields") or {}, Mapping):
-        raise TypeError("A run's `fields` are a dict of what its front end sent.")
-    checked = {"budget": limits, "tools": names, "fields": dict(fields)}
+    checked = {"budget": limits, "tools": names}
     return {**{name: options.get(name) for name in _LOGGED}, **checked}

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use pyo3::prelude::*;
-use runstream::{Parent, RunId, Session, SessionId};
+use runstream::{Parent, Session, SessionId};
 use serde_json::{Value, json};
 
 use super::{BUSY_TIMEOUT, Request, SessionCache, cache::Lru, run_not_found, session_busy};
@@ -106,15 +106,12 @@ impl Shared {
         if !turn.is_new() {
             return self.resume(turn, channel).await;
         }
-        let find = |id: &RunId| {
-            let found = self.session.runs().into_iter().find(|run| run.id == *id);
-            found.ok_or_else(|| run_not_found(id))
-        };
-        turn.regenerate.as_ref().map(find).transpose()?;
         if let Some(id) = &turn.edit {
-            turn.parent = find(id)?.parent.into();
+            let edited = self.session.runs().into_iter().find(|run| run.id == *id);
+            turn.parent = edited.ok_or_else(|| run_not_found(id))?.parent.into();
         }
-        forward_events(self.session.start(turn.into_direct(channel)), channel).await
+        let run = self.session.try_start(turn.into_direct(channel));
+        forward_events(run.map_err(|it| Failure::request(&it.code, it.message))?, channel).await
     }
 
     async fn resume(&self, turn: Turn, channel: &Channel) -> Outcome {

@@ -11,7 +11,7 @@ use crate::{
     engine::{Engine, InitialHistory, RunConfig},
     guardrail::Guards,
     permission::Rule,
-    run::Resources,
+    run::{BLANK_INPUT, Resources},
 };
 
 /// What a new run's `run_started` will hold.
@@ -119,10 +119,7 @@ impl Engine {
         self.emit(started).await;
         outcome?;
         if self.state.view().is_empty() {
-            return Err(Stop::failed(
-                "empty_input",
-                "The input is blank. Give the agent a prompt.",
-            ));
+            return Err(Stop::failed("empty_input", BLANK_INPUT));
         }
         Ok(())
     }
