@@ -9,7 +9,13 @@ mod record;
 mod release;
 mod start;
 
-use std::{collections::HashSet, pin::pin, sync::Arc};
+use std::{
+    collections::HashSet,
+    future::poll_fn,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use futures_util::StreamExt;
 use parking_lot::Mutex;
@@ -105,6 +111,15 @@ impl From<ErrorInfo> for Exit {
     }
 }
 
+/// Why a driver has stopped buffering provisional events.
+enum Pulled {
+    /// It is to look at its commands, its lease and whether the host is shutting down.
+    Woken,
+    FullBuffer,
+    /// This one is not provisional.
+    Event(Box<Event>),
+}
+
 pub(crate) struct Driver {
     services: Arc<Services>,
     run: Arc<OwnedRun>,
@@ -163,33 +178,46 @@ impl Driver {
         self.follow_shutdown(&mut *production)?;
         self.commands.deliver(&mut *production);
         loop {
-            let event = tokio::select! {
-                biased;
-                () = &mut woken => {
+            let pulling = poll_fn(|cx| match woken.as_mut().poll(cx) {
+                Poll::Ready(()) => Poll::Ready(Ok(Pulled::Woken)),
+                Poll::Pending => self.poll_deltas(&mut *production, cx),
+            });
+            match pulling.await? {
+                Pulled::Woken => {
                     woken.set(run.wake.notified());
                     Box::pin(self.handle_wake(&mut *production)).await?;
-                    continue;
                 }
-                event = next_event(&mut *production) => event?,
-            };
-            if event.kind.is_provisional() {
-                if self.buffer_delta(event) >= READ_AHEAD_BYTES {
-                    self.flush().await?;
+                Pulled::FullBuffer => drop(self.flush().await?),
+                Pulled::Event(event) if release::release_for(&event.kind).is_some() => {
+                    return Box::pin(self.finish(*event, production)).await;
                 }
-            } else if release::release_for(&event.kind).is_some() {
-                return Box::pin(self.finish(event, production)).await;
-            } else {
-                Box::pin(self.log(event, &mut *production)).await?;
+                Pulled::Event(event) => Box::pin(self.log(*event, &mut *production)).await?,
             }
         }
     }
 
-    /// The hot path. It gives the size of the buffer.
-    fn buffer_delta(&mut self, event: Event) -> usize {
-        self.services.committer.buffer(&self.run, self.record.last_seq(), |buffer| {
-            self.record.add_delta(event, buffer);
-            buffer.lines.byte_len()
-        })
+    /// The hot path. It buffers provisional events until there is something else to do. It is no `async fn`,
+    /// which would copy each event into the run's state, and that is seldom in the processor's cache.
+    fn poll_deltas(
+        &mut self,
+        production: &mut dyn Production,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<Pulled, Exit>> {
+        loop {
+            let mut next = production.poll_next_unpin(cx);
+            let event = match &mut next {
+                Poll::Ready(Some(Ok(event))) if event.kind.is_provisional() => event,
+                _ => return next.map(|next| Ok(Pulled::Event(Box::new(event_or_exit(next)?)))),
+            };
+            let buffered =
+                self.services.committer.buffer(&self.run, self.record.last_seq(), |buffer| {
+                    self.record.add_delta(event, buffer);
+                    buffer.lines.byte_len()
+                });
+            if buffered >= READ_AHEAD_BYTES {
+                return Poll::Ready(Ok(Pulled::FullBuffer));
+            }
+        }
     }
 
     /// Logs an event that is not provisional, in one commit with the commands that it answers.
@@ -316,9 +344,9 @@ impl Driver {
     }
 }
 
-async fn next_event(production: &mut dyn Production) -> Result<Event, Exit> {
+fn event_or_exit(next: Option<Result<Event, ErrorInfo>>) -> Result<Event, Exit> {
     let ended = || Exit::failed("invalid_run", "The run stopped without an ending.");
-    Ok(production.next().await.ok_or_else(ended)??)
+    Ok(next.ok_or_else(ended)??)
 }
 
 /// Reads from the store, for as long as it takes the store to answer.

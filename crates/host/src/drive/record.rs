@@ -86,11 +86,11 @@ impl Record {
         }
     }
 
-    pub(super) fn add_delta(&mut self, mut event: Event, buffer: &mut Buffer) {
-        self.number(&mut event);
-        buffer.lines.push(&event);
+    pub(super) fn add_delta(&mut self, event: &mut Event, buffer: &mut Buffer) {
+        self.number(event);
+        buffer.lines.push(event);
         if self.times_next_delta {
-            self.time_delta(&event, buffer);
+            self.time_delta(event, buffer);
         }
     }
 

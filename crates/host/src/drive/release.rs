@@ -2,12 +2,12 @@
 
 use std::{panic::AssertUnwindSafe, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt};
 use runstream_protocol::{Decision, Ending, Event, EventKind, Level};
 use runstream_store::{Appended, Command, Release};
 use tokio::time::Instant;
 
-use super::{Driver, Exit, next_event};
+use super::{Driver, Exit, event_or_exit};
 use crate::{
     commit::now,
     history,
@@ -39,7 +39,7 @@ impl Driver {
         let release = release_for(&first.kind).unwrap_or(Release::Handover);
         let mut events = vec![first];
         if matches!(events[0].kind, EventKind::RunSummary { .. }) {
-            events.push(next_event(&mut *production).await?);
+            events.push(event_or_exit(production.next().await)?);
         }
         drop(production);
         self.release(events, release).await

@@ -1,6 +1,7 @@
 //! Our own agent loop, as a producer.
 
 use std::{
+    future::poll_fn,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::{Pin, pin},
     sync::Arc,
@@ -135,21 +136,23 @@ impl Stream for AgentRun {
     /// The loop runs a model and callbacks on this task. If one panics, only its run fails.
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         let Self { run, caller, placement, spans, own_scope, .. } = &mut *self;
-        let next = pin!(caller.scope(spans.clone().scope(placement.clone().scope(run.next()))));
-        match catch_unwind(AssertUnwindSafe(|| next.poll(cx))) {
-            Ok(polled) => {
-                if let (Some(scope), Poll::Ready(Some(Ok(event)))) = (own_scope, &polled)
-                    && matches!(event.kind, EventKind::RunCompleted { .. })
-                {
-                    scope.end();
-                }
-                polled.map_err(|error| ErrorInfo::new(error.code(), error.message()))
-            }
-            Err(_) => Poll::Ready(Some(Err(ErrorInfo::new(
-                "panic",
-                "The model or a callback panicked. The server's log has the details.",
-            )))),
+        // An event is large, and each scope would copy what is returned through it.
+        let mut next = Poll::Pending;
+        let poll_once = poll_fn(|cx| {
+            next = Pin::new(&mut *run).poll_next(cx);
+            Poll::Ready(())
+        });
+        let scoped = caller.scope(spans.clone().scope(placement.clone().scope(poll_once)));
+        if catch_unwind(AssertUnwindSafe(|| pin!(scoped).poll(cx))).is_err() {
+            let why = "The model or a callback panicked. The server's log has the details.";
+            return Poll::Ready(Some(Err(ErrorInfo::new("panic", why))));
         }
+        if let (Some(scope), Poll::Ready(Some(Ok(event)))) = (own_scope, &next)
+            && matches!(event.kind, EventKind::RunCompleted { .. })
+        {
+            scope.end();
+        }
+        next.map_err(|error| ErrorInfo::new(error.code(), error.message()))
     }
 }
 

@@ -20,6 +20,9 @@ use crate::{
 const APPEND_BYTES: usize = 16 << 10;
 const DIGEST_BYTES: usize = 512 << 10;
 
+/// Of each append: its flags, the `seq` that it follows, and two lengths.
+const HEADER_BYTES: usize = 17;
+
 const RELEASES: u8 = 1;
 const FINISHES: u8 = 2;
 const LEAVES_OUT_LINES: u8 = 4;
@@ -35,7 +38,10 @@ impl DigestKey {
 
     /// `None` if the appends hold nothing that a reader waits for.
     pub(super) fn seal(&self, appends: &[Append]) -> Result<Option<String>> {
-        let mut records = Vec::new();
+        let size =
+            |it: &Append| HEADER_BYTES + it.lease.run.as_str().len() + it.lines.bytes().len();
+        let mut records =
+            Vec::with_capacity(appends.iter().map(size).sum::<usize>().min(DIGEST_BYTES));
         for append in appends.iter().filter(|it| it.release.is_some() || !it.lines.is_empty()) {
             let (run, lines) = (append.lease.run.as_str().as_bytes(), append.lines.bytes());
             let fits = lines.len() <= APPEND_BYTES && records.len() < DIGEST_BYTES;

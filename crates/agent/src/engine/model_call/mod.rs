@@ -112,9 +112,7 @@ impl Engine {
                 let screening = Box::pin(response.screen_result(&self.guards));
                 unless(poll_fn(|cx| interruption.poll(cx)), screening).await??;
             }
-            while let Some(kind) = response.next_event() {
-                self.emit(kind).await;
-            }
+            self.emit_shown(response).await;
             // A timer cannot fire while this task does not yield, so time is checked regardless.
             if interruption.may_be_ready() || self.config.budget.time_ms.is_some() {
                 self.check_interrupted()?;
@@ -124,15 +122,21 @@ impl Engine {
         response.check_is_answer()
     }
 
+    /// Emits the provisional events that the response has ready. None is held across a wait, which would
+    /// copy it into the run's state.
+    async fn emit_shown(&mut self, response: &mut ResponseBuilder) {
+        while let Some(taken) = response.next_event().map(|kind| self.emit(kind)) {
+            taken.await;
+        }
+    }
+
     async fn conclude_attempt(
         &mut self,
         model: &dyn Model,
         mut response: ResponseBuilder,
         outcome: Result<(), AttemptError>,
     ) -> Result<(), Stop> {
-        while let Some(kind) = response.next_event() {
-            self.emit(kind).await;
-        }
+        self.emit_shown(&mut response).await;
         let usage = response.usage(model, self.attempt_tokens(), &outcome);
         let mut error = match outcome {
             Ok(()) => {
