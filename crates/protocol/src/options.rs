@@ -4,7 +4,7 @@ use derive_new::new;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::is_default;
+use crate::{Message, has_content, is_default};
 
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, new)]
@@ -180,6 +180,14 @@ impl RunOptions {
         let mut options: Map<_, _> = serde_json::from_value(serde_json::to_value(self)?)?;
         options.retain(|name, _| keep(name));
         serde_json::from_value(options.into())
+    }
+
+    /// Refuses input that a run with these options would leave unanswered.
+    pub fn check_input(&self, input: &[Message]) -> Result<(), &'static str> {
+        if self.compact && input.iter().any(has_content) {
+            return Err("A run with the option `compact` takes no input. Send that afterwards.");
+        }
+        Ok(())
     }
 
     /// Takes each option that it leaves at its default from `other`.

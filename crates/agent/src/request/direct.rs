@@ -98,6 +98,7 @@ impl RunRequest {
         if self.context.as_ref().is_some_and(nests_too_deep) {
             return Err(format!("The context has more than {MAX_NESTING} levels of JSON."));
         }
+        self.options.check_input(&self.input)?;
         self.target.checkpoint.as_ref().map_or(Ok(()), |checkpoint| checkpoint.check(self))
     }
 }

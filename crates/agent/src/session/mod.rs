@@ -173,6 +173,8 @@ impl Session {
         }
         let named_parent = std::mem::take(&mut request.parent);
         let parent = state.resolve(&named_parent)?;
+        // Before anything changes, so that a refusal leaves the paused turn and the user as they were.
+        request.check().map_err(invalid_run)?;
         // An outside agent may go on from its own answer, as its client has it do after a tool's result.
         let goes_on = matches!(named_parent, Parent::Run(_)) && self.agent.format().is_some();
         let needs_input =

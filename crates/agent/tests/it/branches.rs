@@ -99,6 +99,13 @@ async fn a_blank_message_is_refused_unless_the_given_history_awaits_an_answer() 
 }
 
 #[tokio::test]
+async fn a_refused_user_does_not_become_the_sessions() {
+    let session = Session::new(agent(&model()));
+    assert!(session.try_start(RunRequest::new("One").user("")).is_err());
+    session.start(RunRequest::new("One").user("ada")).finish().await.unwrap();
+}
+
+#[tokio::test]
 async fn every_later_turn_is_for_the_sessions_user() {
     let session = Session::new(agent(&model()));
     session.start(RunRequest::new("One").user("ada")).finish().await.unwrap();

@@ -130,6 +130,22 @@ async fn a_summary_that_fails_is_not_paid_for_again_at_every_step() {
 }
 
 #[tokio::test]
+async fn a_run_that_only_compacts_takes_no_input_and_says_why_it_failed() {
+    let model = Script::new().says("A long answer.").says(" ");
+    let session = Session::new(agent(&model).build().unwrap());
+    let first = session.run("Go").await.unwrap().run_id;
+    let mut options = RunOptions::default();
+    options.compact = true;
+    for request in [RunRequest::new("And then?"), RunRequest::regenerate(first)] {
+        let refusal = session.try_start(request.options(options.clone())).unwrap_err();
+        assert!(refusal.message.contains("`compact`"), "{refusal:?}");
+    }
+    let failed = session.start(RunRequest::default().options(options)).finish().await.unwrap_err();
+    assert_eq!(failed.code(), "compaction_failed");
+    assert!(failed.to_string().contains("The summary was blank."), "{failed}");
+}
+
+#[tokio::test]
 async fn a_run_takes_over_its_history_without_a_copy() {
     let address = |history: &[Message]| match &history[0].parts[0].kind {
         PartKind::Text { text, .. } => text.as_ptr(),

@@ -27,13 +27,17 @@ pub(super) struct Fingerprint<'a> {
     user: Option<&'a str>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     files: &'a [String],
+    /// Sorted, since the order of the other options does not count either.
     #[serde(skip_serializing_if = "Map::is_empty")]
-    default_options: &'a Map<String, Value>,
+    default_options: Map<String, Value>,
 }
 
 impl<'a> Fingerprint<'a> {
     pub(super) fn of(request: &'a NewRun) -> Self {
         let Stored { agent, on_busy, files, .. } = &request.target;
+        let mut default_options = request.default_options.clone();
+        default_options.sort_keys();
+        default_options.values_mut().for_each(Value::sort_all_objects);
         Self {
             agent: agent.as_deref(),
             session: request.session.as_ref(),
@@ -46,7 +50,7 @@ impl<'a> Fingerprint<'a> {
             regenerates: request.regenerates.as_ref(),
             user: request.user.as_deref(),
             files,
-            default_options: &request.default_options,
+            default_options,
         }
     }
 }

@@ -82,6 +82,7 @@ impl Tenant {
         if options != RunOptions::default() {
             producer.check_options(&options).map_err(invalid)?;
         }
+        options.check_input(&input).map_err(invalid)?;
         let (input, context) = (legal_history(input), context.or(own_context.flatten()));
         let goes_on = matches!(request.parent, Parent::Run(_)) && producer.takes_no_input();
         if input.is_empty() && history.is_empty() && !goes_on && !options.compact {
@@ -183,7 +184,7 @@ impl Tenant {
         }
         let stored = self.checked(self.request_of(original).await)?;
         let (first, history) = self.checked(self.view.source.blobs.load(stored).await)?;
-        if first.input.is_empty() && history.is_empty() {
+        if first.input.is_empty() && history.is_empty() && !first.options.compact {
             return Err(invalid(
                 "The run's input was blocked or lost, so it cannot be answered again.",
             ));

@@ -102,6 +102,22 @@ async fn regenerating_makes_one_sibling_for_each_idempotency_key() {
         assert_eq!(started["options"], logged);
         run = json!({"id": started["run_id"]});
     }
+
+    let dropping = |options| {
+        site.post(&regenerate(&run), json!({"options": options})).header("idempotency-key", "d")
+    };
+    let first = dropping(json!({"stop": [], "budget": {"tokens": null, "time_ms": null}}));
+    let reordered = dropping(json!({"budget": {"time_ms": null, "tokens": null}, "stop": []}));
+    assert_eq!(first.expect(202).await["id"], reordered.expect(202).await["id"]);
+}
+
+#[tokio::test]
+async fn a_compaction_can_be_regenerated() {
+    let site = Site::open().await;
+    let (session, _, two) = two_turns(&site).await;
+    let compaction = site.turn(&session, json!({"input": [], "options": {"compact": true}})).await;
+    let again = site.post(&regenerate(&compaction), json!({})).expect(202).await;
+    assert_eq!(site.finished(&again).await["parent"], two["id"]);
 }
 
 #[tokio::test]
@@ -253,6 +269,8 @@ async fn a_bad_request_names_its_cause() {
         (site.post(START, json!({"input": "x", "parent": null})), "`parent`"),
         (site.post(&again, json!({"input": "x"})), "`input`"),
         (site.post(&again, json!({"options": {"workspace": null}})), "`workspace`"),
+        (site.post(&again, json!({"options": {"compact": true}})), "`compact`"),
+        (site.post(&messages, json!({"input": "x", "options": {"compact": true}})), "`compact`"),
         (site.post(&again, json!({"options": {"max_step": 1}})), "`max_step`"),
         (site.post(&again, json!({"options": {"max_steps": "1"}})), "max_steps"),
         (site.patch(&session, json!({"name": "x"})), "`name`"),

@@ -51,6 +51,8 @@ pub(super) struct Compacted {
     pub(super) has_shrunk: bool,
     /// It stopped at a failure that passes, such as an outage.
     pub(super) may_work_later: bool,
+    /// Why the last summary that failed did so.
+    failure: String,
 }
 
 impl Engine {
@@ -84,12 +86,13 @@ impl Engine {
     pub(crate) async fn compact_all(&mut self) -> Result<Infallible, Stop> {
         self.inbox.close_steering();
         let guess = USUAL_WINDOW.max(2 * self.prompt_tokens());
-        let is_done = answered(self.state.view()) == 0
-            || self.compact(self.context_window().unwrap_or(guess)).await?.has_shrunk;
-        Err(match is_done {
-            true => Stop::End(Ending::because(StopReason::Answer)),
-            false => Stop::failed("compaction_failed", "The conversation stays as it was."),
-        })
+        let Compacted { has_shrunk, failure, .. } =
+            self.compact(self.context_window().unwrap_or(guess)).await?;
+        if has_shrunk || answered(self.state.view()) == 0 {
+            return Err(Stop::End(Ending::because(StopReason::Answer)));
+        }
+        let why = format!("The conversation stays as it was. {failure}");
+        Err(Stop::failed("compaction_failed", why))
     }
 
     /// How many messages the next summary is to replace, if one is needed.
@@ -137,7 +140,7 @@ impl Engine {
         let (mut compacted, mut failures) = (Compacted::default(), Vec::new());
         while let Some(through) = self.next_cut(window) {
             self.check_limits()?;
-            match self.summarise(model, &settings, through, window).await {
+            match self.summarise(model, &settings, through, window, &mut compacted.failure).await {
                 Ok(true) => compacted.has_shrunk = true,
                 Err(AttemptError::Stopped(stop)) => return Err(stop),
                 Err(AttemptError::Failed(error)) if is_transient(error.kind) => {
@@ -171,13 +174,14 @@ impl Engine {
         Ok(compacted)
     }
 
-    /// Logs one attempt at a summary, and says whether the view became smaller.
+    /// Logs one attempt at a summary, and says whether the view became smaller. If not, `failure` says why.
     async fn summarise(
         &mut self,
         model: &dyn Model,
         settings: &ModelSettings,
         through: usize,
         window: u64,
+        failure: &mut String,
     ) -> Result<bool, AttemptError> {
         let (older, kept) = self.state.view().split_at(through);
         let options = self.state.options();
@@ -220,6 +224,7 @@ impl Engine {
                 return Ok(true);
             }
         };
+        failure.clone_from(&error.message);
         self.emit(EventKind::new_compaction_failed(error, usage).by_model(model.name())).await;
         outcome.map(|()| false)
     }
