@@ -34,6 +34,7 @@ class RemoteOptions(TypedDict, total=False):
     files: Iterable[Path | File | Mapping[str, Any]]
     history: Iterable[Message]
     context: Any
+    fields: Mapping[str, Any]
     instructions: str
     model: str
     tools: Iterable[str]
