@@ -9,40 +9,27 @@ from typing_extensions import Unpack
 
 from . import _native
 from ._callbacks import Caller
-from ._encoding import Path, Seconds, encode, listed, refuse_unknown, seconds
+from ._encoding import Seconds, encode, listed, refuse_unknown, seconds
 from ._errors import describing
 from ._input import Decision
 from ._jobs import afinish, finish
 from ._reader import Source
 from ._records import AsyncRecords, Filter, Records, listing
 from ._render import StreamRenderer
-from ._result import Json, Message, Result
+from ._result import Json, Result
 from ._runner import show
 from ._session_stream import AsyncSessionStream, SessionStream
 from ._streams import AsyncStream, Stream
-from ._turn import Budget, File, Prompt, RunOptions, Turn, decisions_of, messages_of
+from ._turn import Prompt, RunOptions, Turn, TurnOptions, decisions_of, messages_of
 
 _DESTINATION = ("agent", "session_id", "on_busy", "idempotency_key")
 
 
-class RemoteOptions(TypedDict, total=False):
+class RemoteOptions(TurnOptions, total=False):
     agent: str
     session_id: str
     on_busy: Literal["queue", "reject", "steer", "interrupt"]
     idempotency_key: str
-    user: str
-    files: Iterable[Path | File | Mapping[str, Any]]
-    history: Iterable[Message]
-    context: Any
-    fields: Mapping[str, Any]
-    instructions: str
-    model: str
-    tools: Iterable[str]
-    max_steps: int
-    budget: Budget
-    pause: bool
-    edit: str
-    regenerate: str
 
 
 class TokenOptions(TypedDict, total=False):

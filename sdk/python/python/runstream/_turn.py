@@ -35,26 +35,31 @@ class Budget:
     """Working time, without pauses and waits for input."""
 
 
-class RunOptions(TypedDict, total=False):
-    """What any way of running an agent takes beside its prompt."""
+class TurnOptions(TypedDict, total=False):
+    """What a turn takes beside its prompt, in this process and on a server alike."""
 
     files: Iterable[Path | File | Mapping[str, Any]]
     history: Iterable[Message]
     context: Any
     fields: Mapping[str, Any]
     user: str
-    secrets: Mapping[str, str]
-    deps: Any
     instructions: str
     model: str
     tools: Iterable[str]
     max_steps: int
     budget: Budget
     pause: bool
-    resume: Result | Mapping[str, Any]
-    decisions: Mapping[str, Decision | bool]
     edit: str
     regenerate: str
+
+
+class RunOptions(TurnOptions, total=False):
+    """What any way of running an agent takes beside its prompt."""
+
+    secrets: Mapping[str, str]
+    deps: Any
+    resume: Result | Mapping[str, Any]
+    decisions: Mapping[str, Decision | bool]
 
 
 def messages_of(prompt: Prompt | Iterable[Message], name: str = "prompt") -> list[Message]:
