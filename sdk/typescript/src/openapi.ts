@@ -2418,7 +2418,7 @@ export interface components {
             head?: string | null;
             /** @description Its new title, of 1 to 200 characters. */
             title?: string;
-            /** @description Takes the place of all its metadata. It can be 16 KiB of JSON. */
+            /** @description Takes the place of all its metadata, so `{}` erases it. It can be 16 KiB of JSON. */
             metadata?: {
                 [key: string]: unknown;
             };

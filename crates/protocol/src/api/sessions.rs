@@ -163,12 +163,20 @@ pub struct SessionUpdate {
     #[cfg_attr(feature = "schema", schemars(with = "Option<RunId>"))]
     pub head: Parent,
     /// Its new title, of 1 to 200 characters.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[cfg_attr(feature = "schema", schemars(length(min = 1, max = 200)))]
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "not_null")]
+    #[cfg_attr(feature = "schema", schemars(with = "String", length(min = 1, max = 200)))]
     pub title: Option<String>,
-    /// Takes the place of all its metadata. It can be 16 KiB of JSON.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Takes the place of all its metadata, so `{}` erases it. It can be 16 KiB of JSON.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "not_null")]
+    #[cfg_attr(feature = "schema", schemars(with = "Map<String, Value>"))]
     pub metadata: Option<Map<String, Value>>,
+}
+
+/// For a field where `null` looks as if it erased something, and would do nothing.
+fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(from).map(Some)
 }
 
 impl SessionUpdate {

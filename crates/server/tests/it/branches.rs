@@ -275,6 +275,8 @@ async fn a_bad_request_names_its_cause() {
         (site.post(&again, json!({"options": {"max_steps": "1"}})), "max_steps"),
         (site.patch(&session, json!({"name": "x"})), "`name`"),
         (site.patch(&session, json!({"title": ""})), "title"),
+        (site.patch(&session, json!({"title": null})), "`title`"),
+        (site.patch(&session, json!({"metadata": null})), "`metadata`"),
         (site.patch(&session, json!({"title": "x".repeat(201)})), "200"),
         (site.post(&fork, json!({"head": one["id"]})), "`head`"),
         (site.request(Method::DELETE, &withdraw), "`steering_id`"),
