@@ -30,20 +30,52 @@ pub(crate) fn execute(wanted: &[String]) -> Result<()> {
     if wants("lint") {
         lint(&mut skips)?;
     }
+    let mut plan = Plan::default();
     if wants("rust") {
-        rust(&mut skips)?;
+        rust(&mut plan, &mut skips)?;
     }
     if wants("python") {
-        python(&mut skips)?;
+        python(&mut plan, &mut skips)?;
     }
     if wants("web") {
-        web(&mut skips)?;
+        web(&mut plan, &mut skips)?;
     }
+    side_by_side(|| run_all(plan.first), || run_all(plan.meanwhile))?;
+    if wants("rust") {
+        run_examples()?;
+    }
+    run_all(plan.last)?;
     for reason in &skips.0 {
         eprintln!("*** SKIPPED {reason} ***");
     }
     eprintln!("\nAll that ran has passed.");
     Ok(())
+}
+
+/// The commands that are left to run once each stage has installed and built what it needs.
+#[derive(Default)]
+struct Plan {
+    /// The Rust tests, which often wait and leave a core idle.
+    first: Vec<Command>,
+    /// These use one core at most, and run beside them.
+    meanwhile: Vec<Command>,
+    /// Browsers need the whole machine.
+    last: Vec<Command>,
+}
+
+fn run_all(commands: Vec<Command>) -> Result<()> {
+    commands.into_iter().try_for_each(|mut command| run(&mut command))
+}
+
+/// Both go on to their end, even if one fails.
+fn side_by_side<T>(
+    one: impl FnOnce() -> Result<()> + Send,
+    other: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    thread::scope(|scope| {
+        let (one, other) = (scope.spawn(one), other());
+        one.join().unwrap_or_else(|panic| resume_unwind(panic)).and(other)
+    })
 }
 
 /// What could not run on this machine. It is repeated at the end, where it is seen.
@@ -73,10 +105,7 @@ fn lint(skips: &mut Skips) -> Result<()> {
         false => Ok(()),
     };
     // pip takes over a minute and leaves a core idle, so clippy works meanwhile.
-    let clippy = thread::spawn(clippy);
-    let tools = python_tools(skips, "ruff");
-    clippy.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-    if let Some(tools) = tools? {
+    if let Some(tools) = side_by_side(clippy, || python_tools(skips, "ruff"))? {
         run(Command::new(tools.join("ruff")).args(["check", "--no-cache"]))?;
         run(Command::new(tools.join("ruff")).args(["format", "--no-cache", "--check"]))?;
     }
@@ -97,7 +126,7 @@ pub(crate) fn check_is_light(tree: &mut Command) -> Result<()> {
     }
 }
 
-fn rust(skips: &mut Skips) -> Result<()> {
+fn rust(plan: &mut Plan, skips: &mut Skips) -> Result<()> {
     install_mcp_server(skips)?;
     install_python_mcp_servers(skips)?;
     if skips.has("npm --version", "the benchmark's AI SDK app")? {
@@ -109,8 +138,9 @@ fn rust(skips: &mut Skips) -> Result<()> {
     }
     // Most tests wait on sockets and processes, so more of them fit than there are cores.
     let threads = thread::available_parallelism().map_or(4, |cores| cores.get().max(4));
-    run(test.env("RUST_TEST_THREADS", threads.to_string()))?;
-    run_examples()
+    test.env("RUST_TEST_THREADS", threads.to_string());
+    plan.first.push(test);
+    Ok(())
 }
 
 /// Runs each example that needs no key.
@@ -183,7 +213,7 @@ fn install_python_mcp_servers(skips: &mut Skips) -> Result<()> {
 }
 
 /// The Python package, on the native module as the Rust tests build it.
-fn python(skips: &mut Skips) -> Result<()> {
+fn python(plan: &mut Plan, skips: &mut Skips) -> Result<()> {
     let Some(tools) = python_tools(skips, "the Python package")? else { return Ok(()) };
     install_mcp_server(skips)?;
     run(&mut cargo(&format!("build {EVERYTHING} --lib --tests --quiet")))?;
@@ -195,7 +225,8 @@ fn python(skips: &mut Skips) -> Result<()> {
     for line in ["mypy", "mypy.stubtest runstream._native --concise", "pytest -q -rs"] {
         let mut python = Command::new(tools.join("python"));
         python.arg("-m").args(line.split(' ')).current_dir(PYTHON_PACKAGE);
-        run(python.env("PYTHONPATH", &source).env("MYPYPATH", &source))?;
+        python.env("PYTHONPATH", &source).env("MYPYPATH", &source);
+        plan.meanwhile.push(python);
     }
     Ok(())
 }
@@ -208,7 +239,7 @@ fn install_mcp_server(skips: &mut Skips) -> Result<()> {
 }
 
 /// The JavaScript packages and outside clients, whose tests drive the binary.
-fn web(skips: &mut Skips) -> Result<()> {
+fn web(plan: &mut Plan, skips: &mut Skips) -> Result<()> {
     // This builds the binary as the Rust tests do, so that nothing is built twice.
     run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))?;
     let binary = target("debug/runstream");
@@ -217,7 +248,8 @@ fn web(skips: &mut Skips) -> Result<()> {
         npm_test.env("RUNSTREAM_PYTHON", tools.join("python"));
         let mut tests = Command::new(tools.join("python"));
         tests.args(["-B", "-m", "unittest", "discover", "-s", PYTHON_TESTS]);
-        run(tests.env("RUNSTREAM_BIN", &binary))?;
+        tests.env("RUNSTREAM_BIN", &binary);
+        plan.meanwhile.push(tests);
     }
     let what = "the linters and tests of the JavaScript packages, which need Node 20.19 and npm";
     let recent_node = "node -e process.exit(+!process.features.require_module)";
@@ -226,11 +258,12 @@ fn web(skips: &mut Skips) -> Result<()> {
     }
     install_packages(Path::new("."))?;
     install_mcp_server(skips)?;
-    run(&mut command("npm run lint"))?;
-    run(&mut command("npm run typecheck"))?;
+    plan.meanwhile.extend(["npm run lint", "npm run typecheck"].map(command));
     skips.has("chromium --version", "the tests in a browser")?;
     skips.has("firefox --version", "the console's tests in Firefox")?;
-    run(npm_test.env("RUNSTREAM_BIN", binary))
+    npm_test.env("RUNSTREAM_BIN", binary);
+    plan.last.push(npm_test);
+    Ok(())
 }
 
 /// Runs `npm ci` unless what is installed is newer than the lock file.
