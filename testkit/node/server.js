@@ -25,6 +25,7 @@ export function findRunstream() {
  * @param {string} options.config The text of `runstream.toml`.
  * @param {{ url: string }} [options.model] Becomes the provider `mock`, as in `model = "mock:m"`.
  * @param {string | null} [options.apiKey] `null` for a server with no keys.
+ * @param {string} [options.host] Where it listens, in place of loopback.
  * @param {string[]} [options.flags] More flags for `serve`.
  * @param {Record<string, string>} [options.env]
  * @param {Record<string, string>} [options.files] Written beside the configuration.
@@ -50,7 +51,8 @@ export async function startServer(options) {
 
     /** Starts it again after `stop`, on the same port and store. */
     async start() {
-      const usual = ['--config', 'runstream.toml', '--listen', new URL(server.url).host];
+      const address = `${options.host ?? '127.0.0.1'}:${new URL(server.url).port}`;
+      const usual = ['--config', 'runstream.toml', '--listen', address];
       const own = { RUNSTREAM_API_KEY: server.apiKey, RUNSTREAM_STORE: undefined };
       child = spawn(findRunstream(), ['serve', ...usual, ...flags], {
         cwd: folder,
@@ -65,7 +67,7 @@ export async function startServer(options) {
         closed.then(() => []),
       ]);
       if (!line) throw new Error(`The server did not start:\n${server.log}`);
-      server.url = line.match(/http:\S+/)[0];
+      server.url = line.match(/http:\S+/)[0].replace('0.0.0.0', '127.0.0.1');
     },
 
     /** A crash by default; `SIGTERM` hands the runs over. */

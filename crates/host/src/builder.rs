@@ -199,9 +199,10 @@ impl HostBuilder {
         self
     }
 
-    /// Sets where OAuth servers send a user who has signed in to an MCP server. Hand what arrives
-    /// there to [`Host::finish_sign_in`]. A server does both itself.
-    pub fn oauth_callback(mut self, url: impl Into<String>) -> Self {
+    /// Sets where a browser comes back from signing in to an MCP server that has no `redirect_url`.
+    /// Nothing need say whose it is, so one user can have another open their link and grant access.
+    /// Hand what arrives there to [`Host::finish_sign_in`].
+    pub fn unverified_oauth_callback(mut self, url: impl Into<String>) -> Self {
         self.sign_in.callback_url = Some(url.into());
         self
     }

@@ -31,6 +31,14 @@ pub enum Audience {
     Anyone,
 }
 
+/// What a sign-in's link carries, encrypted, so that any node can read it and nobody can forge it.
+pub(crate) struct State {
+    /// The secret in which the answer is to be kept.
+    pub(crate) id: SecretId,
+    /// The browser comes back through the app's page, which must say whose it is.
+    pub(crate) needs_user: bool,
+}
+
 pub(crate) struct StoreVault {
     store: Repository,
     keyring: Arc<Keyring>,
@@ -75,15 +83,16 @@ impl Vaults {
         Ok(secrets.in_vault(self.vault.clone()))
     }
 
-    /// The secret in which the answer to this `state` is to be kept, if we made it.
-    pub(crate) fn open_state(&self, state: &str) -> Option<SecretId> {
+    /// What this `state` says, if we made it.
+    pub(crate) fn open_state(&self, state: &str) -> Option<State> {
         let row = SecretRow {
             id: SecretId::default(),
             sealed: hex::decode(state).ok()?,
             updated_at: Default::default(),
         };
-        let (owner, user, name) = serde_json::from_str(&self.vault.keyring.unseal(&row)?.0).ok()?;
-        Some(SecretId { owner, user, name })
+        let (owner, user, name, needs_user) =
+            serde_json::from_str(&self.vault.keyring.unseal(&row)?.0).ok()?;
+        Some(State { id: SecretId { owner, user, name }, needs_user })
     }
 }
 
@@ -130,12 +139,14 @@ impl Vault for StoreVault {
         })
     }
 
-    /// The state is the secret's place, encrypted, so any node can read it and nobody can forge it.
-    fn callback(&self, holder: &str, name: &str) -> Result<Callback, String> {
+    fn callback(&self, holder: &str, name: &str, page: Option<&str>) -> Result<Callback, String> {
         let SecretId { owner, user, name } = secret_id(holder, name)?;
-        let sealed =
-            self.keyring.seal(&SecretId::default(), &json!([owner, user, name]).to_string());
+        let state = json!([owner, user, name, page.is_some() && user != ACCOUNT]);
+        let sealed = self.keyring.seal(&SecretId::default(), &state.to_string());
         let state = hex::encode(sealed.map_err(|error| error.to_string())?);
-        Ok(Callback { url: self.settings.callback_url.clone(), state })
+        Ok(Callback {
+            url: page.or(self.settings.callback_url.as_deref()).map(String::from),
+            state,
+        })
     }
 }

@@ -52,7 +52,7 @@ pub struct ServerBuilder {
     hosts: Vec<String>,
     limits: Limits,
     traces: Option<String>,
-    public_url: Option<String>,
+    unverified_sign_in_url: Option<String>,
     /// For each owner, a URL and a secret.
     webhooks: BTreeMap<String, (String, String)>,
 }
@@ -73,7 +73,7 @@ impl ServerBuilder {
             hosts: Vec::new(),
             limits,
             traces: None,
-            public_url: None,
+            unverified_sign_in_url: None,
             webhooks: BTreeMap::new(),
         }
     }
@@ -105,11 +105,15 @@ impl ServerBuilder {
         self
     }
 
-    /// Sets the address at which users' browsers reach the server, such as
-    /// `https://agents.example.com`. They come back there after signing in to an MCP server. A
-    /// server that listens on loopback uses its own address by default.
-    pub fn public_url(self, url: impl Into<String>) -> Self {
-        Self { public_url: Some(url.into()), ..self }
+    /// Lets a browser come straight back to the server, at an address such as
+    /// `https://agents.example.com`, after signing in to an MCP server. The server cannot tell whose
+    /// browser it is, so one user can have another open their link and grant access. Use it only
+    /// where all users trust each other, and otherwise set the MCP server's `redirect_url`.
+    ///
+    /// A server that listens on loopback uses its own address, to which no other machine's browser
+    /// can come back.
+    pub fn unverified_sign_in_url(self, url: impl Into<String>) -> Self {
+        Self { unverified_sign_in_url: Some(url.into()), ..self }
     }
 
     /// Limits the connections that [`Listening`] holds open: 20,000 by default.
@@ -165,21 +169,23 @@ impl ServerBuilder {
             hosts,
             limits,
             traces,
-            public_url,
+            unverified_sign_in_url,
             webhooks,
         } = self;
         limits.check().map_err(ServerError::Config)?;
         let keys = Keys::new(keys, metrics_key).map_err(ServerError::Config)?;
         let guard =
             Guard::new(&origins, &hosts, keys.are_required()).map_err(ServerError::Config)?;
-        if let Some(url) = public_url {
+        if let Some(url) = unverified_sign_in_url {
             if !url.starts_with("https://") && !url.starts_with("http://")
                 || url.contains(['?', '#'])
             {
-                let why = "`public_url` is an address such as https://agents.example.com";
+                let why =
+                    "`unverified_sign_in_url` is an address such as https://agents.example.com";
                 return Err(ServerError::Config(why.into()));
             }
-            host = host.oauth_callback(format!("{}{CALLBACK}", url.trim_end_matches('/')));
+            host =
+                host.unverified_oauth_callback(format!("{}{CALLBACK}", url.trim_end_matches('/')));
         }
         for (owner, (url, secret)) in webhooks {
             let wrong = |why: &str| ServerError::Config(format!("The webhook of `{owner}` {why}."));
@@ -212,7 +218,7 @@ impl ServerBuilder {
         let account = self.keys.is_empty().then(|| Account::own(address.ip())).transpose();
         let account = account.map_err(ServerError::CannotTellAccounts)?;
         if address.ip().to_canonical().is_loopback() {
-            self.public_url.get_or_insert_with(|| format!("http://{address}"));
+            self.unverified_sign_in_url.get_or_insert_with(|| format!("http://{address}"));
         }
         if account.is_some() {
             self.host = self.host.audience(Audience::Person);

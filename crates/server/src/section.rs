@@ -34,7 +34,7 @@ const METRICS_KEY_VARIABLE: &str = "RUNSTREAM_METRICS_KEY";
 pub struct Section {
     /// Where to listen.
     pub listen: Option<Address>,
-    public_url: Option<String>,
+    unverified_sign_in_url: Option<String>,
     store: Option<PathBuf>,
     workspace: Option<Sharing>,
     workspaces: Option<PathBuf>,
@@ -100,7 +100,7 @@ impl Section {
         other.webhooks.extend(self.webhooks);
         Self {
             listen: self.listen.or(other.listen),
-            public_url: self.public_url.or(other.public_url),
+            unverified_sign_in_url: self.unverified_sign_in_url.or(other.unverified_sign_in_url),
             store: self.store.or(other.store),
             workspace: self.workspace.or(other.workspace),
             workspaces: self.workspaces.or(other.workspaces),
@@ -198,7 +198,8 @@ impl Section {
         server = keys.into_iter().fold(server, |server, (owner, key)| server.key(owner, key));
         server =
             variable(METRICS_KEY_VARIABLE).into_iter().fold(server, ServerBuilder::metrics_key);
-        server = self.public_url.iter().fold(server, ServerBuilder::public_url);
+        server =
+            self.unverified_sign_in_url.iter().fold(server, ServerBuilder::unverified_sign_in_url);
         server = self.allowed_origins.iter().fold(server, ServerBuilder::allow_origin);
         server = self.allowed_hosts.iter().fold(server, ServerBuilder::allow_host);
         server =

@@ -18,7 +18,9 @@ pub trait Vault: Send + Sync + 'static {
 
     /// Where an OAuth server is to send this user's browser. The query that arrives there with this
     /// `state` becomes the secret `name`, and requests whose link holds the `state` are approved.
-    fn callback(&self, holder: &str, name: &str) -> Result<Callback, String>;
+    ///
+    /// `page` is the app's own, which passes the query on and must say whose browser brought it.
+    fn callback(&self, holder: &str, name: &str, page: Option<&str>) -> Result<Callback, String>;
 }
 
 /// What a [`Vault`] is at work on.
@@ -38,7 +40,7 @@ pub enum Change<'a> {
 /// The end of an OAuth sign-in.
 #[derive(Clone, Debug)]
 pub struct Callback {
-    /// The redirect URI, if the host knows its own address.
+    /// The redirect URI: the app's page, or else the host's own address if it may use that.
     pub url: Option<String>,
     /// Cannot be guessed, and holds only letters and digits.
     pub state: String,

@@ -7,7 +7,10 @@ use runstream_protocol::{
 use runstream_store::{SecretId, SecretWrite};
 
 use super::{Tenant, checks::invalid};
-use crate::{Host, HostError, vault::ACCOUNT};
+use crate::{
+    Host, HostError,
+    vault::{ACCOUNT, State},
+};
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
 
@@ -15,16 +18,29 @@ impl Host {
     /// Takes the query with which an OAuth server has sent a user's browser back, and has the runs
     /// that wait for this sign-in go on. It says whether the user consented.
     ///
-    /// If the query also has `user`, the sign-in counts only if it was begun for that user.
+    /// Whoever opens a link grants their own access, so add `user` to the query: the one who is
+    /// logged in to your app in that browser. Add `owner` too if the host has several. The sign-in
+    /// counts only if it was begun for that user.
     pub async fn finish_sign_in(&self, query: &str) -> Result<bool, HostError> {
         let value =
             |name| form_urlencoded::parse(query.as_bytes()).filter(move |(key, _)| key == name);
         let state = value("state").next().map(|(_, state)| state).unwrap_or_default();
-        let id =
+        let opened =
             self.services().vaults.open_state(&state).filter(|_| query.len() <= MAX_QUERY_BYTES);
-        let id = id.ok_or_else(|| invalid("This is not the end of a sign-in that began here."))?;
-        if value("user").any(|(_, user)| user != id.user) {
-            return Err(invalid("This sign-in was begun for another user."));
+        let State { id, needs_user } =
+            opened.ok_or_else(|| invalid("This is not the end of a sign-in that began here."))?;
+        let needs_owner = needs_user && !self.services().workspaces.is_sole_owner(&id.owner);
+        for (name, expected, is_needed) in
+            [("user", &id.user, needs_user), ("owner", &id.owner, needs_owner)]
+        {
+            if value(name).any(|(_, given)| given != *expected) {
+                return Err(invalid(format!("This sign-in was begun for another {name}.")));
+            }
+            if is_needed && value(name).next().is_none() {
+                let why =
+                    format!("The page at `oauth.redirect_url` must add `{name}` to the query.");
+                return Err(invalid(why));
+            }
         }
         let tenant = self.tenant(id.owner.as_str());
         let waiting = tenant.waiting_for(&id, &state).await?;

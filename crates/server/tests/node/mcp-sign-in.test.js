@@ -46,11 +46,12 @@ allow = ["shop__ship"]
 url = "${shop.url}"
 `;
   onTestFinished(() => Promise.all([shop.close(), model.close()]));
-  const another = async (setting = '') => {
+  const another = async (setting = '', { host, keys } = {}) => {
     const server = await startServer({
       config: config + setting,
       model,
-      env: { RUST_LOG: 'trace', ...env },
+      host,
+      env: { RUST_LOG: 'trace', ...env, ...keys },
     });
     onTestFinished(server.close);
     return server;
@@ -126,6 +127,44 @@ describe.skipIf(!findRunstream() || !findMcpFile('shop.mjs'))('signing in to an 
     const [{ name }] = (await send(server, 'GET', 'users/ada/secrets')).data;
     await send(server, 'DELETE', `users/ada/secrets/${name}`);
     expect((await start(server, 'whoami', 'ada')).pending[0].reason).toBe('authorization');
+  });
+
+  test('a link that another user opens grants nothing', async () => {
+    const { another } = await open();
+    const page = 'oauth.redirect_url = "https://app.example.com/signed-in"\n';
+    const keys = { OTHER_KEY: 'key-of-another-owner-0123456789' };
+    const owners = '[server.keys]\nother = "OTHER_KEY"';
+    for (const [server, owner] of [
+      [await another(page), ''],
+      [await another(page + owners, { keys }), '&owner=default'],
+    ]) {
+      const run = await start(server, 'whoami', 'mallory');
+      const passOn = async (person, added) => {
+        const { origin, search } = new URL(await consent(run, person));
+        expect(origin).toBe('https://app.example.com');
+        return (await fetch(`${server.url}/v1/oauth/callback${search}${added}`)).text();
+      };
+      expect(await passOn('ada', `&user=ada${owner}`)).toContain('for another user');
+      expect(await passOn('ada', '&user=mallory&owner=other')).toContain('for another owner');
+      expect(await passOn('ada', owner)).toContain('must add `user`');
+      if (owner) expect(await passOn('ada', '&user=mallory')).toContain('must add `owner`');
+      expect((await settled(server, run.id)).pending).toEqual(run.pending);
+      await passOn('mallory', `&user=mallory${owner}`);
+      expect(await output(server, await settled(server, run.id))).toMatch(/^mallory /);
+    }
+  });
+
+  test('a server that other machines reach gives no unchecked link unless it is told to', async () => {
+    const { another } = await open();
+    const host = '0.0.0.0';
+    const refusal = await ask(await another('', { host }), 'whoami', 'ada');
+    expect(refusal).toContain('must set `oauth.redirect_url`');
+
+    const address = 'https://agents.example.com';
+    const server = await another(`[server]\nunverified_sign_in_url = "${address}"`, { host });
+    const run = await start(server, 'whoami', 'ada');
+    await fetch((await consent(run, 'ada')).replace(address, server.url));
+    expect(await output(server, await settled(server, run.id))).toMatch(/^ada /);
   });
 
   test("the operator's own sign-in serves a server only if it is said to be shared", async () => {

@@ -102,7 +102,7 @@ impl Vault for LoginFiles {
         Box::pin(in_folder(move |folder| write(folder, &name, expected.as_deref(), new.as_deref())))
     }
 
-    fn callback(&self, _: &str, _: &str) -> Result<Callback, String> {
+    fn callback(&self, _: &str, _: &str, _: Option<&str>) -> Result<Callback, String> {
         Err("A sign-in on this machine has a port of its own.".into())
     }
 }

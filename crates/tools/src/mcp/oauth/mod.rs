@@ -133,10 +133,11 @@ impl OAuth {
                 );
             }
             Some(vault) => {
-                let callback = vault.callback(&account.holder, &account.answer_name())?;
-                let url = self.settings.redirect_url.clone().or(callback.url).ok_or(
-                    "The user must sign in, and the server does not know where to have them come \
-                     back. Its operator must set `public_url`.",
+                let page = self.settings.redirect_url.as_deref();
+                let callback = vault.callback(&account.holder, &account.answer_name(), page)?;
+                let url = callback.url.ok_or(
+                    "The user must sign in, and the server has no page that can tell who comes \
+                     back. Its operator must set `oauth.redirect_url`.",
                 )?;
                 let redirect = Redirect { url, state: Some(callback.state) };
                 (account.begin(challenge, &redirect, true).await?.ok_or(refusal)?.link, None)

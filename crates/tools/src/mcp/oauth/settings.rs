@@ -56,7 +56,8 @@ impl McpOAuth {
         Self { callback_port: Some(port), ..self }
     }
 
-    /// On a host, has the browser come back to this page of yours, which passes the query on.
+    /// On a host, has the browser come back to this page of yours, which passes the query on with
+    /// `user` added: the one who is logged in to your app in that browser.
     pub fn redirect_url(self, url: impl Into<String>) -> Self {
         Self { redirect_url: Some(url.into()), ..self }
     }
