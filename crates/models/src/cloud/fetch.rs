@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use reqwest::{Client, Response, Url};
 
-use crate::transport::client;
+use crate::transport::client::{self, Connections};
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const LONGEST_BODY: usize = 1 << 20;
 
 /// Plain HTTP is for a metadata server beside this machine, which no proxy may stand in for.
+/// Credentials are fetched too seldom to keep a connection for.
 pub(super) fn client_for(url: &Url, connect_timeout: Duration) -> reqwest::Result<Client> {
-    client::of_kind(url.scheme() == "http", connect_timeout)
+    client::of_kind(url.scheme() == "http", connect_timeout, Connections::New)
 }
 
 /// A longer body is cut, and then does not parse.

@@ -83,15 +83,13 @@ impl Prompt {
 }
 
 /// Every run waits in this future until its response begins, so it holds little beside the prompt:
-/// rare waits are boxed, and the encoded request is left to the client.
+/// rare waits are boxed, and so is the sending, which is freed before the body is read.
 pub(super) async fn send(
     model: &HttpModel,
     mut prompt: Box<Prompt>,
     credentials: &mut Vec<String>,
 ) -> Result<Accepted, Trouble> {
     let (endpoint, window) = (&*model.endpoint, &model.learnt.window);
-    let client =
-        client::shared(&endpoint.url, endpoint.deadlines.connect).map_err(Trouble::NoClient)?;
     let traits = &endpoint.target.traits;
     let size = traits.cuts_prompts.then(|| PromptSize::of(prompt.request()));
     let check_size = || match size.and_then(|size| window.too_small_for(size)) {
@@ -100,7 +98,7 @@ pub(super) async fn send(
     };
     if check_size().is_err() {
         // The window may have been raised since it was learnt.
-        Box::pin(window.probe(Server::Ollama, &client, endpoint)).await;
+        Box::pin(window.probe(Server::Ollama, endpoint)).await;
         check_size()?;
     }
     Box::pin(images::fit(traits, &mut prompt.messages)).await;
@@ -117,9 +115,14 @@ pub(super) async fn send(
                 let signed = signer.sign(&endpoint.url, &mut headers, &body).await;
                 credentials.extend(signed.map_err(Trouble::NoCredentials)?);
             }
-            client.post(endpoint.url.clone()).headers(headers).body(body).send()
+            Box::pin(client::send(endpoint, move |client| {
+                client.post(endpoint.url.clone()).headers(headers.clone()).body(body.clone())
+            }))
         };
-        let response = sending.await.map_err(Trouble::Unreachable)?;
+        let response = sending.await.map_err(|error| match error.is_builder() {
+            true => Trouble::NoClient(error),
+            false => Trouble::Unreachable(error),
+        })?;
         let server = Server::of(endpoint, response.headers());
         let (status, body, retry_after) = match Box::pin(accept(response)).await {
             Ok(body) => {
@@ -127,7 +130,7 @@ pub(super) async fn send(
                 lasting.for_each(|correction| model.learnt.correct(correction.profile));
                 // Only now is the model sure to be loaded, and its window settled.
                 if let Some(server) = server {
-                    Box::pin(window.probe(server, &client, endpoint)).await;
+                    Box::pin(window.probe(server, endpoint)).await;
                 }
                 check_size()?;
                 return Ok(Accepted { body, aliases: prompt.aliases, size });

@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use reqwest::Client;
 use runstream_protocol::Usage;
 use tokio::time::Instant;
 
@@ -40,11 +39,11 @@ impl Window {
     }
 
     /// Asks the server, unless that was done lately. Whatever goes wrong, nothing is learnt.
-    pub(crate) async fn probe(&self, server: Server, client: &Client, endpoint: &Endpoint) {
+    pub(crate) async fn probe(&self, server: Server, endpoint: &Endpoint) {
         if self.state().next_probe.is_some_and(|next| Instant::now() < next) {
             return;
         }
-        let answer = server.window(client, endpoint).await;
+        let answer = server.window(endpoint).await;
         let mut state = self.state();
         state.tokens = answer.or(state.tokens);
         state.next_probe = Some(Instant::now() + PROBE_INTERVAL);

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use reqwest::{Client, header::HeaderMap};
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use super::SMALLEST_WINDOW;
-use crate::{endpoint::Endpoint, preset::Vendor};
+use crate::{endpoint::Endpoint, preset::Vendor, transport::client};
 
 const DEADLINE: Duration = Duration::from_secs(2);
 const LONGEST_ANSWER: usize = 1 << 20;
@@ -38,7 +38,7 @@ impl Server {
         })
     }
 
-    pub(super) async fn window(self, client: &Client, endpoint: &Endpoint) -> Option<u64> {
+    pub(super) async fn window(self, endpoint: &Endpoint) -> Option<u64> {
         let model = endpoint.target.model.as_str();
         let mut url = endpoint.url.clone();
         let root = endpoint.url.path().rsplit_once("/v1/").map_or("", |(root, _)| root);
@@ -53,8 +53,10 @@ impl Server {
             // One server can route to several models.
             url.query_pairs_mut().append_pair("model", model);
         }
-        let request = client.get(url).headers(endpoint.headers.clone()).timeout(DEADLINE);
-        let mut response = request.send().await.ok()?.error_for_status().ok()?;
+        let sending = client::send(endpoint, |client| {
+            client.get(url.clone()).headers(endpoint.headers.clone()).timeout(DEADLINE)
+        });
+        let mut response = sending.await.ok()?.error_for_status().ok()?;
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.ok()? {
             body.extend_from_slice(&chunk);

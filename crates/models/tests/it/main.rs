@@ -10,6 +10,7 @@
 mod asking;
 mod bedrock;
 mod conformance;
+mod connections;
 mod corrections;
 mod entra;
 mod failures;
