@@ -11,6 +11,10 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::ClientError;
 
+/// Less than the 30 seconds after which a server closes an idle connection by default. A request
+/// that crossed that closing would be lost, and not every one can be sent again.
+const IDLE_CONNECTION: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Debug)]
 pub(crate) struct Timing {
     pub(crate) reconnect_delays: Vec<Duration>,
@@ -53,6 +57,7 @@ impl Transport {
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("runstream/", env!("CARGO_PKG_VERSION")))
             .default_headers(headers)
+            .pool_idle_timeout(IDLE_CONNECTION)
             .redirect(Policy::none());
         #[cfg(target_os = "linux")]
         {

@@ -11,7 +11,7 @@ use runstream_protocol::{
     api::{OnBusy, Parent, RunQuery, SessionEvent, SessionUpdate},
 };
 use runstream_server::Server;
-use runstream_testkit::{Faults, Proxy};
+use runstream_testkit::{Faults, MockUpstream, Proxy, Reply};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -273,5 +273,19 @@ async fn a_sessions_stream_gives_each_entry_once_through_faults_and_ends_with_th
         assert!(matches!(rest.pop(), Some(SessionEvent::SessionDeleted { .. })));
         let gone = client.follow_session(&id, None).next().await.unwrap().unwrap_err();
         assert_eq!(gone.code(), "session_not_found");
+    }
+}
+
+#[tokio::test]
+async fn a_connection_is_given_up_before_the_server_would_close_it_as_idle() {
+    let server = MockUpstream::start([]);
+    server.page("/v1/runs/old", Reply::raw(""));
+    let client = Client::builder(format!("http://{}", server.address())).build().unwrap();
+    for (idle, connections) in [(0, 1), (0, 1), (29, 2)] {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(idle)).await;
+        tokio::time::resume();
+        client.delete_run(&RunId::from("old")).await.unwrap();
+        assert_eq!(server.connections(), connections);
     }
 }
