@@ -127,11 +127,14 @@ pub(crate) fn check_is_light(tree: &mut Command) -> Result<()> {
 }
 
 fn rust(plan: &mut Plan, skips: &mut Skips) -> Result<()> {
-    install_mcp_server(skips)?;
-    install_python_mcp_servers(skips)?;
-    if skips.has("npm --version", "the benchmark's AI SDK app")? {
-        install_packages(Path::new("bench/peers/node"))?;
-    }
+    side_by_side(build_tests, || {
+        install_mcp_server(skips)?;
+        install_python_mcp_servers(skips)?;
+        if skips.has("npm --version", "the benchmark's AI SDK app")? {
+            install_packages(Path::new("bench/peers/node"))?;
+        }
+        Ok(())
+    })?;
     let mut test = cargo(&format!("test {EVERYTHING} --no-fail-fast"));
     if let Some(tools) = python_tools(skips, "fuzzing the HTTP API")? {
         test.env("RUNSTREAM_SCHEMATHESIS", tools.join("schemathesis"));
@@ -141,6 +144,11 @@ fn rust(plan: &mut Plan, skips: &mut Skips) -> Result<()> {
     test.env("RUST_TEST_THREADS", threads.to_string());
     plan.first.push(test);
     Ok(())
+}
+
+/// This builds the binary too. Every stage that needs it takes that one, so nothing is built twice.
+fn build_tests() -> Result<()> {
+    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))
 }
 
 /// Runs each example that needs no key.
@@ -240,8 +248,7 @@ fn install_mcp_server(skips: &mut Skips) -> Result<()> {
 
 /// The JavaScript packages and outside clients, whose tests drive the binary.
 fn web(plan: &mut Plan, skips: &mut Skips) -> Result<()> {
-    // This builds the binary as the Rust tests do, so that nothing is built twice.
-    run(&mut cargo(&format!("test {EVERYTHING} --no-run --quiet")))?;
+    build_tests()?;
     let binary = target("debug/runstream");
     let mut npm_test = command("npm test");
     if let Some(tools) = python_tools(skips, "the tests with Python's clients and apps")? {
