@@ -12,7 +12,7 @@ use crate::{
     asking::{Asking, assert_has, step},
     recordings::folder,
     setup::preset,
-    support::{agent, model, model_events, play, provider, run},
+    support::{agent, failure, model, model_events, play, provider, run},
 };
 
 const HAIKU: &str = "us.anthropic.claude-haiku-4-5-20251001-v1:0";
@@ -203,7 +203,7 @@ async fn each_way_to_stop_is_sorted() {
         let in_stream = Reply::raw(frames([said(), json!({"__type": name, "message": words})]));
         for reply in [over_http, in_stream] {
             let mock = MockUpstream::start([reply]);
-            let error = model_events(&model("bedrock", &mock)).await.pop().unwrap().unwrap_err();
+            let error = failure(&model("bedrock", &mock)).await;
             assert!(
                 error.kind.to_string() == code && error.message.contains(words),
                 "{name}: {error:?}"

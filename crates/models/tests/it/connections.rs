@@ -6,7 +6,7 @@ use runstream_agent::ModelErrorKind;
 use runstream_models::HttpModel;
 use runstream_testkit::{Dialect, MockUpstream, Reply};
 
-use crate::support::{agent, model, model_events, run};
+use crate::support::{agent, failure, model, run};
 
 /// A model that has answered once, so that its connection is kept.
 async fn connected(mock: &MockUpstream) -> HttpModel {
@@ -15,10 +15,6 @@ async fn connected(mock: &MockUpstream) -> HttpModel {
     assert_eq!(run(agent(model.clone())).await.output(), "First");
     tokio::task::yield_now().await;
     model
-}
-
-async fn failure(model: &HttpModel) -> ModelErrorKind {
-    model_events(model).await.pop().unwrap().unwrap_err().kind
 }
 
 #[tokio::test]
@@ -39,11 +35,11 @@ async fn a_request_that_meets_the_closing_of_a_kept_connection_costs_no_retry() 
 #[tokio::test]
 async fn a_request_that_a_new_connection_loses_is_not_sent_again() {
     let mock = MockUpstream::with(|_| Reply::hang_up());
-    assert_eq!(failure(&model(Dialect::Chat, &mock)).await, ModelErrorKind::Connection);
+    assert_eq!(failure(&model(Dialect::Chat, &mock)).await.kind, ModelErrorKind::Connection);
     assert_eq!(mock.requests().len(), 1);
 
     let model = connected(&mock).await;
-    assert_eq!(failure(&model).await, ModelErrorKind::Connection);
+    assert_eq!(failure(&model).await.kind, ModelErrorKind::Connection);
     assert_eq!((mock.requests().len(), mock.connections()), (4, 3));
 }
 
@@ -53,6 +49,6 @@ async fn a_request_that_the_server_had_time_to_work_on_is_not_sent_again() {
         std::thread::sleep(Duration::from_millis(2_100));
         Reply::hang_up()
     });
-    assert_eq!(failure(&connected(&mock).await).await, ModelErrorKind::Connection);
+    assert_eq!(failure(&connected(&mock).await).await.kind, ModelErrorKind::Connection);
     assert_eq!((mock.requests().len(), mock.connections()), (2, 1));
 }

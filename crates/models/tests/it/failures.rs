@@ -10,13 +10,9 @@ use runstream_testkit::{Dialect, Gate, MockUpstream, Reply};
 use serde_json::json;
 use tokio::net::TcpSocket;
 
-use crate::support::{agent, chat, chat_finish, model, model_events, provider, run, sse};
+use crate::support::{agent, chat, chat_finish, failure, model, provider, run, sse};
 
 const SHORT: Duration = Duration::from_millis(50);
-
-async fn failure(model: &HttpModel) -> ModelError {
-    model_events(model).await.pop().unwrap().unwrap_err()
-}
 
 /// A failure that comes long before the 30 s after which the system would give up by itself.
 async fn deadline(model: &HttpModel) -> ModelError {

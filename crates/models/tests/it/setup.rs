@@ -4,7 +4,7 @@ use runstream_agent::Model;
 use runstream_models::{Dialect, Provider, default_model_name_with};
 use runstream_testkit::{MockUpstream, Reply};
 
-use crate::support::model_events;
+use crate::support::{failure, model_events};
 
 pub(crate) fn variables(set: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> + use<> {
     let set: Vec<_> =
@@ -87,7 +87,7 @@ async fn each_preset_sends_its_usual_key_and_needs_none_with_a_base_url() {
         let mock = MockUpstream::with(|_| Reply::error(401, "No"));
         for (key, sent) in [("\u{feff}k3y\r\n", Some(value)), ("", None)] {
             let model = preset(name, &[(variable, key)]).base_url(mock.url()).model("m").unwrap();
-            let error = model_events(&model).await.pop().unwrap().unwrap_err();
+            let error = failure(&model).await;
             assert_eq!(mock.requests().pop().unwrap().header(header), sent, "{name}");
             assert!(sent.is_none() || error.message.contains(variable), "{error}");
         }
@@ -148,7 +148,7 @@ async fn anthropics_token_is_a_bearer_token_and_yields_to_its_key() {
         [(&[token][..], (Some("Bearer t0ken"), None)), (&[token, key], (None, Some("k3y")))]
     {
         let model = preset("anthropic", set).base_url(mock.url()).model("m").unwrap();
-        let error = model_events(&model).await.pop().unwrap().unwrap_err();
+        let error = failure(&model).await;
         let request = mock.requests().pop().unwrap();
         assert_eq!((request.header("authorization"), request.header("x-api-key")), sent);
         assert_eq!(error.message.contains("[redacted]"), sent.0.is_some(), "{error}");

@@ -117,6 +117,11 @@ pub(crate) async fn model_events(model: &HttpModel) -> Vec<Result<ModelEvent, Mo
     model.stream(ModelRequest::new(&messages, &settings)).collect().await
 }
 
+/// The error with which a model's response ends.
+pub(crate) async fn failure(model: &HttpModel) -> ModelError {
+    model_events(model).await.pop().unwrap().unwrap_err()
+}
+
 /// An event stream of these events. A string stands for itself, as `[DONE]` does.
 pub(crate) fn sse(events: impl IntoIterator<Item = Value>) -> String {
     let frame = |event: Value| match event.as_str() {
